@@ -1,0 +1,59 @@
+"""Methods by name, and a fitted model's stored state."""
+
+from importlib import import_module
+from typing import Any
+
+from crossbits.hashing.base import Hasher
+
+_HOMES = {
+    "ucmfh": "ucmfh.UCMFH",
+    "cmfh": "ucmfh.CMFH",
+    "scmfh": "scmfh.SCMFH",
+    "kcmfh": "kcmfh.KCMFH",
+    "plmh": "plmh.PLMH",
+    "cca": "baselines.cca.CCAITQ",
+    "cvh": "baselines.cvh.CVH",
+    "imh": "baselines.imh.IMH",
+    "cmssh": "baselines.cmssh.CMSSH",
+    "scm": "baselines.scm.SCM",
+    "random": "baselines.random_codes.RandomCodes",
+}
+METHODS = tuple(_HOMES)
+
+
+def method_class(method: str) -> type[Hasher]:
+    """Return the estimator class of a method, named in any case."""
+    if method.lower() not in _HOMES:
+        raise ValueError(f"There is no method {method!r}; choose from {', '.join(METHODS)}.")
+    module, _, name = _HOMES[method.lower()].rpartition(".")
+    return getattr(import_module(f"crossbits.hashing.{module}"), name)
+
+
+def method_name(model: Hasher) -> str:
+    """Return the name that `make_model` knows this model by."""
+    for method, home in _HOMES.items():
+        if home.endswith(f".{type(model).__name__}"):
+            return method
+    raise ValueError(f"{type(model).__name__} is not one of the methods: {', '.join(METHODS)}.")
+
+
+def make_model(method: str, **parameters: Any) -> Hasher:
+    """Return an unfitted model of the named method."""
+    return method_class(method)().set_params(**parameters)
+
+
+def model_state(model: Hasher) -> dict[str, Any]:
+    """Return what `restore_model` needs, in a form that `crossbits.frozen.freeze` takes."""
+    names = ["n_features_", "objective_", *model._stored, *(["codes_"] if model.unified else [])]
+    return {
+        "method": method_name(model),
+        "parameters": model.get_params(),
+        "fitted": {name: getattr(model, name) for name in names},
+    }
+
+
+def restore_model(state: dict[str, Any]) -> Hasher:
+    """Return a model that encodes as the one given to `model_state` did."""
+    model = make_model(state["method"], **state["parameters"])
+    vars(model).update(state["fitted"])
+    return model
