@@ -3,7 +3,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossbits.index import HammingIndex, hamming_distances
+from crossbits.index import HammingIndex, hamming, hamming_distances
+
+
+@pytest.fixture(scope="module", params=["numpy", "compiled"])
+def make_index(request):
+    """Build indexes that take the named road, and split into parts, however small they are."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hamming, "_MOST_PLAIN_BYTES", 1 << 40 if request.param == "numpy" else 0)
+        patch.setattr(hamming, "_LEAST_BYTES_A_THREAD", 2_000)
+        patch.setattr(hamming, "_EXPECTED_WITHIN", 40)
+        patch.setattr(hamming, "_ROWS_AT_ONCE", 700)
+        yield lambda codes: HammingIndex(codes, n_threads=3)
 
 
 def plain_distances(queries, codes):
@@ -36,9 +47,9 @@ def test_distances_count_differing_bits(case):
 
 
 @given(cases(), st.sampled_from([1, 2, 10, 50, 2000]), st.none() | st.integers(0, 300))
-def test_search_equals_brute_force(case, k, radius):
+def test_search_equals_brute_force(make_index, case, k, radius):
     queries, codes, allowed = case
-    distances, ids = HammingIndex(codes).search(queries, k, radius=radius, allowed=allowed)
+    distances, ids = make_index(codes).search(queries, k, radius=radius, allowed=allowed)
     n_allowed = len(codes) if allowed is None else allowed.sum()
     assert distances.shape == ids.shape == (len(queries), min(k, n_allowed))
     for row, pairs in enumerate(ranked(queries, codes, allowed)):
@@ -47,11 +58,29 @@ def test_search_equals_brute_force(case, k, radius):
 
 
 @given(cases(), st.integers(0, 300))
-def test_within_equals_brute_force(case, radius):
+def test_within_equals_brute_force(make_index, case, radius):
     queries, codes, allowed = case
-    found = HammingIndex(codes).within(queries, radius, allowed=allowed)
+    found = make_index(codes).within(queries, radius, allowed=allowed)
     for (distances, ids), pairs in zip(found, ranked(queries, codes, allowed), strict=True):
         assert list(zip(distances, ids, strict=True)) == [pair for pair in pairs if pair[0] <= radius]
+
+
+@pytest.mark.parametrize("width", [*range(1, 34), 48, 64, 96, 128, 257, 4_000])
+def test_every_width_across_blocks_at_an_odd_address(make_index, width):
+    n_codes = 110_001 // width + 7
+    data = np.random.default_rng(width).integers(256, size=n_codes * width + 1, dtype=np.uint8)
+    codes = data[1:].reshape(n_codes, width)
+    queries = np.stack([codes[0], codes[-1], ~codes[n_codes // 2]])
+    expected = plain_distances(queries, codes)
+    distances, ids = make_index(codes).search(queries, 9)
+    assert np.array_equal(ids, np.argsort(expected, kind="stable")[:, :9])
+    assert np.array_equal(distances, np.sort(expected)[:, :9])
+
+
+def test_strided_codes_and_queries_are_read_as_their_values(make_index):
+    codes = np.random.default_rng(0).integers(256, size=(16, 600), dtype=np.uint8).T[::-2]
+    _, ids = make_index(codes).search(codes[::50], 1)
+    assert ids.ravel().tolist() == list(range(0, 300, 50))
 
 
 def test_a_flat_query_gives_one_row():

@@ -1,0 +1,177 @@
+"""The compiled scan: one pass over the codes as they are stored, with a heap of the best for each query.
+
+The inner loop is portable LLVM vector code, which numba compiles for the CPU at hand. It needs no
+rearranged copy of the codes. It shares this file with its caller because numba's cache watches one file.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from crossbits.arrays import Codes
+from crossbits.index.keys import ID_BITS, Keys
+
+VECTOR_BYTES = 64
+_VECTOR_WIDTHS = (1, 2, 4, 8, 16, 32, 64)
+_GROUP_BYTES = 256  # Ruled out by one comparison.
+_BLOCK_BYTES = 16_384  # Stays in the first-level cache while every query reads it.
+_PREFETCH_BYTES = 2_048
+_I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _load(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
+
+
+def _group_has_nearer(builder: Any, address: Any, query: Any, bound: Any, width: int) -> Any:
+    """Emit: does any code in the group at `address` lie at a distance below `bound`?"""
+    lane_bits = 8 * min(width, 8)
+    lanes = ir.VectorType(ir.IntType(lane_bits), 8 * VECTOR_BYTES // lane_bits)
+    tiled_query = _load(builder, query, lanes)
+    counts = []
+    for offset in range(0, _GROUP_BYTES, VECTOR_BYTES):
+        ahead = builder.inttoptr(builder.add(address, _I64(offset + _PREFETCH_BYTES)), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, _I32(0), _I32(3), _I32(1))
+        differing = builder.xor(_load(builder, builder.add(address, _I64(offset)), lanes), tiled_query)
+        counts.append(_call(builder, f"llvm.ctpop.v{lanes.count}i{lane_bits}", lanes, differing))
+    least = counts[0]
+    if width <= 8:
+        for count in counts[1:]:
+            least = builder.select(builder.icmp_unsigned("<", count, least), count, least)
+    else:
+        # Four counts share each 64-bit lane, so one shuffle adds neighbouring words for all four vectors.
+        for field, count in enumerate(counts[1:], start=1):
+            least = builder.or_(least, builder.shl(count, lanes([16 * field] * lanes.count)))
+        for step in (1, 2, 4)[: (width // 8).bit_length() - 1]:
+            swapped = ir.VectorType(_I32, lanes.count)([lane ^ step for lane in range(lanes.count)])
+            least = builder.add(least, builder.shuffle_vector(least, least, swapped))
+        least = builder.bitcast(least, ir.VectorType(_I16, VECTOR_BYTES // 2))
+    n_lanes, lane = least.type.count, least.type.element
+    first = builder.insert_element(least.type(None), builder.trunc(bound, lane), _I32(0))
+    bounds = builder.shuffle_vector(first, first, ir.VectorType(_I32, n_lanes)(None))
+    below = builder.bitcast(builder.icmp_unsigned("<", least, bounds), ir.IntType(n_lanes))
+    return builder.icmp_unsigned("!=", below, below.type(0))
+
+
+@intrinsic
+def _skip_far_groups(_context: Any, start: Any, stop: Any, query: Any, bound: Any, width: Any) -> Any:
+    """Return the address of the first group from `start` that may hold a code nearer than `bound`.
+
+    `query` is the address of the query repeated over VECTOR_BYTES. Only whole groups before `stop` are
+    read, and nothing is skipped at a width outside _VECTOR_WIDTHS.
+    """
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        start, stop, query, bound, width = arguments
+        position = cgutils.alloca_once_value(builder, start)
+        done = builder.append_basic_block("done")
+        by_width = builder.switch(width, done)
+        for size in _VECTOR_WIDTHS:
+            head, test, advance = (builder.append_basic_block() for _ in range(3))
+            by_width.add_case(_I64(size), head)
+            builder.position_at_end(head)
+            address = builder.load(position)
+            following = builder.add(address, _I64(_GROUP_BYTES))
+            builder.cbranch(builder.icmp_unsigned("<=", following, stop), test, done)
+            builder.position_at_end(test)
+            builder.cbranch(_group_has_nearer(builder, address, query, bound, size), done, advance)
+            builder.position_at_end(advance)
+            builder.store(following, position)
+            builder.branch(head)
+        builder.position_at_end(done)
+        return builder.load(position)
+
+    return types.int64(*[types.int64] * 5), emit
+
+
+@intrinsic
+def _differing_bits(_context: Any, left: Any, right: Any, width: Any) -> Any:
+    """Return the Hamming distance between the `width` bytes at two addresses."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        left, right, width = arguments
+        total, position = (cgutils.alloca_once_value(builder, _I64(0)) for _ in range(2))
+
+        def take(size: int) -> None:
+            offset, word = builder.load(position), ir.IntType(8 * size)
+            words = [_load(builder, builder.add(address, offset), word) for address in (left, right)]
+            count = builder.ctpop(builder.xor(*words))
+            count = builder.trunc(count, _I64) if size > 8 else builder.zext(count, _I64)
+            builder.store(builder.add(builder.load(total), count), total)
+            builder.store(builder.add(offset, _I64(size)), position)
+
+        # A loop over single words would be turned into gathers, ten times slower.
+        with cgutils.for_range(builder, builder.lshr(width, _I64(5))):
+            take(32)
+        for size in (16, 8, 4, 2, 1):
+            with builder.if_then(cgutils.is_not_null(builder, builder.and_(width, _I64(size)))):
+                take(size)
+        return builder.load(total)
+
+    return types.int64(*[types.int64] * 3), emit
+
+
+@numba.njit(inline="always")
+def _replace_worst(heaps: Keys, query: int, key: int) -> None:
+    parent, child, size = 0, 1, heaps.shape[1]
+    while child < size:
+        if child + 1 < size and heaps[query, child + 1] > heaps[query, child]:
+            child += 1
+        if heaps[query, child] <= key:
+            break
+        heaps[query, parent] = heaps[query, child]
+        parent, child = child, 2 * child + 1
+    heaps[query, parent] = key
+
+
+def _compiled(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile for one signature, which writable and memory-mapped arrays both fit, and cache on disk."""
+    codes = types.Array(types.uint8, 2, "C", readonly=True)
+    mask = types.Array(types.boolean, 1, "C", readonly=True)
+    signature = types.void(codes, types.int64, types.int64, mask, codes, types.int64[:, ::1])
+    try:
+        return numba.njit(signature, nogil=True, error_model="numpy", cache=True)(function)
+    except (RuntimeError, OSError):  # Neither the package's folder nor the user's cache can be written.
+        return numba.njit(signature, nogil=True, error_model="numpy")(function)
+
+
+@_compiled
+def scan(
+    codes: Codes, start: int, stop: int, allowed: NDArray[np.bool_], queries: Codes, heaps: Keys
+) -> None:
+    """Push codes[start:stop] into each query's max-heap of keys; an empty `allowed` lets all pass.
+
+    A row of `queries` is one code repeated over at least VECTOR_BYTES. Ids only grow, so a code must be
+    strictly nearer than the heap's worst to enter, which breaks ties by id.
+    """
+    width, base = codes.shape[1], np.int64(codes.ctypes.data)
+    group = _GROUP_BYTES // width + (width > _GROUP_BYTES)
+    block = group * (_BLOCK_BYTES // _GROUP_BYTES)
+    for first in range(start, stop, block):
+        last = min(first + block, stop)
+        for query in range(queries.shape[0]):
+            address = np.int64(queries.ctypes.data) + query * queries.shape[1]
+            row, bound = first, heaps[query, 0] >> ID_BITS
+            while row < last and bound > 0:
+                found = _skip_far_groups(base + row * width, base + last * width, address, bound, width)
+                row = (found - base) // width
+                for item in range(row, min(row + group, last)):
+                    if allowed.size and not allowed[item]:
+                        continue
+                    distance = _differing_bits(base + item * width, address, width)
+                    if distance < bound:
+                        _replace_worst(heaps, query, distance << ID_BITS | item)
+                        bound = heaps[query, 0] >> ID_BITS
+                row += group
