@@ -46,3 +46,15 @@ def _from_lists(rows: list[list[Any]]) -> NDArray[np.bool_]:
     for item, row in enumerate(rows):
         matrix[item, [column[name] for name in row if name is not None]] = True
     return matrix
+
+
+def training_labels(labels: Any, n_items: int) -> NDArray[np.bool_]:
+    """Return `label_matrix` without its empty classes, refusing labels that tell no items apart."""
+    members = label_matrix(labels, n_items)
+    members = members[:, members.any(axis=0)]
+    if members.shape[1] < 2:
+        raise ValueError(
+            f"This method needs labels of at least 2 classes, got {members.shape[1]}; "
+            "label more items or choose an unsupervised method such as UCMFH."
+        )
+    return members

@@ -1,0 +1,93 @@
+"""Regularised canonical correlation analysis, quantised by ITQ (Gong and Lazebnik, CVPR 2011).
+
+Finds the directions in which the views agree most, weights each by its correlation, and rotates them
+onto the bits. With more than two views it maximises the sum of the pairwise correlations.
+
+>>> CCAITQ(n_bits=128, random_state=0).fit([images, texts]).encode(new_texts, view=1)
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from crossbits.arrays import Matrix
+from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.blocks import open_views
+from crossbits.hashing.checks import check_count, check_real
+from crossbits.hashing.hash_functions import LinearHash
+from crossbits.hashing.rotation import itq_rotation, sample_rows
+from crossbits.hashing.spectrum import Spectrum, measure
+
+
+class CCAITQ(Hasher):
+    """CCA with a rotation, for any number of bits and views.
+
+    `ridge` is added to each view's covariance, in units of its mean variance. A direction is weighted by
+    its correlation to the power `power`. `n_components` limits the directions; the default is `n_bits`.
+    """
+
+    _stored = ("hash_functions_",)
+
+    def __init__(
+        self,
+        n_bits: int = 64,
+        *,
+        ridge: float = 1.0,
+        power: float = 1.0,
+        n_components: int | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.ridge = ridge
+        self.power = power
+        self.n_components = n_components
+        self.random_state = random_state
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Learn from one (n, n_features) matrix a view; labels are ignored."""
+        check_count("n_bits", self.n_bits)
+        check_real("ridge", self.ridge)
+        check_real("power", self.power)
+        if self.n_components is not None:
+            check_count("n_components", self.n_components)
+        blocks = open_views(views)
+        spectrum = measure(blocks, "auto")
+        self.correlations_, directions = _canonical(spectrum, self.ridge, self.n_components or self.n_bits)
+        emphasis = (self.correlations_ / (self.correlations_[0] or 1)) ** self.power
+        weights = [
+            axes.on_features(part * emphasis) for axes, part in zip(spectrum.axes, directions, strict=True)
+        ]
+        means = [axes.mean for axes in spectrum.axes]
+
+        rng = np.random.default_rng(self.random_state)
+        sample = blocks.take(sample_rows(blocks.n_items, rng))
+        shared = np.sum([(sample[t] - means[t]) @ weights[t] for t in range(len(sample))], axis=0)
+        # An eigenvector's sign is arbitrary; fixing it makes the codes a function of the data and the seed.
+        signs = np.where(np.sum(shared**3, axis=0) < 0, -1, 1)
+        rotation = signs[:, None] * itq_rotation(shared * signs, self.n_bits, rng)
+        self.hash_functions_ = [
+            LinearHash(mean, part @ rotation) for mean, part in zip(means, weights, strict=True)
+        ]
+        self.n_features_ = blocks.widths
+        self.objective_ = []
+        return self
+
+    def _project(self, features: Matrix, view: int) -> Matrix:
+        return self.hash_functions_[view](features)
+
+
+def _canonical(spectrum: Spectrum, ridge: float, most: int) -> tuple[Matrix, list[Matrix]]:
+    """Return the largest mean correlations, and each view's directions on its coordinates."""
+    whiteners = [np.sqrt(axes.regress(np.ones((1, 1)), ridge)) for axes in spectrum.axes]
+    spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, whiteners)]))]
+    # One spare row and column, so that views which never vary still give a direction.
+    agreement = np.zeros((spans[-1].stop + 1,) * 2)
+    for (s, t), cross in spectrum.cross.items():
+        agreement[spans[s], spans[t]] = whiteners[s] * cross * whiteners[t].T
+    values, vectors = np.linalg.eigh(agreement, UPLO="U")
+    count = np.clip(np.sum(values > 1e-9), 1, most)
+    top = vectors[:, ::-1][:, :count] * np.sqrt(spectrum.n_items)
+    correlations = np.maximum(values[::-1][:count], 0) / (len(spans) - 1)
+    return correlations, [whitener * top[span] for whitener, span in zip(whiteners, spans, strict=True)]

@@ -1,0 +1,146 @@
+"""What CMFH, UCMFH, SCMFH and KCMFH share: their parameters, training loop and stored hash functions."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, ClassVar, Protocol, Self, TypeVar
+
+import numpy as np
+
+from crossbits.arrays import Matrix
+from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.blocks import Blocks, open_views
+from crossbits.hashing.checks import check_choice, check_count, check_real, check_view_weights
+from crossbits.hashing.hash_functions import KernelHash, LinearHash, fit_kernel_hash
+from crossbits.hashing.rotation import itq_rotation
+from crossbits.hashing.scaling import SCALINGS
+from crossbits.hashing.spectrum import Spectrum, measure
+from crossbits.hashing.threads import one_blas_thread
+
+# Fewer multiplications than this in X'X, and BLAS's threads cost more than they save.
+_THREADED_FROM = 2e9
+KERNEL = [0.3, 0.5, 2500]
+
+
+class _Step(Protocol):
+    @property
+    def objective(self) -> float: ...
+
+
+Step = TypeVar("Step", bound=_Step)
+
+
+class CollectiveHasher(Hasher):
+    """A method that learns one code an item from all its views, and a hash function for each view.
+
+    After `fit`: `codes_`, `objective_`, `n_iter_`, `bases_` (U, (n_bits, n_features) a view), `rotation_`
+    and `hash_functions_`. A stored model keeps only what encoding needs.
+    """
+
+    unified = True
+    _stored: ClassVar[tuple[str, ...]] = ("hash_functions_",)
+    hash_function_choices: ClassVar[tuple[str, ...]]
+
+    gamma: float
+    view_weights: Sequence[float] | None
+    hash_function: str
+    ridge: float
+    rotate: bool
+    scaling: str
+    whiten: float
+    max_iter: int
+    tol: float
+    random_state: int | None
+    hash_functions_: list[LinearHash] | list[KernelHash]
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Learn from one (n, n_features) matrix a view, and labels where the method uses them."""
+        self._check_parameters()
+        blocks = open_views(views)
+        check_view_weights(self.view_weights, len(blocks.widths))
+        # A fit that is interrupted must not leave a model that mixes old and new attributes.
+        model = type(self)(**self.get_params())
+        model.n_features_ = blocks.widths
+        with one_blas_thread(when=blocks.n_items * sum(blocks.widths) ** 2 < _THREADED_FROM):
+            model._fit(blocks, labels, np.random.default_rng(self.random_state), callback)
+        vars(self).update(vars(model))
+        return self
+
+    def preprocess(self, features: Any, view: int) -> Matrix:
+        """Return one view's features as they were factorised: centred, scaled and whitened."""
+        rows = self._checked(features, view)
+        if not hasattr(self, "_axes"):
+            raise ValueError("A stored model keeps only what encoding needs; fit it again to inspect it.")
+        return self._axes[view].preprocess(rows)
+
+    @abstractmethod
+    def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
+        """Set the fitted attributes."""
+
+    def _check_parameters(self) -> None:
+        check_count("n_bits", self.n_bits)
+        check_count("max_iter", self.max_iter)
+        for name in ("gamma", "ridge", "whiten", "tol"):
+            check_real(name, getattr(self, name))
+        if self.whiten > 1:
+            raise ValueError(f"whiten must be from 0 (none) to 1 (full), got {self.whiten!r}.")
+        check_choice("hash_function", self.hash_function, self.hash_function_choices)
+        check_choice("rotate", self.rotate, (True, False))
+        check_choice("scaling", self.scaling, SCALINGS)
+
+    @property
+    def _alphas(self) -> Matrix:
+        return check_view_weights(self.view_weights, len(self.n_features_))
+
+    def _measure(self, blocks: Blocks) -> Spectrum:
+        spectrum = measure(blocks, self.scaling, self.whiten)
+        self._axes = spectrum.axes
+        return spectrum
+
+    def _converge(self, steps: Iterator[Step], callback: Callback | None) -> Step:
+        """Run the steps until the objective falls by less than `tol` of itself, and return the last."""
+        self.objective_ = []
+        for step in islice(steps, self.max_iter):
+            self.objective_.append(step.objective)
+            self.n_iter_ = len(self.objective_)
+            if callback is not None:
+                callback(self.n_iter_, self.max_iter, step.objective)
+            if self.n_iter_ > 1 and abs(self.objective_[-2] - step.objective) < self.tol * step.objective:
+                break
+        return step
+
+    def _set_bases(self, bases: list[Matrix]) -> None:
+        self.bases_ = [(axes.directions @ basis).T for axes, basis in zip(self._axes, bases, strict=True)]
+
+    def _set_rotation(self, latent: Matrix, rng: np.random.Generator) -> None:
+        self.rotation_ = itq_rotation(latent, self.n_bits, rng) if self.rotate else np.eye(self.n_bits)
+
+    def _linear_hashes(self, weights: list[Matrix]) -> list[LinearHash]:
+        """Return hash functions on the features, given their weights on the coordinates."""
+        pairs = zip(self._axes, weights, strict=True)
+        return [LinearHash(axes.mean, axes.on_features(part)) for axes, part in pairs]
+
+    def _ridge_hashes(self, correlations: list[Matrix]) -> list[LinearHash]:
+        """Return each view's ridge regression to the targets T, given Z'T."""
+        pairs = zip(self._axes, correlations, strict=True)
+        return self._linear_hashes([axes.regress(part, self.ridge) for axes, part in pairs])
+
+    def _kernel_hashes(
+        self, views: list[Matrix], targets: Matrix, rng: np.random.Generator
+    ) -> list[KernelHash]:
+        landmarks = np.sort(rng.permutation(len(targets))[: KERNEL[2]])
+        return [
+            fit_kernel_hash(rows, targets, landmarks, self.ridge * KERNEL[0], KERNEL[1]) for rows in views
+        ]
+
+    def _project(self, features: Matrix, view: int) -> Matrix:
+        return self.hash_functions_[view](features)
+
+    def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
+        shares = self._shares(list(given))
+        return np.sum([shares[view] * self._project(rows, view) for view, rows in given.items()], axis=0)
+
+    def _shares(self, views: list[int]) -> dict[int, float]:
+        """Return the given views' weights, summing to 1, and equal where all of them are 0."""
+        weights = self._alphas[views] if self._alphas[views].any() else np.ones(len(views))
+        return dict(zip(views, weights / weights.sum(), strict=True))

@@ -1,0 +1,154 @@
+"""Supervised collective matrix factorization hashing (Ding, Guo, Zhou and Gao, Section V).
+
+Minimises, over a latent matrix V that all views share and one linear SVM (w, b) a class (Eq. 24),
+
+    sum over views of  alpha (|X - VU|^2 + gamma (|U|^2 + |V|^2))
+    + mu * sum over classes of  (hinge loss of Vw' + b  +  C |w|^2)
+
+>>> model = SCMFH(n_bits=64, random_state=0).fit([images, texts], labels)
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbits.arrays import Matrix
+from crossbits.hashing.base import Callback, pack_signs
+from crossbits.hashing.blocks import Blocks
+from crossbits.hashing.checks import check_choice, check_real
+from crossbits.hashing.collective import CollectiveHasher
+from crossbits.hashing.factorisation import factorisation_loss, stiffness, update_bases
+from crossbits.hashing.labels import training_labels
+from crossbits.hashing.row_problems import SOLVERS, solve_rows
+from crossbits.hashing.svm import Classifiers
+
+INIT = [1.0]
+
+
+@dataclass(frozen=True)
+class _State:
+    latent: Matrix
+    correlations: list[Matrix]
+    bases: list[Matrix]
+    classifiers: Classifiers
+    objective: float
+
+
+class SCMFH(CollectiveHasher):
+    """Codes from paired views and their labels. docs/cmfh.md describes the parameters.
+
+    After `fit`, `latent_` is V before its rotation, `svm_weights_` is (n_classes, n_bits) and `svm_bias_`
+    is (n_classes,), classes in sorted order. An unlabelled item takes part in the factorisation only.
+    """
+
+    needs_labels = True
+    hash_function_choices = ("projection", "ridge", "kernel")
+
+    def __init__(
+        self,
+        n_bits: int = 64,
+        *,
+        mu: float = 1.0,
+        gamma: float = 0.01,
+        C: float = 1.0,
+        view_weights: Sequence[float] | None = None,
+        hash_function: str = "kernel",
+        ridge: float = 1.0,
+        rotate: bool = True,
+        scaling: str = "auto",
+        whiten: float = 0.0,
+        solver: str = "batched",
+        max_iter: int = 20,
+        tol: float = 1e-4,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.mu = mu
+        self.gamma = gamma
+        self.C = C
+        self.view_weights = view_weights
+        self.hash_function = hash_function
+        self.ridge = ridge
+        self.rotate = rotate
+        self.scaling = scaling
+        self.whiten = whiten
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_real("mu", self.mu)
+        check_real("C", self.C, positive=True)
+        check_choice("solver", self.solver, SOLVERS)
+
+    def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
+        members = training_labels(labels, blocks.n_items)
+        self._measure(blocks)
+        views = blocks.take(slice(None))
+        coordinates = [axes.coordinates(rows) for axes, rows in zip(self._axes, views, strict=True)]
+        last = self._converge(self._iterate(coordinates, members, rng), callback)
+        self._set_bases(last.bases)
+        self.latent_ = last.latent
+        self.svm_weights_, self.svm_bias_ = last.classifiers.weights, last.classifiers.bias
+
+        # The hinge loss can move V off centre, which no hash function of centred features could follow.
+        centred = last.latent - last.latent.mean(axis=0)
+        self._set_rotation(centred, rng)
+        targets = centred @ self.rotation_
+        self.codes_ = pack_signs(targets)
+        if self.hash_function == "projection":  # Eq. 33
+            weights = [
+                basis @ np.linalg.solve(stiffness(basis, self.gamma), self.rotation_) for basis in last.bases
+            ]
+            self.hash_functions_ = self._linear_hashes(weights)
+        elif self.hash_function == "ridge":
+            self.hash_functions_ = self._ridge_hashes([part @ self.rotation_ for part in last.correlations])
+        else:
+            self.hash_functions_ = self._kernel_hashes(views, targets, rng)
+
+    def _iterate(
+        self, coordinates: list[Matrix], members: NDArray[np.bool_], rng: np.random.Generator
+    ) -> Iterator[_State]:
+        """Yield the state after each round of Algorithm 2."""
+        alphas, views = self._alphas, range(len(coordinates))
+        labelled = members.any(axis=1)
+        signs = np.where(members[labelled], 1.0, -1.0)
+        classifiers = Classifiers(signs, self.n_bits, self.C)
+        multipliers = None
+        latent = INIT[0] * rng.standard_normal((len(members), self.n_bits)) / np.sqrt(self.n_bits)
+        if len(INIT) > 1:
+            latent += (
+                INIT[1]
+                * (members - members.mean(0))
+                @ rng.standard_normal((members.shape[1], self.n_bits))
+                / np.sqrt(self.n_bits)
+            )
+        correlations = [rows.T @ latent for rows in coordinates]
+        while True:
+            classifiers.refit(latent[labelled], rng)
+            bases = update_bases(latent.T @ latent, correlations, self.gamma)
+            compliance = np.linalg.inv(sum(alphas[t] * stiffness(bases[t], self.gamma) for t in views))
+            latent = sum(alphas[t] * (coordinates[t] @ bases[t]) for t in views) @ compliance
+            latent[labelled], multipliers = solve_rows(
+                latent[labelled],
+                compliance,
+                signs,
+                classifiers.weights,
+                classifiers.bias,
+                self.mu,
+                self.solver,
+                multipliers,
+            )
+            correlations = [rows.T @ latent for rows in coordinates]
+            latent_gram = latent.T @ latent
+            losses = [
+                factorisation_loss(self._axes[t], bases[t], correlations[t], latent_gram, self.gamma)
+                for t in views
+            ]
+            objective = alphas @ losses + self.mu * classifiers.losses(latent[labelled]).sum()
+            yield _State(latent, correlations, bases, classifiers, float(objective))
