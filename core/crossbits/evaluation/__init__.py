@@ -1,0 +1,44 @@
+"""Retrieval scores under named protocols, repeated runs, and the field's feature files."""
+
+from crossbits.evaluation.dataset import Dataset
+from crossbits.evaluation.files import read_features
+from crossbits.evaluation.metrics import Curves, Measure, Ranking
+from crossbits.evaluation.protocols import PROTOCOLS, rankings
+from crossbits.evaluation.results import Result, to_csv, to_json
+from crossbits.evaluation.runs import evaluate, sweep
+from crossbits.evaluation.scoring import Score, score
+from crossbits.evaluation.splits import Split, fit_on, make_split
+from crossbits.evaluation.studies import (
+    LipschitzErrors,
+    convergence,
+    lipschitz_errors,
+    parameter_sensitivity,
+    training_size,
+)
+from crossbits.evaluation.table import to_table
+
+__all__ = [
+    "PROTOCOLS",
+    "Curves",
+    "Dataset",
+    "LipschitzErrors",
+    "Measure",
+    "Ranking",
+    "Result",
+    "Score",
+    "Split",
+    "convergence",
+    "evaluate",
+    "fit_on",
+    "lipschitz_errors",
+    "make_split",
+    "parameter_sensitivity",
+    "rankings",
+    "read_features",
+    "score",
+    "sweep",
+    "to_csv",
+    "to_json",
+    "to_table",
+    "training_size",
+]

@@ -1,0 +1,113 @@
+"""crossbits evaluate: score methods on a collection, a source or a feature file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from crossbits.progress import Progress
+
+if TYPE_CHECKING:
+    from crossbits.evaluation import Dataset
+
+
+def evaluate(
+    source: Annotated[
+        Path, Argument(help="A collection, a table, a folder, a zip, or an .npz or .mat file.")
+    ],
+    method: Annotated[
+        list[str] | None, Option(help="A hashing method; repeat to compare.", show_default="ucmfh")
+    ] = None,
+    bits: Annotated[
+        list[int] | None, Option(help="A code length; repeat to compare.", show_default="64")
+    ] = None,
+    runs: Annotated[int, Option(help="Repeats, each with its own seed.")] = 3,
+    protocol: Annotated[
+        list[str] | None,
+        Option(
+            help="unified, per-modality, unseen, subset or subset-per-modality; repeatable.",
+            show_default="unified; unseen for recall",
+        ),
+    ] = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(
+            help="map@R, map (the whole database), precision@N or recall@K; repeatable.",
+            show_default="map@50; recall@10 without labels",
+        ),
+    ] = None,
+    test_share: Annotated[
+        float | None,
+        Option(help="Hold out this share at random.", show_default="the standard split, or else 0.25"),
+    ] = None,
+    train_size: Annotated[int | None, Option(help="Train on at most this many items.")] = None,
+    seed: Annotated[int, Option(help="The first run's seed.")] = 0,
+    variable: Annotated[
+        list[str] | None,
+        Option(metavar="ROLE=NAME", help="Name a feature file's variables: image=A, text=B, labels=C."),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV in place of the table.")] = False,
+) -> None:
+    """Train methods and score their retrieval in each direction, beside chance."""
+    import rich.console
+    import rich.progress
+
+    from crossbits import evaluation
+    from crossbits.hashing.registry import method_class
+
+    if as_json and as_csv:
+        raise ValueError("Give --json or --csv, not both.")
+    methods = method or ["ucmfh"]
+    # Before the features, which can take minutes to extract.
+    unshared = [name.lower() for name in methods if not method_class(name).unified]
+    console = rich.console.Console(stderr=True)
+    with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Reading", total=None)
+
+        def progress(stage: str, done: int, total: int) -> None:
+            bar.update(task, description=stage, completed=done, total=total)
+
+        data = _load(source, variable or [], progress)
+        results = evaluation.evaluate(
+            data,
+            methods,
+            bits or [64],
+            runs=runs,
+            protocols=protocol or (),
+            metrics=metric or (),
+            test_share=test_share,
+            train_size=train_size,
+            seed=seed,
+            progress=progress,
+        )
+    if as_json or as_csv:
+        typer.echo(
+            evaluation.to_json(results) if as_json else "\n".join(evaluation.to_csv(results).splitlines())
+        )
+        return
+    typer.echo(f"{data.name}: {len(data):,} items, {results[0].train_size:,} of them trained on")
+    typer.echo(evaluation.to_table(results))
+    wants_unified = not protocol or {"unified", "subset"} & set(protocol)
+    if unshared and wants_unified and any(result.protocol != "unseen" for result in results):
+        typer.echo(f"Scored per-modality, having no unified codes: {', '.join(unshared)}.")
+
+
+def _load(source: Path, variables: list[str], progress: Progress) -> "Dataset":
+    from crossbits.evaluation import Dataset, read_features
+
+    if source.suffix.lower() in (".npz", ".mat") and not source.is_dir():
+        names = {role.strip(): name for role, _, name in (given.partition("=") for given in variables)}
+        if len(names) != len(variables) or not all(names.values()):
+            raise ValueError(
+                f"--variable takes ROLE=NAME, once a role, such as image=I_tr+I_te; got {variables}."
+            )
+        return read_features(source, names)
+    if variables:
+        raise ValueError(f"--variable is for .npz and .mat files, got {source.name}.")
+
+    from crossbits.collection import paired_features
+
+    paired = paired_features(source, progress=progress)
+    return Dataset(paired.views, paired.labels, paired.groups, name=source.resolve().name)

@@ -1,0 +1,128 @@
+"""Paired features, with what decides which items match."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from crossbits.arrays import Matrix
+from crossbits.hashing.labels import label_matrix
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Dataset:
+    """Two or more views of the same items, one item a row.
+
+    `labels` takes any form that the methods take, and is kept as a boolean (n, n_classes) matrix. Items
+    with the same value in `groups` stay on one side of a split, and match each other in recall@k; the
+    values are kept as integers. `test` marks the queries of a standard split.
+    """
+
+    views: list[Matrix]
+    labels: NDArray[np.bool_] | None
+    groups: NDArray[np.intp] | None
+    test: NDArray[np.bool_] | None
+    name: str
+    view_names: tuple[str, ...]
+
+    def __init__(
+        self,
+        views: Sequence[Any],
+        labels: Any = None,
+        groups: Any = None,
+        test: Any = None,
+        name: str = "",
+        view_names: Sequence[str] | None = None,
+    ) -> None:
+        if not isinstance(views, list | tuple) or len(views) < 2:
+            raise ValueError("A data set needs a list of two or more views, such as [images, texts].")
+        view_names = tuple(view_names or default_view_names(len(views)))
+        if len(view_names) != len(views) or len(set(view_names)) != len(views):
+            raise ValueError(f"Give {len(views)} different view names, got {view_names}.")
+        matrices = [_matrix(rows, title) for rows, title in zip(views, view_names, strict=True)]
+        n_items = len(matrices[0])
+        if any(len(rows) != n_items for rows in matrices):
+            lengths = dict(zip(view_names, map(len, matrices), strict=True))
+            raise ValueError(f"The views must have one row an item each, but their rows number {lengths}.")
+        if groups is not None:
+            groups = np.unique(_column(groups, "groups", n_items), return_inverse=True)[1]
+        vars(self).update(
+            views=matrices,
+            labels=None if labels is None else _labels(labels, n_items),
+            groups=groups,
+            test=None if test is None else _test_mask(_column(test, "test", n_items), groups),
+            name=name,
+            view_names=view_names,
+        )
+
+    def __len__(self) -> int:
+        return len(self.views[0])
+
+    def __repr__(self) -> str:
+        widths = ", ".join(
+            f"{name} {rows.shape[1]}" for name, rows in zip(self.view_names, self.views, strict=True)
+        )
+        classes = "no labels" if self.labels is None else f"{self.labels.shape[1]} classes"
+        return f"Dataset({self.name!r}, {len(self)} items, {widths}, {classes})"
+
+    @cached_property
+    def group_ids(self) -> NDArray[np.intp]:
+        """One group an item; with no groups given, each item is its own."""
+        return np.arange(len(self)) if self.groups is None else self.groups
+
+    def take(self, rows: Any) -> "Dataset":
+        """Return the items at `rows`, with no standard split."""
+        labels, groups = (None if values is None else values[rows] for values in (self.labels, self.groups))
+        return Dataset([view[rows] for view in self.views], labels, groups, None, self.name, self.view_names)
+
+
+def default_view_names(n_views: int) -> tuple[str, ...]:
+    return ("image", "text") if n_views == 2 else tuple(f"view{view}" for view in range(n_views))
+
+
+def _matrix(features: Any, name: str) -> Matrix:
+    rows = np.asarray(features.toarray() if scipy.sparse.issparse(features) else features)
+    if rows.dtype.kind not in "biuf" or rows.ndim != 2 or 0 in rows.shape:
+        raise ValueError(
+            f"The view {name!r} must be a matrix of real numbers with one item a row, "
+            f"got {rows.dtype} of shape {rows.shape}."
+        )
+    finite = np.isfinite(rows).all(axis=1)
+    if not finite.all():
+        raise ValueError(
+            f"The view {name!r} holds NaN or infinity in {np.sum(~finite)} of its rows, first in row "
+            f"{np.argmin(finite)} (from 0); remove or fill those rows."
+        )
+    return np.ascontiguousarray(rows, dtype=np.float64 if rows.itemsize > 4 else np.float32)
+
+
+def _labels(labels: Any, n_items: int) -> NDArray[np.bool_]:
+    # A boolean matrix passes as it is: with one class, `label_matrix` would read it as two.
+    ready = isinstance(labels, np.ndarray) and labels.dtype == np.bool_ and labels.shape[:-1] == (n_items,)
+    matrix = labels if ready else label_matrix(labels, n_items)
+    if not matrix.any():
+        raise ValueError("No item has a label; label some, or leave the labels out to score by recall@k.")
+    return matrix
+
+
+def _column(values: Any, name: str, n_items: int) -> NDArray[Any]:
+    column = np.asarray(values)
+    if column.shape != (n_items,):
+        raise ValueError(f"{name} must hold one value for each of {n_items} items, got shape {column.shape}.")
+    return column
+
+
+def _test_mask(test: NDArray[Any], groups: NDArray[np.intp] | None) -> NDArray[np.bool_]:
+    if set(test.tolist()) != {0, 1}:
+        raise ValueError("test must be true for each query and false for the rest, with some of each.")
+    mask = test.astype(bool)
+    if groups is not None and (shared := np.intersect1d(groups[mask], groups[~mask])).size:
+        raise ValueError(
+            f"The standard split has {shared.size} groups on both sides, which would leak training items "
+            "into the queries; mend it, or leave it out to split at random."
+        )
+    return mask

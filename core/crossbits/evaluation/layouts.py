@@ -1,0 +1,73 @@
+"""Which variables of a feature file are the views, the labels, the groups and the test mask."""
+
+from collections.abc import Mapping
+
+from crossbits.evaluation.variables import Variable
+
+ROLES = ("labels", "groups", "test")
+"""Every other key of a layout names a view."""
+
+# Image, text and label variables, with the endings of the database's part and the queries' part.
+_STEMS = [("i", "t", "l"), ("x", "y", "l"), ("i", "y", "l")]
+_ENDINGS = [("_db", "_te"), ("_tr", "_te"), ("train", "test"), ("_train", "_test"), ("_tr",), ("all",)]
+_LABELS = ("labels", "label", "y", "gt", "gnd", "truth", "truelabel", "l")
+_PLAIN = {
+    "image": ("image", "images"),
+    "text": ("text", "texts"),
+    "labels": _LABELS,
+    "groups": ("groups", "group"),
+    "test": ("is_test", "test"),
+}
+
+
+def find_layout(variables: Mapping[str, Variable], names: Mapping[str, str]) -> dict[str, list[str]]:
+    """Return the variables, one or a training and a test part, of each view and role.
+
+    `names` replaces what it names; the known layouts supply the views when it names none.
+    """
+    given = {key: [part.strip() for part in value.split("+")] for key, value in names.items()}
+    for key, parts in given.items():
+        if len(parts) > 2 or (parts != ["none"] and not set(parts) <= variables.keys()):
+            raise ValueError(
+                f"{key} must name a variable, or TRAIN+TEST, got {names[key]!r}. {_help(variables)}"
+            )
+    spelled = {name.lower(): name for name in variables}
+    known = _known_layout(spelled, variables) if given.keys() <= set(ROLES) else {}
+    layout = {key: [spelled.get(part, "") for part in parts] for key, parts in known.items()} | given
+    layout = {key: parts for key, parts in layout.items() if parts != ["none"]}
+    if layout.keys() <= set(ROLES):
+        raise ValueError(f"its layout is not a known one. {_help(variables)}")
+    if "" in layout.get("labels", []):
+        raise ValueError(
+            f"its labels are missing; to score pairs by recall@k, name labels=none. {_help(variables)}"
+        )
+    if len({len(parts) for parts in layout.values()}) > 1:
+        raise ValueError(f"name every variable as TRAIN+TEST, or none of them; got {layout}")
+    return layout
+
+
+def _known_layout(spelled: Mapping[str, str], variables: Mapping[str, Variable]) -> dict[str, list[str]]:
+    for endings in _ENDINGS:
+        for stems in _STEMS:
+            image, text, labels = ([stem + ending for ending in endings] for stem in stems)
+            # Half a test part is a mistake to report, not a file with no standard split.
+            half_split = len(endings) == 1 and any(f"{stem}_te" in spelled for stem in stems)
+            if {*image, *text} <= spelled.keys() and not half_split:
+                return {"image": image, "text": text, "labels": labels}
+    found = {key: [name for name in names if name in spelled][:1] for key, names in _PLAIN.items()}
+    roles = {key: found[key] for key in ROLES if found[key]}
+    if found["image"] and found["text"]:
+        return {"image": found["image"], "text": found["text"]} | roles
+    for cell in ("x", "data", "fea"):
+        if cell in spelled and variables[spelled[cell]].kind == "cell":
+            return {"views": [cell], "labels": ["y"]} | roles
+    return {}
+
+
+def _help(variables: Mapping[str, Variable]) -> str:
+    listed = [f"{name} ({'x'.join(map(str, one.shape)) or 1} {one.kind})" for name, one in variables.items()]
+    return (
+        f"It holds {', '.join(listed[:40]) or 'no variables'}{', ...' if len(listed) > 40 else ''}. "
+        "Name the ones to use, as in --variable image=A --variable text=B --variable labels=C "
+        '(in Python, names={"image": "A", ...}); write A_train+A_test for a standard split'
+    )

@@ -1,0 +1,162 @@
+"""Scores and curves of a Hamming ranking, each beside its chance level."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbits.arrays import Codes
+from crossbits.evaluation.chance import chance_average_precision, chance_of_any
+from crossbits.hashing.checks import check_count
+from crossbits.index import hamming_distances
+
+_PAIRS_AT_ONCE = 1 << 18
+_TIE_BITS = 40
+
+
+class Measure(NamedTuple):
+    value: float
+    chance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """The papers' curves, as means over the queries that have a match. Chance is one precision for all."""
+
+    recall: NDArray[np.float64]
+    precision_at_recall: NDArray[np.float64]
+    n: NDArray[np.intp]
+    precision_at_n: NDArray[np.float64]
+    radius: NDArray[np.intp]
+    precision_by_radius: NDArray[np.float64]  # A query that finds nothing within the radius counts 0.
+    recall_by_radius: NDArray[np.float64]
+    matching_pairs: NDArray[np.int64]  # Pairs at each distance in `radius`.
+    other_pairs: NDArray[np.int64]
+    chance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Query codes against database codes. Ties are shuffled for each query, from `seed`.
+
+    Labels are one value an item, which match when equal, or a boolean matrix, where any shared class does.
+    A cut-off past the database's size means the whole database.
+    """
+
+    query_codes: Codes
+    database_codes: Codes
+    query_labels: NDArray[Any]
+    database_labels: NDArray[Any]
+    seed: int = 0
+    n_bits: int | None = None
+    direction: str = ""
+    protocol: str = ""
+
+    def __post_init__(self) -> None:
+        codes = len(self.query_codes), len(self.database_codes)
+        labels = np.shape(self.query_labels), np.shape(self.database_labels)
+        if 0 in codes or tuple(shape[0] for shape in labels) != codes or labels[0][1:] != labels[1][1:]:
+            raise ValueError(
+                f"Scoring needs queries and a database, with labels of one form for each code; got "
+                f"{codes[0]} and {codes[1]} codes, and labels of shapes {labels[0]} and {labels[1]}."
+            )
+
+    def mean_average_precision(self, cutoff: int | None = None) -> Measure:
+        """Return mAP over the first `cutoff` items (CMFH Eq. 34), or over the whole database.
+
+        AP divides by the matches found within the cut-off, and a query that finds none counts 0.
+        """
+        depth = self._depth(len(self.database_codes) if cutoff is None else cutoff)
+        scores, chances = [], []
+        for hits, n_matches in self._hits(depth):
+            found = np.cumsum(hits, axis=1)
+            scores.append((found * hits / np.arange(1, depth + 1)).sum(axis=1) / np.maximum(found[:, -1], 1))
+            chances.append(chance_average_precision(n_matches, len(self.database_codes), depth))
+        return _mean(scores, chances)
+
+    def recall_at(self, k: int) -> Measure:
+        """Return the share of queries with at least one match in the first k items."""
+        depth, scores, chances = self._depth(k), [], []
+        for hits, n_matches in self._hits(depth):
+            scores.append(hits.any(axis=1))
+            chances.append(chance_of_any(n_matches, len(self.database_codes), depth))
+        return _mean(scores, chances)
+
+    def precision_at(self, n: int) -> Measure:
+        """Return the mean share of matches among the first n items."""
+        scores, chances = [], []
+        for hits, n_matches in self._hits(self._depth(n)):
+            scores.append(hits.mean(axis=1))
+            chances.append(n_matches / len(self.database_codes))
+        return _mean(scores, chances)
+
+    def curves(self, n_points: int = 20) -> Curves:
+        """Return precision by recall and by N, at `n_points` each, and precision and recall by radius."""
+        check_count("n_points", n_points)
+        n_items, steps = len(self.database_codes), np.arange(1, n_points + 1)
+        n = np.unique(np.geomspace(1, n_items, n_points).round().astype(np.intp))
+        radius = np.arange((self.n_bits or 8 * self.query_codes.shape[1]) + 1)
+        at_recall, at_n, counts = [], [], []
+        for distances, matches, keys in self._keys():
+            scored = matches.any(axis=1)
+            hits = (np.sort(keys[scored]) & 1).astype(bool)
+            n_matches = hits.sum(axis=1, keepdims=True)
+            needed = -(-n_matches * steps // n_points)
+            places = np.nonzero(hits)[1][np.cumsum(n_matches)[:, None] - n_matches + needed - 1]
+            at_recall.append(needed / (places + 1))
+            at_n.append(np.cumsum(hits, axis=1)[:, n - 1] / n)
+            cells = (np.arange(len(hits))[:, None] * 2 + matches[scored]) * len(radius) + distances[scored]
+            counts.append(np.bincount(cells.ravel(), minlength=len(hits) * 2 * len(radius)))
+        others, matching = np.concatenate(counts).reshape(-1, 2, len(radius)).swapaxes(0, 1)
+        if not len(matching):
+            raise ValueError("No query has a match in the database, so there is no curve; use more items.")
+        found = np.cumsum(matching, axis=1)
+        return Curves(
+            recall=steps / n_points,
+            precision_at_recall=np.concatenate(at_recall).mean(axis=0),
+            n=n,
+            precision_at_n=np.concatenate(at_n).mean(axis=0),
+            radius=radius,
+            precision_by_radius=np.mean(found / np.maximum(found + np.cumsum(others, axis=1), 1), axis=0),
+            recall_by_radius=np.mean(found / found[:, -1:], axis=0),
+            matching_pairs=matching.sum(axis=0),
+            other_pairs=others.sum(axis=0),
+            chance=float(found[:, -1].mean() / n_items),
+        )
+
+    def _depth(self, cutoff: int) -> int:
+        check_count("The cut-off", cutoff)
+        return min(cutoff, len(self.database_codes))
+
+    def _keys(self) -> Iterator[tuple[NDArray[np.int32], NDArray[np.bool_], NDArray[np.int64]]]:
+        """Yield, for a few queries at a time, distances, matches, and keys that sort into the ranking.
+
+        A key holds the distance, then random bits, then the match, so no argsort is needed.
+        """
+        rng = np.random.default_rng(self.seed)
+        queries, database = np.asarray(self.query_labels), np.asarray(self.database_labels)
+        if database.ndim == 2:
+            queries, database = (queries > 0).astype(np.float32), (database > 0).astype(np.float32)
+        step = max(1, _PAIRS_AT_ONCE // len(database))
+        for first in range(0, len(queries), step):
+            labels = queries[first : first + step]
+            matches = labels @ database.T > 0 if database.ndim == 2 else labels[:, None] == database
+            distances = hamming_distances(self.query_codes[first : first + step], self.database_codes)
+            keys = rng.integers(1 << _TIE_BITS, size=distances.shape)
+            keys |= distances.astype(np.int64) << _TIE_BITS
+            keys <<= 1
+            keys |= matches
+            yield distances, matches, keys
+
+    def _hits(self, depth: int) -> Iterator[tuple[NDArray[np.int64], NDArray[np.intp]]]:
+        """Yield which of the first `depth` places hold a match, and each query's number of matches."""
+        for _, matches, keys in self._keys():
+            if depth < keys.shape[1]:
+                keys.partition(depth)
+            yield np.sort(keys[:, :depth]) & 1, np.count_nonzero(matches, axis=1)
+
+
+def _mean(scores: list[Any], chances: list[Any]) -> Measure:
+    return Measure(float(np.concatenate(scores).mean()), float(np.concatenate(chances).mean()))

@@ -1,0 +1,106 @@
+"""Protocols: which items are searched, and how their codes are made."""
+
+from functools import cache
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbits.arrays import Codes
+from crossbits.evaluation.dataset import Dataset
+from crossbits.evaluation.metrics import Ranking
+from crossbits.evaluation.splits import Split, whole_groups
+from crossbits.hashing.base import Hasher
+from crossbits.hashing.checks import check_choice
+
+PROTOCOLS = {
+    "unified": "the training items, with one code from all their views",
+    "per-modality": "the training items, encoded from the other view alone",
+    "unseen": "the held-out items, encoded from the other view alone",
+    "subset": "all items but the queries, trained on or not, with one code from all their views",
+    "subset-per-modality": "all items but the queries, trained on or not, encoded from the other view alone",
+}
+"""What the database is under each protocol."""
+
+_WITHOUT_UNIFIED_CODES = {"unified": "per-modality", "subset": "subset-per-modality"}
+
+
+def check_protocol(protocol: str | None, data: Dataset, by_pairs: bool) -> str:
+    """Return the protocol, or the default one, if it can be scored on this data."""
+    if not by_pairs and data.labels is None:
+        raise ValueError("mAP and precision need labels, and this data has none; score it by recall@10.")
+    if protocol is None:
+        return "unseen" if by_pairs else "unified"
+    check_choice("protocol", protocol, list(PROTOCOLS))
+    if by_pairs and protocol != "unseen":
+        raise ValueError(
+            f"Recall@k looks for a query's own pair, which is held out with it, so without labels "
+            f"the protocol must be 'unseen', got {protocol!r}."
+        )
+    return protocol
+
+
+def rankings(
+    model: Hasher,
+    data: Dataset,
+    split: Split,
+    protocol: str | None = None,
+    *,
+    by_pairs: bool | None = None,
+    on_training: bool = False,
+) -> list[Ranking]:
+    """Return a ranking for each ordered pair of views, from a model fitted on `split.train`.
+
+    Items match when they share a label or, with `by_pairs` (the default without labels), a group; then a
+    row repeated within a group counts once. A method with no unified codes gets the per-modality
+    protocol in place of the unified one, and the ranking says so. `on_training` draws the queries from
+    the training items, as many as are held out.
+    """
+    by_pairs = data.labels is None if by_pairs is None else by_pairs
+    protocol = check_protocol(protocol, data, by_pairs)
+    if not model.unified:
+        protocol = _WITHOUT_UNIFIED_CODES.get(protocol, protocol)
+    labels = data.group_ids if by_pairs or data.labels is None else data.labels
+    queries = split.test
+    if on_training:
+        rng = np.random.default_rng(split.seed)
+        queries = split.train[whole_groups(data.group_ids[split.train], len(split.test), rng)]
+    database = split.database if protocol.startswith("subset") else split.train
+    joint = _joint_codes(model, data, split, database) if protocol in _WITHOUT_UNIFIED_CODES else None
+
+    @cache
+    def encoded(view: int, of_queries: bool) -> tuple[Codes, NDArray[np.intp]]:
+        rows = queries if of_queries else database
+        rows = _distinct(data, rows, view) if by_pairs else rows
+        return model.encode(data.views[view][rows], view), rows
+
+    found, names = [], data.view_names
+    for source, target in permutations(range(len(names)), 2):
+        if joint is not None and target != (source + 1) % len(names):
+            continue  # Every target view has the same codes.
+        query_codes, query_rows = encoded(source, True)
+        codes, rows = encoded(target, protocol == "unseen") if joint is None else (joint, database)
+        direction = f"{names[source]}-to-{names[target] if len(names) == 2 else 'others'}"
+        sides = query_codes, codes, labels[query_rows], labels[rows]
+        found.append(Ranking(*sides, split.seed, model.n_bits, direction, protocol))
+    return found
+
+
+def _joint_codes(model: Hasher, data: Dataset, split: Split, database: NDArray[np.intp]) -> Codes:
+    """Return the learned codes of the training items, and joint codes for the rest of the database."""
+    if len(model.codes_) != len(split.train):
+        raise ValueError(
+            f"The model was fitted on {len(model.codes_)} items but the split trains on {len(split.train)}; "
+            "fit it with fit_on(model, data, split)."
+        )
+    codes = np.empty((len(data), model.codes_.shape[1]), dtype=np.uint8)
+    codes[split.train] = model.codes_
+    if (rest := np.setdiff1d(database, split.train)).size:
+        codes[rest] = model.encode_joint([view[rest] for view in data.views])
+    return codes[database]
+
+
+def _distinct(data: Dataset, rows: NDArray[np.intp], view: int) -> NDArray[np.intp]:
+    """Keep one of a group's identical rows, so that a photo with five captions takes one place."""
+    kept = {(data.group_ids[row], data.views[view][row].tobytes()): row for row in rows}
+    return np.array(list(kept.values()))

@@ -1,0 +1,65 @@
+"""Which items train, which are searched and which are the queries."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from crossbits.evaluation.dataset import Dataset
+from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.checks import check_count
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Row numbers, ascending. `database` is all but the `test` queries; `train` is all or part of it."""
+
+    train: NDArray[np.intp]
+    database: NDArray[np.intp]
+    test: NDArray[np.intp]
+    seed: int = 0
+
+
+def make_split(
+    data: Dataset, seed: int = 0, *, test_share: float | None = None, train_size: int | None = None
+) -> Split:
+    """Return a split that keeps each group on one side.
+
+    With no `test_share` it is the data's standard split, or a random quarter where there is none.
+    `train_size` trains on at most that many of the database's items, drawn at random.
+    """
+    check_count("seed", seed, 0)
+    rng = np.random.default_rng(seed)
+    if test_share is None and data.test is not None:
+        is_test = data.test
+    else:
+        is_test = _random_queries(data, 0.25 if test_share is None else test_share, rng)
+    train = database = np.flatnonzero(~is_test)
+    if train_size is not None:
+        check_count("train_size", train_size, 2)
+        train = np.sort(rng.permutation(database)[:train_size])
+    return Split(train, database, np.flatnonzero(is_test), seed)
+
+
+def fit_on(model: Hasher, data: Dataset, split: Split, *, callback: Callback | None = None) -> Hasher:
+    """Return a copy of `model` fitted on the split's training items, with their labels if there are any."""
+    labels = None if data.labels is None else data.labels[split.train]
+    return clone(model).fit([view[split.train] for view in data.views], labels, callback=callback)
+
+
+def whole_groups(groups: NDArray[np.intp], n_items: float, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """Return a mask of random groups, at least one and where possible not all, of about `n_items` items."""
+    names, sizes = np.unique(groups, return_counts=True)
+    order = rng.permutation(len(names))
+    totals = np.cumsum(sizes[order])[: max(1, len(names) - 1)]
+    return np.isin(groups, names[order[: np.argmin(np.abs(totals - n_items)) + 1]])
+
+
+def _random_queries(data: Dataset, test_share: float, rng: np.random.Generator) -> NDArray[np.bool_]:
+    if not 0 < test_share < 1:
+        raise ValueError(f"test_share must be above 0 and below 1, got {test_share!r}.")
+    is_test = whole_groups(data.group_ids, test_share * len(data), rng)
+    if is_test.all():
+        raise ValueError("A split needs at least 2 groups of items, got 1; add items or drop the groups.")
+    return is_test

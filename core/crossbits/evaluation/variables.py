@@ -1,0 +1,145 @@
+"""The variables of an .npz or .mat file, sized before they are read and never unpickled."""
+
+import math
+import struct
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+import scipy.io
+import scipy.sparse
+
+_MAT_HEADER_BYTES = 128
+_MAT_COMPRESSED = 15
+
+
+@dataclass(frozen=True)
+class Variable:
+    """`read` gives an array, a sparse matrix, or a list of those for a MATLAB cell."""
+
+    shape: tuple[int, ...]
+    kind: str
+    read: Callable[[], Any]
+
+
+@dataclass
+class Budget:
+    """Counts memory before it is spent."""
+
+    limit: int
+    spent: int = 0
+
+    def spend(self, n_bytes: int) -> None:
+        self.spent += n_bytes
+        if self.spent > self.limit:
+            raise ValueError(
+                f"the limit is {self.limit / 1e6:,.6g} MB unpacked, and this needs at least "
+                f"{self.spent / 1e6:,.6g} MB; use fewer items, or raise max_bytes in read_features"
+            )
+
+
+@contextmanager
+def open_variables(file: BinaryIO, budget: Budget) -> Iterator[dict[str, Variable]]:
+    """Yield the file's variables by name; its first bytes decide its format."""
+    header = file.read(_MAT_HEADER_BYTES)
+    file.seek(0)
+    if header.startswith(b"PK"):
+        with zipfile.ZipFile(file) as archive:
+            entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
+            yield {entry.filename[:-4]: _npz_variable(archive, entry, budget) for entry in entries}
+    elif header.startswith((b"MATLAB 7.3", b"\x89HDF")):
+        with h5py.File(file, "r") as root:
+            names = [name for name in root if not name.startswith("#")]
+            yield {name: _hdf_variable(_member(root, name), budget) for name in names}
+    elif header[-2:] in (b"IM", b"MI"):
+        budget.spend(_mat_unpacked_bytes(file, "<" if header[-2:] == b"IM" else ">"))
+        listed = scipy.io.whosmat(file)
+        yield {name: Variable(shape, kind, partial(_read_mat, file, name)) for name, shape, kind in listed}
+    else:
+        raise ValueError("it is neither an .npz nor a MATLAB v5 or v7.3 file; save it as one of those")
+
+
+def _npz_variable(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, budget: Budget) -> Variable:
+    npy = np.lib.format
+    with archive.open(entry) as member:
+        read_header = (
+            npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
+        )
+        shape, _, dtype = read_header(member)
+
+    def read() -> Any:
+        if dtype.hasobject:
+            raise ValueError(
+                f"{entry.filename[:-4]} holds pickled objects, which are never loaded; save plain arrays"
+            )
+        budget.spend(abs(math.prod(shape)) * dtype.itemsize)
+        with archive.open(entry) as member:
+            return npy.read_array(member, allow_pickle=False)
+
+    return Variable(shape, dtype.name, read)
+
+
+def _mat_unpacked_bytes(file: BinaryIO, order: str) -> int:
+    """Add up the sizes in a v5 file's tags; `whosmat` does not see inside cells."""
+    total, position = 0, _MAT_HEADER_BYTES
+    while file.seek(position) and len(tag := file.read(8)) == 8:
+        kind, n_bytes = struct.unpack(f"{order}II", tag)
+        position += 8 + n_bytes
+        if kind == _MAT_COMPRESSED:
+            _, n_bytes = struct.unpack(f"{order}II", zlib.decompressobj().decompress(file.read(1024), 8))
+        total += n_bytes
+    file.seek(0)
+    return total
+
+
+def _read_mat(file: BinaryIO, name: str) -> Any:
+    value = scipy.io.loadmat(file, variable_names=[name])[name]
+    return list(value.ravel()) if value.dtype == object else value
+
+
+def _member(group: Any, name: str) -> Any:
+    if not isinstance(group.get(name, getlink=True), h5py.HardLink):
+        raise ValueError(f"{name} is missing or only a link; save the values in the file itself")
+    return group[name]
+
+
+def _hdf_variable(node: Any, budget: Budget) -> Variable:
+    shape: tuple[int, ...]
+    if "MATLAB_sparse" in node.attrs:
+        shape, kind = (int(node.attrs["MATLAB_sparse"]), len(_member(node, "jc")) - 1), "sparse"
+    elif isinstance(node, h5py.Dataset):
+        shape = node.shape[::-1] if "MATLAB_class" in node.attrs else node.shape
+        kind = "cell" if node.dtype == h5py.ref_dtype else node.dtype.name
+    else:
+        shape, kind = (), "struct"
+
+    def read() -> Any:
+        if kind == "struct":
+            raise ValueError(f"{node.name[1:]} is a struct; save its fields as variables of their own")
+        if kind == "sparse":
+            parts: list[Any] = [
+                _hdf_values(_member(node, part), budget) if part in node else []
+                for part in ("data", "ir", "jc")
+            ]
+            return scipy.sparse.csc_array(tuple(parts), shape=shape)
+        values = _hdf_values(node, budget)
+        if kind == "cell":
+            return [_hdf_variable(node.file[reference], budget).read() for reference in values.ravel()]
+        if node.attrs.get("MATLAB_class") in (b"char", "char"):
+            return np.array(["".join(map(chr, letters)) for letters in values.T])
+        return values.T if "MATLAB_class" in node.attrs else values
+
+    return Variable(shape, kind, read)
+
+
+def _hdf_values(dataset: Any, budget: Budget) -> Any:
+    if dataset.external or dataset.is_virtual:
+        raise ValueError(f"{dataset.name[1:]} is stored in another file; save the values in the file itself")
+    budget.spend(dataset.nbytes)
+    return dataset[()]
