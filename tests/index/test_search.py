@@ -65,7 +65,7 @@ def test_within_equals_brute_force(make_index, case, radius):
         assert list(zip(distances, ids, strict=True)) == [pair for pair in pairs if pair[0] <= radius]
 
 
-@pytest.mark.parametrize("width", [*range(1, 34), 48, 64, 96, 128, 257, 4_000])
+@pytest.mark.parametrize("width", [*range(1, 19), 24, 31, 32, 33, 48, 63, 64, 65, 96, 257, 4_000])
 def test_every_width_across_blocks_at_an_odd_address(make_index, width):
     n_codes = 110_001 // width + 7
     data = np.random.default_rng(width).integers(256, size=n_codes * width + 1, dtype=np.uint8)

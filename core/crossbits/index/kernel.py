@@ -5,6 +5,7 @@ rearranged copy of the codes. It shares this file with its caller because numba'
 """
 
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 import numba
@@ -19,7 +20,12 @@ from crossbits.arrays import Codes
 from crossbits.index.keys import ID_BITS, Keys
 
 VECTOR_BYTES = 64
-_VECTOR_WIDTHS = (1, 2, 4, 8, 16, 32, 64)
+# One loop for each (bytes that a code takes in a vector, the widths in bytes that it serves).
+_LOOPS = [
+    *((slot, [slot]) for slot in (1, 2, 4, 8, 16, 32, 64)),
+    (8, [3, 5, 6, 7]),
+    *((slot, list(range(slot // 2 + 1, slot))) for slot in (16, 32, 64)),
+]
 _GROUP_BYTES = 256  # Ruled out by one comparison.
 _BLOCK_BYTES = 16_384  # Stays in the first-level cache while every query reads it.
 _PREFETCH_BYTES = 2_048
@@ -35,33 +41,54 @@ def _load(builder: Any, address: Any, kind: Any) -> Any:
     return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
 
 
-def _group_has_nearer(builder: Any, address: Any, query: Any, bound: Any, width: int) -> Any:
-    """Emit: does any code in the group at `address` lie at a distance below `bound`?"""
-    lane_bits = 8 * min(width, 8)
+def _splat(builder: Any, value: Any, kind: Any) -> Any:
+    first = builder.insert_element(kind(None), builder.trunc(value, kind.element), _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, kind.count)(None))
+
+
+def _load_codes(builder: Any, address: Any, lanes: Any, slot: int, width: Any) -> Any:
+    """Emit: one vector of codes, each in `slot` bytes. A `width` is given where zeros must pad them."""
+    if width is None:
+        return _load(builder, address, lanes)
+    starts = [builder.add(address, builder.mul(width, _I64(code))) for code in range(VECTOR_BYTES // slot)]
+    parts = [_load(builder, start, ir.VectorType(_I64, slot // 8)) for start in starts]
+    while len(parts) > 1:
+        both = ir.VectorType(_I32, 2 * parts[0].type.count)(list(range(2 * parts[0].type.count)))
+        parts = [builder.shuffle_vector(*parts[i : i + 2], both) for i in range(0, len(parts), 2)]
+    places = ir.VectorType(ir.IntType(8), VECTOR_BYTES)([byte % slot for byte in range(VECTOR_BYTES)])
+    in_code = builder.sext(
+        builder.icmp_unsigned("<", places, _splat(builder, width, places.type)), places.type
+    )
+    return builder.and_(parts[0], builder.bitcast(in_code, lanes))
+
+
+def _group_has_nearer(
+    builder: Any, addresses: list[Any], query: Any, bound: Any, slot: int, width: Any
+) -> Any:
+    """Emit: does any code in the four vectors at `addresses` lie at a distance below `bound`?"""
+    lane_bits = 8 * min(slot, 8)
     lanes = ir.VectorType(ir.IntType(lane_bits), 8 * VECTOR_BYTES // lane_bits)
-    tiled_query = _load(builder, query, lanes)
+    tiled_query = _load_codes(builder, query, lanes, slot, width)
     counts = []
-    for offset in range(0, _GROUP_BYTES, VECTOR_BYTES):
-        ahead = builder.inttoptr(builder.add(address, _I64(offset + _PREFETCH_BYTES)), cgutils.voidptr_t)
+    for address in addresses:
+        ahead = builder.inttoptr(builder.add(address, _I64(_PREFETCH_BYTES)), cgutils.voidptr_t)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, _I32(0), _I32(3), _I32(1))
-        differing = builder.xor(_load(builder, builder.add(address, _I64(offset)), lanes), tiled_query)
+        differing = builder.xor(_load_codes(builder, address, lanes, slot, width), tiled_query)
         counts.append(_call(builder, f"llvm.ctpop.v{lanes.count}i{lane_bits}", lanes, differing))
     least = counts[0]
-    if width <= 8:
+    if slot <= 8:
         for count in counts[1:]:
             least = builder.select(builder.icmp_unsigned("<", count, least), count, least)
     else:
         # Four counts share each 64-bit lane, so one shuffle adds neighbouring words for all four vectors.
         for field, count in enumerate(counts[1:], start=1):
             least = builder.or_(least, builder.shl(count, lanes([16 * field] * lanes.count)))
-        for step in (1, 2, 4)[: (width // 8).bit_length() - 1]:
+        for step in (1, 2, 4)[: (slot // 8).bit_length() - 1]:
             swapped = ir.VectorType(_I32, lanes.count)([lane ^ step for lane in range(lanes.count)])
             least = builder.add(least, builder.shuffle_vector(least, least, swapped))
         least = builder.bitcast(least, ir.VectorType(_I16, VECTOR_BYTES // 2))
-    n_lanes, lane = least.type.count, least.type.element
-    first = builder.insert_element(least.type(None), builder.trunc(bound, lane), _I32(0))
-    bounds = builder.shuffle_vector(first, first, ir.VectorType(_I32, n_lanes)(None))
-    below = builder.bitcast(builder.icmp_unsigned("<", least, bounds), ir.IntType(n_lanes))
+    nearer = builder.icmp_unsigned("<", least, _splat(builder, bound, least.type))
+    below = builder.bitcast(nearer, ir.IntType(least.type.count))
     return builder.icmp_unsigned("!=", below, below.type(0))
 
 
@@ -70,7 +97,7 @@ def _skip_far_groups(_context: Any, start: Any, stop: Any, query: Any, bound: An
     """Return the address of the first group from `start` that may hold a code nearer than `bound`.
 
     `query` is the address of the query repeated over VECTOR_BYTES. Only whole groups before `stop` are
-    read, and nothing is skipped at a width outside _VECTOR_WIDTHS.
+    read, and nothing is skipped when a code is wider than a vector.
     """
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -78,15 +105,19 @@ def _skip_far_groups(_context: Any, start: Any, stop: Any, query: Any, bound: An
         position = cgutils.alloca_once_value(builder, start)
         done = builder.append_basic_block("done")
         by_width = builder.switch(width, done)
-        for size in _VECTOR_WIDTHS:
+        for slot, sizes in _LOOPS:
+            padded = sizes != [slot]
             head, test, advance = (builder.append_basic_block() for _ in range(3))
-            by_width.add_case(_I64(size), head)
+            for size in sizes:
+                by_width.add_case(_I64(size), head)
             builder.position_at_end(head)
-            address = builder.load(position)
-            following = builder.add(address, _I64(_GROUP_BYTES))
-            builder.cbranch(builder.icmp_unsigned("<=", following, stop), test, done)
+            step = builder.mul(width, _I64(VECTOR_BYTES // slot)) if padded else _I64(VECTOR_BYTES)
+            *vectors, following = accumulate([builder.load(position), *[step] * 4], builder.add)
+            fits = builder.icmp_unsigned("<=", builder.add(vectors[0], _I64(_GROUP_BYTES)), stop)
+            builder.cbranch(fits, test, done)
             builder.position_at_end(test)
-            builder.cbranch(_group_has_nearer(builder, address, query, bound, size), done, advance)
+            found = _group_has_nearer(builder, vectors, query, bound, slot, width if padded else None)
+            builder.cbranch(found, done, advance)
             builder.position_at_end(advance)
             builder.store(following, position)
             builder.branch(head)

@@ -1,0 +1,134 @@
+"""The exact Hamming scan beside FAISS and usearch, and a memory-mapped scan beside one read of its bytes."""
+
+import argparse
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import faiss
+import numpy as np
+import usearch.index
+
+from crossbits import UCMFH, HammingIndex
+from crossbits.arrays import Codes
+from crossbits.evaluation import fit_on, make_split, read_features
+from crossbits.index.pool import usable_cores
+
+K = 50
+BITS = (64, 128, 256)
+QUERIES = (1, 100)
+# usearch holds every distance at once, so it is timed on a few queries and scaled.
+USEARCH_PAIRS = 10_000_000
+
+
+def best_seconds(work: Callable[[], Any], patience: float = 1.0) -> float:
+    """Return the fastest of at least two calls, and of as many more as fit in `patience` seconds."""
+    times: list[float] = []
+    while len(times) < 2 or (sum(times) < patience and len(times) < 50):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def random_codes(n_codes: int, n_bits: int) -> tuple[Codes, Codes]:
+    codes = np.random.default_rng(0).integers(256, size=(100 + n_codes, n_bits // 8), dtype=np.uint8)
+    return codes[:100], codes[100:]
+
+
+def learned_codes(wiki: Path, n_codes: int, n_bits: int) -> tuple[Codes, Codes]:
+    """Return UCMFH's codes of held-out Wiki pictures, and of random blends of two Wiki texts."""
+    data, rng = read_features(wiki), np.random.default_rng(0)
+    split = make_split(data)
+    model = fit_on(UCMFH(n_bits=n_bits, random_state=0), data, split)
+    blocks = []
+    for _ in range(0, n_codes, 2_000):
+        first, second = data.views[1][rng.choice(split.train, (2, 2_000))]
+        blocks.append(model.encode(first + rng.random((2_000, 1)) / 2 * (second - first), view=1))
+    return model.encode(data.views[0][split.test[:100]], view=0), np.concatenate(blocks)[:n_codes]
+
+
+def race(queries: Codes, codes: Codes, n_threads: int) -> Iterator[tuple[int, float, float, float, float]]:
+    """Yield (queries, and seconds for crossbits, FAISS's heap, FAISS's counting and usearch)."""
+    ours, theirs = HammingIndex(codes, n_threads=n_threads), faiss.IndexBinaryFlat(8 * codes.shape[1])
+    theirs.add(codes)
+    if not np.array_equal(ours.search(queries[:8], K)[0], theirs.search(queries[:8], K)[0]):
+        raise SystemExit("The scan and FAISS found different distances.")
+    exact = partial(
+        usearch.index.search, metric=usearch.index.MetricKind.Hamming, exact=True, threads=n_threads
+    )
+    for n_queries in QUERIES:
+        batch, few = queries[:n_queries], min(n_queries, max(n_threads, USEARCH_PAIRS // len(codes)))
+        time.sleep(0.1)  # FAISS's threads spin for a while after a search.
+        seconds = [best_seconds(partial(ours.search, batch, K))]
+        for theirs.use_heap in (True, False):
+            seconds.append(best_seconds(partial(theirs.search, batch, K), 0.5))
+        yield n_queries, *seconds, best_seconds(partial(exact, codes, batch[:few], K), 0) * n_queries / few
+
+
+def print_scan(
+    kind: str, make: Callable[[int, int], tuple[Codes, Codes]], sizes: list[int], n_threads: int
+) -> None:
+    print(f"\n### Top {K} among {kind} codes, {n_threads} thread{'s' * (n_threads > 1)}\n")
+    print("| Codes | Bits | Queries | crossbits, ms | FAISS heap | FAISS counting | usearch | Speed-up |")
+    print("|---:" * 8 + "|")
+    ratios, made = [], {n_bits: make(max(sizes), n_bits) for n_bits in BITS}
+    for n_codes, (n_bits, (queries, codes)) in product(sizes, made.items()):
+        for n_queries, *seconds in race(queries, codes[:n_codes], n_threads):
+            ratios.append(min(seconds[1:3]) / seconds[0])
+            times = " | ".join(f"{1e3 * part:,.{2 if part < 0.01 else 0}f}" for part in seconds)
+            print(f"| {n_codes:,} | {n_bits} | {n_queries} | {times} | {ratios[-1]:.1f}x |", flush=True)
+    print(
+        f"\nOver FAISS's better mode: geometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x."
+    )
+
+
+def print_mapped(n_codes: int, n_threads: int) -> None:
+    print(f"\n### One query over {n_codes:,} memory-mapped 64-bit codes, in the page cache\n")
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(n_threads) as pool:
+        path = Path(folder) / "codes"
+        with path.open("wb") as file:
+            for first in range(0, n_codes, 1_000_000):
+                rng.bit_generator.random_raw(min(1_000_000, n_codes - first)).tofile(file)
+        codes = np.memmap(path, dtype=np.uint8, mode="r", shape=(n_codes, 8))
+        query, shares = rng.integers(256, size=8, dtype=np.uint8), np.array_split(codes.ravel(), n_threads)
+
+        def search() -> None:
+            HammingIndex(codes, n_threads=n_threads).search(query, K)
+
+        read, scan = best_seconds(lambda: list(pool.map(np.max, shares)), 3), best_seconds(search, 3)
+        tracemalloc.start()
+        search()
+        _, allocated = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    print("| Scan, ms | One read (`numpy.max`, same threads), ms | Ratio | Allocated by the search |")
+    print("|---:" * 4 + "|")
+    print(f"| {1e3 * scan:.0f} | {1e3 * read:.0f} | {scan / read:.2f}x | {allocated / 1e3:.0f} kB |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="holds wiki/wiki.mat")
+    parser.add_argument("--threads", type=int, default=usable_cores())
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument("--mapped", type=int, default=100_000_000, help="codes in the memory-mapped file")
+    options = parser.parse_args()
+    faiss.omp_set_num_threads(options.threads)
+    print_scan("random", random_codes, options.sizes, options.threads)
+    if (wiki := options.data / "wiki" / "wiki.mat").exists():
+        print_scan("learned", partial(learned_codes, wiki), options.sizes, options.threads)
+    else:
+        print(f"\nLearned codes were not measured: they need {wiki}.")
+    print_mapped(options.mapped, options.threads)
+
+
+if __name__ == "__main__":
+    main()
