@@ -47,6 +47,12 @@ def check_finite(rows: Matrix, view: int, first_row: int = 0) -> None:
         raise ValueError(f"View {view} holds NaN or infinity, first in row {row}; remove or fill those rows.")
 
 
+def check_squares(sums: Matrix, largest: float) -> None:
+    """Refuse features whose sums of squares have overflowed."""
+    if not np.isfinite(sums).all():
+        raise ValueError(f"Features as large as {largest:.3g} overflow when squared; scale them down.")
+
+
 def check_view_list(views: Any) -> None:
     """Refuse anything but a list of two or more views."""
     if not isinstance(views, list | tuple) or len(views) < 2:

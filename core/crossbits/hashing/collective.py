@@ -19,7 +19,8 @@ from crossbits.hashing.threads import one_blas_thread
 
 # Fewer multiplications than this in X'X, and BLAS's threads cost more than they save.
 _THREADED_FROM = 2e9
-KERNEL = [0.3, 0.5, 2500]
+# Bounds a stored model's size and a query's cost.
+_MOST_LANDMARKS = 2_500
 
 
 class _Step(Protocol):
@@ -45,6 +46,7 @@ class CollectiveHasher(Hasher):
     view_weights: Sequence[float] | None
     hash_function: str
     ridge: float
+    kernel_width: float
     rotate: bool
     scaling: str
     whiten: float
@@ -82,6 +84,7 @@ class CollectiveHasher(Hasher):
         check_count("max_iter", self.max_iter)
         for name in ("gamma", "ridge", "whiten", "tol"):
             check_real(name, getattr(self, name))
+        check_real("kernel_width", self.kernel_width, positive=True)
         if self.whiten > 1:
             raise ValueError(f"whiten must be from 0 (none) to 1 (full), got {self.whiten!r}.")
         check_choice("hash_function", self.hash_function, self.hash_function_choices)
@@ -109,8 +112,9 @@ class CollectiveHasher(Hasher):
                 break
         return step
 
-    def _set_bases(self, bases: list[Matrix]) -> None:
-        self.bases_ = [(axes.directions @ basis).T for axes, basis in zip(self._axes, bases, strict=True)]
+    def _in_columns(self, factors: list[Matrix]) -> list[Matrix]:
+        """Return factors of the coordinates, (rank, n_bits), as factors of the preprocessed features."""
+        return [axes.directions @ factor for axes, factor in zip(self._axes, factors, strict=True)]
 
     def _set_rotation(self, latent: Matrix, rng: np.random.Generator) -> None:
         self.rotation_ = itq_rotation(latent, self.n_bits, rng) if self.rotate else np.eye(self.n_bits)
@@ -128,10 +132,8 @@ class CollectiveHasher(Hasher):
     def _kernel_hashes(
         self, views: list[Matrix], targets: Matrix, rng: np.random.Generator
     ) -> list[KernelHash]:
-        landmarks = np.sort(rng.permutation(len(targets))[: KERNEL[2]])
-        return [
-            fit_kernel_hash(rows, targets, landmarks, self.ridge * KERNEL[0], KERNEL[1]) for rows in views
-        ]
+        landmarks = np.sort(rng.permutation(len(targets))[:_MOST_LANDMARKS])
+        return [fit_kernel_hash(rows, targets, landmarks, self.ridge, self.kernel_width) for rows in views]
 
     def _project(self, features: Matrix, view: int) -> Matrix:
         return self.hash_functions_[view](features)

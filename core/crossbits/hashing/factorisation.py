@@ -12,14 +12,12 @@ import numpy as np
 from crossbits.arrays import Matrix
 from crossbits.hashing.spectrum import Axes, Spectrum
 
-INIT = [1.0, 1.0]
-
 
 @dataclass(frozen=True)
 class Factors:
     """The state after one iteration; each list has an entry a view."""
 
-    mixing: list[Matrix]  # A
+    mixing: list[Matrix]  # A, for the V that these U and W give
     correlations: list[Matrix]  # Z'V
     bases: list[Matrix]  # U'
     embeddings: list[Matrix]  # W
@@ -29,6 +27,15 @@ class Factors:
 def random_factor(axes: Axes, n_bits: int, rng: np.random.Generator) -> Matrix:
     """Return a starting U' or W, drawn on the features so that it ignores the axes' arbitrary signs."""
     return axes.directions.T @ rng.standard_normal((len(axes.mean), n_bits)) / np.sqrt(n_bits)
+
+
+def factorise(
+    spectrum: Spectrum, n_bits: int, alphas: Matrix, mu: float, gamma: float, rng: np.random.Generator
+) -> Iterator[Factors]:
+    """Run Algorithm 1 from random U and W. From a random V, W could reproduce it and training stall."""
+    bases = [random_factor(axes, n_bits, rng) for axes in spectrum.axes]
+    embeddings = [random_factor(axes, n_bits, rng) for axes in spectrum.axes]
+    return iterate(spectrum, bases, embeddings, alphas, mu, gamma)
 
 
 def stiffness(basis: Matrix, ridge: float) -> Matrix:
@@ -57,23 +64,25 @@ def factorisation_loss(
 def iterate(
     spectrum: Spectrum, bases: list[Matrix], embeddings: list[Matrix], alphas: Matrix, mu: float, gamma: float
 ) -> Iterator[Factors]:
-    """Yield the state after each round of updates to V, U and W, without end."""
+    """Yield the state after each round of updates to U, W and V, without end; the start sets the first V."""
     views = range(len(bases))
     energies = [axes.energies[:, None] for axes in spectrum.axes]
-    while True:
+    regressors = [mu / (mu * energy + gamma) if mu else np.zeros_like(energy) for energy in energies]
+
+    def update_latent() -> tuple[list[Matrix], list[Matrix], Matrix]:  # Eq. 11
         compliance = np.linalg.inv(sum(alphas[t] * stiffness(bases[t], mu + gamma) for t in views))
-        mixing = [alphas[t] * (bases[t] + mu * embeddings[t]) @ compliance for t in views]  # Eq. 11
+        mixing = [alphas[t] * (bases[t] + mu * embeddings[t]) @ compliance for t in views]
         correlations = spectrum.gram_times(mixing)
-        latent_gram = np.sum([mixing[t].T @ correlations[t] for t in views], axis=0)
+        return mixing, correlations, np.sum([mixing[t].T @ correlations[t] for t in views], axis=0)
+
+    mixing, correlations, latent_gram = update_latent()
+    while True:
         bases = update_bases(latent_gram, correlations, gamma)
-        embeddings = [
-            correlations[t] * (mu / (mu * energies[t] + gamma) if mu else 0) for t in views
-        ]  # Eq. 15
+        embeddings = [regressors[t] * correlations[t] for t in views]  # Eq. 15
+        mixing, correlations, latent_gram = update_latent()
         objective = 0.0
-        for t in views:  # Eq. 9
-            misfit = np.trace(latent_gram) + np.vdot(
-                embeddings[t], energies[t] * embeddings[t] - 2 * correlations[t]
-            )
+        for t, embedding in enumerate(embeddings):  # Eq. 9
             loss = factorisation_loss(spectrum.axes[t], bases[t], correlations[t], latent_gram, gamma)
-            objective += alphas[t] * (loss + mu * misfit + gamma * np.vdot(embeddings[t], embeddings[t]))
+            misfit = np.trace(latent_gram) + np.vdot(embedding, energies[t] * embedding - 2 * correlations[t])
+            objective += alphas[t] * (loss + mu * misfit + gamma * np.vdot(embedding, embedding))
         yield Factors(mixing, correlations, bases, embeddings, float(objective))

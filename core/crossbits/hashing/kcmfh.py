@@ -18,10 +18,10 @@ from crossbits.hashing.base import Callback, pack_signs
 from crossbits.hashing.blocks import Blocks
 from crossbits.hashing.checks import check_real
 from crossbits.hashing.collective import CollectiveHasher
-from crossbits.hashing.factorisation import iterate, random_factor
+from crossbits.hashing.factorisation import factorise
 from crossbits.hashing.labels import training_labels
 
-OPT = {"t": "sign", "c": 1, "b": 1.0}
+_SPLITS_TRIED = 64
 
 
 class KCMFH(CollectiveHasher):
@@ -38,12 +38,13 @@ class KCMFH(CollectiveHasher):
         self,
         n_bits: int = 64,
         *,
-        detail: float = 0.6,
+        detail: float = 0.5,
         mu: float = 100.0,
         gamma: float = 0.01,
         view_weights: Sequence[float] | None = None,
         hash_function: str = "kernel",
         ridge: float = 1.0,
+        kernel_width: float = 0.5,
         rotate: bool = True,
         scaling: str = "auto",
         whiten: float = 0.0,
@@ -58,6 +59,7 @@ class KCMFH(CollectiveHasher):
         self.view_weights = view_weights
         self.hash_function = hash_function
         self.ridge = ridge
+        self.kernel_width = kernel_width
         self.rotate = rotate
         self.scaling = scaling
         self.whiten = whiten
@@ -74,15 +76,10 @@ class KCMFH(CollectiveHasher):
         members = training_labels(labels, blocks.n_items)
         spectrum = self._measure(blocks)
         views = blocks.take(slice(None))
-        bases = [random_factor(axes, self.n_bits, rng) for axes in spectrum.axes]
-        embeddings = [random_factor(axes, self.n_bits, rng) for axes in spectrum.axes]
-        last = self._converge(
-            iterate(spectrum, bases, embeddings, self._alphas, self.mu, self.gamma), callback
-        )
-        self._set_bases(last.bases)
-        self.embeddings_ = [
-            axes.directions @ part for axes, part in zip(self._axes, last.embeddings, strict=True)
-        ]
+        steps = factorise(spectrum, self.n_bits, self._alphas, self.mu, self.gamma, rng)
+        last = self._converge(steps, callback)
+        self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
+        self.embeddings_ = self._in_columns(last.embeddings)
         parts = zip(self._linear_hashes(last.mixing), views, strict=True)
         self.latent_ = np.sum([function(rows) for function, rows in parts], axis=0)
         self._set_rotation(self.latent_, rng)
@@ -92,17 +89,14 @@ class KCMFH(CollectiveHasher):
         self.class_codes_ = _codewords(members.shape[1], self.n_bits, rng)
         values = self._class_values(views, members, rng) + self.detail * details
         self.codes_ = pack_signs(values)
-        targets = (
-            np.where(values > 0, 1.0, -1.0)
-            if OPT["t"] == "sign"
-            else values
-            if OPT["t"] == "real"
-            else values - OPT["t"] * self.detail * details
-        )
-        self.hash_functions_ = self._regress(views, targets, rng)
-        if OPT["b"] != 1:
-            for f in self.hash_functions_:
-                f.bias[:] *= OPT["b"]
+        targets = np.where(values > 0, 1.0, -1.0)
+        if self.hash_function == "kernel":
+            self.hash_functions_ = self._kernel_hashes(views, targets, rng)
+        else:
+            pairs = zip(self._axes, views, strict=True)
+            self.hash_functions_ = self._ridge_hashes(
+                [axes.coordinates(rows).T @ targets for axes, rows in pairs]
+            )
 
     def _class_values(
         self, views: list[Matrix], members: NDArray[np.bool_], rng: np.random.Generator
@@ -116,12 +110,6 @@ class KCMFH(CollectiveHasher):
             values[~labelled] = np.tensordot(self._alphas, guesses, axes=1)
         return values / np.maximum(np.sqrt(np.mean(values**2, axis=1, keepdims=True)), 1e-100)
 
-    def _regress(self, views: list[Matrix], targets: Matrix, rng: np.random.Generator) -> Any:
-        if self.hash_function == "kernel":
-            return self._kernel_hashes(views, targets, rng)
-        pairs = zip(self._axes, views, strict=True)
-        return self._ridge_hashes([axes.coordinates(rows).T @ targets for axes, rows in pairs])
-
 
 def _codewords(n_classes: int, n_bits: int, rng: np.random.Generator) -> Matrix:
     """Return +-1 codewords in which each bit halves the classes, parting those that agree most so far."""
@@ -129,7 +117,7 @@ def _codewords(n_classes: int, n_bits: int, rng: np.random.Generator) -> Matrix:
     words = np.zeros((n_classes, n_bits))
     agreement = np.zeros((n_classes, n_classes))
     for bit in range(n_bits):
-        splits = rng.permuted(np.tile(half, (64 if OPT["c"] else 1, 1)), axis=1)
+        splits = rng.permuted(np.tile(half, (_SPLITS_TRIED, 1)), axis=1)
         crowding = np.exp((agreement - agreement.max()) / 2)
         words[:, bit] = splits[np.argmin(np.sum(splits @ crowding * splits, axis=1))]
         agreement += np.outer(words[:, bit], words[:, bit])

@@ -6,7 +6,7 @@ import numpy as np
 
 from crossbits.arrays import Matrix
 from crossbits.hashing.blocks import BLOCK_ROWS, Blocks
-from crossbits.hashing.checks import check_finite
+from crossbits.hashing.checks import check_finite, check_squares
 
 _HEAD_ROWS = 255
 # Below this many multiplications, double precision costs too little to give up.
@@ -20,7 +20,7 @@ def gram_matrix(blocks: Blocks) -> tuple[Matrix, Matrix, float]:
     origin = np.sort(head, axis=0)[len(head) // 2].astype(_precision(blocks, head))
     sums = blocks.total(partial(_block_sums, origin))
     if not np.isfinite(sums).all():
-        _explain_overflow(blocks)
+        check_squares(sums, _largest_value(blocks))
     offset = sums[-1, :-1] / blocks.n_items
     gram = sums[:-1, :-1] - np.outer(blocks.n_items * offset, offset)
     return origin + offset, gram, float(np.finfo(origin.dtype).eps)
@@ -47,10 +47,11 @@ def _precision(blocks: Blocks, head: Matrix) -> type[np.floating]:
     return np.float32 if ((sizes == 0) | ((sizes > 1e-12) & (sizes < 1e12))).all() else np.float64
 
 
-def _explain_overflow(blocks: Blocks) -> None:
+def _largest_value(blocks: Blocks) -> float:
+    """Return the largest magnitude, or name the first row that is not finite."""
     largest = 0.0
     for number, block in enumerate(blocks):
         for view, rows in enumerate(block):
             check_finite(rows, view, number * BLOCK_ROWS)
             largest = max(largest, float(np.abs(rows).max()))
-    raise ValueError(f"Features as large as {largest:.3g} overflow when squared; scale them down.")
+    return largest

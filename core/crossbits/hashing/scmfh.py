@@ -25,7 +25,8 @@ from crossbits.hashing.labels import training_labels
 from crossbits.hashing.row_problems import SOLVERS, solve_rows
 from crossbits.hashing.svm import Classifiers
 
-INIT = [1.0]
+# A long start lets the first classifiers reach their margin with small weights.
+_START_LENGTH = 4.0
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,11 @@ class SCMFH(CollectiveHasher):
         view_weights: Sequence[float] | None = None,
         hash_function: str = "kernel",
         ridge: float = 1.0,
+        kernel_width: float = 0.5,
         rotate: bool = True,
         scaling: str = "auto",
         whiten: float = 0.0,
+        init: str = "labels",
         solver: str = "batched",
         max_iter: int = 20,
         tol: float = 1e-4,
@@ -72,9 +75,11 @@ class SCMFH(CollectiveHasher):
         self.view_weights = view_weights
         self.hash_function = hash_function
         self.ridge = ridge
+        self.kernel_width = kernel_width
         self.rotate = rotate
         self.scaling = scaling
         self.whiten = whiten
+        self.init = init
         self.solver = solver
         self.max_iter = max_iter
         self.tol = tol
@@ -84,6 +89,7 @@ class SCMFH(CollectiveHasher):
         super()._check_parameters()
         check_real("mu", self.mu)
         check_real("C", self.C, positive=True)
+        check_choice("init", self.init, ("labels", "random"))
         check_choice("solver", self.solver, SOLVERS)
 
     def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
@@ -92,7 +98,7 @@ class SCMFH(CollectiveHasher):
         views = blocks.take(slice(None))
         coordinates = [axes.coordinates(rows) for axes, rows in zip(self._axes, views, strict=True)]
         last = self._converge(self._iterate(coordinates, members, rng), callback)
-        self._set_bases(last.bases)
+        self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
         self.latent_ = last.latent
         self.svm_weights_, self.svm_bias_ = last.classifiers.weights, last.classifiers.bias
 
@@ -111,6 +117,14 @@ class SCMFH(CollectiveHasher):
         else:
             self.hash_functions_ = self._kernel_hashes(views, targets, rng)
 
+    def _start(self, members: NDArray[np.bool_], rng: np.random.Generator) -> Matrix:
+        """Return a random V; with init="labels" the items of a class share a random part of it."""
+        latent = rng.standard_normal((len(members), self.n_bits))
+        if self.init == "labels":
+            centres = rng.standard_normal((members.shape[1], self.n_bits))
+            latent = _START_LENGTH * (latent + (members - members.mean(axis=0)) @ centres)
+        return latent / np.sqrt(self.n_bits)
+
     def _iterate(
         self, coordinates: list[Matrix], members: NDArray[np.bool_], rng: np.random.Generator
     ) -> Iterator[_State]:
@@ -120,14 +134,7 @@ class SCMFH(CollectiveHasher):
         signs = np.where(members[labelled], 1.0, -1.0)
         classifiers = Classifiers(signs, self.n_bits, self.C)
         multipliers = None
-        latent = INIT[0] * rng.standard_normal((len(members), self.n_bits)) / np.sqrt(self.n_bits)
-        if len(INIT) > 1:
-            latent += (
-                INIT[1]
-                * (members - members.mean(0))
-                @ rng.standard_normal((members.shape[1], self.n_bits))
-                / np.sqrt(self.n_bits)
-            )
+        latent = self._start(members, rng)
         correlations = [rows.T @ latent for rows in coordinates]
         while True:
             classifiers.refit(latent[labelled], rng)

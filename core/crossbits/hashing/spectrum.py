@@ -11,9 +11,9 @@ import numpy as np
 
 from crossbits.arrays import Matrix
 from crossbits.hashing.blocks import Blocks
-from crossbits.hashing.checks import check_view
+from crossbits.hashing.checks import check_squares, check_view
 from crossbits.hashing.moments import gram_matrix
-from crossbits.hashing.scaling import column_factors, whitening_gains
+from crossbits.hashing.scaling import column_factors, row_lengths, whitening_gains
 
 MOST_AXES = 16_000
 
@@ -27,6 +27,7 @@ class Axes:
     directions: Matrix  # (n_features, rank), orthonormal
     gains: Matrix  # (rank,), the whitening
     energies: Matrix  # (rank,)
+    variance: float  # a row's mean squared length
 
     def coordinates(self, features: Matrix) -> Matrix:
         """Return Z, (n, rank)."""
@@ -44,9 +45,10 @@ class Axes:
     def regress(self, correlations: Matrix, ridge: float) -> Matrix:
         """Return ridge regression weights on the coordinates, given Z'V.
 
-        The penalty is `ridge` times the mean energy before whitening, which therefore does not change it.
+        The penalty is `ridge` times the view's variance, on the weights before whitening. It thus grows
+        with the number of features an item and fades as items are added.
         """
-        penalty = ridge * np.sum(self.energies / self.gains**2) / len(self.mean) * self.gains**2
+        penalty = ridge * self.variance * self.gains**2
         return correlations / (self.energies + penalty)[:, None]
 
 
@@ -83,10 +85,10 @@ def _from_gram(blocks: Blocks, scaling: str, whiten: float) -> Spectrum:
     mean, gram, rounding = gram_matrix(blocks)
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *blocks.widths]))]
     axes = []
-    for span in spans:
-        factors = column_factors(np.diag(gram)[span] / blocks.n_items, scaling)
+    for span, length in zip(spans, row_lengths(blocks.widths, blocks.n_items, scaling), strict=True):
+        factors = column_factors(np.diag(gram)[span] / blocks.n_items, scaling, length)
         energies, directions = _eigenpairs(factors[:, None] * gram[span, span] * factors, rounding)
-        axes.append(_whitened(mean[span], factors, directions, energies, whiten))
+        axes.append(_whitened(mean[span], factors, directions, energies, whiten, blocks.n_items))
     maps = [view.factors[:, None] * view.directions * view.gains for view in axes]
     pairs = combinations(range(len(axes)), 2)
     cross = {(s, t): maps[s].T @ gram[spans[s], spans[t]] @ maps[t] for s, t in pairs}
@@ -96,18 +98,22 @@ def _from_gram(blocks: Blocks, scaling: str, whiten: float) -> Spectrum:
 def _from_rows(blocks: Blocks, scaling: str, whiten: float) -> Spectrum:
     """Where features outnumber items, the rows are smaller than X'X, and XX' has the same eigenvalues."""
     axes, coordinates = [], []
+    lengths = row_lengths(blocks.widths, blocks.n_items, scaling)
     rounding = float(np.finfo(np.float64).eps)
     for view, features in enumerate(blocks.take(slice(None))):
         rows = check_view(features, view)
         mean = rows[0] + (rows - rows[0]).mean(axis=0)
-        factors = column_factors(np.mean((rows - mean) ** 2, axis=0), scaling)
+        with np.errstate(over="ignore"):
+            variances = np.mean((rows - mean) ** 2, axis=0)
+        check_squares(variances, np.abs(rows).max())
+        factors = column_factors(variances, scaling, lengths[view])
         scaled = (rows - mean) * factors
         if scaled.shape[1] > len(scaled):
             energies, loadings = _eigenpairs(scaled @ scaled.T, rounding)
             directions = scaled.T @ loadings / np.sqrt(energies)
         else:
             energies, directions = _eigenpairs(scaled.T @ scaled, rounding)
-        axes.append(_whitened(mean, factors, directions, energies, whiten))
+        axes.append(_whitened(mean, factors, directions, energies, whiten, blocks.n_items))
         coordinates.append(axes[-1].coordinates(rows))
     cross = {(s, t): coordinates[s].T @ coordinates[t] for s, t in combinations(range(len(axes)), 2)}
     return Spectrum(blocks.n_items, axes, cross)
@@ -119,6 +125,8 @@ def _eigenpairs(gram: Matrix, rounding: float) -> tuple[Matrix, Matrix]:
     return values[real], np.ascontiguousarray(vectors[:, real])
 
 
-def _whitened(mean: Matrix, factors: Matrix, directions: Matrix, energies: Matrix, whiten: float) -> Axes:
-    gains = whitening_gains(energies, len(mean), whiten)
-    return Axes(mean, factors, directions, gains, energies * gains**2)
+def _whitened(
+    mean: Matrix, factors: Matrix, directions: Matrix, energies: Matrix, whiten: float, n_items: int
+) -> Axes:
+    gains = whitening_gains(energies, n_items, whiten)
+    return Axes(mean, factors, directions, gains, energies * gains**2, energies.sum() / n_items)

@@ -19,7 +19,7 @@ from crossbits.hashing.base import Callback, pack_signs
 from crossbits.hashing.blocks import Blocks
 from crossbits.hashing.checks import check_real
 from crossbits.hashing.collective import CollectiveHasher
-from crossbits.hashing.factorisation import INIT, iterate, random_factor, stiffness
+from crossbits.hashing.factorisation import factorise, stiffness
 from crossbits.hashing.hash_functions import LinearHash
 from crossbits.hashing.rotation import sample_rows
 
@@ -41,8 +41,9 @@ class UCMFH(CollectiveHasher):
         mu: float = 100.0,
         gamma: float = 0.01,
         view_weights: Sequence[float] | None = None,
-        hash_function: str = "projection",
+        hash_function: str = "ridge",
         ridge: float = 1.0,
+        kernel_width: float = 0.5,
         rotate: bool = True,
         scaling: str = "auto",
         whiten: float = 0.0,
@@ -56,6 +57,7 @@ class UCMFH(CollectiveHasher):
         self.view_weights = view_weights
         self.hash_function = hash_function
         self.ridge = ridge
+        self.kernel_width = kernel_width
         self.rotate = rotate
         self.scaling = scaling
         self.whiten = whiten
@@ -75,15 +77,10 @@ class UCMFH(CollectiveHasher):
 
     def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
         spectrum = self._measure(blocks)
-        bases = [INIT[0] * random_factor(axes, self.n_bits, rng) for axes in spectrum.axes]
-        embeddings = [INIT[1] * random_factor(axes, self.n_bits, rng) for axes in spectrum.axes]
-        last = self._converge(
-            iterate(spectrum, bases, embeddings, self._alphas, self.mu, self.gamma), callback
-        )
-        self._set_bases(last.bases)
-        self.embeddings_ = [
-            axes.directions @ part for axes, part in zip(self._axes, last.embeddings, strict=True)
-        ]
+        steps = factorise(spectrum, self.n_bits, self._alphas, self.mu, self.gamma, rng)
+        last = self._converge(steps, callback)
+        self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
+        self.embeddings_ = self._in_columns(last.embeddings)
 
         # The two factors of Eq. 11, kept apart for each view so that any subset of views can be joined.
         pulls = [basis + self.mu * part for basis, part in zip(last.bases, last.embeddings, strict=True)]
@@ -92,8 +89,7 @@ class UCMFH(CollectiveHasher):
 
         sample = blocks.take(sample_rows(blocks.n_items, rng))
         views = list(range(len(sample)))
-        self.rotation_ = np.eye(self.n_bits)
-        latent = _join(self._joint_hashes(views), sample)
+        latent = _join(self._linear_hashes(last.mixing), sample)
         self._set_rotation(latent, rng)
         self.codes_ = blocks.stack(partial(_joint_codes, self._joint_hashes(views)))
 
@@ -102,25 +98,21 @@ class UCMFH(CollectiveHasher):
         elif self.hash_function == "w":
             self.hash_functions_ = self._linear_hashes([part @ self.rotation_ for part in last.embeddings])
         elif self.hash_function == "ridge":
-            mixing = [pull @ part for pull, part in zip(pulls, self._compliances(views), strict=True)]
-            self.hash_functions_ = self._ridge_hashes(spectrum.gram_times(mixing))
+            self.hash_functions_ = self._ridge_hashes([part @ self.rotation_ for part in last.correlations])
         else:
             self.hash_functions_ = self._kernel_hashes(sample, latent @ self.rotation_, rng)
 
-    def _compliances(self, views: list[int]) -> list[Matrix]:
-        """Return what turns each given view's pull into its part of the rotated V (Eq. 11)."""
-        shares = self._shares(views)
-        total = np.sum([shares[view] * self.stiffness_[view] for view in views], axis=0)
-        compliance = np.linalg.solve(total, self.rotation_)
-        return [shares[view] * compliance for view in views]
-
     def _joint_hashes(self, views: list[int]) -> list[LinearHash]:
-        pairs = zip((self.pulls_[view] for view in views), self._compliances(views), strict=True)
-        return [LinearHash(pull.mean, pull.weights @ compliance) for pull, compliance in pairs]
+        """Return each given view's part of the rotated V (Eq. 11, or Eq. 18 for a single view)."""
+        shares = self._shares(views)
+        total = np.sum([shares[t] * self.stiffness_[t] for t in views], axis=0)
+        compliance = np.linalg.solve(total, self.rotation_)
+        return [
+            LinearHash(self.pulls_[t].mean, self.pulls_[t].weights @ compliance * shares[t]) for t in views
+        ]
 
     def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
-        pairs = zip(given.items(), self._compliances(list(given)), strict=True)
-        return np.sum([self.pulls_[view](rows) @ compliance for (view, rows), compliance in pairs], axis=0)
+        return _join(self._joint_hashes(list(given)), list(given.values()))
 
 
 class CMFH(UCMFH):
@@ -134,8 +126,9 @@ class CMFH(UCMFH):
         *,
         gamma: float = 0.01,
         view_weights: Sequence[float] | None = None,
-        hash_function: str = "projection",
+        hash_function: str = "ridge",
         ridge: float = 1.0,
+        kernel_width: float = 0.5,
         rotate: bool = True,
         scaling: str = "auto",
         whiten: float = 0.0,
@@ -150,6 +143,7 @@ class CMFH(UCMFH):
             view_weights=view_weights,
             hash_function=hash_function,
             ridge=ridge,
+            kernel_width=kernel_width,
             rotate=rotate,
             scaling=scaling,
             whiten=whiten,

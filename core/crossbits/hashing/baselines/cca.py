@@ -24,8 +24,9 @@ from crossbits.hashing.spectrum import Spectrum, measure
 class CCAITQ(Hasher):
     """CCA with a rotation, for any number of bits and views.
 
-    `ridge` is added to each view's covariance, in units of its mean variance. A direction is weighted by
-    its correlation to the power `power`. `n_components` limits the directions; the default is `n_bits`.
+    `ridge` times a view's total variance is added to the diagonal of its X'X, so it fades as items are
+    added. A direction is weighted by its correlation to the power `power`. `n_components` limits the
+    directions; the default is `n_bits`.
     """
 
     _stored = ("hash_functions_",)
@@ -34,7 +35,7 @@ class CCAITQ(Hasher):
         self,
         n_bits: int = 64,
         *,
-        ridge: float = 1.0,
+        ridge: float = 4.0,
         power: float = 1.0,
         n_components: int | None = None,
         random_state: int | None = None,
