@@ -1,4 +1,4 @@
-"""Each item's nearest neighbours, for the methods that keep a view's local structure."""
+"""The nearest-neighbour graph, for the methods that keep a view's local structure."""
 
 import numpy as np
 import scipy.sparse
@@ -8,7 +8,17 @@ from crossbits.arrays import Matrix
 _CHUNK = 512
 
 
-def nearest_neighbors(points: Matrix, n_neighbors: int) -> scipy.sparse.csr_array:
+def neighbor_graph(points: Matrix, n_neighbors: int) -> scipy.sparse.csr_array:
+    """Return exp(-d^2 / 2) between two items when either is among the other's nearest, and 0 elsewhere.
+
+    The points should have a mean square length near 1.
+    """
+    graph = _nearest_neighbors(points, n_neighbors)
+    graph.data = np.exp(-graph.data / 2)
+    return graph.maximum(graph.T)
+
+
+def _nearest_neighbors(points: Matrix, n_neighbors: int) -> scipy.sparse.csr_array:
     """Return an n-by-n sparse matrix whose row i holds the squared distances to i's nearest other items."""
     n_items = len(points)
     count = min(n_neighbors, n_items - 1)

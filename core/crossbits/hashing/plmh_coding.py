@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.cluster import kmeans_plusplus
 
 from crossbits.arrays import Matrix
 from crossbits.frozen import storable
+from crossbits.hashing.scaling import column_factors
+from crossbits.hashing.units import scaling_for
 
 _MOST_CLUSTERED = 2_000
 _CLUSTERING_ROUNDS = 10
-_WIDEST_FEATURE = 4.0  # times the median feature's spread
 _CHUNK = 2_048
 _NEAREST_DISTANCE = 1e-6
+_SAME_POINT = 2e-3  # what single precision leaves of a zero distance
 
 
 @storable
@@ -21,7 +22,6 @@ _NEAREST_DISTANCE = 1e-6
 class LocalCoder:
     """Puts one view's features on a common scale and weights each item's nearest anchors."""
 
-    root: bool
     mean: Matrix
     scale: Matrix
     anchors: Matrix
@@ -29,7 +29,7 @@ class LocalCoder:
 
     def scaled(self, features: Matrix) -> Matrix:
         """Return the features in the space where distances and projections are taken."""
-        return (_rooted(features, self.root) - self.mean) * self.scale
+        return (features - self.mean) * self.scale
 
     def weights(self, points: Matrix) -> Matrix:
         """Return gamma, (n, n_anchors): inverse distances to the nearest anchors, summing to 1 a row."""
@@ -52,7 +52,7 @@ class LocalHash:
     slopes: Matrix  # (n_anchors, n_features, n_bits)
     intercepts: Matrix  # (n_anchors, n_bits)
 
-    def project(self, features: Matrix) -> Matrix:
+    def __call__(self, features: Matrix) -> Matrix:
         """Return the real values, (n, n_bits), whose signs are the codes."""
         values = np.empty((len(features), self.intercepts.shape[1]))
         for start in range(0, len(features), _CHUNK):
@@ -67,42 +67,50 @@ class LocalHash:
 
 
 def fit_coder(
-    features: Matrix, n_anchors: int, n_nearest: int, root: bool, rng: np.random.Generator
+    features: Matrix, n_anchors: int, n_nearest: int, rng: np.random.Generator
 ) -> tuple[LocalCoder, Matrix, NDArray[np.intp]]:
     """Return one view's coder, its scaled training items (mean square length 1), and the anchors' rows."""
-    rooted = _rooted(features, root)
-    mean, spread = rooted.mean(axis=0), rooted.std(axis=0)
-    varies = np.ptp(rooted, axis=0) > 0
-    scale = np.zeros_like(spread)
-    if varies.any():
-        # A feature in far larger units than the rest would otherwise decide every distance alone.
-        kept = np.minimum(spread[varies], _WIDEST_FEATURE * np.median(spread[varies]))
-        scale[varies] = kept / spread[varies] / np.linalg.norm(kept)
-    points = (rooted - mean) * scale
+    # Measured from the first item, so that a constant feature is centred to exactly 0.
+    points = features - features[0]
+    offset = points.mean(axis=0)
+    points -= offset
+    variances = np.einsum("ij,ij->j", points, points) / len(points)
+    scale = column_factors(variances, scaling_for(variances))
+    points *= scale
     rows = k_median(points, n_anchors, rng)
-    return (
-        LocalCoder(root, mean, scale, points[rows].astype(np.float32), min(n_nearest, len(rows))),
-        points,
-        rows,
+    coder = LocalCoder(
+        features[0] + offset, scale, points[rows].astype(np.float32), min(n_nearest, len(rows))
     )
+    return coder, points, rows
 
 
 def k_median(points: Matrix, k: int, rng: np.random.Generator) -> NDArray[np.intp]:
     """Return the rows of up to k distinct items that locally minimise the summed distance to the nearest."""
-    pool = np.sort(rng.permutation(len(points))[: max(_MOST_CLUSTERED, k)])
+    pool = rng.permutation(len(points))[: max(_MOST_CLUSTERED, k)]
     sample = points[pool].astype(np.float32)
-    _, medians = kmeans_plusplus(sample, min(k, len(pool)), random_state=int(rng.integers(2**31)))
-    medians = np.array(list({sample[row].tobytes(): row for row in medians}.values()))
+    distances = np.sqrt(squared_distances(sample, sample))
+    medians = _spread_out(distances, k, rng)
     for _ in range(_CLUSTERING_ROUNDS):
-        cluster = squared_distances(sample, sample[medians]).argmin(axis=1)
+        cluster = distances[medians].argmin(axis=0)
         previous = medians.copy()
         for index in np.unique(cluster):
             members = np.flatnonzero(cluster == index)
-            inside = sample[members]
-            medians[index] = members[np.sqrt(squared_distances(inside, inside)).sum(axis=1).argmin()]
+            medians[index] = members[distances[np.ix_(members, members)].sum(axis=1).argmin()]
         if np.array_equal(medians, previous):
             break
-    return pool[np.unique(medians)]
+    return np.unique(pool[medians])
+
+
+def _spread_out(distances: Matrix, k: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Draw starting points as k-means++ does, stopping early if every item coincides with one."""
+    chosen, gaps = [0], distances[0].astype(np.float64)
+    while len(chosen) < k:
+        chances = np.where(gaps > _SAME_POINT, gaps**2, 0)
+        if not chances.any():
+            break
+        chosen.append(rng.choice(len(gaps), p=chances / chances.sum()))
+        gaps = np.minimum(gaps, distances[chosen[-1]])
+    return np.array(chosen)
 
 
 def squared_distances(left: Matrix, right: Matrix) -> Matrix:
@@ -112,7 +120,3 @@ def squared_distances(left: Matrix, right: Matrix) -> Matrix:
     squares += np.einsum("ij,ij->i", left, left)[:, None]
     squares += np.einsum("ij,ij->i", right, right)
     return np.maximum(squares, 0, out=squares)
-
-
-def _rooted(features: Matrix, root: bool) -> Matrix:
-    return np.copysign(np.sqrt(np.abs(features)), features) if root else features

@@ -4,13 +4,12 @@ A bit with projections u and v violates the pair (i, j) when u_i v_j and S_ij di
 then grows by alpha |u_i v_j| times its first weight. Signs never change.
 """
 
-from dataclasses import dataclass, field
-
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
 from crossbits.arrays import Matrix
+from crossbits.hashing.compiled import compiled
 
 Rows = NDArray[np.intp]
 
@@ -23,6 +22,7 @@ class ListedPairs:
         self._weights = self._first.copy()
         self._transposed = self._weights.T  # shares its data with _weights
         self._rows = np.repeat(np.arange(self._first.shape[0]), np.diff(self._first.indptr))
+        self.n_similar = int(np.sum(self._first.data > 0))
 
     def times(self, right: Matrix) -> Matrix:
         """Return S v."""
@@ -50,90 +50,106 @@ class ListedPairs:
         return self._first[rows][:, columns].toarray()
 
 
-@dataclass
-class _Side:
-    """One view's factors: for each bit, an item has one entry, in the column of its label set and sign."""
-
-    sets: Rows
-    n_sets: int
-    labelled: NDArray[np.bool_]
-    factors: scipy.sparse.csr_array = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.factors = self._term(np.zeros_like(self.sets), np.ones(len(self.sets)))
-        self._transposed = self.factors.T
-
-    def append(self, projection: Matrix, scale: float) -> None:
-        term = self._term((projection > 0).astype(np.intp), scale * np.abs(projection))
-        self.factors = scipy.sparse.vstack([self.factors, term], format="csr")
-        self._transposed = self.factors.T
-
-    def sums(self, values: Matrix) -> Matrix:
-        return (self.factors @ values).reshape(-1, 2, self.n_sets)
-
-    def spread(self, sums: Matrix) -> Matrix:
-        return self._transposed @ sums.ravel()
-
-    def counts(self, projection: Matrix) -> Matrix:
-        cells = ((projection > 0) * self.n_sets + self.sets)[self.labelled]
-        return np.bincount(cells, minlength=2 * self.n_sets).reshape(2, -1).astype(np.float64)
-
-    def _term(self, signs: Rows, sizes: Matrix) -> scipy.sparse.csr_array:
-        items = np.flatnonzero(self.labelled)
-        cells = (signs * self.n_sets + self.sets)[items]
-        return scipy.sparse.csr_array((sizes[items], (cells, items)), shape=(2 * self.n_sets, len(self.sets)))
-
-
 class LabelPairs:
     """Every pair of labelled items, held exactly in memory linear in the items.
 
-    Items with the same label set are interchangeable, so S v needs only sums of v by label set, bit and sign.
+    Items with one label set are interchangeable, and a violation |u_i v_j| is a product of the two items'
+    positive or negative parts. So S v needs only sums of v by label set, bit and sign.
     """
 
     def __init__(
         self,
         sets: tuple[Rows, Rows],
-        labelled: tuple[NDArray[np.bool_], NDArray[np.bool_]],
         overlap: scipy.sparse.csr_array,
-        similar_weight: float,
-        dissimilar_weight: float,
+        n_similar: int,
+        similar: float,
+        dissimilar: float,
     ) -> None:
-        """`sets` gives each item's label set, and `overlap` is 1 where two sets share a label."""
-        self._left = _Side(sets[0], overlap.shape[0], labelled[0])
-        self._right = _Side(sets[1], overlap.shape[1], labelled[1])
-        self._overlap, self._transposed = overlap, overlap.T.tocsr()
-        self._similar, self._dissimilar = similar_weight, dissimilar_weight
+        """`sets` gives each item's label set, or -1; `overlap` is 1 where two sets share a label.
+
+        `similar` and `dissimilar` are the sizes of the two kinds of pair's first weights.
+        """
+        self._sets = sets
+        self._overlaps = overlap, overlap.T.tocsr()
+        self._first = similar, dissimilar
+        self.n_similar = n_similar
+        # Two columns a bit: the negative and the positive part. The first two stand for the first weights.
+        self._parts = [np.full((len(side), 2), np.sqrt(0.5)) for side in sets]
 
     def products(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """Return S v and S'u."""
-        return (
-            self._left.spread(self._across(self._right.sums(right), self._overlap)),
-            self._right.spread(self._across(self._left.sums(left), self._transposed)),
-        )
+        return self._pull(0, right), self._pull(1, left)
 
     def reweight(self, left: Matrix, right: Matrix, alpha: float) -> None:
         """Raise the weights of the pairs that a bit violates."""
-        self._left.append(left, alpha)
-        self._right.append(right, 1.0)
+        self._parts = [
+            np.column_stack([parts, np.maximum(-values, 0), np.maximum(values, 0)])
+            for parts, values in zip(self._parts, (alpha * left, right), strict=True)
+        ]
 
     def violations(self, left: Matrix, right: Matrix) -> Matrix:
         """Return [[similar pairs split, similar pairs], [dissimilar pairs joined, dissimilar pairs]]."""
-        mine, theirs = self._left.counts(left), self._right.counts(right)
-        similar = mine @ (self._overlap @ theirs.T)
-        dissimilar = np.outer(mine.sum(axis=1), theirs.sum(axis=1)) - similar
-        return np.array(
-            [[similar.sum() - similar.trace(), similar.sum()], [dissimilar.trace(), dissimilar.sum()]]
-        )
+        mine, theirs = self._counts(0, left), self._counts(1, right)
+        similar = mine.T @ (self._overlaps[0] @ theirs)
+        dissimilar = np.outer(mine.sum(axis=0), theirs.sum(axis=0)) - similar
+        split = similar.sum() - similar.trace()
+        return np.array([[split, similar.sum()], [dissimilar.trace(), dissimilar.sum()]])
 
     def first_weights(self, rows: Rows, columns: Rows) -> Matrix:
         """Return part of the block as it was before the first bit."""
-        similar = self._overlap[self._left.sets[rows]][:, self._right.sets[columns]].toarray() > 0
-        observed = np.outer(self._left.labelled[rows], self._right.labelled[columns])
-        return observed * np.where(similar, self._similar, -self._dissimilar)
+        mine, theirs = self._sets[0][rows], self._sets[1][columns]
+        similar = self._overlaps[0][mine][:, theirs].toarray() > 0
+        return np.outer(mine >= 0, theirs >= 0) * np.where(similar, self._first[0], -self._first[1])
 
-    def _across(self, sums: Matrix, overlap: scipy.sparse.csr_array) -> Matrix:
-        similar = (overlap @ sums.reshape(-1, sums.shape[2]).T).T.reshape(len(sums), 2, -1)
-        dissimilar = sums.sum(axis=2, keepdims=True) - similar
-        # After the first weights, a similar pair gains where the signs differ, a dissimilar one where they agree.
-        similar[1:] = similar[1:, ::-1].copy()
-        return self._similar * similar - self._dissimilar * dissimilar
+    def _counts(self, side: int, projection: Matrix) -> Matrix:
+        cells = (2 * self._sets[side] + (projection > 0))[self._sets[side] >= 0]
+        return np.bincount(cells, minlength=2 * self._overlaps[side].shape[0]).reshape(-1, 2).astype(float)
+
+    def _pull(self, side: int, values: Matrix) -> Matrix:
+        overlap = self._overlaps[side]
+        sums = _sum_by_set(self._parts[1 - side], self._sets[1 - side], values, overlap.shape[1])
+        by_set = _weigh_sets(sums, overlap.indptr, overlap.indices, *self._first)
+        return _spread_to_items(self._parts[side], self._sets[side], by_set)
+
+
+Block = LabelPairs | ListedPairs
+
+
+@compiled
+def _sum_by_set(parts: Matrix, sets: Rows, values: Matrix, n_sets: int) -> Matrix:
+    sums = np.zeros((n_sets, parts.shape[1]))
+    for item in range(len(sets)):
+        label_set, value = sets[item], values[item]
+        if label_set >= 0:
+            for part in range(parts.shape[1]):
+                sums[label_set, part] += value * parts[item, part]
+    return sums
+
+
+@compiled
+def _weigh_sets(sums: Matrix, starts: Rows, overlapping: Rows, similar: float, dissimilar: float) -> Matrix:
+    by_set = np.zeros((len(starts) - 1, sums.shape[1]))
+    for part in range(sums.shape[1]):
+        total = 0.0
+        for other in range(len(sums)):
+            total += sums[other, part]
+        for label_set in range(len(by_set)):
+            shared = 0.0
+            for entry in range(starts[label_set], starts[label_set + 1]):
+                shared += sums[overlapping[entry], part]
+            # A similar pair gains where the two signs differ, a dissimilar one where they agree.
+            by_set[label_set, part ^ 1] += similar * shared
+            by_set[label_set, part] -= dissimilar * (total - shared)
+    return by_set
+
+
+@compiled
+def _spread_to_items(parts: Matrix, sets: Rows, by_set: Matrix) -> Matrix:
+    pulls = np.zeros(len(sets))
+    for item in range(len(sets)):
+        label_set, pull = sets[item], 0.0
+        if label_set >= 0:
+            for part in range(parts.shape[1]):
+                pull += parts[item, part] * by_set[label_set, part]
+        pulls[item] = pull
+    return pulls

@@ -1,182 +1,93 @@
-"""PLMH's matrix S (Eq. 8): neighbour graphs within the views, and what is known of pairs across them.
+"""PLMH's matrix S (Eq. 8): neighbour graphs within the views, and the observed pairs across them.
 
 Each block starts scaled so that an item's positive weights sum to 1 on average. That keeps the meaning of mu
 the same for any number of items, neighbours or observed pairs.
 """
 
-from collections.abc import Sequence
-from itertools import combinations
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-import scipy.sparse
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from crossbits.arrays import Matrix
-from crossbits.hashing.labels import label_matrix
-from crossbits.hashing.neighbors import nearest_neighbors
-from crossbits.hashing.plmh_pairs import LabelPairs, ListedPairs
+from crossbits.hashing.neighbors import neighbor_graph
+from crossbits.hashing.plmh_pairs import Block, ListedPairs
 
-Membership: TypeAlias = NDArray[np.bool_]
-Block: TypeAlias = LabelPairs | ListedPairs
 
-_MOST_LISTED = 10_000_000
-# Label sets that overlap in more ways than this are cheaper to sample than to sum exactly.
-_MOST_OVERLAPS = 100_000
-_SAMPLED_PER_ITEM = 200
-_CHUNK = 100_000
+@dataclass(frozen=True)
+class Record:
+    """What it takes to replay the re-weighting between views 0 and 1."""
+
+    blocks: list[Block]
+    projections: tuple[Matrix, Matrix]  # (n_bits, n) a view
+    alpha: float
+
+    def pair_weights(self, items: ArrayLike, others: ArrayLike, n_bits: int) -> Matrix:
+        """Return part of S^xy as it stood after `n_bits` bits."""
+        left, right = self.projections
+        if n_bits > len(left):
+            raise ValueError(f"n_bits must be at most {len(left)}, the bits learned, got {n_bits}.")
+        rows, columns = _row_numbers(items, left.shape[1]), _row_numbers(others, right.shape[1])
+        first = np.zeros((len(rows), len(columns)))
+        for block in self.blocks:
+            first += block.first_weights(rows, columns)
+        growth = np.ones_like(first)
+        for mine, theirs in zip(left[:n_bits, rows], right[:n_bits, columns], strict=True):
+            growth += self.alpha * np.maximum(-np.sign(first) * np.outer(mine, theirs), 0)
+        return first * growth
 
 
 class Similarity:
     """S over all views' items, stacked view after view."""
 
     def __init__(self, graphs: list[ListedPairs], crossings: list[tuple[int, int, Block]], sizes: list[int]):
-        self.graphs, self.crossings = graphs, crossings
-        self.spans = [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+        self.size = sum(sizes)
+        self.spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
+        self._graphs = list(zip(self.spans, graphs, strict=True))
+        self._crossings = [(self.spans[left], self.spans[right], block) for left, right, block in crossings]
 
     def __call__(self, values: Matrix) -> Matrix:
         """Return S u."""
-        pulls = np.zeros_like(values)
-        for span, graph in zip(self.spans, self.graphs, strict=False):
-            pulls[span] += graph.times(values[span])
-        for left, right, block in self.crossings:
-            on_left, on_right = block.products(values[self.spans[left]], values[self.spans[right]])
-            pulls[self.spans[left]] += on_left
-            pulls[self.spans[right]] += on_right
+        pulls = np.concatenate([graph.times(values[span]) for span, graph in self._graphs])
+        for left, right, block in self._crossings:
+            on_left, on_right = block.products(values[left], values[right])
+            pulls[left] += on_left
+            pulls[right] += on_right
         return pulls
 
-    def reweight(self, bit: list[Matrix], alpha: float) -> None:
-        """Apply Step 3.3, given one projection a view."""
-        for projection, graph in zip(bit, self.graphs, strict=False):
-            graph.reweight(projection, projection, alpha)
-        for left, right, block in self.crossings:
-            block.reweight(bit[left], bit[right], alpha)
+    def reweight(self, projection: Matrix, alpha: float) -> None:
+        """Apply Step 3.3 for one bit."""
+        if alpha == 0:
+            return
+        for span, graph in self._graphs:
+            graph.reweight(projection[span], projection[span], alpha)
+        for left, right, block in self._crossings:
+            block.reweight(projection[left], projection[right], alpha)
 
-    def violations(self, bit: list[Matrix]) -> Matrix:
+    def violations(self, projection: Matrix) -> Matrix:
         """Return the shares of the similar and of the dissimilar cross-view pairs that a bit violates."""
-        counts = np.sum(
-            [block.violations(bit[left], bit[right]) for left, right, block in self.crossings], axis=0
-        )
+        counts = np.zeros((2, 2))
+        for left, right, block in self._crossings:
+            counts += block.violations(projection[left], projection[right])
         return counts[:, 0] / np.maximum(counts[:, 1], 1)
 
+    def record(self, projections: Matrix, alpha: float) -> Record:
+        """Return the history of the first two views' pairs, given every bit's projections as rows."""
+        first, second = self.spans[:2]
+        blocks = [block for left, right, block in self._crossings if (left, right) == (first, second)]
+        kept = projections[:, first].astype(np.float32), projections[:, second].astype(np.float32)
+        return Record(blocks, kept, alpha)
 
-def neighbor_graph(points: Matrix, n_neighbors: int, mu: float) -> ListedPairs:
-    """Return mu S^x: exp(-d^2 / 2) between two items when either is among the other's nearest."""
-    graph = nearest_neighbors(points, n_neighbors)
-    graph.data = np.exp(-graph.data / 2)
-    graph = graph.maximum(graph.T)
+
+def _row_numbers(items: ArrayLike, n_items: int) -> NDArray[np.intp]:
+    rows = np.asarray(items)
+    if rows.ndim != 1 or rows.dtype.kind not in "iu" or ((rows < 0) | (rows >= n_items)).any():
+        raise ValueError(f"Items must be a list of row numbers from 0 to {n_items - 1}, got {rows}.")
+    return rows.astype(np.intp)
+
+
+def within_block(points: Matrix, n_neighbors: int, mu: float) -> ListedPairs:
+    """Return mu S^x, one view's neighbour graph."""
+    graph = neighbor_graph(points, n_neighbors)
     return ListedPairs(graph * (mu * len(points) / graph.sum()))
-
-
-def read_labels(labels: Any, sizes: list[int]) -> tuple[list[Membership], bool]:
-    """Return each view's label matrix over shared classes, and whether row i is one item in every view."""
-    paired = len(set(sizes)) == 1
-    if _is_one_entry_a_view(labels, sizes):
-        entries = [entry.toarray() if scipy.sparse.issparse(entry) else entry for entry in labels]
-        if len({getattr(entry, "shape", ())[1:] for entry in entries if np.ndim(entry[:1]) > 1} - {()}) > 1:
-            raise ValueError("The views' label matrices must have the same columns, one a class.")
-        rows = [row for entry in entries for row in (entry.tolist() if hasattr(entry, "tolist") else entry)]
-        joined = (
-            np.concatenate(entries)
-            if all(np.ndim(entry[:1]) == 2 and hasattr(entry, "shape") for entry in entries)
-            else rows
-        )
-        return np.split(label_matrix(joined, sum(sizes)), np.cumsum(sizes)[:-1]), False
-    if not paired:
-        raise ValueError(
-            f"The views have {sizes} rows, so they are not paired; "
-            "pass labels as one entry a view, each with one label for each of that view's rows."
-        )
-    shared = np.zeros((sizes[0], 0), dtype=bool) if labels is None else label_matrix(labels, sizes[0])
-    return [shared] * len(sizes), True
-
-
-def cross_blocks(
-    members: list[Membership], paired: bool, share: float, balance: bool, rng: np.random.Generator
-) -> list[tuple[int, int, Block]]:
-    """Return S^xy for each two views: labelled items by their labels, unlabelled ones by their pairing."""
-    labelled = [member.any(axis=1) for member in members]
-    scale = 1 / (len(members) - 1)
-    blocks: list[tuple[int, int, Block]] = []
-    for left, right in combinations(range(len(members)), 2):
-        if (members[left].any(axis=0) & members[right].any(axis=0)).any():
-            blocks.append(
-                (left, right, _label_block(members[left], members[right], share, balance, scale, rng))
-            )
-        if paired and not labelled[left].all():
-            blocks.append((left, right, _pairing_block(~labelled[left], share, scale, rng)))
-    if len({view for left, right, _ in blocks for view in (left, right)}) < len(members):
-        raise ValueError(
-            "A view shares no label with any other, so nothing ties it to them; check the labels."
-        )
-    return blocks
-
-
-def _is_one_entry_a_view(labels: Any, sizes: list[int]) -> bool:
-    if not isinstance(labels, Sequence) or len(labels) != len(sizes) or set(sizes) == {len(sizes)}:
-        return False
-    if any(isinstance(entry, str) or not hasattr(entry, "__len__") for entry in labels):
-        return False
-    lengths = [entry.shape[0] if hasattr(entry, "shape") else len(entry) for entry in labels]
-    if lengths != sizes:
-        raise ValueError(
-            f"The views have {sizes} rows but their labels have {lengths}; give one entry a row."
-        )
-    return True
-
-
-def _pairing_block(unlabelled: Membership, share: float, scale: float, rng: np.random.Generator) -> Block:
-    items = np.flatnonzero(unlabelled)
-    seen = rng.permutation(items)[: max(1, round(share * len(items)))]
-    weights = np.full(len(seen), scale * len(items) / len(seen))
-    return ListedPairs(scipy.sparse.coo_array((weights, (seen, seen)), shape=(len(unlabelled),) * 2))
-
-
-def _label_block(
-    left: Membership, right: Membership, share: float, balance: bool, scale: float, rng: np.random.Generator
-) -> Block:
-    labelled = left.any(axis=1), right.any(axis=1)
-    n_left, n_right = int(labelled[0].sum()), int(labelled[1].sum())
-    total = scale * np.sqrt(n_left * n_right)
-    if share < 1:
-        return _sampled_block(left, right, max(1, round(share * n_left * n_right)), balance, total, rng)
-    (left_sets, left_of), (right_sets, right_of) = _label_sets(left), _label_sets(right)
-    if left_sets.sum(axis=0) @ right_sets.sum(axis=0) > _MOST_OVERLAPS:
-        count = min(n_left * n_right, _SAMPLED_PER_ITEM * max(n_left, n_right), _MOST_LISTED)
-        return _sampled_block(left, right, count, balance, total, rng)
-    overlap = scipy.sparse.csr_array(left_sets) @ scipy.sparse.csr_array(right_sets).T
-    overlap = overlap.tocsr().astype(np.float64)
-    n_similar = np.bincount(left_of) @ (overlap @ np.bincount(right_of))
-    weights = _pair_weights(n_similar, n_left * n_right - n_similar, balance, total)
-    return LabelPairs((left_of, right_of), labelled, overlap, *weights)
-
-
-def _label_sets(member: Membership) -> tuple[Membership, NDArray[np.intp]]:
-    _, first, index = np.unique(np.packbits(member, axis=1), axis=0, return_index=True, return_inverse=True)
-    return member[first], index.ravel()
-
-
-def _sampled_block(
-    left: Membership, right: Membership, count: int, balance: bool, total: float, rng: np.random.Generator
-) -> Block:
-    rows, columns = np.flatnonzero(left.any(axis=1)), np.flatnonzero(right.any(axis=1))
-    if count > _MOST_LISTED:
-        raise ValueError(
-            f"At most {_MOST_LISTED:,} pairs can be sampled, but pair_share asks for {count:,}; "
-            "lower it, or pass 1 for all pairs, which are never listed."
-        )
-    drawn = rng.choice(len(rows) * len(columns), count, replace=False, shuffle=False)
-    rows, columns = rows[drawn // len(columns)], columns[drawn % len(columns)]
-    left_bits, right_bits = np.packbits(left, axis=1), np.packbits(right, axis=1)
-    chunks = (slice(start, start + _CHUNK) for start in range(0, count, _CHUNK))
-    similar = np.concatenate(
-        [(left_bits[rows[part]] & right_bits[columns[part]]).any(axis=1) for part in chunks]
-    )
-    positive, negative = _pair_weights(similar.sum(), count - similar.sum(), balance, total)
-    weights = np.where(similar, positive, -negative)
-    return ListedPairs(scipy.sparse.coo_array((weights, (rows, columns)), shape=(len(left), len(right))))
-
-
-def _pair_weights(n_similar: float, n_dissimilar: float, balance: bool, total: float) -> tuple[float, float]:
-    similar = total / max(n_similar, 1)
-    return similar, total / max(n_dissimilar, 1) if balance else similar

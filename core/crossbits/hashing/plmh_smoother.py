@@ -24,7 +24,8 @@ class ExactSmoother:
 
     def __init__(self, points: Matrix, weights: Matrix, ridge: float, dtype: DTypeLike) -> None:
         self.points, self.weights = points, weights
-        kernel = _lifted_gram(points, weights, points, weights)
+        lifted = points.astype(dtype), weights.astype(dtype)
+        kernel = _lifted_gram(*lifted, *lifted)
         self.ridge = ridge * _mean_square_length(points, weights)
         means = kernel.mean(axis=0)
         kernel -= means
@@ -33,7 +34,7 @@ class ExactSmoother:
         kernel[diagonal] += self.ridge
         # Only the lower triangle is filled and read from here on.
         self._factor, _ = scipy.linalg.cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)
-        smoother, _ = scipy.linalg.lapack.dpotri(self._factor, lower=True)
+        smoother, _ = scipy.linalg.get_lapack_funcs("potri", (kernel,))(self._factor, lower=True)
         smoother *= -self.ridge
         smoother[diagonal] += 1
         self._smoother = np.asfortranarray(smoother, dtype=dtype)
@@ -106,13 +107,24 @@ class DeflatedSmoother:
 
     def penalise(self, projection: Matrix, eta: float) -> None:
         """Add eta (Zu)(Zu)' / (u' H0 u) to F, by Sherman and Morrison's formula."""
-        strength = projection @ self.smoother(projection)
+        smoothed, removed = self.smoother(projection), self._removed[: self._count]
+        strength = projection @ smoothed
         if eta > 0 and strength > 0:
-            smoothed = self(projection)
+            smoothed = smoothed - (removed @ projection) @ removed
             norm = np.sqrt(strength / eta + max(projection @ smoothed, 0))
             self._sources[self._count] = self.undeflated(projection) / norm
             self._removed[self._count] = smoothed / norm
             self._count += 1
+
+
+def make_smoother(
+    points: Matrix, weights: Matrix, ridge: float, tol: float, rng: np.random.Generator
+) -> ExactSmoother | LandmarkSmoother:
+    """Return one view's H, in single precision where the ridge and the solver's tolerance hide the rounding."""
+    dtype = np.float32 if tol >= 0.01 and 0.05 <= ridge <= 100 else np.float64
+    if len(points) <= MOST_EXACT:
+        return ExactSmoother(points, weights, ridge, dtype)
+    return LandmarkSmoother(points, weights, ridge, dtype, rng)
 
 
 def _lifted_gram(points: Matrix, weights: Matrix, others: Matrix, other_weights: Matrix) -> Matrix:

@@ -1,0 +1,94 @@
+"""Cross-View Hashing (Kumar and Udupa, IJCAI 2011), as Eqs. 1 and 2 of the CMFH paper give it.
+
+Minimises the sum of S_ij |x_i W_s - x_j W_t|^2 over items i, j and views s <= t, with uncorrelated bits.
+That is one generalised eigenproblem; when only an item's own views are similar, it is CCA.
+
+>>> CVH(n_bits=16).fit([images, texts]).encode(new_texts, view=1)
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from crossbits.arrays import Matrix
+from crossbits.hashing.base import Callback
+from crossbits.hashing.baselines.linear import (
+    LinearHasher,
+    View,
+    agreeing,
+    fill_bits,
+    leading_signs,
+    principal_views,
+)
+from crossbits.hashing.checks import check_choice, check_count, check_real, check_views
+from crossbits.hashing.labels import label_matrix
+
+
+class CVH(LinearHasher):
+    """Linear spectral hashing across any number of views.
+
+    S is the identity, plus the cosine of the items' label vectors if `use_labels` is set. `ridge` is added
+    to each view's covariance, in units of its mean variance. `skip_opposed` drops the
+    eigenvectors on which the views disagree.
+    """
+
+    def __init__(
+        self,
+        n_bits: int = 32,
+        *,
+        ridge: float = 0.3,
+        use_labels: bool = False,
+        skip_opposed: bool = True,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.ridge = ridge
+        self.use_labels = use_labels
+        self.skip_opposed = skip_opposed
+        self.random_state = random_state
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Learn from one (n, n_features) matrix a view; labels count only with `use_labels`."""
+        check_count("n_bits", self.n_bits)
+        check_real("ridge", self.ridge)
+        check_choice("use_labels", self.use_labels, (False, True))
+        check_choice("skip_opposed", self.skip_opposed, (True, False))
+        matrices = check_views(views)
+        n_items = len(matrices[0])
+        members = label_matrix(labels, n_items) if self.use_labels else np.zeros((n_items, 0))
+        unit_labels = members / np.sqrt(np.maximum(members.sum(axis=1, keepdims=True), 1))
+        principal = principal_views(matrices)
+
+        ranks = [view.points.shape[1] for view in principal]
+        whiteners = np.concatenate([view.whitener(self.ridge) for view in principal])
+        # A view of rank r has only r uncorrelated projections.
+        count = min(self.n_bits, *ranks)
+        vectors = np.linalg.eigh(_whitened_cost(principal, unit_labels, self.ridge))[1][:, :count]
+        directions = whiteners[:, None] * vectors * leading_signs(vectors)
+        ends = np.cumsum(ranks)[:-1]
+        if self.skip_opposed:
+            parts = zip(principal, np.split(directions, ends), strict=True)
+            directions = directions[:, agreeing([view.points @ part for view, part in parts])]
+        directions = fill_bits(directions, self.n_bits, np.random.default_rng(self.random_state))
+        self._keep(principal, np.split(directions, ends))
+        self.objective_ = []
+        return self
+
+
+def _whitened_cost(views: list[View], unit_labels: Matrix, ridge: float) -> Matrix:
+    """Return Eq. 2's quadratic form on whitened coordinates, for S = I + LL' and its row sums D."""
+    stacked = np.hstack([view.points * view.whitener(ridge) for view in views])
+    by_class = unit_labels.T @ stacked
+    cost = -(stacked.T @ stacked + by_class.T @ by_class)
+    degrees = 1 + unit_labels @ unit_labels.sum(axis=0)
+    start = 0
+    for view in views:
+        span = slice(start, start := start + view.points.shape[1])
+        # A view meets itself once, giving 2 (D - S), and each other view once, giving D.
+        cost[span, span] *= 2
+        cost[span, span] += (len(views) + 1) * (stacked[:, span].T * degrees) @ stacked[:, span]
+        # The ridge costs what features of pure noise would; otherwise faint directions would come free.
+        noise = (len(views) + 1) * degrees.mean() - 2 * (1 + np.sum(unit_labels**2) / len(degrees))
+        cost[span, span] += np.diag(noise * view.penalty(ridge) * view.whitener(ridge) ** 2)
+    return cost

@@ -1,0 +1,98 @@
+"""Inter-Media Hashing (Song, Yang, Yang, Huang and Shen, SIGMOD 2013), for paired items.
+
+Finds orthonormal codes F that minimise, summed over the views, the loss of a ridge regression from the view
+onto F plus graph_weight tr(F'LF), L being the Laplacian of the view's neighbour graph. The regressions, cut at
+their medians, are the hash functions.
+
+>>> IMH(n_bits=16, random_state=0).fit([images, texts]).encode(new_texts, view=1)
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import scipy.linalg
+from scipy.sparse.csgraph import laplacian
+
+from crossbits.arrays import Matrix
+from crossbits.hashing.base import Callback
+from crossbits.hashing.baselines.linear import (
+    LinearHasher,
+    agreeing,
+    fill_bits,
+    leading_signs,
+    principal_views,
+)
+from crossbits.hashing.checks import check_choice, check_count, check_real, check_views
+from crossbits.hashing.neighbors import neighbor_graph
+
+
+class IMH(LinearHasher):
+    """Codes that keep each view's neighbours together and that each view can predict.
+
+    `ridge` is the paper's beta, in units of a view's mean variance, and `graph_weight` its lambda. The
+    eigenproblem is n by n, so training uses a random `max_items` of a larger set. `skip_opposed` drops the
+    eigenvectors on which the views' regressions disagree.
+    """
+
+    def __init__(
+        self,
+        n_bits: int = 32,
+        *,
+        n_neighbors: int = 5,
+        graph_weight: float = 0.1,
+        ridge: float = 0.3,
+        skip_opposed: bool = True,
+        max_items: int = 3_000,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.n_neighbors = n_neighbors
+        self.graph_weight = graph_weight
+        self.ridge = ridge
+        self.skip_opposed = skip_opposed
+        self.max_items = max_items
+        self.random_state = random_state
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Learn from one (n, n_features) matrix a view; labels are ignored."""
+        check_count("n_bits", self.n_bits)
+        check_count("n_neighbors", self.n_neighbors)
+        check_count("max_items", self.max_items, least=2)
+        check_real("graph_weight", self.graph_weight)
+        check_real("ridge", self.ridge)
+        check_choice("skip_opposed", self.skip_opposed, (True, False))
+        matrices = check_views(views)
+        rng = np.random.default_rng(self.random_state)
+        chosen = np.sort(rng.permutation(len(matrices[0]))[: self.max_items])
+        principal = principal_views([rows[chosen] for rows in matrices])
+
+        cost = len(principal) * np.eye(len(chosen))
+        for view in principal:
+            whitened = view.points * view.whitener(self.ridge)
+            cost -= whitened @ whitened.T
+            unit_points = view.points / np.sqrt(view.axes.energies.sum() / len(chosen))
+            cost += self.graph_weight * laplacian(neighbor_graph(unit_points, self.n_neighbors)).toarray()
+        # The constant vector is an eigenvector but no code; this moves it past all the others.
+        cost += 2 * np.abs(cost).sum(axis=1).max() / len(cost)
+        _, codes = scipy.linalg.eigh(cost, subset_by_index=(0, min(self.n_bits, len(cost) - 1) - 1))
+        codes *= leading_signs(codes)
+        regressions = [view.whitener(self.ridge)[:, None] ** 2 * view.points.T for view in principal]
+        if self.skip_opposed:
+            fitted = [view.points @ (onto @ codes) for view, onto in zip(principal, regressions, strict=True)]
+            codes = codes[:, agreeing(fitted)]
+        codes = fill_bits(codes, self.n_bits, rng)
+
+        weights = [onto @ codes for onto in regressions]
+        medians = [
+            _between_middle_items(view.points @ part) for view, part in zip(principal, weights, strict=True)
+        ]
+        self._keep(principal, weights, medians)
+        self.objective_ = []
+        return self
+
+
+def _between_middle_items(values: Matrix) -> Matrix:
+    """Return each column's median, off the middle item of an odd count, whose bit rounding would decide."""
+    middle = len(values) // 2
+    return np.sort(values, axis=0)[middle - 1 : middle + 1].mean(axis=0)

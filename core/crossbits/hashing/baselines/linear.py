@@ -1,0 +1,115 @@
+"""What CVH, IMH, CMSSH and SCM share: a linear map and a threshold a bit, learned on principal axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import scipy.sparse.linalg
+from numpy.typing import NDArray
+
+from crossbits.arrays import Matrix
+from crossbits.hashing.base import Hasher
+from crossbits.hashing.blocks import open_views
+from crossbits.hashing.checks import check_views
+from crossbits.hashing.spectrum import Axes, measure
+from crossbits.hashing.units import scaling_for
+
+_MOST_DENSE = 32
+
+
+@dataclass(frozen=True)
+class View:
+    """One view's training items, centred and scaled, as coordinates Z for which Z'Z is diagonal."""
+
+    axes: Axes
+    points: Matrix
+
+    def penalty(self, ridge: float) -> float:
+        """Return what is added to the diagonal of Z'Z: `ridge` times a feature's mean sum of squares."""
+        return ridge * float(self.axes.energies.sum()) / len(self.axes.mean)
+
+    def whitener(self, ridge: float) -> Matrix:
+        """Return the diagonal of (Z'Z + penalty)^-1/2."""
+        return 1 / np.sqrt(self.axes.energies + self.penalty(ridge))
+
+
+class LinearHasher(Hasher):
+    """A method whose bit is the sign of (x - mean) w - threshold."""
+
+    _stored = ("means_", "weights_", "thresholds_")
+
+    def _keep(self, views: list[View], weights: list[Matrix], thresholds: list[Matrix] | None = None) -> None:
+        """Store maps given on the coordinates, at unit spread so that each view counts alike in a joint code."""
+        self.n_features_ = [len(view.axes.mean) for view in views]
+        self.means_ = [view.axes.mean for view in views]
+        self.weights_, self.thresholds_ = [], []
+        for index, (view, part) in enumerate(zip(views, weights, strict=True)):
+            spread = (view.points @ part).std(axis=0)
+            spread[spread == 0] = 1
+            self.weights_.append(view.axes.on_features(part / spread))
+            self.thresholds_.append(
+                np.zeros(self.n_bits) if thresholds is None else thresholds[index] / spread
+            )
+
+    def _project(self, features: Matrix, view: int) -> Matrix:
+        return (features - self.means_[view]) @ self.weights_[view] - self.thresholds_[view]
+
+
+def check_two_views(views: Sequence[Any], method: str) -> list[Matrix]:
+    """Return the views as matrices, for a method defined on exactly two."""
+    matrices = check_views(views)
+    if len(matrices) != 2:
+        raise ValueError(
+            f"{method} takes exactly 2 views, got {len(matrices)}; choose two, or another method."
+        )
+    return matrices
+
+
+def principal_views(matrices: list[Matrix]) -> list[View]:
+    """Return each view on its principal axes."""
+    scaling = scaling_for(*((rows - rows[0]).var(axis=0) for rows in matrices))
+    spectrum = measure(open_views(matrices), scaling)
+    views = []
+    for index, (axes, rows) in enumerate(zip(spectrum.axes, matrices, strict=True)):
+        if len(axes.energies) == 0:
+            raise ValueError(
+                f"Every item is the same in view {index}; this method needs at least 2 that differ."
+            )
+        views.append(View(axes, axes.coordinates(rows)))
+    return views
+
+
+def top_singular_pair(matrix: Matrix, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
+    """Return the unit vectors p and q that maximise p' matrix q."""
+    if min(matrix.shape) <= _MOST_DENSE or not matrix.any():
+        left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    else:
+        start = rng.standard_normal(min(matrix.shape))
+        left, _, right = scipy.sparse.linalg.svds(matrix / np.abs(matrix).max(), k=1, v0=start, tol=1e-4)
+    sign = leading_signs(left[:, :1])
+    return sign * left[:, 0], sign * right[0]
+
+
+def leading_signs(vectors: Matrix) -> Matrix:
+    """Return the sign of each column's largest entry, to fix an eigenvector's arbitrary sign."""
+    return np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
+
+
+def fill_bits(directions: Matrix, n_bits: int, rng: np.random.Generator) -> Matrix:
+    """Return n_bits columns: the directions, then random mixtures of them where they are too few."""
+    count = directions.shape[1]
+    return np.hstack([directions, directions @ rng.standard_normal((n_bits - count, count)).T])
+
+
+def agreeing(projections: list[Matrix]) -> NDArray[np.bool_]:
+    """Return which bits the views agree on more than not, given each view's (n, n_bits) projections.
+
+    The relaxed eigenproblems also return directions on which one view is the other's negative. Such a bit
+    pushes similar items apart. If every bit is so, the first is kept.
+    """
+    overlaps = np.sum([np.sum(left * right, axis=0) for left, right in combinations(projections, 2)], axis=0)
+    kept = overlaps > 1e-9 * np.abs(overlaps).max()
+    kept[0] |= not kept.any()
+    return kept

@@ -1,0 +1,46 @@
+"""Random codes: the floor that every learned method must beat.
+
+>>> RandomCodes(n_bits=16, random_state=0).fit([images, texts]).encode(new_texts, view=1)
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from crossbits.arrays import Matrix
+from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.checks import check_count, check_views
+
+
+class RandomCodes(Hasher):
+    """A keyed digest of each row: equal rows get equal codes, and any other two are unrelated.
+
+    Random projections would not do, since they keep near rows near and so score above chance.
+    """
+
+    _stored = ("key_",)
+
+    def __init__(self, n_bits: int = 32, *, random_state: int | None = None) -> None:
+        self.n_bits = n_bits
+        self.random_state = random_state
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Note the views' widths and draw the key; nothing is learned."""
+        check_count("n_bits", self.n_bits)
+        self.n_features_ = [rows.shape[1] for rows in check_views(views, paired=False)]
+        self.key_ = np.random.default_rng(self.random_state).bytes(16).hex()
+        self.objective_ = []
+        return self
+
+    def _project(self, features: Matrix, view: int) -> Matrix:
+        return self._project_joint({view: features})
+
+    def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
+        # Single precision, so that stored features give the code that the originals did; + 0 makes -0 into 0.
+        with np.errstate(over="ignore"):
+            rows = (np.hstack(list(given.values()), dtype=np.float32) + 0).astype("<f4")
+        salt = f"{self.key_} {list(given)}".encode()
+        digests = b"".join(hashlib.shake_128(salt + row.tobytes()).digest(2 * self.n_bits) for row in rows)
+        return (np.frombuffer(digests, dtype="<i2").reshape(len(rows), self.n_bits) + 0.5) / 2**15

@@ -1,0 +1,122 @@
+"""Semantic Correlation Maximization, sequential form (Zhang and Li, AAAI 2014).
+
+Fits sign(X Wx) sign(Y Wy)' to n_bits S, where S = 2 LL' - 1 for unit-length label rows L. Each bit is the
+leading canonical pair of what the earlier bits have left unexplained. S is never formed.
+
+>>> SCM(n_bits=16).fit([images, texts], labels).encode(new_texts, view=1)
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from crossbits.arrays import Matrix
+from crossbits.hashing.base import Callback
+from crossbits.hashing.baselines.linear import (
+    LinearHasher,
+    check_two_views,
+    fill_bits,
+    leading_signs,
+    principal_views,
+    top_singular_pair,
+)
+from crossbits.hashing.checks import check_count, check_real
+from crossbits.hashing.labels import label_matrix
+from crossbits.hashing.threads import one_blas_thread
+
+
+class SCM(LinearHasher):
+    """Supervised linear hashing of two views, in time linear in the items.
+
+    `ridge` is added to each view's covariance, in units of its mean variance. `objective_` is the mean
+    square of S less the codes' inner products over n_bits, after each bit. Unlabelled items are left out.
+    Once a bit would gain more than the last, CCA gives the rest.
+    """
+
+    needs_labels = True
+
+    def __init__(
+        self,
+        n_bits: int = 32,
+        *,
+        ridge: float = 0.3,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.ridge = ridge
+        self.random_state = random_state
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Learn from two (n, n_features) matrices and one label, or several, an item."""
+        check_count("n_bits", self.n_bits)
+        check_real("ridge", self.ridge)
+        matrices = check_two_views(views, "SCM")
+        members = label_matrix(labels, len(matrices[0]))
+        labelled = members.any(axis=1)
+        if labelled.sum() < 2:
+            raise ValueError(
+                f"SCM needs labels on at least 2 items, got {labelled.sum()}; label more of them."
+            )
+        unit_labels = members[labelled] / np.sqrt(members[labelled].sum(axis=1, keepdims=True))
+        principal = principal_views([rows[labelled] for rows in matrices])
+        whiteners = [view.whitener(self.ridge) for view in principal]
+        left, right = (view.points * whitener for view, whitener in zip(principal, whiteners, strict=True))
+
+        rng = np.random.default_rng(self.random_state)
+        directions = [np.empty((len(whitener), self.n_bits)) for whitener in whiteners]
+        loss = _Loss(unit_labels, self.n_bits)
+        self.objective_ = []
+        with one_blas_thread():
+            for bit, (p, q) in enumerate(self._bits(left, right, unit_labels, rng)):
+                directions[0][:, bit], directions[1][:, bit] = whiteners[0] * p, whiteners[1] * q
+                self.objective_.append(loss.add(bit, _signs(left @ p), _signs(right @ q)))
+                if callback:
+                    callback(bit + 1, self.n_bits, self.objective_[-1])
+        self._keep(principal, directions)
+        return self
+
+    def _bits(
+        self, left: Matrix, right: Matrix, unit_labels: Matrix, rng: np.random.Generator
+    ) -> Iterator[tuple[Matrix, Matrix]]:
+        """Yield each bit's two directions on the whitened views."""
+        # X'SY. The features are centred, so the -1 in S contributes nothing.
+        semantic = 2 * (left.T @ unit_labels) @ (unit_labels.T @ right)
+        residual, last_gain, n_left = self.n_bits * semantic, np.inf, self.n_bits
+        while n_left:
+            p, q = top_singular_pair(residual, rng)
+            gain = p @ residual @ q
+            if gain > last_gain:
+                break
+            yield p, q
+            residual -= np.outer(_signs(left @ p) @ left, _signs(right @ q) @ right)
+            last_gain, n_left = gain, n_left - 1
+        if n_left:
+            # The labels have no more to give, so the remaining bits come from CCA.
+            lefts, correlations, rights = np.linalg.svd(left.T @ right, full_matrices=False)
+            canonical = np.vstack([lefts, rights.T])[:, : min(n_left, len(correlations))]
+            for column in fill_bits(canonical * leading_signs(canonical), n_left, rng).T:
+                yield column[: len(lefts)], column[len(lefts) :]
+
+
+def _signs(values: Matrix) -> Matrix:
+    return np.where(values > 0, 1.0, -1.0)
+
+
+class _Loss:
+    """The mean of (S - Bx By' / n_bits)^2, kept up to date without an n-by-n matrix."""
+
+    def __init__(self, unit_labels: Matrix, n_bits: int) -> None:
+        self._labels = unit_labels
+        self._codes = np.zeros((2, n_bits, len(unit_labels)))
+        self._n_pairs = len(unit_labels) ** 2
+        totals = unit_labels.sum(axis=0)
+        self._sum = 4 * np.sum((unit_labels.T @ unit_labels) ** 2) - 4 * totals @ totals + self._n_pairs
+
+    def add(self, bit: int, left: Matrix, right: Matrix) -> float:
+        n_bits = self._codes.shape[1]
+        with_similarity = 2 * (left @ self._labels) @ (right @ self._labels) - left.sum() * right.sum()
+        with_earlier = (self._codes[0, :bit] @ left) @ (self._codes[1, :bit] @ right)
+        self._sum += (2 * with_earlier + self._n_pairs) / n_bits**2 - 2 * with_similarity / n_bits
+        self._codes[:, bit] = left, right
+        return float(self._sum / self._n_pairs)
