@@ -55,7 +55,7 @@ def learned_codes(wiki: Path, n_codes: int, n_bits: int) -> tuple[Codes, Codes]:
     return model.encode(data.views[0][split.test[:100]], view=0), np.concatenate(blocks)[:n_codes]
 
 
-def race(queries: Codes, codes: Codes, n_threads: int) -> Iterator[tuple[int, float, float, float, float]]:
+def race(queries: Codes, codes: Codes, n_threads: int) -> Iterator[tuple[float, ...]]:
     """Yield (queries, and seconds for crossbits, FAISS's heap, FAISS's counting and usearch)."""
     ours, theirs = HammingIndex(codes, n_threads=n_threads), faiss.IndexBinaryFlat(8 * codes.shape[1])
     theirs.add(codes)
@@ -68,7 +68,8 @@ def race(queries: Codes, codes: Codes, n_threads: int) -> Iterator[tuple[int, fl
         batch, few = queries[:n_queries], min(n_queries, max(n_threads, USEARCH_PAIRS // len(codes)))
         time.sleep(0.1)  # FAISS's threads spin for a while after a search.
         seconds = [best_seconds(partial(ours.search, batch, K))]
-        for theirs.use_heap in (True, False):
+        for use_heap in (True, False):
+            theirs.use_heap = use_heap  # type: ignore[attr-defined]
             seconds.append(best_seconds(partial(theirs.search, batch, K), 0.5))
         yield n_queries, *seconds, best_seconds(partial(exact, codes, batch[:few], K), 0) * n_queries / few
 

@@ -12,8 +12,7 @@ from crossbits.evaluation.chance import chance_average_precision, chance_of_any
 from crossbits.hashing.checks import check_count
 from crossbits.index import hamming_distances
 
-_PAIRS_AT_ONCE = 1 << 18
-_TIE_BITS = 40
+_PAIRS_AT_ONCE = 1 << 17
 
 
 class Measure(NamedTuple):
@@ -130,7 +129,7 @@ class Ranking:
         check_count("The cut-off", cutoff)
         return min(cutoff, len(self.database_codes))
 
-    def _keys(self) -> Iterator[tuple[NDArray[np.int32], NDArray[np.bool_], NDArray[np.int64]]]:
+    def _keys(self) -> Iterator[tuple[NDArray[np.int32], NDArray[np.bool_], NDArray[np.uint32]]]:
         """Yield, for a few queries at a time, distances, matches, and keys that sort into the ranking.
 
         A key holds the distance, then random bits, then the match, so no argsort is needed.
@@ -139,23 +138,25 @@ class Ranking:
         queries, database = np.asarray(self.query_labels), np.asarray(self.database_labels)
         if database.ndim == 2:
             queries, database = (queries > 0).astype(np.float32), (database > 0).astype(np.float32)
+        distance_bits = (8 * self.query_codes.shape[1]).bit_length()
         step = max(1, _PAIRS_AT_ONCE // len(database))
         for first in range(0, len(queries), step):
             labels = queries[first : first + step]
             matches = labels @ database.T > 0 if database.ndim == 2 else labels[:, None] == database
             distances = hamming_distances(self.query_codes[first : first + step], self.database_codes)
-            keys = rng.integers(1 << _TIE_BITS, size=distances.shape)
-            keys |= distances.astype(np.int64) << _TIE_BITS
+            keys = rng.integers(1 << 32, size=distances.shape, dtype=np.uint32)
+            keys >>= distance_bits + 1
             keys <<= 1
+            keys |= distances.view(np.uint32) << 32 - distance_bits
             keys |= matches
             yield distances, matches, keys
 
-    def _hits(self, depth: int) -> Iterator[tuple[NDArray[np.int64], NDArray[np.intp]]]:
+    def _hits(self, depth: int) -> Iterator[tuple[NDArray[np.bool_], NDArray[np.intp]]]:
         """Yield which of the first `depth` places hold a match, and each query's number of matches."""
         for _, matches, keys in self._keys():
             if depth < keys.shape[1]:
                 keys.partition(depth)
-            yield np.sort(keys[:, :depth]) & 1, np.count_nonzero(matches, axis=1)
+            yield (np.sort(keys[:, :depth]) & 1).astype(bool), np.count_nonzero(matches, axis=1)
 
 
 def _mean(scores: list[Any], chances: list[Any]) -> Measure:
