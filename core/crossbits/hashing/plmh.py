@@ -26,7 +26,7 @@ from crossbits.hashing.threads import one_blas_thread
 # With few pairs an item, a flexible model can make any code agree across the views, so it is held tighter.
 _WITH_MANY_PAIRS = {"n_nearest_anchors": 5, "ridge": 0.5, "eta": 0.7, "alpha": 0.2, "tol": 0.2}
 _WITH_FEW_PAIRS = {"n_nearest_anchors": 8, "ridge": 2.0, "eta": 0.5, "alpha": 0.0, "tol": 0.1}
-_MANY_PAIRS = 3  # observed similar pairs an item
+_MANY_PAIRS = 25  # observed similar pairs an item
 _LEAST_RIDGE = 1e-9
 
 
@@ -89,8 +89,9 @@ class PLMH(Hasher):
         matrices = check_views(views, paired=False)
         self._check_parameters(len(matrices))
         sizes = [len(rows) for rows in matrices]
-        rng = np.random.default_rng(self.random_state)
-        crossings = cross_blocks(*read_labels(labels, sizes), self.pair_share, self.balance, rng)
+        # Separate streams, so that changing the pairs does not move the anchors.
+        pair_rng, anchor_rng, rng = np.random.default_rng(self.random_state).spawn(3)
+        crossings = cross_blocks(*read_labels(labels, sizes), self.pair_share, self.balance, pair_rng)
         n_similar = sum(block.n_similar for _, _, block in crossings)
         many = n_similar >= _MANY_PAIRS * np.mean(sizes) * len(sizes) * (len(sizes) - 1) / 2
         settings: dict[str, Any] = {
@@ -101,7 +102,9 @@ class PLMH(Hasher):
         coders, smoothers, graphs, anchors = [], [], [], []
         with one_blas_thread(max(sizes) <= MOST_EXACT):
             for rows, ridge in zip(matrices, np.broadcast_to(settings["ridge"], len(sizes)), strict=True):
-                coder, points, chosen = fit_coder(rows, self.n_anchors, settings["n_nearest_anchors"], rng)
+                coder, points, chosen = fit_coder(
+                    rows, self.n_anchors, settings["n_nearest_anchors"], anchor_rng
+                )
                 smoother = make_smoother(points, coder.weights(points), float(ridge), settings["tol"], rng)
                 coders.append(coder)
                 anchors.append(rows[chosen])
@@ -152,7 +155,7 @@ class PLMH(Hasher):
                 similarity, smooth, start, settings["tol"], self.max_iter
             )
             for smoother, span in views:
-                # At unit RMS, Step 3.3's updates are large enough to matter and views count alike when joined.
+                # At unit RMS, Step 3.3's updates matter, and the views count alike in a joint code.
                 size = np.sqrt(np.mean(projection[span] ** 2)) or 1.0
                 projection[span] /= size
                 target[span] = smoother.undeflated(target[span]) / size

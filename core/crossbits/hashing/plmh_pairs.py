@@ -1,6 +1,6 @@
 """Blocks of PLMH's similarity matrix S, and their re-weighting (Algorithm 2, Steps 3.2 and 3.3).
 
-A bit with projections u and v violates the pair (i, j) when u_i v_j and S_ij differ in sign. The pair's weight
+A bit with projections u and v violates the pair (i, j) when u_i v_j and S_ij differ in sign. Its weight
 then grows by alpha |u_i v_j| times its first weight. Signs never change.
 """
 
@@ -99,7 +99,7 @@ class LabelPairs:
         """Return part of the block as it was before the first bit."""
         mine, theirs = self._sets[0][rows], self._sets[1][columns]
         similar = self._overlaps[0][mine][:, theirs].toarray() > 0
-        return np.outer(mine >= 0, theirs >= 0) * np.where(similar, self._first[0], -self._first[1])
+        return np.where(similar, self._first[0], -self._first[1]) * ((mine >= 0)[:, None] & (theirs >= 0))
 
     def _counts(self, side: int, projection: Matrix) -> Matrix:
         cells = (2 * self._sets[side] + (projection > 0))[self._sets[side] >= 0]
@@ -129,17 +129,18 @@ def _sum_by_set(parts: Matrix, sets: Rows, values: Matrix, n_sets: int) -> Matri
 @compiled
 def _weigh_sets(sums: Matrix, starts: Rows, overlapping: Rows, similar: float, dissimilar: float) -> Matrix:
     by_set = np.zeros((len(starts) - 1, sums.shape[1]))
-    for part in range(sums.shape[1]):
-        total = 0.0
-        for other in range(len(sums)):
-            total += sums[other, part]
-        for label_set in range(len(by_set)):
-            shared = 0.0
-            for entry in range(starts[label_set], starts[label_set + 1]):
-                shared += sums[overlapping[entry], part]
+    total, shared = np.zeros(sums.shape[1]), np.zeros(sums.shape[1])
+    for other in range(len(sums)):
+        for part in range(len(total)):
+            total[part] += sums[other, part]
+    for label_set in range(len(by_set)):
+        shared[:] = 0
+        for other in overlapping[starts[label_set] : starts[label_set + 1]]:
+            for part in range(len(total)):
+                shared[part] += sums[other, part]
+        for part in range(len(total)):
             # A similar pair gains where the two signs differ, a dissimilar one where they agree.
-            by_set[label_set, part ^ 1] += similar * shared
-            by_set[label_set, part] -= dissimilar * (total - shared)
+            by_set[label_set, part] = similar * shared[part ^ 1] - dissimilar * (total[part] - shared[part])
     return by_set
 
 

@@ -111,7 +111,7 @@ class DeflatedSmoother:
         strength = projection @ smoothed
         if eta > 0 and strength > 0:
             smoothed = smoothed - (removed @ projection) @ removed
-            norm = np.sqrt(strength / eta + max(projection @ smoothed, 0))
+            norm = np.sqrt(strength / eta + max(float(projection @ smoothed), 0.0))
             self._sources[self._count] = self.undeflated(projection) / norm
             self._removed[self._count] = smoothed / norm
             self._count += 1
@@ -120,7 +120,7 @@ class DeflatedSmoother:
 def make_smoother(
     points: Matrix, weights: Matrix, ridge: float, tol: float, rng: np.random.Generator
 ) -> ExactSmoother | LandmarkSmoother:
-    """Return one view's H, in single precision where the ridge and the solver's tolerance hide the rounding."""
+    """Return one view's H, in single precision where the ridge and the tolerance hide the rounding."""
     dtype = np.float32 if tol >= 0.01 and 0.05 <= ridge <= 100 else np.float64
     if len(points) <= MOST_EXACT:
         return ExactSmoother(points, weights, ridge, dtype)

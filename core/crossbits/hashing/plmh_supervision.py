@@ -38,7 +38,7 @@ def cross_blocks(
     members: list[Membership], paired: bool, share: float, balance: bool, rng: np.random.Generator
 ) -> list[tuple[int, int, Block]]:
     """Return S^xy for each two views: labelled items by their labels, unlabelled ones by their pairing."""
-    labelled = [member.any(axis=1) for member in members]
+    unlabelled = members[0].sum(axis=1) == 0
     scale = 1 / (len(members) - 1)
     blocks: list[tuple[int, int, Block]] = []
     for left, right in combinations(range(len(members)), 2):
@@ -46,8 +46,8 @@ def cross_blocks(
             blocks.append(
                 (left, right, _label_block(members[left], members[right], share, balance, scale, rng))
             )
-        if paired and not labelled[left].all():
-            blocks.append((left, right, _pairing_block(~labelled[left], share, scale, rng)))
+        if paired and unlabelled.any():
+            blocks.append((left, right, _pairing_block(unlabelled, share, scale, rng)))
     if len({view for left, right, _ in blocks for view in (left, right)}) < len(members):
         raise ValueError(
             "A view shares no label with any other, so nothing ties it to them; check the labels."

@@ -109,7 +109,7 @@ def sample_pairs(
 
 
 def best_thresholds(left: Matrix, right: Matrix, signed: Matrix) -> tuple[float, float]:
-    """Return the a and b, among quantiles, that maximise the sum of signed * sign(left - a) sign(right - b)."""
+    """Return the quantiles a and b with the largest sum of signed * sign(left - a) sign(right - b)."""
     grids = [_cuts(values) for values in (left, right)]
     cells = np.zeros([len(grid) + 1 for grid in grids])
     np.add.at(cells, (np.searchsorted(grids[0], left), np.searchsorted(grids[1], right)), signed)

@@ -1,8 +1,8 @@
 """Inter-Media Hashing (Song, Yang, Yang, Huang and Shen, SIGMOD 2013), for paired items.
 
 Finds orthonormal codes F that minimise, summed over the views, the loss of a ridge regression from the view
-onto F plus graph_weight tr(F'LF), L being the Laplacian of the view's neighbour graph. The regressions, cut at
-their medians, are the hash functions.
+onto F plus graph_weight tr(F'LF), L being the Laplacian of the view's neighbour graph. The regressions, cut
+at their medians, are the hash functions.
 
 >>> IMH(n_bits=16, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """

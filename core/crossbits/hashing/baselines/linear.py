@@ -40,8 +40,10 @@ class LinearHasher(Hasher):
 
     _stored = ("means_", "weights_", "thresholds_")
 
-    def _keep(self, views: list[View], weights: list[Matrix], thresholds: list[Matrix] | None = None) -> None:
-        """Store maps given on the coordinates, at unit spread so that each view counts alike in a joint code."""
+    def _keep(
+        self, views: list[View], weights: Sequence[Matrix], thresholds: Sequence[Matrix] | None = None
+    ) -> None:
+        """Store maps given on the coordinates, at unit spread so that views count alike when joined."""
         self.n_features_ = [len(view.axes.mean) for view in views]
         self.means_ = [view.axes.mean for view in views]
         self.weights_, self.thresholds_ = [], []

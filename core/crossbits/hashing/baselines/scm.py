@@ -85,7 +85,7 @@ class SCM(LinearHasher):
         residual, last_gain, n_left = self.n_bits * semantic, np.inf, self.n_bits
         while n_left:
             p, q = top_singular_pair(residual, rng)
-            gain = p @ residual @ q
+            gain = float(p @ residual @ q)
             if gain > last_gain:
                 break
             yield p, q
