@@ -263,7 +263,7 @@ def lipschitz_study(wiki: ev.Dataset) -> Iterator[str]:
         model = make_model("ucmfh", n_bits=bits, scaling="none", random_state=0).fit(views)
         for name, found in zip(wiki.view_names, ev.lipschitz_errors(model, views), strict=True):
             errors = found.epsilon1, found.epsilon2
-            least[bits] = min(least.get(bits, 1), *(np.mean(error <= 0.1) for error in errors))
+            least[bits] = min(least.get(bits, 1), *(float(np.mean(error <= 0.1)) for error in errors))
             cells = [f"{np.median(error):.4f}, {np.mean(error <= 0.1):.0%}" for error in errors]
             rows.append([bits, name, *cells, f"{np.median(found.latent_distances):.4f}"])
     yield table(

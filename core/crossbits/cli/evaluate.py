@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from crossbits.cli.console import progress_bar, warn
 from crossbits.progress import Progress
 
 if TYPE_CHECKING:
@@ -17,15 +18,17 @@ def evaluate(
         Path, Argument(help="A collection, a table, a folder, a zip, or an .npz or .mat file.")
     ],
     method: Annotated[
-        list[str] | None, Option(help="A hashing method; repeat to compare.", show_default="ucmfh")
+        list[str] | None,
+        Option(metavar="NAME", help="A hashing method; repeat to compare.", show_default="ucmfh"),
     ] = None,
     bits: Annotated[
-        list[int] | None, Option(help="A code length; repeat to compare.", show_default="64")
+        list[int] | None, Option(metavar="N", help="A code length; repeat to compare.", show_default="64")
     ] = None,
     runs: Annotated[int, Option(help="Repeats, each with its own seed.")] = 3,
     protocol: Annotated[
         list[str] | None,
         Option(
+            metavar="NAME",
             help="unified, per-modality, unseen, subset or subset-per-modality; repeatable.",
             show_default="unified; unseen for recall",
         ),
@@ -33,6 +36,7 @@ def evaluate(
     metric: Annotated[
         list[str] | None,
         Option(
+            metavar="NAME",
             help="map@R, map (the whole database), precision@N or recall@K; repeatable.",
             show_default="map@50; recall@10 without labels",
         ),
@@ -51,9 +55,6 @@ def evaluate(
     as_csv: Annotated[bool, Option("--csv", help="Print CSV in place of the table.")] = False,
 ) -> None:
     """Train methods and score their retrieval in each direction, beside chance."""
-    import rich.console
-    import rich.progress
-
     from crossbits import evaluation
     from crossbits.hashing.registry import method_class
 
@@ -62,13 +63,7 @@ def evaluate(
     methods = method or ["ucmfh"]
     # Before the features, which can take minutes to extract.
     unshared = [name.lower() for name in methods if not method_class(name).unified]
-    console = rich.console.Console(stderr=True)
-    with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Reading", total=None)
-
-        def progress(stage: str, done: int, total: int) -> None:
-            bar.update(task, description=stage, completed=done, total=total)
-
+    with progress_bar() as progress:
         data = _load(source, variable or [], progress)
         results = evaluation.evaluate(
             data,
@@ -80,7 +75,7 @@ def evaluate(
             test_share=test_share,
             train_size=train_size,
             seed=seed,
-            progress=progress,
+            progress=lambda _, done, total: progress("Training and scoring", done, total),
         )
     if as_json or as_csv:
         typer.echo(
@@ -110,4 +105,6 @@ def _load(source: Path, variables: list[str], progress: Progress) -> "Dataset":
     from crossbits.collection import paired_features
 
     paired = paired_features(source, progress=progress)
+    for warning in paired.warnings:
+        warn(warning)
     return Dataset(paired.views, paired.labels, paired.groups, name=source.resolve().name)
