@@ -10,3 +10,9 @@ Matrix: TypeAlias = NDArray[np.floating[Any]]
 
 Codes: TypeAlias = NDArray[np.uint8]
 """Packed bits, (n, ceil(n_bits / 8)), as numpy.packbits lays them out."""
+
+
+def unit_rows(rows: Matrix) -> Matrix:
+    """Return the rows scaled to length 1; a row of zeros stays zeros."""
+    wide = rows.astype(np.promote_types(rows.dtype, np.float32))
+    return wide / np.maximum(np.linalg.norm(wide, axis=-1, keepdims=True), 1e-30)

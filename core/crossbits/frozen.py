@@ -30,7 +30,7 @@ def freeze(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"tuple": freeze(list(value), arrays)}
     if isinstance(value, dict):
         return {"dict": {key: freeze(part, arrays) for key, part in value.items()}}
-    if _STORABLE.get(type(value).__name__) is type(value):
+    if dataclasses.is_dataclass(value) and type(value) in _STORABLE.values():
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
         return {"class": type(value).__name__, **freeze(fields, arrays)}
     if value is None or isinstance(value, bool | int | float | str):

@@ -96,6 +96,12 @@ def check_real(name: str, value: Any, *, positive: bool = False) -> None:
         )
 
 
+def check_seed(value: Any) -> None:
+    """Refuse a random_state that numpy cannot start from."""
+    if not (value is None or isinstance(value, np.random.Generator | np.random.RandomState)):
+        check_count("random_state", value, least=0)
+
+
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
     """Refuse a parameter that is not one of `choices`."""
     if value not in choices:

@@ -5,7 +5,6 @@ from typing import Any
 import dask
 import dask.array
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
 from crossbits.arrays import Codes, Matrix
@@ -25,7 +24,15 @@ class ClusterBlocks(Blocks):
         self.sources = [_chunked(source, chunks) for source in sources]
 
     def take(self, rows: slice | NDArray[np.intp]) -> list[Matrix]:
-        return [dense(part) for part in dask.compute(*(source[rows] for source in self.sources))]
+        numbers = np.arange(*rows.indices(self.n_items)) if isinstance(rows, slice) else rows
+        starts = np.cumsum([0, *self.sources[0].chunks[0]])
+        wanted = np.split(numbers, np.searchsorted(numbers, starts[1:-1]))
+        tasks = [
+            dask.delayed(_run_pass)(Blocks.take, part - start, chunk)
+            for part, start, chunk in zip(wanted, starts, self._chunks(), strict=False)
+            if len(part)
+        ]
+        return [np.concatenate(parts) for parts in zip(*dask.compute(*tasks), strict=True)]
 
     def total(self, work: Work) -> Matrix:
         sums = self._tasks(Blocks.total, work)
@@ -39,17 +46,18 @@ class ClusterBlocks(Blocks):
 
     def _tasks(self, local_pass: Any, work: Work) -> list[Any]:
         shared_work = dask.delayed(work, traverse=False)
-        chunks = zip(*(source.to_delayed().ravel() for source in self.sources), strict=True)
-        return [dask.delayed(_run_pass)(local_pass, shared_work, list(chunk)) for chunk in chunks]
+        return [dask.delayed(_run_pass)(local_pass, shared_work, chunk) for chunk in self._chunks()]
+
+    def _chunks(self) -> list[list[Any]]:
+        columns = [source.to_delayed().ravel() for source in self.sources]
+        return [list(chunk) for chunk in zip(*columns, strict=True)]
 
 
 def _chunked(source: Any, chunks: tuple[int, int]) -> Any:
-    if dask.is_dask_collection(source):
-        return source.rechunk(chunks)
-    return dask.array.from_array(source, chunks, name=False, meta=np.empty((0, 0), source.dtype)).map_blocks(
-        dense
-    )
+    if not dask.is_dask_collection(source):
+        return dask.array.from_array(dense(source[:]), chunks, name=False)
+    return source.map_blocks(dense, meta=np.empty((0, 0), source.dtype)).rechunk(chunks)
 
 
-def _run_pass(local_pass: Any, work: Work, chunk: list[Any]) -> Any:
-    return local_pass(Blocks([part.tocsr() if scipy.sparse.issparse(part) else part for part in chunk]), work)
+def _run_pass(local_pass: Any, argument: Any, chunk: list[Matrix]) -> Any:
+    return local_pass(Blocks(chunk), argument)

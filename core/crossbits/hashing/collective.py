@@ -6,14 +6,15 @@ from itertools import islice
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from crossbits.arrays import Matrix
 from crossbits.hashing.base import Callback, Hasher
 from crossbits.hashing.blocks import Blocks, open_views
-from crossbits.hashing.checks import check_choice, check_count, check_real, check_view_weights
+from crossbits.hashing.checks import check_choice, check_count, check_real, check_seed, check_view_weights
 from crossbits.hashing.hash_functions import KernelHash, LinearHash, fit_kernel_hash
 from crossbits.hashing.rotation import itq_rotation
-from crossbits.hashing.scaling import SCALINGS
+from crossbits.hashing.scaling import ROW_LENGTH, SCALINGS
 from crossbits.hashing.spectrum import Spectrum, measure
 from crossbits.hashing.threads import one_blas_thread
 
@@ -41,6 +42,7 @@ class CollectiveHasher(Hasher):
     unified = True
     _stored: ClassVar[tuple[str, ...]] = ("hash_functions_",)
     hash_function_choices: ClassVar[tuple[str, ...]]
+    _row_length: ClassVar[float] = ROW_LENGTH
 
     gamma: float
     view_weights: Sequence[float] | None
@@ -65,7 +67,7 @@ class CollectiveHasher(Hasher):
         model.n_features_ = blocks.widths
         with one_blas_thread(when=blocks.n_items * sum(blocks.widths) ** 2 < _THREADED_FROM):
             model._fit(blocks, labels, np.random.default_rng(self.random_state), callback)
-        vars(self).update(vars(model))
+        self.__dict__.update(vars(model))
         return self
 
     def preprocess(self, features: Any, view: int) -> Matrix:
@@ -90,13 +92,14 @@ class CollectiveHasher(Hasher):
         check_choice("hash_function", self.hash_function, self.hash_function_choices)
         check_choice("rotate", self.rotate, (True, False))
         check_choice("scaling", self.scaling, SCALINGS)
+        check_seed(self.random_state)
 
     @property
     def _alphas(self) -> Matrix:
         return check_view_weights(self.view_weights, len(self.n_features_))
 
     def _measure(self, blocks: Blocks) -> Spectrum:
-        spectrum = measure(blocks, self.scaling, self.whiten)
+        spectrum = measure(blocks, self.scaling, self.whiten, self._row_length)
         self._axes = spectrum.axes
         return spectrum
 
@@ -134,6 +137,19 @@ class CollectiveHasher(Hasher):
     ) -> list[KernelHash]:
         landmarks = np.sort(rng.permutation(len(targets))[:_MOST_LANDMARKS])
         return [fit_kernel_hash(rows, targets, landmarks, self.ridge, self.kernel_width) for rows in views]
+
+    def _guess_unlabelled(
+        self, views: list[Matrix], values: Matrix, members: NDArray[np.bool_], rng: np.random.Generator
+    ) -> Matrix:
+        """Return `values` with the unlabelled items' rows predicted from the labelled items'."""
+        labelled = members.any(axis=1)
+        if labelled.all():
+            return values
+        functions = self._kernel_hashes([rows[labelled] for rows in views], values[labelled], rng)
+        guesses = [function(rows[~labelled]) for function, rows in zip(functions, views, strict=True)]
+        filled = values.copy()
+        filled[~labelled] = np.average(guesses, axis=0, weights=self._alphas)
+        return filled
 
     def _project(self, features: Matrix, view: int) -> Matrix:
         return self.hash_functions_[view](features)

@@ -1,8 +1,8 @@
 """Kernel collective matrix factorization hashing, this project's supervised extension of UCMFH.
 
-An item's code is the sign of its classes' codewords plus `detail` times its UCMFH latent vector, so
-classes lie far apart and the items of one class still differ. Kernel ridge regression then learns
-each view's hash function.
+An item's code is the sign of its classes' codewords plus `detail` times the part of its UCMFH latent
+vector that the classes do not explain. So classes lie far apart, and the items of one class still differ.
+Kernel ridge regression then learns each view's hash function.
 
 >>> model = KCMFH(n_bits=64, random_state=0).fit([images, texts], labels)
 """
@@ -82,8 +82,10 @@ class KCMFH(CollectiveHasher):
         self.embeddings_ = self._in_columns(last.embeddings)
         parts = zip(self._linear_hashes(last.mixing), views, strict=True)
         self.latent_ = np.sum([function(rows) for function, rows in parts], axis=0)
-        self._set_rotation(self.latent_, rng)
-        details = self.latent_ @ self.rotation_
+        # Only what the labels leave unexplained, or well-parted classes would each keep a single code.
+        within_class = self.latent_ - members @ np.linalg.lstsq(members.astype(np.float64), self.latent_)[0]
+        self._set_rotation(within_class, rng)
+        details = within_class @ self.rotation_
         details /= np.maximum(details.std(axis=0), 1e-100)
 
         self.class_codes_ = _codewords(members.shape[1], self.n_bits, rng)
@@ -102,12 +104,7 @@ class KCMFH(CollectiveHasher):
         self, views: list[Matrix], members: NDArray[np.bool_], rng: np.random.Generator
     ) -> Matrix:
         """Return each item's sum of codewords at unit mean square; an unlabelled item's is predicted."""
-        labelled = members.any(axis=1)
-        values = members @ self.class_codes_
-        if not labelled.all():
-            functions = self._kernel_hashes([rows[labelled] for rows in views], values[labelled], rng)
-            guesses = [function(rows[~labelled]) for function, rows in zip(functions, views, strict=True)]
-            values[~labelled] = np.tensordot(self._alphas, guesses, axes=1)
+        values = self._guess_unlabelled(views, members @ self.class_codes_, members, rng)
         return values / np.maximum(np.sqrt(np.mean(values**2, axis=1, keepdims=True)), 1e-100)
 
 

@@ -1,5 +1,7 @@
 """One form for labels: a boolean matrix with a row an item and a column a class."""
 
+import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,14 +26,13 @@ def label_matrix(labels: Any, n_items: int) -> NDArray[np.bool_]:
         rows = [list(row) if isinstance(row, list | tuple | set) else [row] for row in labels]
         if not _is_indicator(rows):
             return _from_lists(rows)
-    values = np.asarray(labels)
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        raise ValueError("The labels hold NaN or infinity; remove those items or label them.")
+    # As objects, or numpy would turn a NaN among names into the name "nan".
+    values = np.asarray(labels, dtype=None if isinstance(labels, np.ndarray) else object)
     if values.ndim == 1 or values.shape[1:] == (1,):
         return _from_lists([[value] for value in values.ravel().tolist()])
     if values.ndim != 2 or not np.isin(values, (-1, 0, 1)).all():
         raise ValueError(f"A label matrix must hold only 0/1 or -1/+1; got other values in {values.shape}.")
-    return values > 0
+    return np.asarray(values > 0, dtype=bool)
 
 
 def _is_indicator(rows: list[list[Any]]) -> bool:
@@ -41,6 +42,12 @@ def _is_indicator(rows: list[list[Any]]) -> bool:
 
 def _from_lists(rows: list[list[Any]]) -> NDArray[np.bool_]:
     names = {name for row in rows for name in row if name is not None}
+    for name in names:
+        if not (isinstance(name, str | bytes) or (isinstance(name, Real | np.bool_) and math.isfinite(name))):
+            raise ValueError(
+                f"A label must be a name or a number other than NaN or infinity, got {name!r}; "
+                "label that item, or give it None to leave it unlabelled."
+            )
     column = {name: i for i, name in enumerate(sorted(names, key=lambda name: (isinstance(name, str), name)))}
     matrix = np.zeros((len(rows), len(column)), dtype=bool)
     for item, row in enumerate(rows):

@@ -35,7 +35,7 @@ def best_bit(
     current /= np.sqrt(square)
     rho = float(current[1] @ current[2])
     for iteration in range(max_iter):
-        if fill(residual, current[2] - rho * current[0]) <= (tol * rho) ** 2:
+        if fill(residual, current[2] - rho * current[0]) <= (tol * max(rho, 0)) ** 2:
             break
         residual[2] = similarity(residual[1])
         found = _rayleigh_ritz(basis[: 3 if iteration else 2])

@@ -55,5 +55,6 @@ def model_state(model: Hasher) -> dict[str, Any]:
 def restore_model(state: dict[str, Any]) -> Hasher:
     """Return a model that encodes as the one given to `model_state` did."""
     model = make_model(state["method"], **state["parameters"])
-    vars(model).update(state["fitted"])
+    for name, value in state["fitted"].items():
+        setattr(model, name, value)
     return model

@@ -11,7 +11,8 @@ from crossbits.hashing.compiled import compiled
 
 SOLVERS = ("batched", "cvxopt")
 _GAP = 1e-10
-_MOST_SWEEPS = 2000
+_MOST_SWEEPS = 200
+_SWEEPS_BETWEEN_POLISHES = 4
 
 
 def solve_rows(
@@ -60,9 +61,12 @@ def _solve_one_by_one(coupling: Matrix, scores: Matrix, signs: Matrix, mu: float
 def _descend(coupling: Matrix, scores: Matrix, signs: Matrix, multipliers: Matrix, mu: float) -> None:
     """Coordinate descent on each row's dual, in place, until its duality gap closes."""
     n_items, n_classes = signs.shape
+    scratch = np.empty((2, n_classes))
     for i in range(n_items):
         score, sign, beta = scores[i], signs[i], multipliers[i]
-        for _ in range(_MOST_SWEEPS):
+        for sweep in range(1, _MOST_SWEEPS + 1):
+            if sweep % _SWEEPS_BETWEEN_POLISHES == 0:
+                _polish(coupling, score, sign, beta, mu, scratch)
             for j in range(n_classes):
                 shortfall = 1 - sign[j] * score[j]
                 if beta[j] == 0 and shortfall <= 0:
@@ -79,3 +83,48 @@ def _descend(coupling: Matrix, scores: Matrix, signs: Matrix, multipliers: Matri
                 gap += mu * max(shortfall, 0.0) - beta[j] * shortfall
             if gap <= _GAP * mu:
                 break
+
+
+@compiled
+def _polish(coupling: Matrix, score: Matrix, sign: Matrix, beta: Matrix, mu: float, scratch: Matrix) -> None:
+    """Conjugate gradients on one row's multipliers that are off their bounds, restarted as each meets one.
+
+    Coordinate descent alone crawls where the dual is singular, as it is when classes outnumber bits.
+    """
+    n_classes = len(beta)
+    direction, response = scratch[0], scratch[1]
+    direction[:] = 0
+    last_residual = np.inf
+    for _ in range(3 * n_classes):
+        residual = 0.0
+        for j in range(n_classes):
+            if 0 < beta[j] < mu:
+                residual += (sign[j] - score[j]) ** 2
+        if residual < _GAP**2 / n_classes:
+            return
+        response[:] = 0
+        slope, room, blocker = 0.0, np.inf, 0
+        for j in range(n_classes):
+            if not 0 < beta[j] < mu:
+                direction[j] = 0
+                continue
+            direction[j] = sign[j] - score[j] + direction[j] * (residual / last_residual)
+            slope += direction[j] * (sign[j] - score[j])
+            limit = (mu - beta[j] if direction[j] * sign[j] > 0 else beta[j]) / abs(direction[j])
+            if limit < room:
+                room, blocker = limit, j
+            for k in range(n_classes):
+                response[k] += direction[j] * coupling[j, k]
+        curvature = 0.0
+        for j in range(n_classes):
+            curvature += direction[j] * response[j]
+        if slope <= 0:
+            return
+        is_blocked = slope >= room * curvature
+        step = room if is_blocked else slope / curvature
+        for j in range(n_classes):
+            beta[j] = min(max(beta[j] + step * direction[j] * sign[j], 0.0), mu)
+            score[j] += step * response[j]
+        if is_blocked:
+            beta[blocker] = mu if direction[blocker] * sign[blocker] > 0 else 0.0
+        last_residual = np.inf if is_blocked else residual

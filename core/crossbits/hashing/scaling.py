@@ -10,8 +10,8 @@ from crossbits.arrays import Matrix
 SCALINGS = ("auto", "views", "columns", "none")
 
 # Chosen on validation parts of Wiki, the handwritten digits and Flickr8k.
+ROW_LENGTH = 0.15
 _WIDEST_COLUMN = 3.0  # times the median column's spread
-_ROW_LENGTH = 0.15
 _LEAST_ENERGY = 40.0
 _NARROW_VIEW_POWER = 1 / 3
 _WHITENING_RIDGE = 4.0
@@ -33,14 +33,14 @@ def column_factors(variances: Matrix, scaling: str, length: float = 1.0) -> Matr
     return factors * length / np.linalg.norm(factors[varies] * spreads)
 
 
-def row_lengths(widths: list[int], n_items: int, scaling: str) -> Matrix:
+def row_lengths(widths: list[int], n_items: int, scaling: str, typical: float) -> Matrix:
     """Return the root mean square length that each view's rows are scaled to."""
     if scaling != "auto":
         return np.ones(len(widths))
     # A narrow view is usually the more distilled one, as topics are beside a bag of visual words.
     leanings = np.array(widths, dtype=np.float64) ** -_NARROW_VIEW_POWER
     # Few items get longer rows, or the paper's gamma would shrink most of V away.
-    length = max(_ROW_LENGTH, np.sqrt(_LEAST_ENERGY / n_items))
+    length = max(typical, np.sqrt(_LEAST_ENERGY / n_items))
     return length * leanings / np.exp(np.log(leanings).mean())
 
 

@@ -32,7 +32,7 @@ _START_LENGTH = 4.0
 @dataclass(frozen=True)
 class _State:
     latent: Matrix
-    correlations: list[Matrix]
+    unpushed: Matrix  # V as the features alone would have it
     bases: list[Matrix]
     classifiers: Classifiers
     objective: float
@@ -42,11 +42,14 @@ class SCMFH(CollectiveHasher):
     """Codes from paired views and their labels. docs/cmfh.md describes the parameters.
 
     After `fit`, `latent_` is V before its rotation, `svm_weights_` is (n_classes, n_bits) and `svm_bias_`
-    is (n_classes,), classes in sorted order. An unlabelled item takes part in the factorisation only.
+    is (n_classes,), classes in sorted order. An unlabelled item has no hinge loss; its code is moved as
+    the labels moved the items like it.
     """
 
     needs_labels = True
     hash_function_choices = ("projection", "ridge", "kernel")
+    # With shorter rows the hinge loss outweighs the features, and a class collapses onto one code.
+    _row_length = 1.0
 
     def __init__(
         self,
@@ -102,8 +105,9 @@ class SCMFH(CollectiveHasher):
         self.latent_ = last.latent
         self.svm_weights_, self.svm_bias_ = last.classifiers.weights, last.classifiers.bias
 
+        latent = last.unpushed + self._guess_unlabelled(views, last.latent - last.unpushed, members, rng)
         # The hinge loss can move V off centre, which no hash function of centred features could follow.
-        centred = last.latent - last.latent.mean(axis=0)
+        centred = latent - latent.mean(axis=0)
         self._set_rotation(centred, rng)
         targets = centred @ self.rotation_
         self.codes_ = pack_signs(targets)
@@ -113,7 +117,7 @@ class SCMFH(CollectiveHasher):
             ]
             self.hash_functions_ = self._linear_hashes(weights)
         elif self.hash_function == "ridge":
-            self.hash_functions_ = self._ridge_hashes([part @ self.rotation_ for part in last.correlations])
+            self.hash_functions_ = self._ridge_hashes([rows.T @ targets for rows in coordinates])
         else:
             self.hash_functions_ = self._kernel_hashes(views, targets, rng)
 
@@ -135,12 +139,13 @@ class SCMFH(CollectiveHasher):
         classifiers = Classifiers(signs, self.n_bits, self.C)
         multipliers = None
         latent = self._start(members, rng)
-        correlations = [rows.T @ latent for rows in coordinates]
+        correlations: list[Matrix] = [rows.T @ latent for rows in coordinates]
         while True:
             classifiers.refit(latent[labelled], rng)
             bases = update_bases(latent.T @ latent, correlations, self.gamma)
             compliance = np.linalg.inv(sum(alphas[t] * stiffness(bases[t], self.gamma) for t in views))
-            latent = sum(alphas[t] * (coordinates[t] @ bases[t]) for t in views) @ compliance
+            unpushed = sum(alphas[t] * (coordinates[t] @ bases[t]) for t in views) @ compliance
+            latent = unpushed.copy()
             latent[labelled], multipliers = solve_rows(
                 latent[labelled],
                 compliance,
@@ -158,4 +163,4 @@ class SCMFH(CollectiveHasher):
                 for t in views
             ]
             objective = alphas @ losses + self.mu * classifiers.losses(latent[labelled]).sum()
-            yield _State(latent, correlations, bases, classifiers, float(objective))
+            yield _State(latent, unpushed, bases, classifiers, float(objective))

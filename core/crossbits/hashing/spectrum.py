@@ -13,7 +13,7 @@ from crossbits.arrays import Matrix
 from crossbits.hashing.blocks import Blocks
 from crossbits.hashing.checks import check_squares, check_view
 from crossbits.hashing.moments import gram_matrix
-from crossbits.hashing.scaling import column_factors, row_lengths, whitening_gains
+from crossbits.hashing.scaling import ROW_LENGTH, column_factors, row_lengths, whitening_gains
 
 MOST_AXES = 16_000
 
@@ -62,14 +62,16 @@ class Spectrum:
 
     def gram_times(self, weights: list[Matrix]) -> list[Matrix]:
         """Return each view's Z'V, for V the sum over views of Z @ weights."""
-        products = [axes.energies[:, None] * part for axes, part in zip(self.axes, weights, strict=True)]
+        products: list[Matrix] = [
+            axes.energies[:, None] * part for axes, part in zip(self.axes, weights, strict=True)
+        ]
         for (first, second), cross in self.cross.items():
             products[first] += cross @ weights[second]
             products[second] += cross.T @ weights[first]
         return products
 
 
-def measure(blocks: Blocks, scaling: str, whiten: float = 0.0) -> Spectrum:
+def measure(blocks: Blocks, scaling: str, whiten: float = 0.0, row_length: float = ROW_LENGTH) -> Spectrum:
     """Return the views' spectrum, reading each row once."""
     n_axes = sum(min(width, blocks.n_items) for width in blocks.widths)
     if n_axes > MOST_AXES:
@@ -77,28 +79,29 @@ def measure(blocks: Blocks, scaling: str, whiten: float = 0.0) -> Spectrum:
             f"With {blocks.n_items:,} items the views may have {MOST_AXES:,} features together, got "
             f"{sum(blocks.widths):,}; reduce them first, for instance with TruncatedSVD."
         )
+    lengths = row_lengths(blocks.widths, blocks.n_items, scaling, row_length)
     is_wide = max(blocks.widths) > blocks.n_items
-    return (_from_rows if is_wide else _from_gram)(blocks, scaling, whiten)
+    return (_from_rows if is_wide else _from_gram)(blocks, scaling, lengths, whiten)
 
 
-def _from_gram(blocks: Blocks, scaling: str, whiten: float) -> Spectrum:
+def _from_gram(blocks: Blocks, scaling: str, lengths: Matrix, whiten: float) -> Spectrum:
     mean, gram, rounding = gram_matrix(blocks)
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *blocks.widths]))]
     axes = []
-    for span, length in zip(spans, row_lengths(blocks.widths, blocks.n_items, scaling), strict=True):
+    for span, length in zip(spans, lengths, strict=True):
         factors = column_factors(np.diag(gram)[span] / blocks.n_items, scaling, length)
         energies, directions = _eigenpairs(factors[:, None] * gram[span, span] * factors, rounding)
         axes.append(_whitened(mean[span], factors, directions, energies, whiten, blocks.n_items))
     maps = [view.factors[:, None] * view.directions * view.gains for view in axes]
     pairs = combinations(range(len(axes)), 2)
-    cross = {(s, t): maps[s].T @ gram[spans[s], spans[t]] @ maps[t] for s, t in pairs}
-    return Spectrum(blocks.n_items, axes, cross)
+    return Spectrum(
+        blocks.n_items, axes, {(s, t): maps[s].T @ gram[spans[s], spans[t]] @ maps[t] for s, t in pairs}
+    )
 
 
-def _from_rows(blocks: Blocks, scaling: str, whiten: float) -> Spectrum:
+def _from_rows(blocks: Blocks, scaling: str, lengths: Matrix, whiten: float) -> Spectrum:
     """Where features outnumber items, the rows are smaller than X'X, and XX' has the same eigenvalues."""
     axes, coordinates = [], []
-    lengths = row_lengths(blocks.widths, blocks.n_items, scaling)
     rounding = float(np.finfo(np.float64).eps)
     for view, features in enumerate(blocks.take(slice(None))):
         rows = check_view(features, view)
@@ -115,8 +118,8 @@ def _from_rows(blocks: Blocks, scaling: str, whiten: float) -> Spectrum:
             energies, directions = _eigenpairs(scaled.T @ scaled, rounding)
         axes.append(_whitened(mean, factors, directions, energies, whiten, blocks.n_items))
         coordinates.append(axes[-1].coordinates(rows))
-    cross = {(s, t): coordinates[s].T @ coordinates[t] for s, t in combinations(range(len(axes)), 2)}
-    return Spectrum(blocks.n_items, axes, cross)
+    pairs = combinations(range(len(axes)), 2)
+    return Spectrum(blocks.n_items, axes, {(s, t): coordinates[s].T @ coordinates[t] for s, t in pairs})
 
 
 def _eigenpairs(gram: Matrix, rounding: float) -> tuple[Matrix, Matrix]:

@@ -10,7 +10,7 @@ Minimises, over a latent matrix V that all views share (Eq. 9),
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class UCMFH(CollectiveHasher):
     array; it is read twice, a block at a time. `embeddings_` holds W, (n_features, n_bits) a view.
     """
 
-    hash_function_choices = ("projection", "w", "ridge", "kernel")
+    hash_function_choices: ClassVar[tuple[str, ...]] = ("projection", "w", "ridge", "kernel")
     _stored = ("hash_functions_", "pulls_", "stiffness_", "rotation_")
 
     def __init__(

@@ -15,7 +15,7 @@ import numpy as np
 from crossbits.arrays import Matrix
 from crossbits.hashing.base import Callback, Hasher
 from crossbits.hashing.blocks import open_views
-from crossbits.hashing.checks import check_count, check_real
+from crossbits.hashing.checks import check_count, check_real, check_seed
 from crossbits.hashing.hash_functions import LinearHash
 from crossbits.hashing.rotation import itq_rotation, sample_rows
 from crossbits.hashing.spectrum import Spectrum, measure
@@ -51,6 +51,7 @@ class CCAITQ(Hasher):
         check_count("n_bits", self.n_bits)
         check_real("ridge", self.ridge)
         check_real("power", self.power)
+        check_seed(self.random_state)
         if self.n_components is not None:
             check_count("n_components", self.n_components)
         blocks = open_views(views)
