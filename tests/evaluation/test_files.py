@@ -204,6 +204,22 @@ def test_a_file_cut_short_is_a_plain_error(save, share):
         read_features(file[: int(share * len(file))])
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [((9, 2400), (99, 2400)), ((30, 10), (30, 10**8)), ((6, 8, 6), (6, 8, 0x806))]
+)
+def test_a_damaged_v5_tag_is_a_plain_error(old, new):
+    file = v5(compress=False, X=[IMAGES, TEXTS], y=CLASSES)
+    with pytest.raises(ValueError, match=r"damaged.*X does not hold what its header says"):
+        read_features(file.replace(np.uint32(old).tobytes(), np.uint32(new).tobytes(), 1))
+
+
+def test_a_struct_is_refused_unless_unused():
+    file = v5(image=IMAGES, notes={"year": 2010}, text=TEXTS, labels=CLASSES)
+    assert_is_the_data(read_features(file))
+    with pytest.raises(ValueError, match="notes holds a struct"):
+        read_features(file, {"labels": "notes"})
+
+
 def test_pickled_objects_are_refused_unless_unused():
     with pytest.raises(ValueError, match="labels holds pickled objects"):
         read_features(npz(image=IMAGES, text=TEXTS, labels=CLASSES.astype(object)))

@@ -1,9 +1,7 @@
 """The variables of an .npz or .mat file, sized before they are read and never unpickled."""
 
 import math
-import struct
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,11 +10,9 @@ from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
-import scipy.io
 import scipy.sparse
 
-_MAT_HEADER_BYTES = 128
-_MAT_COMPRESSED = 15
+from crossbits.evaluation.mat5 import HEADER_BYTES, list_variables, read_variable
 
 
 @dataclass(frozen=True)
@@ -47,20 +43,21 @@ class Budget:
 @contextmanager
 def open_variables(file: BinaryIO, budget: Budget) -> Iterator[dict[str, Variable]]:
     """Yield the file's variables by name; its first bytes decide its format."""
-    header = file.read(_MAT_HEADER_BYTES)
+    header = file.read(HEADER_BYTES)
     file.seek(0)
     if header.startswith(b"PK"):
         with zipfile.ZipFile(file) as archive:
             entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
             yield {entry.filename[:-4]: _npz_variable(archive, entry, budget) for entry in entries}
-    elif header.startswith((b"MATLAB 7.3", b"\x89HDF")):
+    elif header.endswith(b"\x00\x02IM") or header.startswith((b"MATLAB 7.3", b"\x89HDF")):
         with h5py.File(file, "r") as root:
             names = [name for name in root if not name.startswith("#")]
             yield {name: _hdf_variable(_member(root, name), budget) for name in names}
     elif header[-2:] in (b"IM", b"MI"):
-        budget.spend(_mat_unpacked_bytes(file, "<" if header[-2:] == b"IM" else ">"))
-        listed = scipy.io.whosmat(file)
-        yield {name: Variable(shape, kind, partial(_read_mat, file, name)) for name, shape, kind in listed}
+        yield {
+            name: Variable(shape, kind, partial(read_variable, file, offset, name, budget.spend))
+            for name, shape, kind, offset in list_variables(file)
+        }
     else:
         raise ValueError("it is neither an .npz nor a MATLAB v5 or v7.3 file; save it as one of those")
 
@@ -83,24 +80,6 @@ def _npz_variable(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, budget: Budg
             return npy.read_array(member, allow_pickle=False)
 
     return Variable(shape, dtype.name, read)
-
-
-def _mat_unpacked_bytes(file: BinaryIO, order: str) -> int:
-    """Add up the sizes in a v5 file's tags; `whosmat` does not see inside cells."""
-    total, position = 0, _MAT_HEADER_BYTES
-    while file.seek(position) and len(tag := file.read(8)) == 8:
-        kind, n_bytes = struct.unpack(f"{order}II", tag)
-        position += 8 + n_bytes
-        if kind == _MAT_COMPRESSED:
-            _, n_bytes = struct.unpack(f"{order}II", zlib.decompressobj().decompress(file.read(1024), 8))
-        total += n_bytes
-    file.seek(0)
-    return total
-
-
-def _read_mat(file: BinaryIO, name: str) -> Any:
-    value = scipy.io.loadmat(file, variable_names=[name])[name]
-    return list(value.ravel()) if value.dtype == object else value
 
 
 def _member(group: Any, name: str) -> Any:
