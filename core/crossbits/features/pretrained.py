@@ -1,0 +1,97 @@
+"""A pretrained picture-and-text model from transformers. torch is imported only when one is run."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.util import find_spec
+from typing import Any, ClassVar
+
+import numpy as np
+from PIL import Image
+
+from crossbits.arrays import Matrix, unit_rows
+from crossbits.features.fixed import FixedEncoder
+from crossbits.frozen import storable
+
+DEFAULT_MODEL = "google/siglip-base-patch16-224"
+_BATCH = 32
+# One forward pass already uses every core, and a tokenizer cannot be shared between threads.
+_TURN = threading.Lock()
+
+
+@storable
+@dataclass(frozen=True)
+class PretrainedEncoder(FixedEncoder):
+    """SigLIP, or any model with `get_image_features` and `get_text_features`, by name or folder."""
+
+    name: ClassVar[str] = "siglip"
+    shared_space: ClassVar[bool] = True
+
+    model: str = DEFAULT_MODEL
+
+    def picture_features(self, prepared: Sequence[Image.Image]) -> Matrix:
+        return self._run(prepared, pictures=True)
+
+    def text_features(self, texts: Sequence[str]) -> Matrix:
+        return self._run(texts, pictures=False)
+
+    def _run(self, inputs: Sequence[Any], *, pictures: bool) -> Matrix:
+        rows = []
+        for start in range(0, len(inputs), _BATCH):
+            with _TURN:
+                rows.append(_forward(*_load(self.model), list(inputs[start : start + _BATCH]), pictures))
+        return unit_rows(np.vstack(rows))
+
+
+def check_installed() -> None:
+    """Say how to get the extra, if it is missing."""
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise ValueError(
+            "The siglip encoder needs the extra crossbits[siglip] (torch and transformers). "
+            'In the project\'s folder, run: pip install ".[siglip]"'
+        )
+
+
+def _forward(network: Any, processor: Any, batch: list[Any], pictures: bool) -> Matrix:
+    import torch
+
+    with torch.inference_mode():
+        if pictures:
+            tensors = processor(images=batch, return_tensors="pt")
+            output = network.get_image_features(**tensors.to(network.device))
+        else:
+            # SigLIP reads its last position, and was trained on lower-case text padded to full length.
+            tensors = processor(
+                text=[text.lower() for text in batch],
+                padding="max_length",
+                truncation=True,
+                max_length=network.config.text_config.max_position_embeddings,
+                return_tensors="pt",
+            )
+            output = network.get_text_features(**tensors.to(network.device))
+    return output.pooler_output.float().cpu().numpy()
+
+
+@lru_cache(maxsize=2)
+def _load(model: str) -> tuple[Any, Any]:
+    check_installed()
+    import torch
+    from transformers import AutoModel, AutoProcessor
+
+    try:
+        # Safetensors only: the older weight files are pickles.
+        network = AutoModel.from_pretrained(model, use_safetensors=True, trust_remote_code=False)
+        processor = AutoProcessor.from_pretrained(model, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise OSError(
+            f"The model {model!r} could not be loaded. Its first use downloads it from huggingface.co, "
+            "so check "
+            "the name and the network, or give a folder that holds it with --model. "
+            f"({str(error).splitlines()[0]})"
+        ) from None
+    if not (hasattr(network, "get_image_features") and hasattr(network, "get_text_features")):
+        raise ValueError(
+            f"The model {model!r} does not read both pictures and texts; choose a SigLIP or CLIP."
+        )
+    return network.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval(), processor

@@ -1,0 +1,81 @@
+"""RootSIFT descriptors of one picture: at detected keypoints, and on a dense grid."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from crossbits.arrays import Matrix
+
+_ORIENTATIONS = 8
+_CELLS = 4
+# Mean gradient, in grey levels a pixel, below which a patch is flat and its descriptor would be noise.
+_FLAT = 0.15
+
+
+@dataclass(frozen=True)
+class Descriptors:
+    """Local patches of a picture at its working size."""
+
+    values: Matrix  # (n, 128), unit length
+    places: Matrix  # (n, 3): x, y and the patch's width, in pixels
+
+
+def at_working_size(picture: Image.Image, side: int) -> np.ndarray:
+    """Return RGB pixels with `side` on the longer edge, since dense SIFT depends on the scale."""
+    scale = side / max(picture.size)
+    size = [max(round(length * scale), side // 4) for length in picture.size]
+    return cv2.resize(
+        np.asarray(picture), size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    )
+
+
+def keypoint_sift(grey: np.ndarray) -> Descriptors:
+    """Describe the blobs that OpenCV's detector finds."""
+    points, values = cv2.SIFT.create().detectAndCompute(grey, None)
+    if not points:
+        return Descriptors(np.zeros((0, 128), np.float32), np.zeros((0, 3), np.float32))
+    # OpenCV's 4 cells are each 1.5 keypoint diameters wide.
+    places = np.array([(*point.pt, 6 * point.size) for point in points], np.float32)
+    return Descriptors(root_normalise(values), places)
+
+
+def dense_sift(grey: np.ndarray, cell: int) -> Descriptors:
+    """Describe upright patches of 4 x 4 cells of `cell` pixels, one patch a cell, leaving out flat ones.
+
+    Neighbouring patches share cells, so each cell's histogram is pooled once for the whole picture
+    (Vedaldi and Fulkerson's dense SIFT), not once a patch as `cv2.SIFT.compute` would.
+    """
+    smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), cell / 6)
+    magnitude, angle = cv2.cartToPolar(
+        cv2.Sobel(smooth, cv2.CV_32F, 1, 0, ksize=1), cv2.Sobel(smooth, cv2.CV_32F, 0, 1, ksize=1)
+    )
+    # Each gradient votes for its two nearest orientations, and each pixel for its nearest cells.
+    turns = angle * np.float32(_ORIENTATIONS / (2 * np.pi))
+    away = np.abs(turns - np.arange(_ORIENTATIONS, dtype=np.float32)[:, None, None])
+    away[0] = np.minimum(away[0], _ORIENTATIONS - away[0])
+    votes = np.maximum(1 - away, 0, out=away) * magnitude
+    rows, columns = (_cell_weights(length, cell) for length in grey.shape)
+    cells = rows @ votes @ columns.T
+
+    windows = np.lib.stride_tricks.sliding_window_view(cells, (_CELLS, _CELLS), axis=(1, 2))
+    values = windows.transpose(1, 2, 3, 4, 0).reshape(-1, 128)
+    y, x = np.mgrid[: windows.shape[1], : windows.shape[2]].reshape(2, -1)
+    places = np.stack([(x + 2) * cell, (y + 2) * cell, np.full(len(x), _CELLS * cell)], axis=1)
+    textured = values.sum(axis=1) > _FLAT * _CELLS**2
+    values = values[textured]
+    # Lowe's clipping, so that one hard edge does not own the descriptor.
+    values = np.minimum(values, 0.2 * np.linalg.norm(values, axis=1, keepdims=True))
+    return Descriptors(root_normalise(values), places[textured].astype(np.float32))
+
+
+def root_normalise(values: np.ndarray) -> Matrix:
+    """Return square roots of shares, so that Euclidean distance compares rows as histograms."""
+    total = np.maximum(values.sum(axis=-1, keepdims=True), 1e-12)
+    return np.sqrt(values / total, dtype=np.float32)
+
+
+def _cell_weights(length: int, cell: int) -> Matrix:
+    centres = (np.arange(max(length // cell, _CELLS), dtype=np.float32) + 0.5) * cell - 0.5
+    return np.maximum(1 - np.abs(np.arange(length, dtype=np.float32) - centres[:, None]) / cell, 0) / cell

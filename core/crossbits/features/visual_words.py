@@ -1,0 +1,119 @@
+"""A picture as a bag of visual words, with an optional colour histogram."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from crossbits.arrays import Matrix
+from crossbits.features.sift import Descriptors, at_working_size, dense_sift, keypoint_sift, root_normalise
+from crossbits.frozen import storable
+
+SAMPLINGS = ("both", "dense", "keypoint")
+_MOST_DESCRIPTORS = 40_000
+_COLOUR_BINS = (12, 3, 3)  # hue, saturation, value
+
+
+@storable
+@dataclass(frozen=True)
+class SiftSettings:
+    """How pictures are described. A collection keeps the settings that it was built with."""
+
+    sampling: str = "both"
+    n_words: int = 256
+    colour_weight: float = 1.0
+    side: int = 160
+    cells: tuple[int, ...] = (6, 10)
+
+    def __post_init__(self) -> None:
+        if self.sampling not in SAMPLINGS:
+            raise ValueError(
+                f"The SIFT sampling must be one of {', '.join(SAMPLINGS)}, got {self.sampling!r}."
+            )
+        if not 2 <= self.n_words <= 4096:
+            raise ValueError(f"The number of visual words must be from 2 to 4096, got {self.n_words}.")
+
+
+@dataclass(frozen=True)
+class Description:
+    """All that is measured in one picture before there is a vocabulary."""
+
+    patches: list[Descriptors]  # one set a sampling: keypoints, then the dense grid
+    colours: Matrix
+
+
+def describe(picture: Image.Image, settings: SiftSettings) -> Description:
+    """Return a picture's SIFT descriptors and colour histogram."""
+    pixels = at_working_size(picture, settings.side)
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    patches = []
+    if settings.sampling != "dense":
+        patches.append(keypoint_sift(grey))
+    if settings.sampling != "keypoint":
+        scales = [dense_sift(grey, cell) for cell in settings.cells]
+        patches.append(
+            Descriptors(np.vstack([s.values for s in scales]), np.vstack([s.places for s in scales]))
+        )
+    if not any(len(found.values) for found in patches):
+        raise ValueError("The picture has no keypoints: it is blank or too small to show any shape.")
+    hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV)
+    counts = cv2.calcHist([hsv], [0, 1, 2], None, list(_COLOUR_BINS), [0, 180, 0, 256, 0, 256])
+    return Description(patches, root_normalise(counts.ravel()))
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class VisualWords:
+    """Learned vocabularies, (n_words, 128), one for each sampling."""
+
+    settings: SiftSettings
+    vocabularies: list[Matrix]
+
+    @classmethod
+    def learn(cls, descriptions: Sequence[Description], settings: SiftSettings, seed: int) -> "VisualWords":
+        """Cluster the descriptors of some pictures by k-means."""
+        stacked = [
+            np.vstack([np.zeros((0, 128), np.float32), *(found.patches[i].values for found in descriptions)])
+            for i in range(2 if settings.sampling == "both" else 1)
+        ]
+        return cls(settings, [_cluster(values, settings.n_words, seed) for values in stacked])
+
+    def nearest_words(self, description: Description) -> list[np.ndarray]:
+        """Return the word of each descriptor, for each sampling."""
+        return [
+            (found.values @ words - half_norms).argmax(axis=1)
+            for found, (words, half_norms) in zip(description.patches, self._lookup, strict=True)
+        ]
+
+    def histogram(self, description: Description) -> Matrix:
+        """Return the picture's feature vector, of unit length: word counts, then colours."""
+        parts = [
+            root_normalise(np.bincount(words, minlength=len(vocabulary)))
+            for words, vocabulary in zip(self.nearest_words(description), self.vocabularies, strict=True)
+        ]
+        if len(parts) == 2:
+            # A few dozen keypoints make a far noisier histogram than hundreds of grid patches.
+            parts[0] *= 0.5
+        if self.settings.colour_weight:
+            parts.append(self.settings.colour_weight * description.colours)
+        joined = np.concatenate(parts)
+        return joined / np.linalg.norm(joined)
+
+    @cached_property
+    def _lookup(self) -> list[tuple[Matrix, Matrix]]:
+        wide = [words.astype(np.float32) for words in self.vocabularies]
+        return [(np.ascontiguousarray(words.T), (words**2).sum(axis=1) / 2) for words in wide]
+
+
+def _cluster(values: Matrix, n_words: int, seed: int) -> Matrix:
+    from sklearn.cluster import KMeans
+
+    rng = np.random.default_rng(seed)
+    values = np.unique(values[rng.permutation(len(values))[:_MOST_DESCRIPTORS]], axis=0)
+    if len(values) <= n_words:
+        return np.vstack([values, np.zeros((1, 128))])[:n_words].astype(np.float16)
+    means = KMeans(n_words, init="random", n_init=1, max_iter=15, random_state=seed).fit(values)
+    return means.cluster_centers_.astype(np.float16)

@@ -1,0 +1,63 @@
+"""Split text into words, so that case, punctuation, plurals and accents do not matter."""
+
+import unicodedata
+from functools import lru_cache
+
+import regex
+import snowballstemmer
+
+MAX_TEXT_LENGTH = 100_000
+
+# Marks are accents in these scripts; in others, such as Devanagari, they are vowels.
+_ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Hebrew}\p{Arabic}])\p{Mn}+|\p{Cf}|\ufe0f")
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "\u200b": " "})
+_APOSTROPHES = regex.compile(r"(?<=\w)['’ʼ`](?:s\b)?")
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORDS = regex.compile(
+    rf"(?P<unspaced>[{_UNSPACED}]+)|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+|\p{{N}}+|\p{{Extended_Pictographic}}",
+    regex.VERSION1,
+)
+# Short on purpose: the usual lists drop "up", "fire", "full" and "two", which describe pictures.
+_FUNCTION_WORDS = frozenset(
+    """a an and are as at be been by for from has have in is it its of on or that the their
+    this to was were with""".split()
+)
+_IRREGULAR_PLURALS = dict(
+    pair.split(":")
+    for pair in """men:man women:woman children:child people:person feet:foot teeth:tooth geese:goose
+    mice:mouse lice:louse oxen:ox leaves:leaf wolves:wolf knives:knife calves:calf halves:half
+    loaves:loaf shelves:shelf scarves:scarf hooves:hoof elves:elf wives:wife thieves:thief sheaves:sheaf
+    buses:bus busses:bus gases:gas lenses:lens cacti:cactus fungi:fungus octopi:octopus larvae:larva
+    antennae:antenna snowmen:snowman firemen:fireman policemen:policeman fishermen:fisherman taxis:taxi
+    skis:ski kiwis:kiwi menus:menu emus:emu""".split()
+)
+
+
+def split_words(text: str) -> list[str]:
+    """Return a text's words in lower case and without accents.
+
+    Scripts written without spaces give their characters and each pair of neighbours.
+    """
+    folded = unicodedata.normalize("NFKD", text.replace("´", "'")).casefold().translate(_PLAIN_LETTERS)
+    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", folded))
+    words: list[str] = []
+    for match in _WORDS.finditer(_APOSTROPHES.sub(" ", plain)):
+        word = match.group()
+        if match.group("unspaced"):
+            words += [*word, *(word[i : i + 2] for i in range(len(word) - 1))]
+        elif word not in _FUNCTION_WORDS:
+            words.append(word)
+    return words
+
+
+@lru_cache(maxsize=200_000)
+def stem(word: str) -> str:
+    """Return the form that a word shares with its English plural and other endings."""
+    # A stemmer holds state, so threads cannot share one.
+    return snowballstemmer.stemmer("english").stemWord(_IRREGULAR_PLURALS.get(word, word))
+
+
+def check_text_length(text: str) -> None:
+    """Refuse a text past the limit."""
+    if len(text) > MAX_TEXT_LENGTH:
+        raise ValueError(f"The text has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}.")
