@@ -4,13 +4,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crossbits.collection import Collection, Hit
+    from crossbits.collection import Collection, Hit, Term
+    from crossbits.collection.model_file import load_model, save_model
     from crossbits.hashing import CMFH, KCMFH, PLMH, SCMFH, UCMFH
     from crossbits.index import HammingIndex
 
-__all__ = ["CMFH", "KCMFH", "PLMH", "SCMFH", "UCMFH", "Collection", "HammingIndex", "Hit"]
+__all__ = [
+    "CMFH",
+    "KCMFH",
+    "PLMH",
+    "SCMFH",
+    "UCMFH",
+    "Collection",
+    "HammingIndex",
+    "Hit",
+    "Term",
+    "load_model",
+    "save_model",
+]
 
-_HOMES = {"Collection": "collection", "Hit": "collection", "HammingIndex": "index"}
+_HOMES = {
+    "load_model": "collection.model_file",
+    "save_model": "collection.model_file",
+    "Collection": "collection",
+    "Hit": "collection",
+    "Term": "collection",
+    "HammingIndex": "index",
+}
 
 
 def __getattr__(name: str) -> Any:

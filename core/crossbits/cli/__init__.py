@@ -1,0 +1,43 @@
+"""The command line. Heavy imports wait inside the commands, so that --help is quick."""
+
+import sys
+
+import typer
+
+from crossbits.cli import evaluate, manage, search, serve
+from crossbits.cli.console import warn
+
+app = typer.Typer(
+    help="Cross-modal search by learned hashing. With no command, opens the app.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+_COMMANDS = {
+    "app": serve.app,
+    "search": search.search,
+    "build": manage.build,
+    "add": manage.add,
+    "remove": manage.remove,
+    "retrain": manage.retrain,
+    "list": manage.list_collections,
+    "show": manage.show,
+    "copy": manage.copy,
+    "export": manage.export,
+    "delete": manage.delete,
+    "evaluate": evaluate.evaluate,
+}
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(_command)  # type: ignore[type-var]
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command; a user's mistake ends in one message and status 1."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if not arguments or arguments[0] not in (*_COMMANDS, "--help"):
+        arguments = ["app", *arguments]
+    try:
+        app(arguments, prog_name="crossbits")
+    except (ValueError, OSError) as error:
+        warn(f"Error: {error}")
+        sys.exit(1)

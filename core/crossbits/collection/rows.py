@@ -1,7 +1,10 @@
 """What a source hands to a build, and what a build reports back."""
 
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from crossbits.arrays import Matrix
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,8 @@ class Row:
     text: str = ""
     labels: tuple[str, ...] = ()
     group: str | None = None
+    picture_vector: Matrix | None = field(default=None, compare=False)
+    text_vector: Matrix | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -24,10 +29,33 @@ class Skipped:
     name: str | None
     cause: str
 
+    def __str__(self) -> str:
+        named = f" ({self.name})" if self.name and self.name != self.place else ""
+        return f"{self.place}{named}: {self.cause}"
+
 
 @dataclass
 class Source:
-    """The usable rows of a source, and those that were left out while reading it."""
+    """The usable rows of a source, those left out while reading it, and remarks on the whole."""
 
     rows: list[Row] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Report:
+    """What a build or an add did."""
+
+    added: int = 0
+    duplicates: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def tidy(text: str) -> str:
+    """Return text with one spelling of accents and line ends, no outer spaces, and nothing unprintable."""
+    whole = text.encode(errors="replace").decode()
+    return (
+        unicodedata.normalize("NFC", whole.replace("\r\n", "\n").replace("\r", "\n")).strip().strip("\ufeff")
+    )

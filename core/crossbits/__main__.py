@@ -1,0 +1,3 @@
+from crossbits.cli import main
+
+main()

@@ -1,0 +1,73 @@
+"""What the commands share: printing, progress, and finding a collection by name."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from crossbits.progress import Progress
+
+if TYPE_CHECKING:
+    from crossbits.collection import Collection
+    from crossbits.collection.rows import Report
+
+COLLECTION_HELP = "A collection's folder or zip, or its name in the data folder."
+
+
+def one_line(text: str, width: int | None = None) -> str:
+    """Return a user's text on one line, with nothing that a terminal would obey."""
+    line = re.sub(r"[\x00-\x20\x7f-\x9f]+", " ", text).strip()
+    return line if width is None or len(line) <= width else f"{line[: width - 1]}…"
+
+
+def warn(message: str) -> None:
+    """Print to stderr."""
+    typer.echo(one_line(message), err=True)
+
+
+def print_report(report: "Report") -> None:
+    """List each skipped row with its cause, then the totals."""
+    for line in (*(f"Skipped {skipped}" for skipped in report.skipped), *report.notes):
+        warn(line)
+    typer.echo(
+        f"Added {report.added:,} items; {report.duplicates:,} already there; {len(report.skipped):,} skipped."
+    )
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """Yield a callback that draws a bar a stage on stderr, or a line each tenth where that is a file."""
+    import rich.console
+    import rich.progress
+
+    console = rich.console.Console(stderr=True)
+    stages: dict[str, rich.progress.TaskID] = {}
+    printed: set[tuple[str, int]] = set()
+    columns = (*rich.progress.Progress.get_default_columns(), rich.progress.MofNCompleteColumn())
+    with rich.progress.Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+
+        def progress(stage: str, done: int, total: int) -> None:
+            if stage not in stages:
+                stages[stage] = bar.add_task(stage)
+            bar.update(stages[stage], completed=done, total=total)
+            tenth, is_slow = 10 * done // max(total, 1), (bar.tasks[stages[stage]].elapsed or 0) > 1
+            if not console.is_terminal and (stage, tenth) not in printed and is_slow:
+                printed.add((stage, tenth))
+                warn(f"{stage}: {100 * done // max(total, 1)}%")
+
+        yield progress
+
+
+def open_collection(name: str, encoder: str | None = None) -> "Collection":
+    """Open a collection by path or name; "sample" is the one that ships."""
+    from crossbits.collection import Collection, library
+
+    if library.is_sample(name):
+        return Collection.sample(encoder or "classic")
+    if encoder:
+        raise ValueError(
+            "--encoder chooses between the sample's features; a collection keeps the ones it was built with."
+        )
+    return Collection.open(library.locate(name))

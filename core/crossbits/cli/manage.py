@@ -1,0 +1,201 @@
+"""The commands that make, change and copy collections."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from crossbits.cli.console import COLLECTION_HELP, one_line, open_collection, print_report, progress_bar
+
+_Collection = Annotated[str, Argument(help=COLLECTION_HELP)]
+_New = Annotated[str, Argument(help="A new folder; with --named, a name in the data folder.")]
+_Named = Annotated[bool, Option("--named", help="Keep it in the data folder, where the app lists it.")]
+_Source = Annotated[Path, Argument(help="A table, a folder, a zip of either, or vectors (.npy, .npz).")]
+_Column = Annotated[str | None, Option(help='The table\'s column, where unclear; "" for none.')]
+_Encoding = Annotated[str | None, Option(help="The text files' encoding.", show_default="detected")]
+_Vectors = Annotated[
+    Path | None, Option(help="Your own vectors (.npy, .npz), one for each row of the source.")
+]
+_Method = Annotated[
+    str | None, Option(help="ucmfh, cmfh, scmfh, kcmfh, plmh, cca, cvh, imh, cmssh, scm or random.")
+]
+_Bits = Annotated[int | None, Option(help="The code length.")]
+_Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def build(
+    source: _Source,
+    collection: _New,
+    method: _Method = None,
+    bits: _Bits = None,
+    encoder: Annotated[
+        str | None, Option(help="classic (SIFT and LDA) or siglip.", show_default="classic")
+    ] = None,
+    seed: int = 0,
+    named: _Named = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a collection that is there.")] = False,
+    image_column: _Column = None,
+    text_column: _Column = None,
+    label_column: _Column = None,
+    encoding: _Encoding = None,
+    model: Annotated[str | None, Option(help="siglip: another model, by name or folder.")] = None,
+    sampling: Annotated[str | None, Option(help="classic: keypoint, dense or both.")] = None,
+    visual_words: Annotated[int | None, Option(help="classic: the size of each SIFT vocabulary.")] = None,
+    colour: Annotated[bool | None, Option(help="classic: add a colour histogram.")] = None,
+    topics: Annotated[int | None, Option(help="classic: the number of LDA topics.")] = None,
+    lsi: Annotated[int | None, Option(help="classic: LSI dimensions; 0 for topics alone.")] = None,
+    image_vectors: _Vectors = None,
+    text_vectors: _Vectors = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")] = None,
+) -> None:
+    """Make a collection from pictures and texts. An interrupted build resumes."""
+    from crossbits.collection import Collection, library
+
+    with progress_bar() as progress:
+        built = Collection.build(
+            source,
+            library.folder_of(collection) if named else collection,
+            method=method,
+            bits=bits,
+            seed=seed,
+            encoder=encoder,
+            features=_given(
+                model=model,
+                sampling=sampling,
+                visual_words=visual_words,
+                colour=colour,
+                topics=topics,
+                lsi=lsi,
+            ),
+            columns=_given(image=image_column, text=text_column, label=label_column),
+            encoding=encoding,
+            image_vectors=image_vectors,
+            text_vectors=text_vectors,
+            overwrite=overwrite,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    assert built.report is not None
+    print_report(built.report)
+
+
+def add(
+    collection: _Collection,
+    source: _Source,
+    image_column: _Column = None,
+    text_column: _Column = None,
+    label_column: _Column = None,
+    encoding: _Encoding = None,
+    image_vectors: _Vectors = None,
+    text_vectors: _Vectors = None,
+) -> None:
+    """Encode and append pictures, texts or pairs, without retraining."""
+    with progress_bar() as progress:
+        report = open_collection(collection).add(
+            source,
+            columns=_given(image=image_column, text=text_column, label=label_column),
+            encoding=encoding,
+            image_vectors=image_vectors,
+            text_vectors=text_vectors,
+            progress=progress,
+        )
+    print_report(report)
+    if report.skipped and not report.added and not report.duplicates:
+        raise ValueError("No row of the source could be used.")
+
+
+def remove(
+    collection: _Collection,
+    images: Annotated[list[str] | None, Argument(help="Pictures, as the source named them.")] = None,
+    item: Annotated[list[int] | None, Option(help="An item's number, as show gives it. Repeatable.")] = None,
+) -> None:
+    """Remove pictures with all their captions, or single items."""
+    opened = open_collection(collection)
+    if unknown := set(images or []) - {found.image for found in opened.items}:
+        raise ValueError(f"No picture is named {min(unknown)!r}; crossbits show lists them.")
+    numbers = {*(item or []), *(i for i, found in enumerate(opened.items) if found.image in (images or []))}
+    if not numbers:
+        raise ValueError("Name a picture, or give --item, to remove.")
+    opened.remove(numbers)
+    typer.echo(f"Removed {len(numbers):,} items; {len(opened):,} are left.")
+
+
+def retrain(
+    collection: _Collection, method: _Method = None, bits: _Bits = None, seed: int | None = None
+) -> None:
+    """Train again on the stored features, added items included."""
+    opened = open_collection(collection)
+    with progress_bar() as progress:
+        opened.retrain(method=method, bits=bits, seed=seed, progress=progress)
+    typer.echo(
+        f"Trained {type(opened.model).__name__} with {opened.model.n_bits} bits for {len(opened):,} items."
+    )
+
+
+def list_collections() -> None:
+    """List the collections in the data folder."""
+    from crossbits.collection import library
+
+    typer.echo(f"{library.SAMPLE}\t(built in)")
+    for name in library.names(library.home()):
+        typer.echo(f"{name}\t{library.home() / name}")
+
+
+def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
+    """List a collection's items."""
+    items = open_collection(collection).items
+    if as_json:
+        records = [
+            {"item": i, "image": item.image, "text": item.text, "labels": item.labels, "group": item.group}
+            for i, item in enumerate(items)
+        ]
+        typer.echo(json.dumps(records, indent=2))
+        return
+    for i, item in enumerate(items):
+        typer.echo("\t".join(map(one_line, (str(i), item.image or "-", "; ".join(item.labels), item.text))))
+
+
+def copy(collection: _Collection, target: _New, named: _Named = False) -> None:
+    """Copy a collection to a new folder, or to one file if TARGET ends in .zip."""
+    from crossbits.collection import library
+
+    open_collection(collection).save(library.folder_of(target) if named else target)
+
+
+def export(
+    collection: _Collection,
+    file: Annotated[Path, Argument(help="A new .npy file; the rows' items go in a .csv beside it.")],
+    of: Annotated[str, Option(help="pictures or texts.")] = "pictures",
+) -> None:
+    """Write packed codes that FAISS's binary indexes read as they are."""
+    import numpy as np
+
+    from crossbits.collection.exports import to_csv
+
+    opened = open_collection(collection)
+    (codes, numbers), items, listing = opened.codes(of), opened.items, file.with_suffix(".csv")
+    if file.suffix != ".npy" or file.exists() or listing.exists():
+        raise ValueError(f"Give a name that ends in .npy, where neither it nor {listing.name} exists yet.")
+    np.save(file, codes, allow_pickle=False)
+    records = ({"row": row, "item": i, **vars(items[i])} for row, i in enumerate(numbers))
+    listing.write_bytes(to_csv(records, ("row", "item", "image", "text", "labels")))
+    typer.echo(
+        f"Wrote {len(codes):,} codes of {8 * codes.shape[1]} bits to {file}, and their items to {listing}."
+    )
+
+
+def delete(
+    collection: _Collection, yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False
+) -> None:
+    """Delete a collection. The files that it was built from stay."""
+    from crossbits.collection import library
+
+    folder = library.locate(collection)
+    if yes or typer.confirm(f"Delete {folder}?", abort=True):
+        library.delete(folder)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

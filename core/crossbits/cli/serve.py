@@ -1,0 +1,32 @@
+"""crossbits app."""
+
+import os
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+from crossbits.cli.console import COLLECTION_HELP, open_collection
+from crossbits.paths import APP_ROOT
+
+
+def app(
+    collection: Annotated[str | None, Argument(help=COLLECTION_HELP, show_default="the sample")] = None,
+    port: Annotated[int | None, Option(min=1, max=65535, show_default="8501, or the next free one")] = None,
+    address: Annotated[
+        str, Option(help="Where to listen. Beyond loopback, the collections here are read-only.")
+    ] = "127.0.0.1",
+    browser: Annotated[bool, Option(help="Open a browser.")] = True,
+) -> None:
+    """Open the app."""
+    # Streamlit reads the other settings from .streamlit/config.toml beside the script.
+    command = ["streamlit", "run", str(APP_ROOT / "app.py"), f"--server.address={address}"]
+    command += [f"--server.port={port}"] * (port is not None) + ["--server.headless=true"] * (not browser)
+    if collection and (path := open_collection(collection).path):
+        command += ["--", str(path)]
+    command = [sys.executable, "-m", *command]
+    if os.name == "posix":
+        os.execv(sys.executable, command)  # so that a signal reaches the server itself
+    import subprocess
+
+    sys.exit(subprocess.call(command))

@@ -1,0 +1,36 @@
+"""The sample that ships with the project."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from crossbits.arrays import unit_rows
+from crossbits.collection import store
+from crossbits.collection.contents import Contents
+from crossbits.collection.training import new_model, train
+from crossbits.features.pretrained import PretrainedEncoder
+from crossbits.hashing.checks import check_choice
+from crossbits.paths import SAMPLE_DATA
+
+SAMPLE_FOLDER = SAMPLE_DATA / "collection"
+SAMPLE_SIGLIP = SAMPLE_DATA / "siglip.npz"
+
+
+@cache
+def sample_contents(encoder: str = "classic") -> Contents:
+    """Return the sample with its SIFT and LDA features, or with its SigLIP ones."""
+    check_choice("encoder", encoder, ("classic", "siglip"))
+    if encoder == "classic":
+        return store.load(SAMPLE_FOLDER)
+    with np.load(SAMPLE_SIGLIP, allow_pickle=False) as stored:
+        pictures, texts = (
+            unit_rows(stored[side] * stored[f"{side}_step"]).astype(np.float16) for side in ("image", "text")
+        )
+    holdings = replace(
+        sample_contents().holdings,
+        encoder=PretrainedEncoder(),
+        picture_features=pictures,
+        text_features=texts,
+    )
+    return train(holdings, new_model(encoder, None, None, 0))

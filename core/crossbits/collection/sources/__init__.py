@@ -1,0 +1,1 @@
+"""Read tables, folders, zips and vector files into rows."""
