@@ -1,1 +1,5 @@
 """The Streamlit entry point."""
+
+from crossbits.ui.shell import route
+
+route()

@@ -1,0 +1,1 @@
+"""The app's shared widgets, figures and state."""

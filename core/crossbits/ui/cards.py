@@ -1,0 +1,98 @@
+"""Items, hits and codes as HTML. Every piece of a user's text is escaped here."""
+
+import base64
+import io
+from collections.abc import Iterable, Sequence
+from html import escape
+
+import numpy as np
+import streamlit as st
+from PIL import Image, ImageColor
+
+from crossbits.arrays import Codes
+from crossbits.collection.contents import Contents, Holdings
+from crossbits.collection.search import Answer, Hit
+from crossbits.ui.palette import MINUS, PLUS
+
+_BITS_A_ROW = 32
+_MOST_SHOWN = 600  # characters of a text
+
+
+def swatch(colour: str) -> str:
+    """Return a small square of one colour."""
+    return f'<span class="swatch" style="background:{colour}"></span>'
+
+
+BIT_LEGEND = f"<span>{swatch(MINUS)} −1 {swatch(PLUS)} +1</span>"
+
+
+def data_url(data: bytes, kind: str = "webp") -> str:
+    """Return a picture's bytes as an address that a page can show."""
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def png_url(pixels: np.ndarray) -> str:
+    """Return pixels as such an address."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG")
+    return data_url(buffer.getvalue(), "png")
+
+
+def bit_strip(code: Codes, n_bits: int, against: Codes | None = None) -> str:
+    """Return a code as rows of squares; bits that agree with `against` are faded."""
+    bits = np.unpackbits(code)[:n_bits]
+    cells = np.zeros((-(-n_bits // _BITS_A_ROW) * _BITS_A_ROW, 4), np.uint8)
+    cells[:n_bits] = np.array([ImageColor.getcolor(colour, "RGBA") for colour in (MINUS, PLUS)])[bits]
+    if against is not None:
+        cells[:n_bits][bits == np.unpackbits(against)[:n_bits], 3] = 45
+    described = "The code" if against is None else "The code; strong bits differ from the query's"
+    return f'<img class="bits" src="{png_url(cells.reshape(-1, _BITS_A_ROW, 4))}" alt="{escape(described)}">'
+
+
+def card(
+    thumbnail: bytes,
+    name: str | None,
+    text: str,
+    labels: Sequence[str],
+    facts: str = "",
+    *,
+    wide: bool = False,
+) -> str:
+    """Return one item; `facts` is HTML that goes above its text."""
+    shown = escape((text or name or "")[:_MOST_SHOWN])
+    picture = (
+        f'<img class="picture" src="{data_url(thumbnail)}" alt="{escape(name or "")}" '
+        f'title="{escape(name or "")}">'
+        if thumbnail
+        else '<div class="picture">no picture</div>'
+    )
+    return (
+        f'<div class="card{" wide" * wide}">{picture}<div>{facts}<div class="words" '
+        f'title="{shown}">{shown}</div>'
+        f'<div class="labels">{escape(", ".join(labels))}</div></div></div>'
+    )
+
+
+def item_card(holdings: Holdings, number: int, facts: str = "", *, wide: bool = False) -> str:
+    """Return an item of a collection."""
+    item = holdings.items[number]
+    return card(holdings.thumbnail(number), item.image, item.text, item.labels, facts, wide=wide)
+
+
+def facts_line(left: str, right: str = "") -> str:
+    """Return two short facts, the first in bold."""
+    return f'<div class="facts"><b>{escape(left)}</b><span class="distance">{escape(right)}</span></div>'
+
+
+def hit_card(contents: Contents, found: Answer, hit: Hit, *, wide: bool = False) -> str:
+    """Return a hit with its rank, its distance, and its bits against the query's."""
+    strip = bit_strip(contents.codes[found.side, hit.item], contents.model.n_bits, found.code)
+    facts = (
+        facts_line(f"#{hit.rank}", f"distance {hit.distance}") + f'<div style="max-width:150px">{strip}</div>'
+    )
+    return item_card(contents.holdings, hit.item, facts, wide=wide)
+
+
+def show_cards(cards: Iterable[str], width: int = 110) -> None:
+    """Draw cards in a grid that fills the row."""
+    st.html(f'<div class="cards" style="--card:{width}px">{"".join(cards)}</div>')

@@ -1,0 +1,117 @@
+"""The layout that all figures share, and the plain kinds of figure."""
+
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+import streamlit as st
+
+from crossbits.ui.palette import DASHES, GREY, SERIES, SIGNED, SYMBOLS
+
+Trace = dict[str, Any]
+
+
+def figure(traces: Sequence[Trace], x: str = "", y: str = "", height: int = 250, **layout: Any) -> go.Figure:
+    """Return a compact figure, its legend on top."""
+    axes = {
+        axis: {"title": {"text": escape(title), "standoff": 6}, "automargin": True, **layout.pop(axis, {})}
+        for axis, title in (("xaxis", x), ("yaxis", y))
+    }
+    shared = {
+        "height": height,
+        "margin": {"l": 0, "r": 8, "t": 8, "b": 0},
+        "legend": {"orientation": "h", "yanchor": "bottom", "y": 1, "x": 0},
+        "dragmode": False,  # so that a finger scrolls the page
+    }
+    # Validating and copying a template costs more than all the rest of a figure.
+    return go.Figure({"data": list(traces), "layout": {**shared, **axes, **layout}}, _validate=False)
+
+
+def show(drawn: go.Figure, key: str, title: str = "", caption: str = "", **more: Any) -> Any:
+    """Draw a figure between its title and its caption."""
+    if title:
+        st.markdown(f"**{title}**")
+    event = st.plotly_chart(drawn, key=key, config={"displayModeBar": False}, **more)
+    if caption:
+        st.caption(caption)
+    return event
+
+
+def lines(
+    series: Mapping[str, tuple[Any, Any]], x: str, y: str, chance: float | None = None, **layout: Any
+) -> go.Figure:
+    """Return one line for each named (xs, ys), and a dotted one at chance."""
+    traces: list[Trace] = [
+        {
+            "type": "scatter",
+            "name": escape(name),
+            "x": list(xs),
+            "y": list(ys),
+            "mode": "lines+markers" if len(xs) <= 24 else "lines",
+            "line": {"color": SERIES[i % len(SERIES)], "dash": DASHES[i % len(DASHES)]},
+            "marker": {"symbol": SYMBOLS[i % len(SYMBOLS)]},
+        }
+        for i, (name, (xs, ys)) in enumerate(series.items())
+    ]
+    if chance is not None:
+        xs = max((list(xs) for xs, _ in series.values()), key=len)
+        line = {"color": GREY, "dash": "dot", "width": 1.5}
+        traces.append(
+            {
+                "type": "scatter",
+                "name": "chance",
+                "x": xs,
+                "y": [chance] * len(xs),
+                "mode": "lines",
+                "line": line,
+            }
+        )
+    return figure(traces, x, y, showlegend=len(traces) > 1, **layout)
+
+
+def bars(series: Mapping[str, Sequence[float]], names: Sequence[str], y: str, **layout: Any) -> go.Figure:
+    """Return grouped bars with their values written on them; a series named "chance" is grey."""
+    traces = [
+        {
+            "type": "bar",
+            "name": escape(name),
+            "x": [escape(label) for label in names],
+            "y": list(values),
+            "texttemplate": "%{y:.2f}",
+            "textposition": "outside",
+            "cliponaxis": False,
+            "marker": {"color": GREY if name == "chance" else SERIES[i % len(SERIES)]},
+        }
+        for i, (name, values) in enumerate(series.items())
+    ]
+    top = 1.15 * max(max(values) for values in series.values())
+    return figure(traces, "", y, showlegend=len(traces) > 1, yaxis={"range": [0, top]}, **layout)
+
+
+def histograms(series: Mapping[str, np.ndarray], x: str, y: str, **layout: Any) -> go.Figure:
+    """Return overlaid histograms on common bins, each as shares of its own total."""
+    edges = np.histogram_bin_edges(np.concatenate(list(series.values())), 40)
+    shares = {name: np.histogram(values, edges)[0] / max(len(values), 1) for name, values in series.items()}
+    return lines(
+        {name: ((edges[1:] + edges[:-1]) / 2, share) for name, share in shares.items()}, x, y, **layout
+    )
+
+
+def heat_map(
+    values: np.ndarray, x: str, y: str, reach: float | None = None, *, scale: bool = False, **layout: Any
+) -> go.Figure:
+    """Return a matrix with negative values blue and positive ones orange, at full colour from `reach` on."""
+    reach = reach or float(np.quantile(np.abs(values), 0.98)) or 1.0
+    trace = {
+        "type": "heatmap",
+        "z": np.asarray(values, np.float32),
+        "colorscale": SIGNED,
+        "zmin": -reach,
+        "zmax": reach,
+        "showscale": scale,
+        "colorbar": {"thickness": 8},
+        "hovertemplate": "%{z:.3g}<extra></extra>",
+    }
+    return figure([trace], x, y, yaxis={"autorange": "reversed", "showgrid": False}, **layout)

@@ -1,0 +1,70 @@
+"""Take a playground model away: to the search page, or as files with the code that trains it again."""
+
+import io
+import zipfile
+
+import streamlit as st
+
+from crossbits.collection.files import pack_arrays
+from crossbits.collection.model_file import model_bytes
+from crossbits.collection.training import with_codes
+from crossbits.ui.runs import Run
+from crossbits.ui.searching import PLAYGROUND
+
+
+def python_lines(trained: Run) -> str:
+    """Return a program that trains the same model from the downloaded data."""
+    kind, data = type(trained.model), trained.material.data
+    defaults = kind().get_params()
+    changed = {
+        name: value
+        for name, value in trained.model.get_params().items()
+        if value != defaults[name] or name == "n_bits"
+    }
+    arguments = ", ".join(f"{name}={value!r}" for name, value in changed.items())
+    home = "crossbits.baselines" if ".baselines." in kind.__module__ else "crossbits"
+    views = ", ".join(f'data["view{view}"]' for view in range(len(data.views)))
+    labels = "" if data.labels is None else ', data["labels"]'
+    return (
+        f"import numpy as np\nfrom {home} import {kind.__name__}\n\n"
+        'data = np.load("training.npz")\n'
+        f"model = {kind.__name__}({arguments})\n"
+        f"model.fit([{views}]{labels})\n"
+        'codes = model.encode(data["view0"], view=0)\n'
+        '# Or, without training: crossbits.load_model("model.npz")\n'
+    )
+
+
+def bundle(trained: Run) -> bytes:
+    """Return a zip of the model, its training data and that program."""
+    arrays: dict[str, object] = {f"view{view}": rows for view, rows in enumerate(trained.training_views())}
+    if (labels := trained.material.data.labels) is not None:
+        arrays["labels"] = labels[trained.split.train]
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("model.npz", model_bytes(trained.model))
+        archive.writestr("training.npz", pack_arrays(arrays))
+        archive.writestr("reproduce.py", python_lines(trained))
+    return buffer.getvalue()
+
+
+def show_keeping(trained: Run) -> None:
+    """Draw the program, the download, and the way to the search page."""
+    material = trained.material
+    st.code(python_lines(trained), wrap_lines=True)
+    with st.container(horizontal=True):
+        st.download_button(
+            "Download the model, its data and this code",
+            lambda: bundle(trained),
+            "crossbits-model.zip",
+            "application/zip",
+            icon=":material/download:",
+            on_click="ignore",
+        )
+        if material.whole and st.button("Use on the search page", icon=":material/search:"):
+            # New vocabularies describe only the subset that they were learned on.
+            contents = trained.contents
+            if material.origin is not None:
+                contents = with_codes(material.whole, trained.model, material.origin[trained.split.train])
+            st.session_state["lent_model"] = (material.whole.key, contents)
+            st.switch_page("pages/search.py", query_params={"method": PLAYGROUND})

@@ -1,0 +1,131 @@
+"""The lessons on the CMFH family."""
+
+import numpy as np
+import streamlit as st
+
+from crossbits.evaluation import lipschitz_errors
+from crossbits.hashing.kcmfh import KCMFH
+from crossbits.hashing.scmfh import SCMFH
+from crossbits.hashing.ucmfh import UCMFH
+from crossbits.ui.controls import stops
+from crossbits.ui.figures.base import heat_map, histograms, show
+from crossbits.ui.lessons.data import LESSON_BITS, by_class, labelled, paired
+from crossbits.ui.lessons.script import Script
+from crossbits.ui.palette import GREY
+from crossbits.ui.runs import Setup, run
+from crossbits.ui.settings import Settings
+from crossbits.ui.shelf import Opened
+
+_COLUMNS_SHOWN = 64
+
+
+def ucmfh_terms(model: UCMFH, views: list[np.ndarray]) -> dict[str, float]:
+    """Return the three terms of Eq. 9, for a model with equal view weights."""
+    latent, terms = model.latent(views), []
+    for view, (rows, basis, embedding) in enumerate(zip(views, model.bases_, model.embeddings_, strict=True)):
+        features = model.preprocess(rows, view)
+        rebuilding, misfit = (
+            np.sum((features - latent @ basis) ** 2),
+            np.sum((latent - features @ embedding) ** 2),
+        )
+        size = sum(np.sum(factor**2) for factor in (basis, embedding, latent))
+        terms.append((rebuilding, model.mu * misfit, model.gamma * size))
+    return dict(
+        zip(("rebuilding", "embedding", "penalty"), np.array(terms).mean(axis=0).tolist(), strict=True)
+    )
+
+
+def ucmfh(script: Script, settings: Settings, opened: Opened) -> None:
+    """Show the factorisation and the bi-Lipschitz errors."""
+    trained = run(paired(opened), Setup("ucmfh", {"n_bits": LESSON_BITS}))
+    model, views = trained.model, trained.training_views()
+    assert isinstance(model, UCMFH)
+    script.say(
+        "opening",
+        **ucmfh_terms(model, views),
+        **model.get_params(),
+        objective=model.objective_[-1],
+        n_items=len(views[0]),
+        n_steps=len(model.objective_),
+    )
+    view = settings.segments("View", "view", (0, 1), 1, format_func=("Pictures", "Texts").__getitem__)
+    features, latent, basis = model.preprocess(views[view], view), model.latent(views), model.bases_[view]
+    rebuilt = latent @ basis
+    explained = 1 - np.sum((features - rebuilt) ** 2) / (np.sum(features**2) or 1)
+    script.say("factors", n_bits=model.n_bits, explained=f"{explained:.0%}")
+    rows, columns = by_class(trained), np.argsort(-features.var(axis=0))[:_COLUMNS_SHOWN]
+    reach = float(np.quantile(np.abs(features[:, columns]), 0.98))
+    panels = {
+        "$X$, the features": heat_map(features[np.ix_(rows, columns)], "feature", "item", reach),
+        "$\\approx V$, shared": heat_map(latent[rows], "bit", "item"),
+        "$\\times\\ U$, this view's": heat_map(basis[:, columns], "feature", "bit"),
+        "$= VU$, rebuilt": heat_map(rebuilt[np.ix_(rows, columns)], "feature", "item", reach),
+    }
+    for (title, drawn), column in zip(panels.items(), st.columns(4), strict=True):
+        with column:
+            show(drawn, title, title)
+
+    errors = lipschitz_errors(model, views, n_pairs=2_000)[view]
+    shown = {"epsilon1": errors.epsilon1, "epsilon2": errors.epsilon2, "distance": errors.latent_distances}
+    script.say(
+        "lipschitz", c1=errors.c1, c2=errors.c2, **{name: np.median(part) for name, part in shown.items()}
+    )
+    series = dict(zip(("ε₁", "ε₂", "distance in V"), shown.values(), strict=True))
+    show(histograms(series, "size", "share of pairs"), "lipschitz")
+
+
+def scmfh(script: Script, settings: Settings, opened: Opened) -> None:
+    """Show one class's margins."""
+    material, explanation = labelled(opened), st.container()
+    left, right = st.columns(2)
+    with right:
+        mu = settings.slider("mu", "mu", stops("scmfh", "mu")[1:], 1.0)
+    trained = run(material, Setup("scmfh", {"n_bits": LESSON_BITS, "mu": mu}))
+    model = trained.model
+    assert isinstance(model, SCMFH) and material.holdings and material.data.labels is not None
+    members = material.data.labels[trained.split.train]
+    names = np.array(list(material.holdings.label_members))[members.any(axis=0)].tolist()
+    labelled_rows = members.any(axis=1)
+    members = members[labelled_rows][:, members.any(axis=0)]
+    scores = model.latent_[labelled_rows] @ model.svm_weights_.T + model.svm_bias_
+    slack = np.maximum(0, 1 - np.where(members, scores, -scores))
+    hinge, penalty = mu * slack.sum(), mu * model.C * np.sum(model.svm_weights_**2)
+    with explanation:
+        script.say(
+            "opening",
+            **model.get_params(),
+            factorisation=model.objective_[-1] - hinge - penalty,
+            hinge=hinge,
+            penalty=penalty,
+            objective=model.objective_[-1],
+            n_items=len(model.latent_),
+            n_classes=len(names),
+        )
+    with left:
+        chosen = names.index(settings.select("Class", "class", names, names[0]))
+    sides = {
+        "this class": scores[members[:, chosen], chosen],
+        "the others": scores[~members[:, chosen], chosen],
+    }
+    band = {"type": "rect", "x0": -1, "x1": 1, "y0": 0, "y1": 1, "yref": "paper", "line": {"width": 0}}
+    band |= {"fillcolor": GREY, "opacity": 0.2}
+    show(histograms(sides, "the classifier's score, w·v + b", "share of items", shapes=[band]), "margins")
+    script.say("margins", clear=f"{np.mean(slack[:, chosen] < 1e-3):.0%}")
+
+
+def kcmfh(script: Script, settings: Settings, opened: Opened) -> None:
+    """Show the codewords, and the codes around them."""
+    material, explanation = labelled(opened), st.container()
+    detail = settings.slider("Detail", "detail", stops("kcmfh", "detail"), KCMFH().detail)
+    trained = run(material, Setup("kcmfh", {"n_bits": LESSON_BITS, "detail": detail}))
+    model = trained.model
+    assert isinstance(model, KCMFH)
+    with explanation:
+        counts = {"n_items": len(model.codes_), "n_classes": len(model.class_codes_)}
+        script.say("opening", **model.get_params(), **counts, n_codes=len(np.unique(model.codes_, axis=0)))
+    signs = 2.0 * np.unpackbits(model.codes_[by_class(trained)], axis=1)[:, : model.n_bits] - 1
+    left, right = st.columns(2)
+    with left:
+        show(heat_map(model.class_codes_, "bit", "class", 1.0, height=320), "codewords", "The codewords")
+    with right:
+        show(heat_map(signs, "bit", "item", 1.0, height=320), "codes", "Items' codes, sorted by class")

@@ -1,0 +1,53 @@
+"""The lesson on PLMH."""
+
+import numpy as np
+import streamlit as st
+
+from crossbits.hashing.plmh import PLMH
+from crossbits.ui.figures.base import heat_map, lines, show
+from crossbits.ui.figures.training import toy_plane
+from crossbits.ui.lessons.data import by_class
+from crossbits.ui.lessons.script import Script
+from crossbits.ui.material import toy_material
+from crossbits.ui.runs import Setup, measure, run
+from crossbits.ui.settings import Settings
+from crossbits.ui.shelf import Opened
+
+_BITS = 8
+
+
+def plmh(script: Script, settings: Settings, opened: Opened) -> None:
+    """Set local boundaries against one global line, and replay the re-weighting."""
+    explanation, (left, right) = st.container(), st.columns(2)
+    with left:
+        n_anchors = settings.slider("Anchors", "anchors", (2, 3, 5, 10, 20, 50), 20)
+    with right:
+        bit = settings.slider("Bit", "bit", range(1, _BITS + 1), 1)
+    with explanation:
+        script.say("opening", n_anchors=n_anchors)
+    runs = [
+        run(toy_material("rings"), Setup("plmh", {"n_bits": _BITS, "n_anchors": n})) for n in (1, n_anchors)
+    ]
+    titles = ("One anchor: a global line", f"{n_anchors} anchors: local boundaries")
+    for trained, title, column in zip(runs, titles, st.columns(2), strict=True):
+        score = measure(trained, "unseen").held_out[0]
+        caption = (
+            f"Blue is −1, orange +1. Unseen {score.metric} {score.value:.2f}; chance {score.chance:.2f}."
+        )
+        with column:
+            show(toy_plane(trained, 0, bit - 1), f"plane:{title}", title, caption)
+
+    model, rows = runs[1].model, by_class(runs[1], most=60)
+    assert isinstance(model, PLMH)
+    similar, dissimilar = (f"{share:.0%}" for share in model.violations_[bit - 1])
+    script.say("objective", bit=bit, rho=model.objective_[bit - 1], similar=similar, dissimilar=dissimilar)
+    reach = float(np.quantile(np.abs(model.pair_weights(rows, _BITS)), 0.9))
+    *weights, wrong = st.columns(3)
+    for done, title, column in zip((bit - 1, bit), ("Before", "After"), weights, strict=True):
+        with column:
+            drawn = heat_map(model.pair_weights(rows, done), "second view", "first view", reach)
+            show(drawn, f"weights:{title}", f"{title} bit {bit}", "Orange should agree, blue should not.")
+    with wrong:
+        shares = zip(("similar", "dissimilar"), model.violations_.T, strict=True)
+        series = {name: (range(1, _BITS + 1), share) for name, share in shares}
+        show(lines(series, "bit", "share of pairs"), "violations", "Pairs that each bit gets wrong")

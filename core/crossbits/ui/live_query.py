@@ -1,0 +1,89 @@
+"""One query against a run's training items, for the playground and the comparison."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import streamlit as st
+
+from crossbits.collection.contents import PICTURES
+from crossbits.collection.search import Term, answer
+from crossbits.index import HammingIndex
+from crossbits.ui.cards import bit_strip, facts_line, hit_card, item_card, show_cards
+from crossbits.ui.material import Material
+from crossbits.ui.messages import plain
+from crossbits.ui.runs import Run
+from crossbits.ui.settings import Settings
+
+
+@dataclass(frozen=True)
+class LiveQuery:
+    """Typed words, or else one view of a held-out row."""
+
+    text: str
+    row: int
+    view: int
+
+
+def choose_query(settings: Settings, trained: Run) -> LiveQuery:
+    """Draw the choice of a held-out item and, where words can be read, a text box."""
+    material, test = trained.material, trained.split.test.tolist()
+    names = material.data.view_names
+    item, side, words = st.columns([2, 1, 2])
+    with item:
+        row = settings.select(
+            "A held-out item",
+            "item",
+            test,
+            test[len(test) // 3],
+            format_func=lambda row: f"{row}: {material.describe(row)[:40]}",
+            resets=("q",),
+        )
+    with side:
+        view = settings.select(
+            "Ask with its", "view", range(len(names)), 0, format_func=names.__getitem__, resets=("q",)
+        )
+    text = ""
+    # A pretrained model would have to be downloaded to read them.
+    if material.holdings and material.holdings.encoder.name == "classic":
+        with words:
+            text = settings.text("Or type words", "q")
+    return LiveQuery(text, row, view)
+
+
+def show_hits(trained: Run, query: LiveQuery, k: int) -> None:
+    """Draw the query, then its nearest training items in Hamming order."""
+    material = trained.material
+    features = material.data.views[query.view][query.row]
+    if material.holdings is None:
+        code = trained.model.encode(features[None], query.view)
+        codes = trained.database((query.view + 1) % len(material.data.views))
+        (distances,), (places,) = HammingIndex(codes).search(code, k)
+        bits = trained.model.n_bits
+        cards = [_row_card(material, query.row, facts_line("Query") + bit_strip(code[0], bits))]
+        for rank, (distance, place) in enumerate(zip(distances, places, strict=True), 1):
+            facts = facts_line(f"#{rank}", f"distance {distance}") + bit_strip(codes[place], bits, code[0])
+            cards.append(_row_card(material, trained.split.train[place], facts))
+    else:
+        term = (
+            Term(text=query.text)
+            if query.text
+            else Term(image=features)
+            if query.view == PICTURES
+            else Term(text=features)
+        )
+        found = answer(trained.contents, [term], k, reranked=False, among=trained.training_mask())
+        facts = facts_line("Query") + bit_strip(found.code, trained.model.n_bits)
+        cards = [
+            f'<div class="card">{facts}</div>'
+            if query.text
+            else item_card(material.holdings, query.row, facts)
+        ]
+        cards += [hit_card(trained.contents, found, hit) for hit in found.hits]
+        if found.query.unknown_words:
+            st.caption(plain(f"Left out: {', '.join(found.query.unknown_words)}"))
+    show_cards(cards, 96)
+
+
+def _row_card(material: Material, row: int, facts: str) -> str:
+    (label,) = material.classes(np.array([row]))
+    return f'<div class="card">{facts}item {row}<div class="labels">{label}</div></div>'

@@ -1,0 +1,47 @@
+"""Messages that may hold a user's text, which must stay text."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from crossbits.progress import Progress
+
+
+def plain(text: object) -> str:
+    """Return Markdown that shows the text as it is."""
+    # Links, :emoji: and icons are found after escapes are read; an unseen joiner breaks them up.
+    unlinked = re.sub(
+        r"(?<=[:@])(?=\S)|(?<=www)(?=\.)", "\u2060", " ".join(str(text).split()), flags=re.IGNORECASE
+    )
+    return re.sub(r"([\\`*_{}\[\]<>#+!|~$&=]|^-|(?<=-)-|(?<=\d)[.)](?= ))", r"\\\1", unlinked)
+
+
+@contextmanager
+def explained(where: DeltaGenerator | None = None, *, stop: bool = True) -> Iterator[None]:
+    """Show a user's mistake in place, as a warning, and end the page there unless told otherwise."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        (where or st).warning(plain(error), icon=":material/info:")
+        if stop:
+            st.stop()
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """Yield a callback that draws one bar, which goes away at the end."""
+    slot, shown = st.empty(), [("", -1)]
+
+    def progress(stage: str, done: int, total: int) -> None:
+        percent = min(100 * done // max(total, 1), 100)
+        if shown[0] != (stage, percent):
+            shown[0] = (stage, percent)
+            slot.progress(percent, plain(f"{stage}: {done:,} of {total:,}"))
+
+    try:
+        yield progress
+    finally:
+        slot.empty()

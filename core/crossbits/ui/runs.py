@@ -1,0 +1,129 @@
+"""One training run and its scores, cached so that a change redoes only what it touches."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import streamlit as st
+from numpy.typing import NDArray
+
+from crossbits.arrays import Codes, Matrix
+from crossbits.collection.contents import Contents
+from crossbits.collection.training import with_codes
+from crossbits.evaluation import Curves, Score, Split, fit_on, make_split, rankings
+from crossbits.evaluation.scoring import Metric
+from crossbits.hashing.base import Hasher
+from crossbits.hashing.registry import make_model
+from crossbits.ui.material import Material
+from crossbits.ui.methods import method_title
+
+BIT_BY_BIT = ("plmh", "cmssh", "scm")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that decides a trained model, given the data."""
+
+    method: str
+    parameters: dict[str, Any]
+    train_size: int | None = None
+    seed: int = 0
+
+    def model(self) -> Hasher:
+        """Return the unfitted model."""
+        return make_model(self.method, **self.parameters, random_state=self.seed)
+
+    def after(self, steps: int) -> "Setup":
+        """Return the set-up whose training stops after this many steps."""
+        return replace(
+            self, parameters={**self.parameters, "n_bits" if self.method in BIT_BY_BIT else "max_iter": steps}
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A model fitted on one split of some material."""
+
+    material: Material
+    setup: Setup
+    split: Split
+    model: Hasher
+    seconds: float
+
+    @cached_property
+    def held_out(self) -> list[Matrix]:
+        """Each view's projection of the held-out items."""
+        return [
+            self.model.project(rows[self.split.test], view)
+            for view, rows in enumerate(self.material.data.views)
+        ]
+
+    @cached_property
+    def contents(self) -> Contents:
+        """The collection's subset under this model."""
+        assert self.material.holdings is not None
+        return with_codes(self.material.holdings, self.model, self.split.train)
+
+    def database(self, view: int) -> Codes:
+        """Return the codes by which the training items are found in one view."""
+        if self.model.unified:
+            return self.model.codes_
+        return self.model.encode(self.material.data.views[view][self.split.train], view)
+
+    def training_views(self) -> list[Matrix]:
+        """Return the features that the model was fitted on."""
+        return [rows[self.split.train] for rows in self.material.data.views]
+
+    def training_mask(self) -> NDArray[np.bool_]:
+        """Return which rows the model was fitted on."""
+        return np.isin(np.arange(len(self.material.data)), self.split.train)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A run's scores, one a direction, and the curves of each held-out ranking."""
+
+    held_out: list[Score]
+    training: list[Score]
+    curves: dict[str, Curves]
+
+
+def run(material: Material, setup: Setup) -> Run:
+    """Return the trained run, raising ValueError for a combination that cannot work."""
+    if setup.model().needs_labels and material.data.labels is None:
+        raise ValueError(
+            f"{method_title(setup.method)} learns from labels, and this data has none. Choose another method."
+        )
+    return _run(material.key, repr(setup), material, setup)
+
+
+def measure(trained: Run, protocol: str | None = None) -> Measured:
+    """Return the run's scores under a protocol; without labels that is always "unseen"."""
+    return _measure(
+        trained.material.key,
+        repr(trained.setup),
+        None if trained.material.data.labels is None else protocol,
+        trained,
+    )
+
+
+@st.cache_resource(max_entries=24, show_spinner="Training")
+def _run(key: str, setup: str, _material: Material, _setup: Setup) -> Run:
+    split = make_split(_material.data, _setup.seed, train_size=_setup.train_size)
+    started = time.perf_counter()
+    model = fit_on(_setup.model(), _material.data, split)
+    return Run(_material, _setup, split, model, time.perf_counter() - started)
+
+
+@st.cache_resource(max_entries=200, show_spinner=False)
+def _measure(key: str, setup: str, protocol: str | None, _run: Run) -> Measured:
+    data = _run.material.data
+    metric = Metric.named(None, data)
+    held_out, training = (
+        rankings(_run.model, data, _run.split, protocol, on_training=on) for on in (False, True)
+    )
+    return Measured(
+        metric.scores(held_out), metric.scores(training), {r.direction: r.curves() for r in held_out}
+    )

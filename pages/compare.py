@@ -1,0 +1,60 @@
+"""Compare: methods by code lengths, on any data."""
+
+import streamlit as st
+
+from crossbits.hashing.registry import METHODS
+from crossbits.ui import comparing
+from crossbits.ui.controls import choose_protocol
+from crossbits.ui.live_query import choose_query, show_hits
+from crossbits.ui.material import choose_material
+from crossbits.ui.messages import explained
+from crossbits.ui.methods import method_title
+from crossbits.ui.runs import Setup, run
+from crossbits.ui.shell import open_page
+
+settings = open_page("compare", "Compare the methods")
+
+with st.sidebar:
+    material = choose_material(settings)
+    methods = settings.several(
+        "Methods", "methods", METHODS, ("ucmfh", "plmh", "cca", "random"), format_func=method_title
+    )
+    lengths = sorted(settings.several("Code lengths", "lengths", (8, 16, 24, 32, 64, 128), (16, 32)))
+    runs = settings.slider("Runs", "runs", (1, 2, 3, 5, 10, 25), 1)
+    st.caption("Each run draws a new split and start. From two on, the table shows the standard deviation.")
+    protocol = choose_protocol(settings, material)
+
+entries = comparing.run_all(material, methods, lengths, protocol, runs)
+if not entries:
+    st.info("Choose at least one method and one code length in the sidebar.")
+    st.stop()
+
+st.caption(
+    "Held-out queries, with each method's default parameters. "
+    "A method with no unified codes is scored per-modality."
+)
+comparing.show_table(entries)
+
+trained_lengths = sorted({bits for _, bits in entries})
+left, right = st.columns(2)
+with left:
+    bits = settings.select(
+        "Curves and hits at", "bits", trained_lengths, trained_lengths[-1], format_func="{} bits".format
+    )
+with right:
+    directions = list(
+        dict.fromkeys(name for key, entry in entries.items() if key[1] == bits for name in entry.curves)
+    )
+    direction = settings.select("Direction of the curves", "direction", directions, directions[0])
+comparing.show_curves(entries, bits, direction)
+comparing.show_times(entries)
+
+st.markdown("**One query's hits**, against the training items in Hamming order")
+with explained():
+    first_runs = [
+        run(material, Setup(method, {"n_bits": bits})) for method, length in entries if length == bits
+    ]
+    query = choose_query(settings, first_runs[0])
+    for trained in first_runs:
+        st.caption(method_title(trained.setup.method))
+        show_hits(trained, query, k=7)

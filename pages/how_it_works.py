@@ -1,0 +1,46 @@
+"""How it works: one query followed to its hits, then a lesson for each method."""
+
+import streamlit as st
+
+from crossbits.ui.lessons import factorising, following, local, scoring
+from crossbits.ui.lessons.script import Script
+from crossbits.ui.messages import explained
+from crossbits.ui.query import QUERY_SETTINGS
+from crossbits.ui.shelf import choose_collection
+from crossbits.ui.shell import open_page
+
+LESSONS = {
+    "query": ("Follow a query", following.query),
+    "bit": ("One bit", following.bit),
+    "ucmfh": ("UCMFH", factorising.ucmfh),
+    "scmfh": ("SCMFH", factorising.scmfh),
+    "kcmfh": ("KCMFH", factorising.kcmfh),
+    "plmh": ("PLMH", local.plmh),
+    "baselines": ("Baselines", scoring.baselines),
+    "protocols": ("Protocols", scoring.protocols),
+    "features": ("Features or hashing?", scoring.features),
+}
+
+settings = open_page("lessons", "How it works", with_query=True)
+
+with st.sidebar:
+    opened = choose_collection(settings, resets=(*QUERY_SETTINGS, "class"))
+    st.caption(
+        "Every figure and number in the lessons is computed now, "
+        "from this collection unless one says otherwise."
+    )
+
+name = settings.segments(
+    "Lesson",
+    "lesson",
+    list(LESSONS),
+    "query",
+    format_func=lambda name: LESSONS[name][0],
+    label_visibility="collapsed",
+    resets=("bit",),
+)
+script = Script(name)
+with st.container(width=1000):
+    with explained(stop=False):
+        LESSONS[name][1](script, settings, opened)
+    script.close()

@@ -1,0 +1,57 @@
+"""Search: a text finds pictures, a picture finds texts."""
+
+import streamlit as st
+
+from crossbits.collection.search import SIDES, answer
+from crossbits.ui.messages import explained
+from crossbits.ui.query import QUERY_SETTINGS, ask
+from crossbits.ui.searching import choose_model, contents_under, extra_terms, show_answer
+from crossbits.ui.shelf import choose_collection
+from crossbits.ui.shell import open_page
+
+settings = open_page("search", "Search pictures with words, and words with pictures", with_query=True)
+
+with st.sidebar:
+    opened = choose_collection(settings, resets=(*QUERY_SETTINGS, "method", "bits"))
+    holdings = opened.contents.holdings
+    method, bits = choose_model(settings, opened.contents)
+    k = settings.slider("Number of hits", "k", range(1, 101), 12)
+    radius = settings.slider(
+        "Hamming radius",
+        "radius",
+        [*range(bits), None],
+        None,
+        format_func=lambda r: "any" if r is None else str(r),
+    )
+    labels = settings.several("Only these labels", "label", list(holdings.label_members))
+    find = settings.select(
+        "Find", "find", [None, *SIDES], None, format_func=lambda side: side or "the other modality"
+    )
+    reranked = settings.toggle("Re-rank by real-valued features", "rerank", True)
+    extras, picture_weight = extra_terms(settings)
+
+asked = ask(settings, opened)
+terms = [*asked.terms(picture_weight), *extras]
+with explained(stop=False):
+    contents = contents_under(opened.contents, method, bits)
+    if terms:
+        with st.spinner(
+            "Searching. A pretrained model is downloaded on its first use (SigLIP: 0.8 GB).", show_time=True
+        ):
+            found = answer(contents, terms, k, find=find, labels=labels, radius=radius, reranked=reranked)
+        show_answer(settings, contents, asked, terms, found, reranked)
+    else:
+        st.info("Type a few words, upload a picture, or click an example.")
+
+if holdings.encoder.name == "classic":
+    st.caption(
+        "SIFT features match shapes and colours, not subjects: "
+        "with this encoder a photo will not find an emoji "
+        "of its subject. The SigLIP features do."
+    )
+if opened.path is None:
+    st.caption(
+        "The sample is 623 emoji in two styles (Noto, and Microsoft's Fluent), "
+        "with texts from Unicode CLDR and "
+        "WordNet. Its texts give their labels away, so it is a demonstration, not a benchmark."
+    )
