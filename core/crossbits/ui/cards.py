@@ -14,7 +14,6 @@ from crossbits.collection.contents import Contents, Holdings
 from crossbits.collection.search import Answer, Hit
 from crossbits.ui.palette import MINUS, PLUS
 
-_BITS_A_ROW = 32
 _MOST_SHOWN = 600  # characters of a text
 
 
@@ -41,12 +40,13 @@ def png_url(pixels: np.ndarray) -> str:
 def bit_strip(code: Codes, n_bits: int, against: Codes | None = None) -> str:
     """Return a code as rows of squares; bits that agree with `against` are faded."""
     bits = np.unpackbits(code)[:n_bits]
-    cells = np.zeros((-(-n_bits // _BITS_A_ROW) * _BITS_A_ROW, 4), np.uint8)
+    width = 16 if n_bits <= 64 else 32 if n_bits <= 256 else 64
+    cells = np.zeros((-(-n_bits // width) * width, 4), np.uint8)
     cells[:n_bits] = np.array([ImageColor.getcolor(colour, "RGBA") for colour in (MINUS, PLUS)])[bits]
     if against is not None:
         cells[:n_bits][bits == np.unpackbits(against)[:n_bits], 3] = 45
     described = "The code" if against is None else "The code; strong bits differ from the query's"
-    return f'<img class="bits" src="{png_url(cells.reshape(-1, _BITS_A_ROW, 4))}" alt="{escape(described)}">'
+    return f'<img class="bits" src="{png_url(cells.reshape(-1, width, 4))}" alt="{escape(described)}">'
 
 
 def card(

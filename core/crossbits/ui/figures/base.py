@@ -16,12 +16,12 @@ Trace = dict[str, Any]
 def figure(traces: Sequence[Trace], x: str = "", y: str = "", height: int = 250, **layout: Any) -> go.Figure:
     """Return a compact figure, its legend on top."""
     axes = {
-        axis: {"title": {"text": escape(title), "standoff": 6}, "automargin": True, **layout.pop(axis, {})}
+        axis: {"title": {"text": escape(title), "standoff": 12}, "automargin": True, **layout.pop(axis, {})}
         for axis, title in (("xaxis", x), ("yaxis", y))
     }
     shared = {
         "height": height,
-        "margin": {"l": 0, "r": 8, "t": 8, "b": 0},
+        "margin": {"l": 44 if y else 0, "r": 8, "t": 8, "b": 0},
         "legend": {"orientation": "h", "yanchor": "bottom", "y": 1, "x": 0},
         "dragmode": False,  # so that a finger scrolls the page
     }

@@ -1,6 +1,6 @@
 """Figures of one training run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 
 import numpy as np
@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from crossbits.arrays import Matrix
 from crossbits.evaluation import Curves
 from crossbits.ui.figures.base import Trace, figure, heat_map, lines
-from crossbits.ui.palette import MINUS, PLUS, SERIES, SYMBOLS, VERMILION
+from crossbits.ui.palette import GREY, MINUS, PLUS, SERIES, SYMBOLS, VERMILION
 from crossbits.ui.runs import BIT_BY_BIT, Run
 
 _MOST_POINTS = 250
@@ -124,7 +124,7 @@ def toy_plane(trained: Run, view: int, bit: int) -> go.Figure:
         "contours": {"start": 0, "end": 0, "size": 1},
         "zmin": -0.5,
         "zmax": 0.5,
-        "opacity": 0.35,
+        "opacity": 0.45,
         "showscale": False,
         "hoverinfo": "skip",
     }
@@ -142,6 +142,25 @@ def toy_plane(trained: Run, view: int, bit: int) -> go.Figure:
         xaxis={**_HIDDEN, "constrain": "domain"},
         yaxis={**_HIDDEN, "scaleanchor": "x", "constrain": "domain"},
     )
+
+
+def margins(rows: Mapping[str, tuple[Matrix, np.ndarray]]) -> go.Figure:
+    """Return a classifier's scores over its margin; each named row is (scores, which items are members)."""
+    rng, traces = np.random.default_rng(0), []
+    for height, (scores, belongs) in enumerate(rows.values()):
+        points = np.column_stack([scores, rng.uniform(-0.35, 0.35, len(scores)) - height])
+        for name, chosen, i in (("other classes", ~belongs, 1), ("this class", belongs, 0)):
+            marker = {"size": 6, "opacity": 0.6, "color": SERIES[i], "symbol": SYMBOLS[i]}
+            traces.append(_points(points[chosen], marker, name=name, showlegend=not height, hoverinfo="x"))
+    band = {"type": "rect", "x0": -1, "x1": 1, "y0": 0, "y1": 1, "yref": "paper", "layer": "below"}
+    band |= {"fillcolor": GREY, "opacity": 0.2, "line": {"width": 0}}
+    axis = {
+        "tickvals": [-i for i in range(len(rows))],
+        "ticktext": list(rows),
+        "showgrid": False,
+        "zeroline": False,
+    }
+    return figure(traces, "the classifier's score, w·v + b", height=300, shapes=[band], yaxis=axis)
 
 
 def _points(points: Matrix, marker: Trace, **more: object) -> Trace:

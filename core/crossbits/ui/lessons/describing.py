@@ -8,7 +8,7 @@ from crossbits.features.pictures import decode_picture
 from crossbits.features.sift import at_working_size
 from crossbits.features.topics import TopicModel
 from crossbits.features.visual_words import Description, VisualWords, describe
-from crossbits.features.words import split_words
+from crossbits.features.words import split_words, stem
 from crossbits.ui.cards import png_url
 from crossbits.ui.figures import features
 from crossbits.ui.figures.base import show
@@ -46,7 +46,7 @@ def show_text(script: Script, model: TopicModel, text: str, whose: str) -> None:
     """Draw a text's words, and the topics that explain it."""
     script.say("text", whose=whose)
     unknown = set(model.unknown_words(text))
-    words = [f"{word} (unknown)" if word in unknown else word for word in split_words(text)[:60]]
+    words = [f"{word} (unknown)" if word in unknown else stem(word) for word in split_words(text)[:60]]
     st.text(" · ".join(words))
     script.say("topics", n_topics=len(model.alpha), n_lsi=model.lsi_basis.shape[1])
     (shares,) = model.topic_shares([text])

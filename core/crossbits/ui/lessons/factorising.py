@@ -3,15 +3,16 @@
 import numpy as np
 import streamlit as st
 
+from crossbits.collection.contents import TEXTS
 from crossbits.evaluation import lipschitz_errors
 from crossbits.hashing.kcmfh import KCMFH
 from crossbits.hashing.scmfh import SCMFH
 from crossbits.hashing.ucmfh import UCMFH
 from crossbits.ui.controls import stops
 from crossbits.ui.figures.base import heat_map, histograms, show
+from crossbits.ui.figures.training import margins
 from crossbits.ui.lessons.data import LESSON_BITS, by_class, labelled, paired
 from crossbits.ui.lessons.script import Script
-from crossbits.ui.palette import GREY
 from crossbits.ui.runs import Setup, run
 from crossbits.ui.settings import Settings
 from crossbits.ui.shelf import Opened
@@ -20,7 +21,7 @@ _COLUMNS_SHOWN = 64
 
 
 def ucmfh_terms(model: UCMFH, views: list[np.ndarray]) -> dict[str, float]:
-    """Return the three terms of Eq. 9, for a model with equal view weights."""
+    """Return the three terms of Eq. 9, each summed over views of weight 1."""
     latent, terms = model.latent(views), []
     for view, (rows, basis, embedding) in enumerate(zip(views, model.bases_, model.embeddings_, strict=True)):
         features = model.preprocess(rows, view)
@@ -31,7 +32,7 @@ def ucmfh_terms(model: UCMFH, views: list[np.ndarray]) -> dict[str, float]:
         size = sum(np.sum(factor**2) for factor in (basis, embedding, latent))
         terms.append((rebuilding, model.mu * misfit, model.gamma * size))
     return dict(
-        zip(("rebuilding", "embedding", "penalty"), np.array(terms).mean(axis=0).tolist(), strict=True)
+        zip(("rebuilding", "embedding", "penalty"), np.array(terms).sum(axis=0).tolist(), strict=True)
     )
 
 
@@ -103,13 +104,14 @@ def scmfh(script: Script, settings: Settings, opened: Opened) -> None:
         )
     with left:
         chosen = names.index(settings.select("Class", "class", names, names[0]))
-    sides = {
-        "this class": scores[members[:, chosen], chosen],
-        "the others": scores[~members[:, chosen], chosen],
-    }
-    band = {"type": "rect", "x0": -1, "x1": 1, "y0": 0, "y1": 1, "yref": "paper", "line": {"width": 0}}
-    band |= {"fillcolor": GREY, "opacity": 0.2}
-    show(histograms(sides, "the classifier's score, w·v + b", "share of items", shapes=[band]), "margins")
+    # The hash functions give V centred and rotated.
+    reached = trained.held_out[TEXTS] @ model.rotation_.T + model.latent_.mean(axis=0)
+    held_out = reached @ model.svm_weights_[chosen] + model.svm_bias_[chosen]
+    belongs = material.data.labels[
+        trained.split.test, list(material.holdings.label_members).index(names[chosen])
+    ]
+    rows = {"training": (scores[:, chosen], members[:, chosen]), "held-out texts": (held_out, belongs)}
+    show(margins(rows), "margins")
     script.say("margins", clear=f"{np.mean(slack[:, chosen] < 1e-3):.0%}")
 
 

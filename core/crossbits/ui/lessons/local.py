@@ -41,12 +41,14 @@ def plmh(script: Script, settings: Settings, opened: Opened) -> None:
     assert isinstance(model, PLMH)
     similar, dissimilar = (f"{share:.0%}" for share in model.violations_[bit - 1])
     script.say("objective", bit=bit, rho=model.objective_[bit - 1], similar=similar, dissimilar=dissimilar)
-    reach = float(np.quantile(np.abs(model.pair_weights(rows, _BITS)), 0.9))
-    *weights, wrong = st.columns(3)
-    for done, title, column in zip((bit - 1, bit), ("Before", "After"), weights, strict=True):
-        with column:
-            drawn = heat_map(model.pair_weights(rows, done), "second view", "first view", reach)
-            show(drawn, f"weights:{title}", f"{title} bit {bit}", "Orange should agree, blue should not.")
+    before, after = (model.pair_weights(rows, done) for done in (bit - 1, bit))
+    weights, gains, wrong = st.columns(3)
+    with weights:
+        drawn = heat_map(after, "second view", "first view", float(np.abs(after).max()))
+        show(drawn, "weights", f"Weights after bit {bit}", "Orange pairs should agree, blue ones should not.")
+    with gains:
+        drawn = heat_map(after - before, "second view", "first view")
+        show(drawn, "gains", f"What bit {bit} added", "Only the pairs that it got wrong.")
     with wrong:
         shares = zip(("similar", "dissimilar"), model.violations_.T, strict=True)
         series = {name: (range(1, _BITS + 1), share) for name, share in shares}

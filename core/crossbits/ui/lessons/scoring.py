@@ -69,7 +69,7 @@ def features(script: Script, settings: Settings, opened: Opened) -> None:
         script.say("opening", n_test=len(groups), n_bits=bits, **sizes, **values)
     names = ["CCA before the sign", *_CONTENDERS]
     recalls["chance"] = [real.chance] * len(names)
-    show(bars(recalls, names, "unseen recall@10, text-to-image", height=300), "features")
+    show(bars(recalls, names, "unseen recall@10", height=300), "features")
     script.say("closing")
 
 

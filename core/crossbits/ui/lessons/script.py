@@ -36,5 +36,5 @@ class Script:
 
 def _written(value: object) -> str:
     if isinstance(value, float | np.floating):
-        return np.format_float_positional(value, precision=3, fractional=False, trim="-")
+        return np.format_float_positional(round(float(value), 5), precision=3, fractional=False, trim="-")
     return f"{value:,}" if isinstance(value, int | np.integer) else str(value)
