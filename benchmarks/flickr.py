@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
+from benchmarks.common import DATA
 from crossbits.arrays import Matrix, unit_rows
 from crossbits.collection.intake import describe_texts
 from crossbits.collection.workshop import Workshop
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.progress import silent
 
-FLICKR = Path(__file__).resolve().parents[2] / "shared" / "data" / "flickr8k"
+FLICKR = DATA / "flickr8k"
 CACHE = user_cache_path("crossbits", appauthor=False) / "benchmarks"
 
 

@@ -1,8 +1,6 @@
 """Regenerate docs/results.md: our scores beside the published ones, and the CMFH paper's studies."""
 
 import argparse
-import os
-import platform
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
@@ -14,6 +12,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import DATA, hardware, table
 from crossbits import evaluation as ev
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
@@ -89,10 +88,6 @@ def grouped(results: Iterable[ev.Result], *names: str) -> dict[tuple[Any, ...], 
     for one in results:
         groups.setdefault(tuple(getattr(one, name) for name in names), []).append(one)
     return groups
-
-
-def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
 
 
 def both(results: Sequence[ev.Result], field: str = "mean") -> str:
@@ -358,16 +353,9 @@ def page(bench: Bench, folder: Path) -> Iterator[str]:
     yield from convergence_study(wiki)
 
 
-def hardware() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return f"a machine with {os.cpu_count()} cores of {names[0] if names else platform.machine()}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument(
         "--runs", type=int, default=25, help="splits for the CMFH table; the rest use up to 3"
     )

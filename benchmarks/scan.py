@@ -10,12 +10,12 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any
 
 import faiss
 import numpy as np
 import usearch.index
 
+from benchmarks.common import DATA, best_seconds
 from crossbits import UCMFH, HammingIndex
 from crossbits.arrays import Codes
 from crossbits.evaluation import fit_on, make_split, read_features
@@ -26,16 +26,6 @@ BITS = (64, 128, 256)
 QUERIES = (1, 100)
 # usearch holds every distance at once, so it is timed on a few queries and scaled.
 USEARCH_PAIRS = 10_000_000
-
-
-def best_seconds(work: Callable[[], Any], patience: float = 1.0) -> float:
-    """Return the fastest of at least two calls, and of as many more as fit in `patience` seconds."""
-    times: list[float] = []
-    while len(times) < 2 or (sum(times) < patience and len(times) < 50):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return min(times)
 
 
 def random_codes(n_codes: int, n_bits: int) -> tuple[Codes, Codes]:
@@ -117,7 +107,7 @@ def print_mapped(n_codes: int, n_threads: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="holds wiki/wiki.mat")
+    parser.add_argument("--data", type=Path, default=DATA, help="holds wiki/wiki.mat")
     parser.add_argument("--threads", type=int, default=usable_cores())
     parser.add_argument("--sizes", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--mapped", type=int, default=100_000_000, help="codes in the memory-mapped file")

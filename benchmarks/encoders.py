@@ -1,0 +1,156 @@
+"""Both encoders on Flickr8k: a photo's first caption must find it among photos that were not trained on.
+
+The defaults were chosen with --validation, which holds out the last 500 training photos instead.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.common import report
+from benchmarks.flickr import FLICKR, first_captions, read_rows, siglip_pictures, siglip_texts
+from crossbits import Collection, HammingIndex, Term
+from crossbits.collection import store
+from crossbits.collection.contents import Contents, Holdings, Item
+from crossbits.collection.sample import sample_contents
+from crossbits.collection.search import answer
+from crossbits.collection.training import new_model, train, with_codes
+from crossbits.features.pretrained import PretrainedEncoder
+from crossbits.hashing.base import Hasher
+from crossbits.hashing.registry import METHODS, method_class
+
+Rows = Sequence[tuple[str, str]]
+K = 10
+
+
+def siglip_holdings(rows: Rows, captions: dict[str, np.ndarray]) -> Holdings:
+    """Return what a SigLIP build of these rows holds; a row with no text is a picture alone."""
+    number = {image: i for i, image in enumerate(dict.fromkeys(image for image, _ in rows))}
+    pictures = siglip_pictures(list(number)).astype(np.float16)
+    texts = np.array([captions[text] if text else 0 * pictures[0] for _, text in rows], dtype=np.float16)
+    items = [Item(image, text, (), None, number[image]) for image, text in rows]
+    return Holdings(PretrainedEncoder(), items, list(number), [b""] * len(number), pictures, texts)
+
+
+def recall(search: Callable[[Any], Sequence[int]], queries: Sequence[Any]) -> tuple[str, str]:
+    """Return recall@10 where query i belongs to photo i, and the median milliseconds a query."""
+    found, seconds = [], []
+    for photo, query in enumerate(queries):
+        started = time.perf_counter()
+        found.append(photo in search(query))
+        seconds.append(time.perf_counter() - started)
+    return f"{np.mean(found):.3f}", f"{1e3 * np.median(seconds):.2f}"
+
+
+def searching(contents: Contents, reranked: bool, k: int = K) -> Callable[[Any], list[int]]:
+    def search(query: Any) -> list[int]:
+        try:
+            return [hit.item for hit in answer(contents, [Term(text=query)], k, reranked=reranked).hits]
+        except ValueError:  # no known word
+            return []
+
+    return search
+
+
+def both_ways(title: str, contents: Contents, queries: Sequence[Any]) -> Iterator[list[str]]:
+    code, features = contents.codes.shape[2], contents.holdings.picture_features[0].nbytes
+    for reranked, size in ((False, f"{code}"), (True, f"{code} + {features:,}")):
+        value, time_taken = recall(searching(contents, reranked), queries)
+        yield [title + ", re-ranked" * reranked, value, size, time_taken]
+
+
+def classic_contents(test: Rows, folder: Path) -> Contents:
+    """Build from the training photos, add the test photos without captions, and keep only those."""
+    collection = Collection.build(FLICKR / "train.csv", folder / "built")
+    n_trained = len(collection)
+    (folder / "test.csv").write_text("\n".join(["image", *(str(FLICKR / image) for image, _ in test)]))
+    collection.add(folder / "test.csv")
+    collection.remove(range(n_trained))
+    return store.load(folder / "built")
+
+
+def peers(photos: np.ndarray, queries: np.ndarray) -> Iterator[list[str]]:
+    index = HammingIndex(np.packbits(photos > 0, axis=1))
+    searches = {
+        "SigLIP's 768 sign bits": (lambda query: index.search(np.packbits(query > 0), K)[1][0], 96),
+        "SigLIP, unhashed": (lambda query: np.argpartition(-(photos @ query), K)[:K], photos[0].nbytes),
+    }
+    for title, (search, size) in searches.items():
+        value, time_taken = recall(search, queries)
+        yield [title, value, f"{size:,}", time_taken]
+
+
+def dog_photos(rows: Rows) -> None:
+    """Count photos, all of whose captions name a dog, that find a dog emoji in the sample."""
+    captions: dict[str, list[str]] = {}
+    for image, text in rows:
+        captions.setdefault(image, []).append(text.lower())
+    dogs = [image for image, texts in captions.items() if all("dog" in text for text in texts)]
+    sample, found = sample_contents("siglip"), []
+    for vector in siglip_pictures(dogs):
+        titles = [hit.text.partition(".")[0].lower() for hit in answer(sample, [Term(image=vector)], K).hits]
+        found.append(any("dog" in title.split() or title == "poodle" for title in titles))
+    print(
+        f"\nOf {len(dogs)} dog photos, {np.mean(found):.1%} bring one of the sample's dogs into the top ten."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--validation", action="store_true", help="compare methods, lengths and shortlists")
+    validation = parser.parse_args().validation
+    rows, test = read_rows("train"), first_captions(read_rows("test"))
+    texts = [text for _, text in rows]
+    captions = dict(zip(texts, siglip_texts(texts), strict=True))
+    if validation:
+        test = first_captions(rows)[-500:]
+        rows = [row for row in rows if row[0] not in dict(test)]
+    queries = (
+        np.array([captions[text] for _, text in test]) if validation else siglip_texts([t for _, t in test])
+    )
+    photos, trained = siglip_holdings([(image, "") for image, _ in test], {}), siglip_holdings(rows, captions)
+
+    def unseen(holdings: Holdings, model: Hasher) -> Contents:
+        return with_codes(photos, train(holdings, model).model, np.zeros(0, np.intp))
+
+    if validation:
+        table = []
+        models = {
+            name: new_model("siglip", name, None, 0)
+            for name in METHODS
+            if not method_class(name).needs_labels
+        }
+        models["ucmfh, whiten=0"] = new_model("siglip", "ucmfh", None, 0, {"whiten": 0.0})
+        models |= {f"cca, {bits} bits": new_model("siglip", "cca", bits, 0) for bits in (32, 64, 256)}
+        for title, model in models.items():
+            contents = unseen(trained, model)
+            table.append([title, *(recall(searching(contents, False, k), queries)[0] for k in (K, 50, 100))])
+        report("Validation, by Hamming distance alone", ["Method", "Recall@10", "@50", "@100"], table)
+        return
+
+    few = siglip_holdings(first_captions(rows)[:400], captions)
+    with tempfile.TemporaryDirectory() as folder:
+        classic = classic_contents(test, Path(folder))
+    table = [*both_ways("SIFT and LDA, UCMFH", classic, [text for _, text in test])]
+    for title, holdings, method in (
+        ("SigLIP, CCA", trained, None),
+        ("SigLIP, CCA, 400 pairs", few, None),
+        ("SigLIP, CCA, no captions", photos, None),
+        ("SigLIP, UCMFH", trained, "ucmfh"),
+    ):
+        table += both_ways(title, unseen(holdings, new_model("siglip", method, None, 0)), queries)
+    table += peers(photos.picture_features.astype(np.float32), queries)
+    header = ["Features and codes", "Recall@10", "Bytes an item", "ms a query"]
+    report(f"One caption among {len(test)} unseen photos; chance is {K / len(test):.2f}", header, table)
+    _, reading = recall(lambda text: [len(photos.encoder.text_features([text]))], texts[:20])
+    print(f"\nSigLIP's times start from the caption's vector, which takes the model another {reading} ms.")
+    dog_photos([*rows, *read_rows("test")])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Search quality on the sample: typed titles, and pictures of concepts that were not trained on."""
+
+import csv
+import tempfile
+from math import comb
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import report
+from crossbits import Collection
+from crossbits.paths import SAMPLE_DATA
+
+K = 10
+
+
+def read_items() -> list[dict[str, str]]:
+    with (SAMPLE_DATA / "items.csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def title_recall(collection: Collection, rerank: bool) -> float:
+    """Return the share of titles that bring their own concept into the top ten."""
+    groups, items, found = {row["title"]: row["group"] for row in read_items()}, collection.items, []
+    for title, group in groups.items():
+        found.append(
+            any(items[hit.item].group == group for hit in collection.search(title, k=K, rerank=rerank))
+        )
+    return float(np.mean(found))
+
+
+def held_out_precision(folder: Path) -> list[float]:
+    """Return precision@10, plain and re-ranked, and chance, with every fifth concept held out."""
+    rows = read_items()
+    held = set(sorted({row["group"] for row in rows})[::5])
+    kept, queries = ([row for row in rows if (row["group"] in held) == side] for side in (False, True))
+    with (folder / "kept.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows({**row, "image": SAMPLE_DATA / row["image"]} for row in kept)
+    collection = Collection.build(folder / "kept.csv", folder / "collection")
+
+    def precision(row: dict[str, str], rerank: bool) -> float:
+        hits = collection.search(image=SAMPLE_DATA / row["image"], k=K, rerank=rerank)
+        return sum(row["label"] in hit.labels for hit in hits) / K
+
+    chance = np.mean([row["label"] == other["label"] for row in queries for other in kept])
+    return [*(np.mean([precision(row, rerank) for row in queries]) for rerank in (False, True)), chance]
+
+
+def main() -> None:
+    sample = Collection.sample()
+    titles = [*(title_recall(sample, rerank) for rerank in (False, True))]
+    titles.append(1 - comb(len(sample) - 2, K) / comb(len(sample), K))
+    with tempfile.TemporaryDirectory() as folder:
+        pictures = held_out_precision(Path(folder))
+    rows = {
+        "A title finds its concept, recall@10": titles,
+        "A held-out picture finds its label, precision@10": pictures,
+    }
+    header = ["Task (unified codes)", "Hamming alone", "Re-ranked", "Chance"]
+    report("The sample", header, ([name, *(f"{value:.3f}" for value in row)] for name, row in rows.items()))
+
+
+if __name__ == "__main__":
+    main()
