@@ -1,7 +1,10 @@
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests import sources
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -16,3 +19,24 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the benchmark data in ../shared/data")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Keep every test out of the user's own data folder."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("CROSSBITS_HOME", str(folder))
+    return folder / "collections"
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """The folder of a collection of twelve items, which tests only read."""
+    folder = tmp_path_factory.mktemp("built")
+    return sources.build(sources.make_source(folder / "source"), folder / "collection").path
+
+
+@pytest.fixture
+def folder(built, tmp_path):
+    """A copy of it, to change."""
+    return shutil.copytree(built, tmp_path / "collection")

@@ -1,0 +1,105 @@
+import json
+import subprocess
+import sys
+import sysconfig
+import zipfile
+
+import faiss
+import numpy as np
+import pytest
+
+from crossbits import Collection
+from crossbits.cli import main
+from tests.conftest import ROOT
+from tests.sources import make_source, picture, write_table
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_search_prints_the_librarys_hits_as_json(run):
+    code, out, err = run("search", "--text", "horses zzyzx", "-k", 3, "--json")
+    fields = ("rank", "image", "text", "labels", "distance")
+    hits = Collection.sample().search("horse", k=3)
+    assert code == 0 and "zzyzx" in err
+    assert json.loads(out) == [{name: getattr(hit, name) for name in fields} for hit in hits]
+
+
+def test_a_named_collection_through_its_whole_life(run, tmp_path, home):
+    source = make_source(tmp_path, extra=[("gone.png", "lost", "")])
+    code, out, err = run("build", source, "my pets", "--named", "--bits", 16, "--method", "plmh")
+    assert (code, out) == (0, "Added 12 items; 0 already there; 1 skipped.\n") and "row 14 (gone.png)" in err
+    assert "my pets" in run("list")[1]
+    assert (
+        run("add", "my pets", write_table(tmp_path / "m.csv", [(picture("rose"), "rose \x1b[2J", "")]))[0]
+        == 0
+    )
+    assert run("remove", "my pets", "horse.webp", "--item", 1)[1] == "Removed 2 items; 11 are left.\n"
+    assert run("retrain", "my pets", "--method", "ucmfh")[1] == "Trained UCMFH with 16 bits for 11 items.\n"
+    assert run("copy", "my pets", tmp_path / "pets.zip")[0] == run("delete", "my pets", "--yes")[0] == 0
+    assert not list(home.iterdir())
+    out = run("search", tmp_path / "pets.zip", "--image", picture("rose"), "--minus", "bus*0.2", "-k", 1)[1]
+    assert "rose" in out.splitlines()[1] and "\x1b" not in out + run("show", tmp_path / "pets.zip")[1]
+
+
+def test_faiss_reads_exported_codes_as_they_are(run, tmp_path):
+    assert run("export", "sample", tmp_path / "codes.npy")[0] == 0
+    index = faiss.IndexBinaryFlat(128)
+    index.add(np.load(tmp_path / "codes.npy"))
+    (distances,), _ = index.search(Collection.sample().encode("rain"), 10)
+    assert distances.tolist() == [hit.distance for hit in Collection.sample().search("rain", rerank=False)]
+    assert len((tmp_path / "codes.csv").read_text().splitlines()) == index.ntotal + 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("search", "--text or --image"),
+        ("search --text hrose", "horse"),
+        ("search --image nowhere.jpg", "missing"),
+        ("search nowhere --text horse", "no collection"),
+        ("nowhere", "no collection"),
+        ("build nowhere.csv out", "does not exist"),
+        ("build . out --method best", "ucmfh"),
+        ("build . out --bits 0", "from 1 to 1024"),
+        ("build . out --encoder clip", "siglip"),
+        ("build . out", "no pictures"),
+        ("add sample .", "read-only"),
+        ("delete . --yes", "no collection"),
+    ],
+)
+def test_a_mistake_is_one_message_and_a_failing_status(run, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    code, out, err = run(*arguments.split())
+    assert (code, out) == (1, "") and cause in err and len(err.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_wheel_searches_outside_the_checkout(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+        files = wheel.namelist()
+    assert {name.partition("/")[0].partition("-")[0] for name in files} == {"crossbits"}
+    needed = (
+        "app.py",
+        "pages/search.py",
+        ".streamlit/config.toml",
+        "assets/lessons/plmh.md",
+        "sample_data/README.md",
+    )
+    assert {f"crossbits/_app/{name}" for name in needed} <= set(files)
+    # -S leaves out the editable install's link to the checkout.
+    paths = [str(tmp_path / "site"), sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
+    program = f"import sys; sys.path += {paths}; from crossbits.cli import main; main()"
+    command = [sys.executable, "-S", "-c", program, "search", "--text", "horse"]
+    assert "Horse" in subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout

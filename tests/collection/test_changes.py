@@ -1,0 +1,129 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from crossbits import Collection
+from crossbits.collection import library
+from crossbits.hashing.registry import METHODS
+from tests.sources import TITLES, blank, build, make_source, names, picture, snapshot, write_table
+
+
+def test_bad_pictures_are_reported_and_the_source_is_left_alone(tmp_path):
+    bad = {
+        "gone.png": None,
+        "empty.png": b"",
+        "cut.webp": picture("rose").read_bytes()[:900],
+        "blank.png": blank(),
+    }
+    source = make_source(tmp_path / "source", extra=[(name, "some words", "") for name in bad])
+    for name, data in list(bad.items())[1:]:
+        (source.parent / name).write_bytes(data)
+    before = snapshot(source.parent)
+    collection = build(source, tmp_path / "built")
+    assert len(collection) == 12 and snapshot(source.parent) == before
+    causes = ("missing", "empty", "picture", "no keypoints")
+    for row, (skipped, name, cause) in enumerate(
+        zip(collection.report.skipped, bad, causes, strict=True), 14
+    ):
+        assert (skipped.place, skipped.name) == (f"row {row}", name) and cause in skipped.cause
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["built", "source"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_ten_items_build_with_every_method(tmp_path, method):
+    collection = Collection.build(make_source(tmp_path, TITLES[:10]), tmp_path / "built", method=method)
+    hits = Collection.open(collection.path).search("banana", k=99)
+    assert hits == collection.search("banana", k=99) and len(hits) == 10 and hits[0].image == "banana.webp"
+
+
+def test_too_few_items_are_told_how_many_are_needed(tmp_path):
+    with pytest.raises(ValueError, match="at least 5 pictures with a text, and there are 3"):
+        build(make_source(tmp_path / "source", TITLES[:3]), tmp_path / "built")
+    assert not (tmp_path / "built").exists()
+
+
+def test_one_seed_gives_one_collection(tmp_path, built):
+    again, other = (
+        build(make_source(tmp_path), tmp_path / str(seed), seed=seed).codes()[0] for seed in (0, 1)
+    )
+    assert np.array_equal(again, Collection.open(built).codes()[0]) and not np.array_equal(again, other)
+
+
+def test_build_overwrites_only_a_collection_and_only_when_told(tmp_path, folder):
+    source, before = make_source(tmp_path / "source", TITLES[:6]), snapshot(folder)
+    with pytest.raises(FileExistsError, match="--overwrite"):
+        build(source, folder)
+    with pytest.raises(FileExistsError, match="not a collection"):
+        build(source, source.parent, overwrite=True)
+    assert snapshot(folder) == before
+    build(source, folder, overwrite=True)
+    assert len(Collection.open(folder)) == 6 and len(snapshot(folder)) == len(before)
+
+
+def test_add_encodes_without_retraining_and_skips_what_is_there(tmp_path, folder):
+    collection = Collection.open(folder)
+    old, horse = collection.codes()[0], collection.items[0].text
+    rows = [
+        (picture("horse"), horse, ""),
+        (picture("horse"), "a pony", ""),
+        (picture("bus", "fluent3d"), "", "new"),
+        ("", "yellow banana fruit", ""),
+    ]
+    more = write_table(tmp_path / "more.csv", rows)
+    first, second = collection.add(more), collection.add(more)
+    assert (first.added, first.duplicates, second.added, second.duplicates) == (3, 1, 0, 4)
+    collection = Collection.open(folder)
+    assert np.array_equal(collection.codes()[0][:12], old)
+    assert collection.search("bus", labels="new")[0].item == 13
+    assert 14 in [hit.item for hit in collection.search(image=picture("banana"), k=2)]
+    assert len(collection.search("horse", k=99)) == 13  # the horse once, and no text without a picture
+    assert all(hit.text for hit in collection.search(image=picture("bus"), k=99))
+
+
+def test_retrain_learns_added_words_with_no_source_at_hand(tmp_path, folder):
+    collection = Collection.open(folder)
+    report = collection.add(
+        write_table(tmp_path / "more.csv", [(shutil.copy(picture("rose"), tmp_path / "r.webp"), "zzyzx", "")])
+    )
+    (tmp_path / "r.webp").unlink()
+    assert "Retrain" in report.notes[0] and collection.unknown_words("zzyzx horse") == ["zzyzx"]
+    collection.retrain(method="plmh", bits=24)
+    collection = Collection.open(folder)
+    assert collection.search("zzyzx")[0].item == 12 and collection.codes()[0].shape == (13, 3)
+
+
+def test_remove_finds_its_items_after_another_writer_renumbers_them(folder):
+    first, second = Collection.open(folder), Collection.open(folder)
+    first.remove([0])
+    second.remove([5])
+    left = Collection.open(folder)
+    assert {"horse.webp", "banana.webp"}.isdisjoint(names(left.search("horse", k=99))) and len(left) == 10
+    assert left.search("bus")[0].thumbnail == first.search("bus")[0].thumbnail
+    for numbers, message in (([10], "no item 10"), (range(10), "every item")):
+        with pytest.raises(ValueError, match=message):
+            left.remove(numbers)
+
+
+def test_a_moved_or_zipped_collection_searches_and_shows_thumbnails(tmp_path, folder):
+    collection = Collection.open(folder)
+    expected = collection.search("a red fruit")
+    collection.save(tmp_path / "copy.zip")
+    by_hand = shutil.make_archive(tmp_path / "by-hand", "zip", folder.parent, folder.name)
+    for path in (folder.rename(tmp_path / "moved"), tmp_path / "copy.zip", by_hand):
+        assert Collection.open(path).search("a red fruit") == expected
+    assert expected[0].thumbnail[8:12] == b"WEBP"
+
+
+def test_delete_spares_a_folder_that_holds_other_files(folder):
+    (folder / "thesis.txt").write_text("mine")
+    with pytest.raises(ValueError, match=r"thesis\.txt"):
+        library.delete(folder)
+    (folder / "thesis.txt").unlink()
+    library.delete(folder)
+    assert not list(folder.parent.iterdir())
+
+
+def test_the_sample_is_read_only():
+    with pytest.raises(ValueError, match="read-only"):
+        Collection.sample().remove([0])

@@ -1,0 +1,122 @@
+import csv
+import io
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.sample import title_recall
+from crossbits import Collection, Term
+from crossbits.collection.exports import to_csv
+from crossbits.collection.sample import sample_contents
+from crossbits.collection.search import answer
+from crossbits.collection.training import new_model, train, with_codes
+from crossbits.hashing.registry import METHODS
+from tests.sources import SAMPLE, picture
+
+sample = Collection.sample()
+
+
+def distances_to(**query):
+    return np.unpackbits(sample.codes()[0] ^ sample.encode(**query), axis=1).sum(axis=1)
+
+
+def test_the_shipped_collection_is_the_samples_table():
+    assert [(item.image, item.text) for item in sample.items] == [
+        (row["image"], row["text"]) for row in SAMPLE
+    ]
+
+
+def test_titles_find_their_concepts():
+    assert title_recall(sample, rerank=True) >= 0.9
+
+
+def test_hamming_order_radius_and_filter_match_brute_force():
+    distances = distances_to(text="a yellow bird")
+    order = np.argsort(distances, kind="stable").tolist()
+    hits = sample.search("a yellow bird", k=30, rerank=False)
+    assert [(hit.rank, hit.item, hit.distance) for hit in hits] == [
+        (r, i, distances[i]) for r, i in enumerate(order[:30], 1)
+    ]
+    near = sample.search("a yellow bird", k=999, radius=hits[9].distance)
+    assert {hit.item for hit in near} == set(np.flatnonzero(distances <= hits[9].distance))
+    faces = sample.search("a yellow bird", k=5, labels=["face", "hand"], rerank=False)
+    assert [hit.item for hit in faces] == [i for i in order if SAMPLE[i]["label"] in ("face", "hand")][:5]
+    assert sample.search("a yellow bird", radius=0) == []
+
+
+def test_re_ranking_only_reorders_the_shortlist():
+    plain, reranked = ([hit.item for hit in sample.search("rain", k=100, rerank=on)] for on in (False, True))
+    assert plain != reranked and sorted(plain) == sorted(reranked)
+    assert [len(sample.search("rain", k=k)) for k in (1, 300, 10**12)] == [1, 300, len(SAMPLE)]
+
+
+def test_a_picture_finds_its_text_from_a_path_or_bytes():
+    hits = sample.search(image=picture("banana"))
+    assert hits == sample.search(image=picture("banana").read_bytes()) and hits[0].text.startswith("Banana")
+
+
+def test_terms_add_and_subtract():
+    def titles(*arguments, **options):
+        return {hit.text.partition(".")[0] for hit in sample.search(*arguments, **options)}
+
+    assert {"Horse", "Banana"} <= titles("horse", picture("banana"), k=20)
+    assert "Red apple" in titles("apple", k=4) - titles("apple", k=2, terms=[Term(text="red", weight=-1)])
+    assert sample.search("horse", terms=[Term(text="bus", weight=0)]) == sample.search("horse")
+    assert sample.search(terms=[Term(item=500)], k=1)[0].item == 500
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "nothing to search for"),
+        ({"terms": [Term(text="horse", weight=-1)]}, "above 0"),
+        ({"terms": [Term(text="horse", item=1)]}, "exactly one"),
+        ({"text": "horse", "k": 0}, "k must"),
+        ({"text": "horse", "radius": -1}, "radius"),
+        ({"text": "horse", "labels": "mamal"}, "labels are: .*mammal"),
+        ({"text": np.ones(3)}, "one vector of"),
+    ],
+)
+def test_a_wrong_query_is_told_why(options, message):
+    with pytest.raises(ValueError, match=message):
+        sample.search(**options)
+
+
+def test_visitors_at_once_get_their_own_answers():
+    queries = ["horse", "rain", "bus", "a red fruit"] * 10
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(sample.search, queries)) == list(map(sample.search, queries))
+
+
+@pytest.mark.parametrize("reranked", [False, True])
+def test_in_a_shared_space_a_caption_changes_no_pictures_rank(reranked):
+    full = sample_contents("siglip")
+    items = [replace(item, text="") if i % 2 else item for i, item in enumerate(full.holdings.items)]
+    texts = full.holdings.text_features * (np.arange(len(items)) % 2 == 0)[:, None]
+    mixed = with_codes(replace(full.holdings, items=items, text_features=texts), full.model, np.arange(0))
+    for query in full.holdings.text_features[::200]:
+        ranks = [
+            [hit.item for hit in answer(one, [Term(text=query)], reranked=reranked).hits]
+            for one in (full, mixed)
+        ]
+        assert ranks[0] == ranks[1]
+
+
+@pytest.mark.parametrize("method", [method for method in METHODS if method != "random"])
+def test_every_method_learns_from_siglip_features(method):
+    holdings = sample_contents("siglip").holdings.only(np.arange(0, len(SAMPLE), 8))
+    contents = train(holdings, new_model("siglip", method, 32, 0))
+    firsts = [answer(contents, [Term(text=row)], 1, reranked=False).hits[0] for row in holdings.text_features]
+    assert (
+        np.mean([hit.labels == list(item.labels) for hit, item in zip(firsts, holdings.items, strict=True)])
+        > 0.5
+    )
+
+
+def test_an_export_holds_no_formula():
+    cells = ["=1+1", " +cmd", "-2", "@SUM(A1)", "\t=x", ["=a", "b"]]
+    exported = to_csv([{"text": cell} for cell in [*cells, 'plain, "é"']], ["text"]).decode("utf-8-sig")
+    *guarded, plain = [row["text"] for row in csv.DictReader(io.StringIO(exported))]
+    assert len(guarded) == 6 and all(cell.startswith("'") for cell in guarded) and plain == 'plain, "é"'

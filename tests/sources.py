@@ -1,0 +1,76 @@
+"""Small sources made from the sample."""
+
+import csv
+import io
+import shutil
+
+from PIL import Image
+
+from crossbits import Collection
+from crossbits.paths import SAMPLE_DATA
+
+with (SAMPLE_DATA / "items.csv").open(newline="", encoding="utf-8") as _file:
+    SAMPLE = list(csv.DictReader(_file))
+SMALL = {"sampling": "dense", "visual_words": 16, "topics": 4}
+TITLES = (
+    "horse",
+    "dog",
+    "cat",
+    "pig",
+    "red apple",
+    "banana",
+    "lemon",
+    "grapes",
+    "bus",
+    "train",
+    "taxi",
+    "bicycle",
+)
+TITLES += ("rose", "tulip", "cactus", "sunflower")
+
+
+def sample_row(title, style="noto"):
+    return next(row for row in SAMPLE if (row["title"], row["style"]) == (title, style))
+
+
+def picture(title, style="noto"):
+    return SAMPLE_DATA / sample_row(title, style)["image"]
+
+
+def saved(image, kind="PNG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def blank():
+    return saved(Image.new("RGB", (80, 80), "white"))
+
+
+def write_table(path, rows, header=("image", "text", "label")):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def make_source(folder, titles=TITLES[:12], style="noto", extra=()):
+    """Copy some pictures into `folder`, and return a table of them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = []
+    for title in titles:
+        row = sample_row(title, style)
+        shutil.copy(picture(title, style), folder / f"{title}.webp")
+        rows.append((f"{title}.webp", row["text"], row["label"]))
+    return write_table(folder / "items.csv", [*rows, *extra])
+
+
+def build(source, path, **options):
+    return Collection.build(source, path, **{"bits": 32, "features": SMALL, **options})
+
+
+def names(hits):
+    return [hit.image for hit in hits]
+
+
+def snapshot(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file() and file.name != ".lock"}
