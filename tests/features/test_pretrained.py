@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -9,12 +10,13 @@ from crossbits import Collection, Term
 from crossbits.collection.sample import sample_contents
 from crossbits.features import pretrained
 from crossbits.features.pictures import decode_picture
+from tests.optional import needs
 from tests.sources import SAMPLE, TITLES, make_source, names, picture, sample_row, write_table
 
 
 @pytest.fixture(scope="module")
 def encoder():
-    pytest.importorskip("transformers", reason="needs the extra crossbits[siglip]")
+    needs(find_spec("transformers"), "the extra crossbits[siglip]")
     return pretrained.PretrainedEncoder()
 
 

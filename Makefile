@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test dev siglip sample bench results
+
+run: $(VENV)/.app
+	$(BIN)/crossbits app $(ARGS)
+
+test: dev
+	$(BIN)/python -m pytest $(ARGS)
+
+dev: $(VENV)/.dev
+
+siglip: $(VENV)/.app
+	$(BIN)/python -m pip install -e ".[siglip]"
+
+sample: $(VENV)/.app
+	$(BIN)/python sample_data/make.py
+
+bench: dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+results: dev
+	$(BIN)/python -m benchmarks.papers
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "crossbits needs Python 3.11 or later; name one with PYTHON=")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.app: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -r requirements.txt
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e ".[dev]"
+	touch $@ $(VENV)/.app

@@ -1,0 +1,191 @@
+"""The real app in real Chromium."""
+
+import csv
+import json
+import re
+import zipfile
+
+import pytest
+from playwright.sync_api import expect
+
+from crossbits import Collection
+from tests.browser.driving import served, settle, slider
+from tests.sources import TITLES, make_source, picture
+
+HEADINGS = {
+    "/playground": "Playground",
+    "/how_it_works": "How it works",
+    "/compare": "Compare the methods",
+    "/collections": "Collections",
+    "/search": "Search pictures",
+}
+
+
+def hits(page):
+    return page.locator(".st-key-hits .card .words")
+
+
+def ask(page, words):
+    page.get_by_label("Type a few words").fill(words)
+    page.keyboard.press("Enter")
+
+
+def upload(page, *files):
+    page.get_by_test_id("stMain").locator("input[type=file]").first.set_input_files(files)
+
+
+def go_to(page, title):
+    page.get_by_test_id("stTopNavLink").filter(has_text=title).first.click()
+    expect(page.locator("h3").first).to_contain_text(title)
+    settle(page)
+
+
+def press(page, name):
+    settle(page).get_by_role("button", name=name, exact=True).last.click()
+
+
+def choose(page, name):
+    settle(page).get_by_test_id("stButtonGroup").get_by_text(name, exact=True).click()
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=name).click()
+    return download.value.path()
+
+
+def scores(page):
+    return page.get_by_test_id("stMetricValue").all_inner_texts()
+
+
+def test_words_find_pictures_an_upload_finds_texts_and_both_join(visit):
+    page = visit()
+    expect(hits(page).first).to_contain_text("Horse")
+    ask(page, "Bananas!")
+    expect(hits(page).first).to_contain_text("Banana")
+    settle(page)
+    assert page.locator(".st-key-hits img.picture").evaluate_all("all => all.every(i => i.naturalWidth > 0)")
+    expected = Collection.sample().search("banana", k=12)
+    assert page.locator(".st-key-hits .distance").all_inner_texts() == [
+        f"distance {hit.distance}" for hit in expected
+    ]
+    with downloaded(page, "Download CSV").open(encoding="utf-8-sig", newline="") as file:
+        assert [row["image"] for row in csv.DictReader(file)] == [hit.image for hit in expected]
+
+    ask(page, "")
+    expect(hits(page)).to_have_count(0)
+    upload(page, picture("cactus"))
+    expect(page.locator(".summary")).to_contain_text("12 texts")
+    expect(hits(page).first).to_contain_text("Cactus")
+    ask(page, "plant")
+    expect(page.locator(".query")).to_contain_text("Joint query")
+    page.get_by_role("button", name="More like this").first.click()
+    expect(page.locator(".query")).to_contain_text("More like this")
+
+
+@pytest.mark.parametrize("path", HEADINGS)
+def test_a_cold_server_opens_at_a_deep_link(visit, tmp_path, path):
+    with served(tmp_path) as address:
+        page = visit(address + path)
+        expect(page.locator("h3").first).to_contain_text(HEADINGS[path])
+        expect(page.get_by_test_id("stTopNavLink").filter(has_text="How it works").first).to_be_visible()
+        assert page.locator(".card, .js-plotly-plot").count() and not page.get_by_role("dialog").count()
+
+
+def test_a_query_lives_in_the_url_and_survives_a_page_switch_but_stays_its_visitors(visit):
+    page = visit("/?k=5")
+    ask(page, "red apple")
+    page.get_by_text("Re-rank by real-valued features").click()
+    expect(page.locator(".summary")).to_contain_text("re-ranking off")
+    expect(page).to_have_url(re.compile("rerank=off"))
+    found = hits(settle(page)).all_inner_texts()
+    assert len(found) == 5 and hits(visit(page.url)).all_inner_texts() == found
+
+    upload(page, picture("tulip"))
+    expect(page.locator(".query")).to_contain_text("Joint query")
+    joint = hits(settle(page)).all_inner_texts()
+    go_to(page, "Collections")
+    go_to(page, "Search")
+    assert hits(page).all_inner_texts() == joint != found
+    expect(page).to_have_url(re.compile(r"q=red(\+|%20)apple"))
+    assert hits(visit(page.url)).all_inner_texts() == found
+    assert hits(visit()).first.inner_text().startswith("Horse")
+
+
+def test_a_slider_retrains_a_link_reproduces_the_run_and_the_model_reaches_search(visit):
+    page = visit("/playground?size=200")
+    before = scores(page)
+    slider(page, "Bits").press("ArrowLeft")
+    expect(page.locator(".st-key-scores")).to_contain_text("24 bits")
+    expect(page.get_by_test_id("stMetricDelta")).to_have_count(2)
+    assert scores(settle(page)) != before and scores(visit(page.url)) == scores(page)
+
+    point = page.locator(".st-key-space .scatterlayer .point").first
+    point.scroll_into_view_if_needed()
+    box = point.bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    expect(page.locator(".st-key-space .hovertext")).to_have_count(1)
+    page.mouse.down()
+    page.mouse.up()
+    expect(page).to_have_url(re.compile(r"item=\d+"))
+
+    settle(page).get_by_role("tab", name="Keep this model").click()
+    assert "reproduce.py" in zipfile.ZipFile(downloaded(page, "Download the model")).namelist()
+    page.get_by_role("button", name="Use on the search page").click()
+    expect(page.get_by_text("as you trained it")).to_be_visible()
+    expect(hits(page)).to_have_count(12)
+
+
+def test_each_lesson_draws_its_formulas_and_opens_the_playground(visit):
+    page = visit("/how_it_works?q=lemon")
+    for title, lesson in (("UCMFH", "ucmfh"), ("SCMFH", "scmfh"), ("KCMFH", "kcmfh"), ("PLMH", "plmh")):
+        choose(page, title)
+        expect(page).to_have_url(re.compile(f"lesson={lesson}"))
+        assert settle(page).locator(".katex-display").count() and page.locator(".js-plotly-plot").count()
+    page.locator(".st-key-try a").first.click()
+    expect(page.locator(".st-key-scores")).to_contain_text("PLMH")
+    expect(page).to_have_url(re.compile("playground.*method=plmh"))
+
+
+def test_a_comparison_downloads_what_it_was_asked_for(visit):
+    page = visit("/compare?data=rings&methods=plmh|cca&lengths=8")
+    records = json.loads(downloaded(page, "Download JSON").read_text())
+    means = {record["method"]: record["mean"] for record in records}
+    assert len(records) == 4 and means["PLMH"] > means["CCA + ITQ"] + 0.1
+
+
+def test_uploads_become_a_collection_whose_text_stays_text(visit, tmp_path):
+    caption = "<img src=x onerror=document.title=1> **zebra** [link](x) :smile:"
+    source = make_source(tmp_path, extra=[("horse.webp", caption, "<b>x</b>"), ("*gone*.png", "lost", "")])
+    page = visit("/collections?task=build")
+    upload(page, source, *(tmp_path / f"{title}.webp" for title in TITLES[:12]))
+    page.get_by_label("Name", exact=True).fill("my emoji")
+    page.keyboard.press("Enter")
+    expect(page.locator("[role=progressbar]")).to_have_count(0)
+    press(page, "Build")
+    expect(page.get_by_text("Built my emoji with 13 items")).to_be_visible()
+    expect(page.get_by_text("row 15 (*gone*.png): The picture file is missing.")).to_be_visible()
+
+    go_to(page, "Search")
+    ask(page, "zebra")
+    expect(hits(page).first).to_have_text(caption)
+    assert not page.locator("img[src=x]").count()
+
+    go_to(page, "Collections")
+    choose(page, "Download")
+    (tmp_path / "moved.zip").write_bytes(downloaded(page, "Download the collection").read_bytes())
+    choose(page, "Delete")
+    page.get_by_text("Delete my emoji for good").click()
+    press(page, "Delete")
+    expect(page.get_by_text("Deleted my emoji.")).to_be_visible()
+    choose(page, "Open a download")
+    upload(settle(page), tmp_path / "moved.zip")
+    expect(page.get_by_label("Name for it")).to_have_value("moved")
+    press(page, "Open")
+    expect(page.locator(".st-key-items img.picture")).to_have_count(13)
+
+
+@pytest.mark.parametrize("path", ["/", "/playground?data=rings", "/how_it_works", "/collections"])
+def test_nothing_spills_past_a_phones_edge(visit, path):
+    page = visit(path, viewport={"width": 390, "height": 800}, color_scheme="dark")
+    assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")

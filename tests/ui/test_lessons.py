@@ -1,0 +1,49 @@
+import re
+
+import pytest
+
+from crossbits import UCMFH
+from crossbits.paths import ASSETS
+from crossbits.ui.lessons.factorising import ucmfh_terms
+from crossbits.ui.lessons.script import Script
+from crossbits.ui.material import toy_material
+from tests.sources import build, make_source
+from tests.ui.pages import html, visit, warnings
+
+LESSONS = sorted(file.stem for file in (ASSETS / "lessons").glob("*.md"))
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_a_lesson_fills_in_its_numbers_and_draws(lesson):
+    app = visit("how_it_works", lesson=lesson)
+    text = " ".join(block.value for block in app.markdown)
+    assert not app.warning and not re.search(r"@\w+@|\bnan\b", text)
+    assert app.get("plotly_chart") and app.get("page_link")
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_a_lesson_takes_a_collection_of_five(lesson, home, tmp_path):
+    build(make_source(tmp_path, ("horse", "dog", "cat", "pig", "bus")), home / "five", method="plmh", bits=3)
+    app = visit("how_it_works", lesson=lesson, collection="five")
+    assert not warnings(app) and app.get("plotly_chart")
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_things_to_try_open_the_playground_as_they_say(lesson):
+    for _, setup in Script(lesson).experiments():
+        app = visit("playground", **setup, size=20)
+        assert app.metric and not app.warning
+        assert {name: app.session_state[f"playground.{name}"] for name in setup} == {
+            name: False if value == "off" else value for name, value in setup.items()
+        }
+
+
+def test_a_picture_is_followed_through_its_patches():
+    app = visit("how_it_works", picture=300)
+    assert "visual word" in " ".join(block.value for block in app.markdown) and "distance" in html(app)
+
+
+def test_the_terms_shown_sum_to_the_objective():
+    views = toy_material("blobs").data.views
+    model = UCMFH(n_bits=8, tol=1e-9, max_iter=500, random_state=0).fit(views)
+    assert sum(ucmfh_terms(model, views).values()) == pytest.approx(model.objective_[-1], rel=1e-3)

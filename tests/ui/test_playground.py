@@ -1,0 +1,122 @@
+import io
+import runpy
+import zipfile
+
+import numpy as np
+import pytest
+
+from crossbits import load_model
+from crossbits.hashing.registry import METHODS, make_model
+from crossbits.ui import runs
+from crossbits.ui.controls import stops
+from crossbits.ui.keeping import bundle
+from crossbits.ui.material import toy_material
+from crossbits.ui.methods import PARAMETERS
+from crossbits.ui.settings import spelled
+from tests.sources import build, make_source, write_table
+from tests.ui.pages import html, labelled, rerun, visit, warnings
+
+
+def parameters(method):
+    return sorted(make_model(method).get_params().keys() - {"random_state"})
+
+
+def extreme(method, name, end):
+    value = spelled([value for value in stops(method, name) if value is not None][end])
+    return {"weight0": value, "weight1": value} if name == "view_weights" else {name: value}
+
+
+def scores(app):
+    return [float(metric.value) for metric in app.metric]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_parameter_has_a_control_and_a_line(method):
+    app = visit("playground", data="blobs", method=method, size=50)
+    labels = {widget.label.split(":")[0] for widget in (*app.select_slider, *app.selectbox, *app.toggle)}
+    assert {PARAMETERS[name]["label"] for name in parameters(method)} | {"Seed", "Training size"} <= labels
+    assert len(app.sidebar.caption) >= len(parameters(method)) + 2 and len(scores(app)) == 2
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_extreme_positions_give_scores_or_an_explanation(method):
+    names = parameters(method)
+    alone = [{"n_bits": 4, **extreme(method, name, end)} for name in names for end in (0, -1)]
+    together = [{k: v for name in names for k, v in extreme(method, name, end).items()} for end in (0, -1)]
+    cases = [{"data": "rings", "size": 20, **url} for url in alone] + [{"size": 5, **url} for url in together]
+    for url in cases:
+        app = visit("playground", method=method, **url)
+        assert (len(scores(app)) == 2 and all(0 <= score <= 1 for score in scores(app))) or app.warning, url
+
+
+def test_an_impossible_combination_is_explained_in_place():
+    app = visit("playground", data="blobs", mu=0, hash_function="w")
+    assert "W is zero when mu is 0" in warnings(app)
+    assert scores(rerun(labelled(app.select_slider, "mu").set_value("1")))
+
+
+def test_a_mangled_link_gives_the_defaults():
+    mangled = {"n_bits": "-3", "mu": "nan", "step": "9" * 30, "item": "²", "seed": "x", "method": "<b>"}
+    assert scores(visit("playground", data="blobs", **mangled)) == scores(visit("playground", data="blobs"))
+
+
+def test_only_a_change_to_training_trains_again(monkeypatch):
+    app, fits, fit_on = visit("playground", data="blobs", seed=41), [], runs.fit_on
+    monkeypatch.setattr(runs, "fit_on", lambda *given: fits.append(given) or fit_on(*given))
+    rerun(labelled(app.selectbox, "Protocol").select("unseen"))
+    rerun(labelled(app.select_slider, "Show the boundary").set_value("2"))
+    assert not fits
+    rerun(labelled(app.select_slider, "Step through").set_value("1"))
+    assert [model.max_iter for model, *_ in fits] == [1]
+
+
+def test_anchors_bend_the_boundary_that_rings_need():
+    line, bent = (scores(visit("playground", data="rings", method="plmh", n_anchors=n)) for n in (1, 50))
+    assert min(bent) > max(line) + 0.1
+
+
+def test_pins_show_the_settings_that_differ_and_a_sweep_draws_a_curve():
+    app = visit("playground", data="blobs", size=50, sweep="n_bits")
+    for bits in ("4", "16"):
+        rerun(labelled(app.select_slider, "Bits").set_value(bits))
+        rerun(labelled(app.button, "Pin this run").click())
+    pinned = app.dataframe[0].value
+    assert pinned["n_bits"].tolist() == ["4", "16"] and "gamma" not in pinned
+    assert '"128"' in app.get("plotly_chart")[-1].proto.spec
+
+
+@pytest.mark.parametrize("url", [{"words": 4, "topics": 2}, {"encoder": "siglip"}])
+def test_other_features_change_the_scores(url):
+    assert scores(visit("playground", size=200, **url)) != scores(visit("playground", size=200))
+
+
+def test_an_uploaded_feature_file_is_trained_on_and_a_bad_one_is_explained():
+    data, file = toy_material("blobs").data, io.BytesIO()
+    np.savez(file, image=data.views[0], text=data.views[1], labels=data.labels)
+    app = visit("playground", data="file")
+    rerun(app.file_uploader[0].set_value(("mine.npz", file.getvalue(), "application/zip")))
+    assert min(scores(app)) > 0.8
+    rerun(app.file_uploader[0].set_value(("mine.npz", b"not arrays", "application/zip")))
+    assert app.warning and not app.metric
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_downloaded_program_trains_the_same_model(method, tmp_path, monkeypatch):
+    material = toy_material("blobs")
+    trained = runs.run(material, runs.Setup(method, {"n_bits": 12}, train_size=100, seed=3))
+    zipfile.ZipFile(io.BytesIO(bundle(trained))).extractall(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    rows = material.data.views[0]
+    for model in (runpy.run_path("reproduce.py")["model"], load_model("model.npz")):
+        np.testing.assert_array_equal(model.encode(rows, 0), trained.model.encode(rows, 0))
+
+
+@pytest.mark.parametrize("page", ["search", "playground", "compare", "collections", "how_it_works"])
+def test_every_page_takes_a_tiny_collection_without_labels(page, home, tmp_path):
+    rows = [line.split(",")[0] for line in make_source(tmp_path).read_text().splitlines()[1:7]]
+    build(
+        write_table(tmp_path / "t.csv", [(name, f"a {name[:-5]} here", "") for name in rows]), home / "tiny"
+    )
+    assert 'class="card' in html(visit(page, collection="tiny"))
+    if page == "playground":
+        assert "learns from labels" in warnings(visit(page, collection="tiny", method="scmfh"))
