@@ -26,7 +26,7 @@ from crossbits import Collection
 from tests.sources import build
 
 task, old, source, scratch = sys.argv[1:]
-for step in itertools.count():
+for step in range(200):
     target = f"{scratch}/{step}"
     if task != "build":
         shutil.copytree(old, target)
@@ -48,6 +48,7 @@ for step in itertools.count():
     if status != -signal.SIGKILL:
         print(step + 1)
         sys.exit(status)
+sys.exit('The write never finished.')
 """
 
 
@@ -115,7 +116,8 @@ def test_a_killed_build_resumes_without_describing_pictures_again(tmp_path, monk
     )
     program = (
         "import os, sys; from tests.sources import build;"
-        "build(*sys.argv[1:], progress=lambda stage, done, _: 'Describing' in stage and done >= 48 and os.kill(os.getpid(), 9))"
+        "die = lambda stage, done, _: 'Describing' in stage and done >= 48 and os.kill(os.getpid(), 9);"
+        "build(*sys.argv[1:], progress=die)"
     )
     assert (
         subprocess.run([sys.executable, "-c", program, source, tmp_path / "built"], cwd=ROOT).returncode
@@ -129,7 +131,10 @@ def test_a_killed_build_resumes_without_describing_pictures_again(tmp_path, monk
 
 
 def test_writers_at_once_all_land_while_a_reader_never_fails(tmp_path, folder):
-    program = "import sys; from crossbits import Collection\nfor file in sys.argv[2:]: Collection.open(sys.argv[1]).add(file)"
+    program = (
+        "import sys; from crossbits import Collection\n"
+        "for file in sys.argv[2:]: Collection.open(sys.argv[1]).add(file)"
+    )
     writers = [
         subprocess.Popen(
             [sys.executable, "-c", program, folder, *(picture(title, "fluent3d") for title in TITLES[i::2])]
