@@ -18,6 +18,6 @@ def test_a_cluster_builds_the_same_collection_even_if_a_worker_is_killed(tmp_pat
 
         shared = build(source, tmp_path / "shared", scheduler=client.scheduler.address, progress=kill_midway)
         tasks = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
-    assert marker.exists() and {"extract_chunk", "_run_pass"} <= set(tasks)
+    assert marker.exists() and {"extract_chunk", "run_pass"} <= set(tasks)
     assert shared.items == alone.items
     np.testing.assert_array_equal(shared.codes()[0], alone.codes()[0])

@@ -61,7 +61,7 @@ def test_terms_add_and_subtract():
     def titles(*arguments, **options):
         return {hit.text.partition(".")[0] for hit in sample.search(*arguments, **options)}
 
-    assert {"Horse", "Banana"} <= titles("horse", picture("banana"), k=20)
+    assert {"Horse", "Dog"} <= titles("horse", picture("dog"), k=4)
     assert "Red apple" in titles("apple", k=4) - titles("apple", k=2, terms=[Term(text="red", weight=-1)])
     assert sample.search("horse", terms=[Term(text="bus", weight=0)]) == sample.search("horse")
     assert sample.search(terms=[Term(item=500)], k=1)[0].item == 500

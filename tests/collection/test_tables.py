@@ -134,7 +134,7 @@ def test_unclear_columns_are_asked_for_and_then_used(tmp_path):
         ("t.csv", "", "empty"),
         ("t.csv", "pics/007.png,a spy", "no header"),
         ("t.csv", 'image,text\npics/007.png,"open\npics/007.png,next\n', "row 2: a quotation mark"),
-        ("t.jsonl", '{"text": "a"}\n{"text": ', "line 2"),
+        ("t.jsonl", '{"text": "a"}\n{"text": ', "row 2: not valid JSON"),
         ("t.xlsx", "image,text", "xlsx|workbook"),
         ("t.pdf", "%PDF", "not a source"),
     ],

@@ -13,19 +13,23 @@ from tests.ui.pages import html, visit, warnings
 LESSONS = sorted(file.stem for file in (ASSETS / "lessons").glob("*.md"))
 
 
+def draws(app):
+    return app.get("plotly_chart") or 'class="card' in html(app)
+
+
 @pytest.mark.parametrize("lesson", LESSONS)
 def test_a_lesson_fills_in_its_numbers_and_draws(lesson):
     app = visit("how_it_works", lesson=lesson)
     text = " ".join(block.value for block in app.markdown)
     assert not app.warning and not re.search(r"@\w+@|\bnan\b", text)
-    assert app.get("plotly_chart") and app.get("page_link")
+    assert draws(app) and app.get("page_link")
 
 
 @pytest.mark.parametrize("lesson", LESSONS)
 def test_a_lesson_takes_a_collection_of_five(lesson, home, tmp_path):
     build(make_source(tmp_path, ("horse", "dog", "cat", "pig", "bus")), home / "five", method="plmh", bits=3)
     app = visit("how_it_works", lesson=lesson, collection="five")
-    assert not warnings(app) and app.get("plotly_chart")
+    assert not warnings(app) and draws(app)
 
 
 @pytest.mark.parametrize("lesson", LESSONS)

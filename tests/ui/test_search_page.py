@@ -5,7 +5,7 @@ import pytest
 from crossbits import Collection, Term
 from crossbits.hashing.registry import METHODS
 from crossbits.ui.messages import plain
-from tests.sources import blank, picture
+from tests.sources import blank, picture, sample_row
 from tests.ui.pages import html, rerun, visit, warnings
 
 
@@ -19,7 +19,7 @@ def shown(app):
         ({}, {}),
         ({"rerank": "off", "k": 3}, {"rerank": False, "k": 3}),
         ({"radius": 40}, {"radius": 40}),
-        ({"label": "fruit"}, {"labels": "fruit"}),
+        ({"label": "plant"}, {"labels": "plant"}),
         ({"minus": "green"}, {"terms": [Term(text="green", weight=-0.5)]}),
     ],
 )
@@ -48,7 +48,7 @@ def test_a_bad_upload_is_explained(data, cause):
 def test_one_visitors_upload_never_reaches_another():
     first, before = visit("search"), shown(visit("search"))
     rerun(first.main.file_uploader[0].set_value(("a.webp", picture("bus").read_bytes(), "image/webp")))
-    assert "bus" in shown(first)[0] and shown(visit("search")) == before
+    assert shown(first)[0] == sample_row("bus")["image"] and shown(visit("search")) == before
 
 
 def test_markdown_in_a_message_is_escaped():

@@ -89,7 +89,7 @@ class TopicModel:
         if any(stem(word) in self._column for word in split_words(text)):
             return
         unknown = self.unknown_words(text)[:3]
-        near = [match for word in unknown for match in difflib.get_close_matches(word[:40], self.words, 3)]
+        near = [match for word in unknown for match in _near_words(word[:40], self.words)]
         advice = "Did you mean" if near else "Try words from its texts, such as"
         offered = ", ".join(dict.fromkeys(near or self.words[:5]))
         raise ValueError(
@@ -182,3 +182,9 @@ def _learn_lsi(weighted: scipy.sparse.csr_array, n_lsi: int, seed: int) -> Matri
         return np.zeros((weighted.shape[1], 0), np.float16)
     _, strengths, basis = randomized_svd(normalize(weighted), rank, n_iter=4, random_state=seed)
     return basis[strengths > 1e-4 * strengths[0]].T.astype(np.float16)
+
+
+def _near_words(word: str, known: Sequence[str]) -> list[str]:
+    # difflib rates two swapped letters no better than a wrong one, and swaps are the commoner slip.
+    close = difflib.get_close_matches(word, known, 10)
+    return sorted(close, key=lambda match: sorted(match) != sorted(word))[:3]

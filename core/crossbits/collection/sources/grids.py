@@ -143,7 +143,8 @@ def _json_lines(path: Path, text: str) -> Grid:
         try:
             record = json.loads(tidy(line), parse_int=str, parse_float=str, parse_constant=lambda _: None)
         except (ValueError, RecursionError) as error:
-            raise ValueError(f"{path.name}, row {number}: not valid JSON ({error}).") from None
+            cause = getattr(error, "msg", error)  # without json's own line number, which is always 1
+            raise ValueError(f"{path.name}, row {number}: not valid JSON ({cause}).") from None
         if not isinstance(record, dict):
             raise ValueError(
                 f'{path.name}, row {number}: each line must be an object, like {{"image": "a.jpg"}}.'

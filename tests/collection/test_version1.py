@@ -1,0 +1,47 @@
+"""What format version 1 stored must open and answer for ever. Never regenerate the files in version1/."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from crossbits import Collection, Term, load_model
+from tests.sources import names, picture
+
+STORED = Path(__file__).parent / "version1"
+CODES = json.loads((STORED / "models" / "codes.json").read_text())
+
+
+def test_a_classic_collection_opens_whole_and_searches():
+    collection = Collection.open(STORED / "classic")
+    horse, *_, uncaptioned, text_alone = collection.items
+    assert (len(collection), horse.image, horse.labels) == (12, "horse.webp", ("mammal",))
+    assert (uncaptioned.text, text_alone.image, text_alone.text) == ("", None, "A horse in a café")
+    (hit,) = collection.search("bananas", k=1)
+    assert hit.image == "banana.webp" and hit.thumbnail[8:12] == b"WEBP"
+    assert collection.search(image=picture("bus"), k=1)[0].text.startswith("Bus")
+
+
+def test_it_can_still_be_changed(tmp_path):
+    collection = Collection.open(shutil.copytree(STORED / "classic", tmp_path / "classic"))
+    collection.add(picture("rose"))
+    collection.retrain(bits=24)
+    assert names(Collection.open(collection.path).search("lemon", k=1)) == ["lemon.webp"]
+
+
+@pytest.mark.parametrize("name", ["siglip.zip", "vectors.zip"])
+def test_the_other_encoders_collections_open_in_a_fresh_process(name):
+    command = [sys.executable, "-m", "crossbits", "show", STORED / name, "--json"]
+    assert len(json.loads(subprocess.run(command, check=True, capture_output=True).stdout)) == 6
+    assert Collection.open(STORED / name).search(terms=[Term(item=4)], k=1)[0].item == 4
+
+
+@pytest.mark.parametrize("method", CODES["codes"])
+def test_a_stored_model_gives_the_codes_that_it_gave(method):
+    model = load_model(STORED / "models" / f"{method}.npz")
+    first, second = CODES["views"]
+    codes = [model.encode(first, 0), model.encode(second, 1), model.encode_joint([first, second])]
+    assert [part.tobytes().hex() for part in codes] == CODES["codes"][method]
