@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 BROWSER = os.environ.get("CROSSBITS_BROWSER") or next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
 )
-PATIENCE_MS = 120_000
+PATIENCE_MS = 90_000
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 _SETTLED = """() => {
     const busy = document.querySelector('[data-testid=stSkeleton], [data-stale=true]')
@@ -75,7 +75,7 @@ def settle(page):
 
 
 def slider(page, label):
-    return page.get_by_role("slider", name=label, exact=True)
+    return page.locator(f'input[type=range][aria-label="{label}"]')
 
 
 def _listens(port):

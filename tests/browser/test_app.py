@@ -61,11 +61,11 @@ def scores(page):
 def test_words_find_pictures_an_upload_finds_texts_and_both_join(visit):
     page = visit()
     expect(hits(page).first).to_contain_text("Horse")
-    ask(page, "Bananas!")
-    expect(hits(page).first).to_contain_text("Banana")
+    ask(page, "Lemons!")
+    expect(hits(page).first).to_contain_text("Lemon")
     settle(page)
     assert page.locator(".st-key-hits img.picture").evaluate_all("all => all.every(i => i.naturalWidth > 0)")
-    expected = Collection.sample().search("banana", k=12)
+    expected = Collection.sample().search("lemon", k=12)
     assert page.locator(".st-key-hits .distance").all_inner_texts() == [
         f"distance {hit.distance}" for hit in expected
     ]

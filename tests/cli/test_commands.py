@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import sysconfig
@@ -30,6 +31,12 @@ def test_search_prints_the_librarys_hits_as_json(run):
     hits = Collection.sample().search("horse", k=3)
     assert code == 0 and "zzyzx" in err
     assert json.loads(out) == [{name: getattr(hit, name) for name in fields} for hit in hits]
+
+
+def test_an_output_that_cannot_carry_a_caption_still_gets_the_rest():
+    command = [sys.executable, "-m", "crossbits", "search", "--text", "horse"]
+    environment = {**os.environ, "PYTHONIOENCODING": "cp437"}
+    assert subprocess.run(command, env=environment, capture_output=True).stdout.count(b"\n") == 11
 
 
 def test_a_named_collection_through_its_whole_life(run, tmp_path, home):

@@ -43,6 +43,11 @@ def test_too_few_items_are_told_how_many_are_needed(tmp_path):
     assert not (tmp_path / "built").exists()
 
 
+def test_labels_that_look_alike_are_pointed_out(tmp_path, folder):
+    report = Collection.open(folder).add(write_table(tmp_path / "t.csv", [("", "a horse", "Mammal.")]))
+    assert len(report.notes) == 1 and "'Mammal.' and 'mammal' count as different" in report.notes[0]
+
+
 def test_one_seed_gives_one_collection(tmp_path, built):
     again, other = (
         build(make_source(tmp_path), tmp_path / str(seed), seed=seed).codes()[0] for seed in (0, 1)

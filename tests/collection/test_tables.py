@@ -67,6 +67,9 @@ ORDINARY = {
     "case.csv": CLEAN.replace("pics/007.png", "Pics/007.PNG"),
     "decomposed.csv": unicodedata.normalize("NFD", CLEAN),
     "index.csv": delimited([[i or "", *row] for i, row in enumerate([HEADER, *ROWS])]),
+    "spaces.csv": CLEAN.replace("two lines", "two\xa0lines"),
+    "leftovers.csv": CLEAN.replace("null", "\x1b[32mnull\x1b[0m\0"),
+    "fenced.csv": f"```csv\n{CLEAN}```\n",
     "book.xlsx": workbook([["A title"], [], HEADER, *ROWS]),
     "lines.jsonl": "\n\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS),
 }

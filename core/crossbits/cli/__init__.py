@@ -1,5 +1,6 @@
 """The command line. Heavy imports wait inside the commands, so that --help is quick."""
 
+import io
 import sys
 
 import typer
@@ -36,6 +37,8 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if not arguments or arguments[0] not in (*_COMMANDS, "--help"):
         arguments = ["app", *arguments]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a pipe on Windows cannot carry every caption
     try:
         app(arguments, prog_name="crossbits")
     except (ValueError, OSError) as error:

@@ -1,6 +1,7 @@
 """Turn a source's rows into holdings: skip what is unusable or already there, and describe the rest."""
 
 import hashlib
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +19,7 @@ from crossbits.features.words import check_text_length
 from crossbits.progress import Progress
 
 _TEXT_CHUNK = 256
+_MOST_LABEL_NOTES = 5
 
 
 @dataclass
@@ -102,6 +104,7 @@ class Intake:
             items.append(Item(row.name, row.text, row.labels, row.group, number[digest] if digest else None))
             vectors.append(row.text_vector)
         self.report.added = len(items)
+        self.report.notes += _lookalike_labels([*held.items, *items])[:_MOST_LABEL_NOTES]
         self.report.skipped.sort(key=lambda skipped: (len(skipped.place), skipped.place))
 
         encoder = held.encoder
@@ -151,6 +154,18 @@ def describe_texts(
         features.update(zip(chunk, rows, strict=True))
         progress("Describing texts", len(features), len(distinct))
     return features
+
+
+def _lookalike_labels(items: list[Item]) -> list[str]:
+    """Return a note for each set of labels that may be one label mistyped, or may be "a" and "A"."""
+    spellings: dict[str, list[str]] = {}
+    for label in sorted({label for item in items for label in item.labels}):
+        spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), []).append(label)
+    return [
+        f"The labels {' and '.join(map(repr, alike))} count as different. If they are one, spell them alike."
+        for alike in spellings.values()
+        if len(alike) > 1
+    ]
 
 
 def _vector_digest(vector: Matrix) -> str:

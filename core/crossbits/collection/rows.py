@@ -1,10 +1,13 @@
 """What a source hands to a build, and what a build reports back."""
 
+import re
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from crossbits.arrays import Matrix
+
+_LEFTOVERS = re.compile(r"\x00|\x1b\[[\d;]*m")  # padding, and a terminal's colours
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,8 @@ class Report:
 
 
 def tidy(text: str) -> str:
-    """Return text with one spelling of accents and line ends, no outer spaces, and nothing unprintable."""
-    whole = text.encode(errors="replace").decode()
+    """Return text with one spelling of accents, spaces and line ends, and without what exports leave."""
+    whole = _LEFTOVERS.sub("", text.encode(errors="replace").decode()).replace("\xa0", " ")
     return (
         unicodedata.normalize("NFC", whole.replace("\r\n", "\n").replace("\r", "\n")).strip().strip("\ufeff")
     )

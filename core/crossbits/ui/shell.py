@@ -21,9 +21,17 @@ def route() -> None:
     st.logo(str(ASSETS / "logo.svg"))
     st.html(ASSETS / "style.css")
     pages = [
-        st.Page(f"pages/{name}.py", title=title, icon=f":material/{icon}:", default=name == "search")
+        st.Page(
+            f"pages/{name}.py",
+            title=title,
+            icon=f":material/{icon}:",
+            url_path="front" if name == "search" else name,
+            default=name == "search",
+        )
         for name, (title, icon) in PAGES.items()
     ]
+    # Streamlit serves the default page at / alone, and people will type /search.
+    pages.append(st.Page("pages/search.py", title="Search", visibility="hidden"))
     st.navigation(pages, position="top").run()
 
 

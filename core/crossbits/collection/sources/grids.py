@@ -21,6 +21,7 @@ TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".jsonl", 
 MAX_ROWS = 1_000_000
 LIST_SEPARATOR = "\x1f"  # joins a JSON list into one cell
 _SEPARATORS = ",;\t|"
+_CODE_FENCE = re.compile(r"\A```\w*|(?<=\n)```\s*\Z")  # around a table pasted from a chat
 _HEADER_WITHIN = 30
 _MOST_SHEET_COLUMNS = 200
 
@@ -39,7 +40,7 @@ def read_grid(path: Path, chosen: Mapping[str, str], encoding: str | None) -> Gr
     """Return the table in a file; `chosen` names columns that help to find the header."""
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return _below_header(path, max(_sheets(path), key=lambda rows: _header(rows, chosen)[0]), chosen)
-    text = read_text(path, encoding)
+    text = _CODE_FENCE.sub("", read_text(path, encoding))
     if path.suffix.lower() in (".jsonl", ".ndjson"):
         return _json_lines(path, text)
     return _below_header(path, _delimited(path, text, chosen), chosen)
@@ -144,7 +145,9 @@ def _json_lines(path: Path, text: str) -> Grid:
             record = json.loads(tidy(line), parse_int=str, parse_float=str, parse_constant=lambda _: None)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", error)  # without json's own line number, which is always 1
-            raise ValueError(f"{path.name}, row {number}: not valid JSON ({cause}).") from None
+            raise ValueError(
+                f"{path.name}, row {number}: not valid JSON ({cause}); give one object a line."
+            ) from None
         if not isinstance(record, dict):
             raise ValueError(
                 f'{path.name}, row {number}: each line must be an object, like {{"image": "a.jpg"}}.'

@@ -1,8 +1,9 @@
 """Find the file that a table's cell names."""
 
 import os
-import unicodedata
 from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from crossbits.collection.rows import tidy
 
 
 class Locator:
@@ -53,4 +54,4 @@ class Locator:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return tidy(name).casefold()
