@@ -131,7 +131,8 @@ def toy_plane(trained: Run, view: int, bit: int) -> go.Figure:
     classes = np.array(trained.material.classes(trained.split.train))
     traces: list[Trace] = [sides]
     for i, name in enumerate(np.unique(classes)):
-        marker = {"size": 5, "color": SERIES[i % len(SERIES)], "symbol": SYMBOLS[i % len(SYMBOLS)]}
+        marker = {"size": 6, "color": SERIES[i % len(SERIES)], "symbol": SYMBOLS[i % len(SYMBOLS)]}
+        marker["line"] = {"color": "#222", "width": 0.5}  # or blue points vanish on the blue side
         traces.append(_points(points[classes == name], marker, name=name, hoverinfo="name"))
     if anchors := getattr(trained.model, "anchors_", None):
         marker = {"size": 11, "symbol": "star", "color": "white", "line": {"color": "black", "width": 1}}

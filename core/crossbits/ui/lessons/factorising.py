@@ -103,7 +103,7 @@ def scmfh(script: Script, settings: Settings, opened: Opened) -> None:
             n_classes=len(names),
         )
     with left:
-        chosen = names.index(settings.select("Class", "class", names, names[0]))
+        chosen = names.index(settings.select("Class", "class", names, names[members.sum(axis=0).argmax()]))
     # The hash functions give V centred and rotated.
     reached = trained.held_out[TEXTS] @ model.rotation_.T + model.latent_.mean(axis=0)
     held_out = reached @ model.svm_weights_[chosen] + model.svm_bias_[chosen]
