@@ -14,7 +14,8 @@ import numpy as np
 
 from benchmarks.common import report
 from benchmarks.flickr import FLICKR, first_captions, read_rows, siglip_pictures, siglip_texts
-from crossbits import Collection, HammingIndex, Term
+from benchmarks.papers import AS_PRINTED
+from crossbits import UCMFH, Collection, HammingIndex, Term
 from crossbits.collection import store
 from crossbits.collection.contents import Contents, Holdings, Item
 from crossbits.collection.sample import sample_contents
@@ -125,7 +126,8 @@ def main() -> None:
             for name in METHODS
             if not method_class(name).needs_labels
         }
-        models["ucmfh, whiten=0"] = new_model("siglip", "ucmfh", None, 0, {"whiten": 0.0})
+        models["ucmfh, the library's defaults"] = UCMFH(128, random_state=0)
+        models["ucmfh, as printed"] = UCMFH(128, **AS_PRINTED, random_state=0)
         models |= {f"cca, {bits} bits": new_model("siglip", "cca", bits, 0) for bits in (32, 64, 256)}
         for title, model in models.items():
             contents = unseen(trained, model)

@@ -18,13 +18,14 @@ _MOST_TRAINING_ROWS = 30_000
 _ENCODED_AT_ONCE = 4096
 _STREAMING_METHODS = ("ucmfh", "cmfh", "cca")
 
-# Chosen on validation queries; docs/search.md gives the measurements.
+# Chosen on validation queries; docs/search.md and docs/encoders.md give the measurements.
 DEFAULT_METHOD = {"classic": "ucmfh", "siglip": "cca", "vectors": "cca"}
 DEFAULT_BITS = 128
 _TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("classic", "ucmfh"): {"view_weights": (1.0, 10.0)},
     ("classic", "cmfh"): {"view_weights": (1.0, 10.0)},
     ("siglip", "cca"): {"ridge": 3.0, "power": 2.0},
+    ("siglip", "ucmfh"): {"whiten": 0.5, "mu": 1.0},
 }
 # Plain photos and the words for them, whose mean stands for "a text" where a collection has none.
 _STOCK_SUBJECTS = """a person, a child, a man, a woman, two people, a crowd, a dog, a cat, a bird, a

@@ -1,5 +1,6 @@
 """A pretrained picture-and-text model from transformers. torch is imported only when one is run."""
 
+import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,12 +74,18 @@ def _forward(network: Any, processor: Any, batch: list[Any], pictures: bool) -> 
     return output.pooler_output.float().cpu().numpy()
 
 
+def _is_not_about_token_ids(record: logging.LogRecord) -> bool:
+    return "_token_id must be" not in record.getMessage()
+
+
 @lru_cache(maxsize=2)
 def _load(model: str) -> tuple[Any, Any]:
     check_installed()
     import torch
     from transformers import AutoModel, AutoProcessor
 
+    # SigLIP's published configuration names two token ids that it never uses, and each load warns of them.
+    logging.getLogger("transformers.configuration_utils").addFilter(_is_not_about_token_ids)
     try:
         # Safetensors only: the older weight files are pickles.
         network = AutoModel.from_pretrained(model, use_safetensors=True, trust_remote_code=False)
