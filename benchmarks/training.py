@@ -48,12 +48,14 @@ def one_pass() -> None:
         views = [np.ascontiguousarray(part) for part in np.hsplit(stacked, [first])]
         product = best_seconds(partial(np.matmul, stacked.T, stacked))
         fit = best_seconds(partial(model.fit, views))
-        started = time.perf_counter()
-        plain_fit(views, model)
-        plain = time.perf_counter() - started
-        times = (f"{seconds:.1f}" for seconds in (fit, product, plain))
-        table.append([dtype.__name__, model.n_iter_, *times, f"{fit / product:.2f}x", f"{plain / fit:.1f}x"])
-    header = ["Features", "Rounds", "fit, s", "X'X, s", "Plain updates, s", "fit / X'X", "Plain / fit"]
+        row = [dtype.__name__, model.n_iter_, f"{fit:.1f}", f"{product:.1f}", f"{fit / product:.2f}x", "", ""]
+        if dtype is np.float64:  # on float32, the plain updates would spend their time converting
+            started = time.perf_counter()
+            plain_fit(views, model)
+            plain = time.perf_counter() - started
+            row[-2:] = f"{plain:.0f}", f"{plain / fit:.0f}x"
+        table.append(row)
+    header = ["Features", "Rounds", "fit, s", "X'X, s", "fit / X'X", "Plain updates, s", "Plain / fit"]
     report(f"UCMFH on {n_items:,} items, {first} + {second:,} features, {BITS} bits", header, table)
 
 

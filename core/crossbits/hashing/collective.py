@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
@@ -22,6 +24,7 @@ from crossbits.hashing.threads import one_blas_thread
 _THREADED_FROM = 2e9
 # Bounds a stored model's size and a query's cost.
 _MOST_LANDMARKS = 2_500
+_SIDE_BY_SIDE_UP_TO = 1_500  # items
 
 
 class _Step(Protocol):
@@ -136,7 +139,12 @@ class CollectiveHasher(Hasher):
         self, views: list[Matrix], targets: Matrix, rng: np.random.Generator
     ) -> list[KernelHash]:
         landmarks = np.sort(rng.permutation(len(targets))[:_MOST_LANDMARKS])
-        return [fit_kernel_hash(rows, targets, landmarks, self.ridge, self.kernel_width) for rows in views]
+        fit = partial(
+            fit_kernel_hash, targets=targets, landmarks=landmarks, ridge=self.ridge, width=self.kernel_width
+        )
+        # Small fits leave BLAS on one thread, so the views can go side by side.
+        with ThreadPoolExecutor(len(views) if len(targets) <= _SIDE_BY_SIDE_UP_TO else 1) as pool:
+            return list(pool.map(fit, views))
 
     def _guess_unlabelled(
         self, views: list[Matrix], values: Matrix, members: NDArray[np.bool_], rng: np.random.Generator

@@ -76,7 +76,7 @@ def show_space(settings: Settings, trained: Run) -> None:
             settings.set(item=point["customdata"], view=point["curve_number"], q=None)
 
     caption = (
-        "Held-out items on the two main axes of their projections. Click one to see it and search with it."
+        "Some held-out items on their projections' two main axes. Click one to see it and search with it."
     )
     show(
         training.shared_space(trained),

@@ -109,7 +109,7 @@ def measure(trained: Run, protocol: str | None = None) -> Measured:
     )
 
 
-@st.cache_resource(max_entries=24, show_spinner="Training")
+@st.cache_resource(max_entries=24, show_spinner=False)
 def _run(key: str, setup: str, _material: Material, _setup: Setup) -> Run:
     split = make_split(_material.data, _setup.seed, train_size=_setup.train_size)
     started = time.perf_counter()

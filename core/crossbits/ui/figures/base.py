@@ -21,7 +21,13 @@ def figure(traces: Sequence[Trace], x: str = "", y: str = "", height: int = 250,
     }
     shared = {
         "height": height,
-        "margin": {"l": 44 if y else 0, "r": 8, "t": 8, "b": 0},
+        # Margins that already fit spare Plotly from drawing each figure twice.
+        "margin": {
+            "l": 60 if y else 0,
+            "r": 8,
+            "t": 36 if layout.get("showlegend") else 8,
+            "b": 56 if x else 0,
+        },
         "legend": {"orientation": "h", "yanchor": "bottom", "y": 1, "x": 0},
         "dragmode": False,  # so that a finger scrolls the page
     }

@@ -12,7 +12,7 @@ from crossbits.ui.figures.base import Trace, figure, heat_map, lines
 from crossbits.ui.palette import GREY, MINUS, PLUS, SERIES, SYMBOLS, VERMILION
 from crossbits.ui.runs import BIT_BY_BIT, Run
 
-_MOST_POINTS = 250
+_MOST_POINTS = 160  # a view; the browser's time to redraw grows with them
 _MOST_CLASS_NAMES = 16
 _HIDDEN = {"visible": False}
 
@@ -80,7 +80,13 @@ def shared_space(trained: Run) -> go.Figure:
         for note in labelled
     ]
     return figure(
-        traces, height=330, xaxis=_HIDDEN, yaxis=_HIDDEN, annotations=notes, clickmode="event+select"
+        traces,
+        height=330,
+        showlegend=True,
+        xaxis=_HIDDEN,
+        yaxis=_HIDDEN,
+        annotations=notes,
+        clickmode="event+select",
     )
 
 
