@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from benchmarks.common import DATA
 from tests import sources
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -15,10 +16,9 @@ ROOT = Path(__file__).parent.parent
 @pytest.fixture(scope="session")
 def shared_data():
     """The public data sets that tests read in place but the project does not ship."""
-    folder = ROOT.parent / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("needs the benchmark data in ../shared/data")
-    return folder
+    if not DATA.is_dir():
+        pytest.skip("needs the benchmark data, in ../shared/data or CROSSBITS_DATA")
+    return DATA
 
 
 @pytest.fixture(autouse=True)
