@@ -20,6 +20,17 @@ def test_paired_vectors_find_each_other_and_more_can_be_added(tmp_path):
         collection.search("horse")
 
 
+@pytest.mark.parametrize("shared", [True, False])
+def test_vectors_that_share_a_space_are_recognised(tmp_path, shared):
+    texts = IMAGES + 0.2 * TEXTS[:, :24] / TEXTS.std() + 1 if shared else TEXTS[:, :24]
+    np.savez(tmp_path / "v.npz", image=IMAGES, text=texts)
+    assert bool(Collection.build(tmp_path / "v.npz", tmp_path / "built").report.notes) == shared
+    collection = Collection.open(tmp_path / "built")
+    collection.remove(range(10, 200))
+    collection.retrain()
+    assert collection.search(texts[7])[0].item == 7
+
+
 def test_one_matrix_is_searched_by_its_own_kind(tmp_path):
     np.save(tmp_path / "v.npy", IMAGES)
     collection = Collection.build(tmp_path / "v.npy", tmp_path / "built")

@@ -32,7 +32,7 @@ def test_it_can_still_be_changed(tmp_path):
     assert names(Collection.open(collection.path).search("lemon", k=1)) == ["lemon.webp"]
 
 
-@pytest.mark.parametrize("name", ["siglip.zip", "vectors.zip"])
+@pytest.mark.parametrize("name", ["siglip.zip", "vectors.zip", "shared-vectors.zip"])
 def test_the_other_encoders_collections_open_in_a_fresh_process(name):
     command = [sys.executable, "-m", "crossbits", "show", STORED / name, "--json"]
     assert len(json.loads(subprocess.run(command, check=True, capture_output=True).stdout)) == 6

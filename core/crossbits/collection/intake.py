@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from crossbits.arrays import Matrix
+from crossbits.arrays import Matrix, unit_rows
 from crossbits.collection.contents import Holdings, Item
 from crossbits.collection.extraction import extract_pictures, file_digest, learn_pictures
 from crossbits.collection.rows import Report, Row, Skipped, Source
 from crossbits.collection.workshop import Extracted, Workshop
 from crossbits.features.encoder import Encoder
+from crossbits.features.fixed import OwnSharedVectors
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.features.words import check_text_length
 from crossbits.progress import Progress
 
 _TEXT_CHUNK = 256
 _MOST_LABEL_NOTES = 5
+_LEAST_PAIRS_TRIED, _PAIRS_TRIED = 30, 500
 
 
 @dataclass
@@ -40,7 +42,11 @@ class Intake:
         files = {digest: row.path for (digest, _), row in rows.items() if digest and row.path}
         encoder = learn_pictures(encoder, files, seed, self.shop, self.progress)
         nothing = np.zeros((0, 0), np.float16)
-        return self._join(Holdings(encoder, [], [], [], nothing, nothing), rows, seed)
+        holdings = self._join(Holdings(encoder, [], [], [], nothing, nothing), rows, seed)
+        if encoder.name == "vectors" and _share_a_space(holdings):
+            self.report.notes.append("The picture and text vectors share one space, and are trained as such.")
+            return replace(holdings, encoder=OwnSharedVectors())
+        return holdings
 
     def extend(self, held: Holdings) -> Holdings:
         """Return `held` with the source's new items after its own."""
@@ -154,6 +160,16 @@ def describe_texts(
         features.update(zip(chunk, rows, strict=True))
         progress("Describing texts", len(features), len(distinct))
     return features
+
+
+def _share_a_space(holdings: Holdings) -> bool:
+    """Return whether a text's vector is nearly always nearer to its own picture's than to another's."""
+    pairs = holdings.pairs[:: len(holdings.pairs) // _PAIRS_TRIED or 1]
+    if len(pairs) < _LEAST_PAIRS_TRIED or len(holdings.means[0]) != len(holdings.means[1]):
+        return False
+    pictures, texts = (unit_rows(holdings.features(view, pairs) - holdings.means[view]) for view in (0, 1))
+    cosines = texts @ pictures.T
+    return bool(np.mean(cosines < cosines.diagonal()[:, None]) > 0.9)
 
 
 def _lookalike_labels(items: list[Item]) -> list[str]:

@@ -127,7 +127,7 @@ def _shared_space_pairs(holdings: Holdings) -> tuple[NDArray[np.intp], list[Matr
     texts = np.flatnonzero(holdings.described[TEXTS])
     pairs, pictures, texts = (_thinned(ids) for ids in (holdings.pairs, pictures, texts))
     text_mean = holdings.means[TEXTS]
-    if len(texts) < len(stock := _stock_texts()):
+    if holdings.encoder.name == "siglip" and len(texts) < len(stock := _stock_texts()):
         text_mean = (len(texts) * text_mean + holdings.encoder.text_features(stock).sum(axis=0)) / (
             len(texts) + len(stock)
         )

@@ -44,6 +44,14 @@ class OwnVectors(FixedEncoder):
         raise _vectors_only("texts")
 
 
+@storable
+@dataclass(frozen=True)
+class OwnSharedVectors(OwnVectors):
+    """The user's vectors from a model such as CLIP, whose two sides share their axes."""
+
+    shared_space: ClassVar[bool] = True
+
+
 def _vectors_only(what: str) -> ValueError:
     return ValueError(
         f"This collection was built from your own vectors, so it cannot read {what}. "
