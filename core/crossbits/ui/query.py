@@ -16,7 +16,7 @@ from crossbits.ui.settings import Settings
 from crossbits.ui.shelf import Opened
 
 QUERY_SETTINGS = ("q", "picture", "like", "label", "plus", "minus")
-_SAMPLE_QUERIES = ("horse", "baby bird", "rain cloud", "something sweet to eat", "train")
+_SAMPLE_QUERIES = ("horse", "baby bird", "rain cloud", "red fruit", "train")
 _N_EXAMPLES = 5
 
 
