@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -13,6 +14,8 @@ def local_cluster(n_workers=3):
     """Yield a client, which is also the default scheduler; `client.scheduler.address` names the cluster."""
     distributed = pytest.importorskip("distributed")
     with (
+        # Dask sets OMP_NUM_THREADS here for its workers, and later tests' processes would inherit it.
+        patch.dict(os.environ),
         distributed.LocalCluster(
             n_workers=n_workers,
             threads_per_worker=1,

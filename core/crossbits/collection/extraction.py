@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from threadpoolctl import threadpool_limits
 
 from crossbits.collection.workshop import Extracted, Workshop, fingerprint
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import PictureFile, decode_picture, make_thumbnail, picture_bytes
+from crossbits.hashing.threads import one_blas_thread
 from crossbits.progress import Progress
 
 _VOCABULARY_PICTURES = 300
@@ -58,7 +58,7 @@ def extract_pictures(
         else:
             width = min(os.cpu_count() or 1, _MOST_THREADS)
             executor = stack.enter_context(ThreadPoolExecutor(width))
-            stack.enter_context(threadpool_limits(1, "blas"))
+            stack.enter_context(one_blas_thread())
         stack.callback(executor.shutdown, wait=False, **({} if cluster else {"cancel_futures": True}))
         while waiting or running:
             progress(stage, len(results), len(files))
