@@ -8,8 +8,11 @@ import pytest
 
 from crossbits import Collection, Term
 from crossbits.collection.sample import sample_contents
+from crossbits.collection.search import answer
+from crossbits.collection.training import new_model, train
 from crossbits.features import pretrained
 from crossbits.features.pictures import decode_picture
+from crossbits.hashing.registry import METHODS
 from tests.optional import needs
 from tests.sources import SAMPLE, TITLES, make_source, names, picture, sample_row, write_table
 
@@ -27,6 +30,16 @@ def test_the_base_product_never_imports_torch(tmp_path):
         "assert not {'torch', 'transformers', 'distributed', 'cvxopt'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program, make_source(tmp_path), tmp_path / "built"], check=True)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_runs_on_the_shipped_features(method):
+    holdings = sample_contents("siglip").holdings.only(np.arange(0, len(SAMPLE), 12))
+    contents = train(holdings, new_model("siglip", method, 16, 0))
+    assert answer(contents, [Term(image=holdings.picture_features[40])], 1, reranked=False).hits
+    pictures, texts = np.unpackbits(contents.codes, axis=2)
+    own, others = (np.mean(pictures != np.roll(texts, shift, axis=0)) for shift in (0, 50))
+    assert (own < others - 0.07) == (method != "random"), (own, others)
 
 
 def test_without_the_extra_the_message_says_what_to_install(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from crossbits import load_model
+from crossbits import Collection, load_model
 from crossbits.hashing.registry import METHODS, make_model
 from crossbits.ui import runs
 from crossbits.ui.controls import stops
@@ -109,6 +109,14 @@ def test_the_downloaded_program_trains_the_same_model(method, tmp_path, monkeypa
     rows = material.data.views[0]
     for model in (runpy.run_path("reproduce.py")["model"], load_model("model.npz")):
         np.testing.assert_array_equal(model.encode(rows, 0), trained.model.encode(rows, 0))
+
+
+@pytest.mark.parametrize("page", ["search", "playground", "compare", "collections", "how_it_works"])
+def test_every_page_takes_a_collection_of_bare_vectors(page, home, tmp_path):
+    images, texts = toy_material("blobs").data.views
+    np.savez(tmp_path / "v.npz", image=images[:60], text=texts[:60])
+    Collection.build(tmp_path / "v.npz", home / "vectors")
+    assert 'class="card' in html(visit(page, collection="vectors"))
 
 
 @pytest.mark.parametrize("page", ["search", "playground", "compare", "collections", "how_it_works"])

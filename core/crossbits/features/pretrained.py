@@ -92,9 +92,8 @@ def _load(model: str) -> tuple[Any, Any]:
         processor = AutoProcessor.from_pretrained(model, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise OSError(
-            f"The model {model!r} could not be loaded. Its first use downloads it from huggingface.co, "
-            "so check "
-            "the name and the network, or give a folder that holds it with --model. "
+            f"The model {model!r} could not be loaded. Its first use downloads it from Hugging Face, "
+            "so check the name and the network, or give a folder that holds it with --model. "
             f"({str(error).splitlines()[0]})"
         ) from None
     if not (hasattr(network, "get_image_features") and hasattr(network, "get_text_features")):
