@@ -13,6 +13,7 @@ from crossbits.ui.keeping import bundle
 from crossbits.ui.material import toy_material
 from crossbits.ui.methods import PARAMETERS
 from crossbits.ui.settings import spelled
+from crossbits.ui.shell import PAGES
 from tests.sources import build, make_source, write_table
 from tests.ui.pages import html, labelled, rerun, visit, warnings
 
@@ -111,7 +112,7 @@ def test_the_downloaded_program_trains_the_same_model(method, tmp_path, monkeypa
         np.testing.assert_array_equal(model.encode(rows, 0), trained.model.encode(rows, 0))
 
 
-@pytest.mark.parametrize("page", ["search", "playground", "compare", "collections", "how_it_works"])
+@pytest.mark.parametrize("page", PAGES)
 def test_every_page_takes_a_collection_of_bare_vectors(page, home, tmp_path):
     images, texts = toy_material("blobs").data.views
     np.savez(tmp_path / "v.npz", image=images[:60], text=texts[:60])
@@ -119,7 +120,7 @@ def test_every_page_takes_a_collection_of_bare_vectors(page, home, tmp_path):
     assert 'class="card' in html(visit(page, collection="vectors"))
 
 
-@pytest.mark.parametrize("page", ["search", "playground", "compare", "collections", "how_it_works"])
+@pytest.mark.parametrize("page", PAGES)
 def test_every_page_takes_a_tiny_collection_without_labels(page, home, tmp_path):
     rows = [line.split(",")[0] for line in make_source(tmp_path).read_text().splitlines()[1:7]]
     build(
