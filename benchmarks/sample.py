@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks.common import report
 from crossbits import Collection
+from crossbits.hashing.registry import METHODS, labels_are_optional, method_class
 from crossbits.paths import SAMPLE_DATA
 
 K = 10
@@ -48,12 +49,26 @@ def held_out_precision(folder: Path) -> list[float]:
     return [*(np.mean([precision(row, rerank) for row in queries]) for rerank in (False, True)), chance]
 
 
+def every_method(folder: Path) -> None:
+    """Report the titles' recall under each method that the search page offers, as `retrain` trains it."""
+    Collection.sample().save(folder / "retrained")
+    collection, rows = Collection.open(folder / "retrained"), []
+    for method in METHODS:
+        optional = labels_are_optional(method)
+        for labels in (False, True) if optional else (method_class(method).needs_labels,):
+            collection.retrain(method=method, parameters={"use_labels": labels} if optional else {})
+            recalls = (f"{title_recall(collection, rerank):.3f}" for rerank in (False, True))
+            rows.append([method, "yes" if labels else "no", *recalls])
+    report("A title finds its concept, recall@10", ["Method", "Labels", "Hamming alone", "Re-ranked"], rows)
+
+
 def main() -> None:
     sample = Collection.sample()
     titles = [*(title_recall(sample, rerank) for rerank in (False, True))]
     titles.append(1 - comb(len(sample) - 2, K) / comb(len(sample), K))
     with tempfile.TemporaryDirectory() as folder:
         pictures = held_out_precision(Path(folder))
+        every_method(Path(folder))
     rows = {
         "A title finds its concept, recall@10": titles,
         "A held-out picture finds its label, precision@10": pictures,

@@ -56,6 +56,14 @@ def test_a_named_collection_through_its_whole_life(run, tmp_path, home):
     assert "rose" in out.splitlines()[1] and "\x1b" not in out + run("show", tmp_path / "pets.zip")[1]
 
 
+def test_plmh_learns_from_labels_only_when_asked(run, folder):
+    for options, used in ((["--method", "plmh"], False), (["--labels"], True), (["--no-labels"], False)):
+        assert run("retrain", folder, *options)[0] == 0
+        assert Collection.open(folder).model.use_labels is used
+    code, _, err = run("retrain", folder, "--method", "ucmfh", "--labels")
+    assert code == 1 and "ucmfh has no parameter 'use_labels'" in err
+
+
 def test_faiss_reads_exported_codes_as_they_are(run, tmp_path):
     assert run("export", "sample", tmp_path / "codes.npy")[0] == 0
     index = faiss.IndexBinaryFlat(128)

@@ -120,3 +120,20 @@ def test_an_export_holds_no_formula():
     exported = to_csv([{"text": cell} for cell in [*cells, 'plain, "é"']], ["text"]).decode("utf-8-sig")
     *guarded, plain = [row["text"] for row in csv.DictReader(io.StringIO(exported))]
     assert len(guarded) == 6 and all(cell.startswith("'") for cell in guarded) and plain == 'plain, "é"'
+
+
+def test_plmh_finds_items_from_the_pairs_and_classes_from_the_labels(tmp_path):
+    Collection.sample().save(tmp_path / "copy")
+    collection = Collection.open(tmp_path / "copy")
+    collection.retrain(method="plmh")
+    assert title_recall(collection, rerank=False) >= 0.90 and title_recall(collection, rerank=True) >= 0.95
+    collection.retrain(parameters={"use_labels": True})
+    collection.retrain(bits=32)
+    assert collection.model.use_labels and title_recall(collection, rerank=False) < 0.5
+
+
+def test_a_term_with_no_known_word_is_left_out_unless_it_is_the_whole_query():
+    for weight in (1, -0.5):
+        assert sample.search("apple", terms=[Term(text="xyzzy", weight=weight)]) == sample.search("apple")
+    with pytest.raises(ValueError, match=r"No known word.*xyzzy"):
+        sample.search("xyzzy", terms=[Term(text="red", weight=-0.5)])

@@ -22,6 +22,13 @@ _Method = Annotated[
     str | None, Option(help="ucmfh, cmfh, scmfh, kcmfh, plmh, cca, cvh, imh, cmssh, scm or random.")
 ]
 _Bits = Annotated[int | None, Option(help="The code length.")]
+_Labels = Annotated[
+    bool | None,
+    Option(
+        "--labels/--no-labels",
+        help="plmh, cvh and cmssh: learn from labels to find classes, or from the pairs to find items.",
+    ),
+]
 _Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -30,6 +37,7 @@ def build(
     collection: _New,
     method: _Method = None,
     bits: _Bits = None,
+    labels: _Labels = None,
     encoder: Annotated[
         str | None, Option(help="classic (SIFT and LDA) or siglip.", show_default="classic")
     ] = None,
@@ -60,6 +68,7 @@ def build(
             method=method,
             bits=bits,
             seed=seed,
+            parameters=_given(use_labels=labels),
             encoder=encoder,
             features=_given(
                 model=model,
@@ -123,12 +132,18 @@ def remove(
 
 
 def retrain(
-    collection: _Collection, method: _Method = None, bits: _Bits = None, seed: int | None = None
+    collection: _Collection,
+    method: _Method = None,
+    bits: _Bits = None,
+    seed: int | None = None,
+    labels: _Labels = None,
 ) -> None:
     """Train again on the stored features, added items included."""
     opened = open_collection(collection)
     with progress_bar() as progress:
-        opened.retrain(method=method, bits=bits, seed=seed, progress=progress)
+        opened.retrain(
+            method=method, bits=bits, seed=seed, parameters=_given(use_labels=labels), progress=progress
+        )
     typer.echo(
         f"Trained {type(opened.model).__name__} with {opened.model.n_bits} bits for {len(opened):,} items."
     )

@@ -103,7 +103,7 @@ def answer(
 
 def read_query(holdings: Holdings, terms: Sequence[Term]) -> Query:
     """Return the features of each of a query's terms."""
-    encoder, query = holdings.encoder, Query([], [])
+    encoder, query, refusals = holdings.encoder, Query([], []), []
     for term in terms:
         if sum(part is not None for part in (term.text, term.image, term.item)) != 1 or not np.isfinite(
             term.weight
@@ -118,8 +118,14 @@ def read_query(holdings: Holdings, terms: Sequence[Term]) -> Query:
             if not term.text.strip():
                 raise ValueError("The query is empty; type a word or give a picture.")
             check_text_length(term.text)
-            encoder.check_query(term.text)
-            query.unknown_words.extend(encoder.unknown_words(term.text))
+            unknown = encoder.unknown_words(term.text)
+            try:
+                encoder.check_query(term.text)
+            except ValueError as error:  # left out, unless nothing else is left to search for
+                refusals += [error] * (term.weight > 0)
+                query.unknown_words.extend(unknown or [term.text])
+                continue
+            query.unknown_words.extend(unknown)
             found = [(TEXTS, encoder.text_features([term.text])[0])]
         elif term.text is not None:
             found = [(TEXTS, _own_vector(term.text, holdings.text_features))]
@@ -130,7 +136,10 @@ def read_query(holdings: Holdings, terms: Sequence[Term]) -> Query:
             found = [(PICTURES, encoder.picture_features([encoder.prepare(decode_picture(term.image))])[0])]
         query.parts.extend((view, row, term.weight / len(found)) for view, row in found if term.weight)
     if not any(weight > 0 for _, _, weight in query.parts):
-        raise ValueError("There is nothing to search for; give a text or a picture with a weight above 0.")
+        nothing = ValueError(
+            "There is nothing to search for; give a text or a picture with a weight above 0."
+        )
+        raise next(iter(refusals), nothing)
     return query
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from crossbits.arrays import Codes, Matrix
 from crossbits.collection.contents import PICTURES, TEXTS, Contents, Holdings
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import make_model, method_name
+from crossbits.hashing.registry import labels_are_optional, make_model, method_name
 from crossbits.progress import Progress, silent
 
 MIN_PAIRS = 5
@@ -44,7 +44,9 @@ def new_model(
         raise ValueError(f"A collection's code length must be from 1 to {MAX_BITS} bits, got {bits}.")
     if not 0 <= seed < 2**32:
         raise ValueError(f"The seed must be from 0 to {2**32 - 1}, got {seed}.")
-    tuned = {**_TUNED.get((encoder, method), {}), **(parameters or {})}
+    # Labels give a whole class nearly one code, and a search is for single items.
+    from_pairs = {"use_labels": False} if labels_are_optional(method) else {}
+    tuned = {**from_pairs, **_TUNED.get((encoder, method), {}), **(parameters or {})}
     return make_model(method, **{**tuned, "n_bits": bits, "random_state": seed})
 
 

@@ -37,6 +37,7 @@ class PLMH(Hasher):
 
     n_anchors, n_nearest_anchors: anchors a view, and how many of them an item blends.
     n_neighbors, mu: the size of each view's neighbour graph, and its weight against the cross-view pairs.
+    use_labels: whether labels, where given, say which pairs are similar. If not, the pairing alone does.
     pair_share: the share of cross-view pairs observed.
     ridge: the penalty on the maps, one number or one a view.
     eta: how hard a bit is pushed away from the earlier ones.
@@ -58,6 +59,7 @@ class PLMH(Hasher):
         n_nearest_anchors: int | None = None,
         n_neighbors: int = 8,
         mu: float = 0.1,
+        use_labels: bool = True,
         pair_share: float = 1.0,
         ridge: float | Sequence[float] | None = None,
         eta: float | None = None,
@@ -72,6 +74,7 @@ class PLMH(Hasher):
         self.n_nearest_anchors = n_nearest_anchors
         self.n_neighbors = n_neighbors
         self.mu = mu
+        self.use_labels = use_labels
         self.pair_share = pair_share
         self.ridge = ridge
         self.eta = eta
@@ -91,7 +94,8 @@ class PLMH(Hasher):
         sizes = [len(rows) for rows in matrices]
         # Separate streams, so that changing the pairs does not move the anchors.
         pair_rng, anchor_rng, rng = np.random.default_rng(self.random_state).spawn(3)
-        crossings = cross_blocks(*read_labels(labels, sizes), self.pair_share, self.balance, pair_rng)
+        supervision = read_labels(labels if self.use_labels else None, sizes)
+        crossings = cross_blocks(*supervision, self.pair_share, self.balance, pair_rng)
         n_similar = sum(block.n_similar for _, _, block in crossings)
         many = n_similar >= _MANY_PAIRS * np.mean(sizes) * len(sizes) * (len(sizes) - 1) / 2
         settings: dict[str, Any] = {
@@ -184,7 +188,8 @@ class PLMH(Hasher):
         check_real("pair_share", self.pair_share, positive=True)
         if self.pair_share > 1:
             raise ValueError(f"pair_share must be at most 1, which is every pair, got {self.pair_share!r}.")
-        check_choice("balance", self.balance, (True, False))
+        for name in ("balance", "use_labels"):
+            check_choice(name, getattr(self, name), (True, False))
         if np.shape(self.ridge) not in ((), (n_views,)):  # type: ignore[arg-type]
             raise ValueError(f"ridge must be one number, or {n_views}, one a view, got {self.ridge!r}.")
         for ridge in [] if self.ridge is None else np.ravel(self.ridge).tolist():

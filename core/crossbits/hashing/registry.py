@@ -39,7 +39,17 @@ def method_name(model: Hasher) -> str:
 
 def make_model(method: str, **parameters: Any) -> Hasher:
     """Return an unfitted model of the named method."""
-    return method_class(method)().set_params(**parameters)
+    model = method_class(method)()
+    if unknown := sorted(parameters.keys() - model.get_params().keys()):
+        raise ValueError(
+            f"{method} has no parameter {unknown[0]!r}; it has: {', '.join(model.get_params())}."
+        )
+    return model.set_params(**parameters)
+
+
+def labels_are_optional(method: str) -> bool:
+    """Return whether a method learns from labels or from the pairs alone, as its `use_labels` says."""
+    return "use_labels" in make_model(method).get_params()
 
 
 def model_state(model: Hasher) -> dict[str, Any]:
