@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -6,7 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from crossbits import Collection, Term
+from crossbits import Collection, Term, extras
 from crossbits.collection.sample import sample_contents
 from crossbits.collection.search import answer
 from crossbits.collection.training import new_model, train
@@ -43,14 +44,16 @@ def test_every_method_runs_on_the_shipped_features(method):
 
 
 def test_without_the_extra_the_message_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.setattr(pretrained, "find_spec", lambda name: None)
-    with pytest.raises(ValueError, match=r"crossbits\[siglip\].*pip install"):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    with pytest.raises(
+        ValueError, match=rf'\[siglip\].*"{re.escape(sys.executable)}" -m pip install .*"torch'
+    ):
         Collection.build(make_source(tmp_path), tmp_path / "built", encoder="siglip")
 
 
 def test_a_model_that_cannot_be_loaded_says_what_to_do(encoder, tmp_path):
     (tmp_path / "no-model").mkdir()
-    with pytest.raises(OSError, match=r"could not be loaded.*network.*--model"):
+    with pytest.raises(OSError, match=r"could not be loaded.*--model"):
         Collection.build(make_source(tmp_path), tmp_path / "built", features={"model": tmp_path / "no-model"})
     assert not (tmp_path / "built").exists()
 

@@ -20,7 +20,7 @@ def app(
 ) -> None:
     """Open the app."""
     # Streamlit reads the other settings from .streamlit/config.toml beside the script.
-    command = ["streamlit", "run", str(APP_ROOT / "app.py"), f"--server.address={address}"]
+    command = ["crossbits.ui.server", "run", str(APP_ROOT / "app.py"), f"--server.address={address}"]
     command += [f"--server.port={port}"] * (port is not None) + ["--server.headless=true"] * (not browser)
     if collection and (path := open_collection(collection).path):
         command += ["--", str(path)]

@@ -17,6 +17,7 @@ from crossbits.collection.rows import Report
 from crossbits.collection.sources.opening import Reading, open_source
 from crossbits.collection.training import encode_items, new_model, train
 from crossbits.collection.workshop import Workshop, workshop_at
+from crossbits.extras import require_extra
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
@@ -173,13 +174,9 @@ def _cluster(scheduler: str | None) -> Iterator[Any]:
     if scheduler is None:
         yield None
         return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError(
-            "--scheduler needs the extra crossbits[cluster]. In the project's folder, run: "
-            'pip install ".[cluster]"'
-        ) from None
+    require_extra("cluster", "--scheduler", ("distributed",))
+    from distributed import Client
+
     with Client(scheduler, timeout=10) as client:
         if not client.nthreads():
             raise ValueError(

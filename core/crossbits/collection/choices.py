@@ -9,7 +9,7 @@ from crossbits.collection.sources.vectors import VECTOR_SUFFIXES
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.encoder import Encoder
 from crossbits.features.fixed import OwnVectors
-from crossbits.features.pretrained import DEFAULT_MODEL, PretrainedEncoder, check_installed
+from crossbits.features.pretrained import DEFAULT_MODEL, PretrainedEncoder
 from crossbits.features.topics import TopicSettings
 from crossbits.features.visual_words import SiftSettings
 from crossbits.hashing.checks import check_choice
@@ -36,7 +36,6 @@ def choose_encoder(name: str | None, settings: Mapping[str, Any], source: Path, 
     if name == "vectors":
         return OwnVectors()
     if name == "siglip":
-        check_installed()
         model = str(settings.get("model", DEFAULT_MODEL))
         return PretrainedEncoder(str(Path(model).resolve()) if Path(model).is_dir() else model)
     if brings_vectors:

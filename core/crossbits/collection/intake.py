@@ -98,6 +98,11 @@ class Intake:
         return {digest: pictures[digest] for digest in new}
 
     def _join(self, held: Holdings, rows: dict[tuple[str | None, str], Row], seed: int | None) -> Holdings:
+        if any(
+            (row.path and row.picture_vector is None) or (row.text and row.text_vector is None)
+            for row in rows.values()
+        ):
+            held.encoder.fetch(self.progress)
         outcomes = self._pictures(held, rows)
         pictures = {digest: found for digest, found in outcomes.items() if isinstance(found, Extracted)}
         digests = [*held.picture_digests, *pictures]

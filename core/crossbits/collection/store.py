@@ -42,10 +42,11 @@ def foreign_files(folder: Path) -> list[Path]:
 
 
 def stamp(path: Path) -> str:
-    """Return a value that changes whenever the collection does."""
-    if (path / MANIFEST).is_file():
-        return hashlib.sha256((path / MANIFEST).read_bytes()).hexdigest()
-    return str(path.stat().st_mtime_ns)
+    """Return a value that changes whenever the collection does, or an equal one takes its place."""
+    file = path / MANIFEST if (path / MANIFEST).is_file() else path
+    status = file.stat()
+    digest = hashlib.sha256(file.read_bytes()).hexdigest() if file != path else ""
+    return f"{digest}:{status.st_ino}:{status.st_ctime_ns}:{status.st_mtime_ns}"
 
 
 def load(path: Path) -> Contents:

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from crossbits.arrays import Matrix
+from crossbits.features.encoder import Encoder
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.visual_words import SiftSettings, VisualWords, describe
 from crossbits.frozen import storable
@@ -16,7 +17,7 @@ from crossbits.frozen import storable
 
 @storable
 @dataclass(frozen=True, eq=False)
-class ClassicEncoder:
+class ClassicEncoder(Encoder):
     """Learns both vocabularies from the collection itself."""
 
     name: ClassVar[str] = "classic"

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Protocol, Self
 from PIL import Image
 
 from crossbits.arrays import Matrix
+from crossbits.progress import Progress
 
 
 class Encoder(Protocol):
@@ -13,6 +14,14 @@ class Encoder(Protocol):
 
     name: ClassVar[str]
     shared_space: ClassVar[bool]  # whether a picture's and a text's features can be compared directly
+
+    def is_fetched(self) -> bool:
+        """Return whether the encoder can run without a download."""
+        return True
+
+    def fetch(self, progress: Progress) -> None:
+        """Download what the encoder needs, if that has not been done."""
+        return
 
     def learn_pictures(self, pictures: Iterable[Image.Image], seed: int) -> Self:
         """Return an encoder that has learned what it needs from some of the pictures."""

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Self
 from PIL import Image
 
 from crossbits.arrays import Matrix
+from crossbits.features.encoder import Encoder
 from crossbits.frozen import storable
 
 
-class FixedEncoder:
+class FixedEncoder(Encoder):
     """The learning half of the Encoder protocol, for features that come ready made."""
 
     def learn_pictures(self, pictures: Iterable[Image.Image], seed: int) -> Self:

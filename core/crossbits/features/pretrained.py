@@ -5,15 +5,17 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib.util import find_spec
 from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
 
 from crossbits.arrays import Matrix, unit_rows
+from crossbits.extras import require_extra
+from crossbits.features.download import download, local_folder
 from crossbits.features.fixed import FixedEncoder
 from crossbits.frozen import storable
+from crossbits.progress import Progress, silent
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 _BATCH = 32
@@ -31,6 +33,14 @@ class PretrainedEncoder(FixedEncoder):
 
     model: str = DEFAULT_MODEL
 
+    def is_fetched(self) -> bool:
+        _check_installed()
+        return local_folder(self.model) is not None
+
+    def fetch(self, progress: Progress) -> None:
+        _check_installed()
+        download(self.model, progress)
+
     def picture_features(self, prepared: Sequence[Image.Image]) -> Matrix:
         return self._run(prepared, pictures=True)
 
@@ -45,13 +55,8 @@ class PretrainedEncoder(FixedEncoder):
         return unit_rows(np.vstack(rows))
 
 
-def check_installed() -> None:
-    """Say how to get the extra, if it is missing."""
-    if not (find_spec("torch") and find_spec("transformers")):
-        raise ValueError(
-            "The siglip encoder needs the extra crossbits[siglip] (torch and transformers). "
-            'In the project\'s folder, run: pip install ".[siglip]"'
-        )
+def _check_installed() -> None:
+    require_extra("siglip", "The siglip encoder", ("torch", "transformers"))
 
 
 def _forward(network: Any, processor: Any, batch: list[Any], pictures: bool) -> Matrix:
@@ -80,21 +85,21 @@ def _is_not_about_token_ids(record: logging.LogRecord) -> bool:
 
 @lru_cache(maxsize=2)
 def _load(model: str) -> tuple[Any, Any]:
-    check_installed()
+    _check_installed()
+    folder = download(model, silent)
     import torch
     from transformers import AutoModel, AutoProcessor
 
     # SigLIP's published configuration names two token ids that it never uses, and each load warns of them.
     logging.getLogger("transformers.configuration_utils").addFilter(_is_not_about_token_ids)
     try:
-        # Safetensors only: the older weight files are pickles.
-        network = AutoModel.from_pretrained(model, use_safetensors=True, trust_remote_code=False)
-        processor = AutoProcessor.from_pretrained(model, trust_remote_code=False)
+        # From its folder, since by name transformers asks the hub on every load, for minutes if offline.
+        network = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
+        processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise OSError(
-            f"The model {model!r} could not be loaded. Its first use downloads it from Hugging Face, "
-            "so check the name and the network, or give a folder that holds it with --model. "
-            f"({str(error).splitlines()[0]})"
+            f"The model {model!r} could not be loaded. Give --model a name on Hugging Face, or a folder "
+            f"that holds a whole model. ({str(error).splitlines()[0]})"
         ) from None
     if not (hasattr(network, "get_image_features") and hasattr(network, "get_text_features")):
         raise ValueError(
