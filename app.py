@@ -1,5 +1,5 @@
 """The Streamlit entry point."""
 
-from crossbits.ui.shell import route
+from crossbits.ui.app import route
 
 route()

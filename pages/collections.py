@@ -3,11 +3,18 @@
 import streamlit as st
 
 from crossbits.hashing.registry import method_name
-from crossbits.ui import managing
-from crossbits.ui.messages import explained
+from crossbits.ui.app import open_page
 from crossbits.ui.methods import method_title
-from crossbits.ui.shelf import ENCODER_TITLES, Opened, can_change, is_host, open_contents, pick_collection
-from crossbits.ui.shell import open_page
+from crossbits.ui.panels import collections as managing
+from crossbits.ui.state.collections import (
+    ENCODER_TITLES,
+    Opened,
+    can_change,
+    is_host,
+    open_contents,
+    pick_collection,
+)
+from crossbits.ui.widgets.messages import explained
 
 TASKS = {
     "look": "Look through",

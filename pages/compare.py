@@ -3,14 +3,14 @@
 import streamlit as st
 
 from crossbits.hashing.registry import METHODS
-from crossbits.ui import comparing
-from crossbits.ui.controls import choose_protocol
-from crossbits.ui.live_query import choose_query, show_hits
-from crossbits.ui.material import choose_material
-from crossbits.ui.messages import explained
+from crossbits.ui.app import open_page
 from crossbits.ui.methods import method_title
-from crossbits.ui.runs import Setup, run
-from crossbits.ui.shell import open_page
+from crossbits.ui.panels import compare as comparing
+from crossbits.ui.state.datasets import choose_material
+from crossbits.ui.state.runs import Setup, run
+from crossbits.ui.widgets.controls import choose_protocol
+from crossbits.ui.widgets.live_query import choose_query, show_hits
+from crossbits.ui.widgets.messages import explained
 
 settings = open_page("compare", "Compare the methods")
 

@@ -2,12 +2,12 @@
 
 import streamlit as st
 
+from crossbits.ui.app import open_page
 from crossbits.ui.lessons import factorising, following, local, scoring
 from crossbits.ui.lessons.script import Script
-from crossbits.ui.messages import explained
-from crossbits.ui.query import QUERY_SETTINGS
-from crossbits.ui.shelf import choose_collection
-from crossbits.ui.shell import open_page
+from crossbits.ui.state.collections import choose_collection
+from crossbits.ui.widgets.messages import explained
+from crossbits.ui.widgets.query import QUERY_SETTINGS
 
 LESSONS = {
     "query": ("Follow a query", following.query),

@@ -2,14 +2,14 @@
 
 import streamlit as st
 
-from crossbits.ui import playground
-from crossbits.ui.controls import choose_protocol, choose_setup
-from crossbits.ui.keeping import show_keeping
-from crossbits.ui.live_query import choose_query, show_hits
-from crossbits.ui.material import choose_material
-from crossbits.ui.messages import explained
-from crossbits.ui.runs import measure, run
-from crossbits.ui.shell import open_page
+from crossbits.ui.app import open_page
+from crossbits.ui.panels import playground
+from crossbits.ui.panels.export import show_keeping
+from crossbits.ui.state.datasets import choose_material
+from crossbits.ui.state.runs import measure, run
+from crossbits.ui.widgets.controls import choose_protocol, choose_setup
+from crossbits.ui.widgets.live_query import choose_query, show_hits
+from crossbits.ui.widgets.messages import explained
 
 settings = open_page("playground", "Playground: move a slider in the sidebar, and the model retrains")
 

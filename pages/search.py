@@ -3,11 +3,11 @@
 import streamlit as st
 
 from crossbits.collection.search import SIDES, answer
-from crossbits.ui.messages import explained
-from crossbits.ui.query import QUERY_SETTINGS, ask
-from crossbits.ui.searching import choose_model, contents_under, extra_terms, show_answer
-from crossbits.ui.shelf import choose_collection
-from crossbits.ui.shell import open_page
+from crossbits.ui.app import open_page
+from crossbits.ui.panels.search import choose_model, contents_under, extra_terms, show_answer
+from crossbits.ui.state.collections import choose_collection
+from crossbits.ui.widgets.messages import explained
+from crossbits.ui.widgets.query import QUERY_SETTINGS, ask
 
 settings = open_page("search", "Search pictures with words, and words with pictures", with_query=True)
 

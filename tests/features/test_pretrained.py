@@ -26,7 +26,7 @@ def encoder():
 
 def test_the_base_product_never_imports_torch(tmp_path):
     program = (
-        "import sys, crossbits.cli, crossbits.ui.managing; from crossbits import Collection;"
+        "import sys, crossbits.cli, crossbits.ui.panels.collections; from crossbits import Collection;"
         "Collection.build(sys.argv[1], sys.argv[2]).search('horse'); Collection.sample('siglip');"
         "assert not {'torch', 'transformers', 'distributed', 'cvxopt'} & set(sys.modules)"
     )

@@ -6,7 +6,7 @@ from crossbits import UCMFH
 from crossbits.paths import ASSETS
 from crossbits.ui.lessons.factorising import ucmfh_terms
 from crossbits.ui.lessons.script import Script
-from crossbits.ui.material import toy_material
+from crossbits.ui.state.datasets import toy_material
 from tests.sources import build, make_source
 from tests.ui.pages import html, visit, warnings
 

@@ -7,13 +7,13 @@ import pytest
 
 from crossbits import Collection, load_model
 from crossbits.hashing.registry import METHODS, make_model
-from crossbits.ui import runs
-from crossbits.ui.controls import stops
-from crossbits.ui.keeping import bundle
-from crossbits.ui.material import toy_material
+from crossbits.ui.app import PAGES
 from crossbits.ui.methods import PARAMETERS
-from crossbits.ui.settings import spelled
-from crossbits.ui.shell import PAGES
+from crossbits.ui.panels.export import bundle
+from crossbits.ui.state import runs
+from crossbits.ui.state.datasets import toy_material
+from crossbits.ui.state.url import spelled
+from crossbits.ui.widgets.controls import stops
 from tests.sources import build, make_source, write_table
 from tests.ui.pages import html, labelled, rerun, visit, warnings
 

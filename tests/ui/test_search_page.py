@@ -4,7 +4,7 @@ import pytest
 
 from crossbits import Collection, Term
 from crossbits.hashing.registry import METHODS
-from crossbits.ui.messages import plain
+from crossbits.ui.widgets.messages import plain
 from tests.sources import blank, picture, sample_row
 from tests.ui.pages import html, rerun, visit, warnings
 

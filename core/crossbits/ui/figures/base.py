@@ -8,7 +8,7 @@ import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
-from crossbits.ui.palette import DASHES, GREY, SERIES, SIGNED, SYMBOLS
+from crossbits.ui.widgets.palette import DASHES, GREY, SERIES, SIGNED, SYMBOLS
 
 Trace = dict[str, Any]
 

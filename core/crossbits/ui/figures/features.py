@@ -8,9 +8,9 @@ import plotly.graph_objects as go
 
 from crossbits.arrays import Matrix
 from crossbits.features.visual_words import Description, VisualWords
-from crossbits.ui.cards import png_url
 from crossbits.ui.figures.base import Trace, figure
-from crossbits.ui.palette import GREY, MINUS, PLUS, SERIES, VERMILION
+from crossbits.ui.widgets.cards import png_url
+from crossbits.ui.widgets.palette import GREY, MINUS, PLUS, SERIES, VERMILION
 
 _FIGURE_SIDE = 300
 _SETS = {"both": ("keypoints", "grid"), "dense": ("grid",), "keypoint": ("keypoints",)}

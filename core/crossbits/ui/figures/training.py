@@ -9,8 +9,8 @@ import plotly.graph_objects as go
 from crossbits.arrays import Matrix
 from crossbits.evaluation import Curves
 from crossbits.ui.figures.base import Trace, figure, heat_map, lines
-from crossbits.ui.palette import GREY, MINUS, PLUS, SERIES, SYMBOLS, VERMILION
-from crossbits.ui.runs import BIT_BY_BIT, Run
+from crossbits.ui.state.runs import BIT_BY_BIT, Run
+from crossbits.ui.widgets.palette import GREY, MINUS, PLUS, SERIES, SYMBOLS, VERMILION
 
 _MOST_POINTS = 160  # a view; the browser's time to redraw grows with them
 _MOST_CLASS_NAMES = 16

@@ -5,9 +5,9 @@ import streamlit as st
 from numpy.typing import NDArray
 
 from crossbits.collection.sample import sample_contents
-from crossbits.ui.material import Material, collection_material
-from crossbits.ui.runs import Run
-from crossbits.ui.shelf import Opened
+from crossbits.ui.state.collections import Opened
+from crossbits.ui.state.datasets import Material, collection_material
+from crossbits.ui.state.runs import Run
 
 LESSON_BITS = 32
 _LEAST_PAIRS = 30

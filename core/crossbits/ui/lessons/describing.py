@@ -9,10 +9,10 @@ from crossbits.features.sift import at_working_size
 from crossbits.features.topics import TopicModel
 from crossbits.features.visual_words import Description, VisualWords, describe
 from crossbits.features.words import split_words, stem
-from crossbits.ui.cards import png_url
 from crossbits.ui.figures import features
 from crossbits.ui.figures.base import show
 from crossbits.ui.lessons.script import Script
+from crossbits.ui.widgets.cards import png_url
 
 _GALLERY_PICTURES = 40
 _WORDS_SHOWN = 4

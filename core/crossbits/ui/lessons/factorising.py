@@ -8,14 +8,14 @@ from crossbits.evaluation import lipschitz_errors
 from crossbits.hashing.kcmfh import KCMFH
 from crossbits.hashing.scmfh import SCMFH
 from crossbits.hashing.ucmfh import UCMFH
-from crossbits.ui.controls import stops
 from crossbits.ui.figures.base import heat_map, histograms, show
 from crossbits.ui.figures.training import margins
 from crossbits.ui.lessons.data import LESSON_BITS, by_class, labelled, paired
 from crossbits.ui.lessons.script import Script
-from crossbits.ui.runs import Setup, run
-from crossbits.ui.settings import Settings
-from crossbits.ui.shelf import Opened
+from crossbits.ui.state.collections import Opened
+from crossbits.ui.state.runs import Setup, run
+from crossbits.ui.state.url import Settings
+from crossbits.ui.widgets.controls import stops
 
 _COLUMNS_SHOWN = 64
 

@@ -8,16 +8,16 @@ from crossbits.collection.search import SHORTLIST, Answer, Hit, answer
 from crossbits.features.classic import ClassicEncoder
 from crossbits.hashing.registry import method_name
 from crossbits.index import hamming_distances
-from crossbits.ui.cards import BIT_LEGEND, bit_strip, facts_line, item_card, show_cards, swatch
 from crossbits.ui.figures import features
 from crossbits.ui.figures.base import show
 from crossbits.ui.lessons.describing import show_picture, show_text
 from crossbits.ui.lessons.script import Script
 from crossbits.ui.methods import method_title
-from crossbits.ui.palette import MINUS, PLUS
-from crossbits.ui.query import Asked, ask
-from crossbits.ui.settings import Settings
-from crossbits.ui.shelf import Opened
+from crossbits.ui.state.collections import Opened
+from crossbits.ui.state.url import Settings
+from crossbits.ui.widgets.cards import BIT_LEGEND, bit_strip, facts_line, item_card, show_cards, swatch
+from crossbits.ui.widgets.palette import MINUS, PLUS
+from crossbits.ui.widgets.query import Asked, ask
 
 _MOST_RANKS = 50
 _MOST_PAIRS = 3_000

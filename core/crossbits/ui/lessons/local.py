@@ -8,10 +8,10 @@ from crossbits.ui.figures.base import heat_map, lines, show
 from crossbits.ui.figures.training import toy_plane
 from crossbits.ui.lessons.data import by_class
 from crossbits.ui.lessons.script import Script
-from crossbits.ui.material import toy_material
-from crossbits.ui.runs import Setup, measure, run
-from crossbits.ui.settings import Settings
-from crossbits.ui.shelf import Opened
+from crossbits.ui.state.collections import Opened
+from crossbits.ui.state.datasets import toy_material
+from crossbits.ui.state.runs import Setup, measure, run
+from crossbits.ui.state.url import Settings
 
 _BITS = 8
 

@@ -11,9 +11,9 @@ from crossbits.ui.figures.base import bars, show
 from crossbits.ui.lessons.data import LESSON_BITS, labelled, sample_material
 from crossbits.ui.lessons.script import Script
 from crossbits.ui.methods import method_title
-from crossbits.ui.runs import Setup, measure, run
-from crossbits.ui.settings import Settings
-from crossbits.ui.shelf import ENCODER_TITLES, Opened
+from crossbits.ui.state.collections import ENCODER_TITLES, Opened
+from crossbits.ui.state.runs import Setup, measure, run
+from crossbits.ui.state.url import Settings
 
 _PROTOCOLS = ("unified", "per-modality", "unseen")
 _CONTENDERS = {"CCA": ("cca", {}), "UCMFH": ("ucmfh", {}), "UCMFH, whitened": ("ucmfh", {"whiten": 1.0})}

@@ -10,9 +10,9 @@ from crossbits.evaluation import Curves, Result, Split, evaluate, rankings, to_c
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
 from crossbits.ui.figures.base import bars, lines, show
-from crossbits.ui.material import Material
-from crossbits.ui.messages import plain, progress_bar
 from crossbits.ui.methods import method_title
+from crossbits.ui.state.datasets import Material
+from crossbits.ui.widgets.messages import plain, progress_bar
 
 
 @dataclass(frozen=True)

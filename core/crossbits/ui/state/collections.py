@@ -12,8 +12,8 @@ from crossbits.collection import library, store
 from crossbits.collection.contents import Contents
 from crossbits.collection.library import SAMPLE
 from crossbits.collection.sample import sample_contents
-from crossbits.ui.messages import explained, plain
-from crossbits.ui.settings import Settings
+from crossbits.ui.state.url import Settings
+from crossbits.ui.widgets.messages import explained, plain
 
 ENCODER_TITLES = {"classic": "SIFT and LDA", "siglip": "SigLIP", "vectors": "your own vectors"}
 MOST_VISITOR_COLLECTIONS = 3

@@ -12,7 +12,7 @@ from PIL import Image, ImageColor
 from crossbits.arrays import Codes
 from crossbits.collection.contents import Contents, Holdings
 from crossbits.collection.search import Answer, Hit
-from crossbits.ui.palette import MINUS, PLUS
+from crossbits.ui.widgets.palette import MINUS, PLUS
 
 _MOST_SHOWN = 600  # characters of a text
 

@@ -10,10 +10,10 @@ from crossbits.collection.contents import Holdings
 from crossbits.collection.search import Term
 from crossbits.features.pictures import MAX_PICTURE_BYTES, decode_picture, make_thumbnail
 from crossbits.features.words import split_words
-from crossbits.ui.cards import data_url
-from crossbits.ui.messages import plain
-from crossbits.ui.settings import Settings
-from crossbits.ui.shelf import Opened
+from crossbits.ui.state.collections import Opened
+from crossbits.ui.state.url import Settings
+from crossbits.ui.widgets.cards import data_url
+from crossbits.ui.widgets.messages import plain
 
 QUERY_SETTINGS = ("q", "picture", "like", "label", "plus", "minus")
 _SAMPLE_QUERIES = ("horse", "baby bird", "rain cloud", "red fruit", "train")

@@ -20,11 +20,11 @@ from crossbits.collection.training import DEFAULT_BITS, new_model
 from crossbits.features.pretrained import DEFAULT_MODEL
 from crossbits.hashing.registry import METHODS, method_name
 from crossbits.progress import Progress
-from crossbits.ui.cards import item_card
-from crossbits.ui.messages import explained, plain, progress_bar
 from crossbits.ui.methods import method_title
-from crossbits.ui.settings import Settings
-from crossbits.ui.shelf import ENCODER_TITLES, Opened, can_change, is_host, new_folder
+from crossbits.ui.state.collections import ENCODER_TITLES, Opened, can_change, is_host, new_folder
+from crossbits.ui.state.url import Settings
+from crossbits.ui.widgets.cards import item_card
+from crossbits.ui.widgets.messages import explained, plain, progress_bar
 
 _PAGE = 18
 _LENGTHS = (16, 32, 64, 128, 256)

@@ -6,11 +6,11 @@ import streamlit as st
 
 from crossbits.evaluation import PROTOCOLS, make_split
 from crossbits.hashing.registry import METHODS, make_model
-from crossbits.ui.material import Material
-from crossbits.ui.messages import explained, plain
 from crossbits.ui.methods import PARAMETERS, method_summary, method_title, parameter_line
-from crossbits.ui.runs import Setup
-from crossbits.ui.settings import Settings
+from crossbits.ui.state.datasets import Material
+from crossbits.ui.state.runs import Setup
+from crossbits.ui.state.url import Settings
+from crossbits.ui.widgets.messages import explained, plain
 
 _FIRST_BITS = 32
 _SIZES = (5, 10, 20, 50, 100, 200, 400, 600, 800, 1000, 1500, 2000, 3000)

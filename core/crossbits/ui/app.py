@@ -3,7 +3,7 @@
 import streamlit as st
 
 from crossbits.paths import ASSETS
-from crossbits.ui.settings import Settings
+from crossbits.ui.state.url import Settings
 
 PAGES = {
     "search": ("Search", "search"),

@@ -14,10 +14,10 @@ from crossbits.evaluation import Dataset, read_features
 from crossbits.evaluation.splits import whole_groups
 from crossbits.evaluation.toys import TOYS, toy_dataset
 from crossbits.features.visual_words import Description
-from crossbits.ui.messages import explained
-from crossbits.ui.query import kept_upload
-from crossbits.ui.settings import Settings
-from crossbits.ui.shelf import choose_collection
+from crossbits.ui.state.collections import choose_collection
+from crossbits.ui.state.url import Settings
+from crossbits.ui.widgets.messages import explained
+from crossbits.ui.widgets.query import kept_upload
 
 _MOST_ITEMS = 1_500
 _MOST_FILE_ITEMS = 5_000

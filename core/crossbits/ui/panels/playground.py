@@ -7,14 +7,14 @@ import pandas as pd
 import streamlit as st
 
 from crossbits.evaluation import PROTOCOLS
-from crossbits.ui.cards import facts_line, item_card
-from crossbits.ui.controls import stops, training_sizes
 from crossbits.ui.figures import training
 from crossbits.ui.figures.base import bars, lines, show
-from crossbits.ui.messages import plain, progress_bar
 from crossbits.ui.methods import PARAMETERS, method_title
-from crossbits.ui.runs import BIT_BY_BIT, Measured, Run, measure, run
-from crossbits.ui.settings import Settings, spelled
+from crossbits.ui.state.runs import BIT_BY_BIT, Measured, Run, measure, run
+from crossbits.ui.state.url import Settings, spelled
+from crossbits.ui.widgets.cards import facts_line, item_card
+from crossbits.ui.widgets.controls import stops, training_sizes
+from crossbits.ui.widgets.messages import plain, progress_bar
 
 _MOST_PINS = 8
 

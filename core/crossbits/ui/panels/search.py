@@ -9,11 +9,11 @@ from crossbits.collection.exports import HIT_FIELDS, hit_records, to_csv
 from crossbits.collection.search import SHORTLIST, SIDES, Answer, Term
 from crossbits.collection.training import new_model, train
 from crossbits.hashing.registry import METHODS, method_name
-from crossbits.ui.cards import BIT_LEGEND, bit_strip, data_url, hit_card
-from crossbits.ui.messages import plain
 from crossbits.ui.methods import method_summary, method_title
-from crossbits.ui.query import Asked, ask_only, kept_upload, preview
-from crossbits.ui.settings import Settings
+from crossbits.ui.state.url import Settings
+from crossbits.ui.widgets.cards import BIT_LEGEND, bit_strip, data_url, hit_card
+from crossbits.ui.widgets.messages import plain
+from crossbits.ui.widgets.query import Asked, ask_only, kept_upload, preview
 
 PLAYGROUND = "playground"
 _WEIGHTS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)

@@ -8,11 +8,11 @@ import streamlit as st
 from crossbits.collection.contents import PICTURES
 from crossbits.collection.search import Term, answer
 from crossbits.index import HammingIndex
-from crossbits.ui.cards import bit_strip, facts_line, hit_card, item_card, show_cards
-from crossbits.ui.material import Material
-from crossbits.ui.messages import plain
-from crossbits.ui.runs import Run
-from crossbits.ui.settings import Settings
+from crossbits.ui.state.datasets import Material
+from crossbits.ui.state.runs import Run
+from crossbits.ui.state.url import Settings
+from crossbits.ui.widgets.cards import bit_strip, facts_line, hit_card, item_card, show_cards
+from crossbits.ui.widgets.messages import plain
 
 
 @dataclass(frozen=True)

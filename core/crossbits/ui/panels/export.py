@@ -8,8 +8,8 @@ import streamlit as st
 from crossbits.collection.files import pack_arrays
 from crossbits.collection.model_file import model_bytes
 from crossbits.collection.training import with_codes
-from crossbits.ui.runs import Run
-from crossbits.ui.searching import PLAYGROUND
+from crossbits.ui.panels.search import PLAYGROUND
+from crossbits.ui.state.runs import Run
 
 
 def python_lines(trained: Run) -> str:

@@ -16,8 +16,8 @@ from crossbits.evaluation import Curves, Score, Split, fit_on, make_split, ranki
 from crossbits.evaluation.scoring import Metric
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
-from crossbits.ui.material import Material
 from crossbits.ui.methods import method_title
+from crossbits.ui.state.datasets import Material
 
 BIT_BY_BIT = ("plmh", "cmssh", "scm")
 

@@ -1,0 +1,1 @@
+"""What the pages remember: settings in the URL, visitors' files, jobs, and cached data and runs."""
