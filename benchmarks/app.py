@@ -87,7 +87,7 @@ def in_a_browser() -> None:
                 page.goto(address)
                 page.locator(".st-key-hits img.picture").first.wait_for()
                 launches.append(time.perf_counter() - started)
-                page.close()
+                page.context.close()
         rows = [["Launch to the first hits", *cells(launches)]]
         with served(Path(home)) as address:
             page = new_visitor(browser)

@@ -5,15 +5,9 @@ import streamlit as st
 from crossbits.hashing.registry import method_name
 from crossbits.ui.app import open_page
 from crossbits.ui.methods import method_title
-from crossbits.ui.panels import collections as managing
-from crossbits.ui.state.collections import (
-    ENCODER_TITLES,
-    Opened,
-    can_change,
-    is_host,
-    open_contents,
-    pick_collection,
-)
+from crossbits.ui.panels import collections
+from crossbits.ui.state.collections import ENCODER_TITLES, choose_target, open_target
+from crossbits.ui.state.visitors import HOW_LONG, current_visitor
 from crossbits.ui.widgets.messages import explained
 
 TASKS = {
@@ -21,41 +15,49 @@ TASKS = {
     "build": "Build a new one",
     "open": "Open a download",
     "download": "Download",
-    "add": "Add",
-    "retrain": "Retrain",
-    "delete": "Delete",
+}
+CHANGES = {"add": "Add", "retrain": "Retrain", "delete": "Delete"}
+ON_CONTENTS = {
+    "look": collections.look_through,
+    "download": collections.download,
+    "add": collections.add,
+    "retrain": collections.retrain,
 }
 
 settings = open_page("collections", "Collections")
-managing.show_outcome()
 
 with st.container(width=400):
-    name, path = pick_collection(settings, resets=("filter", "page"))
-tasks = list(TASKS) if can_change(path) else list(TASKS)[:4]
-task = settings.segments("Task", "task", tasks, "look", format_func=TASKS.get, label_visibility="collapsed")
-if not is_host():
+    target = choose_target(settings, collections.ANOTHER_COLLECTION)
+tasks = TASKS | CHANGES if target.can_change() else TASKS
+task = settings.segments(
+    "Task",
+    "task",
+    list(tasks),
+    "look",
+    format_func=tasks.get,
+    also=collections.EMPTY_FORMS,
+    label_visibility="collapsed",
+)
+if not current_visitor().is_host:
     st.caption(
         "The host's collections are read-only. What you build or open here is yours alone, "
-        "and lasts until you leave."
+        f"and is kept {HOW_LONG}."
     )
 
 if task == "build":
-    managing.build(settings)
+    collections.build(settings)
 elif task == "open":
-    managing.open_again(settings)
-elif task == "delete" and path:
-    managing.delete(settings, name, path)
+    collections.open_download(settings)
+elif task == "delete":
+    collections.delete(settings, target)
 else:
     with explained():
-        opened = Opened(name, path, open_contents(path))
+        opened = open_target(target)
     holdings, model = opened.contents.holdings, opened.contents.model
     st.caption(
         f"{len(holdings.items):,} items, {len(holdings.thumbnails):,} pictures, "
         f"{len(holdings.label_members):,} labels · "
         f"{ENCODER_TITLES[holdings.encoder.name]} · {method_title(method_name(model))}, {model.n_bits} bits"
-        + ("" if can_change(path) else " · read-only")
+        + ("" if target.can_change() else " · read-only")
     )
-    if task == "look":
-        managing.look_through(settings, opened)
-    else:
-        {"download": managing.download, "add": managing.add, "retrain": managing.retrain}[task](opened)
+    ON_CONTENTS[task](settings, opened)

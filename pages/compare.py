@@ -5,7 +5,7 @@ import streamlit as st
 from crossbits.hashing.registry import METHODS
 from crossbits.ui.app import open_page
 from crossbits.ui.methods import method_title
-from crossbits.ui.panels import compare as comparing
+from crossbits.ui.panels import compare
 from crossbits.ui.state.datasets import choose_material
 from crossbits.ui.state.runs import Setup, run
 from crossbits.ui.widgets.controls import choose_protocol
@@ -14,7 +14,7 @@ from crossbits.ui.widgets.messages import explained
 
 settings = open_page("compare", "Compare the methods")
 
-with st.sidebar:
+with st.sidebar, explained(settings.notices):
     material = choose_material(settings)
     methods = settings.several(
         "Methods", "methods", METHODS, ("ucmfh", "plmh", "cca", "random"), format_func=method_title
@@ -24,7 +24,8 @@ with st.sidebar:
     st.caption("Each run draws a new split and start. From two on, the table shows the standard deviation.")
     protocol = choose_protocol(settings, material)
 
-entries = comparing.run_all(material, methods, lengths, protocol, runs)
+settings.show_chips()
+entries = compare.run_all(material, methods, lengths, protocol, runs)
 if not entries:
     st.info("Choose at least one method and one code length in the sidebar.")
     st.stop()
@@ -33,7 +34,7 @@ st.caption(
     "Held-out queries, with each method's default parameters. "
     "A method with no unified codes is scored per-modality."
 )
-comparing.show_table(entries)
+compare.show_table(entries)
 
 trained_lengths = sorted({bits for _, bits in entries})
 left, right = st.columns(2)
@@ -46,8 +47,8 @@ with right:
         dict.fromkeys(name for key, entry in entries.items() if key[1] == bits for name in entry.curves)
     )
     direction = settings.select("Direction of the curves", "direction", directions, directions[0])
-comparing.show_curves(entries, bits, direction)
-comparing.show_times(entries)
+compare.show_curves(entries, bits, direction)
+compare.show_times(entries)
 
 st.markdown("**One query's hits**, against the training items in Hamming order")
 with explained():

@@ -6,8 +6,9 @@ from crossbits.ui.app import open_page
 from crossbits.ui.lessons import factorising, following, local, scoring
 from crossbits.ui.lessons.script import Script
 from crossbits.ui.state.collections import choose_collection
+from crossbits.ui.state.url import cleared
 from crossbits.ui.widgets.messages import explained
-from crossbits.ui.widgets.query import QUERY_SETTINGS
+from crossbits.ui.widgets.query import QUERY_PARTS
 
 LESSONS = {
     "query": ("Follow a query", following.query),
@@ -21,15 +22,16 @@ LESSONS = {
     "features": ("Features or hashing?", scoring.features),
 }
 
-settings = open_page("lessons", "How it works", with_query=True)
+settings = open_page("how_it_works", "How it works")
 
 with st.sidebar:
-    opened = choose_collection(settings, resets=(*QUERY_SETTINGS, "class"))
+    opened = choose_collection(settings, cleared(*QUERY_PARTS, "class", "bit", "rank"))
     st.caption(
         "Every figure and number in the lessons is computed now, "
         "from this collection unless one says otherwise."
     )
 
+settings.show_chips()
 name = settings.segments(
     "Lesson",
     "lesson",
@@ -37,10 +39,10 @@ name = settings.segments(
     "query",
     format_func=lambda name: LESSONS[name][0],
     label_visibility="collapsed",
-    resets=("bit",),
+    also=cleared("bit"),
 )
 script = Script(name)
 with st.container(width=1000):
-    with explained(stop=False):
+    with st.container(), explained(stop=False):
         LESSONS[name][1](script, settings, opened)
-    script.close()
+    script.close(settings)

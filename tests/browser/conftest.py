@@ -32,4 +32,4 @@ def visit(browser, address):
 
     yield open_page
     for page in pages:
-        page.close()
+        page.context.close()

@@ -16,7 +16,7 @@ BROWSER = os.environ.get("CROSSBITS_BROWSER") or next(
 PATIENCE_MS = 90_000
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 _SETTLED = """() => {
-    const busy = document.querySelector('[data-testid=stSkeleton], [data-stale=true]')
+    const busy = document.querySelector('[data-testid=stSkeleton], [data-stale=true], [class*=st-key-job-]')
         || !document.querySelector('[data-test-script-state=notRunning] h3');
     window.calmSince = busy ? null : window.calmSince ?? performance.now();
     return !busy && performance.now() - window.calmSince > 300;
@@ -26,6 +26,13 @@ _SETTLED = """() => {
 @contextlib.contextmanager
 def served(home, *arguments):
     """Run `crossbits app` on a free loopback port, and yield its address once it listens."""
+    with server_process(home, *arguments) as (address, _):
+        yield address
+
+
+@contextlib.contextmanager
+def server_process(home, *arguments):
+    """Do as `served` does, and yield the process too."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [
@@ -45,8 +52,11 @@ def served(home, *arguments):
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError("The app did not start.")
                 time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}"
+            yield f"http://127.0.0.1:{port}", server
         finally:
+            server.terminate()  # so that it deletes its visitors' files
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                server.wait(5)
             server.kill()
 
 
@@ -60,8 +70,8 @@ def chromium():
 
 def new_visitor(browser, **options):
     """Return a page with its own cookies and session."""
-    page = browser.new_page(**{"viewport": {"width": 1400, "height": 900}, **options})
-    page.set_default_timeout(PATIENCE_MS)
+    page = browser.new_context(**{"viewport": {"width": 1400, "height": 900}, **options}).new_page()
+    page.context.set_default_timeout(PATIENCE_MS)
     return page
 
 

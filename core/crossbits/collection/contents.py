@@ -68,6 +68,11 @@ class Holdings:
                 members.setdefault(label, []).append(number)
         return dict(sorted(members.items()))
 
+    @property
+    def is_labelled(self) -> bool:
+        """Whether there are labels to learn from, which takes two."""
+        return len(self.label_members) > 1
+
     @cached_property
     def means(self) -> list[Matrix]:
         """Each view's mean feature vector."""

@@ -14,7 +14,7 @@ from crossbits.collection.contents import Contents, Item
 from crossbits.collection.rows import Report
 from crossbits.collection.sample import sample_contents
 from crossbits.collection.search import SIDES, Hit, PictureQuery, Term, TextQuery, answer, check_items
-from crossbits.collection.sources.opening import Reading
+from crossbits.collection.sources.opening import Reading, Uploads
 from crossbits.collection.training import new_model
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.checks import check_choice
@@ -65,7 +65,7 @@ class Collection:
         progress: Progress = silent,
     ) -> Self:
         """Make a collection at `path` from a table, a folder, a zip or vectors (docs/library.md)."""
-        reading = _reading(columns, encoding, image_vectors, text_vectors)
+        reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         chosen = choose_encoder(encoder, features or {}, Path(source), reading)
         model = new_model(chosen.name, method, bits, seed, parameters)
         contents, report = changes.build(
@@ -150,7 +150,7 @@ class Collection:
         progress: Progress = silent,
     ) -> Report:
         """Encode and append a source's items without retraining, skipping those already there."""
-        reading = _reading(columns, encoding, image_vectors, text_vectors)
+        reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         self._contents, report = changes.add(self._folder(), Path(source), reading, progress)
         return report
 
@@ -181,9 +181,11 @@ class Collection:
         return self.path
 
 
-def _reading(columns: Mapping[str, str] | None, encoding: str | None, *vectors: PathLike | None) -> Reading:
+def _reading(
+    source: PathLike, columns: Mapping[str, str] | None, encoding: str | None, *vectors: PathLike | None
+) -> Reading:
     image_vectors, text_vectors = (Path(file) if file else None for file in vectors)
-    return Reading(columns or {}, encoding, image_vectors, text_vectors)
+    return Reading(columns or {}, encoding, image_vectors, text_vectors, isinstance(source, Uploads))
 
 
 def _terms(text: TextQuery | None, image: PictureQuery | None) -> list[Term]:

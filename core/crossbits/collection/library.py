@@ -29,13 +29,18 @@ def names(folder: Path) -> list[str]:
     )
 
 
-def folder_of(name: str) -> Path:
-    """Return where the collection of this name lives, or would."""
+def check_name(name: str) -> None:
+    """Refuse a name that a collection cannot have."""
     if not _NAME.fullmatch(name) or name.lower() == SAMPLE:
         raise ValueError(
             "A collection's name has up to 64 letters, digits, spaces, dots and dashes, "
             f"and is not {SAMPLE!r}."
         )
+
+
+def folder_of(name: str) -> Path:
+    """Return where the collection of this name lives, or would."""
+    check_name(name)
     return home() / name
 
 

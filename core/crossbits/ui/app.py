@@ -1,9 +1,15 @@
-"""What surrounds every page."""
+"""What surrounds every page: the routes, the menu, and any running work."""
+
+from collections.abc import Mapping
 
 import streamlit as st
+from streamlit.navigation.page import StreamlitPage
 
 from crossbits.paths import ASSETS
 from crossbits.ui.state.url import Settings
+from crossbits.ui.state.visitors import note_visit
+from crossbits.ui.widgets.jobs import follow_outcomes, show_jobs
+from crossbits.ui.widgets.query import MAIN_PARTS
 
 PAGES = {
     "search": ("Search", "search"),
@@ -12,34 +18,63 @@ PAGES = {
     "compare": ("Compare", "leaderboard"),
     "collections": ("Collections", "photo_library"),
 }
+_ON_EVERY_PAGE = ("collection", "encoder")
+_SHARE_A_QUERY = {"search", "how_it_works"}
 
 
 def route() -> None:
-    """Draw the logo and the menu, and run the page that the URL names."""
+    """Run the page that the URL names."""
     st.session_state["routed"] = True
     st.set_page_config(page_title="crossbits", page_icon=str(ASSETS / "logo.svg"), layout="wide")
     st.logo(str(ASSETS / "logo.svg"))
     st.html(ASSETS / "style.css")
-    pages = [
-        st.Page(
-            f"pages/{name}.py",
-            title=title,
-            icon=f":material/{icon}:",
-            url_path="front" if name == "search" else name,
-            default=name == "search",
-        )
-        for name, (title, icon) in PAGES.items()
-    ]
     # Streamlit serves the default page at / alone, and people will type /search.
-    pages.append(st.Page("pages/search.py", title="Search", visibility="hidden"))
-    st.navigation(pages, position="top").run()
+    alias = st.Page("pages/search.py", title="Search")
+    # Streamlit's own menu drops the settings from the URL, so `open_page` draws one that carries them.
+    st.navigation([*map(_page, PAGES), alias], position="hidden").run()
 
 
-def open_page(name: str, heading: str, *, with_query: bool = False) -> Settings:
+def open_page(name: str, heading: str) -> Settings:
     """Begin a page, and return its settings."""
     if "routed" not in st.session_state:
         # Until st.navigation has run once, Streamlit opens files in pages/ itself, bypassing app.py.
         route()
         st.stop()
+    menu = st.container(horizontal=True, gap=None, key="menu")
     st.subheader(heading, anchor=False)
-    return Settings(name, with_query=with_query)
+    settings = Settings()
+    follow_outcomes(settings)
+    with menu:
+        _show_menu(settings, name)
+        note_visit()
+    with settings.notices:
+        show_jobs(settings, name)
+    return settings
+
+
+def page_link(settings: Settings, page: str, label: str, values: Mapping[str, str]) -> None:
+    """Draw a link to a page with these settings, on the collection that is open now."""
+    shared = {name: settings.values[name] for name in _ON_EVERY_PAGE if name in settings.values}
+    st.page_link(_page(page), label=label, query_params=dict(sorted({**shared, **values}.items())))
+
+
+def _page(name: str) -> StreamlitPage:
+    title, icon = PAGES[name]
+    path = "front" if name == "search" else name
+    return st.Page(
+        f"pages/{name}.py", title=title, icon=f":material/{icon}:", url_path=path, default=name == "search"
+    )
+
+
+def _show_menu(settings: Settings, current: str) -> None:
+    """Link to each page as this tab left it, unless that was on another collection."""
+    left_at = st.session_state.setdefault("pages_left_at", {})
+    left_at[current] = settings.values
+    for page, (title, _) in PAGES.items():
+        values = left_at.get(page, {})
+        if values.get("collection") != settings.get("collection"):
+            values = {}
+        carried = MAIN_PARTS if {page, current} <= _SHARE_A_QUERY else ()
+        values = {name: value for name, value in values.items() if name not in (*_ON_EVERY_PAGE, *carried)}
+        values |= {name: settings.values[name] for name in carried if name in settings.values}
+        page_link(settings, page, title, values)

@@ -18,6 +18,16 @@ from crossbits.features.pictures import PICTURE_SUFFIXES
 
 
 @dataclass(frozen=True)
+class Uploads:
+    """A source that is a folder of loose uploads."""
+
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+@dataclass(frozen=True)
 class Reading:
     """The user's say in how a source is read."""
 

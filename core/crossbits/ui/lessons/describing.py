@@ -4,7 +4,7 @@ import numpy as np
 import streamlit as st
 
 from crossbits.collection.contents import Holdings
-from crossbits.features.pictures import decode_picture
+from crossbits.features.pictures import PictureFile, decode_picture
 from crossbits.features.sift import at_working_size
 from crossbits.features.topics import TopicModel
 from crossbits.features.visual_words import Description, VisualWords, describe
@@ -20,7 +20,9 @@ _PATCHES_A_WORD = 7
 _TOPICS_SHOWN = 4
 
 
-def show_picture(script: Script, holdings: Holdings, words: VisualWords, file: bytes, whose: str) -> None:
+def show_picture(
+    script: Script, holdings: Holdings, words: VisualWords, file: PictureFile, whose: str
+) -> None:
     """Draw a picture's SIFT points, the patches behind its commonest words, and its histogram."""
     picture = decode_picture(file)
     description, pixels = describe(picture, words.settings), at_working_size(picture, words.settings.side)

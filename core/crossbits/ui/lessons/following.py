@@ -17,7 +17,7 @@ from crossbits.ui.state.collections import Opened
 from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.cards import BIT_LEGEND, bit_strip, facts_line, item_card, show_cards, swatch
 from crossbits.ui.widgets.palette import MINUS, PLUS
-from crossbits.ui.widgets.query import Asked, ask
+from crossbits.ui.widgets.query import MAIN_PARTS, Asked, ask, can_read
 
 _MOST_RANKS = 50
 _MOST_PAIRS = 3_000
@@ -28,6 +28,9 @@ def query(script: Script, settings: Settings, opened: Opened) -> None:
     """Follow the visitor's query to one of its hits."""
     script.say("opening")
     contents, asked = opened.contents, ask(settings, opened)
+    settings.show_chips(first=MAIN_PARTS)
+    if not can_read(settings, contents.holdings, asked.terms()):
+        return
     found = answer(contents, asked.terms(), _MOST_RANKS, reranked=False)
     _show_features(script, contents, asked, found)
 

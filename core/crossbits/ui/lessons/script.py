@@ -7,6 +7,8 @@ import numpy as np
 import streamlit as st
 
 from crossbits.paths import ASSETS
+from crossbits.ui.app import page_link
+from crossbits.ui.state.url import Settings
 
 
 class Script:
@@ -26,12 +28,12 @@ class Script:
         links = re.findall(r"\[(.+)\]\(\?(.+)\)", self._sections["try"])
         return [(label, dict(parse_qsl(setup))) for label, setup in links]
 
-    def close(self) -> None:
+    def close(self, settings: Settings) -> None:
         """Draw the links that open the playground already set up."""
         with st.container(border=True, gap=None, key="try"):
             st.markdown("**Try it in the playground**")
             for label, setup in self.experiments():
-                st.page_link("pages/playground.py", label=label, icon=":material/tune:", query_params=setup)
+                page_link(settings, "playground", label, setup)
 
 
 def _written(value: object) -> str:

@@ -7,9 +7,11 @@ import streamlit as st
 
 from crossbits.collection.files import pack_arrays
 from crossbits.collection.model_file import model_bytes
-from crossbits.collection.training import with_codes
+from crossbits.ui.app import page_link
 from crossbits.ui.panels.search import PLAYGROUND
 from crossbits.ui.state.runs import Run
+from crossbits.ui.state.url import Settings
+from crossbits.ui.widgets.controls import SETUP_SETTINGS
 
 
 def python_lines(trained: Run) -> str:
@@ -48,9 +50,8 @@ def bundle(trained: Run) -> bytes:
     return buffer.getvalue()
 
 
-def show_keeping(trained: Run) -> None:
+def show_export(settings: Settings, trained: Run) -> None:
     """Draw the program, the download, and the way to the search page."""
-    material = trained.material
     st.code(python_lines(trained), wrap_lines=True)
     with st.container(horizontal=True):
         st.download_button(
@@ -61,10 +62,7 @@ def show_keeping(trained: Run) -> None:
             icon=":material/download:",
             on_click="ignore",
         )
-        if material.whole and st.button("Use on the search page", icon=":material/search:"):
-            # New vocabularies describe only the subset that they were learned on.
-            contents = trained.contents
-            if material.origin is not None:
-                contents = with_codes(material.whole, trained.model, material.origin[trained.split.train])
-            st.session_state["lent_model"] = (material.whole.key, contents)
-            st.switch_page("pages/search.py", query_params={"method": PLAYGROUND})
+        if trained.material.whole:
+            setup = {name: value for name, value in settings.values.items() if name in SETUP_SETTINGS}
+            values = {"method": PLAYGROUND, "trained": trained.setup.method, **setup}
+            page_link(settings, "search", "Use on the search page", values)

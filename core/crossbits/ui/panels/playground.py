@@ -19,11 +19,6 @@ from crossbits.ui.widgets.messages import plain, progress_bar
 _MOST_PINS = 8
 
 
-def chosen_step(settings: Settings, full: Run) -> int:
-    """Return the training step to show: the last, unless the visitor has stepped back."""
-    return settings.number("step", len(full.model.objective_)) or len(full.model.objective_)
-
-
 def show_scores(trained: Run, measured: Measured) -> None:
     """Draw held-out scores beside training scores and chance, with the change from the last run."""
     values = [score.value for score in measured.held_out]
@@ -48,46 +43,35 @@ def show_scores(trained: Run, measured: Measured) -> None:
         )
 
 
-def show_objective(settings: Settings, full: Run) -> None:
-    """Draw the objective, and the slider that steps through training."""
-    steps = len(full.model.objective_)
-    if not steps:
+def show_objective(full: Run, shown: Run) -> None:
+    """Draw the objective, with the step that is shown marked."""
+    if not full.model.objective_:
         st.markdown("**Training**")
         st.caption(
             f"{method_title(full.setup.method)} is solved in one step, so there is no objective to follow."
         )
         return
-    step, unit = chosen_step(settings, full), "bit" if full.setup.method in BIT_BY_BIT else "iteration"
-    show(training.objective(full, step), "objective", f"Objective by {unit}")
-    settings.slider(
-        f"Step through training: every figure shows the model after this {unit}",
-        "step",
-        [*range(1, steps), None],
-        None,
-        format_func=lambda step: f"{steps} (end)" if step is None else str(step),
-    )
+    unit = "bit" if full.setup.method in BIT_BY_BIT else "iteration"
+    show(training.objective(full, len(shown.model.objective_)), "objective", f"Objective by {unit}")
 
 
 def show_space(settings: Settings, trained: Run) -> None:
     """Draw the shared space; a click makes that item the live query."""
+    # A chart holds on to its selection, so each query gets a new one.
+    key = f"space:{settings.get('item')}:{settings.get('view')}"
 
     def clicked() -> None:
-        for point in st.session_state["space"].selection.points[:1]:
-            settings.set(item=point["customdata"], view=point["curve_number"], q=None)
+        for point in st.session_state[key].selection.points[:1]:
+            settings.set({"item": point["customdata"], "view": point["curve_number"], "q": None})
 
     caption = (
         "Some held-out items on their projections' two main axes. Click one to see it and search with it."
     )
-    show(
-        training.shared_space(trained),
-        "space",
-        "The shared space",
-        caption,
-        on_select=clicked,
-        selection_mode="points",
-    )
-    row, holdings = settings.number("item", len(trained.material.data)), trained.material.holdings
-    if holdings and row is not None:
+    with st.container(key="space"):
+        drawn = training.shared_space(trained)
+        show(drawn, key, "The shared space", caption, on_select=clicked, selection_mode="points")
+    row = next((row for row in trained.split.test if str(row) == settings.get("item")), None)
+    if (holdings := trained.material.holdings) and row is not None:
         st.html(item_card(holdings, row, facts_line(f"Item {row}"), wide=True))
 
 
@@ -125,7 +109,7 @@ def show_planes(settings: Settings, trained: Run) -> None:
             show(training.toy_plane(trained, view, bit - 1), f"plane{view}", title)
 
 
-def show_pins(trained: Run, measured: Measured) -> None:
+def show_pins(settings: Settings, trained: Run, measured: Measured) -> None:
     """Draw the pinned runs, with the settings in which they differ."""
     pins = st.session_state.setdefault("pins", [])
     first = measured.held_out[0]
@@ -136,7 +120,7 @@ def show_pins(trained: Run, measured: Measured) -> None:
         **{
             name: value
             for name in ("collection", "encoder", "words", "topics")
-            if (value := st.query_params.get(name))
+            if (value := settings.get(name))
         },
         "training size": str(len(trained.split.train)),
         "seed": str(trained.setup.seed),
@@ -152,8 +136,10 @@ def show_pins(trained: Run, measured: Measured) -> None:
         pins[:] = [*pins[1 - _MOST_PINS :], (this, scores, facts)]
 
     with st.container(horizontal=True):
-        st.button("Pin this run", icon=":material/push_pin:", on_click=pin)
-        st.button("Clear the pins", disabled=not pins, on_click=pins.clear)
+        settings.button(
+            "Pin this run", f"pin:{this}:{facts['score']}", action=pin, icon=":material/push_pin:"
+        )
+        settings.button("Clear the pins", "clear-pins", action=pins.clear, disabled=not pins)
     if not pins:
         st.caption("Pin a run, move a slider, and pin again to set them side by side.")
         return

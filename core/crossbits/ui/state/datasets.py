@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import streamlit as st
@@ -15,9 +16,8 @@ from crossbits.evaluation.splits import whole_groups
 from crossbits.evaluation.toys import TOYS, toy_dataset
 from crossbits.features.visual_words import Description
 from crossbits.ui.state.collections import choose_collection
-from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.messages import explained
-from crossbits.ui.widgets.query import kept_upload
+from crossbits.ui.state.uploads import choose_upload
+from crossbits.ui.state.url import Settings, cleared
 
 _MOST_ITEMS = 1_500
 _MOST_FILE_ITEMS = 5_000
@@ -29,7 +29,7 @@ _DATA_TITLES = {
     "checkerboard": "Toy: checkerboard (no line either)",
     "file": "A feature file (.mat, .npz)",
 }
-_ABOUT_THE_DATA = ("size", "item", "protocol", "step")
+_ABOUT_THE_DATA = cleared("size", "item", "view", "q", "protocol", "step", "direction", "words", "topics")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,32 +58,33 @@ class Material:
 def choose_material(settings: Settings, *, relearn: bool = False) -> Material:
     """Draw the choice of data, and with `relearn` the sliders for a collection's vocabularies."""
     kind = settings.select(
-        "Data", "data", list(_DATA_TITLES), "collection", format_func=_DATA_TITLES.get, resets=_ABOUT_THE_DATA
+        "Data", "data", list(_DATA_TITLES), "collection", format_func=_DATA_TITLES.get, also=_ABOUT_THE_DATA
     )
     if kind in TOYS:
         return toy_material(kind)
     if kind == "file":
-        return _file_material(settings)
-    whole = choose_collection(settings, resets=(*_ABOUT_THE_DATA, "q")).contents.holdings
-    with explained(settings.notices):
-        material = collection_material(whole.key, whole)
-    if not relearn or whole.encoder.name != "classic":
+        return _choose_file(settings)
+    whole = choose_collection(settings, _ABOUT_THE_DATA).contents.holdings
+    return choose_vocabularies(settings, whole) if relearn else collection_material(whole.key, whole)
+
+
+def choose_vocabularies(settings: Settings, whole: Holdings) -> Material:
+    """Draw the sliders that learn a collection's vocabularies again, and return its pairs under them."""
+    material = collection_material(whole.key, whole)
+    if whole.encoder.name != "classic":
         return material
 
     def stored(count: int | None) -> str:
         return "as built" if count is None else str(count)
 
-    with st.expander(
-        "Visual words and topics", expanded=bool(settings.get("words") or settings.get("topics"))
-    ):
+    with st.expander("Visual words and topics"):
         words = settings.slider(
             "Visual words", "words", [None, 4, 16, 64, 128, 256, 512], None, format_func=stored
         )
         st.caption("Kinds of patch that a picture is counted in, learned again from the thumbnails.")
         topics = settings.slider("Topics", "topics", [None, 2, 5, 10, 20, 40, 80], None, format_func=stored)
         st.caption("Describes a text by this many LDA topics alone, as the papers do.")
-    with explained(settings.notices):
-        return _relearned(material.key, words, topics, material) if words or topics else material
+    return _relearned(material.key, words, topics, material) if words or topics else material
 
 
 @st.cache_resource(max_entries=len(TOYS), show_spinner=False)
@@ -134,24 +135,25 @@ def _with_topics(key: str, count: int, _holdings: Holdings) -> Holdings:
     return relearning.with_topics(_holdings, count)
 
 
-def _file_material(settings: Settings) -> Material:
-    upload = kept_upload("Feature file", "features", type=["mat", "npz"])
+def _choose_file(settings: Settings) -> Material:
+    file = choose_upload(settings, "Feature file", "file", _ABOUT_THE_DATA, type=["mat", "npz"])
     variables = settings.text(
         "Variables, if the layout is unusual", "variables", placeholder="image=A, text=B, labels=C"
     )
-    if upload is None:
-        settings.notices.info("Upload a .mat or .npz feature file in the sidebar. It stays in your session.")
-        st.stop()
-    kept = st.session_state.get("file_material")
-    if not kept or kept[0] is not upload or kept[1] != variables:
-        names = {
-            role.strip(): name.strip()
-            for role, _, name in (v.partition("=") for v in variables.split(",") if v)
-        }
-        with explained(settings.notices):
-            data = read_features(upload[1], names, max_bytes=_MOST_FILE_BYTES)
-            if len(data) > _MOST_FILE_ITEMS:
-                data = data.take(whole_groups(data.group_ids, _MOST_FILE_ITEMS, np.random.default_rng(0)))
-        kept = st.session_state["file_material"] = (upload, variables, Material(data))
-    st.text(f"{upload[0]}: {len(kept[2].data):,} items in use")
-    return kept[2]
+    if file is None:
+        raise ValueError("Upload a .mat or .npz feature file in the sidebar. Nobody else sees it.")
+    material = _read_file(file, variables)
+    st.text(f"{file.name}: {len(material.data):,} items in use")
+    return material
+
+
+@st.cache_resource(max_entries=8, show_spinner="Reading the file")
+def _read_file(file: Path, variables: str) -> Material:
+    """Return an upload's data. Its path holds both the visitor's token and the file's digest."""
+    names = {
+        role.strip(): name.strip() for role, _, name in (v.partition("=") for v in variables.split(",") if v)
+    }
+    data = read_features(file.read_bytes(), names, max_bytes=_MOST_FILE_BYTES)
+    if len(data) > _MOST_FILE_ITEMS:
+        data = data.take(whole_groups(data.group_ids, _MOST_FILE_ITEMS, np.random.default_rng(0)))
+    return Material(data)

@@ -66,6 +66,14 @@ class Run:
         assert self.material.holdings is not None
         return with_codes(self.material.holdings, self.model, self.split.train)
 
+    @cached_property
+    def searchable(self) -> Contents:
+        """The whole collection under this model. New vocabularies describe only the subset that they know."""
+        whole, origin = self.material.whole, self.material.origin
+        if whole is None or origin is None:
+            return self.contents
+        return with_codes(whole, self.model, origin[self.split.train])
+
     def database(self, view: int) -> Codes:
         """Return the codes by which the training items are found in one view."""
         if self.model.unified:

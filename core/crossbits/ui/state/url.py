@@ -1,13 +1,22 @@
-"""A page's set-up, kept in the URL and across page switches."""
+"""A page's settings. Their one home is the URL.
 
+A widget only shows a setting. The URL is written only when a visitor uses a control, once each time, so
+each step in the browser's history is one thing that they did.
+"""
+
+import uuid
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
 
 import streamlit as st
 
+from crossbits.ui.widgets.messages import plain
+
 T = TypeVar("T")
-_SHARED = ("collection", "encoder")  # the same on every page
-_QUERY = ("q", "picture", "like")  # the same on the pages that ask `with_query`
+Changes: TypeAlias = Mapping[str, object]
+"""New values by setting. None removes one."""
+
 _MOST_TEXT = 2_000  # so that a URL stays shareable
 
 
@@ -18,126 +27,227 @@ def spelled(value: object) -> str:
     return "auto" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
-class Settings:
-    """Draws widgets whose values live in the URL. A value that is not on offer gives the default."""
+def cleared(*names: str) -> dict[str, object]:
+    """Return the changes that remove these settings."""
+    return dict.fromkeys(names)
 
-    def __init__(self, page: str, *, with_query: bool = False) -> None:
-        state, url = st.session_state, st.query_params.to_dict()
-        self._page = page
-        # For messages from the sidebar's code: on a phone the sidebar is hidden.
+
+@dataclass
+class _Widget:
+    key: str
+    shown: object
+    changes: Callable[[Any], Changes]
+
+
+class Settings:
+    """The URL's values in one run of a page, and the controls that change them.
+
+    A control takes a label, the setting's name, and `also`: other changes that come with a change to it.
+    """
+
+    def __init__(self) -> None:
+        self.values = st.query_params.to_dict()
+        # Above the page's own content, because a phone hides the sidebar.
         self.notices = st.container()
-        self._own: dict[str, str] = state.setdefault(f"settings:{page}", {})
-        self._shared: dict[str, str] = state.setdefault("settings:shared", {})
-        self._query: dict[str, str] = state.setdefault("settings:query", {}) if with_query else self._own
-        arrived = state.get("settings:page") != page
-        # A rerun from a widget may carry a URL that lags behind; only a link or the Back button sets one.
-        if not state.pop("settings:changed", False) and (
-            url if arrived else url != state.get("settings:url")
-        ):
-            self._own.clear()
-            self._query.clear()
-            for name, value in url.items():
-                self._home(name)[name] = value[:_MOST_TEXT]
-        state["settings:page"] = page
-        self._write_url()
+        self._widgets: list[_Widget] = []
+        self._chips: dict[str, tuple[str, Changes]] = {}
 
     def get(self, name: str) -> str | None:
         """Return a setting as the URL spells it, if it is set."""
-        return self._home(name).get(name)
+        return self.values.get(name)
 
-    def number(self, name: str, below: int) -> int | None:
-        """Return a setting that is a whole number from 0 up to `below`, if it is one."""
-        value = self.get(name) or ""
-        return int(value) if value.isdecimal() and int(value) < below else None
+    def listed(self, name: str) -> list[str]:
+        """Return the parts of a setting that holds several."""
+        return [part for part in dict.fromkeys(self.values.get(name, "").split("|")) if part]
 
-    def set(self, **values: object) -> None:
-        """Change settings from a widget's callback; None removes one."""
-        st.session_state["settings:changed"] = True
-        for name, value in values.items():
-            self._home(name).pop(name, None)
-            if value is not None:
-                self._home(name)[name] = spelled(value)
+    def set(self, changes: Changes | None = None) -> None:
+        """Write the URL, with what the visitor has just done to the widgets, and then `changes`."""
+        # Every widget is read, and the browser's URL is not: after two quick changes, the first one's
+        # callback may have been cut short, or the browser may not have its URL yet.
+        for widget in self._widgets:
+            if (held := st.session_state.get(widget.key, widget.shown)) != widget.shown:
+                widget.shown = held
+                self._change(widget.changes(held))
+        self._change(changes or {})
+        st.query_params.from_dict(sorted(self.values.items()))  # one spelling, so one step in the history
 
-    def clear(self, keep: Sequence[str] = ()) -> None:
-        """Remove this page's settings, from a widget's callback."""
-        self.set(**dict.fromkeys(self._own.keys() - set(keep)))
+    def refuse(self, name: str, message: str, instead: object = None) -> None:
+        """Say that a setting cannot be honoured. It leaves the URL with the visitor's next change."""
+        self.notices.info(plain(message), icon=":material/info:")
+        self._change({name: instead})
 
     def slider(self, label: str, name: str, options: Sequence[T], default: T, **more: Any) -> T:
         """Draw a slider over `options`."""
-        if len(options) == 1:
-            return options[0]
-        more.setdefault("format_func", spelled)
-        return self._pick(st.select_slider, label, name, options, default, more)
+        return self._pick(_slider, label, name, options, default, **more)
 
     def select(self, label: str, name: str, options: Sequence[T], default: T, **more: Any) -> T:
         """Draw a drop-down list, which shows its options as plain text."""
-        return self._pick(st.selectbox, label, name, options, default, more)
+        return self._pick(_selectbox, label, name, options, default, **more)
 
     def segments(self, label: str, name: str, options: Sequence[T], default: T, **more: Any) -> T:
         """Draw a row of buttons. Their labels are Markdown, so they are never a user's text."""
-        return self._pick(st.pills, label, name, options, default, {"required": True, **more})
-
-    def toggle(self, label: str, name: str, default: bool, **more: Any) -> bool:
-        """Draw a switch."""
-        value = {"on": True, "off": False}.get(self.get(name) or "", default)
-        st.toggle(label, **self._bind(name, value, spelled, more))
+        value = self._pick(_pills, label, name, options, default, **more)
+        self.drop_chip(name)
         return value
 
-    def text(self, label: str, name: str, default: str = "", **more: Any) -> str:
+    def toggle(
+        self, label: str, name: str, default: bool, *, also: Changes | None = None, **more: Any
+    ) -> bool:
+        """Draw a switch."""
+        value = self._chosen(label, name, (False, True), default, spelled, also)
+        st.toggle(label, value, **self._bind(name, value, also), **more)
+        return value
+
+    def text(
+        self, label: str, name: str, default: str = "", *, also: Changes | None = None, **more: Any
+    ) -> str:
         """Draw a text box."""
-        value = default if (given := self.get(name)) is None else given
-        st.text_input(label, max_chars=_MOST_TEXT, **self._bind(name, value, str, more))
+        value = self.values.get(name, default)[:_MOST_TEXT]
+        st.text_input(label, value, _MOST_TEXT, **self._bind(name, value, also), **more)
+        if value.strip() != default:
+            self.chip(name, plain(f"{label}: {value[:60]}"), also)
         return value.strip()
 
     def several(
-        self, label: str, name: str, options: Sequence[T], default: Sequence[T] = (), **more: Any
+        self,
+        label: str,
+        name: str,
+        options: Sequence[T],
+        default: Sequence[T] = (),
+        format_func: Callable[[T], str] = spelled,
     ) -> list[T]:
         """Draw a list from which several options are chosen."""
-        given = self.get(name)
         offered = {spelled(option): option for option in options}
-        value = (
-            list(default)
-            if given is None
-            else [offered[v] for v in dict.fromkeys(given.split("|")) if v in offered]
-        )
-        st.multiselect(
-            label, options, **self._bind(name, value, lambda chosen: "|".join(map(spelled, chosen)), more)
-        )
+        asked = self.listed(name) if name in self.values else [spelled(option) for option in default]
+        chosen = [part for part in asked if part in offered]
+        if missing := [part for part in asked if part not in offered]:
+            message = f"{label}: “{missing[0][:60]}” is not on offer here, so it is left out."
+            self.refuse(name, message, "|".join(chosen))
+        labels = {part: format_func(option) for part, option in offered.items()}
+        binding = self.bind(name, chosen, lambda parts: {name: "|".join(parts)}, labels)
+        st.multiselect(label, list(labels), chosen, labels.__getitem__, **binding)
+        if (values := [offered[part] for part in chosen]) != list(default):
+            self.chip(name, plain(f"{label}: {', '.join(map(format_func, values)) or 'none'}"))
+        return values
+
+    def tick(self, label: str, name: str, part: str) -> bool:
+        """Draw a box that is ticked while the setting lists `part`."""
+
+        def changes(ticked: bool) -> Changes:
+            parts = [other for other in self.listed(name) if other != part] + [part] * ticked
+            return {name: "|".join(parts) or None}
+
+        value = part in self.listed(name)
+        st.checkbox(label, value, **self.bind(f"{name}:{part}", value, changes))
         return value
+
+    def button(
+        self,
+        label: str,
+        key: str,
+        changes: Changes | None = None,
+        action: Callable[[], object] | None = None,
+        **more: Any,
+    ) -> None:
+        """Draw a button that changes settings, or acts. `key` names what it acts on, as that is drawn now."""
+        unused = [action] if action else []
+
+        def clicked() -> None:
+            self.set(changes)
+            if unused:  # a double click acts once
+                unused.pop()()
+
+        st.button(label, key=key, on_click=clicked, **more)
+
+    def bind(
+        self, name: str, shown: object, changes: Callable[[Any], Changes], options: object = ()
+    ) -> dict[str, Any]:
+        """Return the arguments that make a widget show `shown`, and write `changes(its value)` when used."""
+        # The browser clings to a widget's last value. So a widget keeps its key only while it holds what it
+        # should, among the same options; otherwise a new one takes its place.
+        keys = st.session_state.setdefault("widget_keys", {})
+        key, offered = keys.get(name, ("", None))
+        if offered != options or key not in st.session_state or st.session_state[key] != shown:
+            key, _ = keys[name] = uuid.uuid4().hex, options
+        self._widgets.append(_Widget(key, shown, changes))
+        return {"key": key, "on_change": self.set}
+
+    def chip(self, name: str, markdown: str, also: Changes | None = None) -> None:
+        """List a setting among those that `show_chips` shows. `also` comes with its removal."""
+        self._chips[name] = (markdown, {name: None, **(also or {})})
+
+    def drop_chip(self, name: str) -> None:
+        """Leave out the chip of a control that is in plain view."""
+        self._chips.pop(name, None)
+
+    def show_chips(self, first: Sequence[str] = ()) -> None:
+        """Draw each setting since the last call that is not at its default, as a button that removes it."""
+        chips, self._chips = self._chips, {}
+        names = dict.fromkeys([*(name for name in first if name in chips), *chips])
+        with st.container(
+            horizontal=True,
+            gap="xsmall",
+            vertical_alignment="center",
+            key="chips-query" if first else "chips",
+        ):
+            for name in names:
+                markdown, removal = chips[name]
+                self.button(markdown, f"chip-{name}", removal, icon=":material/close:", icon_position="right")
 
     def _pick(
         self,
-        widget: Callable[..., Any],
+        draw: Callable[..., object],
         label: str,
         name: str,
         options: Sequence[T],
         default: T,
-        more: dict[str, Any],
+        format_func: Callable[[T], str] = spelled,
+        also: Changes | None = None,
+        **more: Any,
     ) -> T:
-        value = next((option for option in options if spelled(option) == self.get(name)), default)
+        value = self._chosen(label, name, options, default, format_func, also)
         # Widgets are given the spellings, since they take None to mean that nothing is chosen.
-        shown = more.pop("format_func", spelled)
-        labels = {spelled(option): shown(option) for option in options}
-        widget(label, list(labels), format_func=labels.get, **self._bind(name, spelled(value), str, more))
+        labels = {spelled(option): format_func(option) for option in options}
+        binding = self._bind(name, spelled(value), also, labels)
+        draw(label, list(labels), spelled(value), format_func=labels.get, **binding, **more)
         return value
 
-    def _bind(
-        self, name: str, value: object, spell: Callable[[Any], str], more: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        key, options = f"{self._page}.{name}", dict(more)
-        resets = options.pop("resets", ())
-        if st.session_state.get(key) != value:
-            st.session_state[key] = value
+    def _chosen(
+        self,
+        label: str,
+        name: str,
+        options: Sequence[T],
+        default: T,
+        describe: Callable[[T], str],
+        also: Changes | None,
+    ) -> T:
+        asked = self.values.get(name, spelled(default))
+        value = next((option for option in options if spelled(option) == asked), default)
+        if spelled(value) != asked:
+            self.refuse(name, f"{label}: “{asked[:60]}” is not on offer here, so it is {describe(default)}.")
+        elif value != default:
+            self.chip(name, plain(f"{label}: {describe(value)}"), also)
+        return value
 
-        def changed() -> None:
-            self.set(**dict.fromkeys(resets), **{name: spell(st.session_state[key])})
+    def _bind(self, name: str, shown: object, also: Changes | None, options: object = ()) -> dict[str, Any]:
+        return self.bind(name, shown, lambda held: {**(also or {}), name: held}, options)
 
-        return {"key": key, "on_change": changed, **options}
+    def _change(self, changes: Changes) -> None:
+        for name, value in changes.items():
+            if value is None:
+                self.values.pop(name, None)
+            else:
+                self.values[name] = spelled(value)
 
-    def _home(self, name: str) -> dict[str, str]:
-        return self._shared if name in _SHARED else self._query if name in _QUERY else self._own
 
-    def _write_url(self) -> None:
-        url = st.session_state["settings:url"] = {**self._shared, **self._query, **self._own}
-        if url != st.query_params.to_dict():
-            st.query_params.from_dict(url)
+def _slider(label: str, options: list[str], value: str, **more: Any) -> None:
+    if len(options) > 1:
+        st.select_slider(label, options, value, **more)
+
+
+def _selectbox(label: str, options: list[str], value: str, **more: Any) -> None:
+    st.selectbox(label, options, options.index(value), **more)
+
+
+def _pills(label: str, options: list[str], value: str, **more: Any) -> None:
+    st.pills(label, options, default=value, required=True, **more)

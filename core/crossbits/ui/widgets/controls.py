@@ -4,14 +4,19 @@ from typing import Any
 
 import streamlit as st
 
+from crossbits.collection.contents import Contents
 from crossbits.evaluation import PROTOCOLS, make_split
-from crossbits.hashing.registry import METHODS, make_model
+from crossbits.hashing.registry import METHODS, labels_are_optional, make_model, method_name
 from crossbits.ui.methods import PARAMETERS, method_summary, method_title, parameter_line
 from crossbits.ui.state.datasets import Material
-from crossbits.ui.state.runs import Setup
-from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.messages import explained, plain
+from crossbits.ui.state.runs import BIT_BY_BIT, Run, Setup, run
+from crossbits.ui.state.url import Settings, cleared, spelled
+from crossbits.ui.widgets.messages import plain
 
+_VIEW_WEIGHTS = tuple(f"weight{view}" for view in range(16))
+# One name means different things in different methods, so a new method starts from its own defaults.
+_METHODS_OWN = (*(name for name in PARAMETERS if name != "n_bits"), *_VIEW_WEIGHTS, "step")
+SETUP_SETTINGS = (*_METHODS_OWN, "n_bits", "size", "seed", "words", "topics")
 _FIRST_BITS = 32
 _SIZES = (5, 10, 20, 50, 100, 200, 400, 600, 800, 1000, 1500, 2000, 3000)
 _FIRST_SIZE = 1000
@@ -37,32 +42,51 @@ def training_sizes(material: Material, seed: int) -> list[int]:
     return [*(size for size in _SIZES if size < most), most]
 
 
-def choose_setup(settings: Settings, material: Material) -> Setup:
+def choose_setup(settings: Settings, material: Material, method_setting: str = "method") -> Setup:
     """Draw the method and its parameters."""
-    # One name means different things in different methods, so a new method starts from its own defaults.
-    own = [name for name in PARAMETERS if name != "n_bits"]
     method = settings.select(
-        "Method", "method", METHODS, "ucmfh", format_func=method_title, resets=(*own, "step")
+        "Method", method_setting, METHODS, "ucmfh", format_func=method_title, also=cleared(*_METHODS_OWN)
     )
     st.caption(method_summary(method))
     defaults = {**make_model(method).get_params(), "n_bits": _FIRST_BITS}
-    main, rest = st.container(), st.container()
+    main, sizing, seeding = st.container(), st.container(), st.container()
     more = st.expander("More parameters")
     parameters = {}
     for name in (name for name in PARAMETERS if name in defaults):
         with main if PARAMETERS[name].get("main") else more:
             parameters[name] = _control(settings, method, name, defaults[name], material)
             st.caption(parameter_line(method, name))
-    seed = settings.number("seed", 100) or 0
-    with rest, explained(settings.notices):
-        sizes = training_sizes(material, seed)
-        size = settings.slider(
-            "Training size", "size", sizes, max(size for size in sizes if size <= _FIRST_SIZE)
-        )
-        st.caption("Items to learn from. The held-out queries stay the same.")
-        settings.slider("Seed", "seed", range(100), 0)
+    with seeding:
+        seed = settings.slider("Seed", "seed", range(100), 0, also=cleared("item"))
         st.caption("Draws the split and the random start. Changes smaller than this one's are noise.")
+    with sizing:
+        size = _choose_size(settings, training_sizes(material, seed))
+        st.caption("Items to learn from. The held-out queries stay the same.")
     return Setup(method, parameters, size, seed)
+
+
+def choose_step(settings: Settings, full: Run) -> Run:
+    """Draw the slider that steps through training, and return the run as it was at that step."""
+    steps, unit = len(full.model.objective_), "bit" if full.setup.method in BIT_BY_BIT else "iteration"
+    step = settings.slider(
+        f"Step through training: the model after this {unit}",
+        "step",
+        [*range(1, steps), None],
+        None,
+        format_func=lambda step: f"{steps} (end)" if step is None else str(step),
+    )
+    return full if step is None else run(full.material, full.setup.after(step))
+
+
+def choose_labels(settings: Settings, method: str, stored: Contents | None) -> dict[str, bool]:
+    """Draw whether a collection's model learns from labels, if it has the choice. Return that parameter."""
+    if not labels_are_optional(method) or (stored and not stored.holdings.is_labelled):
+        return {}
+    now = (
+        stored is not None and method == method_name(stored.model) and stored.model.get_params()["use_labels"]
+    )
+    why = "Labels teach it to find a query's class. From the pairs alone, it learns to find single items."
+    return {"use_labels": settings.toggle("Learn from the labels", "use_labels", now, help=why)}
 
 
 def choose_protocol(settings: Settings, material: Material) -> str:
@@ -72,6 +96,21 @@ def choose_protocol(settings: Settings, material: Material) -> str:
     protocol = settings.select("Protocol", "protocol", ("unified", "per-modality", "unseen"), "unified")
     st.caption(f"The database is {PROTOCOLS[protocol]}.")
     return protocol
+
+
+def _choose_size(settings: Settings, sizes: list[int]) -> int:
+    # The last stop is "all", because how many that is changes with the seed. A link may hold the number.
+    *fewer, most = sizes
+    if settings.get("size") == str(most):
+        settings.values["size"] = spelled(None)
+    size = settings.slider(
+        "Training size",
+        "size",
+        [*fewer, None],
+        _FIRST_SIZE if _FIRST_SIZE in fewer else None,
+        format_func=lambda size: str(size or most),
+    )
+    return size or most
 
 
 def _control(settings: Settings, method: str, name: str, default: Any, material: Material) -> Any:

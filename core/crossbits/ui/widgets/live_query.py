@@ -10,7 +10,7 @@ from crossbits.collection.search import Term, answer
 from crossbits.index import HammingIndex
 from crossbits.ui.state.datasets import Material
 from crossbits.ui.state.runs import Run
-from crossbits.ui.state.url import Settings
+from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.cards import bit_strip, facts_line, hit_card, item_card, show_cards
 from crossbits.ui.widgets.messages import plain
 
@@ -36,11 +36,11 @@ def choose_query(settings: Settings, trained: Run) -> LiveQuery:
             test,
             test[len(test) // 3],
             format_func=lambda row: f"{row}: {material.describe(row)[:40]}",
-            resets=("q",),
+            also=cleared("q"),
         )
     with side:
         view = settings.select(
-            "Ask with its", "view", range(len(names)), 0, format_func=names.__getitem__, resets=("q",)
+            "Ask with its", "view", range(len(names)), 0, format_func=names.__getitem__, also=cleared("q")
         )
     text = ""
     # A pretrained model would have to be downloaded to read them.

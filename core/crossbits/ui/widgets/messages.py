@@ -30,6 +30,12 @@ def explained(where: DeltaGenerator | None = None, *, stop: bool = True) -> Iter
             st.stop()
 
 
+def show_progress(slot: DeltaGenerator, stage: str, done: int, total: int) -> None:
+    """Draw a bar in a slot. A total of 0 is one that is not known yet."""
+    counted = f"{stage}: {done:,} of {total:,}" if total else stage
+    slot.progress(min(done / max(total, 1), 1.0), plain(counted))
+
+
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """Yield a callback that draws one bar, which goes away at the end."""
@@ -39,7 +45,7 @@ def progress_bar() -> Iterator[Progress]:
         percent = min(100 * done // max(total, 1), 100)
         if shown[0] != (stage, percent):
             shown[0] = (stage, percent)
-            slot.progress(percent, plain(f"{stage}: {done:,} of {total:,}"))
+            show_progress(slot, stage, done, total)
 
     try:
         yield progress

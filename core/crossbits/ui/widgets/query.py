@@ -1,7 +1,9 @@
 """The query box, shared by the search page and the lesson that follows a query."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import streamlit as st
@@ -11,11 +13,18 @@ from crossbits.collection.search import Term
 from crossbits.features.pictures import MAX_PICTURE_BYTES, decode_picture, make_thumbnail
 from crossbits.features.words import split_words
 from crossbits.ui.state.collections import Opened
-from crossbits.ui.state.url import Settings
+from crossbits.ui.state.items import item_link, linked_item
+from crossbits.ui.state.uploads import choose_upload
+from crossbits.ui.state.url import Changes, Settings, cleared
 from crossbits.ui.widgets.cards import data_url
+from crossbits.ui.widgets.jobs import encoder_is_ready
 from crossbits.ui.widgets.messages import plain
 
-QUERY_SETTINGS = ("q", "picture", "like", "label", "plus", "minus")
+# Words, an uploaded picture, one of the collection's pictures, and one of its items.
+MAIN_PARTS = ("q", "upload", "picture", "like")
+QUERY_PARTS = (*MAIN_PARTS, "plus", "minus", "minus_upload")
+# The words are empty and not absent, since a page that was asked nothing shows an example.
+NO_QUERY: Changes = {**cleared(*QUERY_PARTS), "q": ""}
 _SAMPLE_QUERIES = ("horse", "baby bird", "rain cloud", "red fruit", "train")
 _N_EXAMPLES = 5
 
@@ -25,7 +34,7 @@ class Asked:
     """What the visitor has typed, uploaded or clicked."""
 
     text: str
-    picture: bytes | None
+    picture: Path | bytes | None
     like: int | None
 
     def terms(self, picture_weight: float = 1.0) -> list[Term]:
@@ -37,82 +46,59 @@ class Asked:
         ]
 
 
-def kept_upload(label: str, name: str, **more: object) -> tuple[str, bytes] | None:
-    """Draw an uploader, and return the file's name and bytes, which outlive a page switch."""
-    key = f"uploader:{name}:{st.session_state.get(f'uploads:{name}', 0)}"
-
-    def keep() -> None:
-        file = st.session_state[key]
-        st.session_state[f"upload:{name}"] = file and (file.name, file.getvalue())
-
-    st.file_uploader(label, key=key, on_change=keep, **more)  # type: ignore[call-overload]
-    return st.session_state.get(f"upload:{name}")
-
-
-def forget_upload(name: str) -> None:
-    """Empty an uploader, from a widget's callback."""
-    st.session_state[f"upload:{name}"] = None
-    st.session_state[f"uploads:{name}"] = st.session_state.get(f"uploads:{name}", 0) + 1
-
-
-def ask_only(settings: Settings, **values: object) -> None:
-    """Replace the whole query, from a widget's callback."""
-    forget_upload("query")
-    forget_upload("minus")
-    settings.set(**{"q": None, "picture": None, "like": None, "plus": None, "minus": None, **values})
-
-
 def ask(settings: Settings, opened: Opened) -> Asked:
     """Draw the text box, the uploader and the examples, and return the query."""
     holdings = opened.contents.holdings
-    texts = _SAMPLE_QUERIES if opened.path is None else example_texts(holdings.key, holdings)
-    pictures = example_pictures(holdings)
+    examples = _SAMPLE_QUERIES if opened.target.path is None else example_texts(holdings.key, holdings)
+    given = [name for name in MAIN_PARTS if name in settings.values]
+    example = examples[0] if examples and not given else ""
+    text = settings.values.get("q", example).strip()
+    if given:
+        settings.values.setdefault("q", "")  # so that no example stands in for a part that is removed
+
     left, right = st.columns([3, 2])
-    with right:
-        upload = kept_upload("Or upload a picture", "query", max_upload_size=MAX_PICTURE_BYTES // 10**6)
-    example, like = (settings.number(name, len(holdings.items)) for name in ("picture", "like"))
-    picture = upload[1] if upload else None if example is None else holdings.thumbnail(example) or None
-    if upload or (settings.get("q") and like is not None):
-        like = None
-    elif not texts and picture is None and like is None and settings.get("q") is None:
-        like = 0
     with left:
-        first = texts[0] if texts and picture is None and like is None else ""
-        text = settings.text("Type a few words", "q", first, icon=":material/search:", resets=("like",))
-        with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
-            for words in texts:
-                st.button(
-                    plain(words),
-                    key=f"example-text-{words}",
-                    on_click=ask_only,
-                    args=(settings,),
-                    kwargs={"q": words},
-                )
-            for item in pictures:
-                st.button(
-                    f"![Example picture]({data_url(holdings.thumbnail(item))})",
-                    key=f"example-picture-{item}",
-                    on_click=ask_only,
-                    args=(settings,),
-                    kwargs={"picture": item},
-                )
-    if picture is not None:
-        with right:
-            st.button(
-                "Remove the picture",
-                type="tertiary",
-                icon=":material/close:",
-                on_click=_drop_picture,
-                args=(settings,),
-            )
-    return Asked(text, picture, like)
+        words_box, examples_row = st.container(), st.container(horizontal=True, gap="xsmall")
+    with right:
+        upload_box = st.container()
+        joint = sum(bool(settings.get(name)) for name in MAIN_PARTS) > 1
+        combine = settings.toggle("Combine with the current query", "combine", joint, also={"q": text})
+        settings.drop_chip("combine")
+    new_words, new_picture = ({}, cleared("upload", "picture")) if combine else (NO_QUERY, NO_QUERY)
+    with words_box:
+        text = settings.text("Type a few words", "q", example, also=new_words, icon=":material/search:")
+    with upload_box:
+        upload = choose_picture(settings, "Or upload a picture", "upload", "Picture", new_picture)
+    with examples_row:
+        for words in examples:
+            settings.button(plain(words), f"example-text-{words}", {**new_words, "q": words})
+        for item in example_pictures(holdings):
+            link, image = item_link(holdings, item), _inline(holdings.thumbnail(item), "Example picture")
+            settings.button(image, f"example-picture-{link}", {**new_picture, "picture": link})
+
+    if text:
+        settings.chip("q", plain(f"{'Example' if example else 'Words'}: {text[:60]}"), {"q": ""})
+    picture = None if upload else linked_item(settings, "picture", holdings)
+    like = linked_item(settings, "like", holdings) if given or examples else 0
+    for name, title, linked in (("picture", "Picture of", picture), ("like", "More like", like)):
+        if linked is not None:
+            label = f"{_inline(holdings.thumbnail(linked))} {title} item {linked}"
+            settings.chip(name, label, {"q": text})
+    return Asked(text, upload or (None if picture is None else holdings.thumbnail(picture) or None), like)
 
 
-def preview(picture: bytes) -> bytes:
-    """Return a thumbnail of the visitor's picture, made once."""
-    if st.session_state.get("preview", (None,))[0] is not picture:
-        st.session_state["preview"] = (picture, make_thumbnail(decode_picture(picture)))
-    return st.session_state["preview"][1]
+def can_read(settings: Settings, holdings: Holdings, terms: Sequence[Term]) -> bool:
+    """Return whether the query can be read now. If its encoder must first be downloaded, draw that."""
+    return all(term.item is not None for term in terms) or encoder_is_ready(settings, holdings.encoder)
+
+
+def choose_picture(
+    settings: Settings, label: str, name: str, title: str, also: Changes | None = None
+) -> Path | None:
+    """Draw an uploader of one picture, and return its file."""
+    if file := choose_upload(settings, label, name, also, max_upload_size=MAX_PICTURE_BYTES // 10**6):
+        settings.chip(name, f"{_inline(_preview(file))} {plain(f'{title}: {file.name}')}")
+    return file
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
@@ -137,6 +123,14 @@ def example_pictures(holdings: Holdings) -> list[int]:
     return [item for item in dict.fromkeys(spread.tolist()) if holdings.thumbnail(item)]
 
 
-def _drop_picture(settings: Settings) -> None:
-    forget_upload("query")
-    settings.set(picture=None)
+def _inline(thumbnail: bytes, described: str = "") -> str:
+    return f"![{described}]({data_url(thumbnail)})" if thumbnail else ""
+
+
+@st.cache_resource(max_entries=100, show_spinner=False)
+def _preview(file: Path) -> bytes:
+    """Return an upload's thumbnail. Its path holds both the visitor's token and the picture's digest."""
+    try:
+        return make_thumbnail(decode_picture(file))
+    except ValueError:  # the search says why
+        return b""

@@ -1,0 +1,112 @@
+"""Work that runs on in its own thread, whatever happens to the page that started it."""
+
+import logging
+import threading
+import uuid
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from crossbits.collection.rows import Report
+from crossbits.progress import Progress
+
+_QUICK_SECONDS = 1.0
+_HEAVY_JOBS = threading.Semaphore(2)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a job did, and the settings that show its result."""
+
+    message: str
+    report: Report = field(default_factory=Report)
+    then: Mapping[str, object] = field(default_factory=dict)
+
+
+Work: TypeAlias = Callable[[Progress], Outcome]
+
+
+class Cancelled(Exception):
+    """Raised from a job's progress callback, which unwinds its work as any error would."""
+
+
+class Job:
+    """One piece of work. Its thread writes the fields, and pages read them."""
+
+    def __init__(self, title: str, work: Work, started_at: Mapping[str, str] | None = None) -> None:
+        self.id, self.title = uuid.uuid4().hex, title
+        self.progress = ("Starting", 0, 0)
+        self.outcome: Outcome | None = None
+        self.error: Exception | None = None
+        self.cancelling = False
+        self.started_at = (
+            started_at  # the URL's settings then; a page that still has them follows the outcome
+        )
+        self.seen_on: str | None = None  # the page that first showed how it ended
+        self.thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+
+    @property
+    def running(self) -> bool:
+        """Whether it has yet to end."""
+        return self.outcome is None and self.error is None
+
+    def cancel(self) -> None:
+        """Stop the work the next time that it reports progress."""
+        self.cancelling = True
+
+    def _report(self, stage: str, done: int, total: int) -> None:
+        if self.cancelling:
+            raise Cancelled("Cancelled, and no collection was changed.")
+        self.progress = (stage, done, total)
+
+    def _run(self, work: Work) -> None:
+        try:
+            self.outcome = work(self._report)
+        except (Cancelled, ValueError, OSError) as error:
+            self.error = error.with_traceback(None)  # whose frames hold the work's arrays
+        except Exception as error:
+            logging.getLogger(__name__).exception("%s failed", self.title)
+            self.error = RuntimeError(
+                f"It failed with a {type(error).__name__}; the terminal has the details."
+            )
+
+
+_lock = threading.Lock()
+_jobs: dict[Hashable, list[Job]] = {}
+
+
+def jobs_of(owner: Hashable) -> list[Job]:
+    """Return the owner's running job, and the latest that has ended."""
+    return _jobs.get(owner, [])
+
+
+def start(owner: Hashable, title: str, work: Work, started_at: Mapping[str, str] | None = None) -> None:
+    """Start a job, unless its owner has one running. A quick one has ended on return."""
+
+    def refuse(_: Progress) -> Outcome:
+        raise ValueError("Other work is still running. Wait for it, or cancel it, and try again.")
+
+    with _lock:
+        running = [job for job in jobs_of(owner) if job.running]
+        job = Job(title, refuse if running else work, started_at)
+        _jobs[owner] = [*running, job]
+    job.thread.start()
+    job.thread.join(_QUICK_SECONDS)
+
+
+def dismiss(owner: Hashable, job: Job) -> None:
+    """Forget a job that has ended."""
+    with _lock:
+        _jobs[owner] = [other for other in jobs_of(owner) if other is not job]
+
+
+@contextmanager
+def in_turn(progress: Progress) -> Iterator[None]:
+    """Wait while others' heavy jobs run, so that a whole class cannot fill the memory at once."""
+    while not _HEAVY_JOBS.acquire(timeout=0.2):
+        progress("Waiting for other visitors' work", 0, 0)
+    try:
+        yield
+    finally:
+        _HEAVY_JOBS.release()

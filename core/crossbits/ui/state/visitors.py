@@ -1,0 +1,67 @@
+"""Who is looking at the page, and the folder that holds their own files."""
+
+import re
+import secrets
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import streamlit as st
+
+from crossbits.collection import library
+
+KEPT_HOURS = 24
+HOW_LONG = f"until this browser has been away for {KEPT_HOURS} hours, or the app is stopped"
+_COOKIE = "crossbits_visitor"
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_ROOT = tempfile.TemporaryDirectory(prefix="crossbits-visitors-")  # deleted when the app stops
+
+
+@dataclass(frozen=True)
+class Visitor:
+    """One browser, in any tab and across reloads."""
+
+    folder: Path
+    is_host: bool  # whether they sit at the machine that runs the app
+
+    @property
+    def collections(self) -> Path:
+        """The folder of the collections that they can change."""
+        return library.home() if self.is_host else self.folder / "collections"
+
+
+def current_visitor() -> Visitor:
+    """Return the visitor whose page is being drawn."""
+    return Visitor(Path(_ROOT.name) / _token(), _is_host())
+
+
+def note_visit() -> None:
+    """Give the browser its cookie, keep its files longer, and delete those of visitors who have left."""
+    cookie = f"{_COOKIE}={_token()}; path=/; max-age={30 * 24 * 3600}; samesite=lax"
+    st.html(f"<script>document.cookie = '{cookie}'</script>", unsafe_allow_javascript=True)
+    own = current_visitor().folder
+    if own.is_dir():
+        own.touch()
+    for folder in own.parent.glob("*"):
+        with suppress(FileNotFoundError):  # another page may be deleting it too
+            if folder.stat().st_mtime < time.time() - KEPT_HOURS * 3600:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _token() -> str:
+    if "visitor" not in st.session_state:
+        given = str(st.context.cookies.get(_COOKIE, ""))
+        st.session_state["visitor"] = given if re.fullmatch("[0-9a-f]{32}", given) else secrets.token_hex(16)
+    return st.session_state["visitor"]
+
+
+def _is_host() -> bool:
+    headers = st.context.headers
+    # A proxy brings outside visitors to a server on loopback.
+    proxied = any(name in headers for name in ("X-Forwarded-For", "Forwarded", "X-Real-Ip"))
+    asked_for = urlsplit(f"//{headers.get('Host', 'localhost')}").hostname
+    return st.get_option("server.address") in _LOOPBACK and asked_for in _LOOPBACK and not proxied

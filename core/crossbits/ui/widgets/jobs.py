@@ -1,0 +1,112 @@
+"""Start jobs, watch them, cancel them, and say how they ended."""
+
+from collections.abc import Hashable
+from functools import partial
+
+import streamlit as st
+
+from crossbits.collection.sources.columns import UnclearColumns
+from crossbits.features.encoder import Encoder
+from crossbits.progress import Progress
+from crossbits.ui.state import jobs
+from crossbits.ui.state.jobs import Job, Outcome, Work
+from crossbits.ui.state.url import Settings
+from crossbits.ui.state.visitors import current_visitor
+from crossbits.ui.widgets.messages import plain, show_progress
+
+
+def own_jobs() -> list[Job]:
+    """Return the jobs on this visitor's collections. All of the host's browsers share theirs."""
+    return jobs.jobs_of(current_visitor().collections)
+
+
+def is_busy() -> bool:
+    """Return whether one of them is running."""
+    return any(job.running for job in own_jobs())
+
+
+def start_job(settings: Settings, title: str, work: Work) -> None:
+    """Start work on this visitor's collections, from a control's callback."""
+    jobs.start(current_visitor().collections, title, work, dict(settings.values))
+
+
+def job_button(
+    settings: Settings, label: str, title: str, work: Work, target: object = None, *, disabled: bool = False
+) -> None:
+    """Draw a button that starts work on `target` as it is drawn now."""
+    # A late click must not reach a button that has since been drawn for something else.
+    key = f"{label}:{hash((target, *(job.id for job in own_jobs())))}"
+    action = partial(start_job, settings, title, work)
+    settings.button(label, key, action=action, type="primary", disabled=disabled or is_busy())
+
+
+def follow_outcomes(settings: Settings) -> None:
+    """Move on to a job's result, once, if the visitor is still where they started it."""
+    for job in own_jobs():
+        if job.outcome and job.outcome.then and job.started_at == settings.values:
+            settings.set(job.outcome.then)
+            job.started_at = None
+
+
+def show_jobs(settings: Settings, page: str) -> None:
+    """Draw running work on every page, and how it ended on the page that sees that first."""
+    for job in own_jobs():
+        if job.running:
+            _watch(job)
+        elif job.seen_on in (None, page):
+            job.seen_on = page
+            _show_ending(settings, current_visitor().collections, job, "Dismiss")
+
+
+def encoder_is_ready(settings: Settings, encoder: Encoder) -> bool:
+    """Return whether the encoder can read a query. If not, download it, once for all visitors."""
+
+    def download(progress: Progress) -> Outcome:
+        encoder.fetch(progress)
+        return Outcome("The model was downloaded, but is no longer there.")
+
+    if encoder.is_fetched():
+        return True
+    owner = repr(encoder)
+    if not jobs.jobs_of(owner):
+        jobs.start(owner, "Getting the pretrained model, once", download)
+    job = jobs.jobs_of(owner)[0]
+    if job.running:
+        _watch(job)
+    elif encoder.is_fetched():
+        return True
+    else:
+        _show_ending(settings, owner, job, "Download it again")
+    return False
+
+
+@st.fragment(run_every=0.5)
+def _watch(job: Job) -> None:
+    if not job.running:
+        st.rerun()
+    with st.container(border=True, horizontal=True, vertical_alignment="center", key=f"job-{job.id}"):
+        stage, done, total = job.progress
+        show_progress(st.empty(), f"{job.title}. {'Cancelling' if job.cancelling else stage}", done, total)
+        st.button("Cancel", key=f"cancel-{job.id}", on_click=job.cancel, disabled=job.cancelling)
+
+
+def _show_ending(settings: Settings, owner: Hashable, job: Job, dismissal: str) -> None:
+    outcome = job.outcome or Outcome("")
+    report = outcome.report
+    if not (job.error or outcome.message or report.notes):
+        return
+    with st.container(horizontal=True, vertical_alignment="center", key=f"outcome-{job.id}"):
+        with st.container():
+            if isinstance(job.error, UnclearColumns):  # whose own message names the command's options
+                st.warning(plain(f"{job.error.problem} Choose the columns, and try again."))
+            elif job.error:
+                st.warning(plain(f"{job.title}: {job.error}"), icon=":material/info:")
+            if outcome.message:
+                st.success(plain(outcome.message))
+            for note in report.notes:
+                st.info(plain(note))
+            if report.skipped:
+                st.warning(f"{len(report.skipped):,} skipped:")
+                with st.container(height=200 if len(report.skipped) > 8 else "content"):
+                    st.text("\n".join(map(str, report.skipped)))
+        settings.button(dismissal, f"dismiss-{job.id}", action=partial(jobs.dismiss, owner, job))

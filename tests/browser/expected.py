@@ -1,0 +1,119 @@
+"""What the library gives for the settings that a page's controls show."""
+
+from functools import lru_cache
+
+from crossbits import Collection, Term
+from crossbits.collection import relearning
+from crossbits.collection.paired import pairs_of
+from crossbits.collection.search import answer
+from crossbits.collection.training import new_model, train
+from crossbits.evaluation import Dataset, fit_on, make_split, read_features, score
+from crossbits.evaluation.toys import TOYS, toy_dataset
+from crossbits.hashing.registry import METHODS, make_model, method_name
+from crossbits.ui.methods import PARAMETERS, method_title, search_title
+
+
+def playground_scores(controls, home, feature_file):
+    return _scores(frozenset(controls.items()), home, feature_file)
+
+
+@lru_cache(maxsize=100)
+def _scores(shown, home, feature_file):
+    controls = dict(sorted(shown))
+    data = _dataset(controls, home, feature_file)
+    method = next(name for name in METHODS if method_title(name) == controls["Method"])
+    parameters = {
+        name: (str if isinstance(default, str) else _value)(controls[PARAMETERS[name]["label"]])
+        for name, default in make_model(method).get_params().items()
+        if name not in ("random_state", "view_weights")
+    }
+    if weights := [float(value) for label, value in controls.items() if label.startswith("Weight: ")]:
+        parameters["view_weights"] = None if set(weights) == {1} else tuple(weights)
+    for label, value in controls.items():
+        if label.startswith("Step through") and not value.endswith("(end)"):
+            parameters["n_bits" if label.endswith("bit") else "max_iter"] = int(value)
+    seed = int(controls["Seed"])
+    split = make_split(data, seed, train_size=_value(controls.get("Training size", "auto")))
+    model = fit_on(make_model(method, **parameters, random_state=seed), data, split)
+    return [f"{one.value:.3f}" for one in score(model, data, split, controls.get("Protocol"))]
+
+
+def search_hits(controls, home, uploads, items):
+    """Return the hits' names. `uploads` and `items` hold the query's parts that are in no control."""
+    method = next(name for name in METHODS if search_title(name) == controls["Model"])
+    bits, labels = int(controls["Code length in bits"]), controls.get("Learn from the labels")
+    contents = _trained(_contents(controls, home), method, bits, labels)
+    added, pictured, subtracted = (
+        float(controls[f"Weight of {what}"])
+        for what in ("the added words", "the query's picture", "what is subtracted")
+    )
+    picture = uploads.get("upload") or (
+        contents.holdings.thumbnail(items["picture"]) if "picture" in items else None
+    )
+    parts = [
+        ("text", controls["Type a few words"].strip(), 1),
+        ("image", picture, pictured),
+        ("item", items.get("like", ""), 1),
+        ("text", controls["Plus these words"].strip(), added),
+        ("text", controls["Minus these words"].strip(), -subtracted),
+        ("image", uploads.get("minus_upload"), -subtracted),
+    ]
+    terms = [Term(**{kind: part}, weight=weight) for kind, part, weight in parts if part not in (None, "")]
+    found = answer(
+        contents,
+        terms,
+        int(controls["Number of hits"]),
+        find=controls["Find"] if controls["Find"] in ("pictures", "texts") else None,
+        labels=controls["Only these labels"],
+        radius=None if controls["Hamming radius"] == "any" else int(controls["Hamming radius"]),
+        reranked=controls["Re-rank by real-valued features"],
+    )
+    return [hit.image for hit in found.hits if hit.thumbnail]
+
+
+def _value(shown):
+    if isinstance(shown, bool):
+        return shown
+    for kind in (int, float):
+        try:
+            return kind(shown)
+        except ValueError:
+            pass
+    return None if shown == "auto" else shown
+
+
+def _contents(controls, home):
+    if controls["Collection"] == "sample":
+        return Collection.sample("siglip" if controls["Features"] == "SigLIP" else "classic")._contents
+    return _opened(home / "collections" / controls["Collection"])._contents
+
+
+@lru_cache(maxsize=16)
+def _trained(stored, method, bits, labels):
+    own = (method_name(stored.model), stored.model.n_bits, getattr(stored.model, "use_labels", None))
+    if (method, bits, labels) == own:
+        return stored
+    parameters = {} if labels is None else {"use_labels": labels}
+    return train(stored.holdings, new_model(stored.holdings.encoder.name, method, bits, 0, parameters))
+
+
+def _dataset(controls, home, feature_file):
+    if controls["Data"].startswith("Toy"):
+        return toy_dataset(next(name for name in TOYS if name in controls["Data"]))
+    if controls["Data"].startswith("A feature file"):
+        return read_features(feature_file)
+    holdings = _contents(controls, home).holdings
+    words, topics = (_value(controls.get(label, "as built")) for label in ("Visual words", "Topics"))
+    paired = pairs_of(_relearned(holdings, words, topics))
+    return Dataset(paired.views, paired.labels, paired.groups)
+
+
+@lru_cache(maxsize=2)
+def _relearned(holdings, words, topics):
+    if words != "as built":
+        holdings = relearning.with_visual_words(holdings, _described(holdings), words)
+    return holdings if topics == "as built" else relearning.with_topics(holdings, topics)
+
+
+_described = lru_cache(maxsize=2)(relearning.describe_thumbnails)
+_opened = lru_cache(Collection.open)

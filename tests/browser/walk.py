@@ -1,0 +1,233 @@
+"""A seeded random walk through the real app: python -m tests.browser.walk STEPS SEED [AVOIDED CONTROL]...
+
+After each step the browser must show what a new session at its URL, with its uploads, is sent. The hits and
+scores must be the library's for the settings that the controls show. A step adds one entry to the history.
+"""
+
+import hashlib
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+import numpy as np
+
+from crossbits.evaluation.toys import toy_dataset
+from tests.browser import expected
+from tests.browser.driving import chromium, new_visitor, served, settle
+from tests.browser.protocol import Client
+from tests.browser.reading import differences, from_browser, from_client
+from tests.sources import TITLES, build, make_source, picture
+
+WORDS = ("red fruit", "horse", "green", "bus", "xyzzy", "", "a & b?", "dog")
+PICTURES = [picture(title) for title in ("bus", "tulip", "cat")]
+# Each kind of step, and how often it is taken where the page offers it.
+KINDS = {
+    "slider": 5,
+    "select": 5,
+    "several": 1,
+    "toggle": 2,
+    "pill": 2,
+    "type": 2,
+    "upload": 2,
+    "button": 3,
+    "link": 1,
+    "hurry": 2,
+    "menu": 2,
+    "back": 3,
+    "forward": 1,
+    "reload": 1,
+}
+_COUNT_ENTRIES = """const push = history.pushState.bind(history);
+history.pushState = (...given) => { window.entries = (window.entries ?? 0) + 1; push(...given) }"""
+
+
+class Walk:
+    def __init__(self, page, address, home, seed, avoided):
+        self.page, self.address, self.home, self.avoided = page, address, home, avoided
+        self.random, self.log, self.counts = random.Random(seed), [], Counter()
+        self.source = make_source(home / "source", TITLES)
+        build(self.source, home / "collections" / "mine")
+        data, self.feature_file = toy_dataset("blobs"), home / "blobs.npz"
+        np.savez(self.feature_file, image=data.views[0], text=data.views[1], labels=data.labels)
+        page.add_init_script(_COUNT_ENTRIES)
+        page.set_default_timeout(25000)
+        page.goto(address)
+        settle(page)
+
+    def step(self):
+        self.page.evaluate("window.entries = 0")
+        done = None
+        while not done:
+            (kind,) = self.random.choices(list(KINDS), list(KINDS.values()))
+            done = getattr(self, kind)()
+        settle(self.page)
+        self.log.append(f"{kind} {done} -> {self.page.url}")
+        self.counts.update([kind, f"on {urlsplit(self.page.url).path}"])
+        try:
+            most = 0 if kind in ("back", "forward", "reload") else 3 if kind == "hurry" else 1
+            assert self.page.evaluate("window.entries ?? 0") <= most, "a false entry in the history"
+            self.check()
+        except AssertionError as error:
+            raise AssertionError("\n".join([*self.log[-8:], str(error)[:3000]])) from None
+
+    def check(self):
+        (cookie,) = (c["value"] for c in self.page.context.cookies() if c["name"] == "crossbits_visitor")
+        with Client(self.page.url, visitor=cookie) as client:
+            sent = from_client(client)
+        deadline = time.monotonic() + 20  # Plotly draws after the page has settled
+        while (wrong := differences(shown := from_browser(self.page), sent)) and time.monotonic() < deadline:
+            self.page.wait_for_timeout(200)
+        assert not wrong, f"The page differs from a new visitor's in {wrong}"
+        controls, url = dict(shown["controls"]), dict(parse_qsl(urlsplit(self.page.url).query))
+        if shown["scores"]:
+            assert shown["scores"] == expected.playground_scores(controls, self.home, self.feature_file)
+            self.counts["scores checked"] += 1
+        if shown["summary"] and "Code length in bits" in controls:
+            files = {hashlib.sha256(file.read_bytes()).hexdigest()[:16]: file for file in PICTURES}
+            uploads = {name: files[url[name]] for name in ("upload", "minus_upload") if name in url}
+            items = {name: int(url[name].split("-")[0]) for name in ("picture", "like") if name in url}
+            assert shown["names"] == expected.search_hits(controls, self.home, uploads, items)
+            self.counts["hits checked"] += 1
+
+    def any_of(self, selector):
+        """Return one of the page's controls and its name, with whatever hides it opened."""
+        found = self.page.locator(selector)
+        names = found.evaluate_all("all => all.map(e => e.getAttribute('aria-label') ?? e.textContent)")
+        offered = [i for i, name in enumerate(names) if name not in self.avoided]
+        if not offered:
+            return None, None
+        control = found.nth(i := self.random.choice(offered))
+        if control.evaluate(_REVEAL):
+            self.page.wait_for_timeout(600)
+        return control, names[i] or "(unnamed)"
+
+    def slider(self):
+        control, name = self.any_of("input[type=range]")
+        if control:
+            key = self.random.choice(["ArrowLeft", "ArrowRight"] * 3 + ["Home", "End", "PageDown"])
+            control.press(key)
+            self.page.wait_for_timeout(250)  # a slider waits for more keys
+            return f"{name} {key}"
+        return None
+
+    def select(self, selector="[data-testid=stSelectbox] input"):
+        control, name = self.any_of(selector)
+        if not control:
+            return None
+        control.scroll_into_view_if_needed()
+        self.page.wait_for_timeout(100)  # scrolling closes a list
+        control.locator("xpath=ancestor::*[@role='group'][1]").get_by_label("Open").click()
+        self.page.get_by_role("listbox").wait_for()
+        options = self.page.get_by_role("option").filter(has_not_text="Select all")
+        chosen = ""
+        if options.count():
+            option = options.nth(self.random.randrange(min(options.count(), 12)))
+            chosen = option.inner_text()
+            option.click()
+        self.page.keyboard.press("Escape")
+        return f"{name} {chosen}"
+
+    def several(self):
+        return self.select("[data-testid=stMultiSelect] input")
+
+    def click(self, selector):
+        control, name = self.any_of(selector)
+        if control:
+            control.click()
+        return name
+
+    def toggle(self):
+        return self.click("[data-testid=stCheckbox] label")
+
+    def pill(self):
+        return self.click("[role=radio]")
+
+    def button(self):
+        keys = ("chip-", "like-", "example-", "reset", "pin-", "clear-", "remove-uploads")
+        return self.click(", ".join(f"[class*=st-key-{key}] button:enabled" for key in keys))
+
+    def link(self):
+        return self.click(".st-key-try a, [role=tabpanel] [data-testid=stPageLink] a")
+
+    def menu(self):
+        return self.click(".st-key-menu a")
+
+    def type(self):
+        control, name = self.any_of("[data-testid=stTextInput] input")
+        if control:
+            words = self.random.choice(
+                ("", "image=image, text=text, labels=labels", "x") if "Variables" in name else WORDS
+            )
+            control.fill(words)
+            control.press("Enter")
+            return f"{name} {words!r}"
+        return None
+
+    def upload(self):
+        control, _ = self.any_of("input[type=file]:enabled")
+        if not control or "zip" in (accepted := control.get_attribute("accept") or ""):
+            return None
+        file = self.feature_file if "npz" in accepted else self.random.choice(PICTURES)
+        with self.page.expect_response(lambda response: response.request.method == "PUT"):
+            control.set_input_files(file)
+        return file.name
+
+    def hurry(self):
+        """Move sliders again while the page is still working."""
+        sliders = self.page.locator("[data-testid=stSidebar] input[type=range]")
+        names = sliders.evaluate_all("all => all.map(e => e.closest('details') ? '' : e.ariaLabel)")
+        names = [name for name in names if name and name not in self.avoided]
+        moved = self.random.choices(names, k=3) if names else []
+        for name in moved:
+            self.page.locator(f'input[type=range][aria-label="{name}"]').first.press(
+                self.random.choice(["ArrowLeft", "ArrowRight"])
+            )
+            self.page.wait_for_timeout(self.random.choice([0, 210, 300]))
+        self.page.wait_for_timeout(250 * bool(moved))
+        return ", ".join(moved)
+
+    def back(self):
+        return self.page.evaluate("navigation.canGoBack && (history.back(), 'once')")
+
+    def forward(self):
+        return self.page.evaluate("navigation.canGoForward && (history.forward(), 'once')")
+
+    def reload(self):
+        self.page.reload()
+        return "page"
+
+
+_REVEAL = """control => {
+    const closed = control.closest('details:not([open])'), panel = control.closest('[role=tabpanel]');
+    const tab = panel && document.querySelectorAll('[role=tab]')[
+        [...document.querySelectorAll('[role=tabpanel]')].indexOf(panel)];
+    const opener = closed?.querySelector('summary') ?? (tab?.ariaSelected === 'false' ? tab : null);
+    opener?.click();
+    return !!opener;
+}"""
+
+
+def walk(browser, home, steps, seed, avoided=()):
+    """Take the steps, and return how many of each kind, on each page, and how many results were checked."""
+    with served(home) as address:
+        page = new_visitor(browser)
+        walker = Walk(page, address, home, seed, avoided)
+        try:
+            for _ in range(steps):
+                walker.step()
+        except BaseException:
+            page.screenshot(path=f"/tmp/fail{seed}.png")
+            raise
+        finally:
+            print(len(walker.log), "steps", dict(sorted(walker.counts.items())), *walker.log[-3:], sep="\n")
+            page.context.close()
+    return walker.counts
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, chromium() as started:
+        walk(started, Path(folder), *map(int, sys.argv[1:3]), avoided=sys.argv[3:])
