@@ -10,6 +10,9 @@ from playwright.sync_api import expect
 
 from crossbits import Collection
 from tests.browser.driving import served, settle, slider
+from tests.browser.protocol import Client
+from tests.browser.reading import from_browser
+from tests.browser.walk import walk
 from tests.sources import TITLES, make_source, picture
 
 HEADINGS = {
@@ -35,7 +38,7 @@ def upload(page, *files):
 
 
 def go_to(page, title):
-    page.get_by_test_id("stTopNavLink").filter(has_text=title).first.click()
+    page.locator(".st-key-menu a").filter(has_text=title).click()
     expect(page.locator("h3").first).to_contain_text(title)
     settle(page)
 
@@ -72,15 +75,16 @@ def test_words_find_pictures_an_upload_finds_texts_and_both_join(visit):
     with downloaded(page, "Download CSV").open(encoding="utf-8-sig", newline="") as file:
         assert [row["image"] for row in csv.DictReader(file)] == [hit.image for hit in expected]
 
-    ask(page, "")
-    expect(hits(page)).to_have_count(0)
     upload(page, picture("cactus"))
     expect(page.locator(".summary")).to_contain_text("12 texts")
     expect(hits(page).first).to_contain_text("Cactus")
-    ask(page, "plant")
+    settle(page).get_by_text("Combine with the current query").click()
+    ask(settle(page), "plant")
     expect(page.locator(".query")).to_contain_text("Joint query")
-    page.get_by_role("button", name="More like this").first.click()
+    page.set_viewport_size({"width": 1000, "height": 500})
+    settle(page).get_by_role("button", name="More like this").last.click()
     expect(page.locator(".query")).to_contain_text("More like this")
+    expect(page.locator(".query")).to_be_in_viewport()
 
 
 @pytest.mark.parametrize("path", HEADINGS)
@@ -88,7 +92,7 @@ def test_a_cold_server_opens_at_a_deep_link(visit, tmp_path, path):
     with served(tmp_path) as address:
         page = visit(address + path)
         expect(page.locator("h3").first).to_contain_text(HEADINGS[path])
-        expect(page.get_by_test_id("stTopNavLink").filter(has_text="How it works").first).to_be_visible()
+        expect(page.get_by_role("link", name="How it works")).to_be_visible()
         assert page.locator(".card, .js-plotly-plot").count() and not page.get_by_role("dialog").count()
 
 
@@ -102,14 +106,47 @@ def test_a_query_lives_in_the_url_and_survives_a_page_switch_but_stays_its_visit
     assert len(found) == 5 and hits(visit(page.url)).all_inner_texts() == found
 
     upload(page, picture("tulip"))
-    expect(page.locator(".query")).to_contain_text("Joint query")
-    joint = hits(settle(page)).all_inner_texts()
+    expect(page.locator(".summary")).to_contain_text("5 texts")
+    texts = hits(settle(page)).all_inner_texts()
     go_to(page, "Collections")
     go_to(page, "Search")
-    assert hits(page).all_inner_texts() == joint != found
-    expect(page).to_have_url(re.compile(r"q=red(\+|%20)apple"))
-    assert hits(visit(page.url)).all_inner_texts() == found
-    assert hits(visit()).first.inner_text().startswith("Horse")
+    assert hits(page).all_inner_texts() == texts != found
+    page.reload()
+    assert hits(settle(page)).all_inner_texts() == texts
+    expect(visit(page.url).get_by_text("names an upload that is not here")).to_be_visible()
+    for _ in range(3):
+        page.go_back()
+        settle(page)
+    assert hits(page).all_inner_texts() == found
+
+
+def select(page, label, option):
+    settle(page).get_by_role("combobox", name=label, exact=True).click()
+    page.get_by_role("option", name=option).click()
+    return settle(page)
+
+
+def test_controls_that_leave_the_page_come_back_as_they_were(visit):
+    page = visit("/playground?data=blobs")
+    before = from_browser(page)["controls"], scores(page)
+    for label, there, back in (("Data", "A feature file", "four blobs"), ("Method", "PLMH", "UCMFH")):
+        select(select(page, label, there), label, back)
+        assert (from_browser(page)["controls"], scores(page)) == before
+    slider(page, "Seed").press("ArrowRight")
+    expect(page).to_have_url(re.compile(r"\?data=blobs&method=ucmfh&seed=1$"))
+
+
+def test_back_undoes_a_switch_of_features_on_every_page(visit):
+    page = visit("/?like=5")
+    go_to(select(page, "Features", "SigLIP"), "Collections")
+    for features in ("SigLIP", "SIFT and LDA"):
+        page.go_back()
+        expect(page.locator(".summary")).to_contain_text(f"on {features}")
+
+
+def test_a_short_random_walk(browser, tmp_path):
+    counts = walk(browser, tmp_path, 25, seed=2, avoided=("Runs", "Sweep", "Row solver", "Features"))
+    assert counts["hits checked"] and counts["scores checked"]
 
 
 def test_a_slider_retrains_a_link_reproduces_the_run_and_the_model_reaches_search(visit):
@@ -131,9 +168,10 @@ def test_a_slider_retrains_a_link_reproduces_the_run_and_the_model_reaches_searc
 
     settle(page).get_by_role("tab", name="Keep this model").click()
     assert "reproduce.py" in zipfile.ZipFile(downloaded(page, "Download the model")).namelist()
-    page.get_by_role("button", name="Use on the search page").click()
-    expect(page.get_by_text("as you trained it")).to_be_visible()
-    expect(hits(page)).to_have_count(12)
+    page.get_by_role("link", name="Use on the search page").click()
+    expect(page.get_by_text("As you trained it")).to_be_visible()
+    expect(page.locator(".summary")).to_contain_text("12 pictures by UCMFH, 24 bits")
+    assert hits(visit(page.url)).all_inner_texts() == hits(page).all_inner_texts()
 
 
 def test_each_lesson_draws_its_formulas_and_opens_the_playground(visit):
@@ -160,9 +198,10 @@ def test_uploads_become_a_collection_whose_text_stays_text(visit, tmp_path):
     page = visit("/collections?task=build")
     upload(page, source, *(tmp_path / f"{title}.webp" for title in TITLES[:12]))
     page.get_by_label("Name", exact=True).fill("my emoji")
-    page.keyboard.press("Enter")
-    expect(page.locator("[role=progressbar]")).to_have_count(0)
-    press(page, "Build")
+    expect(page.get_by_text("13 uploaded")).to_be_visible()
+    page.get_by_role("button", name="Build", exact=True).click()
+    expect(page.locator("[class*=st-key-job-], [class*=st-key-outcome-]").first).to_be_visible()
+    page.reload()
     expect(page.get_by_text("Built my emoji with 13 items")).to_be_visible()
     expect(page.get_by_text("row 15 (*gone*.png): The picture file is missing.")).to_be_visible()
 
@@ -176,7 +215,8 @@ def test_uploads_become_a_collection_whose_text_stays_text(visit, tmp_path):
     (tmp_path / "moved.zip").write_bytes(downloaded(page, "Download the collection").read_bytes())
     choose(page, "Delete")
     page.get_by_text("Delete my emoji for good").click()
-    press(page, "Delete")
+    settle(page).get_by_role("button", name="Delete", exact=True).dblclick()
+    settle(page)
     expect(page.get_by_text("Deleted my emoji.")).to_be_visible()
     choose(page, "Open a download")
     upload(settle(page), tmp_path / "moved.zip")
@@ -189,3 +229,12 @@ def test_uploads_become_a_collection_whose_text_stays_text(visit, tmp_path):
 def test_nothing_spills_past_a_phones_edge(visit, path):
     page = visit(path, viewport={"width": 390, "height": 800}, color_scheme="dark")
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
+
+
+@pytest.mark.parametrize(
+    ("headers", "is_host"),
+    [({}, True), *(({name: "for=class"}, False) for name in ("X-Forwarded-For", "Forwarded", "X-Real-IP"))],
+)
+def test_a_visitor_behind_a_proxy_cannot_name_the_hosts_files(address, headers, is_host):
+    with Client(f"{address}/collections?task=build", headers=headers) as client:
+        assert any("on this machine" in box.label for box in client.all("text_input")) == is_host

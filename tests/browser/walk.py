@@ -35,6 +35,7 @@ KINDS = {
     "upload": 2,
     "button": 3,
     "link": 1,
+    "tab": 1,
     "hurry": 2,
     "menu": 2,
     "back": 3,
@@ -66,13 +67,14 @@ class Walk:
             done = getattr(self, kind)()
         settle(self.page)
         self.log.append(f"{kind} {done} -> {self.page.url}")
+        print(len(self.log), self.log[-1], flush=True)
         self.counts.update([kind, f"on {urlsplit(self.page.url).path}"])
         try:
             most = 0 if kind in ("back", "forward", "reload") else 3 if kind == "hurry" else 1
             assert self.page.evaluate("window.entries ?? 0") <= most, "a false entry in the history"
             self.check()
         except AssertionError as error:
-            raise AssertionError("\n".join([*self.log[-8:], str(error)[:3000]])) from None
+            raise AssertionError(f"After {self.log[-1]}: {str(error)[:3000]}") from None
 
     def check(self):
         (cookie,) = (c["value"] for c in self.page.context.cookies() if c["name"] == "crossbits_visitor")
@@ -96,8 +98,8 @@ class Walk:
     def any_of(self, selector):
         """Return one of the page's controls and its name, with whatever hides it opened."""
         found = self.page.locator(selector)
-        names = found.evaluate_all("all => all.map(e => e.getAttribute('aria-label') ?? e.textContent)")
-        offered = [i for i, name in enumerate(names) if name not in self.avoided]
+        names = found.evaluate_all(_NAMES)
+        offered = [i for i, name in enumerate(names) if name is not None and name not in self.avoided]
         if not offered:
             return None, None
         control = found.nth(i := self.random.choice(offered))
@@ -153,6 +155,9 @@ class Walk:
     def link(self):
         return self.click(".st-key-try a, [role=tabpanel] [data-testid=stPageLink] a")
 
+    def tab(self):
+        return self.click("[role=tab]")
+
     def menu(self):
         return self.click(".st-key-menu a")
 
@@ -201,11 +206,11 @@ class Walk:
         return "page"
 
 
+# What is in another tab has no name here. What is in a closed expander has.
+_NAMES = """all => all.map(control => !control.parentElement.checkVisibility() && !control.closest('details')
+    ? null : control.getAttribute('aria-label') ?? control.textContent)"""
 _REVEAL = """control => {
-    const closed = control.closest('details:not([open])'), panel = control.closest('[role=tabpanel]');
-    const tab = panel && document.querySelectorAll('[role=tab]')[
-        [...document.querySelectorAll('[role=tabpanel]')].indexOf(panel)];
-    const opener = closed?.querySelector('summary') ?? (tab?.ariaSelected === 'false' ? tab : null);
+    const opener = control.closest('details:not([open])')?.querySelector('summary');
     opener?.click();
     return !!opener;
 }"""
@@ -223,7 +228,7 @@ def walk(browser, home, steps, seed, avoided=()):
             page.screenshot(path=f"/tmp/fail{seed}.png")
             raise
         finally:
-            print(len(walker.log), "steps", dict(sorted(walker.counts.items())), *walker.log[-3:], sep="\n")
+            print(len(walker.log), "steps:", dict(sorted(walker.counts.items())))
             page.context.close()
     return walker.counts
 

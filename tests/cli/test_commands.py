@@ -118,3 +118,27 @@ def test_the_wheel_searches_outside_the_checkout(tmp_path):
     program = f"import sys; sys.path += {paths}; from crossbits.cli import main; main()"
     command = [sys.executable, "-S", "-c", program, "search", "--text", "horse"]
     assert "Horse" in subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+
+
+def test_the_server_asks_no_outside_host_for_its_address():
+    program = """
+import sys
+from streamlit import config
+from streamlit.web import bootstrap, cli
+from streamlit.web.server.server_util import is_url_from_allowed_origins
+from crossbits.ui import server
+
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        sys.exit(f"{event} {arguments}")
+
+cli.main = lambda **_: None
+sys.addaudithook(refuse)
+server.main()
+config.set_option("server.address", "0.0.0.0")
+config.set_option("server.headless", True)
+bootstrap._print_url(False)
+assert not is_url_from_allowed_origins("http://another.invalid")
+"""
+    printed = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True)
+    assert "Network URL" in printed.stdout and "External" not in printed.stdout

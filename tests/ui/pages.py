@@ -3,12 +3,16 @@
 from streamlit.testing.v1 import AppTest
 
 from crossbits.paths import APP_ROOT
+from crossbits.ui.state import jobs
 
 
-def visit(page, **url):
+def visit(page, /, visitor=None, **url):
+    """Open a page in a new session; with `visitor`, as another tab of that app's browser."""
     app = AppTest.from_file(str(APP_ROOT / "app.py"), default_timeout=120)
     app.switch_page(f"pages/{page}.py")
     app.query_params.update({name: str(value) for name, value in url.items()})
+    if visitor:
+        app.session_state["visitor"] = visitor.session_state["visitor"]
     return rerun(app)
 
 
@@ -18,13 +22,42 @@ def rerun(element):
     return app
 
 
+def press(app, label):
+    return rerun(labelled(app.button, label).click())
+
+
+def finish(app):
+    """Wait for every job, and draw the page again."""
+    for job in [job for owned in jobs._jobs.values() for job in owned]:
+        job.thread.join(120)
+    return rerun(app)
+
+
+def upload(app, label, *files):
+    given = [(file.name, file.read_bytes(), "application/octet-stream") for file in files]
+    box = labelled(app.file_uploader, label)
+    return rerun(box.set_value(given if box.accept_multiple_files else given[0]))
+
+
 def labelled(elements, label):
     return next(element for element in elements if element.label.startswith(label))
+
+
+def url(app):
+    return {name: value[-1] if isinstance(value, list) else value for name, value in app.query_params.items()}
 
 
 def html(app):
     return "".join(element.proto.body for element in app.get("html"))
 
 
+def chips(app):
+    return [button.label.rpartition(") ")[2] for button in app.button if button.key.startswith("chip-")]
+
+
 def warnings(app):
     return " ".join(warning.value for warning in app.warning)
+
+
+def notices(app):
+    return " ".join(info.value for info in app.info)

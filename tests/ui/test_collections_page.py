@@ -1,10 +1,15 @@
+import os
 import shutil
+import threading
+import time
 
 import pytest
 
 from crossbits import Collection
-from tests.sources import make_source, picture, write_table
-from tests.ui.pages import html, labelled, rerun, visit, warnings
+from crossbits.collection import library
+from crossbits.ui.state import visitors
+from tests.sources import make_source, picture, snapshot, write_table
+from tests.ui.pages import finish, html, labelled, notices, press, rerun, upload, url, visit, warnings
 
 
 @pytest.fixture
@@ -12,29 +17,98 @@ def mine(built, home):
     return shutil.copytree(built, home / "mine")
 
 
-def upload(app, *files):
-    return rerun(app.file_uploader[0].set_value([(f.name, f.read_bytes(), "text/plain") for f in files]))
-
-
-def press(app, label):
-    return rerun(labelled(app.button, label).click())
+def act(app, label):
+    return finish(press(app, label))
 
 
 def build_upload(app, name, source):
     labelled(app.text_input, "Name").set_value(name)
-    return press(upload(app, source, *source.parent.glob("*.webp")), "Build")
+    return act(upload(app, "Files", source, *source.parent.glob("*.webp")), "Build")
+
+
+def ready_to(task):
+    """Return a page on which one more click does the task."""
+    app = visit("collections", collection="mine", task="look" if task == "Remove" else task.lower())
+    if task == "Add":
+        upload(app, "Files", picture("rose"))
+    return rerun(app.checkbox[0].check()) if task in ("Remove", "Delete") else app
 
 
 def test_add_retrain_and_remove_change_the_stored_collection(mine):
-    app = press(upload(visit("collections", collection="mine", task="add"), picture("rose")), "Add")
-    assert app.success and len(Collection.open(mine)) == 13
-    app = visit("collections", collection="mine", task="retrain")
-    labelled(app.selectbox, "Method").select("kcmfh")
-    press(app, "Retrain")
-    app = visit("collections", collection="mine")
-    press(rerun(app.checkbox[0].check()), "Remove 1")
+    assert act(ready_to("Add"), "Add").success and len(Collection.open(mine)) == 13
+    app = ready_to("Retrain")
+    labelled(app.selectbox, "Method").select("kcmfh")  # in the same run as the click
+    act(app, "Retrain")
+    act(ready_to("Remove"), "Remove 1")
     stored = Collection.open(mine)
     assert type(stored.model).__name__ == "KCMFH" and stored.items[0].image == "dog.webp"
+
+
+@pytest.mark.parametrize("labels", [False, True])
+def test_plmh_is_retrained_from_the_pairs_unless_labels_are_chosen(mine, labels):
+    app = visit("collections", collection="mine", task="retrain", method="plmh")
+    act(rerun(labelled(app.toggle, "Learn from the labels").set_value(labels)), "Retrain")
+    assert Collection.open(mine).model.use_labels is labels
+
+
+@pytest.mark.parametrize("task", ["Add", "Retrain", "Remove", "Delete"])
+@pytest.mark.parametrize("meanwhile", ["deleted", "replaced", "changed"])
+def test_an_action_is_refused_if_its_target_has_gone_or_changed(mine, built, home, task, meanwhile):
+    shutil.copytree(built, home / "another")
+    app = ready_to(task)
+    if meanwhile == "changed":
+        Collection.open(mine).remove([5])
+    else:
+        library.delete(mine)
+    if meanwhile == "replaced":
+        shutil.copytree(built, mine)
+    before = snapshot(home)
+    assert "since the page was drawn, so nothing was done" in warnings(act(app, task))
+    assert snapshot(home) == before
+
+
+def test_a_tick_does_not_agree_to_delete_a_newer_collection(mine, built):
+    app = visit("collections", collection="mine", task="delete")
+    library.delete(mine)
+    shutil.copytree(built, mine)
+    rerun(app.checkbox[0].check())
+    assert not app.checkbox[0].value and labelled(app.button, "Delete").disabled and "changed" in notices(app)
+
+
+def test_ticks_stay_with_their_items_across_pages_and_removals(home):
+    Collection.sample().save(home / "mine")
+    items, app = Collection.sample().items, visit("collections", collection="mine")
+    rerun(labelled(app.checkbox, "Item 3").check())
+    rerun(labelled(app.selectbox, "Page").select("2"))
+    rerun(labelled(app.checkbox, "Item 20").check())
+    Collection.open(home / "mine").remove([0])
+    act(visit("collections", **url(app)), "Remove 2")
+    assert [item.image for item in Collection.open(home / "mine").items] == [
+        item.image for number, item in enumerate(items) if number not in (0, 3, 20)
+    ]
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_a_build_runs_on_for_whoever_returns_until_it_is_cancelled(tmp_path, home, monkeypatch, cancelled):
+    go_on, real_build = threading.Event(), Collection.build
+
+    def slow_build(*given, progress, **options):
+        progress("Held up", 1, 2)
+        go_on.wait(60)
+        return real_build(*given, progress=progress, **options)
+
+    monkeypatch.setattr(Collection, "build", slow_build)
+    source, app = make_source(tmp_path), visit("collections", task="build", name="slow")
+    press(upload(app, "Files", source, *tmp_path.glob("*.webp")), "Build")
+    returned = visit("search", visitor=app)
+    assert "Held up: 1 of 2" in returned.get("progress")[0].proto.text
+    if cancelled:
+        press(returned, "Cancel")
+    go_on.set()
+    finish(returned)
+    assert (home / "slow").exists() != cancelled and ("Cancelled" in warnings(returned)) == cancelled
+    form = " ".join(text.value for text in visit("collections", visitor=app, task="build").markdown)
+    assert ("13 uploaded" in form) == cancelled
 
 
 def test_unclear_columns_are_asked_for(tmp_path, home):
@@ -42,8 +116,9 @@ def test_unclear_columns_are_asked_for(tmp_path, home):
     source = write_table(tmp_path / "t.csv", rows, ("image", "caption", "description"))
     app = build_upload(visit("collections", task="build"), "asked", source)
     assert "could be the text" in warnings(app)
-    press(rerun(labelled(app.selectbox, "The text column").select("description")), "Build")
+    act(rerun(labelled(app.selectbox, "The text column").select("description")), "Build")
     assert Collection.open(home / "asked").search("horse")[0].image == "horse.webp"
+    assert url(app) == {"collection": "asked"}
 
 
 def test_the_host_builds_from_a_folder_but_never_over_a_collection(tmp_path, mine, home):
@@ -51,7 +126,7 @@ def test_the_host_builds_from_a_folder_but_never_over_a_collection(tmp_path, min
         app = visit("collections", task="build")
         labelled(app.text_input, "Name").set_value(name)
         labelled(app.text_input, "Or a folder").set_value(str(make_source(tmp_path).parent))
-        assert bool(press(app, "Build").success) == built
+        assert bool(act(app, "Build").success) == built
     assert sorted(path.name for path in home.iterdir()) == ["mine", "new"]
 
 
@@ -62,19 +137,34 @@ def test_served_to_a_class_the_hosts_files_are_read_only_and_a_visitors_are_priv
     for task in ("look", "add", "retrain", "delete"):
         app = visit("collections", collection="mine", task=task)
         assert "horse.webp" in html(app) and not (app.checkbox or app.button or app.file_uploader)
-    app = visit("collections", task="build")
+    source = make_source(tmp_path)
+    app = visit("collections", task="build", name="taken", path=source)
     assert [box.label for box in app.text_input] == ["Name"]
-    build_upload(app, "secret", make_source(tmp_path))
-    assert labelled(app.selectbox, "Collection").options == ["sample", "mine", "secret"] and app.checkbox
-    assert labelled(visit("search", collection="secret").selectbox, "Collection").options == [
-        "sample",
-        "mine",
-    ]
+    assert "Upload some files first" in warnings(act(app, "Build"))
+    build_upload(app, "secret", source)
+    for tab in (app, visit("collections", visitor=app, collection="secret")):
+        assert labelled(tab.selectbox, "Collection").options == ["sample", "mine", "secret"] and tab.checkbox
+    stranger = visit("collections", collection="secret")
+    assert labelled(stranger.selectbox, "Collection").options == ["sample", "mine"] and not stranger.success
     assert [path.name for path in home.iterdir()] == ["mine"]
+
+
+def test_a_visitor_keeps_three_collections_for_the_stated_time(built, tmp_path, listening_on):
+    listening_on("0.0.0.0")
+    Collection.open(built).save(tmp_path / "moved.zip")
+    app = upload(visit("collections", task="open"), "A downloaded", tmp_path / "moved.zip")
+    tabs = [act(visit("collections", visitor=app, **url(app), name=name), "Open") for name in "abcd"]
+    assert [bool(tab.success) for tab in tabs] == [True, True, True, False]
+    assert "can keep 3 collections" in warnings(tabs[-1])
+    folder = visitors._ROOT.name + "/" + app.session_state["visitor"]
+    for hours, offered in ((visitors.KEPT_HOURS - 1, 4), (visitors.KEPT_HOURS + 1, 1)):
+        os.utime(folder, (time.time() - 3600 * hours,) * 2)
+        visit("collections")
+        assert len(labelled(visit("collections", visitor=app).selectbox, "Collection").options) == offered
 
 
 def test_a_damaged_collection_says_so_and_can_be_deleted(mine):
     next(mine.glob("codes-*")).unlink()
     assert "is damaged" in warnings(visit("search", collection="mine"))
-    press(rerun(visit("collections", collection="mine", task="delete").checkbox[0].check()), "Delete")
+    act(ready_to("Delete"), "Delete")
     assert not mine.exists()

@@ -4,11 +4,12 @@ import pytest
 
 from crossbits import UCMFH
 from crossbits.paths import ASSETS
+from crossbits.ui.app import PAGES
 from crossbits.ui.lessons.factorising import ucmfh_terms
 from crossbits.ui.lessons.script import Script
 from crossbits.ui.state.datasets import toy_material
 from tests.sources import build, make_source
-from tests.ui.pages import html, visit, warnings
+from tests.ui.pages import html, notices, press, url, visit, warnings
 
 LESSONS = sorted(file.stem for file in (ASSETS / "lessons").glob("*.md"))
 
@@ -22,7 +23,7 @@ def test_a_lesson_fills_in_its_numbers_and_draws(lesson):
     app = visit("how_it_works", lesson=lesson)
     text = " ".join(block.value for block in app.markdown)
     assert not app.warning and not re.search(r"@\w+@|\bnan\b", text)
-    assert draws(app) and app.get("page_link")
+    assert draws(app) and len(app.get("page_link")) > len(PAGES)
 
 
 @pytest.mark.parametrize("lesson", LESSONS)
@@ -37,9 +38,8 @@ def test_things_to_try_open_the_playground_as_they_say(lesson):
     for _, setup in Script(lesson).experiments():
         app = visit("playground", **setup, size=20)
         assert app.metric and not app.warning
-        assert {name: app.session_state[f"playground.{name}"] for name in setup} == {
-            name: False if value == "off" else value for name, value in setup.items()
-        }
+        used = url(press(app, "Pin this run"))  # a click drops whatever the page could not honour
+        assert setup.items() <= used.items() and not notices(app)
 
 
 def test_a_picture_is_followed_through_its_patches():

@@ -15,7 +15,7 @@ from crossbits.ui.state.datasets import toy_material
 from crossbits.ui.state.url import spelled
 from crossbits.ui.widgets.controls import stops
 from tests.sources import build, make_source, write_table
-from tests.ui.pages import html, labelled, rerun, visit, warnings
+from tests.ui.pages import html, labelled, notices, rerun, visit, warnings
 
 
 def parameters(method):
@@ -56,9 +56,16 @@ def test_an_impossible_combination_is_explained_in_place():
     assert scores(rerun(labelled(app.select_slider, "mu").set_value("1")))
 
 
-def test_a_mangled_link_gives_the_defaults():
+def test_a_mangled_link_gives_the_defaults_and_says_so():
     mangled = {"n_bits": "-3", "mu": "nan", "step": "9" * 30, "item": "²", "seed": "x", "method": "<b>"}
-    assert scores(visit("playground", data="blobs", **mangled)) == scores(visit("playground", data="blobs"))
+    app = visit("playground", data="blobs", **mangled)
+    assert scores(app) == scores(visit("playground", data="blobs"))
+    assert notices(app).count("is not on offer here") == len(mangled)
+
+
+def test_a_released_links_largest_training_size_is_all_of_them():
+    app = visit("playground", size=934)
+    assert not notices(app) and scores(app) == scores(visit("playground"))
 
 
 def test_only_a_change_to_training_trains_again(monkeypatch):

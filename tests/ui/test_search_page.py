@@ -1,12 +1,16 @@
 import re
+import shutil
+import threading
 
+import numpy as np
 import pytest
 
 from crossbits import Collection, Term
+from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import METHODS
 from crossbits.ui.widgets.messages import plain
 from tests.sources import blank, picture, sample_row
-from tests.ui.pages import html, rerun, visit, warnings
+from tests.ui.pages import chips, finish, html, labelled, notices, press, rerun, upload, url, visit, warnings
 
 
 def shown(app):
@@ -14,18 +18,19 @@ def shown(app):
 
 
 @pytest.mark.parametrize(
-    ("url", "options"),
+    ("link", "options"),
     [
         ({}, {}),
         ({"rerank": "off", "k": 3}, {"rerank": False, "k": 3}),
         ({"radius": 40}, {"radius": 40}),
+        ({"minus": "xyzzy"}, {}),
         ({"label": "plant"}, {"labels": "plant"}),
         ({"minus": "green"}, {"terms": [Term(text="green", weight=-0.5)]}),
     ],
 )
-def test_the_page_shows_the_librarys_hits(url, options):
+def test_the_page_shows_the_librarys_hits(link, options):
     expected = Collection.sample().search("apple", **{"k": 12, **options})
-    assert shown(visit("search", q="apple", **url)) == [hit.image for hit in expected] != []
+    assert shown(visit("search", q="apple", **link)) == [hit.image for hit in expected] != []
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -45,10 +50,89 @@ def test_a_bad_upload_is_explained(data, cause):
     assert cause in warnings(app) and not shown(app)
 
 
-def test_one_visitors_upload_never_reaches_another():
-    first, before = visit("search"), shown(visit("search"))
-    rerun(first.main.file_uploader[0].set_value(("a.webp", picture("bus").read_bytes(), "image/webp")))
-    assert shown(first)[0] == sample_row("bus")["image"] and shown(visit("search")) == before
+def test_an_upload_outlives_a_reload_and_never_reaches_another_visitor():
+    first = upload(visit("search"), "Or upload", picture("bus"))
+    assert shown(first)[0] == sample_row("bus")["image"]
+    assert shown(visit("search", visitor=first, **url(first))) == shown(first)
+    stranger = visit("search", **url(first))
+    assert not shown(stranger) and "upload that is not here" in notices(stranger)
+
+
+def test_a_new_query_replaces_the_old_one_unless_they_are_combined():
+    app = visit("search", q="red fruit", minus="green")
+    for title in ("bus", "cat", "bus"):
+        upload(app, "Or upload", picture(title))
+        assert chips(app) == [plain(f"Picture: {picture(title).name}")] and "12 texts" in html(app)
+    rerun(labelled(app.text_input, "Type a few").set_value("horse"))
+    assert chips(app) == ["Words: horse"]
+    upload(rerun(labelled(app.toggle, "Combine").set_value(True)), "Or upload", picture("bus"))
+    assert shown(app) == [hit.image for hit in Collection.sample().search("horse", picture("bus"), k=12)]
+
+
+def test_every_part_of_a_query_is_shown_and_can_be_removed():
+    app = visit("search", q="apple", picture=5, plus="tree", minus="green", label="plant", rerank="off")
+    upload(app, "Minus this picture", picture("bus"))
+    assert len(chips(app)) == 7
+    while chips(app):
+        rerun(next(button for button in app.button if button.key.startswith("chip-")).click())
+    assert url(app) == {"q": ""} and not shown(app)
+
+
+def test_a_setting_that_cannot_be_honoured_is_said_and_does_not_come_back():
+    app = rerun(labelled(visit("search", radius=12).select_slider, "Code length").set_value("8"))
+    assert "“12” is not on offer here, so it is any" in notices(app)
+    rerun(labelled(app.select_slider, "Code length").set_value("256"))
+    assert labelled(app.select_slider, "Hamming radius").value == "auto" and len(shown(app)) == 12
+
+
+@pytest.mark.parametrize("part", ["picture", "like"])
+def test_a_link_follows_its_item_and_says_when_it_has_gone(built, home, part):
+    collection = Collection.open(shutil.copytree(built, home / "mine"))
+    app = visit("search", collection="mine")
+    key = "example-picture" if part == "picture" else "like-"
+    rerun([button for button in app.button if button.key.startswith(key)][-1].click())
+    link, first = url(app), shown(app)[0]
+    number = int(link[part].split("-")[0])
+    collection.remove([0])
+    moved = visit("search", **link)
+    assert shown(moved)[0] == first and f"now number {number - 1}" in notices(moved)
+    collection.remove([number - 1])
+    gone = visit("search", **link)
+    assert not shown(gone) and "its item is gone" in notices(gone)
+
+
+@pytest.mark.parametrize(
+    ("link", "classes"),
+    [
+        ({"method": "plmh"}, False),
+        ({"method": "plmh", "use_labels": "on"}, True),
+        ({"method": "kcmfh"}, True),
+    ],
+)
+def test_the_hits_name_their_model_and_say_if_it_finds_classes(link, classes, folder, home):
+    Collection.open(folder).save(home / "small")
+    app = visit("search", collection="small", q="horse", bits=16, **link)
+    assert f"by {link['method'].upper()}, 16 bits, on SIFT and LDA" in html(app)
+    assert any("finds a query's class" in caption.value for caption in app.caption) == classes
+
+
+def test_the_models_download_runs_on_and_can_be_cancelled(monkeypatch):
+    go_on = threading.Event()
+
+    def fetch(self, progress):
+        while not go_on.wait(0.01):
+            progress("Downloading", 3, 800)
+
+    monkeypatch.setattr(PretrainedEncoder, "is_fetched", lambda self: go_on.is_set())
+    monkeypatch.setattr(PretrainedEncoder, "fetch", fetch)
+    monkeypatch.setattr(PretrainedEncoder, "text_features", lambda self, texts: np.ones((1, 768), "f"))
+    visit("search", encoder="siglip")
+    app = visit("search", encoder="siglip")
+    assert "3 of 800" in app.get("progress")[0].proto.text
+    assert "Cancelled" in warnings(finish(press(app, "Cancel")))
+    assert press(app, "Download it again").get("progress")
+    go_on.set()
+    assert len(shown(finish(app))) == 12
 
 
 def test_markdown_in_a_message_is_escaped():
