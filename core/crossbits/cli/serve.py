@@ -25,6 +25,8 @@ def app(
     if collection and (path := open_collection(collection).path):
         command += ["--", str(path)]
     command = [sys.executable, "-m", *command]
+    # Each visitor is a thread, and glibc would keep freed arrays in a separate heap for each few of them.
+    os.environ.setdefault("MALLOC_ARENA_MAX", "2")
     if os.name == "posix":
         os.execv(sys.executable, command)  # so that a signal reaches the server itself
     import subprocess

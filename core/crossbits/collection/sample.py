@@ -1,5 +1,6 @@
 """The sample that ships with the project."""
 
+import threading
 from dataclasses import replace
 from functools import cache
 
@@ -15,12 +16,18 @@ from crossbits.paths import SAMPLE_DATA
 
 SAMPLE_FOLDER = SAMPLE_DATA / "collection"
 SAMPLE_SIGLIP = SAMPLE_DATA / "siglip.npz"
+_LOADING = threading.Lock()  # or each of an app's first visitors would load a copy
 
 
-@cache
 def sample_contents(encoder: str = "classic") -> Contents:
     """Return the sample with its SIFT and LDA features, or with its SigLIP ones."""
     check_choice("encoder", encoder, ("classic", "siglip"))
+    with _LOADING:
+        return _load(encoder)
+
+
+@cache
+def _load(encoder: str) -> Contents:
     if encoder == "classic":
         return store.load(SAMPLE_FOLDER)
     with np.load(SAMPLE_SIGLIP, allow_pickle=False) as stored:
@@ -28,7 +35,7 @@ def sample_contents(encoder: str = "classic") -> Contents:
             unit_rows(stored[side] * stored[f"{side}_step"]).astype(np.float16) for side in ("image", "text")
         )
     holdings = replace(
-        sample_contents().holdings,
+        _load("classic").holdings,
         encoder=PretrainedEncoder(),
         picture_features=pictures,
         text_features=texts,

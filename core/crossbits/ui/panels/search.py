@@ -13,7 +13,7 @@ from crossbits.ui.methods import method_summary, method_title, search_caveat, se
 from crossbits.ui.state.collections import ENCODER_TITLES
 from crossbits.ui.state.datasets import choose_vocabularies
 from crossbits.ui.state.items import item_link
-from crossbits.ui.state.runs import run
+from crossbits.ui.state.runs import run, training_turn
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.cards import BIT_LEGEND, bit_strip, hit_card
 from crossbits.ui.widgets.controls import SETUP_SETTINGS, choose_labels, choose_setup, choose_step
@@ -122,4 +122,5 @@ def _bring_into_view(like: int | None) -> str:
 
 @st.cache_resource(max_entries=8, show_spinner="Training on the stored features", show_time=True)
 def _trained(key: str, method: str, bits: int, parameters: dict[str, bool], _holdings: Holdings) -> Contents:
-    return train(_holdings, new_model(_holdings.encoder.name, method, bits, 0, parameters))
+    with training_turn():
+        return train(_holdings, new_model(_holdings.encoder.name, method, bits, 0, parameters))

@@ -1,6 +1,9 @@
 """One training run and its scores, cached so that a change redoes only what it touches."""
 
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +23,7 @@ from crossbits.ui.methods import method_title
 from crossbits.ui.state.datasets import Material
 
 BIT_BY_BIT = ("plmh", "cmssh", "scm")
+_FITS_AT_ONCE = threading.Semaphore(4)
 
 
 @dataclass(frozen=True)
@@ -117,12 +121,21 @@ def measure(trained: Run, protocol: str | None = None) -> Measured:
     )
 
 
+@contextmanager
+def training_turn() -> Iterator[None]:
+    """Wait while several other fits run: thirty at once would be no faster, and would fill the memory."""
+    with _FITS_AT_ONCE:
+        st.session_state.get("routed")  # reading the session ends a run whose visitor has moved on meanwhile
+        yield
+
+
 @st.cache_resource(max_entries=24, show_spinner=False)
 def _run(key: str, setup: str, _material: Material, _setup: Setup) -> Run:
     split = make_split(_material.data, _setup.seed, train_size=_setup.train_size)
-    started = time.perf_counter()
-    model = fit_on(_setup.model(), _material.data, split)
-    return Run(_material, _setup, split, model, time.perf_counter() - started)
+    with training_turn():
+        started = time.perf_counter()
+        model = fit_on(_setup.model(), _material.data, split)
+        return Run(_material, _setup, split, model, time.perf_counter() - started)
 
 
 @st.cache_resource(max_entries=200, show_spinner=False)
