@@ -16,7 +16,7 @@ from benchmarks.sample import read_items
 from crossbits import Collection
 from crossbits.collection import paired_features
 from crossbits.hashing.registry import make_model
-from crossbits.paths import SAMPLE_DATA
+from crossbits.utils.paths import SAMPLE_DATA
 from tests.browser.driving import BROWSER, chromium, new_visitor, served, settle, slider
 
 METHODS = ("ucmfh", "scmfh", "plmh", "kcmfh")

@@ -13,7 +13,7 @@ from PIL import Image
 
 from benchmarks.common import report
 from crossbits import Collection
-from crossbits.paths import SAMPLE_DATA
+from crossbits.utils.paths import SAMPLE_DATA
 
 
 def write_pictures(folder: Path, count: int) -> list[tuple[str, str]]:

@@ -16,10 +16,10 @@ from benchmarks.common import report
 from benchmarks.flickr import FLICKR, first_captions, read_rows, siglip_pictures, siglip_texts
 from benchmarks.papers import AS_PRINTED
 from crossbits import UCMFH, Collection, HammingIndex, Term
-from crossbits.collection import store
-from crossbits.collection.contents import Contents, Holdings, Item
+from crossbits.collection.items import Contents, Holdings, Item
 from crossbits.collection.sample import sample_contents
 from crossbits.collection.search import answer
+from crossbits.collection.storage import store
 from crossbits.collection.training import new_model, train, with_codes
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.base import Hasher

@@ -7,11 +7,11 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from benchmarks.common import DATA
-from crossbits.arrays import Matrix, unit_rows
-from crossbits.collection.intake import describe_texts
-from crossbits.collection.workshop import Workshop
+from crossbits.collection.ingest.checkpoint import Workshop
+from crossbits.collection.ingest.pipeline import describe_texts
 from crossbits.features.pretrained import PretrainedEncoder
-from crossbits.progress import silent
+from crossbits.utils.arrays import Matrix, unit_rows
+from crossbits.utils.progress import silent
 
 FLICKR = DATA / "flickr8k"
 CACHE = user_cache_path("crossbits", appauthor=False) / "benchmarks"

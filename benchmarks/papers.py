@@ -13,7 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import DATA, hardware, table
-from crossbits import evaluation as ev
+from crossbits import evaluation
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
 
@@ -64,49 +64,53 @@ class Bench:
     def __init__(self, runs: int, jobs: int) -> None:
         self.runs, self.few_runs, self._parallel = runs, min(runs, 3), Parallel(jobs)
 
-    def gather(self, calls: Iterable[Any]) -> list[ev.Result]:
+    def gather(self, calls: Iterable[Any]) -> list[evaluation.Result]:
         return [result for results in self._parallel(calls) for result in results]
 
     def evaluate(
-        self, data: ev.Dataset, models: Mapping[str, Hasher], bits: Sequence[int], **options: Any
-    ) -> list[ev.Result]:
+        self, data: evaluation.Dataset, models: Mapping[str, Hasher], bits: Sequence[int], **options: Any
+    ) -> list[evaluation.Result]:
         options.setdefault("runs", self.few_runs)
         cases = product(models.items(), bits)
-        return self.gather(delayed(ev.evaluate)(data, dict([model]), [n], **options) for model, n in cases)
+        return self.gather(
+            delayed(evaluation.evaluate)(data, dict([model]), [n], **options) for model, n in cases
+        )
 
 
 def defaults(*titles: str) -> dict[str, Hasher]:
     return {title: make_model(title) for title in titles}
 
 
-def pick(results: Iterable[ev.Result], **wanted: Any) -> list[ev.Result]:
+def pick(results: Iterable[evaluation.Result], **wanted: Any) -> list[evaluation.Result]:
     return [one for one in results if all(getattr(one, name) == value for name, value in wanted.items())]
 
 
-def grouped(results: Iterable[ev.Result], *names: str) -> dict[tuple[Any, ...], list[ev.Result]]:
-    groups: dict[tuple[Any, ...], list[ev.Result]] = {}
+def grouped(
+    results: Iterable[evaluation.Result], *names: str
+) -> dict[tuple[Any, ...], list[evaluation.Result]]:
+    groups: dict[tuple[Any, ...], list[evaluation.Result]] = {}
     for one in results:
         groups.setdefault(tuple(getattr(one, name) for name in names), []).append(one)
     return groups
 
 
-def both(results: Sequence[ev.Result], field: str = "mean") -> str:
+def both(results: Sequence[evaluation.Result], field: str = "mean") -> str:
     return " / ".join(f"{getattr(one, field):.3f}" for one in results)
 
 
-def spread(result: ev.Result) -> str:
+def spread(result: evaluation.Result) -> str:
     return f"{result.mean:.3f}" + ("" if result.std is None else f" ± {result.std:.3f}")
 
 
-def beside(results: list[ev.Result], published: Published) -> Iterator[str]:
+def beside(results: list[evaluation.Result], published: Published) -> Iterator[str]:
     """Yield our scores beside the published ones, then which of those are reached and which are not."""
     bits = sorted({one.bits for one in results})
 
-    def figure(one: ev.Result) -> float | None:
+    def figure(one: evaluation.Result) -> float | None:
         rows = published.get(one.method)
         return rows[DIRECTIONS.index(one.direction)][bits.index(one.bits)] if rows else None
 
-    def cell(one: ev.Result) -> str:
+    def cell(one: evaluation.Result) -> str:
         if (goal := figure(one)) is None:
             return spread(one)
         return f"**{spread(one)}** ({goal:g})" if one.mean >= goal else f"{spread(one)} ({goal:g})"
@@ -136,7 +140,7 @@ def beside(results: list[ev.Result], published: Published) -> Iterator[str]:
     yield "\n".join(lines)
 
 
-def cmfh_table(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
+def cmfh_table(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     yield "## The CMFH paper's Table III"
     yield (
         f"Wiki, mAP@50, {bench.runs} random splits with 25% of the items as queries. The paper does not say "
@@ -147,7 +151,7 @@ def cmfh_table(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
     yield from beside(results, CMFH_TABLE_III)
 
 
-def plmh_table(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
+def plmh_table(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     yield "## The PLMH paper's Table 1"
     yield (
         f"Wiki, mAP@50, {bench.few_runs} random splits with 20% of the items as queries. The paper observes "
@@ -163,7 +167,7 @@ def plmh_table(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
     yield from beside(results, published)
 
 
-def standard_split(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
+def standard_split(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     options = {"protocols": ["unified", "per-modality", "unseen"], "metrics": ["map@50", "map"]}
     printed = {f"{name} as printed": make_model(name, **AS_PRINTED) for name in ("UCMFH", "SCMFH")}
     results = [
@@ -173,7 +177,7 @@ def standard_split(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
         *bench.evaluate(wiki, defaults("PLMH", "Random"), [16], **options),
     ]
     yield "## Wiki's standard split"
-    n_train, n_queries = results[0].train_size, len(ev.make_split(wiki).test)
+    n_train, n_queries = results[0].train_size, len(evaluation.make_split(wiki).test)
     yield f"{n_train:,} training items and {n_queries} queries; mean of {bench.few_runs} seeds."
     yield "### This project's floors"
     rows = []
@@ -206,7 +210,7 @@ def standard_split(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
     yield table(["Method", "Bits", *options["protocols"]], rows)
 
 
-def six_views(bench: Bench, digits: ev.Dataset) -> Iterator[str]:
+def six_views(bench: Bench, digits: evaluation.Dataset) -> Iterator[str]:
     yield "## Six views of handwritten digits"
     yield (
         f"UCI Multiple Features: {len(digits):,} digits in six views of very different scales. 32 bits, "
@@ -221,12 +225,14 @@ def six_views(bench: Bench, digits: ev.Dataset) -> Iterator[str]:
     yield table(["Method", "Protocol", *(view.shape[1] for view in digits.views), "Chance"], rows)
 
 
-def shuffled_labels(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
+def shuffled_labels(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     yield "## Shuffled labels"
     yield (
         f"Wiki with its labels shuffled before training and scoring; 16 bits, {bench.few_runs} random splits."
     )
-    shuffled = ev.Dataset(wiki.views, wiki.take(np.random.default_rng(1_000).permutation(len(wiki))).labels)
+    shuffled = evaluation.Dataset(
+        wiki.views, wiki.take(np.random.default_rng(1_000).permutation(len(wiki))).labels
+    )
     results = bench.evaluate(
         shuffled, defaults(*MAIN_METHODS), [16], metrics=["precision@50", "map@50", "map"]
     )
@@ -246,7 +252,7 @@ def shuffled_labels(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
     )
 
 
-def lipschitz_study(wiki: ev.Dataset) -> Iterator[str]:
+def lipschitz_study(wiki: evaluation.Dataset) -> Iterator[str]:
     yield "### Bi-Lipschitz errors (Fig. 3)"
     yield (
         "UCMFH on rows of unit length, over 5,000 random pairs. The paper finds more than 90% of each error "
@@ -256,7 +262,7 @@ def lipschitz_study(wiki: ev.Dataset) -> Iterator[str]:
     least: dict[int, float] = {}
     for bits in (16, 64):
         model = make_model("ucmfh", n_bits=bits, scaling="none", random_state=0).fit(views)
-        for name, found in zip(wiki.view_names, ev.lipschitz_errors(model, views), strict=True):
+        for name, found in zip(wiki.view_names, evaluation.lipschitz_errors(model, views), strict=True):
             errors = found.epsilon1, found.epsilon2
             least[bits] = min(least.get(bits, 1), *(float(np.mean(error <= 0.1)) for error in errors))
             cells = [f"{np.median(error):.4f}, {np.mean(error <= 0.1):.0%}" for error in errors]
@@ -270,11 +276,13 @@ def lipschitz_study(wiki: ev.Dataset) -> Iterator[str]:
     )
 
 
-def sensitivity_study(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
+def sensitivity_study(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     yield "### Parameter sensitivity (Fig. 7)"
     runs = min(bench.runs, 2)
     results = bench.gather(
-        delayed(ev.parameter_sensitivity)(wiki, make_model(method, n_bits=64), {name: values}, runs=runs)
+        delayed(evaluation.parameter_sensitivity)(
+            wiki, make_model(method, n_bits=64), {name: values}, runs=runs
+        )
         for (name, values), method in product(GRIDS.items(), STUDIED)
     )
     yield f"Unified mAP@50, mean of {runs} seeds; chance is {results[0].chance:.3f}."
@@ -294,11 +302,11 @@ def sensitivity_study(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
     yield "\n".join(lines)
 
 
-def size_study(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
+def size_study(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     yield "### Training size (Fig. 8)"
     sizes = (125, 250, 500, 1_000, 2_000)
     results = bench.gather(
-        delayed(ev.training_size)(wiki, make_model(method, n_bits=64), sizes, runs=bench.few_runs)
+        delayed(evaluation.training_size)(wiki, make_model(method, n_bits=64), sizes, runs=bench.few_runs)
         for method in STUDIED
     )
     yield (
@@ -314,12 +322,16 @@ def size_study(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
     yield table(["Training items", "UCMFH", "Seconds", "SCMFH", "Seconds"], rows)
 
 
-def convergence_study(wiki: ev.Dataset) -> Iterator[str]:
+def convergence_study(wiki: evaluation.Dataset) -> Iterator[str]:
     yield "### Convergence (Fig. 9)"
     yield "The objective per training item, with no early stop. The paper's settles within 50 iterations."
     steps, rows = (1, 2, 5, 10, 20, 50, 100), []
     for method in STUDIED:
-        values = np.array(ev.convergence(wiki, make_model(method, n_bits=64), ev.make_split(wiki), steps[-1]))
+        values = np.array(
+            evaluation.convergence(
+                wiki, make_model(method, n_bits=64), evaluation.make_split(wiki), steps[-1]
+            )
+        )
         rises = np.sum(np.diff(values) > 1e-9 * values[1:])
         fall = f"{1 - values[-1] / values[49]:.1%}"
         rows.append([method.upper(), *(f"{values[step - 1]:.4g}" for step in steps), rises, fall])
@@ -327,8 +339,8 @@ def convergence_study(wiki: ev.Dataset) -> Iterator[str]:
 
 
 def page(bench: Bench, folder: Path) -> Iterator[str]:
-    wiki = ev.read_features(folder / "wiki" / "wiki.mat")
-    digits = ev.read_features(folder / "handwritten" / "Handwritten.mat")
+    wiki = evaluation.read_features(folder / "wiki" / "wiki.mat")
+    digits = evaluation.read_features(folder / "handwritten" / "Handwritten.mat")
     yield "# Results"
     yield (
         f"`python -m benchmarks.papers --runs {bench.runs}` wrote this page, on {hardware()}. Its `--data` "

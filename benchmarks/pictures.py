@@ -15,14 +15,14 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import DATA, best_seconds, report
-from crossbits.collection.extraction import extract_chunk, extract_pictures
-from crossbits.collection.workshop import Workshop
+from crossbits.collection.ingest.checkpoint import Workshop
+from crossbits.collection.ingest.extraction import extract_chunk, extract_pictures
 from crossbits.features import visual_words
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture
 from crossbits.features.sift import Descriptors, root_normalise
-from crossbits.paths import SAMPLE_DATA
-from crossbits.progress import silent
+from crossbits.utils.paths import SAMPLE_DATA
+from crossbits.utils.progress import silent
 
 
 def opencv_dense_sift(grey: np.ndarray, cell: int) -> Descriptors:

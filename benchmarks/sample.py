@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.common import report
 from crossbits import Collection
 from crossbits.hashing.registry import METHODS, labels_are_optional, method_class
-from crossbits.paths import SAMPLE_DATA
+from crossbits.utils.paths import SAMPLE_DATA
 
 K = 10
 

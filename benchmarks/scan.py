@@ -17,9 +17,9 @@ import usearch.index
 
 from benchmarks.common import DATA, best_seconds
 from crossbits import UCMFH, HammingIndex
-from crossbits.arrays import Codes
 from crossbits.evaluation import fit_on, make_split, read_features
 from crossbits.index.pool import usable_cores
+from crossbits.utils.arrays import Codes
 
 K = 50
 BITS = (64, 128, 256)

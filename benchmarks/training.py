@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.common import best_seconds, report
 from crossbits import PLMH, SCMFH, UCMFH
-from crossbits.hashing.factorisation import stiffness
-from crossbits.hashing.row_problems import solve_rows
+from crossbits.hashing.cmfh.gram_updates import stiffness
+from crossbits.hashing.cmfh.row_qp import solve_rows
 from tests.hashing.plain_ucmfh import update_factors, update_latent
 
 BITS = 64

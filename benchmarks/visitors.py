@@ -18,7 +18,7 @@ from PIL import Image
 from benchmarks.common import report
 from benchmarks.sample import read_items
 from crossbits import Collection
-from crossbits.paths import SAMPLE_DATA
+from crossbits.utils.paths import SAMPLE_DATA
 from tests.browser.driving import server_process
 from tests.browser.protocol import Client
 

@@ -10,7 +10,7 @@ from crossbits.cli import main
 from crossbits.collection.sample import SAMPLE_FOLDER, SAMPLE_SIGLIP
 from crossbits.features.pictures import decode_picture
 from crossbits.features.pretrained import PretrainedEncoder
-from crossbits.paths import SAMPLE_DATA
+from crossbits.utils.paths import SAMPLE_DATA
 
 
 def save_siglip(pictures: np.ndarray, texts: np.ndarray) -> None:

@@ -7,7 +7,7 @@ import shutil
 from PIL import Image
 
 from crossbits import Collection
-from crossbits.paths import SAMPLE_DATA
+from crossbits.utils.paths import SAMPLE_DATA
 
 with (SAMPLE_DATA / "items.csv").open(newline="", encoding="utf-8") as _file:
     SAMPLE = list(csv.DictReader(_file))

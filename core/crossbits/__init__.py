@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crossbits.collection import Collection, Hit, Term
-    from crossbits.collection.model_file import load_model, save_model
-    from crossbits.hashing import CMFH, KCMFH, PLMH, SCMFH, UCMFH
+    from crossbits.collection import Collection, Hit, Term, load_model, save_model
+    from crossbits.hashing.cmfh.kcmfh import KCMFH
+    from crossbits.hashing.cmfh.scmfh import SCMFH
+    from crossbits.hashing.cmfh.ucmfh import CMFH, UCMFH
+    from crossbits.hashing.plmh.model import PLMH
     from crossbits.index import HammingIndex
 
 __all__ = [
@@ -23,18 +25,15 @@ __all__ = [
     "save_model",
 ]
 
-_HOMES = {
-    "load_model": "collection.model_file",
-    "save_model": "collection.model_file",
-    "Collection": "collection",
-    "Hit": "collection",
-    "Term": "collection",
-    "HammingIndex": "index",
-}
-
 
 def __getattr__(name: str) -> Any:
     # Lazy, so that `crossbits --help` and a bare HammingIndex do not wait for scikit-learn.
+    from crossbits.hashing.registry import METHODS, method_class
+
     if name not in __all__:
         raise AttributeError(f"module 'crossbits' has no attribute {name!r}")
-    return getattr(import_module(f"crossbits.{_HOMES.get(name, 'hashing')}"), name)
+    if name.lower() in METHODS:
+        return method_class(name)
+    return getattr(
+        import_module("crossbits.index" if name == "HammingIndex" else "crossbits.collection"), name
+    )

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from crossbits import Collection, Term
 from crossbits.collection import relearning
-from crossbits.collection.paired import pairs_of
+from crossbits.collection.pairs import pairs_of
 from crossbits.collection.search import answer
 from crossbits.collection.training import new_model, train
 from crossbits.evaluation import Dataset, fit_on, make_split, read_features, score

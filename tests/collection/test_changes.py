@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from crossbits import Collection
-from crossbits.collection import library
+from crossbits.collection import named
 from crossbits.hashing.registry import METHODS
 from tests.sources import TITLES, blank, build, make_source, names, picture, snapshot, write_table
 
@@ -123,9 +123,9 @@ def test_a_moved_or_zipped_collection_searches_and_shows_thumbnails(tmp_path, fo
 def test_delete_spares_a_folder_that_holds_other_files(folder):
     (folder / "thesis.txt").write_text("mine")
     with pytest.raises(ValueError, match=r"thesis\.txt"):
-        library.delete(folder)
+        named.delete(folder)
     (folder / "thesis.txt").unlink()
-    library.delete(folder)
+    named.delete(folder)
     assert not list(folder.parent.iterdir())
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from crossbits.paths import SAMPLE_DATA
+from crossbits.utils.paths import SAMPLE_DATA
 from tests.cluster import kill_worker_once, local_cluster
 from tests.sources import SAMPLE, build, write_table
 

@@ -12,7 +12,7 @@ from itertools import count
 import pytest
 
 from crossbits import Collection
-from crossbits.collection import extraction
+from crossbits.collection.ingest import extraction
 from tests.conftest import ROOT
 from tests.sources import SAMPLE, TITLES, build, make_source, picture, snapshot, write_table
 

@@ -2,8 +2,8 @@ import zipfile
 
 import pytest
 
-from crossbits.collection.sources import archives
-from crossbits.collection.sources.opening import Reading, open_source
+from crossbits.collection.ingest.sources import archives
+from crossbits.collection.ingest.sources.opening import Reading, open_source
 
 FILES = {
     "cats/Tom.JPG": "x",

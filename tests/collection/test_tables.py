@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossbits.collection.rows import tidy
-from crossbits.collection.sources.opening import Reading, open_source
+from crossbits.collection.ingest.records import tidy
+from crossbits.collection.ingest.sources.opening import Reading, open_source
 
 HEADER = ["image", "text", "label"]
 ROWS = [
@@ -108,7 +108,7 @@ def test_noise_gives_rows_or_a_message(name, noise, headed):
         try:
             source = read(Path(folder), name, b"image,text\n" * headed + noise)
         except ValueError as error:
-            assert type(error).__module__ in ("builtins", "crossbits.collection.sources.columns")
+            assert type(error).__module__ in ("builtins", "crossbits.collection.ingest.sources.columns")
             assert not isinstance(error, UnicodeError) and str(error).endswith(".")
         else:
             assert source.rows or source.skipped

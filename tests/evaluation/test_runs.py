@@ -4,13 +4,13 @@ import json
 import numpy as np
 import pytest
 
-from crossbits import evaluation as ev
+from crossbits import evaluation
 from crossbits.hashing.registry import make_model
 
 
 def test_a_result_is_the_mean_and_spread_of_seeded_runs(data):
     steps, fits = [], []
-    results = ev.evaluate(
+    results = evaluation.evaluate(
         data,
         ["UCMFH", "cca"],
         [8, 16],
@@ -21,9 +21,9 @@ def test_a_result_is_the_mean_and_spread_of_seeded_runs(data):
     )
     values = []
     for seed in (5, 6, 7):
-        split = ev.make_split(data, seed)
-        model = ev.fit_on(make_model("ucmfh", n_bits=8, random_state=seed), data, split)
-        values.append(ev.score(model, data, split)[1].value)
+        split = evaluation.make_split(data, seed)
+        model = evaluation.fit_on(make_model("ucmfh", n_bits=8, random_state=seed), data, split)
+        values.append(evaluation.score(model, data, split)[1].value)
     assert (results[1].mean, results[1].std) == pytest.approx((np.mean(values), np.std(values, ddof=1)))
     assert [(one.method, one.protocol) for one in results[::4]] == [
         ("ucmfh", "unified"),
@@ -36,23 +36,25 @@ def test_a_result_is_the_mean_and_spread_of_seeded_runs(data):
 
 
 def test_true_labels_score_well_and_shuffled_ones_at_chance(data):
-    shuffled = ev.Dataset(data.views, np.random.default_rng(0).permutation(data.labels))
-    for true, false in zip(*(ev.evaluate(one, bits=[16], runs=5) for one in (data, shuffled)), strict=True):
+    shuffled = evaluation.Dataset(data.views, np.random.default_rng(0).permutation(data.labels))
+    for true, false in zip(
+        *(evaluation.evaluate(one, bits=[16], runs=5) for one in (data, shuffled)), strict=True
+    ):
         assert true.mean > 0.8
         assert false.mean == pytest.approx(false.chance, abs=0.03)
 
 
 def test_a_protocol_that_falls_back_is_not_listed_twice(data):
-    results = ev.evaluate(
+    results = evaluation.evaluate(
         data, ["cca"], [8], runs=2, protocols=["unified", "per-modality"], metrics=["map", "map@5"]
     )
     assert [(one.metric, one.cutoff) for one in results] == [("mAP", None)] * 2 + [("mAP@5", 5)] * 2
 
 
 def test_records_survive_json_and_csv(data):
-    results = ev.sweep(data, make_model("ucmfh", n_bits=8), "n_bits", np.array([4, 12]), runs=1)
-    assert [ev.Result(**record) for record in json.loads(ev.to_json(results))] == results
-    rows = list(csv.DictReader(ev.to_csv(results).splitlines()))
+    results = evaluation.sweep(data, make_model("ucmfh", n_bits=8), "n_bits", np.array([4, 12]), runs=1)
+    assert [evaluation.Result(**record) for record in json.loads(evaluation.to_json(results))] == results
+    rows = list(csv.DictReader(evaluation.to_csv(results).splitlines()))
     assert [(int(row["bits"]), float(row["mean"])) for row in rows] == [
         (one.value, one.mean) for one in results
     ]
@@ -60,30 +62,34 @@ def test_records_survive_json_and_csv(data):
 
 def test_a_sweep_equals_setting_the_parameter_and_leaves_the_model_alone(data):
     model = make_model("ucmfh", n_bits=8)
-    swept = ev.parameter_sensitivity(data, model, {"mu": [0.5], "gamma": [3.0]}, runs=1)
+    swept = evaluation.parameter_sensitivity(data, model, {"mu": [0.5], "gamma": [3.0]}, runs=1)
     direct = {"mu": make_model("ucmfh", mu=0.5), "gamma": make_model("ucmfh", gamma=3.0)}
     assert [(one.parameter, one.mean) for one in swept] == [
-        (one.method, one.mean) for one in ev.evaluate(data, direct, [8], runs=1)
+        (one.method, one.mean) for one in evaluation.evaluate(data, direct, [8], runs=1)
     ]
     assert model.get_params() == make_model("ucmfh", n_bits=8).get_params()
 
 
 def test_training_size_searches_one_database_whatever_the_size(data):
-    small, _, large, _ = ev.training_size(data, make_model("ucmfh", n_bits=16), [4, 1000], runs=2)
+    small, _, large, _ = evaluation.training_size(data, make_model("ucmfh", n_bits=16), [4, 1000], runs=2)
     assert (small.train_size, large.train_size, small.protocol) == (4, 180, "subset")
     assert small.chance == large.chance
     assert small.mean < large.mean
 
 
 def test_convergence_gives_every_iteration_and_never_rises(data):
-    objective = ev.convergence(data, make_model("ucmfh", n_bits=8), ev.make_split(data), n_iter=30)
+    objective = evaluation.convergence(
+        data, make_model("ucmfh", n_bits=8), evaluation.make_split(data), n_iter=30
+    )
     assert len(objective) == 30
     assert np.all(np.diff(objective) <= 1e-12)
 
 
 def test_the_bi_lipschitz_bounds_hold_and_errors_shrink_with_bits(data):
     by_bits = [
-        ev.lipschitz_errors(make_model("ucmfh", n_bits=bits, random_state=0).fit(data.views), data.views)
+        evaluation.lipschitz_errors(
+            make_model("ucmfh", n_bits=bits, random_state=0).fit(data.views), data.views
+        )
         for bits in (1, 16)
     ]
     for short, long in zip(*by_bits, strict=True):
@@ -100,14 +106,14 @@ def test_the_bi_lipschitz_bounds_hold_and_errors_shrink_with_bits(data):
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda data: ev.evaluate(data, ["lsh"]), "no method 'lsh'"),
-        (lambda data: ev.evaluate(data, bits=[0]), "bits must be"),
-        (lambda data: ev.evaluate(data, runs=0), "runs must be"),
-        (lambda data: ev.evaluate(ev.Dataset(data.views), ["scmfh"]), "scmfh needs labels"),
-        (lambda data: ev.sweep(data, "ucmfh", "nu", [1]), "one of .*mu.*got 'nu'"),
-        (lambda data: ev.sweep(data, "ucmfh", "mu", [-1]), "ucmfh at 64 bits: mu must be"),
-        (lambda data: ev.convergence(data, "cca", ev.make_split(data)), "does not iterate"),
-        (lambda data: ev.lipschitz_errors(make_model("cca"), data.views), "those of UCMFH"),
+        (lambda data: evaluation.evaluate(data, ["lsh"]), "no method 'lsh'"),
+        (lambda data: evaluation.evaluate(data, bits=[0]), "bits must be"),
+        (lambda data: evaluation.evaluate(data, runs=0), "runs must be"),
+        (lambda data: evaluation.evaluate(evaluation.Dataset(data.views), ["scmfh"]), "scmfh needs labels"),
+        (lambda data: evaluation.sweep(data, "ucmfh", "nu", [1]), "one of .*mu.*got 'nu'"),
+        (lambda data: evaluation.sweep(data, "ucmfh", "mu", [-1]), "ucmfh at 64 bits: mu must be"),
+        (lambda data: evaluation.convergence(data, "cca", evaluation.make_split(data)), "does not iterate"),
+        (lambda data: evaluation.lipschitz_errors(make_model("cca"), data.views), "those of UCMFH"),
     ],
 )
 def test_a_mistake_is_named(data, mistake, message):

@@ -7,13 +7,14 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from crossbits import Collection, Term, extras
+from crossbits import Collection, Term
 from crossbits.collection.sample import sample_contents
 from crossbits.collection.search import answer
 from crossbits.collection.training import new_model, train
 from crossbits.features import pretrained
 from crossbits.features.pictures import decode_picture
 from crossbits.hashing.registry import METHODS
+from crossbits.utils import extras
 from tests.optional import needs
 from tests.sources import SAMPLE, TITLES, make_source, names, picture, sample_row, write_table
 

@@ -8,8 +8,8 @@ import scipy.sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from crossbits.frozen import freeze, thaw
 from crossbits.hashing.registry import METHODS, make_model, method_name, model_state, restore_model
+from crossbits.utils.serialise import freeze, thaw
 from tests.hashing.synthetic import hamming, held_out_precision, make_views, precision
 
 VIEWS, LABELS = make_views()

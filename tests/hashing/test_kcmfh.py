@@ -4,7 +4,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.kernel_ridge import KernelRidge
 
 from crossbits import KCMFH
-from crossbits.hashing.hash_functions import fit_kernel_hash
+from crossbits.hashing.common.hash_functions import fit_kernel_hash
 from tests.hashing.synthetic import hamming, held_out_precision, make_views
 
 VIEWS, LABELS = make_views()

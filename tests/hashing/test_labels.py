@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from crossbits.hashing.labels import label_matrix
+from crossbits.hashing.common.labels import label_matrix
 
 ONE_EACH = np.array([[0, 1, 0], [1, 0, 0], [0, 0, 1], [0, 1, 0]], dtype=bool)
 

@@ -5,9 +5,9 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from crossbits.frozen import freeze, thaw
-from crossbits.hashing.plmh import PLMH
+from crossbits.hashing.plmh.model import PLMH
 from crossbits.hashing.registry import model_state, restore_model
+from crossbits.utils.serialise import freeze, thaw
 from tests.hashing.toy_views import classes, cross_map, held_out_map
 
 

@@ -5,12 +5,12 @@ import pytest
 import scipy.linalg
 from scipy.spatial.distance import cdist
 
-from crossbits.hashing import plmh_smoother, plmh_supervision
-from crossbits.hashing.neighbors import neighbor_graph
-from crossbits.hashing.plmh import PLMH
-from crossbits.hashing.plmh_coding import fit_coder, k_median
-from crossbits.hashing.plmh_smoother import INTERCEPT
-from crossbits.hashing.plmh_solver import best_bit
+from crossbits.hashing.common.neighbors import neighbor_graph
+from crossbits.hashing.plmh import constraint, supervision
+from crossbits.hashing.plmh.anchors import fit_coder, k_median
+from crossbits.hashing.plmh.constraint import INTERCEPT
+from crossbits.hashing.plmh.eigensolver import best_bit
+from crossbits.hashing.plmh.model import PLMH
 
 EXACT = {"n_anchors": 4, "n_nearest_anchors": 2, "n_neighbors": 3, "mu": 0.4, "ridge": 0.3, "eta": 0.8}
 EXACT |= {"alpha": 0.5, "tol": 1e-12, "max_iter": 3000, "random_state": 0}
@@ -108,7 +108,7 @@ def test_algorithm_1_finds_the_eigenvalue_and_the_eigenvector_to_1e_8():
 def test_landmarks_that_span_the_lifted_space_give_the_exact_model(monkeypatch):
     views, labels, _ = supervised_case("single")
     exact = PLMH(3, **EXACT).fit(views, labels)
-    monkeypatch.setattr(plmh_smoother, "MOST_EXACT", 10)
+    monkeypatch.setattr(constraint, "MOST_EXACT", 10)
     by_landmarks = PLMH(3, **EXACT).fit(views, labels)
     np.testing.assert_allclose(by_landmarks.objective_, exact.objective_, atol=1e-6)
     found, expected = (np.abs(model.project(views[0] + 0.1, 0)) for model in (by_landmarks, exact))
@@ -118,7 +118,7 @@ def test_landmarks_that_span_the_lifted_space_give_the_exact_model(monkeypatch):
 def test_listing_every_pair_gives_the_model_of_the_summed_form(monkeypatch):
     views, labels, _ = supervised_case("several and none")
     summed = PLMH(3, **EXACT).fit(views, labels)
-    monkeypatch.setattr(plmh_supervision, "_MOST_OVERLAPS", 0)
+    monkeypatch.setattr(supervision, "_MOST_OVERLAPS", 0)
     listed = PLMH(3, **EXACT).fit(views, labels)
     np.testing.assert_allclose(listed.objective_, summed.objective_, atol=1e-6)
     np.testing.assert_allclose(listed.violations_, summed.violations_)

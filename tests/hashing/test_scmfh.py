@@ -6,8 +6,8 @@ import pytest
 from sklearn.svm import SVC
 
 from crossbits import SCMFH
-from crossbits.hashing.row_problems import solve_rows
-from crossbits.hashing.svm import Classifiers, hinge_losses
+from crossbits.hashing.cmfh.row_qp import solve_rows
+from crossbits.hashing.cmfh.svm import Classifiers, hinge_losses
 from tests.hashing.synthetic import make_views
 
 VIEWS, LABELS = make_views(noise=3)

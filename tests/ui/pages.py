@@ -2,8 +2,8 @@
 
 from streamlit.testing.v1 import AppTest
 
-from crossbits.paths import APP_ROOT
 from crossbits.ui.state import jobs
+from crossbits.utils.paths import APP_ROOT
 
 
 def visit(page, /, visitor=None, **url):

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from crossbits import Collection
-from crossbits.collection import library
+from crossbits.collection import named
 from crossbits.ui.state import visitors
 from tests.sources import make_source, picture, snapshot, write_table
 from tests.ui.pages import finish, html, labelled, notices, press, rerun, upload, url, visit, warnings
@@ -59,7 +59,7 @@ def test_an_action_is_refused_if_its_target_has_gone_or_changed(mine, built, hom
     if meanwhile == "changed":
         Collection.open(mine).remove([5])
     else:
-        library.delete(mine)
+        named.delete(mine)
     if meanwhile == "replaced":
         shutil.copytree(built, mine)
     before = snapshot(home)
@@ -69,7 +69,7 @@ def test_an_action_is_refused_if_its_target_has_gone_or_changed(mine, built, hom
 
 def test_a_tick_does_not_agree_to_delete_a_newer_collection(mine, built):
     app = visit("collections", collection="mine", task="delete")
-    library.delete(mine)
+    named.delete(mine)
     shutil.copytree(built, mine)
     rerun(app.checkbox[0].check())
     assert not app.checkbox[0].value and labelled(app.button, "Delete").disabled and "changed" in notices(app)

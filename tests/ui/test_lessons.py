@@ -3,11 +3,11 @@ import re
 import pytest
 
 from crossbits import UCMFH
-from crossbits.paths import ASSETS
 from crossbits.ui.app import PAGES
 from crossbits.ui.lessons.factorising import ucmfh_terms
 from crossbits.ui.lessons.script import Script
 from crossbits.ui.state.datasets import toy_material
+from crossbits.utils.paths import ASSETS
 from tests.sources import build, make_source
 from tests.ui.pages import html, notices, press, url, visit, warnings
 

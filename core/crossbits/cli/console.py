@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from crossbits.progress import Progress
+from crossbits.utils.progress import Progress
 
 if TYPE_CHECKING:
     from crossbits.collection import Collection
-    from crossbits.collection.rows import Report
+    from crossbits.collection.ingest.records import Report
 
 COLLECTION_HELP = "A collection's folder or zip, or its name in the data folder."
 
@@ -62,12 +62,12 @@ def progress_bar() -> Iterator[Progress]:
 
 def open_collection(name: str, encoder: str | None = None) -> "Collection":
     """Open a collection by path or name; "sample" is the one that ships."""
-    from crossbits.collection import Collection, library
+    from crossbits.collection import Collection, named
 
-    if library.is_sample(name):
+    if named.is_sample(name):
         return Collection.sample(encoder or "classic")
     if encoder:
         raise ValueError(
             "--encoder chooses between the sample's features; a collection keeps the ones it was built with."
         )
-    return Collection.open(library.locate(name))
+    return Collection.open(named.locate(name))

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from crossbits.cli.console import progress_bar, warn
-from crossbits.progress import Progress
+from crossbits.utils.progress import Progress
 
 if TYPE_CHECKING:
     from crossbits.evaluation import Dataset

@@ -59,12 +59,12 @@ def build(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")] = None,
 ) -> None:
     """Make a collection from pictures and texts. An interrupted build resumes."""
-    from crossbits.collection import Collection, library
+    from crossbits.collection import Collection
 
     with progress_bar() as progress:
         built = Collection.build(
             source,
-            library.folder_of(collection) if named else collection,
+            _new_place(collection, named),
             method=method,
             bits=bits,
             seed=seed,
@@ -151,11 +151,11 @@ def retrain(
 
 def list_collections() -> None:
     """List the collections in the data folder."""
-    from crossbits.collection import library
+    from crossbits.collection import named
 
-    typer.echo(f"{library.SAMPLE}\t(built in)")
-    for name in library.names(library.home()):
-        typer.echo(f"{name}\t{library.home() / name}")
+    typer.echo(f"{named.SAMPLE}\t(built in)")
+    for name in named.names(named.home()):
+        typer.echo(f"{name}\t{named.home() / name}")
 
 
 def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
@@ -174,9 +174,7 @@ def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
 
 def copy(collection: _Collection, target: _New, named: _Named = False) -> None:
     """Copy a collection to a new folder, or to one file if TARGET ends in .zip."""
-    from crossbits.collection import library
-
-    open_collection(collection).save(library.folder_of(target) if named else target)
+    open_collection(collection).save(_new_place(target, named))
 
 
 def export(
@@ -205,12 +203,18 @@ def delete(
     collection: _Collection, yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False
 ) -> None:
     """Delete a collection. The files that it was built from stay."""
-    from crossbits.collection import library
+    from crossbits.collection import named
 
-    folder = library.locate(collection)
+    folder = named.locate(collection)
     if yes or typer.confirm(f"Delete {folder}?", abort=True):
-        library.delete(folder)
+        named.delete(folder)
 
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _new_place(name: str, in_data_folder: bool) -> Path:
+    from crossbits.collection import named
+
+    return named.folder_of(name) if in_data_folder else Path(name)

@@ -34,7 +34,7 @@ def search(
     """Search a collection, or the sample, with words, a picture or both."""
     from crossbits.collection import Term
     from crossbits.collection.exports import hit_records
-    from crossbits.collection.sources.vectors import read_vectors
+    from crossbits.collection.ingest.sources.vectors import read_vectors
 
     terms = []
     for sign, texts, images in ((1, plus, plus_image), (-1, minus, minus_image)):

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from crossbits.cli.console import COLLECTION_HELP, open_collection
-from crossbits.paths import APP_ROOT
+from crossbits.utils.paths import APP_ROOT
 
 
 def app(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from crossbits.collection.contents import Holdings
+from crossbits.collection.items import Holdings
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture
 from crossbits.features.sift import Descriptors

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from crossbits.arrays import Matrix, unit_rows
-from crossbits.collection.contents import PICTURES, TEXTS, Contents
+from crossbits.collection.items import PICTURES, TEXTS, Contents
+from crossbits.utils.arrays import Matrix, unit_rows
 
 
 def rerank(

@@ -6,13 +6,13 @@ from functools import cache
 
 import numpy as np
 
-from crossbits.arrays import unit_rows
-from crossbits.collection import store
-from crossbits.collection.contents import Contents
+from crossbits.collection.items import Contents
+from crossbits.collection.storage import store
 from crossbits.collection.training import new_model, train
 from crossbits.features.pretrained import PretrainedEncoder
-from crossbits.hashing.checks import check_choice
-from crossbits.paths import SAMPLE_DATA
+from crossbits.utils.arrays import unit_rows
+from crossbits.utils.paths import SAMPLE_DATA
+from crossbits.utils.validation import check_choice
 
 SAMPLE_FOLDER = SAMPLE_DATA / "collection"
 SAMPLE_SIGLIP = SAMPLE_DATA / "siglip.npz"

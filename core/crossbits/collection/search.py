@@ -8,15 +8,15 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.arrays import Codes, Matrix, unit_rows
-from crossbits.collection.contents import PICTURES, TEXTS, Contents, Holdings
+from crossbits.collection.ingest.sources.vectors import check_vectors
+from crossbits.collection.items import PICTURES, TEXTS, Contents, Holdings
 from crossbits.collection.rerank import rerank
-from crossbits.collection.sources.vectors import check_vectors
 from crossbits.features.pictures import PictureFile, decode_picture
 from crossbits.features.words import check_text_length
 from crossbits.hashing.base import pack_signs
-from crossbits.hashing.checks import check_choice, check_count
 from crossbits.index import HammingIndex
+from crossbits.utils.arrays import Codes, Matrix, unit_rows
+from crossbits.utils.validation import check_choice, check_count
 
 SIDES = ("pictures", "texts")
 SHORTLIST = 100

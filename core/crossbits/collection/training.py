@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.arrays import Codes, Matrix
-from crossbits.collection.contents import PICTURES, TEXTS, Contents, Holdings
+from crossbits.collection.items import PICTURES, TEXTS, Contents, Holdings
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import labels_are_optional, make_model, method_name
-from crossbits.progress import Progress, silent
+from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.progress import Progress, silent
 
 MIN_PAIRS = 5
 MAX_BITS = 1024

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from crossbits.arrays import Matrix
-from crossbits.hashing.labels import label_matrix
+from crossbits.hashing.common.labels import label_matrix
+from crossbits.utils.arrays import Matrix
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)

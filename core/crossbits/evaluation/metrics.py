@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.arrays import Codes
 from crossbits.evaluation.chance import chance_average_precision, chance_of_any
-from crossbits.hashing.checks import check_count
 from crossbits.index import hamming_distances
+from crossbits.utils.arrays import Codes
+from crossbits.utils.validation import check_count
 
 _PAIRS_AT_ONCE = 1 << 17
 

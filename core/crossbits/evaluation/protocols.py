@@ -6,12 +6,12 @@ from itertools import permutations
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.arrays import Codes
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Ranking
 from crossbits.evaluation.splits import Split, whole_groups
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.checks import check_choice
+from crossbits.utils.arrays import Codes
+from crossbits.utils.validation import check_choice
 
 PROTOCOLS = {
     "unified": "the training items, with one code from all their views",

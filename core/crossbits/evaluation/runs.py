@@ -15,9 +15,9 @@ from crossbits.evaluation.results import Result
 from crossbits.evaluation.scoring import Metric, Score
 from crossbits.evaluation.splits import Split, fit_on, make_split
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.checks import check_count
 from crossbits.hashing.registry import make_model, method_name
-from crossbits.progress import Progress
+from crossbits.utils.progress import Progress
+from crossbits.utils.validation import check_count
 
 _SUBSET_SIZE = 5_000  # As in the CMFH paper.
 

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from crossbits.evaluation.dataset import Dataset
 from crossbits.hashing.base import Callback, Hasher
-from crossbits.hashing.checks import check_count
+from crossbits.utils.validation import check_count
 
 
 @dataclass(frozen=True, eq=False)

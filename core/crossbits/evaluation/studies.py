@@ -13,9 +13,9 @@ from crossbits.evaluation.results import Result
 from crossbits.evaluation.runs import Options, sweep
 from crossbits.evaluation.splits import Split, fit_on
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.checks import check_count
+from crossbits.hashing.cmfh.ucmfh import UCMFH
 from crossbits.hashing.registry import make_model
-from crossbits.hashing.ucmfh import UCMFH
+from crossbits.utils.validation import check_count
 
 _GRIDS = {
     "mu": (0, 1e-3, 1e-2, 1e-1, 1, 10, 1e2, 1e3, 1e4, 1e6),

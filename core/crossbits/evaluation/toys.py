@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from crossbits.arrays import Matrix
 from crossbits.evaluation.dataset import Dataset
+from crossbits.utils.arrays import Matrix
 
 TOYS = ("blobs", "rings", "checkerboard")
 

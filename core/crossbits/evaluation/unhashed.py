@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from crossbits.arrays import Matrix, unit_rows
 from crossbits.evaluation.chance import chance_of_any
 from crossbits.evaluation.metrics import Measure
+from crossbits.utils.arrays import Matrix, unit_rows
 
 
 def cosine_recall(

@@ -8,11 +8,11 @@ from typing import ClassVar, Self
 import numpy as np
 from PIL import Image
 
-from crossbits.arrays import Matrix
 from crossbits.features.encoder import Encoder
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.visual_words import SiftSettings, VisualWords, describe
-from crossbits.frozen import storable
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.serialise import storable
 
 
 @storable

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
-from crossbits.progress import Progress
+from crossbits.utils.progress import Progress
 
 # Safetensors only: the older weight files are pickles.
 _FILES = ["*.safetensors", "*.json", "*.model", "*.txt"]

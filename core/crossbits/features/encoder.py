@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Protocol, Self
 
 from PIL import Image
 
-from crossbits.arrays import Matrix
-from crossbits.progress import Progress
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.progress import Progress
 
 
 class Encoder(Protocol):

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 
 from PIL import Image
 
-from crossbits.arrays import Matrix
 from crossbits.features.encoder import Encoder
-from crossbits.frozen import storable
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.serialise import storable
 
 
 class FixedEncoder(Encoder):

@@ -10,12 +10,12 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from crossbits.arrays import Matrix, unit_rows
-from crossbits.extras import require_extra
 from crossbits.features.download import download, local_folder
 from crossbits.features.fixed import FixedEncoder
-from crossbits.frozen import storable
-from crossbits.progress import Progress, silent
+from crossbits.utils.arrays import Matrix, unit_rows
+from crossbits.utils.extras import require_extra
+from crossbits.utils.progress import Progress, silent
+from crossbits.utils.serialise import storable
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 _BATCH = 32

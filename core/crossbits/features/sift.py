@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from crossbits.arrays import Matrix
+from crossbits.utils.arrays import Matrix
 
 _ORIENTATIONS = 8
 _CELLS = 4

@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse
 from scipy.special import digamma
 
-from crossbits.arrays import Matrix, unit_rows
 from crossbits.features.words import split_words, stem
-from crossbits.frozen import storable
+from crossbits.utils.arrays import Matrix, unit_rows
+from crossbits.utils.serialise import storable
 
 MAX_VOCABULARY = 50_000
 _MOST_LDA_TEXTS = 8_000

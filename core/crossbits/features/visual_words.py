@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from crossbits.arrays import Matrix
 from crossbits.features.sift import Descriptors, at_working_size, dense_sift, keypoint_sift, root_normalise
-from crossbits.frozen import storable
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.serialise import storable
 
 SAMPLINGS = ("both", "dense", "keypoint")
 _MOST_DESCRIPTORS = 40_000

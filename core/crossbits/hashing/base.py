@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from crossbits.arrays import Codes, Matrix
-from crossbits.hashing.checks import check_view
+from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.validation import check_view
 
 Callback: TypeAlias = Callable[[int, int, float], None]
 """Called after each training step with (steps done, steps at most, objective)."""

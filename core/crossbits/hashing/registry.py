@@ -1,16 +1,19 @@
 """Methods by name, and a fitted model's stored state."""
 
-from importlib import import_module
-from typing import Any
+from __future__ import annotations
 
-from crossbits.hashing.base import Hasher
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from crossbits.hashing.base import Hasher
 
 _HOMES = {
-    "ucmfh": "ucmfh.UCMFH",
-    "cmfh": "ucmfh.CMFH",
-    "scmfh": "scmfh.SCMFH",
-    "kcmfh": "kcmfh.KCMFH",
-    "plmh": "plmh.PLMH",
+    "ucmfh": "cmfh.ucmfh.UCMFH",
+    "cmfh": "cmfh.ucmfh.CMFH",
+    "scmfh": "cmfh.scmfh.SCMFH",
+    "kcmfh": "cmfh.kcmfh.KCMFH",
+    "plmh": "plmh.model.PLMH",
     "cca": "baselines.cca.CCAITQ",
     "cvh": "baselines.cvh.CVH",
     "imh": "baselines.imh.IMH",
@@ -53,7 +56,7 @@ def labels_are_optional(method: str) -> bool:
 
 
 def model_state(model: Hasher) -> dict[str, Any]:
-    """Return what `restore_model` needs, in a form that `crossbits.frozen.freeze` takes."""
+    """Return what `restore_model` needs, in a form that `crossbits.utils.serialise.freeze` takes."""
     names = ["n_features_", "objective_", *model._stored, *(["codes_"] if model.unified else [])]
     return {
         "method": method_name(model),

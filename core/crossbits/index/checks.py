@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.arrays import Codes
+from crossbits.utils.arrays import Codes
 
 # A distance shares one int64 with an id, and the vector kernels add distances in 16 bits.
 MOST_BYTES = 4_000

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.arrays import Codes
 from crossbits.index.checks import check_allowed, check_codes, check_queries, check_whole
 from crossbits.index.distances import hamming_distances
 from crossbits.index.keys import ID_BITS, Keys, Neighbours, join_keys, split_keys
 from crossbits.index.pool import run_parts, usable_cores
+from crossbits.utils.arrays import Codes
 
 # Up to here numpy answers in about a millisecond, and loading the compiler would take a second or more.
 _MOST_PLAIN_BYTES = 1 << 20

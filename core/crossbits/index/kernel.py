@@ -16,8 +16,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from crossbits.arrays import Codes
 from crossbits.index.keys import ID_BITS, Keys
+from crossbits.utils.arrays import Codes
 
 VECTOR_BYTES = 64
 # One loop for each (bytes that a code takes in a vector, the widths in bytes that it serves).

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
-from crossbits.paths import ASSETS
 from crossbits.ui.state.url import Settings
 from crossbits.ui.state.visitors import note_visit
 from crossbits.ui.widgets.jobs import follow_outcomes, show_jobs
 from crossbits.ui.widgets.query import MAIN_PARTS
+from crossbits.utils.paths import ASSETS
 
 PAGES = {
     "search": ("Search", "search"),

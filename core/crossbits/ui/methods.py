@@ -5,7 +5,7 @@ from typing import Any
 
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_class, method_name
-from crossbits.paths import ASSETS
+from crossbits.utils.paths import ASSETS
 
 _TEXT = tomllib.loads((ASSETS / "methods.toml").read_text(encoding="utf-8"))
 PARAMETERS: dict[str, dict[str, Any]] = _TEXT["parameters"]

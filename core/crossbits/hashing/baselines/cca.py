@@ -12,13 +12,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from crossbits.arrays import Matrix
 from crossbits.hashing.base import Callback, Hasher
-from crossbits.hashing.blocks import open_views
-from crossbits.hashing.checks import check_count, check_real, check_seed
-from crossbits.hashing.hash_functions import LinearHash
-from crossbits.hashing.rotation import itq_rotation, sample_rows
-from crossbits.hashing.spectrum import Spectrum, measure
+from crossbits.hashing.common.blocks import open_views
+from crossbits.hashing.common.hash_functions import LinearHash
+from crossbits.hashing.common.itq import itq_rotation, sample_rows
+from crossbits.hashing.common.pca import Spectrum, measure
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_count, check_real, check_seed
 
 
 class CCAITQ(Hasher):

@@ -13,7 +13,6 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from crossbits.arrays import Matrix
 from crossbits.hashing.base import Callback
 from crossbits.hashing.baselines.linear import (
     LinearHasher,
@@ -21,8 +20,9 @@ from crossbits.hashing.baselines.linear import (
     principal_views,
     top_singular_pair,
 )
-from crossbits.hashing.checks import check_choice, check_count
-from crossbits.hashing.labels import label_matrix
+from crossbits.hashing.common.labels import label_matrix
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_choice, check_count
 
 _PAIRS_PER_ITEM = 10
 _THRESHOLDS = 31

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from crossbits.arrays import Matrix
 from crossbits.hashing.base import Callback
 from crossbits.hashing.baselines.linear import (
     LinearHasher,
@@ -21,8 +20,9 @@ from crossbits.hashing.baselines.linear import (
     leading_signs,
     principal_views,
 )
-from crossbits.hashing.checks import check_choice, check_count, check_real, check_views
-from crossbits.hashing.labels import label_matrix
+from crossbits.hashing.common.labels import label_matrix
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_choice, check_count, check_real, check_views
 
 
 class CVH(LinearHasher):

@@ -14,7 +14,6 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse.csgraph import laplacian
 
-from crossbits.arrays import Matrix
 from crossbits.hashing.base import Callback
 from crossbits.hashing.baselines.linear import (
     LinearHasher,
@@ -23,8 +22,9 @@ from crossbits.hashing.baselines.linear import (
     leading_signs,
     principal_views,
 )
-from crossbits.hashing.checks import check_choice, check_count, check_real, check_views
-from crossbits.hashing.neighbors import neighbor_graph
+from crossbits.hashing.common.neighbors import neighbor_graph
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_choice, check_count, check_real, check_views
 
 
 class IMH(LinearHasher):

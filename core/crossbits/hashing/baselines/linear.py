@@ -9,12 +9,12 @@ import numpy as np
 import scipy.sparse.linalg
 from numpy.typing import NDArray
 
-from crossbits.arrays import Matrix
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.blocks import open_views
-from crossbits.hashing.checks import check_views
-from crossbits.hashing.spectrum import Axes, measure
-from crossbits.hashing.units import scaling_for
+from crossbits.hashing.common.blocks import open_views
+from crossbits.hashing.common.pca import Axes, measure
+from crossbits.hashing.common.scaling import scaling_for
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_views
 
 _MOST_DENSE = 32
 

@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from crossbits.arrays import Matrix
 from crossbits.hashing.base import Callback, Hasher
-from crossbits.hashing.checks import check_count, check_views
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_count, check_views
 
 
 class RandomCodes(Hasher):

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from crossbits.arrays import Matrix
 from crossbits.hashing.base import Callback
 from crossbits.hashing.baselines.linear import (
     LinearHasher,
@@ -21,9 +20,10 @@ from crossbits.hashing.baselines.linear import (
     principal_views,
     top_singular_pair,
 )
-from crossbits.hashing.checks import check_count, check_real
-from crossbits.hashing.labels import label_matrix
-from crossbits.hashing.threads import one_blas_thread
+from crossbits.hashing.common.labels import label_matrix
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.threads import one_blas_thread
+from crossbits.utils.validation import check_count, check_real
 
 
 class SCM(LinearHasher):

@@ -6,11 +6,11 @@ from html import escape
 import numpy as np
 import plotly.graph_objects as go
 
-from crossbits.arrays import Matrix
 from crossbits.evaluation import Curves
 from crossbits.ui.figures.base import Trace, figure, heat_map, lines
 from crossbits.ui.state.runs import BIT_BY_BIT, Run
 from crossbits.ui.widgets.palette import GREY, MINUS, PLUS, SERIES, SYMBOLS, VERMILION
+from crossbits.utils.arrays import Matrix
 
 _MOST_POINTS = 160  # a view; the browser's time to redraw grows with them
 _MOST_CLASS_NAMES = 16

@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from crossbits.collection.contents import Holdings
+from crossbits.collection.items import Holdings
 from crossbits.features.pictures import PictureFile, decode_picture
 from crossbits.features.sift import at_working_size
 from crossbits.features.topics import TopicModel

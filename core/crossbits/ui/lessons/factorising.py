@@ -3,11 +3,11 @@
 import numpy as np
 import streamlit as st
 
-from crossbits.collection.contents import TEXTS
+from crossbits.collection.items import TEXTS
 from crossbits.evaluation import lipschitz_errors
-from crossbits.hashing.kcmfh import KCMFH
-from crossbits.hashing.scmfh import SCMFH
-from crossbits.hashing.ucmfh import UCMFH
+from crossbits.hashing.cmfh.kcmfh import KCMFH
+from crossbits.hashing.cmfh.scmfh import SCMFH
+from crossbits.hashing.cmfh.ucmfh import UCMFH
 from crossbits.ui.figures.base import heat_map, histograms, show
 from crossbits.ui.figures.training import margins
 from crossbits.ui.lessons.data import LESSON_BITS, by_class, labelled, paired

@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from crossbits.collection.contents import PICTURES, TEXTS, Contents
+from crossbits.collection.items import PICTURES, TEXTS, Contents
 from crossbits.collection.search import SHORTLIST, Answer, Hit, answer
 from crossbits.features.classic import ClassicEncoder
 from crossbits.hashing.registry import method_name

@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from crossbits.hashing.plmh import PLMH
+from crossbits.hashing.plmh.model import PLMH
 from crossbits.ui.figures.base import heat_map, lines, show
 from crossbits.ui.figures.training import toy_plane
 from crossbits.ui.lessons.data import by_class

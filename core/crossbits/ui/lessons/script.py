@@ -6,9 +6,9 @@ from urllib.parse import parse_qsl
 import numpy as np
 import streamlit as st
 
-from crossbits.paths import ASSETS
 from crossbits.ui.app import page_link
 from crossbits.ui.state.url import Settings
+from crossbits.utils.paths import ASSETS
 
 
 class Script:

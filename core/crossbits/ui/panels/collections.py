@@ -9,12 +9,12 @@ from typing import Any
 
 import streamlit as st
 
-from crossbits.collection import Collection, changes, library, store
-from crossbits.collection.contents import Contents
+from crossbits.collection import Collection, edit, named
+from crossbits.collection.items import Contents
+from crossbits.collection.storage import store
 from crossbits.collection.training import DEFAULT_BITS
 from crossbits.features.pretrained import DEFAULT_MODEL
 from crossbits.hashing.registry import METHODS, method_name
-from crossbits.progress import Progress
 from crossbits.ui.methods import method_title, search_title
 from crossbits.ui.panels.sources import SOURCE_SETTINGS, SourceForm
 from crossbits.ui.state.collections import ENCODER_TITLES, Opened, Target, new_folder
@@ -27,6 +27,7 @@ from crossbits.ui.widgets.cards import item_card
 from crossbits.ui.widgets.controls import choose_labels
 from crossbits.ui.widgets.jobs import job_button
 from crossbits.ui.widgets.messages import plain
+from crossbits.utils.progress import Progress
 
 EMPTY_FORMS = cleared("name", "features", "method", "bits", "use_labels", "zip", "sure", *SOURCE_SETTINGS)
 ANOTHER_COLLECTION = {**EMPTY_FORMS, **cleared("task", "filter", "page", "ticked")}
@@ -171,7 +172,7 @@ def open_download(settings: Settings) -> None:
                 raise ValueError(
                     "This collection needs another pretrained model, which only the host can load."
                 )
-            changes.copy(contents, new_folder(visitor, name), as_zip=False)
+            edit.copy(contents, new_folder(visitor, name), as_zip=False)
         return Outcome(f"Opened {name}.", then={**ANOTHER_COLLECTION, "collection": name})
 
     job_button(settings, "Open", "Opening", work, file, disabled=file is None)
@@ -181,7 +182,7 @@ def delete(settings: Settings, target: Target) -> None:
     """Draw the deletion of a collection, which may be a damaged one."""
 
     def work(_: Progress) -> Outcome:
-        library.delete(target.unchanged_path())
+        named.delete(target.unchanged_path())
         return Outcome(f"Deleted {target.name}.", then={**ANOTHER_COLLECTION, "collection": None})
 
     # The tick agrees to delete this very state of the collection.

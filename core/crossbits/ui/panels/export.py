@@ -5,8 +5,8 @@ import zipfile
 
 import streamlit as st
 
-from crossbits.collection.files import pack_arrays
-from crossbits.collection.model_file import model_bytes
+from crossbits.collection.storage.atomic import pack_arrays
+from crossbits.collection.storage.model_file import model_bytes
 from crossbits.ui.app import page_link
 from crossbits.ui.panels.search import PLAYGROUND
 from crossbits.ui.state.runs import Run

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from crossbits.collection.contents import TEXTS, Contents, Holdings
 from crossbits.collection.exports import HIT_FIELDS, hit_records, to_csv
+from crossbits.collection.items import TEXTS, Contents, Holdings
 from crossbits.collection.search import SHORTLIST, SIDES, Answer, Term
 from crossbits.collection.training import new_model, train
 from crossbits.hashing.registry import METHODS, method_name

@@ -8,16 +8,16 @@ from pathlib import Path
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from crossbits.collection.rows import Report
-from crossbits.collection.sources.columns import UnclearColumns
-from crossbits.collection.sources.opening import Uploads
-from crossbits.progress import Progress
+from crossbits.collection.ingest.records import Report
+from crossbits.collection.ingest.sources.columns import UnclearColumns
+from crossbits.collection.ingest.sources.opening import Uploads
 from crossbits.ui.state.jobs import Outcome
 from crossbits.ui.state.uploads import save_together, uploader
 from crossbits.ui.state.url import Changes, Settings, cleared
 from crossbits.ui.state.visitors import current_visitor
 from crossbits.ui.widgets.jobs import is_busy, own_jobs, start_job
 from crossbits.ui.widgets.messages import plain
+from crossbits.utils.progress import Progress
 
 _ROLES = {"image": "image_column", "text": "text_column", "label": "label_column"}
 SOURCE_SETTINGS = ("path", *_ROLES.values())

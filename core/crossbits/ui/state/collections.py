@@ -6,10 +6,11 @@ from pathlib import Path
 
 import streamlit as st
 
-from crossbits.collection import library, store
-from crossbits.collection.contents import Contents
-from crossbits.collection.library import SAMPLE
+from crossbits.collection import named
+from crossbits.collection.items import Contents
+from crossbits.collection.named import SAMPLE
 from crossbits.collection.sample import sample_contents
+from crossbits.collection.storage import store
 from crossbits.ui.state.url import Changes, Settings
 from crossbits.ui.state.visitors import Visitor, current_visitor
 from crossbits.ui.widgets.messages import explained
@@ -56,8 +57,8 @@ class Opened:
 def offered_collections(visitor: Visitor) -> dict[str, Path | None]:
     """Return the collections on offer by name, the one to open first at the front."""
     found: dict[str, Path | None] = {SAMPLE: None}
-    for home in (library.home(), visitor.collections):
-        found |= {name: home / name for name in library.names(home)}
+    for home in (named.home(), visitor.collections):
+        found |= {name: home / name for name in named.names(home)}
     # `streamlit run app.py -- PATH` names a collection to start with.
     given = Path(sys.argv[1]).resolve() if len(sys.argv) == 2 else None
     if given is None or not store.is_collection(given):
@@ -68,10 +69,10 @@ def offered_collections(visitor: Visitor) -> dict[str, Path | None]:
 
 def new_folder(visitor: Visitor, name: str) -> Path:
     """Return where a visitor's new collection goes."""
-    library.check_name(name)
+    named.check_name(name)
     if name in offered_collections(visitor):
         raise ValueError(f"There is a collection named {name} already; choose another name.")
-    if not visitor.is_host and len(library.names(visitor.collections)) >= MOST_VISITOR_COLLECTIONS:
+    if not visitor.is_host and len(named.names(visitor.collections)) >= MOST_VISITOR_COLLECTIONS:
         raise ValueError(f"A visitor can keep {MOST_VISITOR_COLLECTIONS} collections; delete one first.")
     return visitor.collections / name
 

@@ -9,8 +9,8 @@ import streamlit as st
 from numpy.typing import NDArray
 
 from crossbits.collection import relearning
-from crossbits.collection.contents import Holdings
-from crossbits.collection.paired import pairs_of
+from crossbits.collection.items import Holdings
+from crossbits.collection.pairs import pairs_of
 from crossbits.evaluation import Dataset, read_features
 from crossbits.evaluation.splits import whole_groups
 from crossbits.evaluation.toys import TOYS, toy_dataset

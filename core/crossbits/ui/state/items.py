@@ -4,7 +4,7 @@ import hashlib
 
 import streamlit as st
 
-from crossbits.collection.contents import Holdings
+from crossbits.collection.items import Holdings
 from crossbits.ui.state.url import Settings
 
 

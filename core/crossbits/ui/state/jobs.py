@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from crossbits.collection.rows import Report
-from crossbits.progress import Progress
+from crossbits.collection.ingest.records import Report
+from crossbits.utils.progress import Progress
 
 _QUICK_SECONDS = 1.0
 _HEAVY_JOBS = threading.Semaphore(2)

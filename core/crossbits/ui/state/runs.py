@@ -12,8 +12,7 @@ import numpy as np
 import streamlit as st
 from numpy.typing import NDArray
 
-from crossbits.arrays import Codes, Matrix
-from crossbits.collection.contents import Contents
+from crossbits.collection.items import Contents
 from crossbits.collection.training import with_codes
 from crossbits.evaluation import Curves, Score, Split, fit_on, make_split, rankings
 from crossbits.evaluation.scoring import Metric
@@ -21,6 +20,7 @@ from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
 from crossbits.ui.methods import method_title
 from crossbits.ui.state.datasets import Material
+from crossbits.utils.arrays import Codes, Matrix
 
 BIT_BY_BIT = ("plmh", "cmssh", "scm")
 _FITS_AT_ONCE = threading.Semaphore(4)

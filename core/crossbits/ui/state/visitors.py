@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import streamlit as st
 
-from crossbits.collection import library
+from crossbits.collection import named
 
 KEPT_HOURS = 24
 HOW_LONG = f"until this browser has been away for {KEPT_HOURS} hours, or the app is stopped"
@@ -31,7 +31,7 @@ class Visitor:
     @property
     def collections(self) -> Path:
         """The folder of the collections that they can change."""
-        return library.home() if self.is_host else self.folder / "collections"
+        return named.home() if self.is_host else self.folder / "collections"
 
 
 def current_visitor() -> Visitor:

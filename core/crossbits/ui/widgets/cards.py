@@ -9,10 +9,10 @@ import numpy as np
 import streamlit as st
 from PIL import Image, ImageColor
 
-from crossbits.arrays import Codes
-from crossbits.collection.contents import Contents, Holdings
+from crossbits.collection.items import Contents, Holdings
 from crossbits.collection.search import Answer, Hit
 from crossbits.ui.widgets.palette import MINUS, PLUS
+from crossbits.utils.arrays import Codes
 
 _MOST_SHOWN = 600  # characters of a text
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import streamlit as st
 
-from crossbits.collection.contents import Contents
+from crossbits.collection.items import Contents
 from crossbits.evaluation import PROTOCOLS, make_split
 from crossbits.hashing.registry import METHODS, labels_are_optional, make_model, method_name
 from crossbits.ui.methods import PARAMETERS, method_summary, method_title, parameter_line

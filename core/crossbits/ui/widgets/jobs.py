@@ -5,14 +5,14 @@ from functools import partial
 
 import streamlit as st
 
-from crossbits.collection.sources.columns import UnclearColumns
+from crossbits.collection.ingest.sources.columns import UnclearColumns
 from crossbits.features.encoder import Encoder
-from crossbits.progress import Progress
 from crossbits.ui.state import jobs
 from crossbits.ui.state.jobs import Job, Outcome, Work
 from crossbits.ui.state.url import Settings
 from crossbits.ui.state.visitors import current_visitor
 from crossbits.ui.widgets.messages import plain, show_progress
+from crossbits.utils.progress import Progress
 
 
 def own_jobs() -> list[Job]:

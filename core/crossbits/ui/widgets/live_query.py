@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import streamlit as st
 
-from crossbits.collection.contents import PICTURES
+from crossbits.collection.items import PICTURES
 from crossbits.collection.search import Term, answer
 from crossbits.index import HammingIndex
 from crossbits.ui.state.datasets import Material

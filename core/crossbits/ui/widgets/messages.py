@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from crossbits.progress import Progress
+from crossbits.utils.progress import Progress
 
 
 def plain(text: object) -> str:

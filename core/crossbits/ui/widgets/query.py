@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import streamlit as st
 
-from crossbits.collection.contents import Holdings
+from crossbits.collection.items import Holdings
 from crossbits.collection.search import Term
 from crossbits.features.pictures import MAX_PICTURE_BYTES, decode_picture, make_thumbnail
 from crossbits.features.words import split_words

@@ -1,0 +1,1 @@
+"""Collections and models on disk. docs/format.md describes the files."""

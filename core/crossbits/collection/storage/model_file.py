@@ -1,0 +1,33 @@
+"""One trained model in one file, without pickle."""
+
+import os
+from pathlib import Path
+
+from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE
+from crossbits.collection.storage.atomic import pack_state, unpack_state, write_whole
+from crossbits.hashing.base import Hasher
+from crossbits.hashing.registry import model_state, restore_model
+
+MODEL_VERSION = 1
+
+
+def model_bytes(model: Hasher) -> bytes:
+    """Return the .npz file that `load_model` reads."""
+    return pack_state({"version": MODEL_VERSION, **model_state(model)})
+
+
+def save_model(model: Hasher, path: str | os.PathLike[str]) -> None:
+    """Store what a fitted model needs in order to encode."""
+    write_whole(Path(path), model_bytes(model))
+
+
+def load_model(path: str | os.PathLike[str]) -> Hasher:
+    """Return the model that `save_model` or the playground stored."""
+    data = Path(path).read_bytes()
+    try:
+        state = unpack_state(data)
+        if state["version"] <= MODEL_VERSION:
+            return restore_model(state)
+    except (ValueError, LookupError, TypeError, *ZIP_DAMAGE):
+        raise ValueError(f"{Path(path).name} is damaged, or is not a crossbits model.") from None
+    raise ValueError(f"{Path(path).name} has a newer format (version {state['version']}); upgrade crossbits.")

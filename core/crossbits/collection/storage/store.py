@@ -1,0 +1,169 @@
+"""A collection on disk: parts that never change, and one manifest that names the current ones.
+
+A writer adds its parts beside the old ones, then replaces the manifest in one step. So whenever it
+stops, the folder holds the old collection or the new one.
+"""
+
+import hashlib
+import json
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from filelock import FileLock, Timeout
+
+from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE, check_archive
+from crossbits.collection.items import Contents
+from crossbits.collection.storage.atomic import sync_folder, write_whole
+from crossbits.collection.storage.format_v1 import from_parts, to_parts
+
+FORMAT_VERSION = 1
+MANIFEST = "collection.json"
+_PART_FILE = re.compile(r"(items|thumbnails|features|codes|encoder|model)-[0-9a-f]{16}\.(json|npz)(\.tmp)?")
+_LOCK_WAIT_SECONDS = 600
+
+
+def is_collection(path: Path) -> bool:
+    """Return whether a folder or a zip holds a collection, readable or not."""
+    if path.is_dir():
+        return (path / MANIFEST).is_file() or any(_PART_FILE.fullmatch(file.name) for file in path.iterdir())
+    with suppress(OSError, *ZIP_DAMAGE), zipfile.ZipFile(path) as archive:
+        return _manifest_entry(archive) is not None
+    return False
+
+
+def foreign_files(folder: Path) -> list[Path]:
+    """Return what someone else put in a collection's folder."""
+    own = (MANIFEST, f"{MANIFEST}.tmp", ".lock", ".partial", ".DS_Store")
+    return [file for file in folder.iterdir() if file.name not in own and not _PART_FILE.fullmatch(file.name)]
+
+
+def stamp(path: Path) -> str:
+    """Return a value that changes whenever the collection does, or an equal one takes its place."""
+    file = path / MANIFEST if (path / MANIFEST).is_file() else path
+    status = file.stat()
+    digest = hashlib.sha256(file.read_bytes()).hexdigest() if file != path else ""
+    return f"{digest}:{status.st_ino}:{status.st_ctime_ns}:{status.st_mtime_ns}"
+
+
+def load(path: Path) -> Contents:
+    """Read a collection from its folder, or from a zip of it."""
+    if not is_collection(path):
+        if not path.exists():
+            raise FileNotFoundError(f"There is no collection at {path}; make one with crossbits build.")
+        raise ValueError(
+            f"{path.name} is not a collection: it has no {MANIFEST}. Make one with crossbits build."
+        )
+    if path.is_file():
+        with zipfile.ZipFile(path) as archive:
+            check_archive(archive, path.name)
+            prefix = str(_manifest_entry(archive)).removesuffix(MANIFEST)
+            return _read(path, lambda name: archive.read(prefix + name))
+    while True:
+        before = stamp(path)
+        try:
+            return _read(path, lambda name: (path / name).read_bytes())
+        except ValueError:
+            # A writer may have finished, and cleared the old parts away, while they were being read.
+            if stamp(path) == before:
+                raise
+
+
+def save(contents: Contents, folder: Path) -> None:
+    """Make `contents` the folder's collection. The caller holds the lock."""
+    present = set(folder.iterdir())
+    try:
+        files = set()
+        for name, data in _files(contents):
+            if name == MANIFEST:
+                sync_folder(folder)
+            write_whole(folder / name, data)
+            files.add(folder / name)
+    except OSError:
+        _clear_parts(folder, keep=present)
+        raise
+    sync_folder(folder)
+    _clear_parts(folder, keep=files)
+
+
+def save_zip(contents: Contents, target: Path | IO[bytes]) -> None:
+    """Write the collection as one zip, which `load` reads as it is."""
+    with zipfile.ZipFile(target, "w") as archive:
+        for name, data in _files(contents):
+            archive.writestr(name, data)
+
+
+@contextmanager
+def locked(folder: Path, wait: float = _LOCK_WAIT_SECONDS) -> Iterator[None]:
+    """Keep other writers out of a folder. The system frees the lock if its holder dies."""
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=wait)
+    except Timeout:
+        raise OSError(
+            "Another process is writing to this collection; try again when it has finished."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _files(contents: Contents) -> Iterator[tuple[str, bytes]]:
+    """Yield each file's name and bytes, the manifest last."""
+    digests = {}
+    for part, data in to_parts(contents):
+        digests[part] = hashlib.sha256(data).hexdigest()
+        yield _file_name(part, digests[part]), data
+    manifest = {"format": "crossbits collection", "version": FORMAT_VERSION, "parts": digests}
+    yield MANIFEST, json.dumps(manifest, indent=2).encode()
+
+
+def _file_name(part: str, digest: str) -> str:
+    return part.replace(".", f"-{digest[:16]}.")
+
+
+def _clear_parts(folder: Path, keep: set[Path]) -> None:
+    for file in folder.iterdir():
+        if _PART_FILE.fullmatch(file.name) and file not in keep:
+            with suppress(OSError):  # on Windows a reader may hold it; the next writer tries again
+                file.unlink()
+
+
+def _manifest_entry(archive: zipfile.ZipFile) -> str | None:
+    return next((name for name in archive.namelist() if re.fullmatch(f"([^/]+/)?{MANIFEST}", name)), None)
+
+
+def _read(path: Path, read_file: Callable[[str], bytes]) -> Contents:
+    def present(name: str) -> bytes:
+        try:
+            return read_file(name)
+        except (FileNotFoundError, KeyError):
+            raise ValueError(f"{name} is missing") from None
+
+    def part(name: str) -> bytes:
+        file = _file_name(name, manifest["parts"][name])
+        if not _PART_FILE.fullmatch(file):
+            raise ValueError(f"{MANIFEST} names a file that is not its own")
+        data = present(file)
+        if hashlib.sha256(data).hexdigest() != manifest["parts"][name]:
+            raise ValueError(f"{file} does not match its checksum")
+        return data
+
+    try:
+        manifest: dict[str, Any] = json.loads(present(MANIFEST))
+        if manifest["version"] <= FORMAT_VERSION:
+            return from_parts(part)
+    except (ValueError, LookupError, TypeError, AttributeError, *ZIP_DAMAGE) as error:
+        cause = error if type(error) is ValueError else f"{MANIFEST} or a part cannot be understood"
+        raise ValueError(
+            f"The collection {path.name!r} is damaged: {cause}. Restore a copy, or build it again."
+        ) from None
+    raise ValueError(
+        f"The collection {path.name!r} has a newer format (version {manifest['version']}) than "
+        "this crossbits "
+        f"reads (version {FORMAT_VERSION}). Upgrade crossbits to open it."
+    )

@@ -1,0 +1,172 @@
+"""What CMFH, UCMFH, SCMFH and KCMFH share: their parameters, training loop and stored hash functions."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from typing import Any, ClassVar, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.common.blocks import Blocks, open_views
+from crossbits.hashing.common.hash_functions import KernelHash, LinearHash, fit_kernel_hash
+from crossbits.hashing.common.itq import itq_rotation
+from crossbits.hashing.common.pca import Spectrum, measure
+from crossbits.hashing.common.scaling import ROW_LENGTH, SCALINGS
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.threads import one_blas_thread
+from crossbits.utils.validation import check_choice, check_count, check_real, check_seed, check_view_weights
+
+# Fewer multiplications than this in X'X, and BLAS's threads cost more than they save.
+_THREADED_FROM = 2e9
+# Bounds a stored model's size and a query's cost.
+_MOST_LANDMARKS = 2_500
+_SIDE_BY_SIDE_UP_TO = 1_500  # items
+
+
+class _Step(Protocol):
+    @property
+    def objective(self) -> float: ...
+
+
+Step = TypeVar("Step", bound=_Step)
+
+
+class CollectiveHasher(Hasher):
+    """A method that learns one code an item from all its views, and a hash function for each view.
+
+    After `fit`: `codes_`, `objective_`, `n_iter_`, `bases_` (U, (n_bits, n_features) a view), `rotation_`
+    and `hash_functions_`. A stored model keeps only what encoding needs.
+    """
+
+    unified = True
+    _stored: ClassVar[tuple[str, ...]] = ("hash_functions_",)
+    hash_function_choices: ClassVar[tuple[str, ...]]
+    _row_length: ClassVar[float] = ROW_LENGTH
+
+    gamma: float
+    view_weights: Sequence[float] | None
+    hash_function: str
+    ridge: float
+    kernel_width: float
+    rotate: bool
+    scaling: str
+    whiten: float
+    max_iter: int
+    tol: float
+    random_state: int | None
+    hash_functions_: list[LinearHash] | list[KernelHash]
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Learn from one (n, n_features) matrix a view, and labels where the method uses them."""
+        self._check_parameters()
+        blocks = open_views(views)
+        check_view_weights(self.view_weights, len(blocks.widths))
+        # A fit that is interrupted must not leave a model that mixes old and new attributes.
+        model = type(self)(**self.get_params())
+        model.n_features_ = blocks.widths
+        with one_blas_thread(when=blocks.n_items * sum(blocks.widths) ** 2 < _THREADED_FROM):
+            model._fit(blocks, labels, np.random.default_rng(self.random_state), callback)
+        self.__dict__.update(vars(model))
+        return self
+
+    def preprocess(self, features: Any, view: int) -> Matrix:
+        """Return one view's features as they were factorised: centred, scaled and whitened."""
+        rows = self._checked(features, view)
+        if not hasattr(self, "_axes"):
+            raise ValueError("A stored model keeps only what encoding needs; fit it again to inspect it.")
+        return self._axes[view].preprocess(rows)
+
+    @abstractmethod
+    def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
+        """Set the fitted attributes."""
+
+    def _check_parameters(self) -> None:
+        check_count("n_bits", self.n_bits)
+        check_count("max_iter", self.max_iter)
+        for name in ("gamma", "ridge", "whiten", "tol"):
+            check_real(name, getattr(self, name))
+        check_real("kernel_width", self.kernel_width, positive=True)
+        if self.whiten > 1:
+            raise ValueError(f"whiten must be from 0 (none) to 1 (full), got {self.whiten!r}.")
+        check_choice("hash_function", self.hash_function, self.hash_function_choices)
+        check_choice("rotate", self.rotate, (True, False))
+        check_choice("scaling", self.scaling, SCALINGS)
+        check_seed(self.random_state)
+
+    @property
+    def _alphas(self) -> Matrix:
+        return check_view_weights(self.view_weights, len(self.n_features_))
+
+    def _measure(self, blocks: Blocks) -> Spectrum:
+        spectrum = measure(blocks, self.scaling, self.whiten, self._row_length)
+        self._axes = spectrum.axes
+        return spectrum
+
+    def _converge(self, steps: Iterator[Step], callback: Callback | None) -> Step:
+        """Run the steps until the objective falls by less than `tol` of itself, and return the last."""
+        self.objective_ = []
+        for step in islice(steps, self.max_iter):
+            self.objective_.append(step.objective)
+            self.n_iter_ = len(self.objective_)
+            if callback is not None:
+                callback(self.n_iter_, self.max_iter, step.objective)
+            if self.n_iter_ > 1 and abs(self.objective_[-2] - step.objective) < self.tol * step.objective:
+                break
+        return step
+
+    def _in_columns(self, factors: list[Matrix]) -> list[Matrix]:
+        """Return factors of the coordinates, (rank, n_bits), as factors of the preprocessed features."""
+        return [axes.directions @ factor for axes, factor in zip(self._axes, factors, strict=True)]
+
+    def _set_rotation(self, latent: Matrix, rng: np.random.Generator) -> None:
+        self.rotation_ = itq_rotation(latent, self.n_bits, rng) if self.rotate else np.eye(self.n_bits)
+
+    def _linear_hashes(self, weights: list[Matrix]) -> list[LinearHash]:
+        """Return hash functions on the features, given their weights on the coordinates."""
+        pairs = zip(self._axes, weights, strict=True)
+        return [LinearHash(axes.mean, axes.on_features(part)) for axes, part in pairs]
+
+    def _ridge_hashes(self, correlations: list[Matrix]) -> list[LinearHash]:
+        """Return each view's ridge regression to the targets T, given Z'T."""
+        pairs = zip(self._axes, correlations, strict=True)
+        return self._linear_hashes([axes.regress(part, self.ridge) for axes, part in pairs])
+
+    def _kernel_hashes(
+        self, views: list[Matrix], targets: Matrix, rng: np.random.Generator
+    ) -> list[KernelHash]:
+        landmarks = np.sort(rng.permutation(len(targets))[:_MOST_LANDMARKS])
+        fit = partial(
+            fit_kernel_hash, targets=targets, landmarks=landmarks, ridge=self.ridge, width=self.kernel_width
+        )
+        # Small fits leave BLAS on one thread, so the views can go side by side.
+        with ThreadPoolExecutor(len(views) if len(targets) <= _SIDE_BY_SIDE_UP_TO else 1) as pool:
+            return list(pool.map(fit, views))
+
+    def _guess_unlabelled(
+        self, views: list[Matrix], values: Matrix, members: NDArray[np.bool_], rng: np.random.Generator
+    ) -> Matrix:
+        """Return `values` with the unlabelled items' rows predicted from the labelled items'."""
+        labelled = members.any(axis=1)
+        if labelled.all():
+            return values
+        functions = self._kernel_hashes([rows[labelled] for rows in views], values[labelled], rng)
+        guesses = [function(rows[~labelled]) for function, rows in zip(functions, views, strict=True)]
+        filled = values.copy()
+        filled[~labelled] = np.average(guesses, axis=0, weights=self._alphas)
+        return filled
+
+    def _project(self, features: Matrix, view: int) -> Matrix:
+        return self.hash_functions_[view](features)
+
+    def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
+        shares = self._shares(list(given))
+        return np.sum([shares[view] * self._project(rows, view) for view, rows in given.items()], axis=0)
+
+    def _shares(self, views: list[int]) -> dict[int, float]:
+        """Return the given views' weights, summing to 1, and equal where all of them are 0."""
+        weights = self._alphas[views] if self._alphas[views].any() else np.ones(len(views))
+        return dict(zip(views, weights / weights.sum(), strict=True))

@@ -1,0 +1,122 @@
+"""Kernel collective matrix factorization hashing, this project's supervised extension of UCMFH.
+
+An item's code is the sign of its classes' codewords plus `detail` times the part of its UCMFH latent
+vector that the classes do not explain. So classes lie far apart, and the items of one class still differ.
+Kernel ridge regression then learns each view's hash function.
+
+>>> model = KCMFH(n_bits=64, random_state=0).fit([images, texts], labels)
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbits.hashing.base import Callback, pack_signs
+from crossbits.hashing.cmfh.base import CollectiveHasher
+from crossbits.hashing.cmfh.gram_updates import factorise
+from crossbits.hashing.common.blocks import Blocks
+from crossbits.hashing.common.labels import training_labels
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_real
+
+_SPLITS_TRIED = 64
+
+
+class KCMFH(CollectiveHasher):
+    """Codes from paired views and their labels. docs/cmfh.md describes the parameters.
+
+    After `fit`, `class_codes_` holds the +-1 codewords, (n_classes, n_bits), classes in sorted order.
+    `latent_`, `bases_`, `embeddings_` and `objective_` are those of the UCMFH factorisation.
+    """
+
+    needs_labels = True
+    hash_function_choices = ("kernel", "ridge")
+
+    def __init__(
+        self,
+        n_bits: int = 64,
+        *,
+        detail: float = 0.5,
+        mu: float = 100.0,
+        gamma: float = 0.01,
+        view_weights: Sequence[float] | None = None,
+        hash_function: str = "kernel",
+        ridge: float = 1.0,
+        kernel_width: float = 0.5,
+        rotate: bool = True,
+        scaling: str = "auto",
+        whiten: float = 0.0,
+        max_iter: int = 30,
+        tol: float = 1e-4,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.detail = detail
+        self.mu = mu
+        self.gamma = gamma
+        self.view_weights = view_weights
+        self.hash_function = hash_function
+        self.ridge = ridge
+        self.kernel_width = kernel_width
+        self.rotate = rotate
+        self.scaling = scaling
+        self.whiten = whiten
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_real("mu", self.mu)
+        check_real("detail", self.detail)
+
+    def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
+        members = training_labels(labels, blocks.n_items)
+        spectrum = self._measure(blocks)
+        views = blocks.take(slice(None))
+        steps = factorise(spectrum, self.n_bits, self._alphas, self.mu, self.gamma, rng)
+        last = self._converge(steps, callback)
+        self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
+        self.embeddings_ = self._in_columns(last.embeddings)
+        parts = zip(self._linear_hashes(last.mixing), views, strict=True)
+        self.latent_ = np.sum([function(rows) for function, rows in parts], axis=0)
+        # Only what the labels leave unexplained, or well-parted classes would each keep a single code.
+        within_class = self.latent_ - members @ np.linalg.lstsq(members.astype(np.float64), self.latent_)[0]
+        self._set_rotation(within_class, rng)
+        details = within_class @ self.rotation_
+        details /= np.maximum(details.std(axis=0), 1e-100)
+
+        self.class_codes_ = _codewords(members.shape[1], self.n_bits, rng)
+        values = self._class_values(views, members, rng) + self.detail * details
+        self.codes_ = pack_signs(values)
+        targets = np.where(values > 0, 1.0, -1.0)
+        if self.hash_function == "kernel":
+            self.hash_functions_ = self._kernel_hashes(views, targets, rng)
+        else:
+            pairs = zip(self._axes, views, strict=True)
+            self.hash_functions_ = self._ridge_hashes(
+                [axes.coordinates(rows).T @ targets for axes, rows in pairs]
+            )
+
+    def _class_values(
+        self, views: list[Matrix], members: NDArray[np.bool_], rng: np.random.Generator
+    ) -> Matrix:
+        """Return each item's sum of codewords at unit mean square; an unlabelled item's is predicted."""
+        values = self._guess_unlabelled(views, members @ self.class_codes_, members, rng)
+        return values / np.maximum(np.sqrt(np.mean(values**2, axis=1, keepdims=True)), 1e-100)
+
+
+def _codewords(n_classes: int, n_bits: int, rng: np.random.Generator) -> Matrix:
+    """Return +-1 codewords in which each bit halves the classes, parting those that agree most so far."""
+    half = np.resize([1.0, -1.0], n_classes)
+    words = np.zeros((n_classes, n_bits))
+    agreement = np.zeros((n_classes, n_classes))
+    for bit in range(n_bits):
+        splits = rng.permuted(np.tile(half, (_SPLITS_TRIED, 1)), axis=1)
+        crowding = np.exp((agreement - agreement.max()) / 2)
+        words[:, bit] = splits[np.argmin(np.sum(splits @ crowding * splits, axis=1))]
+        agreement += np.outer(words[:, bit], words[:, bit])
+        np.fill_diagonal(agreement, -np.inf)
+    return words

@@ -1,0 +1,130 @@
+"""SCMFH's update of V (Eqs. 26 to 31): one small quadratic programme an item.
+
+Row i minimises  v A v' - 2 v b_i' + mu * (sum over classes of the hinge loss of v).  Its dual has one
+multiplier a class, between 0 and mu, and all rows share the dual's matrix W A^-1 W' / 2.
+"""
+
+import numpy as np
+
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.jit import compiled
+
+SOLVERS = ("batched", "cvxopt")
+_GAP = 1e-10
+_MOST_SWEEPS = 200
+_SWEEPS_BETWEEN_POLISHES = 4
+
+
+def solve_rows(
+    free: Matrix,
+    compliance: Matrix,
+    signs: Matrix,
+    weights: Matrix,
+    bias: Matrix,
+    mu: float,
+    solver: str,
+    start: Matrix | None = None,
+) -> tuple[Matrix, Matrix]:
+    """Return V, (n, n_bits), and the multipliers, (n, n_classes).
+
+    `free` is V without the labels, b A^-1, and `compliance` is A^-1. `start` holds earlier multipliers.
+    """
+    pushes = weights @ compliance / 2
+    coupling = pushes @ weights.T
+    scores = free @ weights.T + bias
+    multipliers = np.zeros(signs.shape) if start is None else start.copy()
+    if mu > 0 and solver == "cvxopt":
+        multipliers = _solve_one_by_one(coupling, scores, signs, mu)
+    elif mu > 0:
+        scores += (multipliers * signs) @ coupling
+        _descend(coupling, scores, np.ascontiguousarray(signs), multipliers, float(mu))
+    return free + (multipliers * signs) @ pushes, multipliers  # Eq. 30
+
+
+def _solve_one_by_one(coupling: Matrix, scores: Matrix, signs: Matrix, mu: float) -> Matrix:
+    import cvxopt  # GPL, so it is loaded only when chosen.
+
+    n_classes = len(coupling)
+    box = cvxopt.matrix(np.vstack([-np.eye(n_classes), np.eye(n_classes)]))
+    bounds = cvxopt.matrix(np.repeat([0.0, 1.0], n_classes))
+    options = {"show_progress": False, "abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10}
+    multipliers = np.empty(signs.shape)
+    for i, (score, sign) in enumerate(zip(scores, signs, strict=True)):
+        # Eq. 31, in multipliers divided by mu.
+        quadratic = cvxopt.matrix(mu * coupling * np.outer(sign, sign))
+        solution = cvxopt.solvers.qp(quadratic, cvxopt.matrix(sign * score - 1), box, bounds, options=options)
+        multipliers[i] = mu * np.clip(np.ravel(solution["x"]), 0, 1)
+    return multipliers
+
+
+@compiled
+def _descend(coupling: Matrix, scores: Matrix, signs: Matrix, multipliers: Matrix, mu: float) -> None:
+    """Coordinate descent on each row's dual, in place, until its duality gap closes."""
+    n_items, n_classes = signs.shape
+    scratch = np.empty((2, n_classes))
+    for i in range(n_items):
+        score, sign, beta = scores[i], signs[i], multipliers[i]
+        for sweep in range(1, _MOST_SWEEPS + 1):
+            if sweep % _SWEEPS_BETWEEN_POLISHES == 0:
+                _polish(coupling, score, sign, beta, mu, scratch)
+            for j in range(n_classes):
+                shortfall = 1 - sign[j] * score[j]
+                if beta[j] == 0 and shortfall <= 0:
+                    continue
+                moved = min(max(beta[j] + shortfall / max(coupling[j, j], 1e-100), 0.0), mu)
+                step = (moved - beta[j]) * sign[j]
+                if step != 0:
+                    beta[j] = moved
+                    for k in range(n_classes):
+                        score[k] += step * coupling[j, k]
+            gap = 0.0
+            for j in range(n_classes):
+                shortfall = 1 - sign[j] * score[j]
+                gap += mu * max(shortfall, 0.0) - beta[j] * shortfall
+            if gap <= _GAP * mu:
+                break
+
+
+@compiled
+def _polish(coupling: Matrix, score: Matrix, sign: Matrix, beta: Matrix, mu: float, scratch: Matrix) -> None:
+    """Conjugate gradients on one row's multipliers that are off their bounds, restarted as each meets one.
+
+    Coordinate descent alone crawls where the dual is singular, as it is when classes outnumber bits.
+    """
+    n_classes = len(beta)
+    direction, response = scratch[0], scratch[1]
+    direction[:] = 0
+    last_residual = np.inf
+    for _ in range(3 * n_classes):
+        residual = 0.0
+        for j in range(n_classes):
+            if 0 < beta[j] < mu:
+                residual += (sign[j] - score[j]) ** 2
+        if residual < _GAP**2 / n_classes:
+            return
+        response[:] = 0
+        slope, room, blocker = 0.0, np.inf, 0
+        for j in range(n_classes):
+            if not 0 < beta[j] < mu:
+                direction[j] = 0
+                continue
+            direction[j] = sign[j] - score[j] + direction[j] * (residual / last_residual)
+            slope += direction[j] * (sign[j] - score[j])
+            limit = (mu - beta[j] if direction[j] * sign[j] > 0 else beta[j]) / abs(direction[j])
+            if limit < room:
+                room, blocker = limit, j
+            for k in range(n_classes):
+                response[k] += direction[j] * coupling[j, k]
+        curvature = 0.0
+        for j in range(n_classes):
+            curvature += direction[j] * response[j]
+        if slope <= 0:
+            return
+        is_blocked = slope >= room * curvature
+        step = room if is_blocked else slope / curvature
+        for j in range(n_classes):
+            beta[j] = min(max(beta[j] + step * direction[j] * sign[j], 0.0), mu)
+            score[j] += step * response[j]
+        if is_blocked:
+            beta[blocker] = mu if direction[blocker] * sign[blocker] > 0 else 0.0
+        last_residual = np.inf if is_blocked else residual

@@ -1,0 +1,166 @@
+"""Supervised collective matrix factorization hashing (Ding, Guo, Zhou and Gao, Section V).
+
+Minimises, over a latent matrix V that all views share and one linear SVM (w, b) a class (Eq. 24),
+
+    sum over views of  alpha (|X - VU|^2 + gamma (|U|^2 + |V|^2))
+    + mu * sum over classes of  (hinge loss of Vw' + b  +  C |w|^2)
+
+>>> model = SCMFH(n_bits=64, random_state=0).fit([images, texts], labels)
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbits.hashing.base import Callback, pack_signs
+from crossbits.hashing.cmfh.base import CollectiveHasher
+from crossbits.hashing.cmfh.gram_updates import factorisation_loss, stiffness, update_bases
+from crossbits.hashing.cmfh.row_qp import SOLVERS, solve_rows
+from crossbits.hashing.cmfh.svm import Classifiers
+from crossbits.hashing.common.blocks import Blocks
+from crossbits.hashing.common.labels import training_labels
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_choice, check_real
+
+# A long start lets the first classifiers reach their margin with small weights.
+_START_LENGTH = 4.0
+
+
+@dataclass(frozen=True)
+class _State:
+    latent: Matrix
+    unpushed: Matrix  # V as the features alone would have it
+    bases: list[Matrix]
+    classifiers: Classifiers
+    objective: float
+
+
+class SCMFH(CollectiveHasher):
+    """Codes from paired views and their labels. docs/cmfh.md describes the parameters.
+
+    After `fit`, `latent_` is V before its rotation, `svm_weights_` is (n_classes, n_bits) and `svm_bias_`
+    is (n_classes,), classes in sorted order. An unlabelled item has no hinge loss; its code is moved as
+    the labels moved the items like it.
+    """
+
+    needs_labels = True
+    hash_function_choices = ("projection", "ridge", "kernel")
+    # With shorter rows the hinge loss outweighs the features, and a class collapses onto one code.
+    _row_length = 1.0
+
+    def __init__(
+        self,
+        n_bits: int = 64,
+        *,
+        mu: float = 1.0,
+        gamma: float = 0.01,
+        C: float = 1.0,
+        view_weights: Sequence[float] | None = None,
+        hash_function: str = "kernel",
+        ridge: float = 1.0,
+        kernel_width: float = 0.5,
+        rotate: bool = True,
+        scaling: str = "auto",
+        whiten: float = 0.0,
+        init: str = "labels",
+        solver: str = "batched",
+        max_iter: int = 20,
+        tol: float = 1e-4,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.mu = mu
+        self.gamma = gamma
+        self.C = C
+        self.view_weights = view_weights
+        self.hash_function = hash_function
+        self.ridge = ridge
+        self.kernel_width = kernel_width
+        self.rotate = rotate
+        self.scaling = scaling
+        self.whiten = whiten
+        self.init = init
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_real("mu", self.mu)
+        check_real("C", self.C, positive=True)
+        check_choice("init", self.init, ("labels", "random"))
+        check_choice("solver", self.solver, SOLVERS)
+
+    def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
+        members = training_labels(labels, blocks.n_items)
+        self._measure(blocks)
+        views = blocks.take(slice(None))
+        coordinates = [axes.coordinates(rows) for axes, rows in zip(self._axes, views, strict=True)]
+        last = self._converge(self._iterate(coordinates, members, rng), callback)
+        self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
+        self.latent_ = last.latent
+        self.svm_weights_, self.svm_bias_ = last.classifiers.weights, last.classifiers.bias
+
+        latent = last.unpushed + self._guess_unlabelled(views, last.latent - last.unpushed, members, rng)
+        # The hinge loss can move V off centre, which no hash function of centred features could follow.
+        centred = latent - latent.mean(axis=0)
+        self._set_rotation(centred, rng)
+        targets = centred @ self.rotation_
+        self.codes_ = pack_signs(targets)
+        if self.hash_function == "projection":  # Eq. 33
+            weights = [
+                basis @ np.linalg.solve(stiffness(basis, self.gamma), self.rotation_) for basis in last.bases
+            ]
+            self.hash_functions_ = self._linear_hashes(weights)
+        elif self.hash_function == "ridge":
+            self.hash_functions_ = self._ridge_hashes([rows.T @ targets for rows in coordinates])
+        else:
+            self.hash_functions_ = self._kernel_hashes(views, targets, rng)
+
+    def _start(self, members: NDArray[np.bool_], rng: np.random.Generator) -> Matrix:
+        """Return a random V; with init="labels" the items of a class share a random part of it."""
+        latent = rng.standard_normal((len(members), self.n_bits))
+        if self.init == "labels":
+            centres = rng.standard_normal((members.shape[1], self.n_bits))
+            latent = _START_LENGTH * (latent + (members - members.mean(axis=0)) @ centres)
+        return latent / np.sqrt(self.n_bits)
+
+    def _iterate(
+        self, coordinates: list[Matrix], members: NDArray[np.bool_], rng: np.random.Generator
+    ) -> Iterator[_State]:
+        """Yield the state after each round of Algorithm 2."""
+        alphas, views = self._alphas, range(len(coordinates))
+        labelled = members.any(axis=1)
+        signs = np.where(members[labelled], 1.0, -1.0)
+        classifiers = Classifiers(signs, self.n_bits, self.C)
+        multipliers = None
+        latent = self._start(members, rng)
+        correlations: list[Matrix] = [rows.T @ latent for rows in coordinates]
+        while True:
+            classifiers.refit(latent[labelled], rng)
+            bases = update_bases(latent.T @ latent, correlations, self.gamma)
+            compliance = np.linalg.inv(sum(alphas[t] * stiffness(bases[t], self.gamma) for t in views))
+            unpushed = sum(alphas[t] * (coordinates[t] @ bases[t]) for t in views) @ compliance
+            latent = unpushed.copy()
+            latent[labelled], multipliers = solve_rows(
+                latent[labelled],
+                compliance,
+                signs,
+                classifiers.weights,
+                classifiers.bias,
+                self.mu,
+                self.solver,
+                multipliers,
+            )
+            correlations = [rows.T @ latent for rows in coordinates]
+            latent_gram = latent.T @ latent
+            losses = [
+                factorisation_loss(self._axes[t], bases[t], correlations[t], latent_gram, self.gamma)
+                for t in views
+            ]
+            objective = alphas @ losses + self.mu * classifiers.losses(latent[labelled]).sum()
+            yield _State(latent, unpushed, bases, classifiers, float(objective))

@@ -1,0 +1,161 @@
+"""Unsupervised collective matrix factorization hashing (Ding, Guo, Zhou and Gao, Section IV).
+
+Minimises, over a latent matrix V that all views share (Eq. 9),
+
+    sum over views of  alpha (|X - VU|^2 + mu |V - XW|^2 + gamma (|U|^2 + |W|^2 + |V|^2))
+
+>>> model = UCMFH(n_bits=64, random_state=0).fit([images, texts])
+>>> model.encode(new_texts, view=1)
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from crossbits.hashing.base import Callback, pack_signs
+from crossbits.hashing.cmfh.base import CollectiveHasher
+from crossbits.hashing.cmfh.gram_updates import factorise, stiffness
+from crossbits.hashing.common.blocks import Blocks
+from crossbits.hashing.common.hash_functions import LinearHash
+from crossbits.hashing.common.itq import sample_rows
+from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.validation import check_real
+
+
+class UCMFH(CollectiveHasher):
+    """Codes from paired views, with no labels. docs/cmfh.md describes the parameters.
+
+    A view may be an array, a memory map, a sparse matrix, an HDF5 data set, a list of chunks or a Dask
+    array; it is read twice, a block at a time. `embeddings_` holds W, (n_features, n_bits) a view.
+    """
+
+    hash_function_choices: ClassVar[tuple[str, ...]] = ("projection", "w", "ridge", "kernel")
+    _stored = ("hash_functions_", "pulls_", "stiffness_", "rotation_")
+
+    def __init__(
+        self,
+        n_bits: int = 64,
+        *,
+        mu: float = 100.0,
+        gamma: float = 0.01,
+        view_weights: Sequence[float] | None = None,
+        hash_function: str = "ridge",
+        ridge: float = 1.0,
+        kernel_width: float = 0.5,
+        rotate: bool = True,
+        scaling: str = "auto",
+        whiten: float = 0.0,
+        max_iter: int = 50,
+        tol: float = 1e-4,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.mu = mu
+        self.gamma = gamma
+        self.view_weights = view_weights
+        self.hash_function = hash_function
+        self.ridge = ridge
+        self.kernel_width = kernel_width
+        self.rotate = rotate
+        self.scaling = scaling
+        self.whiten = whiten
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def latent(self, views: Sequence[Any]) -> Matrix:
+        """Return V before its rotation, (n, n_bits); None marks a missing view."""
+        return self.project_joint(views) @ self.rotation_.T
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_real("mu", self.mu)
+        if self.mu == 0 and self.hash_function == "w":
+            raise ValueError("W is zero when mu is 0; raise mu or choose another hash_function than 'w'.")
+
+    def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
+        spectrum = self._measure(blocks)
+        steps = factorise(spectrum, self.n_bits, self._alphas, self.mu, self.gamma, rng)
+        last = self._converge(steps, callback)
+        self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
+        self.embeddings_ = self._in_columns(last.embeddings)
+
+        # The two factors of Eq. 11, kept apart for each view so that any subset of views can be joined.
+        pulls = [basis + self.mu * part for basis, part in zip(last.bases, last.embeddings, strict=True)]
+        self.pulls_ = self._linear_hashes(pulls)
+        self.stiffness_ = [stiffness(basis, self.mu + self.gamma) for basis in last.bases]
+
+        sample = blocks.take(sample_rows(blocks.n_items, rng))
+        views = list(range(len(sample)))
+        latent = _join(self._linear_hashes(last.mixing), sample)
+        self._set_rotation(latent, rng)
+        self.codes_ = blocks.stack(partial(_joint_codes, self._joint_hashes(views)))
+
+        if self.hash_function == "projection":  # Eq. 18
+            self.hash_functions_ = [self._joint_hashes([view])[0] for view in views]
+        elif self.hash_function == "w":
+            self.hash_functions_ = self._linear_hashes([part @ self.rotation_ for part in last.embeddings])
+        elif self.hash_function == "ridge":
+            self.hash_functions_ = self._ridge_hashes([part @ self.rotation_ for part in last.correlations])
+        else:
+            self.hash_functions_ = self._kernel_hashes(sample, latent @ self.rotation_, rng)
+
+    def _joint_hashes(self, views: list[int]) -> list[LinearHash]:
+        """Return each given view's part of the rotated V (Eq. 11, or Eq. 18 for a single view)."""
+        shares = self._shares(views)
+        total = np.sum([shares[t] * self.stiffness_[t] for t in views], axis=0)
+        compliance = np.linalg.solve(total, self.rotation_)
+        return [
+            LinearHash(self.pulls_[t].mean, self.pulls_[t].weights @ compliance * shares[t]) for t in views
+        ]
+
+    def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
+        return _join(self._joint_hashes(list(given)), list(given.values()))
+
+
+class CMFH(UCMFH):
+    """Plain collective matrix factorization (Section III): UCMFH with mu = 0, and so without W."""
+
+    hash_function_choices = ("projection", "ridge", "kernel")
+
+    def __init__(
+        self,
+        n_bits: int = 64,
+        *,
+        gamma: float = 0.01,
+        view_weights: Sequence[float] | None = None,
+        hash_function: str = "ridge",
+        ridge: float = 1.0,
+        kernel_width: float = 0.5,
+        rotate: bool = True,
+        scaling: str = "auto",
+        whiten: float = 0.0,
+        max_iter: int = 50,
+        tol: float = 1e-4,
+        random_state: int | None = None,
+    ) -> None:
+        super().__init__(
+            n_bits,
+            mu=0.0,
+            gamma=gamma,
+            view_weights=view_weights,
+            hash_function=hash_function,
+            ridge=ridge,
+            kernel_width=kernel_width,
+            rotate=rotate,
+            scaling=scaling,
+            whiten=whiten,
+            max_iter=max_iter,
+            tol=tol,
+            random_state=random_state,
+        )
+
+
+def _join(hashes: list[LinearHash], block: list[Matrix]) -> Matrix:
+    return np.sum([function(rows) for function, rows in zip(hashes, block, strict=True)], axis=0)
+
+
+def _joint_codes(hashes: list[LinearHash], block: list[Matrix]) -> Codes:
+    return pack_signs(_join(hashes, block))

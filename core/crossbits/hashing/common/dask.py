@@ -1,0 +1,63 @@
+"""Training passes over Dask arrays. Dask schedules the blocks, and redoes those that a lost worker held."""
+
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbits.hashing.common.blocks import BLOCK_ROWS, Blocks, Work, dense
+from crossbits.utils.arrays import Codes, Matrix
+
+_SUMMED_AT_ONCE = 4
+
+
+class ClusterBlocks(Blocks):
+    """Blocks whose passes run on the current Dask scheduler; only sums, codes and a sample come back."""
+
+    def __init__(self, sources: list[Any]) -> None:
+        super().__init__(sources)
+        # Whole blocks to a task: the sums then round as they do in one process.
+        chunk_rows = min(source.chunksize[0] for source in sources if dask.is_dask_collection(source))
+        chunks = (max(1, chunk_rows // BLOCK_ROWS) * BLOCK_ROWS, -1)
+        self.sources = [_chunked(source, chunks) for source in sources]
+
+    def take(self, rows: slice | NDArray[np.intp]) -> list[Matrix]:
+        numbers = np.arange(*rows.indices(self.n_items)) if isinstance(rows, slice) else rows
+        starts = np.cumsum([0, *self.sources[0].chunks[0]])
+        wanted = np.split(numbers, np.searchsorted(numbers, starts[1:-1]))
+        tasks = [
+            dask.delayed(_run_pass)(Blocks.take, part - start, chunk)
+            for part, start, chunk in zip(wanted, starts, self._chunks(), strict=False)
+            if len(part)
+        ]
+        return [np.concatenate(parts) for parts in zip(*dask.compute(*tasks), strict=True)]
+
+    def total(self, work: Work) -> Matrix:
+        sums = self._tasks(Blocks.total, work)
+        while len(sums) > 1:
+            starts = range(0, len(sums), _SUMMED_AT_ONCE)
+            sums = [dask.delayed(sum)(sums[start : start + _SUMMED_AT_ONCE]) for start in starts]
+        return sums[0].compute()
+
+    def stack(self, work: Work) -> Codes:
+        return np.concatenate(dask.compute(*self._tasks(Blocks.stack, work)))
+
+    def _tasks(self, local_pass: Any, work: Work) -> list[Any]:
+        shared_work = dask.delayed(work, traverse=False)
+        return [dask.delayed(_run_pass)(local_pass, shared_work, chunk) for chunk in self._chunks()]
+
+    def _chunks(self) -> list[list[Any]]:
+        columns = [source.to_delayed().ravel() for source in self.sources]
+        return [list(chunk) for chunk in zip(*columns, strict=True)]
+
+
+def _chunked(source: Any, chunks: tuple[int, int]) -> Any:
+    if not dask.is_dask_collection(source):
+        return dask.array.from_array(dense(source[:]), chunks, name=False)
+    return source.map_blocks(dense, meta=np.empty((0, 0), source.dtype)).rechunk(chunks)
+
+
+def _run_pass(local_pass: Any, argument: Any, chunk: list[Matrix]) -> Any:
+    return local_pass(Blocks(chunk), argument)

@@ -1,0 +1,135 @@
+"""Each view centred, scaled and expressed in its principal axes.
+
+There a view's own Gram matrix is diagonal, so whitening and every ridge regression are divisions, and
+directions in which no training item varies are gone.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+import numpy as np
+
+from crossbits.hashing.common.blocks import Blocks
+from crossbits.hashing.common.gram import gram_matrix
+from crossbits.hashing.common.scaling import ROW_LENGTH, column_factors, row_lengths, whitening_gains
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_squares, check_view
+
+MOST_AXES = 16_000
+
+
+@dataclass(frozen=True)
+class Axes:
+    """One view's map from features to coordinates Z, for which Z'Z = diag(energies)."""
+
+    mean: Matrix  # (n_features,)
+    factors: Matrix  # (n_features,), the scaling
+    directions: Matrix  # (n_features, rank), orthonormal
+    gains: Matrix  # (rank,), the whitening
+    energies: Matrix  # (rank,)
+    variance: float  # a row's mean squared length
+
+    def coordinates(self, features: Matrix) -> Matrix:
+        """Return Z, (n, rank)."""
+        return ((features - self.mean) * self.factors) @ self.directions * self.gains
+
+    def preprocess(self, features: Matrix) -> Matrix:
+        """Return the scaled and whitened features in their own columns, (n, n_features)."""
+        scaled = (features - self.mean) * self.factors
+        return scaled + (scaled @ self.directions * (self.gains - 1)) @ self.directions.T
+
+    def on_features(self, weights: Matrix) -> Matrix:
+        """Return the weights on centred features that equal `weights`, (rank, k), on the coordinates."""
+        return self.factors[:, None] * (self.directions @ (self.gains[:, None] * weights))
+
+    def regress(self, correlations: Matrix, ridge: float) -> Matrix:
+        """Return ridge regression weights on the coordinates, given Z'V.
+
+        The penalty is `ridge` times the view's variance, on the weights before whitening. It thus grows
+        with the number of features an item and fades as items are added.
+        """
+        penalty = ridge * self.variance * self.gains**2
+        return correlations / (self.energies + penalty)[:, None]
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """All that the linear methods need to know of the training items."""
+
+    n_items: int
+    axes: list[Axes]
+    cross: dict[tuple[int, int], Matrix]  # Z_s' Z_t for views s < t
+
+    def gram_times(self, weights: list[Matrix]) -> list[Matrix]:
+        """Return each view's Z'V, for V the sum over views of Z @ weights."""
+        products: list[Matrix] = [
+            axes.energies[:, None] * part for axes, part in zip(self.axes, weights, strict=True)
+        ]
+        for (first, second), cross in self.cross.items():
+            products[first] += cross @ weights[second]
+            products[second] += cross.T @ weights[first]
+        return products
+
+
+def measure(blocks: Blocks, scaling: str, whiten: float = 0.0, row_length: float = ROW_LENGTH) -> Spectrum:
+    """Return the views' spectrum, reading each row once."""
+    n_axes = sum(min(width, blocks.n_items) for width in blocks.widths)
+    if n_axes > MOST_AXES:
+        raise ValueError(
+            f"With {blocks.n_items:,} items the views may have {MOST_AXES:,} features together, got "
+            f"{sum(blocks.widths):,}; reduce them first, for instance with TruncatedSVD."
+        )
+    lengths = row_lengths(blocks.widths, blocks.n_items, scaling, row_length)
+    is_wide = max(blocks.widths) > blocks.n_items
+    return (_from_rows if is_wide else _from_gram)(blocks, scaling, lengths, whiten)
+
+
+def _from_gram(blocks: Blocks, scaling: str, lengths: Matrix, whiten: float) -> Spectrum:
+    mean, gram, rounding = gram_matrix(blocks)
+    spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *blocks.widths]))]
+    axes = []
+    for span, length in zip(spans, lengths, strict=True):
+        factors = column_factors(np.diag(gram)[span] / blocks.n_items, scaling, length)
+        energies, directions = _eigenpairs(factors[:, None] * gram[span, span] * factors, rounding)
+        axes.append(_whitened(mean[span], factors, directions, energies, whiten, blocks.n_items))
+    maps = [view.factors[:, None] * view.directions * view.gains for view in axes]
+    pairs = combinations(range(len(axes)), 2)
+    return Spectrum(
+        blocks.n_items, axes, {(s, t): maps[s].T @ gram[spans[s], spans[t]] @ maps[t] for s, t in pairs}
+    )
+
+
+def _from_rows(blocks: Blocks, scaling: str, lengths: Matrix, whiten: float) -> Spectrum:
+    """Where features outnumber items, the rows are smaller than X'X, and XX' has the same eigenvalues."""
+    axes, coordinates = [], []
+    rounding = float(np.finfo(np.float64).eps)
+    for view, features in enumerate(blocks.take(slice(None))):
+        rows = check_view(features, view)
+        mean = rows[0] + (rows - rows[0]).mean(axis=0)
+        with np.errstate(over="ignore"):
+            variances = np.mean((rows - mean) ** 2, axis=0)
+        check_squares(variances, np.abs(rows).max())
+        factors = column_factors(variances, scaling, lengths[view])
+        scaled = (rows - mean) * factors
+        if scaled.shape[1] > len(scaled):
+            energies, loadings = _eigenpairs(scaled @ scaled.T, rounding)
+            directions = scaled.T @ loadings / np.sqrt(energies)
+        else:
+            energies, directions = _eigenpairs(scaled.T @ scaled, rounding)
+        axes.append(_whitened(mean, factors, directions, energies, whiten, blocks.n_items))
+        coordinates.append(axes[-1].coordinates(rows))
+    pairs = combinations(range(len(axes)), 2)
+    return Spectrum(blocks.n_items, axes, {(s, t): coordinates[s].T @ coordinates[t] for s, t in pairs})
+
+
+def _eigenpairs(gram: Matrix, rounding: float) -> tuple[Matrix, Matrix]:
+    values, vectors = np.linalg.eigh(gram)
+    real = values > max(4 * rounding, 1e-13) * max(values[-1], 0)
+    return values[real], np.ascontiguousarray(vectors[:, real])
+
+
+def _whitened(
+    mean: Matrix, factors: Matrix, directions: Matrix, energies: Matrix, whiten: float, n_items: int
+) -> Axes:
+    gains = whitening_gains(energies, n_items, whiten)
+    return Axes(mean, factors, directions, gains, energies * gains**2, energies.sum() / n_items)

@@ -1,0 +1,1 @@
+"""PLMH. Start with reference.py, which follows the paper line by line."""

@@ -1,0 +1,198 @@
+"""Parametric Local Multimodal Hashing (Zhai, Chang, Zhen, Liu, Chen and Gao, 2013).
+
+Each item is projected by a blend of its nearest anchors' linear maps, so a bit's boundary can bend. Bits are
+learned one at a time, each maximising w'ZSZ'w / w'Fw (Eq. 8); the pairs that it gets wrong then gain weight.
+
+>>> PLMH(n_bits=16, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.plmh.anchors import LocalHash, fit_coder
+from crossbits.hashing.plmh.constraint import MOST_EXACT, DeflatedSmoother, make_smoother
+from crossbits.hashing.plmh.eigensolver import best_bit
+from crossbits.hashing.plmh.similarity import Similarity, within_block
+from crossbits.hashing.plmh.supervision import cross_blocks, read_labels
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.threads import one_blas_thread
+from crossbits.utils.validation import check_choice, check_count, check_real, check_views
+
+# With few pairs an item, a flexible model can make any code agree across the views, so it is held tighter.
+_WITH_MANY_PAIRS = {"n_nearest_anchors": 5, "ridge": 0.5, "eta": 0.7, "alpha": 0.2, "tol": 0.2}
+_WITH_FEW_PAIRS = {"n_nearest_anchors": 8, "ridge": 2.0, "eta": 0.5, "alpha": 0.0, "tol": 0.1}
+_MANY_PAIRS = 25  # observed similar pairs an item
+_LEAST_RIDGE = 1e-9
+
+
+class PLMH(Hasher):
+    """Locally linear hash functions, learned from labels, a sample of labelled pairs, or pairing alone.
+
+    Parameters left at None are chosen to suit the supervision; `settings_` holds the values used.
+
+    n_anchors, n_nearest_anchors: anchors a view, and how many of them an item blends.
+    n_neighbors, mu: the size of each view's neighbour graph, and its weight against the cross-view pairs.
+    use_labels: whether labels, where given, say which pairs are similar. If not, the pairing alone does.
+    pair_share: the share of cross-view pairs observed.
+    ridge: the penalty on the maps, one number or one a view.
+    eta: how hard a bit is pushed away from the earlier ones.
+    alpha: how much weight a violated pair gains.
+    balance: whether the dissimilar pairs together weigh as much as the similar ones.
+    tol, max_iter: when Algorithm 1 stops.
+
+    After `fit`, `anchors_` holds each view's anchor items, `objective_` each bit's rho, and `violations_`,
+    (n_bits, 2), the shares of similar and of dissimilar cross-view pairs that each bit gets wrong.
+    """
+
+    _stored = ("hash_functions_",)
+
+    def __init__(
+        self,
+        n_bits: int = 32,
+        *,
+        n_anchors: int = 50,
+        n_nearest_anchors: int | None = None,
+        n_neighbors: int = 8,
+        mu: float = 0.1,
+        use_labels: bool = True,
+        pair_share: float = 1.0,
+        ridge: float | Sequence[float] | None = None,
+        eta: float | None = None,
+        alpha: float | None = None,
+        balance: bool = True,
+        tol: float | None = None,
+        max_iter: int = 50,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.n_anchors = n_anchors
+        self.n_nearest_anchors = n_nearest_anchors
+        self.n_neighbors = n_neighbors
+        self.mu = mu
+        self.use_labels = use_labels
+        self.pair_share = pair_share
+        self.ridge = ridge
+        self.eta = eta
+        self.alpha = alpha
+        self.balance = balance
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Run Algorithm 2 on one (n, n_features) matrix a view.
+
+        `labels` is None, or has one entry an item, or, for views that are not paired, one entry a view.
+        """
+        matrices = check_views(views, paired=False)
+        self._check_parameters(len(matrices))
+        sizes = [len(rows) for rows in matrices]
+        # Separate streams, so that changing the pairs does not move the anchors.
+        pair_rng, anchor_rng, rng = np.random.default_rng(self.random_state).spawn(3)
+        supervision = read_labels(labels if self.use_labels else None, sizes)
+        crossings = cross_blocks(*supervision, self.pair_share, self.balance, pair_rng)
+        n_similar = sum(block.n_similar for _, _, block in crossings)
+        many = n_similar >= _MANY_PAIRS * np.mean(sizes) * len(sizes) * (len(sizes) - 1) / 2
+        settings: dict[str, Any] = {
+            name: default if getattr(self, name) is None else getattr(self, name)
+            for name, default in (_WITH_MANY_PAIRS if many else _WITH_FEW_PAIRS).items()
+        }
+
+        coders, smoothers, graphs, anchors = [], [], [], []
+        with one_blas_thread(max(sizes) <= MOST_EXACT):
+            for rows, ridge in zip(matrices, np.broadcast_to(settings["ridge"], len(sizes)), strict=True):
+                coder, points, chosen = fit_coder(
+                    rows, self.n_anchors, settings["n_nearest_anchors"], anchor_rng
+                )
+                smoother = make_smoother(points, coder.weights(points), float(ridge), settings["tol"], rng)
+                coders.append(coder)
+                anchors.append(rows[chosen])
+                smoothers.append(DeflatedSmoother(smoother, self.n_bits))
+                graphs.append(within_block(points, self.n_neighbors, self.mu))
+            similarity = Similarity(graphs, crossings, sizes)
+            targets = self._learn_bits(similarity, smoothers, settings, rng, callback)
+            self.hash_functions_ = [
+                LocalHash(coder, *(part.astype(np.float32) for part in each.smoother.anchor_maps(columns)))
+                for coder, each, columns in zip(coders, smoothers, targets, strict=True)
+            ]
+        self.anchors_, self.settings_ = anchors, settings
+        self.n_features_ = [rows.shape[1] for rows in matrices]
+        return self
+
+    def pair_weights(self, items: ArrayLike, n_bits: int, others: ArrayLike | None = None) -> Matrix:
+        """Return S^xy after `n_bits` bits, between training `items` of view 0 and `others` of view 1.
+
+        Both are row numbers, and `others` defaults to `items`. A similar pair is positive, a dissimilar one
+        negative and an unobserved one 0. A stored model does not keep what this needs.
+        """
+        check_is_fitted(self)
+        if not hasattr(self, "_record"):
+            raise ValueError("A stored model does not keep its training pairs; fit it again to see them.")
+        check_count("n_bits", n_bits, least=0)
+        return self._record.pair_weights(items, items if others is None else others, n_bits)
+
+    def _learn_bits(
+        self,
+        similarity: Similarity,
+        smoothers: list[DeflatedSmoother],
+        settings: dict[str, Any],
+        rng: np.random.Generator,
+        callback: Callback | None,
+    ) -> list[Matrix]:
+        """Run Step 3, and return each view's g, (n, n_bits), for which w = F^-1 Z g."""
+        views = list(zip(smoothers, similarity.spans, strict=True))
+
+        def smooth(values: Matrix) -> Matrix:
+            return np.concatenate([smoother(values[span]) for smoother, span in views])
+
+        targets = np.empty((self.n_bits, similarity.size))
+        projections = np.empty_like(targets)
+        objective, violations = [], []
+        for bit, (target, projection) in enumerate(zip(targets, projections, strict=True)):
+            start = rng.standard_normal(similarity.size)
+            rho, target[:], projection[:] = best_bit(
+                similarity, smooth, start, settings["tol"], self.max_iter
+            )
+            for smoother, span in views:
+                # At unit RMS, Step 3.3's updates matter, and the views count alike in a joint code.
+                size = np.sqrt(np.mean(projection[span] ** 2)) or 1.0
+                projection[span] /= size
+                target[span] = smoother.undeflated(target[span]) / size
+                smoother.penalise(projection[span], settings["eta"])
+            similarity.reweight(projection, settings["alpha"])
+            objective.append(rho)
+            violations.append(similarity.violations(projection))
+            if callback:
+                callback(bit + 1, self.n_bits, rho)
+        self.objective_, self.violations_ = objective, np.array(violations)
+        self._record = similarity.record(projections, settings["alpha"])
+        return [targets[:, span].T for span in similarity.spans]
+
+    def _project(self, features: Matrix, view: int) -> Matrix:
+        return self.hash_functions_[view](features)
+
+    def _check_parameters(self, n_views: int) -> None:
+        for name in ("n_bits", "n_anchors", "n_neighbors", "max_iter"):
+            check_count(name, getattr(self, name))
+        if self.n_nearest_anchors is not None:
+            check_count("n_nearest_anchors", self.n_nearest_anchors)
+        for name in ("eta", "alpha", "tol"):
+            if getattr(self, name) is not None:
+                check_real(name, getattr(self, name))
+        check_real("mu", self.mu)
+        check_real("pair_share", self.pair_share, positive=True)
+        if self.pair_share > 1:
+            raise ValueError(f"pair_share must be at most 1, which is every pair, got {self.pair_share!r}.")
+        for name in ("balance", "use_labels"):
+            check_choice(name, getattr(self, name), (True, False))
+        if np.shape(self.ridge) not in ((), (n_views,)):  # type: ignore[arg-type]
+            raise ValueError(f"ridge must be one number, or {n_views}, one a view, got {self.ridge!r}.")
+        for ridge in [] if self.ridge is None else np.ravel(self.ridge).tolist():
+            check_real("ridge", ridge, positive=True)
+            if ridge < _LEAST_RIDGE:
+                raise ValueError(f"ridge must be at least {_LEAST_RIDGE}, or F is singular; got {ridge!r}.")

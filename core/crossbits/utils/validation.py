@@ -1,0 +1,108 @@
+"""Checks on what is passed to a hashing method, each with a message that names the cause."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from crossbits.utils.arrays import Matrix
+
+
+def check_view(features: Any, view: int) -> Matrix:
+    """Return one view as a dense, finite float64 matrix."""
+    rows = as_numbers(features, view)
+    check_matrix_shape(rows.shape, view)
+    check_finite(rows, view)
+    return rows
+
+
+def check_views(views: Sequence[Any], *, paired: bool = True) -> list[Matrix]:
+    """Return the training views as matrices; paired views must have the same number of rows."""
+    check_view_list(views)
+    matrices = [check_view(features, view) for view, features in enumerate(views)]
+    check_lengths([len(rows) for rows in matrices], paired=paired)
+    return matrices
+
+
+def as_numbers(features: Any, view: int) -> Matrix:
+    """Return features as a dense float64 array."""
+    try:
+        return np.asarray(features.toarray() if scipy.sparse.issparse(features) else features, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"View {view} must be a matrix of numbers with one item a row: {error}") from None
+
+
+def check_matrix_shape(shape: tuple[int, ...], view: int) -> None:
+    """Refuse a view that is not a matrix with at least one column."""
+    if len(shape) != 2 or shape[1] == 0:
+        raise ValueError(f"View {view} must be a matrix with one item a row, got shape {shape}.")
+
+
+def check_finite(rows: Matrix, view: int, first_row: int = 0) -> None:
+    """Refuse NaN and infinity in rows that start at `first_row` of their view."""
+    if not np.isfinite(rows).all():
+        row = first_row + np.flatnonzero(~np.isfinite(rows).all(axis=1))[0]
+        raise ValueError(f"View {view} holds NaN or infinity, first in row {row}; remove or fill those rows.")
+
+
+def check_squares(sums: Matrix, largest: float) -> None:
+    """Refuse features whose sums of squares have overflowed."""
+    if not np.isfinite(sums).all():
+        raise ValueError(f"Features as large as {largest:.3g} overflow when squared; scale them down.")
+
+
+def check_view_list(views: Any) -> None:
+    """Refuse anything but a list of two or more views."""
+    if not isinstance(views, list | tuple) or len(views) < 2:
+        raise ValueError("fit takes a list of two or more views, such as [images, texts].")
+
+
+def check_lengths(lengths: list[int], *, paired: bool) -> None:
+    """Refuse too few training items, or paired views of different lengths."""
+    if paired and len(set(lengths)) > 1:
+        raise ValueError(f"The views must have one row an item each, but have {lengths} rows.")
+    if min(lengths) < 2:
+        raise ValueError(f"Training needs at least 2 items, got {min(lengths)}.")
+
+
+def check_view_weights(view_weights: Any, n_views: int) -> Matrix:
+    """Return one weight a view; None gives each a weight of 1."""
+    if view_weights is None:
+        return np.ones(n_views)
+    if np.shape(view_weights) != (n_views,):
+        raise ValueError(
+            f"view_weights must hold one number for each of {n_views} views, got {view_weights!r}."
+        )
+    for weight in view_weights:
+        check_real("Each of view_weights", weight)
+    if not any(view_weights):
+        raise ValueError(f"At least one of view_weights must be above 0, got {view_weights!r}.")
+    return np.asarray(view_weights, dtype=np.float64)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse a parameter that is not a whole number of at least `least`."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+
+
+def check_real(name: str, value: Any, *, positive: bool = False) -> None:
+    """Refuse a parameter that is negative or not finite, or zero where it must be positive."""
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf or (positive and value == 0):
+        raise ValueError(
+            f"{name} must be a number {'above' if positive else 'of at least'} 0, got {value!r}."
+        )
+
+
+def check_seed(value: Any) -> None:
+    """Refuse a random_state that numpy cannot start from."""
+    if not (value is None or isinstance(value, np.random.Generator | np.random.RandomState)):
+        check_count("random_state", value, least=0)
+
+
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    """Refuse a parameter that is not one of `choices`."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
