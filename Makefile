@@ -8,7 +8,7 @@ run: $(VENV)/.app
 	$(BIN)/crossbits app $(ARGS)
 
 test: dev
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 dev: $(VENV)/.dev
 

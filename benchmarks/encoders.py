@@ -16,8 +16,8 @@ from benchmarks.common import report
 from benchmarks.flickr import FLICKR, first_captions, read_rows, siglip_pictures, siglip_texts
 from benchmarks.papers import AS_PRINTED
 from crossbits import UCMFH, Collection, HammingIndex, Term
-from crossbits.collection.items import Contents, Holdings, Item
-from crossbits.collection.sample import sample_contents
+from crossbits.collection.items import Corpus, HashedCorpus, Item
+from crossbits.collection.sample import load_sample
 from crossbits.collection.search import answer
 from crossbits.collection.storage import store
 from crossbits.collection.training import new_model, train, with_codes
@@ -29,13 +29,13 @@ Rows = Sequence[tuple[str, str]]
 K = 10
 
 
-def siglip_holdings(rows: Rows, captions: dict[str, np.ndarray]) -> Holdings:
+def siglip_corpus(rows: Rows, captions: dict[str, np.ndarray]) -> Corpus:
     """Return what a SigLIP build of these rows holds; a row with no text is a picture alone."""
     number = {image: i for i, image in enumerate(dict.fromkeys(image for image, _ in rows))}
     pictures = siglip_pictures(list(number)).astype(np.float16)
     texts = np.array([captions[text] if text else 0 * pictures[0] for _, text in rows], dtype=np.float16)
     items = [Item(image, text, (), None, number[image]) for image, text in rows]
-    return Holdings(PretrainedEncoder(), items, list(number), [b""] * len(number), pictures, texts)
+    return Corpus(PretrainedEncoder(), tuple(items), list(number), [b""] * len(number), pictures, texts)
 
 
 def recall(search: Callable[[Any], Sequence[int]], queries: Sequence[Any]) -> tuple[str, str]:
@@ -48,24 +48,24 @@ def recall(search: Callable[[Any], Sequence[int]], queries: Sequence[Any]) -> tu
     return f"{np.mean(found):.3f}", f"{1e3 * np.median(seconds):.2f}"
 
 
-def searching(contents: Contents, reranked: bool, k: int = K) -> Callable[[Any], list[int]]:
+def searching(hashed: HashedCorpus, reranked: bool, k: int = K) -> Callable[[Any], list[int]]:
     def search(query: Any) -> list[int]:
         try:
-            return [hit.item for hit in answer(contents, [Term(text=query)], k, reranked=reranked).hits]
+            return [hit.item for hit in answer(hashed, [Term(text=query)], k, reranked=reranked).hits]
         except ValueError:  # no known word
             return []
 
     return search
 
 
-def both_ways(title: str, contents: Contents, queries: Sequence[Any]) -> Iterator[list[str]]:
-    code, features = contents.codes.shape[2], contents.holdings.picture_features[0].nbytes
+def both_ways(title: str, hashed: HashedCorpus, queries: Sequence[Any]) -> Iterator[list[str]]:
+    code, features = hashed.codes.shape[2], hashed.corpus.picture_features[0].nbytes
     for reranked, size in ((False, f"{code}"), (True, f"{code} + {features:,}")):
-        value, time_taken = recall(searching(contents, reranked), queries)
+        value, time_taken = recall(searching(hashed, reranked), queries)
         yield [title + ", re-ranked" * reranked, value, size, time_taken]
 
 
-def classic_contents(test: Rows, folder: Path) -> Contents:
+def classic_hashed(test: Rows, folder: Path) -> HashedCorpus:
     """Build from the training photos, add the test photos without captions, and keep only those."""
     collection = Collection.build(FLICKR / "train.csv", folder / "built")
     n_trained = len(collection)
@@ -92,7 +92,7 @@ def dog_photos(rows: Rows) -> None:
     for image, text in rows:
         captions.setdefault(image, []).append(text.lower())
     dogs = [image for image, texts in captions.items() if all("dog" in text for text in texts)]
-    sample, found = sample_contents("siglip"), []
+    sample, found = load_sample("siglip"), []
     for vector in siglip_pictures(dogs):
         titles = [hit.text.partition(".")[0].lower() for hit in answer(sample, [Term(image=vector)], K).hits]
         found.append(any("dog" in title.split() or title == "poodle" for title in titles))
@@ -114,38 +114,40 @@ def main() -> None:
     queries = (
         np.array([captions[text] for _, text in test]) if validation else siglip_texts([t for _, t in test])
     )
-    photos, trained = siglip_holdings([(image, "") for image, _ in test], {}), siglip_holdings(rows, captions)
+    photos, trained = siglip_corpus([(image, "") for image, _ in test], {}), siglip_corpus(rows, captions)
 
-    def unseen(holdings: Holdings, model: Hasher) -> Contents:
-        return with_codes(photos, train(holdings, model).model, np.zeros(0, np.intp))
+    def unseen(corpus: Corpus, model: Hasher) -> HashedCorpus:
+        return with_codes(photos, train(corpus, model).model, np.zeros(0, np.intp))
 
     if validation:
         table = []
         models = {
-            name: new_model("siglip", name, None, 0)
+            name: new_model(PretrainedEncoder(), name, None, 0)
             for name in METHODS
             if not method_class(name).needs_labels
         }
         models["ucmfh, the library's defaults"] = UCMFH(128, random_state=0)
         models["ucmfh, as printed"] = UCMFH(128, **AS_PRINTED, random_state=0)
-        models |= {f"cca, {bits} bits": new_model("siglip", "cca", bits, 0) for bits in (32, 64, 256)}
+        models |= {
+            f"cca, {bits} bits": new_model(PretrainedEncoder(), "cca", bits, 0) for bits in (32, 64, 256)
+        }
         for title, model in models.items():
-            contents = unseen(trained, model)
-            table.append([title, *(recall(searching(contents, False, k), queries)[0] for k in (K, 50, 100))])
+            hashed = unseen(trained, model)
+            table.append([title, *(recall(searching(hashed, False, k), queries)[0] for k in (K, 50, 100))])
         report("Validation, by Hamming distance alone", ["Method", "Recall@10", "@50", "@100"], table)
         return
 
-    few = siglip_holdings(first_captions(rows)[:400], captions)
+    few = siglip_corpus(first_captions(rows)[:400], captions)
     with tempfile.TemporaryDirectory() as folder:
-        classic = classic_contents(test, Path(folder))
+        classic = classic_hashed(test, Path(folder))
     table = [*both_ways("SIFT and LDA, UCMFH", classic, [text for _, text in test])]
-    for title, holdings, method in (
+    for title, corpus, method in (
         ("SigLIP, CCA", trained, None),
         ("SigLIP, CCA, 400 pairs", few, None),
         ("SigLIP, CCA, no captions", photos, None),
         ("SigLIP, UCMFH", trained, "ucmfh"),
     ):
-        table += both_ways(title, unseen(holdings, new_model("siglip", method, None, 0)), queries)
+        table += both_ways(title, unseen(corpus, new_model(PretrainedEncoder(), method, None, 0)), queries)
     table += peers(photos.picture_features.astype(np.float32), queries)
     header = ["Features and codes", "Recall@10", "Bytes an item", "ms a query"]
     report(f"One caption among {len(test)} unseen photos; chance is {K / len(test):.2f}", header, table)

@@ -7,7 +7,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from benchmarks.common import DATA
-from crossbits.collection.ingest.checkpoint import Workshop
+from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.pipeline import describe_texts
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.utils.arrays import Matrix, unit_rows
@@ -41,5 +41,5 @@ def siglip_pictures(images: list[str]) -> Matrix:
 def siglip_texts(texts: list[str]) -> Matrix:
     """Return the model's vectors of some captions, kept in the user's cache folder for the next run."""
     CACHE.mkdir(parents=True, exist_ok=True)
-    vectors = describe_texts(PretrainedEncoder(), texts, Workshop(CACHE), silent)
+    vectors = describe_texts(PretrainedEncoder(), texts, Checkpoint(CACHE), silent)
     return unit_rows(np.array([vectors[text] for text in texts]))

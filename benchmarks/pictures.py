@@ -15,7 +15,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import DATA, best_seconds, report
-from crossbits.collection.ingest.checkpoint import Workshop
+from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.extraction import extract_chunk, extract_pictures
 from crossbits.features import visual_words
 from crossbits.features.classic import ClassicEncoder
@@ -52,7 +52,9 @@ def learned(files: Sequence[Path]) -> ClassicEncoder:
 
 def as_a_build_does(encoder: ClassicEncoder, files: Sequence[Path]) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
-        found = extract_pictures(encoder, {str(file): file for file in files}, Workshop(Path(folder)), silent)
+        found = extract_pictures(
+            encoder, {str(file): file for file in files}, Checkpoint(Path(folder)), silent
+        )
     return np.array([found[str(file)].features for file in files], dtype=np.float32)
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.common import best_seconds, report
 from crossbits import PLMH, SCMFH, UCMFH
-from crossbits.hashing.cmfh.gram_updates import stiffness
+from crossbits.hashing.cmfh.gram_updates import denominator
+from crossbits.hashing.cmfh.reference import update_U, update_V
 from crossbits.hashing.cmfh.row_qp import solve_rows
-from tests.hashing.plain_ucmfh import update_factors, update_latent
 
 BITS = 64
 NUS_WIDE = (186_577, 500, 1_000)  # the CMFH paper's largest set
@@ -36,8 +36,12 @@ def plain_fit(views: list[np.ndarray], model: UCMFH) -> None:
     bases = [rng.standard_normal((BITS, rows.shape[1])) for rows in views]
     embeddings = [rng.standard_normal((rows.shape[1], BITS)) for rows in views]
     for _ in range(model.n_iter_):
-        latent = update_latent(views, bases, embeddings, (1, 1), model.mu, model.gamma)
-        bases, embeddings = update_factors(views, grams, latent, model.mu, model.gamma)
+        latent = update_V(views, bases, embeddings, (1, 1), model.mu, model.gamma)
+        bases = update_U(views, latent, model.gamma)
+        embeddings = [  # Eq. 15, which in the reference forms X'X each time
+            np.linalg.solve(gram + model.gamma / model.mu * np.eye(len(gram)), rows.T @ latent)
+            for rows, gram in zip(views, grams, strict=True)
+        ]
 
 
 def one_pass() -> None:
@@ -71,11 +75,11 @@ def row_problems() -> None:
     for n_classes, n_bits in ((10, 64), (24, 16), (100, 64)):
         labels, views = classes_and_views(1_000, n_classes)
         model = SCMFH(n_bits, max_iter=3, hash_function="ridge", random_state=0).fit(views, labels)
-        compliance = np.linalg.inv(sum(stiffness(basis.T, model.gamma) for basis in model.bases_))
+        inverse = np.linalg.inv(sum(denominator(basis.T, model.gamma) for basis in model.bases_))
         pull = sum(model.preprocess(views[t], t) @ model.bases_[t].T for t in range(2))
         signs = np.where(labels[:, None] == np.arange(n_classes), 1.0, -1.0)
         solve = partial(
-            solve_rows, pull @ compliance, compliance, signs, model.svm_weights_, model.svm_bias_, model.mu
+            solve_rows, pull @ inverse, inverse, signs, model.svm_weights_, model.svm_bias_, model.mu
         )
         ours, theirs = (best_seconds(partial(solve, solver)) for solver in ("batched", "cvxopt"))
         exact = solve("cvxopt")[0]

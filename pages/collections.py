@@ -2,11 +2,9 @@
 
 import streamlit as st
 
-from crossbits.hashing.registry import method_name
 from crossbits.ui.app import open_page
-from crossbits.ui.methods import method_title
 from crossbits.ui.panels import collections
-from crossbits.ui.state.collections import ENCODER_TITLES, choose_target, open_target
+from crossbits.ui.state.collections import choose_target, open_target
 from crossbits.ui.state.visitors import HOW_LONG, current_visitor
 from crossbits.ui.widgets.messages import explained
 
@@ -17,12 +15,6 @@ TASKS = {
     "download": "Download",
 }
 CHANGES = {"add": "Add", "retrain": "Retrain", "delete": "Delete"}
-ON_CONTENTS = {
-    "look": collections.look_through,
-    "download": collections.download,
-    "add": collections.add,
-    "retrain": collections.retrain,
-}
 
 settings = open_page("collections", "Collections")
 
@@ -52,12 +44,14 @@ elif task == "delete":
     collections.delete(settings, target)
 else:
     with explained():
-        opened = open_target(target)
-    holdings, model = opened.contents.holdings, opened.contents.model
+        collection = open_target(target)
+    model = collection.model
     st.caption(
-        f"{len(holdings.items):,} items, {len(holdings.thumbnails):,} pictures, "
-        f"{len(holdings.label_members):,} labels · "
-        f"{ENCODER_TITLES[holdings.encoder.name]} · {method_title(method_name(model))}, {model.n_bits} bits"
+        f"{len(collection):,} items, {collection.n_pictures:,} pictures, "
+        f"{len(collection.label_names):,} labels · "
+        f"{collection.encoder.title} · {model.title}, {model.n_bits} bits"
         + ("" if target.can_change() else " · read-only")
     )
-    ON_CONTENTS[task](settings, opened)
+    draw = {"look": collections.look_through, "download": collections.download}
+    draw |= {"add": collections.add, "retrain": collections.retrain}
+    draw[task](settings, target, collection)

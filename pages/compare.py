@@ -2,36 +2,36 @@
 
 import streamlit as st
 
-from crossbits.hashing.registry import METHODS
+from crossbits.hashing.registry import METHODS, method_title
 from crossbits.ui.app import open_page
-from crossbits.ui.methods import method_title
 from crossbits.ui.panels import compare
-from crossbits.ui.state.datasets import choose_material
+from crossbits.ui.state.datasets import choose_inputs
 from crossbits.ui.state.runs import Setup, run
 from crossbits.ui.widgets.controls import choose_protocol
 from crossbits.ui.widgets.live_query import choose_query, show_hits
-from crossbits.ui.widgets.messages import explained
+from crossbits.ui.widgets.messages import explained, plain
 
 settings = open_page("compare", "Compare the methods")
 
 with st.sidebar, explained(settings.notices):
-    material = choose_material(settings)
+    inputs = choose_inputs(settings)
     methods = settings.several(
         "Methods", "methods", METHODS, ("ucmfh", "plmh", "cca", "random"), format_func=method_title
     )
     lengths = sorted(settings.several("Code lengths", "lengths", (8, 16, 24, 32, 64, 128), (16, 32)))
     runs = settings.slider("Runs", "runs", (1, 2, 3, 5, 10, 25), 1)
     st.caption("Each run draws a new split and start. From two on, the table shows the standard deviation.")
-    protocol = choose_protocol(settings, material)
+    protocol = choose_protocol(settings, inputs)
+    as_built = inputs.paired is not None and settings.toggle("Train as a build does", "as_built", True)
 
 settings.show_chips()
-entries = compare.run_all(material, methods, lengths, protocol, runs)
+entries = compare.run_all(inputs, methods, lengths, protocol, runs, as_built)
 if not entries:
     st.info("Choose at least one method and one code length in the sidebar.")
     st.stop()
 
 st.caption(
-    "Held-out queries, with each method's default parameters. "
+    f"Held-out queries. {plain(compare.settings_used(inputs, entries, as_built))} "
     "A method with no unified codes is scored per-modality."
 )
 compare.show_table(entries)
@@ -53,7 +53,9 @@ compare.show_times(entries)
 st.markdown("**One query's hits**, against the training items in Hamming order")
 with explained():
     first_runs = [
-        run(material, Setup(method, {"n_bits": bits})) for method, length in entries if length == bits
+        run(inputs, Setup(method, {"n_bits": bits}, as_built=as_built))
+        for method, length in entries
+        if length == bits
     ]
     query = choose_query(settings, first_runs[0])
     for trained in first_runs:

@@ -4,7 +4,7 @@ import streamlit as st
 
 from crossbits.ui.app import open_page
 from crossbits.ui.lessons import factorising, following, local, scoring
-from crossbits.ui.lessons.script import Script
+from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.collections import choose_collection
 from crossbits.ui.state.url import cleared
 from crossbits.ui.widgets.messages import explained
@@ -25,7 +25,7 @@ LESSONS = {
 settings = open_page("how_it_works", "How it works")
 
 with st.sidebar:
-    opened = choose_collection(settings, cleared(*QUERY_PARTS, "class", "bit", "rank"))
+    collection = choose_collection(settings, cleared(*QUERY_PARTS, "class", "bit", "rank"))
     st.caption(
         "Every figure and number in the lessons is computed now, "
         "from this collection unless one says otherwise."
@@ -41,8 +41,8 @@ name = settings.segments(
     label_visibility="collapsed",
     also=cleared("bit"),
 )
-script = Script(name)
+lesson = LessonText(name)
 with st.container(width=1000):
     with st.container(), explained(stop=False):
-        LESSONS[name][1](script, settings, opened)
-    script.close(settings)
+        LESSONS[name][1](lesson, settings, collection)
+    lesson.close(settings)

@@ -5,7 +5,7 @@ import streamlit as st
 from crossbits.ui.app import open_page
 from crossbits.ui.panels import playground
 from crossbits.ui.panels.export import show_export
-from crossbits.ui.state.datasets import choose_material
+from crossbits.ui.state.datasets import choose_inputs
 from crossbits.ui.state.runs import measure, run
 from crossbits.ui.state.url import cleared
 from crossbits.ui.widgets.controls import SETUP_SETTINGS, choose_protocol, choose_setup, choose_step
@@ -15,15 +15,15 @@ from crossbits.ui.widgets.messages import explained
 settings = open_page("playground", "Playground: move a slider in the sidebar, and the model retrains")
 
 with st.sidebar, explained(settings.notices):
-    material = choose_material(settings, relearn=True)
-    setup = choose_setup(settings, material)
-    protocol = choose_protocol(settings, material)
+    inputs = choose_inputs(settings, relearn=True)
+    setup = choose_setup(settings, inputs)
+    protocol = choose_protocol(settings, inputs)
     resets = cleared(*SETUP_SETTINGS, "protocol", "item", "bit", "sweep")
     settings.button("Reset the parameters", "reset", resets)
 
 settings.show_chips()
 with explained():
-    full = run(material, setup)
+    full = run(inputs, setup)
 scores = st.container()
 left, right = st.columns([2, 3], gap="medium")
 objective = left.container()

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from crossbits.collection.search import SIDES, answer
+from crossbits.collection import SIDES
 from crossbits.ui.app import open_page
 from crossbits.ui.panels.search import MODEL_SETTINGS, choose_model, extra_terms, show_answer
 from crossbits.ui.state.collections import choose_collection
@@ -12,45 +12,40 @@ from crossbits.ui.widgets.query import QUERY_PARTS, ask, can_read
 
 settings = open_page("search", "Search pictures with words, and words with pictures")
 
-contents = None
+answering = None
 with st.sidebar:
-    opened = choose_collection(settings, cleared(*QUERY_PARTS, *MODEL_SETTINGS, "label"))
-    holdings = opened.contents.holdings
+    collection = choose_collection(settings, cleared(*QUERY_PARTS, *MODEL_SETTINGS, "label"))
     with st.container(), explained(settings.notices, stop=False):
-        contents = choose_model(settings, opened.contents)
+        answering = choose_model(settings, collection)
     k = settings.slider("Number of hits", "k", range(1, 101), 12)
     radius = settings.slider(
         "Hamming radius",
         "radius",
-        [*range((contents or opened.contents).model.n_bits), None],
+        [*range((answering or collection).model.n_bits), None],
         None,
         format_func=lambda r: "any" if r is None else str(r),
     )
-    labels = settings.several("Only these labels", "label", list(holdings.label_members))
+    labels = settings.several("Only these labels", "label", collection.label_names)
     find = settings.select(
         "Find", "find", [None, *SIDES], None, format_func=lambda side: side or "the other modality"
     )
     reranked = settings.toggle("Re-rank by real-valued features", "rerank", True)
     extras, picture_weight = extra_terms(settings)
 
-asked = ask(settings, opened)
+asked = ask(settings, collection)
 terms = [*asked.terms(picture_weight), *extras]
 settings.show_chips(first=QUERY_PARTS)
 with st.container(), explained(stop=False):
     if not terms:
         st.info("Type a few words, upload a picture, or click an example.")
-    elif contents and can_read(settings, holdings, terms):
+    elif answering and can_read(settings, collection, terms):
         with st.spinner("Searching", show_time=True):
-            found = answer(contents, terms, k, find=find, labels=labels, radius=radius, reranked=reranked)
-        show_answer(settings, contents, asked, terms, found, reranked)
+            found = answering.explain(terms, k, find=find, labels=labels, radius=radius, reranked=reranked)
+        show_answer(settings, answering, asked, terms, found, reranked)
 
-if holdings.encoder.name == "classic":
-    st.caption(
-        "SIFT features match shapes and colours, not subjects: "
-        "with this encoder a photo will not find an emoji "
-        "of its subject. The SigLIP features do."
-    )
-if opened.target.path is None:
+if collection.encoder.caveat:
+    st.caption(collection.encoder.caveat)
+if collection.path is None:
     st.caption(
         "The sample is 623 emoji in two styles (Noto, and Microsoft's Fluent), "
         "with texts from Unicode CLDR and "

@@ -68,6 +68,14 @@ def build(source, path, **options):
     return Collection.build(source, path, **{"bits": 32, "features": SMALL, **options})
 
 
+def best(collection, *query, **options):
+    """Return the first hit, which the codes must find too: re-ranking alone would, among under 100 items."""
+    (hit,) = collection.search(*query, k=1, **options)
+    assert hit.distance <= collection.search(*query, k=2, rerank=False, **options)[-1].distance
+    assert hit.distance < collection.model.n_bits / 3
+    return hit
+
+
 def names(hits):
     return [hit.image for hit in hits]
 

@@ -4,13 +4,14 @@ from functools import lru_cache
 
 from crossbits import Collection, Term
 from crossbits.collection import relearning
-from crossbits.collection.pairs import pairs_of
+from crossbits.collection.pairs import Paired
 from crossbits.collection.search import answer
 from crossbits.collection.training import new_model, train
 from crossbits.evaluation import Dataset, fit_on, make_split, read_features, score
 from crossbits.evaluation.toys import TOYS, toy_dataset
-from crossbits.hashing.registry import METHODS, make_model, method_name
-from crossbits.ui.methods import PARAMETERS, method_title, search_title
+from crossbits.hashing.registry import METHODS, make_model, method_name, method_title
+from crossbits.ui.parameters import PARAMETERS
+from crossbits.ui.widgets.controls import search_title
 
 
 def playground_scores(controls, home, feature_file):
@@ -42,13 +43,13 @@ def search_hits(controls, home, uploads, items):
     """Return the hits' names. `uploads` and `items` hold the query's parts that are in no control."""
     method = next(name for name in METHODS if search_title(name) == controls["Model"])
     bits, labels = int(controls["Code length in bits"]), controls.get("Learn from the labels")
-    contents = _trained(_contents(controls, home), method, bits, labels)
+    hashed = _trained(_hashed(controls, home), method, bits, labels)
     added, pictured, subtracted = (
         float(controls[f"Weight of {what}"])
         for what in ("the added words", "the query's picture", "what is subtracted")
     )
     picture = uploads.get("upload") or (
-        contents.holdings.thumbnail(items["picture"]) if "picture" in items else None
+        hashed.corpus.thumbnail(items["picture"]) if "picture" in items else None
     )
     parts = [
         ("text", controls["Type a few words"].strip(), 1),
@@ -60,7 +61,7 @@ def search_hits(controls, home, uploads, items):
     ]
     terms = [Term(**{kind: part}, weight=weight) for kind, part, weight in parts if part not in (None, "")]
     found = answer(
-        contents,
+        hashed,
         terms,
         int(controls["Number of hits"]),
         find=controls["Find"] if controls["Find"] in ("pictures", "texts") else None,
@@ -82,10 +83,10 @@ def _value(shown):
     return None if shown == "auto" else shown
 
 
-def _contents(controls, home):
+def _hashed(controls, home):
     if controls["Collection"] == "sample":
-        return Collection.sample("siglip" if controls["Features"] == "SigLIP" else "classic")._contents
-    return _opened(home / "collections" / controls["Collection"])._contents
+        return Collection.sample("siglip" if controls["Features"] == "SigLIP" else "classic")._hashed
+    return _opened(home / "collections" / controls["Collection"])._hashed
 
 
 @lru_cache(maxsize=16)
@@ -94,7 +95,7 @@ def _trained(stored, method, bits, labels):
     if (method, bits, labels) == own:
         return stored
     parameters = {} if labels is None else {"use_labels": labels}
-    return train(stored.holdings, new_model(stored.holdings.encoder.name, method, bits, 0, parameters))
+    return train(stored.corpus, new_model(stored.corpus.encoder, method, bits, 0, parameters))
 
 
 def _dataset(controls, home, feature_file):
@@ -102,17 +103,18 @@ def _dataset(controls, home, feature_file):
         return toy_dataset(next(name for name in TOYS if name in controls["Data"]))
     if controls["Data"].startswith("A feature file"):
         return read_features(feature_file)
-    holdings = _contents(controls, home).holdings
+    corpus = _hashed(controls, home).corpus
     words, topics = (_value(controls.get(label, "as built")) for label in ("Visual words", "Topics"))
-    paired = pairs_of(_relearned(holdings, words, topics))
+    corpus = _relearned(corpus, words, topics)
+    paired = Paired(corpus, corpus.pairs)
     return Dataset(paired.views, paired.labels, paired.groups)
 
 
 @lru_cache(maxsize=2)
-def _relearned(holdings, words, topics):
+def _relearned(corpus, words, topics):
     if words != "as built":
-        holdings = relearning.with_visual_words(holdings, _described(holdings), words)
-    return holdings if topics == "as built" else relearning.with_topics(holdings, topics)
+        corpus = relearning.with_visual_words(corpus, _described(corpus), words)
+    return corpus if topics == "as built" else relearning.with_topics(corpus, topics)
 
 
 _described = lru_cache(maxsize=2)(relearning.describe_thumbnails)

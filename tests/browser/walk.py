@@ -55,7 +55,6 @@ class Walk:
         data, self.feature_file = toy_dataset("blobs"), home / "blobs.npz"
         np.savez(self.feature_file, image=data.views[0], text=data.views[1], labels=data.labels)
         page.add_init_script(_COUNT_ENTRIES)
-        page.set_default_timeout(25000)
         page.goto(address)
         settle(page)
 
@@ -224,9 +223,6 @@ def walk(browser, home, steps, seed, avoided=()):
         try:
             for _ in range(steps):
                 walker.step()
-        except BaseException:
-            page.screenshot(path=f"/tmp/fail{seed}.png")
-            raise
         finally:
             print(len(walker.log), "steps:", dict(sorted(walker.counts.items())))
             page.context.close()

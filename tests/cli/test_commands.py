@@ -4,6 +4,7 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
+from importlib.metadata import version
 
 import faiss
 import numpy as np
@@ -142,3 +143,7 @@ assert not is_url_from_allowed_origins("http://another.invalid")
 """
     printed = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True)
     assert "Network URL" in printed.stdout and "External" not in printed.stdout
+
+
+def test_the_version_is_printed(run):
+    assert run("--version") == (0, f"crossbits {version('crossbits')}\n", "")

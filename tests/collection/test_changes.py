@@ -5,8 +5,9 @@ import pytest
 
 from crossbits import Collection
 from crossbits.collection import named
+from crossbits.collection.storage import store
 from crossbits.hashing.registry import METHODS
-from tests.sources import TITLES, blank, build, make_source, names, picture, snapshot, write_table
+from tests.sources import TITLES, best, blank, build, make_source, names, picture, snapshot, write_table
 
 
 def test_bad_pictures_are_reported_and_the_source_is_left_alone(tmp_path):
@@ -95,7 +96,7 @@ def test_retrain_learns_added_words_with_no_source_at_hand(tmp_path, folder):
     assert "Retrain" in report.notes[0] and collection.unknown_words("zzyzx horse") == ["zzyzx"]
     collection.retrain(method="plmh", bits=24)
     collection = Collection.open(folder)
-    assert collection.search("zzyzx")[0].item == 12 and collection.codes()[0].shape == (13, 3)
+    assert best(collection, "zzyzx").item == 12 and collection.codes()[0].shape == (13, 3)
 
 
 def test_remove_finds_its_items_after_another_writer_renumbers_them(folder):
@@ -104,7 +105,7 @@ def test_remove_finds_its_items_after_another_writer_renumbers_them(folder):
     second.remove([5])
     left = Collection.open(folder)
     assert {"horse.webp", "banana.webp"}.isdisjoint(names(left.search("horse", k=99))) and len(left) == 10
-    assert left.search("bus")[0].thumbnail == first.search("bus")[0].thumbnail
+    assert best(left, "bus").thumbnail == best(first, "bus").thumbnail
     for numbers, message in (([10], "no item 10"), (range(10), "every item")):
         with pytest.raises(ValueError, match=message):
             left.remove(numbers)
@@ -132,3 +133,21 @@ def test_delete_spares_a_folder_that_holds_other_files(folder):
 def test_the_sample_is_read_only():
     with pytest.raises(ValueError, match="read-only"):
         Collection.sample().remove([0])
+
+
+def test_a_writer_gives_up_on_a_lock_that_is_never_freed(folder, monkeypatch):
+    monkeypatch.setattr(store, "_LOCK_WAIT_SECONDS", 0.05)
+    before = snapshot(folder)
+    with store.locked(folder), pytest.raises(OSError, match="Another process is writing"):
+        Collection.open(folder).remove([0])
+    assert snapshot(folder) == before
+
+
+def test_a_change_reads_the_collection_again_only_after_another_writer(folder, monkeypatch):
+    mine, other, reads, load = Collection.open(folder), Collection.open(folder), [], store.load
+    monkeypatch.setattr(store, "load", lambda path: reads.append(path) or load(path))
+    mine.add(picture("rose"))
+    mine.remove([0])
+    assert not reads
+    other.add(picture("tulip"))
+    assert len(reads) == 1 and len(other) == 13

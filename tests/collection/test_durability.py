@@ -21,7 +21,10 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
 # One warm process forks a child for each step, which dies just before that change to the disk.
 KILLER = """
 import itertools, os, shutil, signal, sys
-import gensim.models, sklearn.cluster
+import sklearn.cluster, sklearn.decomposition
+from contextlib import suppress
+with suppress(ImportError):
+    import gensim.models
 from crossbits import Collection
 from tests.sources import build
 

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.sample import title_recall
 from crossbits import Collection, Term
 from crossbits.collection.exports import to_csv
-from crossbits.collection.sample import sample_contents
+from crossbits.collection.sample import load_sample
 from crossbits.collection.search import answer
 from crossbits.collection.training import new_model, train, with_codes
 from crossbits.hashing.registry import METHODS
@@ -92,11 +92,11 @@ def test_visitors_at_once_get_their_own_answers():
 
 @pytest.mark.parametrize("reranked", [False, True])
 def test_in_a_shared_space_a_caption_changes_no_pictures_rank(reranked):
-    full = sample_contents("siglip")
-    items = [replace(item, text="") if i % 2 else item for i, item in enumerate(full.holdings.items)]
-    texts = full.holdings.text_features * (np.arange(len(items)) % 2 == 0)[:, None]
-    mixed = with_codes(replace(full.holdings, items=items, text_features=texts), full.model, np.arange(0))
-    for query in full.holdings.text_features[::200]:
+    full = load_sample("siglip")
+    items = [replace(item, text="") if i % 2 else item for i, item in enumerate(full.corpus.items)]
+    texts = full.corpus.text_features * (np.arange(len(items)) % 2 == 0)[:, None]
+    mixed = with_codes(replace(full.corpus, items=items, text_features=texts), full.model, np.arange(0))
+    for query in full.corpus.text_features[::200]:
         ranks = [
             [hit.item for hit in answer(one, [Term(text=query)], reranked=reranked).hits]
             for one in (full, mixed)
@@ -106,11 +106,11 @@ def test_in_a_shared_space_a_caption_changes_no_pictures_rank(reranked):
 
 @pytest.mark.parametrize("method", [method for method in METHODS if method != "random"])
 def test_every_method_learns_from_siglip_features(method):
-    holdings = sample_contents("siglip").holdings.only(np.arange(0, len(SAMPLE), 8))
-    contents = train(holdings, new_model("siglip", method, 32, 0))
-    firsts = [answer(contents, [Term(text=row)], 1, reranked=False).hits[0] for row in holdings.text_features]
+    corpus = load_sample("siglip").corpus.only(np.arange(0, len(SAMPLE), 8))
+    hashed = train(corpus, new_model(corpus.encoder, method, 32, 0))
+    firsts = [answer(hashed, [Term(text=row)], 1, reranked=False).hits[0] for row in corpus.text_features]
     assert (
-        np.mean([hit.labels == list(item.labels) for hit, item in zip(firsts, holdings.items, strict=True)])
+        np.mean([hit.labels == list(item.labels) for hit, item in zip(firsts, corpus.items, strict=True)])
         > 0.5
     )
 
@@ -137,3 +137,19 @@ def test_a_term_with_no_known_word_is_left_out_unless_it_is_the_whole_query():
         assert sample.search("apple", terms=[Term(text="xyzzy", weight=weight)]) == sample.search("apple")
     with pytest.raises(ValueError, match=r"No known word.*xyzzy"):
         sample.search("xyzzy", terms=[Term(text="red", weight=-0.5)])
+
+
+def test_find_chooses_the_side_whose_codes_are_scanned():
+    by_side = Collection.sample("siglip")  # whose pictures and texts have different codes
+    query = load_sample("siglip").corpus.picture_features[300]
+    for side in ("pictures", "texts"):
+        distances = np.unpackbits(by_side.codes(side)[0] ^ by_side.encode(image=query), axis=1).sum(axis=1)
+        hits = by_side.search(image=query, find=side, rerank=False)
+        assert [hit.distance for hit in hits] == sorted(distances)[:10]
+    assert (
+        by_side.search(image=query, rerank=False)
+        == hits
+        != by_side.search(image=query, find="pictures", rerank=False)
+    )
+    with pytest.raises(ValueError, match="find must be one of 'pictures', 'texts'"):
+        by_side.search(image=query, find="both")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from crossbits import Collection
-from tests.sources import make_source
+from tests.sources import best, make_source
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.normal(size=(200, 24))
@@ -14,8 +14,8 @@ def test_paired_vectors_find_each_other_and_more_can_be_added(tmp_path):
     np.save(tmp_path / "more.npy", IMAGES[150:])
     Collection.build(tmp_path / "v.npz", tmp_path / "built").add(tmp_path / "more.npy")
     collection = Collection.open(tmp_path / "built")
-    assert collection.search(TEXTS[7])[0].image == "p7" and collection.search(image=IMAGES[9])[0].item == 9
-    assert collection.search(TEXTS[180])[0].item == 180
+    assert best(collection, TEXTS[7]).image == "p7" and best(collection, image=IMAGES[9]).item == 9
+    assert best(collection, TEXTS[180]).item == 180
     with pytest.raises(ValueError, match="your own vectors"):
         collection.search("horse")
 
@@ -28,13 +28,13 @@ def test_vectors_that_share_a_space_are_recognised(tmp_path, shared):
     collection = Collection.open(tmp_path / "built")
     collection.remove(range(10, 200))
     collection.retrain()
-    assert collection.search(texts[7])[0].item == 7
+    assert best(collection, texts[7]).item == 7
 
 
 def test_one_matrix_is_searched_by_its_own_kind(tmp_path):
     np.save(tmp_path / "v.npy", IMAGES)
     collection = Collection.build(tmp_path / "v.npy", tmp_path / "built")
-    assert collection.search(image=IMAGES[5] + 0.1)[0].item == collection.search(IMAGES[5])[0].item == 5
+    assert best(collection, image=IMAGES[5] + 0.1).item == best(collection, IMAGES[5]).item == 5
 
 
 def test_vectors_beside_a_table_keep_its_thumbnails(tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from crossbits import Collection, Term, load_model
-from tests.sources import names, picture
+from tests.sources import best, picture
 
 STORED = Path(__file__).parent / "version1"
 CODES = json.loads((STORED / "models" / "codes.json").read_text())
@@ -20,23 +20,23 @@ def test_a_classic_collection_opens_whole_and_searches():
     horse, *_, uncaptioned, text_alone = collection.items
     assert (len(collection), horse.image, horse.labels) == (12, "horse.webp", ("mammal",))
     assert (uncaptioned.text, text_alone.image, text_alone.text) == ("", None, "A horse in a café")
-    (hit,) = collection.search("bananas", k=1)
+    hit = best(collection, "bananas")
     assert hit.image == "banana.webp" and hit.thumbnail[8:12] == b"WEBP"
-    assert collection.search(image=picture("bus"), k=1)[0].text.startswith("Bus")
+    assert best(collection, image=picture("bus")).text.startswith("Bus")
 
 
 def test_it_can_still_be_changed(tmp_path):
     collection = Collection.open(shutil.copytree(STORED / "classic", tmp_path / "classic"))
     collection.add(picture("rose"))
     collection.retrain(bits=24)
-    assert names(Collection.open(collection.path).search("lemon", k=1)) == ["lemon.webp"]
+    assert best(Collection.open(collection.path), "lemon").image == "lemon.webp"
 
 
 @pytest.mark.parametrize("name", ["siglip.zip", "vectors.zip", "shared-vectors.zip"])
 def test_the_other_encoders_collections_open_in_a_fresh_process(name):
     command = [sys.executable, "-m", "crossbits", "show", STORED / name, "--json"]
     assert len(json.loads(subprocess.run(command, check=True, capture_output=True).stdout)) == 6
-    assert Collection.open(STORED / name).search(terms=[Term(item=4)], k=1)[0].item == 4
+    assert best(Collection.open(STORED / name), terms=[Term(item=4)]).item == 4
 
 
 @pytest.mark.parametrize("method", CODES["codes"])

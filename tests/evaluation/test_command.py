@@ -7,8 +7,11 @@ import typer
 from PIL import Image
 from typer.testing import CliRunner
 
-from crossbits import evaluation
+from crossbits import UCMFH, Collection, evaluation
 from crossbits.cli.evaluate import evaluate
+from crossbits.collection import Paired, paired_features
+from crossbits.collection.sample import load_sample
+from crossbits.collection.training import new_model, train
 
 
 @pytest.fixture
@@ -74,3 +77,24 @@ def test_a_source_is_scored_and_its_skipped_rows_are_reported(run, tmp_path):
 def test_a_mistake_is_named(run, options, message):
     with pytest.raises(ValueError, match=message):
         run(options)
+
+
+def test_a_collection_is_scored_with_the_settings_that_a_build_uses(run):
+    paired = paired_features("sample")
+    data = evaluation.Dataset(paired.views, paired.labels, paired.groups)
+    for flag, model in (("", Collection.sample().model), ("--library-defaults", UCMFH())):
+        result = run(f"--bits 16 --runs 1 --train-size 100 --json {flag}", "sample")
+        expected = evaluation.evaluate(data, {"": model}, [16], runs=1, train_size=100)
+        assert [record["mean"] for record in json.loads(result.stdout)] == [one.mean for one in expected]
+        assert ("view_weights=(1.0, 10.0)" in result.stderr) == (not flag)
+
+
+def test_in_a_shared_space_the_scored_model_is_the_built_one(run):
+    corpus = load_sample("siglip").corpus.only(np.arange(0, 1246, 12))
+    paired, built = Paired(corpus, corpus.pairs), train(corpus, new_model(corpus.encoder, "cca", 16, 0))
+    scored = paired.model_as_built("cca", 16).fit(paired.views)
+    np.testing.assert_allclose(
+        scored.project(paired.views[1], 1), built.model.project(paired.views[1], 1), atol=1e-3
+    )
+    table = run("--encoder siglip --method cca --bits 8 --runs 1 --train-size 50", "sample").stdout
+    assert "on SigLIP trains them (cca: ridge=3.0, power=2.0, with made-up pairs)" in table

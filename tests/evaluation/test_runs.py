@@ -109,7 +109,7 @@ def test_the_bi_lipschitz_bounds_hold_and_errors_shrink_with_bits(data):
         (lambda data: evaluation.evaluate(data, ["lsh"]), "no method 'lsh'"),
         (lambda data: evaluation.evaluate(data, bits=[0]), "bits must be"),
         (lambda data: evaluation.evaluate(data, runs=0), "runs must be"),
-        (lambda data: evaluation.evaluate(evaluation.Dataset(data.views), ["scmfh"]), "scmfh needs labels"),
+        (lambda data: evaluation.evaluate(evaluation.Dataset(data.views), ["scmfh"]), "SCMFH needs labels"),
         (lambda data: evaluation.sweep(data, "ucmfh", "nu", [1]), "one of .*mu.*got 'nu'"),
         (lambda data: evaluation.sweep(data, "ucmfh", "mu", [-1]), "ucmfh at 64 bits: mu must be"),
         (lambda data: evaluation.convergence(data, "cca", evaluation.make_split(data)), "does not iterate"),

@@ -41,7 +41,7 @@ def test_taking_rows_keeps_a_single_class_single():
     ("mistake", "message"),
     [
         (lambda: Dataset([ROWS]), "two or more views"),
-        (lambda: Dataset([ROWS, ROWS[:3]]), "'image': 4, 'text': 3"),
+        (lambda: Dataset([ROWS, ROWS[:3]]), r"\[4, 3\] rows"),
         (lambda: Dataset([ROWS, np.where(ROWS == 5, np.nan, ROWS)]), "'text' holds NaN.*row 2"),
         (lambda: Dataset([ROWS, ROWS], [1, 2]), "4 items but 2 labels"),
         (lambda: Dataset([ROWS, ROWS], [()] * 4), "No item has a label"),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from crossbits import Collection, Term
-from crossbits.collection.sample import sample_contents
+from crossbits.collection.sample import load_sample
 from crossbits.collection.search import answer
 from crossbits.collection.training import new_model, train
 from crossbits.features import pretrained
@@ -16,7 +16,7 @@ from crossbits.features.pictures import decode_picture
 from crossbits.hashing.registry import METHODS
 from crossbits.utils import extras
 from tests.optional import needs
-from tests.sources import SAMPLE, TITLES, make_source, names, picture, sample_row, write_table
+from tests.sources import SAMPLE, TITLES, best, make_source, picture, sample_row, write_table
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +36,10 @@ def test_the_base_product_never_imports_torch(tmp_path):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_runs_on_the_shipped_features(method):
-    holdings = sample_contents("siglip").holdings.only(np.arange(0, len(SAMPLE), 12))
-    contents = train(holdings, new_model("siglip", method, 16, 0))
-    assert answer(contents, [Term(image=holdings.picture_features[40])], 1, reranked=False).hits
-    pictures, texts = np.unpackbits(contents.codes, axis=2)
+    corpus = load_sample("siglip").corpus.only(np.arange(0, len(SAMPLE), 12))
+    hashed = train(corpus, new_model(corpus.encoder, method, 16, 0))
+    assert answer(hashed, [Term(image=corpus.picture_features[40])], 1, reranked=False).hits
+    pictures, texts = np.unpackbits(hashed.codes, axis=2)
     own, others = (np.mean(pictures != np.roll(texts, shift, axis=0)) for shift in (0, 50))
     assert (own < others - 0.07) == (method != "random"), (own, others)
 
@@ -60,13 +60,13 @@ def test_a_model_that_cannot_be_loaded_says_what_to_do(encoder, tmp_path):
 
 
 def test_the_shipped_features_are_the_models(encoder):
-    holdings, item = sample_contents("siglip").holdings, np.array([SAMPLE.index(sample_row("horse"))])
+    corpus, item = load_sample("siglip").corpus, np.array([SAMPLE.index(sample_row("horse"))])
     fresh = (
         encoder.picture_features([decode_picture(picture("horse"))]),
         encoder.text_features([SAMPLE[item[0]]["text"]]),
     )
     for view, rows in enumerate(fresh):
-        assert rows[0] @ holdings.features(view, item)[0] > 0.995
+        assert rows[0] @ corpus.features(view, item)[0] > 0.995
 
 
 def test_the_sample_understands_words_that_no_text_holds(encoder):
@@ -89,8 +89,8 @@ def test_a_plain_folder_builds_and_captions_give_no_advantage(encoder, tmp_path)
         shutil.copy(picture(title), tmp_path / "photos" / f"{title}.webp")
     collection = Collection.build(tmp_path / "photos", tmp_path / "built", encoder="siglip")
     for title in ("horse", "lemon", "bus"):
-        assert names(collection.search(title, k=1)) == [f"{title}.webp"]
+        assert best(collection, title).image == f"{title}.webp"
     collection.add(write_table(tmp_path / "more.csv", [(picture("tulip"), "a flower, not a horse", "")]))
     collection.retrain()
-    assert names(Collection.open(collection.path).search("a horse", k=1)) == ["horse.webp"]
-    assert collection.search(image=picture("tulip"))[0].text == "a flower, not a horse"
+    assert best(Collection.open(collection.path), "a horse").image == "horse.webp"
+    assert best(collection, image=picture("tulip")).text == "a flower, not a horse"

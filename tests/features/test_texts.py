@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crossbits import Collection
+from crossbits.features import topics
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.words import split_words, stem
 
@@ -83,3 +84,12 @@ def test_a_query_with_nothing_known_is_refused(query, message):
 def test_words_survive_padding_and_are_never_empty(text):
     assert split_words(f" {text} .") == split_words(text)
     assert all(map(stem, split_words(text)))
+
+
+def test_without_gensim_the_topics_are_still_learned(monkeypatch):
+    monkeypatch.setattr(topics, "find_spec", lambda name: None)
+    rng, subjects = np.random.default_rng(0), (["cat", "dog", "pig", "cow"], ["bus", "car", "van", "cab"])
+    texts = [" ".join(rng.choice(words, 6)) for words in subjects * 100]
+    model = topics.TopicModel.learn(texts, topics.TopicSettings(2, n_lsi=0), seed=0)
+    assert sorted(sorted(model.top_words(topic, 4)) for topic in (0, 1)) == sorted(map(sorted, subjects))
+    assert model.topic_shares(["cat dog", "bus van"]).max(axis=1).min() > 0.9

@@ -8,7 +8,9 @@ import scipy.io
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from crossbits import CMFH, KCMFH, SCMFH, UCMFH
-from crossbits.hashing.registry import model_state, restore_model
+from crossbits.collection import model_bytes
+from crossbits.collection.storage.packing import unpack_serialised
+from crossbits.hashing.registry import restore_model
 from tests.hashing.synthetic import held_out_precision, make_views, precision, ranked
 
 FAMILY = (CMFH, UCMFH, SCMFH, KCMFH)
@@ -40,7 +42,8 @@ def test_tol_stops_at_the_first_small_step(Model):
 def test_every_hash_function_reaches_the_unified_codes_from_any_of_three_views(Model, hash_function, rotate):
     views, labels = make_views(widths=(20, 12, 15))
     model = Model(6, hash_function=hash_function, rotate=rotate, random_state=0)
-    model = restore_model(model_state(model.fit([view[:120] for view in views], labels[:120])))
+    model.fit([view[:120] for view in views], labels[:120])
+    model = restore_model(*unpack_serialised(model_bytes(model)))
     first, second, third = (view[120:] for view in views)
     for given in ([first, None, None], [None, second, None], [first, None, third]):
         assert precision(model.encode_joint(given), labels[120:], model.codes_, labels[:120]) > 0.8

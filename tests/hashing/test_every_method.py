@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from crossbits.hashing.registry import METHODS, make_model, method_name, model_state, restore_model
-from crossbits.utils.serialise import freeze, thaw
+from crossbits.utils.serialise import serialise
 from tests.hashing.synthetic import hamming, held_out_precision, make_views, precision
 
 VIEWS, LABELS = make_views()
@@ -70,10 +70,10 @@ def test_set_params_and_a_second_fit_forget_the_first(fitted):
 
 def test_stored_state_gives_the_same_projections(fitted, tmp_path):
     arrays = {}
-    text = json.dumps(freeze(model_state(fitted), arrays), allow_nan=False)
+    text = json.dumps(serialise(model_state(fitted), arrays), allow_nan=False)
     np.savez(tmp_path / "model.npz", **arrays)
     with np.load(tmp_path / "model.npz", allow_pickle=False) as stored:
-        restored = restore_model(thaw(json.loads(text), stored))
+        restored = restore_model(json.loads(text), stored)
     assert type(restored) is type(fitted)
     for given in ([VIEWS[0], None], [None, VIEWS[1]], VIEWS):
         np.testing.assert_allclose(restored.project_joint(given), fitted.project_joint(given), atol=1e-12)

@@ -9,8 +9,8 @@ import pytest
 import scipy.sparse
 
 from crossbits import KCMFH, SCMFH, UCMFH
-from crossbits.hashing.common import gram
 from crossbits.hashing.common.blocks import open_views
+from crossbits.hashing.common.gram import gram_matrix
 from tests.cluster import cluster, kill_worker_once  # noqa: F401
 from tests.hashing.synthetic import make_views
 
@@ -80,7 +80,7 @@ def test_working_memory_grows_only_by_the_codes(form, tmp_path):
 def test_large_single_precision_input_keeps_its_digits_despite_an_offset(monkeypatch, scale, rounding):
     monkeypatch.setattr("crossbits.hashing.common.gram._SINGLE_PRECISION_FROM", 0)
     views = [((view + 1000) * scale).astype(np.float32) for view in VIEWS]
-    mean, gram, error = gram.gram_matrix(open_views(views))
+    mean, gram, error = gram_matrix(open_views(views))
     rows = np.hstack(views).astype(np.float64)
     exact = np.cov(rows.T, bias=True) * len(rows)
     assert error == np.finfo(rounding).eps

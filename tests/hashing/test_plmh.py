@@ -7,7 +7,7 @@ import scipy.sparse
 
 from crossbits.hashing.plmh.model import PLMH
 from crossbits.hashing.registry import model_state, restore_model
-from crossbits.utils.serialise import freeze, thaw
+from crossbits.utils.serialise import serialise
 from tests.hashing.toy_views import classes, cross_map, held_out_map
 
 
@@ -197,7 +197,7 @@ def test_pair_weights_refuse_what_was_not_learned_or_kept():
         model.pair_weights([20], 1)
     arrays = {}
     with pytest.raises(ValueError, match="fit it again"):
-        restore_model(thaw(freeze(model_state(model), arrays), arrays)).pair_weights([0], 1)
+        restore_model(serialise(model_state(model), arrays), arrays).pair_weights([0], 1)
 
 
 def test_wiki_at_16_bits(shared_data):

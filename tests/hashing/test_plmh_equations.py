@@ -1,14 +1,15 @@
 """PLMH's fast forms against the paper's equations, written out with every matrix formed."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 import scipy.linalg
 from scipy.spatial.distance import cdist
 
 from crossbits.hashing.common.neighbors import neighbor_graph
-from crossbits.hashing.plmh import constraint, supervision
+from crossbits.hashing.plmh import constraint, reference, supervision
 from crossbits.hashing.plmh.anchors import fit_coder, k_median
-from crossbits.hashing.plmh.constraint import INTERCEPT
 from crossbits.hashing.plmh.eigensolver import best_bit
 from crossbits.hashing.plmh.model import PLMH
 
@@ -16,48 +17,19 @@ EXACT = {"n_anchors": 4, "n_nearest_anchors": 2, "n_neighbors": 3, "mu": 0.4, "r
 EXACT |= {"alpha": 0.5, "tol": 1e-12, "max_iter": 3000, "random_state": 0}
 
 
-def plain_graph(points, n_neighbors):
-    squares = cdist(points, points, "sqeuclidean")
-    near = np.argsort(np.argsort(squares, axis=1), axis=1) <= n_neighbors
-    np.fill_diagonal(near, False)
-    return np.where(near | near.T, np.exp(-squares / 2), 0)
-
-
-def plain_lifted(coder, features):
-    points = coder.scaled(features)
-    with_constant = np.column_stack([points, np.full(len(points), np.sqrt(INTERCEPT))])
-    return np.array([np.kron(*pair) for pair in zip(coder.weights(points), with_constant, strict=True)])
-
-
-def plain_cross(left, right):
-    similar = left.astype(int) @ right.T > 0
-    dissimilar = np.outer(left.any(axis=1), right.any(axis=1)) & ~similar
-    total = np.sqrt(left.any(axis=1).sum() * right.any(axis=1).sum())
-    return total * (similar / similar.sum() - dissimilar / dissimilar.sum())
-
-
 def plain_algorithm_2(model, views, cross):
-    """Yield each bit's rho, its projections, and S^xy after it, from scipy.linalg.eigh on E and F."""
+    """Yield each of the reference's bits: its rho, its projections, and S^xy after it."""
     coders = [function.coder for function in model.hash_functions_]
-    lifted = [plain_lifted(coder, rows) for coder, rows in zip(coders, views, strict=True)]
-    ridges = [model.ridge * np.mean(np.sum(rows**2, axis=1)) for rows in lifted]
-    lifted = [rows - rows.mean(axis=0) for rows in lifted]
-    first_f = [z.T @ z + ridge * np.eye(z.shape[1]) for z, ridge in zip(lifted, ridges, strict=True)]
-    graphs = [
-        neighbor_graph(c.scaled(x), model.n_neighbors).toarray() for c, x in zip(coders, views, strict=True)
-    ]
-    graphs = [model.mu * len(graph) * graph / graph.sum() for graph in graphs]
-    first_s = np.block([[graphs[0], cross], [cross.T, graphs[1]]])
-    stacked, s, f = scipy.linalg.block_diag(*lifted), first_s.copy(), [block.copy() for block in first_f]
-    for _ in range(model.n_bits):
-        values, vectors = scipy.linalg.eigh(stacked.T @ s @ stacked, scipy.linalg.block_diag(*f))
-        bit = [part / np.sqrt(np.mean(part**2)) for part in np.split(stacked @ vectors[:, -1], [len(cross)])]
-        for view, z in enumerate(lifted):
-            pull = z.T @ bit[view]
-            f[view] += model.eta * np.outer(pull, pull) / (pull @ np.linalg.solve(first_f[view], pull))
-        products = np.outer(np.concatenate(bit), np.concatenate(bit))
-        s += model.alpha * first_s * np.abs(products) * (products * first_s < 0)
-        yield values[-1], bit, s[: len(cross), len(cross) :].copy()
+    points = [coder.scaled(rows) for coder, rows in zip(coders, views, strict=True)]
+    X, Y = (
+        reference.lift(x, reference.local_coding(x, coder.anchors, coder.n_nearest))
+        for x, coder in zip(points, coders, strict=True)
+    )
+    graphs = [reference.intra_similarity(x, model.n_neighbors) for x in points]
+    bits = reference.plmh(X, Y, *graphs, cross, model.mu, model.ridge, model.eta, model.alpha)
+    for bit in islice(bits, model.n_bits):
+        projections = [w @ A - np.mean(w @ A) for w, A in ((bit.w_x, X), (bit.w_y, Y))]
+        yield bit.rho, projections, bit.S_xy
 
 
 def supervised_case(kind):
@@ -68,12 +40,12 @@ def supervised_case(kind):
         return views, None, np.eye(40)
     if kind == "single":
         member = np.eye(3, dtype=bool)[rng.integers(3, size=40)]
-        return views, member.argmax(axis=1), plain_cross(member, member)
+        return views, member.argmax(axis=1), reference.inter_similarity(member, member)
     left, right = (rng.random((size, 4)) < 0.3 for size in sizes)
     assert not left.any(axis=1).all()
     if kind == "unpaired":
-        return views, [left, right], plain_cross(left, right)
-    return views, left, plain_cross(left, left) + np.diag(~left.any(axis=1))
+        return views, [left, right], reference.inter_similarity(left, right)
+    return views, left, reference.inter_similarity(left, left) + np.diag(~left.any(axis=1))
 
 
 @pytest.mark.parametrize("kind", ["single", "several and none", "unpaired", "pairing"])
@@ -126,7 +98,8 @@ def test_listing_every_pair_gives_the_model_of_the_summed_form(monkeypatch):
 
 def test_the_graph_joins_nearest_neighbours_by_a_gaussian():
     points = np.random.default_rng(0).standard_normal((700, 4)) / 2
-    np.testing.assert_allclose(neighbor_graph(points, 8).toarray(), plain_graph(points, 8), atol=1e-5)
+    graph = neighbor_graph(points, 8).toarray()
+    np.testing.assert_allclose(700 * graph / graph.sum(), reference.intra_similarity(points, 8), atol=1e-6)
 
 
 def test_weights_are_inverse_distances_to_the_nearest_anchors():

@@ -6,6 +6,7 @@ import pytest
 from sklearn.svm import SVC
 
 from crossbits import SCMFH
+from crossbits.hashing.cmfh import reference
 from crossbits.hashing.cmfh.row_qp import solve_rows
 from crossbits.hashing.cmfh.svm import Classifiers, hinge_losses
 from tests.hashing.synthetic import make_views
@@ -59,6 +60,19 @@ def test_the_classifiers_are_libsvms_with_a_free_bias(C):
         slack = hinge_losses(latent, SIGNS[:, [j]], peer.coef_, peer.intercept_).sum()
         assert loss == pytest.approx(slack + C * np.sum(peer.coef_**2), rel=1e-4)
         np.testing.assert_allclose(classifiers.weights[j], peer.coef_[0], atol=5e-3)
+
+
+def test_each_round_is_the_references(monkeypatch):
+    monkeypatch.setattr(Classifiers.refit, "__defaults__", (1e-8, 100_000))  # solve each SVM exactly
+    views, signs, paper = [view[:60] / 10 for view in VIEWS], SIGNS[:60], {"scaling": "none", "rotate": False}
+    settings = {"mu": 0.7, "C": 2.0, "gamma": 0.05, "view_weights": (1, 3), "max_iter": 3, "tol": 0}
+    model = SCMFH(8, hash_function="projection", random_state=0, **settings, **paper).fit(views, LABELS[:60])
+    X, start = [view - view.mean(axis=0) for view in views], model._start(signs > 0, np.random.default_rng(0))
+    plain = reference.scmfh(X, signs, start, (1, 3), mu=0.7, gamma=0.05, C=2.0, rounds=3)
+    np.testing.assert_allclose(model.objective_, plain.objective, rtol=1e-4)
+    np.testing.assert_allclose(model.latent_, plain.V, atol=1e-3)
+    np.testing.assert_allclose(model.svm_weights_, plain.W[0], atol=1e-3)
+    np.testing.assert_allclose(model.project(views[0], 0), X[0] @ plain.P[0], atol=1e-3)
 
 
 def test_the_recorded_objective_is_eq_24():

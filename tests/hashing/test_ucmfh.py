@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from crossbits import CMFH, UCMFH
-from tests.hashing import plain_ucmfh as plain
+from crossbits.hashing.cmfh import reference
 from tests.hashing.synthetic import make_views, ranked
 
 VIEWS, _ = make_views(widths=(20, 12, 5))
@@ -17,19 +17,25 @@ def test_each_iteration_is_the_papers_updates_written_plainly(widths, more):
     views, _ = make_views(widths=widths)
     first, last = (UCMFH(max_iter=steps, **SETTINGS, **more).fit(views) for steps in (1, 6))
     features = [last.preprocess(view, t) for t, view in enumerate(views)]
-    grams = [X.T @ X for X in features]
     terms = (last.view_weights, last.mu, last.gamma)
-    bases, embeddings = first.bases_, first.embeddings_
-    for step, recorded in enumerate(last.objective_):
-        if step:
-            bases, embeddings = plain.update_factors(features, grams, latent, *terms[1:])  # noqa: F821
-        latent = plain.update_latent(features, bases, embeddings, *terms)
-        assert recorded == pytest.approx(
-            plain.objective(features, bases, embeddings, latent, *terms), rel=1e-7
-        )
-    for ours, theirs in zip(last.bases_ + last.embeddings_, bases + embeddings, strict=True):
+    plain = reference.ucmfh(features, first.bases_, first.embeddings_, *terms, rounds=5)
+    np.testing.assert_allclose(last.objective_[1:], plain.objective, rtol=1e-7)
+    for ours, theirs in zip(last.bases_ + last.embeddings_, [*plain.U, *plain.W], strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-6)
-    np.testing.assert_allclose(last.latent(views), latent, atol=1e-6)
+    np.testing.assert_allclose(last.latent(views), plain.V, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", [UCMFH, CMFH])
+def test_with_the_papers_settings_a_new_items_code_is_the_references(method):
+    paper = {"hash_function": "projection", "scaling": "none", "rotate": False, **SETTINGS}
+    first, last = (method(max_iter=steps, **paper).fit(VIEWS) for steps in (1, 4))
+    X, alpha = [view - view.mean(axis=0) for view in VIEWS], last.view_weights
+    if method is CMFH:
+        plain = reference.cmfh(X, first.bases_, alpha, last.gamma, rounds=3)
+    else:
+        plain = reference.ucmfh(X, first.bases_, first.embeddings_, alpha, last.mu, last.gamma, rounds=3)
+    for t, view in enumerate(VIEWS):
+        np.testing.assert_allclose(last.project(view + 1, t), (X[t] + 1) @ plain.P[t], atol=1e-6)
 
 
 def test_the_papers_hash_functions_are_eq_18_and_w():
@@ -54,7 +60,7 @@ def test_the_ridge_hash_function_regresses_the_rotated_latent_values():
 def test_two_views_of_three_are_joined_by_eq_11_over_those_two():
     model = UCMFH(**SETTINGS).fit(VIEWS)
     features = [model.preprocess(VIEWS[t], t) for t in (1, 2)]
-    expected = plain.update_latent(features, model.bases_[1:], model.embeddings_[1:], (2.5, 0.5), 100, 0.01)
+    expected = reference.update_V(features, model.bases_[1:], model.embeddings_[1:], (2.5, 0.5), 100, 0.01)
     np.testing.assert_allclose(model.latent([None, *VIEWS[1:]]), expected, atol=1e-10)
 
 

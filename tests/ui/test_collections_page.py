@@ -8,7 +8,7 @@ import pytest
 from crossbits import Collection
 from crossbits.collection import named
 from crossbits.ui.state import visitors
-from tests.sources import make_source, picture, snapshot, write_table
+from tests.sources import best, make_source, picture, snapshot, write_table
 from tests.ui.pages import finish, html, labelled, notices, press, rerun, upload, url, visit, warnings
 
 
@@ -117,7 +117,7 @@ def test_unclear_columns_are_asked_for(tmp_path, home):
     app = build_upload(visit("collections", task="build"), "asked", source)
     assert "could be the text" in warnings(app)
     act(rerun(labelled(app.selectbox, "The text column").select("description")), "Build")
-    assert Collection.open(home / "asked").search("horse")[0].image == "horse.webp"
+    assert best(Collection.open(home / "asked"), "horse").image == "horse.webp"
     assert url(app) == {"collection": "asked"}
 
 

@@ -1,6 +1,7 @@
 import io
 import runpy
 import zipfile
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,10 +9,11 @@ import pytest
 from crossbits import Collection, load_model
 from crossbits.hashing.registry import METHODS, make_model
 from crossbits.ui.app import PAGES
-from crossbits.ui.methods import PARAMETERS
+from crossbits.ui.figures import training
 from crossbits.ui.panels.export import bundle
+from crossbits.ui.parameters import PARAMETERS
 from crossbits.ui.state import runs
-from crossbits.ui.state.datasets import toy_material
+from crossbits.ui.state.datasets import toy_inputs
 from crossbits.ui.state.url import spelled
 from crossbits.ui.widgets.controls import stops
 from tests.sources import build, make_source, write_table
@@ -39,15 +41,44 @@ def test_every_parameter_has_a_control_and_a_line(method):
     assert len(app.sidebar.caption) >= len(parameters(method)) + 2 and len(scores(app)) == 2
 
 
+def drawn_scores(inputs, setup):
+    """Train, score and draw as the page does, without the page."""
+    trained = runs.run(inputs, setup)
+    measured = runs.measure(trained, "unified")
+    drawn = [
+        figure(trained) for figure in (training.shared_space, training.bit_balance, training.bit_correlation)
+    ]
+    drawn += [training.distances(list(measured.curves.values())), training.toy_plane(trained, 0, 0)]
+    if trained.model.objective_:
+        drawn.append(training.objective(trained, 1))
+    assert all(figure.data for figure in drawn)
+    return [score.value for score in measured.held_out]
+
+
 @pytest.mark.parametrize("method", METHODS)
-def test_extreme_positions_give_scores_or_an_explanation(method):
-    names = parameters(method)
-    alone = [{"n_bits": 4, **extreme(method, name, end)} for name in names for end in (0, -1)]
-    together = [{k: v for name in names for k, v in extreme(method, name, end).items()} for end in (0, -1)]
-    cases = [{"data": "rings", "size": 20, **url} for url in alone] + [{"size": 5, **url} for url in together]
-    for url in cases:
-        app = visit("playground", method=method, **url)
-        assert (len(scores(app)) == 2 and all(0 <= score <= 1 for score in scores(app))) or app.warning, url
+def test_each_parameters_extreme_positions_give_scores(method):
+    for name, end in product(parameters(method), (0, -1)):
+        value = [value for value in stops(method, name) if value is not None][end]
+        given = {"n_bits": 4, name: (value, value) if name == "view_weights" else value}
+        setup = runs.Setup(method, given, train_size=20)
+        if given.get("view_weights") == (0, 0):
+            with pytest.raises(ValueError, match="At least one of view_weights"):
+                runs.run(toy_inputs("rings"), setup)
+        else:
+            assert [0 <= score <= 1 for score in drawn_scores(toy_inputs("rings"), setup)] == [True, True], (
+                given
+            )
+
+
+@pytest.mark.parametrize("end", [0, -1])
+@pytest.mark.parametrize("method", METHODS)
+def test_all_extremes_at_once_give_scores_unless_no_view_has_weight(method, end):
+    url = {key: value for name in parameters(method) for key, value in extreme(method, name, end).items()}
+    app = visit("playground", method=method, size=5, **url)
+    if url.get("weight0") == "0":
+        assert "At least one of view" in warnings(app)
+    else:
+        assert len(scores(app)) == 2 and not app.warning
 
 
 def test_an_impossible_combination_is_explained_in_place():
@@ -99,7 +130,7 @@ def test_other_features_change_the_scores(url):
 
 
 def test_an_uploaded_feature_file_is_trained_on_and_a_bad_one_is_explained():
-    data, file = toy_material("blobs").data, io.BytesIO()
+    data, file = toy_inputs("blobs").data, io.BytesIO()
     np.savez(file, image=data.views[0], text=data.views[1], labels=data.labels)
     app = visit("playground", data="file")
     rerun(app.file_uploader[0].set_value(("mine.npz", file.getvalue(), "application/zip")))
@@ -110,18 +141,18 @@ def test_an_uploaded_feature_file_is_trained_on_and_a_bad_one_is_explained():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_downloaded_program_trains_the_same_model(method, tmp_path, monkeypatch):
-    material = toy_material("blobs")
-    trained = runs.run(material, runs.Setup(method, {"n_bits": 12}, train_size=100, seed=3))
+    inputs = toy_inputs("blobs")
+    trained = runs.run(inputs, runs.Setup(method, {"n_bits": 12}, train_size=100, seed=3))
     zipfile.ZipFile(io.BytesIO(bundle(trained))).extractall(tmp_path)
     monkeypatch.chdir(tmp_path)
-    rows = material.data.views[0]
+    rows = inputs.data.views[0]
     for model in (runpy.run_path("reproduce.py")["model"], load_model("model.npz")):
         np.testing.assert_array_equal(model.encode(rows, 0), trained.model.encode(rows, 0))
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_page_takes_a_collection_of_bare_vectors(page, home, tmp_path):
-    images, texts = toy_material("blobs").data.views
+    images, texts = toy_inputs("blobs").data.views
     np.savez(tmp_path / "v.npz", image=images[:60], text=texts[:60])
     Collection.build(tmp_path / "v.npz", home / "vectors")
     assert 'class="card' in html(visit(page, collection="vectors"))
@@ -135,4 +166,13 @@ def test_every_page_takes_a_tiny_collection_without_labels(page, home, tmp_path)
     )
     assert 'class="card' in html(visit(page, collection="tiny"))
     if page == "playground":
-        assert "learns from labels" in warnings(visit(page, collection="tiny", method="scmfh"))
+        assert "needs labels" in warnings(visit(page, collection="tiny", method="scmfh"))
+
+
+@pytest.mark.parametrize("encoder", ["classic", "siglip"])
+def test_the_comparison_trains_as_a_build_does_and_says_so(encoder):
+    link = {"encoder": encoder, "methods": "ucmfh", "lengths": 8}
+    built, plain = (visit("compare", **link, as_built=switch) for switch in ("on", "off"))
+    assert not built.dataframe[0].value.equals(plain.dataframe[0].value)
+    said = [" ".join(caption.value for caption in app.caption) for app in (built, plain)]
+    assert ("whiten" if encoder == "siglip" else "weights") in said[0] and "default parameters" in said[1]

@@ -9,7 +9,7 @@ from crossbits import Collection, Term
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import METHODS
 from crossbits.ui.widgets.messages import plain
-from tests.sources import blank, picture, sample_row
+from tests.sources import blank, names, picture, sample_row
 from tests.ui.pages import chips, finish, html, labelled, notices, press, rerun, upload, url, visit, warnings
 
 
@@ -36,7 +36,10 @@ def test_the_page_shows_the_librarys_hits(link, options):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_answers(method, folder, home):
     Collection.open(folder).save(home / "small")
-    assert len(shown(visit("search", collection="small", q="horse", method=method, bits=16))) == 12
+    hits = shown(visit("search", collection="small", q="horse", method=method, bits=16, rerank="off"))
+    retrained = Collection.open(folder)
+    retrained.retrain(method=method, bits=16)
+    assert hits == names(retrained.search("horse", k=12, rerank=False)) and len(hits) == 12
 
 
 def test_an_unknown_word_gets_suggestions_and_no_hits():

@@ -9,7 +9,8 @@ from crossbits.cli import evaluate, manage, search, serve
 from crossbits.cli.console import warn
 
 app = typer.Typer(
-    help="Cross-modal search by learned hashing. With no command, opens the app.",
+    help="Cross-modal search by learned hashing. With no command, opens the app. "
+    "--version prints the version.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -35,6 +36,11 @@ for _name, _command in _COMMANDS.items():
 def main(arguments: list[str] | None = None) -> None:
     """Run a command; a user's mistake ends in one message and status 1."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments == ["--version"]:
+        from importlib.metadata import version
+
+        typer.echo(f"crossbits {version('crossbits')}")
+        sys.exit(0)
     if not arguments or arguments[0] not in (*_COMMANDS, "--help"):
         arguments = ["app", *arguments]
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -10,8 +10,7 @@ import typer
 from crossbits.utils.progress import Progress
 
 if TYPE_CHECKING:
-    from crossbits.collection import Collection
-    from crossbits.collection.ingest.records import Report
+    from crossbits.collection import Collection, Report
 
 COLLECTION_HELP = "A collection's folder or zip, or its name in the data folder."
 

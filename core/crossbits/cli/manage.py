@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from crossbits.cli.console import COLLECTION_HELP, one_line, open_collection, print_report, progress_bar
+from crossbits.hashing.registry import METHODS
 
 _Collection = Annotated[str, Argument(help=COLLECTION_HELP)]
 _New = Annotated[str, Argument(help="A new folder; with --named, a name in the data folder.")]
@@ -18,9 +19,7 @@ _Encoding = Annotated[str | None, Option(help="The text files' encoding.", show_
 _Vectors = Annotated[
     Path | None, Option(help="Your own vectors (.npy, .npz), one for each row of the source.")
 ]
-_Method = Annotated[
-    str | None, Option(help="ucmfh, cmfh, scmfh, kcmfh, plmh, cca, cvh, imh, cmssh, scm or random.")
-]
+_Method = Annotated[str | None, Option(help=f"One of {', '.join(METHODS)}.")]
 _Bits = Annotated[int | None, Option(help="The code length.")]
 _Labels = Annotated[
     bool | None,
@@ -144,9 +143,7 @@ def retrain(
         opened.retrain(
             method=method, bits=bits, seed=seed, parameters=_given(use_labels=labels), progress=progress
         )
-    typer.echo(
-        f"Trained {type(opened.model).__name__} with {opened.model.n_bits} bits for {len(opened):,} items."
-    )
+    typer.echo(f"Trained {opened.model.title} with {opened.model.n_bits} bits for {len(opened):,} items.")
 
 
 def list_collections() -> None:
@@ -185,7 +182,7 @@ def export(
     """Write packed codes that FAISS's binary indexes read as they are."""
     import numpy as np
 
-    from crossbits.collection.exports import to_csv
+    from crossbits.collection import to_csv
 
     opened = open_collection(collection)
     (codes, numbers), items, listing = opened.codes(of), opened.items, file.with_suffix(".csv")

@@ -32,9 +32,7 @@ def search(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Search a collection, or the sample, with words, a picture or both."""
-    from crossbits.collection import Term
-    from crossbits.collection.exports import hit_records
-    from crossbits.collection.ingest.sources.vectors import read_vectors
+    from crossbits.collection import Term, hit_records, read_vectors
 
     terms = []
     for sign, texts, images in ((1, plus, plus_image), (-1, minus, minus_image)):

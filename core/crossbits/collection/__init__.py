@@ -1,8 +1,47 @@
-"""Collections: reading sources, the stored format, and search."""
+"""Collections: reading sources, the stored format, and search.
+
+The commands and the app use only the names here, and `named`, which finds a collection by its name.
+"""
 
 from crossbits.collection.collection import Collection
-from crossbits.collection.pairs import paired_features
-from crossbits.collection.search import Hit, Term
-from crossbits.collection.storage.model_file import load_model, save_model
+from crossbits.collection.exports import HIT_FIELDS, hit_records, to_csv
+from crossbits.collection.ingest.records import Report
+from crossbits.collection.ingest.sources.columns import UnclearColumns
+from crossbits.collection.ingest.sources.opening import Uploads
+from crossbits.collection.ingest.sources.vectors import read_vectors
+from crossbits.collection.inspection import InspectableCollection
+from crossbits.collection.items import PICTURES, TEXTS
+from crossbits.collection.pairs import Paired, paired_features
+from crossbits.collection.sample import SAMPLE_ENCODERS
+from crossbits.collection.search import SHORTLIST, SIDES, Answer, Hit, Term
+from crossbits.collection.storage.model_file import load_model, model_bytes, save_model
+from crossbits.collection.storage.store import is_collection, stamp
+from crossbits.collection.training import DEFAULT_BITS
 
-__all__ = ["Collection", "Hit", "Term", "load_model", "paired_features", "save_model"]
+__all__ = [
+    "DEFAULT_BITS",
+    "HIT_FIELDS",
+    "PICTURES",
+    "SAMPLE_ENCODERS",
+    "SHORTLIST",
+    "SIDES",
+    "TEXTS",
+    "Answer",
+    "Collection",
+    "Hit",
+    "InspectableCollection",
+    "Paired",
+    "Report",
+    "Term",
+    "UnclearColumns",
+    "Uploads",
+    "hit_records",
+    "is_collection",
+    "load_model",
+    "model_bytes",
+    "paired_features",
+    "read_vectors",
+    "save_model",
+    "stamp",
+    "to_csv",
+]

@@ -1,18 +1,19 @@
 """The public face of a collection."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from crossbits.collection import edit
+from crossbits.collection import building, edit
 from crossbits.collection.ingest.encoders import choose_encoder
 from crossbits.collection.ingest.records import Report
 from crossbits.collection.ingest.sources.opening import Reading, Uploads
-from crossbits.collection.items import Contents, Item
-from crossbits.collection.sample import sample_contents
+from crossbits.collection.items import HashedCorpus, Item
+from crossbits.collection.sample import load_sample
 from crossbits.collection.search import SIDES, Hit, PictureQuery, Term, TextQuery, answer, check_items
 from crossbits.collection.storage import store
 from crossbits.collection.training import new_model
@@ -32,18 +33,22 @@ class Collection:
     `report` tells what `build` added and skipped.
     """
 
-    def __init__(self, contents: Contents, path: Path | None, report: Report | None = None) -> None:
-        self._contents, self.path, self.report = contents, path, report
+    def __init__(
+        self, hashed: HashedCorpus, path: Path | None, report: Report | None = None, stamp: str | None = None
+    ) -> None:
+        self._hashed, self.path, self.report = hashed, path, report
+        self._stamp = stamp  # of the stored state that `hashed` was read from
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
         """Open a collection's folder, or a zip of one."""
-        return cls(store.load(Path(path)), Path(path).resolve())
+        hashed, stamp = store.load_stamped(Path(path))
+        return cls(hashed, Path(path).resolve(), stamp=stamp)
 
     @classmethod
     def sample(cls, encoder: str = "classic") -> Self:
         """Return the emoji sample, with "classic" or "siglip" features. It is read-only."""
-        return cls(sample_contents(encoder), None)
+        return cls(load_sample(encoder), None)
 
     @classmethod
     def build(
@@ -68,8 +73,8 @@ class Collection:
         """Make a collection at `path` from a table, a folder, a zip or vectors (docs/library.md)."""
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         chosen = choose_encoder(encoder, features or {}, Path(source), reading)
-        model = new_model(chosen.name, method, bits, seed, parameters)
-        contents, report = edit.build(
+        model = new_model(chosen, method, bits, seed, parameters)
+        hashed, report = building.build(
             Path(source),
             Path(path),
             chosen,
@@ -79,24 +84,24 @@ class Collection:
             overwrite=overwrite,
             scheduler=scheduler,
         )
-        return cls(contents, Path(path).resolve(), report)
+        return cls(hashed, Path(path).resolve(), report)
 
     def __len__(self) -> int:
-        return len(self._contents.holdings.items)
+        return len(self._hashed.corpus.items)
 
     def __repr__(self) -> str:
-        encoder, method = self._contents.holdings.encoder.name, method_name(self.model)
+        encoder, method = self._hashed.corpus.encoder.name, method_name(self.model)
         return f"<Collection of {len(self):,} items: {encoder}, {method}, {self.model.n_bits} bits>"
 
     @property
     def items(self) -> tuple[Item, ...]:
         """Each item's image name, text, labels and group, in the order that numbers them."""
-        return tuple(self._contents.holdings.items)
+        return self._hashed.corpus.items
 
     @property
     def model(self) -> Hasher:
         """The trained hashing model."""
-        return self._contents.model
+        return self._hashed.model
 
     def search(
         self,
@@ -113,7 +118,7 @@ class Collection:
         """Return pictures for a text or a joint query, and texts for a picture; `find` asks for either."""
         wanted = [labels] if isinstance(labels, str) else labels
         return answer(
-            self._contents,
+            self._hashed,
             [*_terms(text, image), *terms],
             k,
             find=find,
@@ -124,21 +129,21 @@ class Collection:
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words of a query that a search leaves out, because no text taught them."""
-        return self._contents.holdings.encoder.unknown_words(text)
+        return self._hashed.corpus.encoder.unknown_words(text)
 
     def save(self, path: PathLike) -> None:
         """Copy the collection to a new folder, or to one file if `path` ends in .zip."""
-        edit.copy(self._contents, Path(path), as_zip=Path(path).suffix.lower() == ".zip")
+        building.copy(self._hashed, Path(path), as_zip=Path(path).suffix.lower() == ".zip")
 
     def codes(self, of: str = "pictures") -> tuple[Codes, np.ndarray]:
         """Return the packed codes of the items with "pictures" or "texts", and those items' numbers."""
         check_choice("of", of, SIDES)
-        ids = np.flatnonzero(self._contents.holdings.findable[SIDES.index(of)])
-        return self._contents.codes[SIDES.index(of), ids], ids
+        ids = np.flatnonzero(self._hashed.corpus.findable[SIDES.index(of)])
+        return self._hashed.codes[SIDES.index(of), ids], ids
 
     def encode(self, text: TextQuery | None = None, image: PictureQuery | None = None) -> Codes:
         """Return a query's packed code, (1, bytes), to search exported codes with."""
-        return answer(self._contents, _terms(text, image), 1, reranked=False).code[None]
+        return answer(self._hashed, _terms(text, image), 1, reranked=False).code[None]
 
     def add(
         self,
@@ -152,14 +157,19 @@ class Collection:
     ) -> Report:
         """Encode and append a source's items without retraining, skipping those already there."""
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
-        self._contents, report = edit.add(self._folder(), Path(source), reading, progress)
+        with self._editing() as (folder, latest):
+            hashed, report = edit.add(latest, Path(source), reading, folder / ".partial", progress)
+            self._store(hashed if report.added else latest, folder, changed=bool(report.added))
         return report
 
     def remove(self, items: Iterable[int]) -> None:
         """Remove items by number. Later items move up."""
         numbers = list(items)
-        check_items(self._contents.holdings, numbers)
-        self._update(edit.removal(self._contents.holdings, numbers))
+        check_items(self._hashed.corpus, numbers)
+        # By identity, in case another writer has renumbered the items.
+        unwanted = set(map(self._hashed.corpus.identity, numbers))
+        with self._editing() as (folder, latest):
+            self._store(edit.remove(latest, unwanted), folder)
 
     def retrain(
         self,
@@ -171,15 +181,26 @@ class Collection:
         progress: Progress = silent,
     ) -> None:
         """Train again on the stored features; what is not given stays as it was."""
-        self._update(edit.retraining(method, bits, seed, parameters or {}, progress))
+        with self._editing() as (folder, latest):
+            self._store(edit.retrain(latest, method, bits, seed, parameters or {}, progress), folder)
 
-    def _update(self, change: Callable[[Contents], Contents]) -> None:
-        self._contents = edit.update(self._folder(), change)
-
-    def _folder(self) -> Path:
+    @contextmanager
+    def _editing(self) -> Iterator[tuple[Path, HashedCorpus]]:
+        """Keep other writers out, and yield the folder and its state, read again only if it has changed."""
         if self.path is None:
             raise ValueError("The sample is read-only. Copy it first: crossbits copy sample my-sample")
-        return self.path
+        store.check_is_collection(self.path)
+        if not self.path.is_dir():
+            raise ValueError(
+                f"{self.path.name} is a zip, which can be searched but not changed; unzip it first."
+            )
+        with store.locked(self.path):
+            yield self.path, self._hashed if store.stamp(self.path) == self._stamp else store.load(self.path)
+
+    def _store(self, hashed: HashedCorpus, folder: Path, *, changed: bool = True) -> None:
+        if changed:
+            store.save(hashed, folder)
+        self._hashed, self._stamp = hashed, store.stamp(folder)
 
 
 def _reading(

@@ -3,6 +3,7 @@
 import uuid
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from crossbits.hashing.base import Hasher
 from crossbits.utils.arrays import Codes, Matrix
 
 PICTURES, TEXTS = 0, 1  # the views, in the order that models are given them
+Identity: TypeAlias = tuple[str | None, str]
+"""A picture's digest and a text. Two items are the same when both are."""
 
 
 @dataclass(frozen=True)
@@ -26,16 +29,16 @@ class Item:
 
 
 @dataclass(frozen=True, eq=False)
-class Holdings:
-    """Everything that does not depend on the hashing method. Never changed in place."""
+class Corpus:
+    """Items with their features: all that does not depend on the hashing method. Never changed in place."""
 
     encoder: Encoder
-    items: list[Item]
+    items: tuple[Item, ...]
     picture_digests: list[str]  # SHA-256 of each distinct picture's file
     thumbnails: list[bytes]  # empty for a picture known only by its vector
     picture_features: Matrix  # float16, one row a distinct picture
     text_features: Matrix  # float16, one row an item; zeros without a text or a known word
-    # Tells one state of the holdings from another, for caches.
+    # Tells one state of the corpus from another, for caches.
     key: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
 
     @cached_property
@@ -87,21 +90,21 @@ class Holdings:
         rows = self.picture_features[self.picture_of[ids]] if view == PICTURES else self.text_features[ids]
         return rows.astype(np.float32)
 
-    def only(self, ids: NDArray[np.intp]) -> "Holdings":
+    def only(self, ids: NDArray[np.intp]) -> "Corpus":
         """Return some of the items, with just the pictures that they use."""
         pictures = np.setdiff1d(self.picture_of[ids], [-1])
         number: dict[int | None, int] = {int(old): new for new, old in enumerate(pictures)}
-        return Holdings(
+        return Corpus(
             self.encoder,
-            [replace(self.items[i], picture=number.get(self.items[i].picture)) for i in ids],
+            tuple(replace(self.items[i], picture=number.get(self.items[i].picture)) for i in ids),
             [self.picture_digests[i] for i in pictures],
             [self.thumbnails[i] for i in pictures],
             self.picture_features[pictures],
             self.text_features[ids],
         )
 
-    def identity(self, item: int) -> tuple[str | None, str]:
-        """Return the picture's digest and the text: two items are the same when both are."""
+    def identity(self, item: int) -> Identity:
+        """Return an item's picture's digest and its text."""
         found = self.items[item]
         return (None if found.picture is None else self.picture_digests[found.picture], found.text)
 
@@ -112,9 +115,9 @@ class Holdings:
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
-    """Holdings, a trained model, and the codes by which each item is found as a picture and as a text."""
+class HashedCorpus:
+    """A corpus, a trained model, and the codes by which each item is found as a picture and as a text."""
 
-    holdings: Holdings
+    corpus: Corpus
     model: Hasher
     codes: Codes  # (2, n_items, bytes a code)

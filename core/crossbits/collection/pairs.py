@@ -1,7 +1,7 @@
-"""A collection's or a source's pairs as plain matrices, for evaluation."""
+"""A collection's or a source's pairs as plain matrices, for evaluation and the playground."""
 
 import tempfile
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,61 +9,107 @@ import scipy.sparse
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from crossbits.collection import named
-from crossbits.collection.ingest.checkpoint import Workshop
-from crossbits.collection.ingest.pipeline import Intake
+from crossbits.collection import named, relearning
+from crossbits.collection.ingest.checkpoint import Checkpoint
+from crossbits.collection.ingest.encoders import choose_encoder
+from crossbits.collection.ingest.pipeline import new_corpus
 from crossbits.collection.ingest.sources.opening import Reading, open_source
-from crossbits.collection.items import PICTURES, TEXTS, Holdings
-from crossbits.collection.sample import SAMPLE_FOLDER
+from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
+from crossbits.collection.sample import load_sample
+from crossbits.collection.shared_space import TrainedWithMadeUpPairs
 from crossbits.collection.storage import store
-from crossbits.features.classic import ClassicEncoder
-from crossbits.utils.arrays import Matrix
+from crossbits.collection.training import new_model, tuned_parameters, with_codes
+from crossbits.features.visual_words import Description
+from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.utils.progress import Progress, silent
 
 
-@dataclass(frozen=True)
 class Paired:
-    """One row for each item that has both a picture and a text."""
+    """One row for each of some items that have both a picture and a text. `items` gives their numbers."""
 
-    views: list[Matrix]
-    labels: list[tuple[str, ...]] | None
-    groups: NDArray[np.int32]
-    items: NDArray[np.intp]
-    warnings: tuple[str, ...] = ()
+    def __init__(self, whole: Corpus, items: NDArray[np.intp], warnings: tuple[str, ...] = ()) -> None:
+        if not len(items):
+            raise ValueError(
+                "No item has both a picture and a text, so there are no pairs to learn from or score."
+            )
+        self._whole, self._rows = whole, whole.only(items)
+        self.items, self.warnings, self.encoder = items, warnings, whole.encoder
+        self.views = [whole.features(view, items) for view in (PICTURES, TEXTS)]
+        self.labels = [item.labels for item in self._rows.items] if self._rows.is_labelled else None
+        self.label_names = list(self._rows.label_members)
+
+    @cached_property
+    def groups(self) -> NDArray[np.intp]:
+        """One number a row. Rows that share a picture or a group share a number."""
+        pictures, first = self._rows.picture_of, dict[str, int]()
+        partners = [
+            first.setdefault(item.group, picture) if item.group else picture
+            for item, picture in zip(self._rows.items, pictures, strict=True)
+        ]
+        shape = (len(self._rows.thumbnails),) * 2
+        links = scipy.sparse.coo_array((np.ones(len(pictures)), (pictures, partners)), shape=shape)
+        return connected_components(links, directed=False)[1][pictures].astype(np.intp)
+
+    def item(self, row: int) -> Item:
+        """Return one row's item."""
+        return self._rows.items[row]
+
+    def take(self, rows: NDArray[np.intp]) -> "Paired":
+        """Return some of the rows."""
+        return Paired(self._whole, self.items[rows])
+
+    def model_as_built(self, method: str, bits: int) -> Hasher:
+        """Return an unfitted model that trains on these rows as a build would."""
+        model = new_model(self.encoder, method, bits, 0)
+        check_can_train(model, labelled=self.labels is not None)
+        return TrainedWithMadeUpPairs(model, bits, 0) if self.encoder.shared_space else model
+
+    def settings_as_built(self, method: str) -> str:
+        """Return, in words, how that differs from the method's defaults."""
+        parts = [f"{name}={value!r}" for name, value in tuned_parameters(self.encoder, method).items()]
+        return ", ".join(parts + ["with made-up pairs"] * self.encoder.shared_space) or "its defaults"
+
+    def with_visual_words(self, n_words: int) -> "Paired":
+        """Return the rows under a visual vocabulary that is learned again, from their thumbnails."""
+        return _all_of(relearning.with_visual_words(self._rows, self._descriptions, n_words))
+
+    def with_topics(self, n_topics: int) -> "Paired":
+        """Return the rows with their texts described by this many topics alone."""
+        return _all_of(relearning.with_topics(self._rows, n_topics))
+
+    def with_texts_of(self, other: "Paired") -> "Paired":
+        """Return these rows' pictures with the same rows' texts as `other` describes them."""
+        return _all_of(relearning.with_both(self._rows, other._rows))
+
+    def hashed(self, model: Hasher, trained: NDArray[np.intp], *, whole: bool) -> HashedCorpus:
+        """Return the rows, or all the items that they came from, under a model fitted on rows `trained`."""
+        if whole:
+            return with_codes(self._whole, model, self.items[trained])
+        return with_codes(self._rows, model, trained)
+
+    @cached_property
+    def _descriptions(self) -> list[Description]:
+        return relearning.describe_thumbnails(self._rows)
 
 
-def paired_features(path: str | Path, progress: Progress | None = None) -> Paired:
-    """Return the pairs of a stored collection, or those of a source under SIFT and LDA."""
-    path = SAMPLE_FOLDER if named.is_sample(str(path)) else named.locate(str(path))
-    if store.is_collection(path):
-        return pairs_of(store.load(path).holdings)
-    with open_source(path, Reading()) as source, tempfile.TemporaryDirectory() as scratch:
-        intake = Intake(source, Workshop(Path(scratch)), progress or silent)
-        holdings = intake.start(ClassicEncoder(), seed=0)
-    return pairs_of(holdings, tuple(f"Skipped {skipped}" for skipped in intake.report.skipped))
+def paired_features(path: str | Path, progress: Progress | None = None, encoder: str | None = None) -> Paired:
+    """Return the pairs of a stored collection, or of a source. `encoder` is for a source or the sample."""
+    place, warnings = named.locate(str(path)), tuple[str, ...]()
+    if named.is_sample(str(path)):
+        corpus = load_sample(encoder or "classic").corpus
+    elif store.is_collection(place):
+        corpus = store.load(place).corpus
+        if encoder not in (None, corpus.encoder.name):
+            raise ValueError(
+                f"This collection keeps the encoder that it was built with, {corpus.encoder.name}."
+            )
+    else:
+        with open_source(place, Reading()) as source, tempfile.TemporaryDirectory() as scratch:
+            chosen = choose_encoder(encoder, {}, place, Reading())
+            corpus, report = new_corpus(source, chosen, 0, Checkpoint(Path(scratch)), progress or silent)
+        warnings = tuple(f"Skipped {skipped}" for skipped in report.skipped)
+    return Paired(corpus, corpus.pairs, warnings)
 
 
-def pairs_of(holdings: Holdings, warnings: tuple[str, ...] = ()) -> Paired:
-    """Return the holdings' pairs. Items that share a picture or a group share a group number."""
-    ids = holdings.pairs
-    if not len(ids):
-        raise ValueError(
-            "No item has both a picture and a text, so there are no pairs to learn from or score."
-        )
-    items = [holdings.items[i] for i in ids]
-    pictures = holdings.picture_of[ids]
-    first: dict[str, int] = {}
-    partners = [
-        first.setdefault(item.group, p) if item.group else p for item, p in zip(items, pictures, strict=True)
-    ]
-    links = scipy.sparse.coo_array(
-        (np.ones(len(ids)), (pictures, partners)), shape=(len(holdings.thumbnails),) * 2
-    )
-    labels = [item.labels for item in items]
-    return Paired(
-        [holdings.features(view, ids) for view in (PICTURES, TEXTS)],
-        labels if len({label for row in labels for label in row}) > 1 else None,
-        connected_components(links, directed=False)[1][pictures],
-        ids,
-        warnings,
-    )
+def _all_of(corpus: Corpus) -> Paired:
+    return Paired(corpus, np.arange(len(corpus.items)))

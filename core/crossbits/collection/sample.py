@@ -6,8 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from crossbits.collection.items import Contents
+from crossbits.collection.items import HashedCorpus
 from crossbits.collection.storage import store
+from crossbits.collection.storage.packing import unpack_arrays
 from crossbits.collection.training import new_model, train
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.utils.arrays import unit_rows
@@ -16,28 +17,29 @@ from crossbits.utils.validation import check_choice
 
 SAMPLE_FOLDER = SAMPLE_DATA / "collection"
 SAMPLE_SIGLIP = SAMPLE_DATA / "siglip.npz"
+SAMPLE_ENCODERS = ("classic", "siglip")
 _LOADING = threading.Lock()  # or each of an app's first visitors would load a copy
 
 
-def sample_contents(encoder: str = "classic") -> Contents:
+def load_sample(encoder: str = "classic") -> HashedCorpus:
     """Return the sample with its SIFT and LDA features, or with its SigLIP ones."""
-    check_choice("encoder", encoder, ("classic", "siglip"))
+    check_choice("encoder", encoder, SAMPLE_ENCODERS)
     with _LOADING:
         return _load(encoder)
 
 
 @cache
-def _load(encoder: str) -> Contents:
+def _load(encoder: str) -> HashedCorpus:
     if encoder == "classic":
         return store.load(SAMPLE_FOLDER)
-    with np.load(SAMPLE_SIGLIP, allow_pickle=False) as stored:
-        pictures, texts = (
-            unit_rows(stored[side] * stored[f"{side}_step"]).astype(np.float16) for side in ("image", "text")
-        )
-    holdings = replace(
-        _load("classic").holdings,
+    stored = unpack_arrays(SAMPLE_SIGLIP)
+    pictures, texts = (
+        unit_rows(stored[side] * stored[f"{side}_step"]).astype(np.float16) for side in ("image", "text")
+    )
+    corpus = replace(
+        _load("classic").corpus,
         encoder=PretrainedEncoder(),
         picture_features=pictures,
         text_features=texts,
     )
-    return train(holdings, new_model(encoder, None, None, 0))
+    return train(corpus, new_model(corpus.encoder, None, None, 0))

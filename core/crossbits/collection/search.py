@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.collection.ingest.sources.vectors import check_vectors
-from crossbits.collection.items import PICTURES, TEXTS, Contents, Holdings
+from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus
 from crossbits.collection.rerank import rerank
 from crossbits.features.pictures import PictureFile, decode_picture
 from crossbits.features.words import check_text_length
@@ -61,6 +61,7 @@ class Answer:
     """The hits, and each stage that led to them."""
 
     hits: list[Hit]
+    hit_codes: Codes
     query: Query
     projection: Matrix
     code: Codes
@@ -70,7 +71,7 @@ class Answer:
 
 
 def answer(
-    contents: Contents,
+    hashed: HashedCorpus,
     terms: Sequence[Term],
     k: int = 10,
     *,
@@ -81,39 +82,40 @@ def answer(
     among: NDArray[np.bool_] | None = None,
 ) -> Answer:
     """Search the collection; `among` narrows it to some items."""
-    started, holdings = time.perf_counter(), contents.holdings
+    started, corpus = time.perf_counter(), hashed.corpus
     check_count("k", k)
-    query = read_query(holdings, terms)
+    query = read_query(corpus, terms)
     # At unit length, each part has the say that its weight gives it, whatever its view's scale.
     projection = np.sum(
-        [weight * unit_rows(contents.model.project(row[None], view))[0] for view, row, weight in query.parts],
+        [weight * unit_rows(hashed.model.project(row[None], view))[0] for view, row, weight in query.parts],
         axis=0,
     )
     code = pack_signs(projection[None])
-    side = _side(holdings, terms, find)
-    allowed = holdings.findable[side] & _labelled(holdings, labels) & (True if among is None else among)
-    distances, ids = _scan(contents, code, side, allowed, max(k, SHORTLIST) if reranked else k, radius)
+    side = _side(corpus, terms, find)
+    allowed = corpus.findable[side] & _labelled(corpus, labels) & (True if among is None else among)
+    distances, ids = _scan(hashed, code, side, allowed, max(k, SHORTLIST) if reranked else k, radius)
     if reranked and len(ids):
-        order = rerank(contents, query.parts, side, ids)
+        order = rerank(hashed, query.parts, side, ids)
         distances, ids = distances[order], ids[order]
-    places = _first_of_each(holdings, side, ids)[:k]
-    hits = [_hit(holdings, rank, int(ids[i]), int(distances[i])) for rank, i in enumerate(places, 1)]
-    return Answer(hits, query, projection, code[0], side, int(allowed.sum()), time.perf_counter() - started)
+    places = _first_of_each(corpus, side, ids)[:k]
+    hits = [_hit(corpus, rank, int(ids[i]), int(distances[i])) for rank, i in enumerate(places, 1)]
+    stages = (hashed.codes[side, ids[places]], query, projection, code[0], side, int(allowed.sum()))
+    return Answer(hits, *stages, time.perf_counter() - started)
 
 
-def read_query(holdings: Holdings, terms: Sequence[Term]) -> Query:
+def read_query(corpus: Corpus, terms: Sequence[Term]) -> Query:
     """Return the features of each of a query's terms."""
-    encoder, query, refusals = holdings.encoder, Query([], []), []
+    encoder, query, refusals = corpus.encoder, Query([], []), []
     for term in terms:
         if sum(part is not None for part in (term.text, term.image, term.item)) != 1 or not np.isfinite(
             term.weight
         ):
             raise ValueError("A term takes exactly one of text, image and item, and a finite weight.")
         if term.item is not None:
-            check_items(holdings, [term.item])
+            check_items(corpus, [term.item])
             # In a shared space the picture says it all, and does so for uncaptioned items too.
-            views = np.flatnonzero(holdings.described[:, term.item])[: 1 if encoder.shared_space else 2]
-            found = [(int(view), holdings.features(view, np.array([term.item]))[0]) for view in views]
+            views = np.flatnonzero(corpus.described[:, term.item])[: 1 if encoder.shared_space else 2]
+            found = [(int(view), corpus.features(view, np.array([term.item]))[0]) for view in views]
         elif isinstance(term.text, str):
             if not term.text.strip():
                 raise ValueError("The query is empty; type a word or give a picture.")
@@ -128,9 +130,9 @@ def read_query(holdings: Holdings, terms: Sequence[Term]) -> Query:
             query.unknown_words.extend(unknown)
             found = [(TEXTS, encoder.text_features([term.text])[0])]
         elif term.text is not None:
-            found = [(TEXTS, _own_vector(term.text, holdings.text_features))]
+            found = [(TEXTS, _own_vector(term.text, corpus.text_features))]
         elif isinstance(term.image, np.ndarray):
-            found = [(PICTURES, _own_vector(term.image, holdings.picture_features))]
+            found = [(PICTURES, _own_vector(term.image, corpus.picture_features))]
         else:
             assert term.image is not None
             found = [(PICTURES, encoder.picture_features([encoder.prepare(decode_picture(term.image))])[0])]
@@ -143,11 +145,11 @@ def read_query(holdings: Holdings, terms: Sequence[Term]) -> Query:
     return query
 
 
-def check_items(holdings: Holdings, items: Sequence[int]) -> None:
+def check_items(corpus: Corpus, items: Sequence[int]) -> None:
     """Refuse an item number that the collection does not have."""
-    if wrong := [item for item in items if item not in range(len(holdings.items))]:
+    if wrong := [item for item in items if item not in range(len(corpus.items))]:
         raise ValueError(
-            f"There is no item {wrong[0]!r}; items are numbered from 0 to {len(holdings.items) - 1}."
+            f"There is no item {wrong[0]!r}; items are numbered from 0 to {len(corpus.items) - 1}."
         )
 
 
@@ -160,51 +162,49 @@ def _own_vector(vector: np.ndarray, stored: Matrix) -> Matrix:
     return rows[0]
 
 
-def _side(holdings: Holdings, terms: Sequence[Term], find: str | None) -> int:
+def _side(corpus: Corpus, terms: Sequence[Term], find: str | None) -> int:
     if find is not None:
         check_choice("find", find, SIDES)
         return SIDES.index(find)
     wanted = TEXTS if all(term.image is not None for term in terms) else PICTURES
-    return wanted if holdings.findable[wanted].any() else 1 - wanted
+    return wanted if corpus.findable[wanted].any() else 1 - wanted
 
 
-def _labelled(holdings: Holdings, labels: Sequence[str]) -> NDArray[np.bool_]:
-    mask = np.full(len(holdings.items), not labels)
+def _labelled(corpus: Corpus, labels: Sequence[str]) -> NDArray[np.bool_]:
+    mask = np.full(len(corpus.items), not labels)
     for label in labels:
-        if label not in holdings.label_members:
-            known = ", ".join(list(holdings.label_members)[:20]) or "none"
+        if label not in corpus.label_members:
+            known = ", ".join(list(corpus.label_members)[:20]) or "none"
             raise ValueError(f"No item has the label {label!r}. The labels are: {known}.")
-        mask[holdings.label_members[label]] = True
+        mask[corpus.label_members[label]] = True
     return mask
 
 
 def _scan(
-    contents: Contents, code: Codes, side: int, allowed: NDArray[np.bool_], wanted: int, radius: int | None
+    hashed: HashedCorpus, code: Codes, side: int, allowed: NDArray[np.bool_], wanted: int, radius: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the nearest items, as far as it takes to hold `wanted` distinct results."""
-    holdings, index = contents.holdings, HammingIndex(contents.codes[side])
+    corpus, index = hashed.corpus, HammingIndex(hashed.codes[side])
     reach = (
-        wanted * max(1, len(holdings.items) // max(len(holdings.thumbnails), 1))
-        if side == PICTURES
-        else wanted
+        wanted * max(1, len(corpus.items) // max(len(corpus.thumbnails), 1)) if side == PICTURES else wanted
     )
     while True:
         (distances,), (ids,) = index.search(code, min(reach, len(index) + 1), radius=radius, allowed=allowed)
         distances, ids = distances[ids >= 0], ids[ids >= 0]
-        firsts = _first_of_each(holdings, side, ids)
+        firsts = _first_of_each(corpus, side, ids)
         if len(firsts) >= wanted or len(ids) < reach:
             end = firsts[wanted] if len(firsts) > wanted else len(ids)
             return distances[:end], ids[:end]
         reach *= 2
 
 
-def _first_of_each(holdings: Holdings, side: int, ids: np.ndarray) -> np.ndarray:
+def _first_of_each(corpus: Corpus, side: int, ids: np.ndarray) -> np.ndarray:
     """Return the places to show: a picture with several captions appears once, at its best."""
     if side == TEXTS:
         return np.arange(len(ids))
-    return np.sort(np.unique(holdings.picture_of[ids], return_index=True)[1])
+    return np.sort(np.unique(corpus.picture_of[ids], return_index=True)[1])
 
 
-def _hit(holdings: Holdings, rank: int, number: int, distance: int) -> Hit:
-    item = holdings.items[number]
-    return Hit(rank, item.image, item.text, list(item.labels), distance, number, holdings.thumbnail(number))
+def _hit(corpus: Corpus, rank: int, number: int, distance: int) -> Hit:
+    item = corpus.items[number]
+    return Hit(rank, item.image, item.text, list(item.labels), distance, number, corpus.thumbnail(number))

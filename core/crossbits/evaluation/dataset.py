@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from crossbits.hashing.common.labels import label_matrix
 from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_finite, check_paired, check_view_list
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -38,16 +39,13 @@ class Dataset:
         name: str = "",
         view_names: Sequence[str] | None = None,
     ) -> None:
-        if not isinstance(views, list | tuple) or len(views) < 2:
-            raise ValueError("A data set needs a list of two or more views, such as [images, texts].")
+        check_view_list(views)
         view_names = tuple(view_names or default_view_names(len(views)))
         if len(view_names) != len(views) or len(set(view_names)) != len(views):
             raise ValueError(f"Give {len(views)} different view names, got {view_names}.")
         matrices = [_matrix(rows, title) for rows, title in zip(views, view_names, strict=True)]
         n_items = len(matrices[0])
-        if any(len(rows) != n_items for rows in matrices):
-            lengths = dict(zip(view_names, map(len, matrices), strict=True))
-            raise ValueError(f"The views must have one row an item each, but their rows number {lengths}.")
+        check_paired([len(rows) for rows in matrices])
         if groups is not None:
             groups = np.unique(_column(groups, "groups", n_items), return_inverse=True)[1]
         vars(self).update(
@@ -91,12 +89,7 @@ def _matrix(features: Any, name: str) -> Matrix:
             f"The view {name!r} must be a matrix of real numbers with one item a row, "
             f"got {rows.dtype} of shape {rows.shape}."
         )
-    finite = np.isfinite(rows).all(axis=1)
-    if not finite.all():
-        raise ValueError(
-            f"The view {name!r} holds NaN or infinity in {np.sum(~finite)} of its rows, first in row "
-            f"{np.argmin(finite)} (from 0); remove or fill those rows."
-        )
+    check_finite(rows, repr(name))
     return np.ascontiguousarray(rows, dtype=np.float64 if rows.itemsize > 4 else np.float32)
 
 

@@ -1,6 +1,6 @@
 """Which variables of a feature file are the views, the labels, the groups and the test mask."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from crossbits.evaluation.variables import Variable
 
@@ -18,6 +18,14 @@ _PLAIN = {
     "groups": ("groups", "group"),
     "test": ("is_test", "test"),
 }
+
+
+def parse_names(given: Sequence[str]) -> dict[str, str]:
+    """Return the variables that entries such as "image=A" name, by role."""
+    names = {role.strip(): name.strip() for role, _, name in (entry.partition("=") for entry in given)}
+    if len(names) != len(given) or not all(names.values()):
+        raise ValueError(f"Name variables as ROLE=NAME, once a role, such as image=I_tr+I_te; got {given}.")
+    return names
 
 
 def find_layout(variables: Mapping[str, Variable], names: Mapping[str, str]) -> dict[str, list[str]]:

@@ -14,7 +14,7 @@ from crossbits.evaluation.protocols import check_protocol, rankings
 from crossbits.evaluation.results import Result
 from crossbits.evaluation.scoring import Metric, Score
 from crossbits.evaluation.splits import Split, fit_on, make_split
-from crossbits.hashing.base import Hasher
+from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import make_model, method_name
 from crossbits.utils.progress import Progress
 from crossbits.utils.validation import check_count
@@ -127,9 +127,8 @@ def _listed(values: Sequence[Any]) -> list[Any]:
 def _models(methods: Sequence[str] | Mapping[str, Hasher], data: Dataset) -> Mapping[str, Hasher]:
     if not isinstance(methods, Mapping):
         methods = {name.lower(): make_model(name) for name in _listed(methods)}
-    for title, model in methods.items():
-        if model.needs_labels and data.labels is None:
-            raise ValueError(f"{title} needs labels, and this data has none; use ucmfh, plmh or cca.")
+    for model in methods.values():
+        check_can_train(model, labelled=data.labels is not None)
     return methods
 
 

@@ -1,9 +1,9 @@
-"""The papers' features: SIFT bags of words for pictures, LDA topics for texts."""
+"""The papers' SIFT bags of words and LDA topics, joined by default with colours and with LSI."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
@@ -20,13 +20,34 @@ from crossbits.utils.serialise import storable
 class ClassicEncoder(Encoder):
     """Learns both vocabularies from the collection itself."""
 
-    name: ClassVar[str] = "classic"
-    shared_space: ClassVar[bool] = False
+    name = "classic"
+    title = "SIFT and LDA"
+    setting_names = ("sampling", "visual_words", "colour", "topics", "lsi")
+    # `python -m benchmarks.tuning` compares these with others, on validation queries.
+    default_method = "ucmfh"
+    tuned: ClassVar = {"ucmfh": {"view_weights": (1.0, 10.0)}, "cmfh": {"view_weights": (1.0, 10.0)}}
+    has_vocabularies = True
+    caveat = (
+        "SIFT features match shapes and colours, not subjects: with this encoder a photo will not find an "
+        "emoji of its subject. The SigLIP features do."
+    )
 
     sift: SiftSettings = field(default_factory=SiftSettings)
     topics: TopicSettings = field(default_factory=TopicSettings)
     visual_words: VisualWords | None = None
     topic_model: TopicModel | None = None
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        sift, topics = SiftSettings(), TopicSettings()
+        return cls(
+            SiftSettings(
+                settings.get("sampling", sift.sampling),
+                settings.get("visual_words", sift.n_words),
+                sift.colour_weight if settings.get("colour", True) else 0.0,
+            ),
+            TopicSettings(settings.get("topics", topics.n_topics), settings.get("lsi", topics.n_lsi)),
+        )
 
     def learn_pictures(self, pictures: Iterable[Image.Image], seed: int) -> Self:
         descriptions = []

@@ -1,7 +1,8 @@
-"""The one small protocol behind which SIFT and LDA, a pretrained model and users' own vectors stand."""
+"""What turns pictures and texts into features, and all that the rest of the package knows of it."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Protocol, Self
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 from PIL import Image
 
@@ -9,11 +10,24 @@ from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
 
 
-class Encoder(Protocol):
-    """Turns pictures and texts into rows of unit length. Encoders are immutable and `storable`."""
+class Encoder(ABC):
+    """Gives rows of unit length. A subclass is a frozen, `storable` dataclass; this base learns nothing."""
 
-    name: ClassVar[str]
-    shared_space: ClassVar[bool]  # whether a picture's and a text's features can be compared directly
+    name: ClassVar[str]  # in commands and links
+    title: ClassVar[str]
+    setting_names: ClassVar[tuple[str, ...]] = ()  # what `from_settings` takes
+    # The method that a build uses unless told otherwise, and each method's parameters for these features.
+    default_method: ClassVar[str] = "cca"
+    tuned: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    shared_space: ClassVar[bool] = False  # a picture's and a text's features can be compared directly
+    reads_queries: ClassVar[bool] = True  # it reads words and pictures, and not only vectors
+    has_vocabularies: ClassVar[bool] = False  # it learns them from the collection, and so needs captions
+    caveat: ClassVar[str] = ""  # shown under the hits
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        """Return an encoder with the user's settings, which has learned nothing yet."""
+        return cls(**settings)
 
     def is_fetched(self) -> bool:
         """Return whether the encoder can run without a download."""
@@ -25,21 +39,32 @@ class Encoder(Protocol):
 
     def learn_pictures(self, pictures: Iterable[Image.Image], seed: int) -> Self:
         """Return an encoder that has learned what it needs from some of the pictures."""
+        return self
 
     def learn_texts(self, texts: Sequence[str], seed: int) -> Self:
         """Return an encoder that has learned what it needs from the texts."""
+        return self
+
+    def learn_pairs(self, pictures: Matrix, texts: Matrix) -> "Encoder":
+        """Return an encoder that has learned what it needs from some pairs' centred features."""
+        return self
 
     def prepare(self, picture: Image.Image) -> Any:
         """Do one picture's own work, raising ValueError if it cannot be described."""
+        return picture
 
+    @abstractmethod
     def picture_features(self, prepared: Sequence[Any]) -> Matrix:
         """Return one row for each prepared picture."""
 
+    @abstractmethod
     def text_features(self, texts: Sequence[str]) -> Matrix:
         """Return one row a text."""
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words that the features leave out."""
+        return []
 
     def check_query(self, text: str) -> None:
         """Raise ValueError if nothing in the text can be searched for."""
+        return

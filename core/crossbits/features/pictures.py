@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-import pi_heif
+import pillow_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 MAX_PIXELS = 120_000_000
@@ -24,7 +24,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF", "HEIF", "TIFF", "BMP")
 
 PictureFile: TypeAlias = str | os.PathLike[str] | bytes
 
-pi_heif.register_heif_opener()
+pillow_heif.register_heif_opener()
 # MAX_PIXELS is the limit here; Pillow would warn about ordinary 108-megapixel photos.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 

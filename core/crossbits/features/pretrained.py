@@ -2,16 +2,17 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
 
 from crossbits.features.download import download, local_folder
-from crossbits.features.fixed import FixedEncoder
+from crossbits.features.encoder import Encoder
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress, silent
@@ -25,13 +26,22 @@ _TURN = threading.Lock()
 
 @storable
 @dataclass(frozen=True)
-class PretrainedEncoder(FixedEncoder):
+class PretrainedEncoder(Encoder):
     """SigLIP, or any model with `get_image_features` and `get_text_features`, by name or folder."""
 
-    name: ClassVar[str] = "siglip"
-    shared_space: ClassVar[bool] = True
+    name = "siglip"
+    title = "SigLIP"
+    setting_names = ("model",)
+    # `python -m benchmarks.encoders --validation` compares these with the methods' defaults.
+    tuned: ClassVar = {"cca": {"ridge": 3.0, "power": 2.0}, "ucmfh": {"whiten": 0.5, "mu": 1.0}}
+    shared_space = True
 
     model: str = DEFAULT_MODEL
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        model = str(settings.get("model", DEFAULT_MODEL))
+        return cls(str(Path(model).resolve()) if Path(model).is_dir() else model)
 
     def is_fetched(self) -> bool:
         _check_installed()

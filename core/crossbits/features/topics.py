@@ -4,11 +4,13 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from importlib.util import find_spec
 
 import numpy as np
 import scipy.sparse
 from scipy.special import digamma
+from sklearn.feature_extraction.text import CountVectorizer
 
 from crossbits.features.words import split_words, stem
 from crossbits.utils.arrays import Matrix, unit_rows
@@ -39,7 +41,7 @@ class TopicSettings:
 @storable
 @dataclass(frozen=True, eq=False)
 class TopicModel:
-    """What is left of gensim's LDA once trained, and the LSI basis."""
+    """What is left of the LDA once trained, and the LSI basis."""
 
     settings: TopicSettings
     # Whole words, stemmed again on loading: a newer stemmer then still agrees with itself.
@@ -56,7 +58,7 @@ class TopicModel:
         words = _vocabulary(distinct)
         if not words:
             raise ValueError("The texts hold no words to learn from.")
-        counts = _count(distinct, _columns(words), len(words))
+        counts = _count(distinct, _counter(words))
         counts = counts[np.diff(counts.indptr) > 0]
         idf = np.log((1 + counts.shape[0]) / np.bincount(counts.indices)).astype(np.float32)
         topic_words, alpha = _learn_topics(counts, settings.n_topics, seed)
@@ -66,7 +68,7 @@ class TopicModel:
 
     def features(self, texts: Sequence[str]) -> Matrix:
         """Return one row of unit length a text, or zeros where no word is known."""
-        counts = _count(texts, self._column, len(self.words))
+        counts = _count(texts, self._counter)
         shares = self._infer(counts)
         topics = unit_rows(np.sqrt(shares))
         lsi = unit_rows(_tf_idf(counts, self.idf) @ self._wide_basis)
@@ -74,7 +76,7 @@ class TopicModel:
 
     def topic_shares(self, texts: Sequence[str]) -> Matrix:
         """Return the share of each text's known words that each topic explains."""
-        return self._infer(_count(texts, self._column, len(self.words)))
+        return self._infer(_count(texts, self._counter))
 
     def top_words(self, topic: int, count: int = 6) -> list[str]:
         """Return a topic's likeliest words."""
@@ -82,11 +84,11 @@ class TopicModel:
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words of a text that are not in the vocabulary."""
-        return list(dict.fromkeys(word for word in split_words(text) if stem(word) not in self._column))
+        return list(dict.fromkeys(word for word in split_words(text) if stem(word) not in self._stems))
 
     def check_query(self, text: str) -> None:
         """Refuse a query that holds no known word, and offer near words to try."""
-        if any(stem(word) in self._column for word in split_words(text)):
+        if any(stem(word) in self._stems for word in split_words(text)):
             return
         unknown = self.unknown_words(text)[:3]
         near = [match for word in unknown for match in _near_words(word[:40], self.words)]
@@ -98,8 +100,12 @@ class TopicModel:
         )
 
     @cached_property
-    def _column(self) -> dict[str, int]:
-        return _columns(self.words)
+    def _stems(self) -> set[str]:
+        return set(map(stem, self.words))
+
+    @cached_property
+    def _counter(self) -> CountVectorizer:
+        return _counter(self.words)
 
     @cached_property
     def _wide_basis(self) -> Matrix:
@@ -134,19 +140,18 @@ def _vocabulary(texts: Sequence[str]) -> list[str]:
     return [counter.most_common(1)[0][0] for counter in ranked[:MAX_VOCABULARY]]
 
 
-def _columns(words: Sequence[str]) -> dict[str, int]:
-    return {stem(word): column for column, word in enumerate(words)}
+def _counter(words: Sequence[str]) -> CountVectorizer:
+    """Return what counts each of a text's words in the column of the known word with the same stem."""
+    known = {stem(word): word for word in words}
+    return CountVectorizer(vocabulary=words, analyzer=partial(_known_words, known), dtype=np.float32)
 
 
-def _count(texts: Sequence[str], column: dict[str, int], n_words: int) -> scipy.sparse.csr_array:
-    found = [[column[root] for root in map(stem, split_words(text)) if root in column] for text in texts]
-    ends = np.cumsum([0, *map(len, found)])
-    columns = np.array([i for row in found for i in row], dtype=np.int64)
-    counts = scipy.sparse.csr_array(
-        (np.ones(len(columns), np.float32), columns, ends), shape=(len(texts), n_words)
-    )
-    counts.sum_duplicates()
-    return counts
+def _known_words(known: dict[str, str], text: str) -> list[str]:
+    return [known.get(stem(word), "") for word in split_words(text)]
+
+
+def _count(texts: Sequence[str], counter: CountVectorizer) -> scipy.sparse.csr_array:
+    return scipy.sparse.csr_array(counter.transform(texts))
 
 
 def _tf_idf(counts: scipy.sparse.csr_array, idf: Matrix) -> scipy.sparse.csr_array:
@@ -156,15 +161,44 @@ def _tf_idf(counts: scipy.sparse.csr_array, idf: Matrix) -> scipy.sparse.csr_arr
 
 
 def _learn_topics(counts: scipy.sparse.csr_array, n_topics: int, seed: int) -> tuple[Matrix, Matrix]:
+    """Return exp E[log beta], (n_words, n_topics), and the topics' prior, by Hoffman's online LDA."""
+    chosen = np.random.default_rng(seed).permutation(counts.shape[0])[:_MOST_LDA_TEXTS]
+    passes = int(np.clip(_LDA_TEXT_VISITS // len(chosen), 2, 10))
+    # gensim does not install on Python 3.14. scikit-learn has the same algorithm, from another random start.
+    learn = _gensim_lda if find_spec("gensim") else _scikit_learn_lda
+    return learn(scipy.sparse.csr_matrix(counts[chosen]), n_topics, passes, seed)
+
+
+def _scikit_learn_lda(
+    counts: scipy.sparse.csr_matrix, n_topics: int, passes: int, seed: int
+) -> tuple[Matrix, Matrix]:
+    from sklearn.decomposition import LatentDirichletAllocation
+
+    lda = LatentDirichletAllocation(
+        n_topics,
+        topic_word_prior=0.1,
+        learning_method="online",
+        learning_decay=0.5,
+        learning_offset=1.0,
+        batch_size=2_000,
+        max_iter=passes,
+        max_doc_update_iter=20,
+        random_state=seed,
+    ).fit(counts)
+    return np.ascontiguousarray(lda.exp_dirichlet_component_.T), np.full(n_topics, 1 / n_topics, np.float32)
+
+
+def _gensim_lda(
+    counts: scipy.sparse.csr_matrix, n_topics: int, passes: int, seed: int
+) -> tuple[Matrix, Matrix]:
     from gensim.matutils import Sparse2Corpus
     from gensim.models import LdaModel
 
-    chosen = np.random.default_rng(seed).permutation(counts.shape[0])[:_MOST_LDA_TEXTS]
     lda = LdaModel(
-        list(Sparse2Corpus(scipy.sparse.csr_matrix(counts[chosen]), documents_columns=False)),
+        list(Sparse2Corpus(counts, documents_columns=False)),
         num_topics=n_topics,
         id2word={column: str(column) for column in range(counts.shape[1])},
-        passes=int(np.clip(_LDA_TEXT_VISITS // len(chosen), 2, 10)),
+        passes=passes,
         iterations=20,
         eta=0.1,
         eval_every=None,

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from crossbits.hashing.base import Hasher
 
-_HOMES = {
+# A method's one name, in commands, links and files, and where its class is. Imported only when used.
+CLASS_PATHS = {
     "ucmfh": "cmfh.ucmfh.UCMFH",
     "cmfh": "cmfh.ucmfh.CMFH",
     "scmfh": "cmfh.scmfh.SCMFH",
@@ -21,21 +23,26 @@ _HOMES = {
     "scm": "baselines.scm.SCM",
     "random": "baselines.random_codes.RandomCodes",
 }
-METHODS = tuple(_HOMES)
+METHODS = tuple(CLASS_PATHS)
 
 
 def method_class(method: str) -> type[Hasher]:
     """Return the estimator class of a method, named in any case."""
-    if method.lower() not in _HOMES:
+    if method.lower() not in CLASS_PATHS:
         raise ValueError(f"There is no method {method!r}; choose from {', '.join(METHODS)}.")
-    module, _, name = _HOMES[method.lower()].rpartition(".")
+    module, _, name = CLASS_PATHS[method.lower()].rpartition(".")
     return getattr(import_module(f"crossbits.hashing.{module}"), name)
+
+
+def method_title(method: str) -> str:
+    """Return how a method is written in tables and messages."""
+    return method_class(method).title
 
 
 def method_name(model: Hasher) -> str:
     """Return the name that `make_model` knows this model by."""
-    for method, home in _HOMES.items():
-        if home.endswith(f".{type(model).__name__}"):
+    for method, path in CLASS_PATHS.items():
+        if path.endswith(f".{type(model).__name__}"):
             return method
     raise ValueError(f"{type(model).__name__} is not one of the methods: {', '.join(METHODS)}.")
 
@@ -56,18 +63,25 @@ def labels_are_optional(method: str) -> bool:
 
 
 def model_state(model: Hasher) -> dict[str, Any]:
-    """Return what `restore_model` needs, in a form that `crossbits.utils.serialise.freeze` takes."""
+    """Return what `restore_model` needs, in a form that `serialise` takes."""
+    if not hasattr(model, "n_features_"):
+        raise ValueError("The model is not fitted yet; call fit first.")
     names = ["n_features_", "objective_", *model._stored, *(["codes_"] if model.unified else [])]
     return {
         "method": method_name(model),
         "parameters": model.get_params(),
-        "fitted": {name: getattr(model, name) for name in names},
+        "fitted": {model._stored_as.get(name, name): getattr(model, name) for name in names},
     }
 
 
-def restore_model(state: dict[str, Any]) -> Hasher:
-    """Return a model that encodes as the one given to `model_state` did."""
+def restore_model(serialised: dict[str, Any], arrays: Mapping[str, Any]) -> Hasher:
+    """Return a model that encodes as the one whose state was serialised did."""
+    from crossbits.utils.serialise import deserialise
+
+    method_class(serialised["dict"]["method"])  # its module declares the classes that the state names
+    state = deserialise(serialised, arrays)
     model = make_model(state["method"], **state["parameters"])
-    for name, value in state["fitted"].items():
-        setattr(model, name, value)
+    attributes = {stored: name for name, stored in model._stored_as.items()}
+    for stored, value in state["fitted"].items():
+        setattr(model, attributes.get(stored, stored), value)
     return model

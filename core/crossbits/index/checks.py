@@ -1,6 +1,5 @@
 """Checks on what is passed to the index, each with a message that names the cause."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -48,10 +47,3 @@ def check_allowed(allowed: Any, n_codes: int) -> NDArray[np.bool_] | None:
             f"allowed must be a boolean mask of shape ({n_codes},), got {mask.dtype} of shape {mask.shape}."
         )
     return np.ascontiguousarray(mask, dtype=np.bool_)
-
-
-def check_whole(name: str, value: Any, least: int) -> int:
-    """Return a whole number of at least `least`."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
-    return int(value)

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.index.checks import check_allowed, check_codes, check_queries, check_whole
+from crossbits.index.checks import check_allowed, check_codes, check_queries
 from crossbits.index.distances import hamming_distances
 from crossbits.index.keys import ID_BITS, Keys, Neighbours, join_keys, split_keys
 from crossbits.index.pool import run_parts, usable_cores
 from crossbits.utils.arrays import Codes
+from crossbits.utils.validation import check_count
 
 # Up to here numpy answers in about a millisecond, and loading the compiler would take a second or more.
 _MOST_PLAIN_BYTES = 1 << 20
@@ -29,7 +30,7 @@ class HammingIndex:
     def __init__(self, codes: Any, *, n_threads: int | None = None) -> None:
         self._codes = check_codes(codes)
         self._width = self._codes.shape[1]
-        self._n_threads = None if n_threads is None else check_whole("n_threads", n_threads, 1)
+        self._n_threads = None if n_threads is None else check_count("n_threads", n_threads, 1)
 
     def __len__(self) -> int:
         return len(self._codes)
@@ -43,7 +44,7 @@ class HammingIndex:
         whose code lies further away hold -1 in both arrays. One flat query gives one row.
         """
         queries, mask = check_queries(queries, self._width), check_allowed(allowed, len(self))
-        k = min(check_whole("k", k, 1), len(self) if mask is None else int(np.count_nonzero(mask)))
+        k = min(check_count("k", k, 1), len(self) if mask is None else int(np.count_nonzero(mask)))
         reach = 8 * self._width if radius is None else self._reach(radius)
         distances, ids = split_keys(self._nearest(queries, k, reach, mask))
         far = distances > reach
@@ -61,7 +62,7 @@ class HammingIndex:
         return found
 
     def _reach(self, radius: int) -> int:
-        return min(check_whole("radius", radius, 0), 8 * self._width)
+        return min(check_count("radius", radius, 0), 8 * self._width)
 
     def _nearest(self, queries: Codes, k: int, reach: int, mask: NDArray[np.bool_] | None) -> Keys:
         """Return at most k sorted keys a query; one whose distance is past `reach` is only a filler."""

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from crossbits.index.keys import ID_BITS, Keys
 from crossbits.utils.arrays import Codes
+from crossbits.utils.jit import compiled
 
 VECTOR_BYTES = 64
 # One loop for each (bytes that a code takes in a vector, the widths in bytes that it serves).
@@ -168,14 +169,11 @@ def _replace_worst(heaps: Keys, query: int, key: int) -> None:
 
 
 def _compiled(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile for one signature, which writable and memory-mapped arrays both fit, and cache on disk."""
+    """Compile for one signature, which writable and memory-mapped arrays both fit."""
     codes = types.Array(types.uint8, 2, "C", readonly=True)
     mask = types.Array(types.boolean, 1, "C", readonly=True)
     signature = types.void(codes, types.int64, types.int64, mask, codes, types.int64[:, ::1])
-    try:
-        return numba.njit(signature, nogil=True, error_model="numpy", cache=True)(function)
-    except (RuntimeError, OSError):  # Neither the package's folder nor the user's cache can be written.
-        return numba.njit(signature, nogil=True, error_model="numpy")(function)
+    return compiled(function, signature)
 
 
 @_compiled

@@ -1,4 +1,4 @@
-"""numba's compiler, set up for the inner loops of training."""
+"""numba's compiler, for the inner loops of training and of the scan."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import numba
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first use, keeping the machine code on disk where there is a folder to write to."""
+def compiled(function: Callable[..., Any], *signature: Any) -> Callable[..., Any]:
+    """Compile on first use, or now for one `signature`, keeping the machine code on disk if possible."""
     options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:
-        return numba.njit(**options)(function)
+        return numba.njit(*signature, cache=True, **options)(function)
+    except (RuntimeError, OSError):  # neither the package's folder nor the user's cache can be written
+        return numba.njit(*signature, **options)(function)

@@ -1,11 +1,10 @@
-"""Checks on what is passed to a hashing method, each with a message that names the cause."""
+"""Checks on what is passed to the library, each with a message that names the cause."""
 
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from crossbits.utils.arrays import Matrix
 
@@ -29,7 +28,7 @@ def check_views(views: Sequence[Any], *, paired: bool = True) -> list[Matrix]:
 def as_numbers(features: Any, view: int) -> Matrix:
     """Return features as a dense float64 array."""
     try:
-        return np.asarray(features.toarray() if scipy.sparse.issparse(features) else features, np.float64)
+        return np.asarray(features.toarray() if hasattr(features, "toarray") else features, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"View {view} must be a matrix of numbers with one item a row: {error}") from None
 
@@ -40,7 +39,7 @@ def check_matrix_shape(shape: tuple[int, ...], view: int) -> None:
         raise ValueError(f"View {view} must be a matrix with one item a row, got shape {shape}.")
 
 
-def check_finite(rows: Matrix, view: int, first_row: int = 0) -> None:
+def check_finite(rows: Matrix, view: int | str, first_row: int = 0) -> None:
     """Refuse NaN and infinity in rows that start at `first_row` of their view."""
     if not np.isfinite(rows).all():
         row = first_row + np.flatnonzero(~np.isfinite(rows).all(axis=1))[0]
@@ -56,13 +55,19 @@ def check_squares(sums: Matrix, largest: float) -> None:
 def check_view_list(views: Any) -> None:
     """Refuse anything but a list of two or more views."""
     if not isinstance(views, list | tuple) or len(views) < 2:
-        raise ValueError("fit takes a list of two or more views, such as [images, texts].")
+        raise ValueError("Give a list of two or more views, such as [images, texts].")
+
+
+def check_paired(lengths: list[int]) -> None:
+    """Refuse views of different lengths."""
+    if len(set(lengths)) > 1:
+        raise ValueError(f"The views must have one row an item each, but have {lengths} rows.")
 
 
 def check_lengths(lengths: list[int], *, paired: bool) -> None:
     """Refuse too few training items, or paired views of different lengths."""
-    if paired and len(set(lengths)) > 1:
-        raise ValueError(f"The views must have one row an item each, but have {lengths} rows.")
+    if paired:
+        check_paired(lengths)
     if min(lengths) < 2:
         raise ValueError(f"Training needs at least 2 items, got {min(lengths)}.")
 
@@ -82,10 +87,11 @@ def check_view_weights(view_weights: Any, n_views: int) -> Matrix:
     return np.asarray(view_weights, dtype=np.float64)
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse a parameter that is not a whole number of at least `least`."""
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """Return a parameter that is a whole number of at least `least`, and refuse any other."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    return int(value)
 
 
 def check_real(name: str, value: Any, *, positive: bool = False) -> None:

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE
-from crossbits.collection.storage.atomic import (
+from crossbits.collection.storage.atomic import write_whole
+from crossbits.collection.storage.packing import (
     join_blobs,
     pack_arrays,
     pack_state,
     split_blobs,
     unpack_arrays,
     unpack_state,
-    write_whole,
 )
 from crossbits.collection.storage.store import locked
 from crossbits.utils.arrays import Matrix
@@ -34,11 +34,11 @@ class Extracted:
 
 
 def fingerprint(value: Any) -> str:
-    """Return a short digest of anything that can be frozen."""
+    """Return a short digest of anything that can be serialised."""
     return hashlib.sha256(pack_state(value)).hexdigest()[:16]
 
 
-class Workshop:
+class Checkpoint:
     """Results filed under a fingerprint of all that they depend on. A damaged one is made again."""
 
     def __init__(self, folder: Path) -> None:
@@ -76,13 +76,13 @@ class Workshop:
 
 
 @contextmanager
-def workshop_at(folder: Path) -> Iterator[Workshop]:
-    """Yield a workshop for one writer, and clear it away unless it holds work that can be resumed."""
+def checkpoint_at(folder: Path) -> Iterator[Checkpoint]:
+    """Yield a checkpoint for one writer, and clear it away unless it holds work that can be resumed."""
     folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder, wait=0):
+    with locked(folder, wait=False):
         finished = False
         try:
-            yield Workshop(folder)
+            yield Checkpoint(folder)
             finished = True
         finally:
             if finished or not any(folder.glob("pictures-*.npz")):

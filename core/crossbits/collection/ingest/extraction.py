@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from crossbits.collection.ingest.checkpoint import Extracted, Workshop, fingerprint
+from crossbits.collection.ingest.checkpoint import Checkpoint, Extracted, fingerprint
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import PictureFile, decode_picture, make_thumbnail, picture_bytes
 from crossbits.utils.progress import Progress
@@ -28,7 +28,7 @@ def file_digest(path: Path) -> str:
 
 
 def learn_pictures(
-    encoder: Encoder, files: Mapping[str, Path], seed: int, shop: Workshop, progress: Progress
+    encoder: Encoder, files: Mapping[str, Path], seed: int, checkpoint: Checkpoint, progress: Progress
 ) -> Encoder:
     """Return the encoder after it has seen some of the pictures, given by digest."""
     # Digests are as good as random, and choose the same pictures however the rows are ordered.
@@ -40,15 +40,21 @@ def learn_pictures(
                 yield decode_picture(files[digest])
             progress("Learning visual words", done, len(chosen))
 
-    return shop.once([encoder, chosen, seed], lambda: encoder.learn_pictures(pictures(), seed))
+    return checkpoint.once([encoder, chosen, seed], lambda: encoder.learn_pictures(pictures(), seed))
 
 
 def extract_pictures(
-    encoder: Encoder, files: Mapping[str, Path], shop: Workshop, progress: Progress, cluster: Any = None
+    encoder: Encoder,
+    files: Mapping[str, Path],
+    checkpoint: Checkpoint,
+    progress: Progress,
+    cluster: Any = None,
 ) -> dict[str, Extracted | str]:
     """Return, by digest, what is kept of each picture, or why it cannot be used."""
     key = fingerprint(encoder)
-    results: dict[str, Extracted | str] = {d: picture for d, picture in shop.kept(key).items() if d in files}
+    results: dict[str, Extracted | str] = {
+        d: picture for d, picture in checkpoint.kept(key).items() if d in files
+    }
     stage = f"Describing pictures ({len(results):,} kept from before)" if results else "Describing pictures"
     waiting = [digest for digest in files if digest not in results]
     running: dict[Future[list[Extracted | str]], list[str]] = {}
@@ -69,7 +75,9 @@ def extract_pictures(
                 running[executor.submit(extract_chunk, encoder, inputs)] = chunk
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 done = dict(zip(running.pop(future), future.result(), strict=True))
-                shop.keep(key, {d: picture for d, picture in done.items() if isinstance(picture, Extracted)})
+                checkpoint.keep(
+                    key, {d: picture for d, picture in done.items() if isinstance(picture, Extracted)}
+                )
                 results.update(done)
     if files:
         progress(stage, len(files), len(files))

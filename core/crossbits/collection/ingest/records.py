@@ -55,6 +55,12 @@ class Report:
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def skip(self, row: Row, cause: object) -> None:
+        """Note why a row cannot be used."""
+        skipped = Skipped(row.place, row.name, str(cause))
+        if skipped not in self.skipped[-1:]:  # one row may hold several captions
+            self.skipped.append(skipped)
+
 
 def tidy(text: str) -> str:
     """Return text with one spelling of accents, spaces and line ends, and without what exports leave."""

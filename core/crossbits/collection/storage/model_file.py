@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE
-from crossbits.collection.storage.atomic import pack_state, unpack_state, write_whole
+from crossbits.collection.storage.atomic import write_whole
+from crossbits.collection.storage.packing import pack_state, unpack_serialised
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import model_state, restore_model
 
@@ -25,9 +26,9 @@ def load_model(path: str | os.PathLike[str]) -> Hasher:
     """Return the model that `save_model` or the playground stored."""
     data = Path(path).read_bytes()
     try:
-        state = unpack_state(data)
-        if state["version"] <= MODEL_VERSION:
-            return restore_model(state)
+        state, arrays = unpack_serialised(data)
+        if (version := state["dict"]["version"]) <= MODEL_VERSION:
+            return restore_model(state, arrays)
     except (ValueError, LookupError, TypeError, *ZIP_DAMAGE):
         raise ValueError(f"{Path(path).name} is damaged, or is not a crossbits model.") from None
-    raise ValueError(f"{Path(path).name} has a newer format (version {state['version']}); upgrade crossbits.")
+    raise ValueError(f"{Path(path).name} has a newer format (version {version}); upgrade crossbits.")

@@ -10,13 +10,14 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from filelock import FileLock, Timeout
 
 from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE, check_archive
-from crossbits.collection.items import Contents
+from crossbits.collection.items import HashedCorpus
 from crossbits.collection.storage.atomic import sync_folder, write_whole
 from crossbits.collection.storage.format_v1 import from_parts, to_parts
 
@@ -49,35 +50,45 @@ def stamp(path: Path) -> str:
     return f"{digest}:{status.st_ino}:{status.st_ctime_ns}:{status.st_mtime_ns}"
 
 
-def load(path: Path) -> Contents:
-    """Read a collection from its folder, or from a zip of it."""
+def check_is_collection(path: Path) -> None:
+    """Say what is at a path that holds no collection."""
+    if not path.exists():
+        raise FileNotFoundError(f"There is no collection at {path}; make one with crossbits build.")
     if not is_collection(path):
-        if not path.exists():
-            raise FileNotFoundError(f"There is no collection at {path}; make one with crossbits build.")
         raise ValueError(
             f"{path.name} is not a collection: it has no {MANIFEST}. Make one with crossbits build."
         )
-    if path.is_file():
-        with zipfile.ZipFile(path) as archive:
-            check_archive(archive, path.name)
-            prefix = str(_manifest_entry(archive)).removesuffix(MANIFEST)
-            return _read(path, lambda name: archive.read(prefix + name))
+
+
+def load(path: Path) -> HashedCorpus:
+    """Read a collection from its folder, or from a zip of it."""
+    return load_stamped(path)[0]
+
+
+def load_stamped(path: Path) -> tuple[HashedCorpus, str]:
+    """Do as `load` does, and return too the stamp that the collection had before it was read."""
+    check_is_collection(path)
     while True:
         before = stamp(path)
+        if path.is_file():
+            with zipfile.ZipFile(path) as archive:
+                check_archive(archive, path.name)
+                prefix = str(_manifest_entry(archive)).removesuffix(MANIFEST)
+                return _read(path, partial(_read_entry, archive, prefix)), before
         try:
-            return _read(path, lambda name: (path / name).read_bytes())
+            return _read(path, lambda name: (path / name).read_bytes()), before
         except ValueError:
             # A writer may have finished, and cleared the old parts away, while they were being read.
             if stamp(path) == before:
                 raise
 
 
-def save(contents: Contents, folder: Path) -> None:
-    """Make `contents` the folder's collection. The caller holds the lock."""
+def save(hashed: HashedCorpus, folder: Path) -> None:
+    """Make `hashed` the folder's collection. The caller holds the lock."""
     present = set(folder.iterdir())
     try:
         files = set()
-        for name, data in _files(contents):
+        for name, data in _files(hashed):
             if name == MANIFEST:
                 sync_folder(folder)
             write_whole(folder / name, data)
@@ -89,19 +100,19 @@ def save(contents: Contents, folder: Path) -> None:
     _clear_parts(folder, keep=files)
 
 
-def save_zip(contents: Contents, target: Path | IO[bytes]) -> None:
+def save_zip(hashed: HashedCorpus, target: Path | IO[bytes]) -> None:
     """Write the collection as one zip, which `load` reads as it is."""
     with zipfile.ZipFile(target, "w") as archive:
-        for name, data in _files(contents):
+        for name, data in _files(hashed):
             archive.writestr(name, data)
 
 
 @contextmanager
-def locked(folder: Path, wait: float = _LOCK_WAIT_SECONDS) -> Iterator[None]:
+def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
     """Keep other writers out of a folder. The system frees the lock if its holder dies."""
     lock = FileLock(folder / ".lock")
     try:
-        lock.acquire(timeout=wait)
+        lock.acquire(timeout=_LOCK_WAIT_SECONDS if wait else 0)
     except Timeout:
         raise OSError(
             "Another process is writing to this collection; try again when it has finished."
@@ -112,10 +123,10 @@ def locked(folder: Path, wait: float = _LOCK_WAIT_SECONDS) -> Iterator[None]:
         lock.release()
 
 
-def _files(contents: Contents) -> Iterator[tuple[str, bytes]]:
+def _files(hashed: HashedCorpus) -> Iterator[tuple[str, bytes]]:
     """Yield each file's name and bytes, the manifest last."""
     digests = {}
-    for part, data in to_parts(contents):
+    for part, data in to_parts(hashed):
         digests[part] = hashlib.sha256(data).hexdigest()
         yield _file_name(part, digests[part]), data
     manifest = {"format": "crossbits collection", "version": FORMAT_VERSION, "parts": digests}
@@ -133,11 +144,15 @@ def _clear_parts(folder: Path, keep: set[Path]) -> None:
                 file.unlink()
 
 
+def _read_entry(archive: zipfile.ZipFile, prefix: str, name: str) -> bytes:
+    return archive.read(prefix + name)
+
+
 def _manifest_entry(archive: zipfile.ZipFile) -> str | None:
     return next((name for name in archive.namelist() if re.fullmatch(f"([^/]+/)?{MANIFEST}", name)), None)
 
 
-def _read(path: Path, read_file: Callable[[str], bytes]) -> Contents:
+def _read(path: Path, read_file: Callable[[str], bytes]) -> HashedCorpus:
     def present(name: str) -> bytes:
         try:
             return read_file(name)

@@ -16,7 +16,7 @@ from crossbits.hashing.base import Callback, Hasher
 from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.itq import itq_rotation, sample_rows
-from crossbits.hashing.common.pca import Spectrum, measure
+from crossbits.hashing.common.pca import JointPCA, fit_pca
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_count, check_real, check_seed
 
@@ -29,7 +29,9 @@ class CCAITQ(Hasher):
     directions; the default is `n_bits`.
     """
 
-    _stored = ("hash_functions_",)
+    title = "CCA + ITQ"
+    summary = "The directions in which the views agree most, rotated onto the bits."
+    reads_blocks = True
 
     def __init__(
         self,
@@ -55,13 +57,11 @@ class CCAITQ(Hasher):
         if self.n_components is not None:
             check_count("n_components", self.n_components)
         blocks = open_views(views)
-        spectrum = measure(blocks, "auto")
-        self.correlations_, directions = _canonical(spectrum, self.ridge, self.n_components or self.n_bits)
+        pca = fit_pca(blocks, "auto")
+        self.correlations_, directions = _canonical(pca, self.ridge, self.n_components or self.n_bits)
         emphasis = (self.correlations_ / (self.correlations_[0] or 1)) ** self.power
-        weights = [
-            axes.on_features(part * emphasis) for axes, part in zip(spectrum.axes, directions, strict=True)
-        ]
-        means = [axes.mean for axes in spectrum.axes]
+        weights = [axes.on_features(part * emphasis) for axes, part in zip(pca.axes, directions, strict=True)]
+        means = [axes.mean for axes in pca.axes]
 
         rng = np.random.default_rng(self.random_state)
         sample = blocks.take(sample_rows(blocks.n_items, rng))
@@ -76,20 +76,17 @@ class CCAITQ(Hasher):
         self.objective_ = []
         return self
 
-    def _project(self, features: Matrix, view: int) -> Matrix:
-        return self.hash_functions_[view](features)
 
-
-def _canonical(spectrum: Spectrum, ridge: float, most: int) -> tuple[Matrix, list[Matrix]]:
+def _canonical(pca: JointPCA, ridge: float, most: int) -> tuple[Matrix, list[Matrix]]:
     """Return the largest mean correlations, and each view's directions on its coordinates."""
-    whiteners = [np.sqrt(axes.regress(np.ones((1, 1)), ridge)) for axes in spectrum.axes]
+    whiteners = [np.sqrt(axes.regress(np.ones((1, 1)), ridge)) for axes in pca.axes]
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, whiteners)]))]
     # One spare row and column, so that views which never vary still give a direction.
     agreement = np.zeros((spans[-1].stop + 1,) * 2)
-    for (s, t), cross in spectrum.cross.items():
+    for (s, t), cross in pca.cross.items():
         agreement[spans[s], spans[t]] = whiteners[s] * cross * whiteners[t].T
     values, vectors = np.linalg.eigh(agreement, UPLO="U")
     count = np.clip(np.sum(values > 1e-9), 1, most)
-    top = vectors[:, ::-1][:, :count] * np.sqrt(spectrum.n_items)
+    top = vectors[:, ::-1][:, :count] * np.sqrt(pca.n_items)
     correlations = np.maximum(values[::-1][:count], 0) / (len(spans) - 1)
     return correlations, [whitener * top[span] for whitener, span in zip(whiteners, spans, strict=True)]

@@ -37,6 +37,11 @@ class CMSSH(LinearHasher):
     Training uses a random `max_items` of a larger set. `objective_` is AdaBoost's exponential loss.
     """
 
+    title = "CMSSH"
+    summary = "Baseline: boosting over similar and dissimilar pairs."
+    search_caveat = "CMSSH's codes are coarse: they often miss the very item that a query names."
+    bit_by_bit = True
+
     def __init__(
         self,
         n_bits: int = 32,

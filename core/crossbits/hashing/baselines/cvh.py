@@ -33,6 +33,9 @@ class CVH(LinearHasher):
     eigenvectors on which the views disagree.
     """
 
+    title = "CVH"
+    summary = "Baseline: spectral hashing across views, one eigenvector a bit."
+
     def __init__(
         self,
         n_bits: int = 32,

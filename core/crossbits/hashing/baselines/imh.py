@@ -35,6 +35,9 @@ class IMH(LinearHasher):
     eigenvectors on which the views' regressions disagree.
     """
 
+    title = "IMH"
+    summary = "Baseline: codes that keep each view's neighbours together."
+
     def __init__(
         self,
         n_bits: int = 32,
@@ -71,7 +74,7 @@ class IMH(LinearHasher):
         for view in principal:
             whitened = view.points * view.whitener(self.ridge)
             cost -= whitened @ whitened.T
-            unit_points = view.points / np.sqrt(view.axes.energies.sum() / len(chosen))
+            unit_points = view.points / np.sqrt(view.axes.eigenvalues.sum() / len(chosen))
             cost += self.graph_weight * laplacian(neighbor_graph(unit_points, self.n_neighbors)).toarray()
         # The constant vector is an eigenvector but no code; this moves it past all the others.
         cost += 2 * np.abs(cost).sum(axis=1).max() / len(cost)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.common.blocks import open_views
-from crossbits.hashing.common.pca import Axes, measure
+from crossbits.hashing.common.hash_functions import LinearHash
+from crossbits.hashing.common.pca import PrincipalAxes, fit_pca
 from crossbits.hashing.common.scaling import scaling_for
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_views
@@ -23,16 +24,16 @@ _MOST_DENSE = 32
 class View:
     """One view's training items, centred and scaled, as coordinates Z for which Z'Z is diagonal."""
 
-    axes: Axes
+    axes: PrincipalAxes
     points: Matrix
 
     def penalty(self, ridge: float) -> float:
         """Return what is added to the diagonal of Z'Z: `ridge` times a feature's mean sum of squares."""
-        return ridge * float(self.axes.energies.sum()) / len(self.axes.mean)
+        return ridge * float(self.axes.eigenvalues.sum()) / len(self.axes.mean)
 
     def whitener(self, ridge: float) -> Matrix:
         """Return the diagonal of (Z'Z + penalty)^-1/2."""
-        return 1 / np.sqrt(self.axes.energies + self.penalty(ridge))
+        return 1 / np.sqrt(self.axes.eigenvalues + self.penalty(ridge))
 
 
 class LinearHasher(Hasher):
@@ -56,7 +57,7 @@ class LinearHasher(Hasher):
             )
 
     def _project(self, features: Matrix, view: int) -> Matrix:
-        return (features - self.means_[view]) @ self.weights_[view] - self.thresholds_[view]
+        return LinearHash(self.means_[view], self.weights_[view])(features) - self.thresholds_[view]
 
 
 def check_two_views(views: Sequence[Any], method: str) -> list[Matrix]:
@@ -72,10 +73,10 @@ def check_two_views(views: Sequence[Any], method: str) -> list[Matrix]:
 def principal_views(matrices: list[Matrix]) -> list[View]:
     """Return each view on its principal axes."""
     scaling = scaling_for(*((rows - rows[0]).var(axis=0) for rows in matrices))
-    spectrum = measure(open_views(matrices), scaling)
+    pca = fit_pca(open_views(matrices), scaling)
     views = []
-    for index, (axes, rows) in enumerate(zip(spectrum.axes, matrices, strict=True)):
-        if len(axes.energies) == 0:
+    for index, (axes, rows) in enumerate(zip(pca.axes, matrices, strict=True)):
+        if len(axes.eigenvalues) == 0:
             raise ValueError(
                 f"Every item is the same in view {index}; this method needs at least 2 that differ."
             )
@@ -109,7 +110,7 @@ def agreeing(projections: list[Matrix]) -> NDArray[np.bool_]:
     """Return which bits the views agree on more than not, given each view's (n, n_bits) projections.
 
     The relaxed eigenproblems also return directions on which one view is the other's negative. Such a bit
-    pushes similar items apart. If every bit is so, the first is kept.
+    shifts similar items apart. If every bit is so, the first is kept.
     """
     overlaps = np.sum([np.sum(left * right, axis=0) for left, right in combinations(projections, 2)], axis=0)
     kept = overlaps > 1e-9 * np.abs(overlaps).max()

@@ -20,6 +20,9 @@ class RandomCodes(Hasher):
     Random projections would not do, since they keep near rows near and so score above chance.
     """
 
+    title = "Random codes"
+    summary = "Learns nothing: the floor that every method must beat."
+    search_caveat = "Random codes learn nothing, so these hits are chance, at best re-ranked."
     _stored = ("key_",)
 
     def __init__(self, n_bits: int = 32, *, random_state: int | None = None) -> None:

@@ -34,6 +34,9 @@ class SCM(LinearHasher):
     Once a bit would gain more than the last, CCA gives the rest.
     """
 
+    title = "SCM"
+    summary = "Baseline: codes whose products copy the label similarity. Needs labels."
+    bit_by_bit = True
     needs_labels = True
 
     def __init__(

@@ -14,7 +14,7 @@ from crossbits.hashing.base import Callback, Hasher
 from crossbits.hashing.common.blocks import Blocks, open_views
 from crossbits.hashing.common.hash_functions import KernelHash, LinearHash, fit_kernel_hash
 from crossbits.hashing.common.itq import itq_rotation
-from crossbits.hashing.common.pca import Spectrum, measure
+from crossbits.hashing.common.pca import JointPCA, fit_pca
 from crossbits.hashing.common.scaling import ROW_LENGTH, SCALINGS
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.threads import one_blas_thread
@@ -35,7 +35,7 @@ class _Step(Protocol):
 Step = TypeVar("Step", bound=_Step)
 
 
-class CollectiveHasher(Hasher):
+class CMFHBase(Hasher):
     """A method that learns one code an item from all its views, and a hash function for each view.
 
     After `fit`: `codes_`, `objective_`, `n_iter_`, `bases_` (U, (n_bits, n_features) a view), `rotation_`
@@ -43,7 +43,6 @@ class CollectiveHasher(Hasher):
     """
 
     unified = True
-    _stored: ClassVar[tuple[str, ...]] = ("hash_functions_",)
     hash_function_choices: ClassVar[tuple[str, ...]]
     _row_length: ClassVar[float] = ROW_LENGTH
 
@@ -58,7 +57,6 @@ class CollectiveHasher(Hasher):
     max_iter: int
     tol: float
     random_state: int | None
-    hash_functions_: list[LinearHash] | list[KernelHash]
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view, and labels where the method uses them."""
@@ -101,10 +99,10 @@ class CollectiveHasher(Hasher):
     def _alphas(self) -> Matrix:
         return check_view_weights(self.view_weights, len(self.n_features_))
 
-    def _measure(self, blocks: Blocks) -> Spectrum:
-        spectrum = measure(blocks, self.scaling, self.whiten, self._row_length)
-        self._axes = spectrum.axes
-        return spectrum
+    def _fit_pca(self, blocks: Blocks) -> JointPCA:
+        pca = fit_pca(blocks, self.scaling, self.whiten, self._row_length)
+        self._axes = pca.axes
+        return pca
 
     def _converge(self, steps: Iterator[Step], callback: Callback | None) -> Step:
         """Run the steps until the objective falls by less than `tol` of itself, and return the last."""
@@ -158,9 +156,6 @@ class CollectiveHasher(Hasher):
         filled = values.copy()
         filled[~labelled] = np.average(guesses, axis=0, weights=self._alphas)
         return filled
-
-    def _project(self, features: Matrix, view: int) -> Matrix:
-        return self.hash_functions_[view](features)
 
     def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
         shares = self._shares(list(given))

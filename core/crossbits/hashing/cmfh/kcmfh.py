@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.hashing.base import Callback, pack_signs
-from crossbits.hashing.cmfh.base import CollectiveHasher
+from crossbits.hashing.cmfh.base import CMFHBase
 from crossbits.hashing.cmfh.gram_updates import factorise
 from crossbits.hashing.common.blocks import Blocks
 from crossbits.hashing.common.labels import training_labels
@@ -24,13 +24,15 @@ from crossbits.utils.validation import check_real
 _SPLITS_TRIED = 64
 
 
-class KCMFH(CollectiveHasher):
+class KCMFH(CMFHBase):
     """Codes from paired views and their labels. docs/cmfh.md describes the parameters.
 
     After `fit`, `class_codes_` holds the +-1 codewords, (n_classes, n_bits), classes in sorted order.
     `latent_`, `bases_`, `embeddings_` and `objective_` are those of the UCMFH factorisation.
     """
 
+    title = "KCMFH"
+    summary = "Class codewords plus item detail, with kernel hash functions. Needs labels."
     needs_labels = True
     hash_function_choices = ("kernel", "ridge")
 
@@ -74,9 +76,9 @@ class KCMFH(CollectiveHasher):
 
     def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
         members = training_labels(labels, blocks.n_items)
-        spectrum = self._measure(blocks)
+        pca = self._fit_pca(blocks)
         views = blocks.take(slice(None))
-        steps = factorise(spectrum, self.n_bits, self._alphas, self.mu, self.gamma, rng)
+        steps = factorise(pca, self.n_bits, self._alphas, self.mu, self.gamma, rng)
         last = self._converge(steps, callback)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
         self.embeddings_ = self._in_columns(last.embeddings)

@@ -1,7 +1,8 @@
 """SCMFH's update of V (Eqs. 26 to 31): one small quadratic programme an item.
 
 Row i minimises  v A v' - 2 v b_i' + mu * (sum over classes of the hinge loss of v).  Its dual has one
-multiplier a class, between 0 and mu, and all rows share the dual's matrix W A^-1 W' / 2.
+multiplier a class, between 0 and mu, and all rows share the dual's matrix W A^-1 W' / 2, so it is formed
+once, where reference.py forms M for each row.
 """
 
 import numpy as np
@@ -12,12 +13,12 @@ from crossbits.utils.jit import compiled
 SOLVERS = ("batched", "cvxopt")
 _GAP = 1e-10
 _MOST_SWEEPS = 200
-_SWEEPS_BETWEEN_POLISHES = 4
+_SWEEPS_BETWEEN_CONJUGATE_GRADIENTS = 4
 
 
 def solve_rows(
-    free: Matrix,
-    compliance: Matrix,
+    unsupervised: Matrix,
+    inverse: Matrix,
     signs: Matrix,
     weights: Matrix,
     bias: Matrix,
@@ -27,18 +28,18 @@ def solve_rows(
 ) -> tuple[Matrix, Matrix]:
     """Return V, (n, n_bits), and the multipliers, (n, n_classes).
 
-    `free` is V without the labels, b A^-1, and `compliance` is A^-1. `start` holds earlier multipliers.
+    `unsupervised` is V without the labels, b A^-1, and `inverse` is A^-1. `start` holds earlier multipliers.
     """
-    pushes = weights @ compliance / 2
-    coupling = pushes @ weights.T
-    scores = free @ weights.T + bias
+    shifts = weights @ inverse / 2
+    coupling = shifts @ weights.T
+    scores = unsupervised @ weights.T + bias
     multipliers = np.zeros(signs.shape) if start is None else start.copy()
     if mu > 0 and solver == "cvxopt":
         multipliers = _solve_one_by_one(coupling, scores, signs, mu)
     elif mu > 0:
         scores += (multipliers * signs) @ coupling
         _descend(coupling, scores, np.ascontiguousarray(signs), multipliers, float(mu))
-    return free + (multipliers * signs) @ pushes, multipliers  # Eq. 30
+    return unsupervised + (multipliers * signs) @ shifts, multipliers  # Eq. 30
 
 
 def _solve_one_by_one(coupling: Matrix, scores: Matrix, signs: Matrix, mu: float) -> Matrix:
@@ -65,8 +66,8 @@ def _descend(coupling: Matrix, scores: Matrix, signs: Matrix, multipliers: Matri
     for i in range(n_items):
         score, sign, beta = scores[i], signs[i], multipliers[i]
         for sweep in range(1, _MOST_SWEEPS + 1):
-            if sweep % _SWEEPS_BETWEEN_POLISHES == 0:
-                _polish(coupling, score, sign, beta, mu, scratch)
+            if sweep % _SWEEPS_BETWEEN_CONJUGATE_GRADIENTS == 0:
+                _conjugate_gradients(coupling, score, sign, beta, mu, scratch)
             for j in range(n_classes):
                 shortfall = 1 - sign[j] * score[j]
                 if beta[j] == 0 and shortfall <= 0:
@@ -86,7 +87,9 @@ def _descend(coupling: Matrix, scores: Matrix, signs: Matrix, multipliers: Matri
 
 
 @compiled
-def _polish(coupling: Matrix, score: Matrix, sign: Matrix, beta: Matrix, mu: float, scratch: Matrix) -> None:
+def _conjugate_gradients(
+    coupling: Matrix, score: Matrix, sign: Matrix, beta: Matrix, mu: float, scratch: Matrix
+) -> None:
     """Conjugate gradients on one row's multipliers that are off their bounds, restarted as each meets one.
 
     Coordinate descent alone crawls where the dual is singular, as it is when classes outnumber bits.

@@ -5,6 +5,10 @@ Minimises, over a latent matrix V that all views share and one linear SVM (w, b)
     sum over views of  alpha (|X - VU|^2 + gamma (|U|^2 + |V|^2))
     + mu * sum over classes of  (hinge loss of Vw' + b  +  C |w|^2)
 
+`_iterate` is reference.py's loop, on each view's principal axes. svm.py resumes the classifiers from the last
+round, and row_qp.py solves all rows together. By default V starts from the labels. It is then centred and
+rotated, and each view's hash function is regressed on it.
+
 >>> model = SCMFH(n_bits=64, random_state=0).fit([images, texts], labels)
 """
 
@@ -16,8 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.hashing.base import Callback, pack_signs
-from crossbits.hashing.cmfh.base import CollectiveHasher
-from crossbits.hashing.cmfh.gram_updates import factorisation_loss, stiffness, update_bases
+from crossbits.hashing.cmfh.base import CMFHBase
+from crossbits.hashing.cmfh.gram_updates import denominator, factorisation_loss, update_bases
 from crossbits.hashing.cmfh.row_qp import SOLVERS, solve_rows
 from crossbits.hashing.cmfh.svm import Classifiers
 from crossbits.hashing.common.blocks import Blocks
@@ -32,13 +36,13 @@ _START_LENGTH = 4.0
 @dataclass(frozen=True)
 class _State:
     latent: Matrix
-    unpushed: Matrix  # V as the features alone would have it
+    unsupervised: Matrix  # V as the features alone would have it
     bases: list[Matrix]
     classifiers: Classifiers
     objective: float
 
 
-class SCMFH(CollectiveHasher):
+class SCMFH(CMFHBase):
     """Codes from paired views and their labels. docs/cmfh.md describes the parameters.
 
     After `fit`, `latent_` is V before its rotation, `svm_weights_` is (n_classes, n_bits) and `svm_bias_`
@@ -46,6 +50,8 @@ class SCMFH(CollectiveHasher):
     the labels moved the items like it.
     """
 
+    title = "SCMFH"
+    summary = "The same factorisation, with a margin between classes. Needs labels."
     needs_labels = True
     hash_function_choices = ("projection", "ridge", "kernel")
     # With shorter rows the hinge loss outweighs the features, and a class collapses onto one code.
@@ -97,7 +103,7 @@ class SCMFH(CollectiveHasher):
 
     def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
         members = training_labels(labels, blocks.n_items)
-        self._measure(blocks)
+        self._fit_pca(blocks)
         views = blocks.take(slice(None))
         coordinates = [axes.coordinates(rows) for axes, rows in zip(self._axes, views, strict=True)]
         last = self._converge(self._iterate(coordinates, members, rng), callback)
@@ -105,7 +111,9 @@ class SCMFH(CollectiveHasher):
         self.latent_ = last.latent
         self.svm_weights_, self.svm_bias_ = last.classifiers.weights, last.classifiers.bias
 
-        latent = last.unpushed + self._guess_unlabelled(views, last.latent - last.unpushed, members, rng)
+        latent = last.unsupervised + self._guess_unlabelled(
+            views, last.latent - last.unsupervised, members, rng
+        )
         # The hinge loss can move V off centre, which no hash function of centred features could follow.
         centred = latent - latent.mean(axis=0)
         self._set_rotation(centred, rng)
@@ -113,7 +121,8 @@ class SCMFH(CollectiveHasher):
         self.codes_ = pack_signs(targets)
         if self.hash_function == "projection":  # Eq. 33
             weights = [
-                basis @ np.linalg.solve(stiffness(basis, self.gamma), self.rotation_) for basis in last.bases
+                basis @ np.linalg.solve(denominator(basis, self.gamma), self.rotation_)
+                for basis in last.bases
             ]
             self.hash_functions_ = self._linear_hashes(weights)
         elif self.hash_function == "ridge":
@@ -143,12 +152,12 @@ class SCMFH(CollectiveHasher):
         while True:
             classifiers.refit(latent[labelled], rng)
             bases = update_bases(latent.T @ latent, correlations, self.gamma)
-            compliance = np.linalg.inv(sum(alphas[t] * stiffness(bases[t], self.gamma) for t in views))
-            unpushed = sum(alphas[t] * (coordinates[t] @ bases[t]) for t in views) @ compliance
-            latent = unpushed.copy()
+            inverse = np.linalg.inv(sum(alphas[t] * denominator(bases[t], self.gamma) for t in views))
+            unsupervised = sum(alphas[t] * (coordinates[t] @ bases[t]) for t in views) @ inverse
+            latent = unsupervised.copy()
             latent[labelled], multipliers = solve_rows(
                 latent[labelled],
-                compliance,
+                inverse,
                 signs,
                 classifiers.weights,
                 classifiers.bias,
@@ -163,4 +172,4 @@ class SCMFH(CollectiveHasher):
                 for t in views
             ]
             objective = alphas @ losses + self.mu * classifiers.losses(latent[labelled]).sum()
-            yield _State(latent, unpushed, bases, classifiers, float(objective))
+            yield _State(latent, unsupervised, bases, classifiers, float(objective))

@@ -1,6 +1,7 @@
 """SCMFH's classifiers (Eq. 25): one hinge-loss linear SVM a class, with a bias that is not penalised.
 
-LIBLINEAR penalises the bias and cannot resume from the last iteration's answer, hence this solver.
+reference.py calls LIBSVM, which takes six times as long as this solver even from a cold start, and would
+double a fit's time. This one also resumes from the last round's answer. LIBLINEAR penalises the bias.
 """
 
 import numpy as np

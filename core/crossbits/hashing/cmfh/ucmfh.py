@@ -4,6 +4,11 @@ Minimises, over a latent matrix V that all views share (Eq. 9),
 
     sum over views of  alpha (|X - VU|^2 + mu |V - XW|^2 + gamma (|U|^2 + |W|^2 + |V|^2))
 
+reference.py has the algorithm as the paper writes it. This class reaches the same U, W and V in four steps:
+one pass puts each view on its principal axes (common/pca.py); gram_updates.py runs the rounds without
+touching the items; V is rotated so that its signs lose least (common/itq.py); and each view gets a hash
+function.
+
 >>> model = UCMFH(n_bits=64, random_state=0).fit([images, texts])
 >>> model.encode(new_texts, view=1)
 """
@@ -15,8 +20,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from crossbits.hashing.base import Callback, pack_signs
-from crossbits.hashing.cmfh.base import CollectiveHasher
-from crossbits.hashing.cmfh.gram_updates import factorise, stiffness
+from crossbits.hashing.cmfh.base import CMFHBase
+from crossbits.hashing.cmfh.gram_updates import denominator, factorise
 from crossbits.hashing.common.blocks import Blocks
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.itq import sample_rows
@@ -24,15 +29,19 @@ from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.validation import check_real
 
 
-class UCMFH(CollectiveHasher):
+class UCMFH(CMFHBase):
     """Codes from paired views, with no labels. docs/cmfh.md describes the parameters.
 
     A view may be an array, a memory map, a sparse matrix, an HDF5 data set, a list of chunks or a Dask
     array; it is read twice, a block at a time. `embeddings_` holds W, (n_features, n_bits) a view.
     """
 
+    title = "UCMFH"
+    summary = "Factorises both views into one shared code. No labels."
+    reads_blocks = True
     hash_function_choices: ClassVar[tuple[str, ...]] = ("projection", "w", "ridge", "kernel")
-    _stored = ("hash_functions_", "pulls_", "stiffness_", "rotation_")
+    _stored = ("hash_functions_", "numerators_", "denominators_", "rotation_")
+    _stored_as: ClassVar[dict[str, str]] = {"numerators_": "pulls_", "denominators_": "stiffness_"}
 
     def __init__(
         self,
@@ -76,16 +85,16 @@ class UCMFH(CollectiveHasher):
             raise ValueError("W is zero when mu is 0; raise mu or choose another hash_function than 'w'.")
 
     def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
-        spectrum = self._measure(blocks)
-        steps = factorise(spectrum, self.n_bits, self._alphas, self.mu, self.gamma, rng)
+        pca = self._fit_pca(blocks)
+        steps = factorise(pca, self.n_bits, self._alphas, self.mu, self.gamma, rng)
         last = self._converge(steps, callback)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
         self.embeddings_ = self._in_columns(last.embeddings)
 
         # The two factors of Eq. 11, kept apart for each view so that any subset of views can be joined.
-        pulls = [basis + self.mu * part for basis, part in zip(last.bases, last.embeddings, strict=True)]
-        self.pulls_ = self._linear_hashes(pulls)
-        self.stiffness_ = [stiffness(basis, self.mu + self.gamma) for basis in last.bases]
+        numerators = [basis + self.mu * part for basis, part in zip(last.bases, last.embeddings, strict=True)]
+        self.numerators_ = self._linear_hashes(numerators)
+        self.denominators_ = [denominator(basis, self.mu + self.gamma) for basis in last.bases]
 
         sample = blocks.take(sample_rows(blocks.n_items, rng))
         views = list(range(len(sample)))
@@ -105,10 +114,11 @@ class UCMFH(CollectiveHasher):
     def _joint_hashes(self, views: list[int]) -> list[LinearHash]:
         """Return each given view's part of the rotated V (Eq. 11, or Eq. 18 for a single view)."""
         shares = self._shares(views)
-        total = np.sum([shares[t] * self.stiffness_[t] for t in views], axis=0)
-        compliance = np.linalg.solve(total, self.rotation_)
+        total = np.sum([shares[t] * self.denominators_[t] for t in views], axis=0)
+        inverse = np.linalg.solve(total, self.rotation_)
         return [
-            LinearHash(self.pulls_[t].mean, self.pulls_[t].weights @ compliance * shares[t]) for t in views
+            LinearHash(self.numerators_[t].mean, self.numerators_[t].weights @ inverse * shares[t])
+            for t in views
         ]
 
     def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
@@ -118,6 +128,8 @@ class UCMFH(CollectiveHasher):
 class CMFH(UCMFH):
     """Plain collective matrix factorization (Section III): UCMFH with mu = 0, and so without W."""
 
+    title = "CMFH"
+    summary = "UCMFH without its linear embedding (mu = 0). No labels."
     hash_function_choices = ("projection", "ridge", "kernel")
 
     def __init__(

@@ -30,7 +30,7 @@ class LinearHash:
 @storable
 @dataclass(frozen=True)
 class KernelHash:
-    """A weighted sum of Gaussian bumps on landmark items, over the features' signed square roots."""
+    """A weighted sum of Gaussian kernels on landmark items, over the features' signed square roots."""
 
     mean: Matrix  # (n_features,), of the roots
     factors: Matrix  # (n_features,), which include the kernel's width
@@ -42,19 +42,18 @@ class KernelHash:
         values = np.empty((len(features), len(self.bias)))
         for start in range(0, len(features), BLOCK_ROWS):
             points = (_roots(features[start : start + BLOCK_ROWS]) - self.mean) * self.factors
-            values[start : start + BLOCK_ROWS] = _bumps(points, *self._centres) @ self.weights + self.bias
+            values[start : start + BLOCK_ROWS] = _kernel(points, self._centres) @ self.weights + self.bias
         return values
 
     @cached_property
-    def _centres(self) -> tuple[Matrix, Matrix]:
-        centres = self.landmarks.astype(np.float64)
-        return centres, _squared_norms(centres)
+    def _centres(self) -> Matrix:
+        return self.landmarks.astype(np.float64)
 
 
 def fit_kernel_hash(
     features: Matrix, targets: Matrix, landmarks: np.ndarray, ridge: float, width: float
 ) -> KernelHash:
-    """Return the kernel ridge regression of `targets` on `features`, with bumps on the rows `landmarks`.
+    """Return the kernel ridge regression of `targets` on `features`, with centres on the rows `landmarks`.
 
     The kernel is exp(-d / (width * mean d)), for d a squared distance between training items.
     """
@@ -62,25 +61,24 @@ def fit_kernel_hash(
     mean = roots[0] + (roots - roots[0]).mean(axis=0)
     roots -= mean
     factors = column_factors(np.mean(roots**2, axis=0), "auto")
-    spread = np.mean(_squared_norms(roots * factors))
+    spread = np.sum((roots * factors) ** 2) / len(roots)
     factors /= np.sqrt(2 * width * spread) or 1
     points = roots * factors
     stored = points[landmarks].astype(np.float32)
     centres = stored.astype(np.float64)
-    norms = _squared_norms(centres)
     bias = targets.mean(axis=0)
-    system = _bumps(centres, centres, norms)
+    system = _kernel(centres, centres)
     if len(landmarks) == len(points):
         system.flat[:: len(system) + 1] += ridge + 1e-9
         right_side = targets[landmarks] - bias
     else:
-        # Nystrom: every item is fitted, by bumps on the landmarks alone.
+        # Nystrom: every item is fitted, by kernels on the landmarks alone.
         system *= ridge
         right_side = np.zeros((len(landmarks), targets.shape[1]))
         for start in range(0, len(points), BLOCK_ROWS):
-            bumps = _bumps(points[start : start + BLOCK_ROWS], centres, norms)
-            system += bumps.T @ bumps
-            right_side += bumps.T @ (targets[start : start + BLOCK_ROWS] - bias)
+            kernel = _kernel(points[start : start + BLOCK_ROWS], centres)
+            system += kernel.T @ kernel
+            right_side += kernel.T @ (targets[start : start + BLOCK_ROWS] - bias)
         system.flat[:: len(system) + 1] += 1e-13 * np.trace(system)
     factor = scipy.linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
     weights = np.ascontiguousarray(scipy.linalg.cho_solve(factor, right_side, check_finite=False))
@@ -91,13 +89,7 @@ def _roots(features: Matrix) -> Matrix:
     return np.copysign(np.sqrt(np.abs(features, dtype=np.float64)), features)
 
 
-def _squared_norms(rows: Matrix) -> Matrix:
-    return np.einsum("ij,ij->i", rows, rows)
+def _kernel(points: Matrix, centres: Matrix) -> Matrix:
+    from sklearn.metrics.pairwise import rbf_kernel  # a slow import, which linear methods do not need
 
-
-def _bumps(points: Matrix, centres: Matrix, centre_norms: Matrix) -> Matrix:
-    exponents = points @ centres.T
-    exponents *= 2
-    exponents -= centre_norms
-    exponents -= _squared_norms(points)[:, None]
-    return np.exp(np.minimum(exponents, 0, out=exponents), out=exponents)
+    return rbf_kernel(points, centres, gamma=1.0)

@@ -19,14 +19,14 @@ MOST_AXES = 16_000
 
 
 @dataclass(frozen=True)
-class Axes:
-    """One view's map from features to coordinates Z, for which Z'Z = diag(energies)."""
+class PrincipalAxes:
+    """One view's map from features to coordinates Z, for which Z'Z = diag(eigenvalues)."""
 
     mean: Matrix  # (n_features,)
     factors: Matrix  # (n_features,), the scaling
     directions: Matrix  # (n_features, rank), orthonormal
     gains: Matrix  # (rank,), the whitening
-    energies: Matrix  # (rank,)
+    eigenvalues: Matrix  # (rank,)
     variance: float  # a row's mean squared length
 
     def coordinates(self, features: Matrix) -> Matrix:
@@ -49,21 +49,21 @@ class Axes:
         with the number of features an item and fades as items are added.
         """
         penalty = ridge * self.variance * self.gains**2
-        return correlations / (self.energies + penalty)[:, None]
+        return correlations / (self.eigenvalues + penalty)[:, None]
 
 
 @dataclass(frozen=True)
-class Spectrum:
+class JointPCA:
     """All that the linear methods need to know of the training items."""
 
     n_items: int
-    axes: list[Axes]
+    axes: list[PrincipalAxes]
     cross: dict[tuple[int, int], Matrix]  # Z_s' Z_t for views s < t
 
     def gram_times(self, weights: list[Matrix]) -> list[Matrix]:
         """Return each view's Z'V, for V the sum over views of Z @ weights."""
         products: list[Matrix] = [
-            axes.energies[:, None] * part for axes, part in zip(self.axes, weights, strict=True)
+            axes.eigenvalues[:, None] * part for axes, part in zip(self.axes, weights, strict=True)
         ]
         for (first, second), cross in self.cross.items():
             products[first] += cross @ weights[second]
@@ -71,8 +71,8 @@ class Spectrum:
         return products
 
 
-def measure(blocks: Blocks, scaling: str, whiten: float = 0.0, row_length: float = ROW_LENGTH) -> Spectrum:
-    """Return the views' spectrum, reading each row once."""
+def fit_pca(blocks: Blocks, scaling: str, whiten: float = 0.0, row_length: float = ROW_LENGTH) -> JointPCA:
+    """Return the views' pca, reading each row once."""
     n_axes = sum(min(width, blocks.n_items) for width in blocks.widths)
     if n_axes > MOST_AXES:
         raise ValueError(
@@ -84,22 +84,22 @@ def measure(blocks: Blocks, scaling: str, whiten: float = 0.0, row_length: float
     return (_from_rows if is_wide else _from_gram)(blocks, scaling, lengths, whiten)
 
 
-def _from_gram(blocks: Blocks, scaling: str, lengths: Matrix, whiten: float) -> Spectrum:
+def _from_gram(blocks: Blocks, scaling: str, lengths: Matrix, whiten: float) -> JointPCA:
     mean, gram, rounding = gram_matrix(blocks)
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *blocks.widths]))]
     axes = []
     for span, length in zip(spans, lengths, strict=True):
         factors = column_factors(np.diag(gram)[span] / blocks.n_items, scaling, length)
-        energies, directions = _eigenpairs(factors[:, None] * gram[span, span] * factors, rounding)
-        axes.append(_whitened(mean[span], factors, directions, energies, whiten, blocks.n_items))
+        eigenvalues, directions = _eigenpairs(factors[:, None] * gram[span, span] * factors, rounding)
+        axes.append(_whitened(mean[span], factors, directions, eigenvalues, whiten, blocks.n_items))
     maps = [view.factors[:, None] * view.directions * view.gains for view in axes]
     pairs = combinations(range(len(axes)), 2)
-    return Spectrum(
+    return JointPCA(
         blocks.n_items, axes, {(s, t): maps[s].T @ gram[spans[s], spans[t]] @ maps[t] for s, t in pairs}
     )
 
 
-def _from_rows(blocks: Blocks, scaling: str, lengths: Matrix, whiten: float) -> Spectrum:
+def _from_rows(blocks: Blocks, scaling: str, lengths: Matrix, whiten: float) -> JointPCA:
     """Where features outnumber items, the rows are smaller than X'X, and XX' has the same eigenvalues."""
     axes, coordinates = [], []
     rounding = float(np.finfo(np.float64).eps)
@@ -112,14 +112,14 @@ def _from_rows(blocks: Blocks, scaling: str, lengths: Matrix, whiten: float) -> 
         factors = column_factors(variances, scaling, lengths[view])
         scaled = (rows - mean) * factors
         if scaled.shape[1] > len(scaled):
-            energies, loadings = _eigenpairs(scaled @ scaled.T, rounding)
-            directions = scaled.T @ loadings / np.sqrt(energies)
+            eigenvalues, loadings = _eigenpairs(scaled @ scaled.T, rounding)
+            directions = scaled.T @ loadings / np.sqrt(eigenvalues)
         else:
-            energies, directions = _eigenpairs(scaled.T @ scaled, rounding)
-        axes.append(_whitened(mean, factors, directions, energies, whiten, blocks.n_items))
+            eigenvalues, directions = _eigenpairs(scaled.T @ scaled, rounding)
+        axes.append(_whitened(mean, factors, directions, eigenvalues, whiten, blocks.n_items))
         coordinates.append(axes[-1].coordinates(rows))
     pairs = combinations(range(len(axes)), 2)
-    return Spectrum(blocks.n_items, axes, {(s, t): coordinates[s].T @ coordinates[t] for s, t in pairs})
+    return JointPCA(blocks.n_items, axes, {(s, t): coordinates[s].T @ coordinates[t] for s, t in pairs})
 
 
 def _eigenpairs(gram: Matrix, rounding: float) -> tuple[Matrix, Matrix]:
@@ -129,7 +129,9 @@ def _eigenpairs(gram: Matrix, rounding: float) -> tuple[Matrix, Matrix]:
 
 
 def _whitened(
-    mean: Matrix, factors: Matrix, directions: Matrix, energies: Matrix, whiten: float, n_items: int
-) -> Axes:
-    gains = whitening_gains(energies, n_items, whiten)
-    return Axes(mean, factors, directions, gains, energies * gains**2, energies.sum() / n_items)
+    mean: Matrix, factors: Matrix, directions: Matrix, eigenvalues: Matrix, whiten: float, n_items: int
+) -> PrincipalAxes:
+    gains = whitening_gains(eigenvalues, n_items, whiten)
+    return PrincipalAxes(
+        mean, factors, directions, gains, eigenvalues * gains**2, eigenvalues.sum() / n_items
+    )

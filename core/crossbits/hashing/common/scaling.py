@@ -12,7 +12,7 @@ SCALINGS = ("auto", "views", "columns", "none")
 # Chosen on validation parts of Wiki, the handwritten digits and Flickr8k.
 ROW_LENGTH = 0.15
 _WIDEST_COLUMN = 3.0  # times the median column's spread
-_LEAST_ENERGY = 40.0
+_LEAST_SUM_OF_SQUARES = 40.0
 _NARROW_VIEW_POWER = 1 / 3
 _WHITENING_RIDGE = 4.0
 _MOST_SPREAD_RATIO = 30
@@ -45,15 +45,15 @@ def row_lengths(widths: list[int], n_items: int, scaling: str, typical: float) -
     if scaling != "auto":
         return np.ones(len(widths))
     # A narrow view is usually the more distilled one, as topics are beside a bag of visual words.
-    leanings = np.array(widths, dtype=np.float64) ** -_NARROW_VIEW_POWER
+    relative_lengths = np.array(widths, dtype=np.float64) ** -_NARROW_VIEW_POWER
     # Few items get longer rows, or the paper's gamma would shrink most of V away.
-    length = max(typical, np.sqrt(_LEAST_ENERGY / n_items))
-    return length * leanings / np.exp(np.log(leanings).mean())
+    length = max(typical, np.sqrt(_LEAST_SUM_OF_SQUARES / n_items))
+    return length * relative_lengths / np.exp(np.log(relative_lengths).mean())
 
 
-def whitening_gains(energies: Matrix, n_items: int, whiten: float) -> Matrix:
+def whitening_gains(eigenvalues: Matrix, n_items: int, whiten: float) -> Matrix:
     """Return what each principal axis is multiplied by; the view keeps its total variance."""
-    if whiten == 0 or len(energies) == 0:
-        return np.ones(len(energies))
-    gains = (energies / energies.sum() + _WHITENING_RIDGE / n_items) ** (-whiten / 2)
-    return gains * np.sqrt(energies.sum() / (energies @ gains**2))
+    if whiten == 0 or len(eigenvalues) == 0:
+        return np.ones(len(eigenvalues))
+    gains = (eigenvalues / eigenvalues.sum() + _WHITENING_RIDGE / n_items) ** (-whiten / 2)
+    return gains * np.sqrt(eigenvalues.sum() / (eigenvalues @ gains**2))

@@ -9,14 +9,13 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import DTypeLike
 
+from crossbits.hashing.plmh.reference import INTERCEPT
 from crossbits.utils.arrays import Matrix
 
 # Up to this many items H is exact. Beyond it, w is confined to the span of some items' lifted vectors.
 MOST_EXACT = 2_500
 _LANDMARKS = 1_000
 _CHUNK = 2_048
-# The square of the constant appended to each item, which gives every anchor an intercept.
-INTERCEPT = 0.1
 
 
 class ExactSmoother:
@@ -63,9 +62,9 @@ class LandmarkSmoother:
         self.ridge = ridge * _mean_square_length(points, weights)
         rows = rng.permutation(len(points))[:_LANDMARKS]
         self._landmarks = points[rows], weights[rows]
-        spectrum, axes = scipy.linalg.eigh(_lifted_gram(*self._landmarks, *self._landmarks), driver="evd")
-        kept = spectrum > 1e-8 * spectrum[-1]
-        orthonormal = axes[:, kept] / np.sqrt(spectrum[kept])
+        eigenvalues, axes = scipy.linalg.eigh(_lifted_gram(*self._landmarks, *self._landmarks), driver="evd")
+        kept = eigenvalues > 1e-8 * eigenvalues[-1]
+        orthonormal = axes[:, kept] / np.sqrt(eigenvalues[kept])
         lifted = np.empty((len(points), kept.sum()))
         for start in range(0, len(points), _CHUNK):
             chunk = slice(start, start + _CHUNK)

@@ -50,9 +50,9 @@ def best_bit(
 
 def _rayleigh_ritz(basis: Matrix) -> tuple[float, Matrix] | None:
     """Return the largest rho in the span of a few directions, and the mix that attains it (Step 2.3)."""
-    targets, projections, pulls = basis.transpose(1, 0, 2)
+    targets, projections, products = basis.transpose(1, 0, 2)
     gram = targets @ projections.T
-    values, vectors, factor, failed = _generalised_eigh(projections @ pulls.T, gram)
+    values, vectors, factor, failed = _generalised_eigh(projections @ products.T, gram)
     if not failed and (factor.diagonal() ** 2 > _INDEPENDENT * gram.diagonal()).all():
         return float(values[-1]), vectors[:, -1]
     # In a space of one or two dimensions, or at the limit of precision, the last direction adds nothing.

@@ -3,6 +3,10 @@
 Each item is projected by a blend of its nearest anchors' linear maps, so a bit's boundary can bend. Bits are
 learned one at a time, each maximising w'ZSZ'w / w'Fw (Eq. 8); the pairs that it gets wrong then gain weight.
 
+reference.py forms Z, S and F, and calls eigh for each bit. They do not fit in memory at real sizes, so this
+class keeps only products with them: S u (similarity.py, pairs.py) and Z'F^-1 Z g (constraint.py). Algorithm 1
+needs no more than that (eigensolver.py). anchors.py does Step 1, and supervision.py makes S^xy.
+
 >>> PLMH(n_bits=16, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
@@ -49,7 +53,9 @@ class PLMH(Hasher):
     (n_bits, 2), the shares of similar and of dissimilar cross-view pairs that each bit gets wrong.
     """
 
-    _stored = ("hash_functions_",)
+    title = "PLMH"
+    summary = "Locally linear hash functions, one bit at a time. Learns from labels, or from the pairs alone."
+    bit_by_bit = True
 
     def __init__(
         self,
@@ -95,8 +101,8 @@ class PLMH(Hasher):
         # Separate streams, so that changing the pairs does not move the anchors.
         pair_rng, anchor_rng, rng = np.random.default_rng(self.random_state).spawn(3)
         supervision = read_labels(labels if self.use_labels else None, sizes)
-        crossings = cross_blocks(*supervision, self.pair_share, self.balance, pair_rng)
-        n_similar = sum(block.n_similar for _, _, block in crossings)
+        inter_blocks = cross_blocks(*supervision, self.pair_share, self.balance, pair_rng)
+        n_similar = sum(block.n_similar for _, _, block in inter_blocks)
         many = n_similar >= _MANY_PAIRS * np.mean(sizes) * len(sizes) * (len(sizes) - 1) / 2
         settings: dict[str, Any] = {
             name: default if getattr(self, name) is None else getattr(self, name)
@@ -114,7 +120,7 @@ class PLMH(Hasher):
                 anchors.append(rows[chosen])
                 smoothers.append(DeflatedSmoother(smoother, self.n_bits))
                 graphs.append(within_block(points, self.n_neighbors, self.mu))
-            similarity = Similarity(graphs, crossings, sizes)
+            similarity = Similarity(graphs, inter_blocks, sizes)
             targets = self._learn_bits(similarity, smoothers, settings, rng, callback)
             self.hash_functions_ = [
                 LocalHash(coder, *(part.astype(np.float32) for part in each.smoother.anchor_maps(columns)))
@@ -131,10 +137,10 @@ class PLMH(Hasher):
         negative and an unobserved one 0. A stored model does not keep what this needs.
         """
         check_is_fitted(self)
-        if not hasattr(self, "_record"):
+        if not hasattr(self, "_history"):
             raise ValueError("A stored model does not keep its training pairs; fit it again to see them.")
         check_count("n_bits", n_bits, least=0)
-        return self._record.pair_weights(items, items if others is None else others, n_bits)
+        return self._history.pair_weights(items, items if others is None else others, n_bits)
 
     def _learn_bits(
         self,
@@ -170,11 +176,8 @@ class PLMH(Hasher):
             if callback:
                 callback(bit + 1, self.n_bits, rho)
         self.objective_, self.violations_ = objective, np.array(violations)
-        self._record = similarity.record(projections, settings["alpha"])
+        self._history = similarity.history(projections, settings["alpha"])
         return [targets[:, span].T for span in similarity.spans]
-
-    def _project(self, features: Matrix, view: int) -> Matrix:
-        return self.hash_functions_[view](features)
 
     def _check_parameters(self, n_views: int) -> None:
         for name in ("n_bits", "n_anchors", "n_neighbors", "max_iter"):

@@ -78,7 +78,7 @@ class LabelPairs:
 
     def products(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """Return S v and S'u."""
-        return self._pull(0, right), self._pull(1, left)
+        return self._product(0, right), self._product(1, left)
 
     def reweight(self, left: Matrix, right: Matrix, alpha: float) -> None:
         """Raise the weights of the pairs that a bit violates."""
@@ -105,7 +105,7 @@ class LabelPairs:
         cells = (2 * self._sets[side] + (projection > 0))[self._sets[side] >= 0]
         return np.bincount(cells, minlength=2 * self._overlaps[side].shape[0]).reshape(-1, 2).astype(float)
 
-    def _pull(self, side: int, values: Matrix) -> Matrix:
+    def _product(self, side: int, values: Matrix) -> Matrix:
         overlap = self._overlaps[side]
         sums = _sum_by_set(self._parts[1 - side], self._sets[1 - side], values, overlap.shape[1])
         by_set = _weigh_sets(sums, overlap.indptr, overlap.indices, *self._first)
@@ -146,11 +146,11 @@ def _weigh_sets(sums: Matrix, starts: Rows, overlapping: Rows, similar: float, d
 
 @compiled
 def _spread_to_items(parts: Matrix, sets: Rows, by_set: Matrix) -> Matrix:
-    pulls = np.zeros(len(sets))
+    products = np.zeros(len(sets))
     for item in range(len(sets)):
-        label_set, pull = sets[item], 0.0
+        label_set, product = sets[item], 0.0
         if label_set >= 0:
             for part in range(parts.shape[1]):
-                pull += parts[item, part] * by_set[label_set, part]
-        pulls[item] = pull
-    return pulls
+                product += parts[item, part] * by_set[label_set, part]
+        products[item] = product
+    return products

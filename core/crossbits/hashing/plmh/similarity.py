@@ -16,7 +16,7 @@ from crossbits.utils.arrays import Matrix
 
 
 @dataclass(frozen=True)
-class Record:
+class WeightHistory:
     """What it takes to replay the re-weighting between views 0 and 1."""
 
     blocks: list[Block]
@@ -41,20 +41,24 @@ class Record:
 class Similarity:
     """S over all views' items, stacked view after view."""
 
-    def __init__(self, graphs: list[ListedPairs], crossings: list[tuple[int, int, Block]], sizes: list[int]):
+    def __init__(
+        self, graphs: list[ListedPairs], inter_blocks: list[tuple[int, int, Block]], sizes: list[int]
+    ):
         self.size = sum(sizes)
         self.spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
         self._graphs = list(zip(self.spans, graphs, strict=True))
-        self._crossings = [(self.spans[left], self.spans[right], block) for left, right, block in crossings]
+        self._inter_blocks = [
+            (self.spans[left], self.spans[right], block) for left, right, block in inter_blocks
+        ]
 
     def __call__(self, values: Matrix) -> Matrix:
         """Return S u."""
-        pulls = np.concatenate([graph.times(values[span]) for span, graph in self._graphs])
-        for left, right, block in self._crossings:
+        products = np.concatenate([graph.times(values[span]) for span, graph in self._graphs])
+        for left, right, block in self._inter_blocks:
             on_left, on_right = block.products(values[left], values[right])
-            pulls[left] += on_left
-            pulls[right] += on_right
-        return pulls
+            products[left] += on_left
+            products[right] += on_right
+        return products
 
     def reweight(self, projection: Matrix, alpha: float) -> None:
         """Apply Step 3.3 for one bit."""
@@ -62,22 +66,22 @@ class Similarity:
             return
         for span, graph in self._graphs:
             graph.reweight(projection[span], projection[span], alpha)
-        for left, right, block in self._crossings:
+        for left, right, block in self._inter_blocks:
             block.reweight(projection[left], projection[right], alpha)
 
     def violations(self, projection: Matrix) -> Matrix:
         """Return the shares of the similar and of the dissimilar cross-view pairs that a bit violates."""
         counts = np.zeros((2, 2))
-        for left, right, block in self._crossings:
+        for left, right, block in self._inter_blocks:
             counts += block.violations(projection[left], projection[right])
         return counts[:, 0] / np.maximum(counts[:, 1], 1)
 
-    def record(self, projections: Matrix, alpha: float) -> Record:
+    def history(self, projections: Matrix, alpha: float) -> WeightHistory:
         """Return the history of the first two views' pairs, given every bit's projections as rows."""
         first, second = self.spans[:2]
-        blocks = [block for left, right, block in self._crossings if (left, right) == (first, second)]
+        blocks = [block for left, right, block in self._inter_blocks if (left, right) == (first, second)]
         kept = projections[:, first].astype(np.float32), projections[:, second].astype(np.float32)
-        return Record(blocks, kept, alpha)
+        return WeightHistory(blocks, kept, alpha)
 
 
 def _row_numbers(items: ArrayLike, n_items: int) -> NDArray[np.intp]:

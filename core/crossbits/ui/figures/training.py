@@ -7,8 +7,9 @@ import numpy as np
 import plotly.graph_objects as go
 
 from crossbits.evaluation import Curves
+from crossbits.hashing.registry import method_class
 from crossbits.ui.figures.base import Trace, figure, heat_map, lines
-from crossbits.ui.state.runs import BIT_BY_BIT, Run
+from crossbits.ui.state.runs import Run
 from crossbits.ui.widgets.palette import GREY, MINUS, PLUS, SERIES, SYMBOLS, VERMILION
 from crossbits.utils.arrays import Matrix
 
@@ -19,7 +20,7 @@ _HIDDEN = {"visible": False}
 
 def objective(trained: Run, step: int) -> go.Figure:
     """Return the objective at each step, with one step marked."""
-    values, by_bit = trained.model.objective_, trained.setup.method in BIT_BY_BIT
+    values, by_bit = trained.model.objective_, method_class(trained.setup.method).bit_by_bit
     axis = {"type": "log"} if min(values) > 0 and max(values) > 20 * min(values) else {}
     drawn = lines(
         {"objective": (range(1, len(values) + 1), values)},
@@ -36,7 +37,7 @@ def objective(trained: Run, step: int) -> go.Figure:
 
 def shared_space(trained: Run) -> go.Figure:
     """Return held-out items on the two main axes of their projections; a point's `customdata` is its row."""
-    material = trained.material
+    inputs = trained.inputs
     chosen = np.sort(np.random.default_rng(0).permutation(len(trained.split.test))[:_MOST_POINTS])
     rows = trained.split.test[chosen]
     # Only signs matter to a code, so each view is brought to one scale.
@@ -46,14 +47,14 @@ def shared_space(trained: Run) -> go.Figure:
     # A fixed sign keeps the picture from flipping between runs.
     axes *= np.where((stacked @ axes.T)[:10].sum(axis=0) < 0, -1, 1)[:, None]
     places = [np.pad(values @ axes.T, ((0, 0), (0, 2 - len(axes)))) for values in views]
-    classes = material.classes(rows)
+    classes = inputs.classes(rows)
     names, numbers = np.unique(classes, return_inverse=True)
     hover = [
-        escape(f"{name}: {material.describe(row)}".lstrip(": "))
+        escape(f"{name}: {inputs.describe(row)}".lstrip(": "))
         for name, row in zip(classes, rows, strict=True)
     ]
     traces: list[Trace] = []
-    for view, (name, points) in enumerate(zip(material.data.view_names, places, strict=True)):
+    for view, (name, points) in enumerate(zip(inputs.data.view_names, places, strict=True)):
         symbol = SYMBOLS[view % len(SYMBOLS)] + "-open" * (view % 2)
         colours = [SERIES[(number if len(names) > 1 else view) % len(SERIES)] for number in numbers]
         marker = {"symbol": symbol, "size": 7, "opacity": 0.8, "color": colours}
@@ -94,7 +95,7 @@ def bit_balance(trained: Run) -> go.Figure:
     """Return the share of held-out items on the +1 side of each bit."""
     series = {
         name: (range(1, values.shape[1] + 1), (values > 0).mean(axis=0))
-        for name, values in zip(trained.material.data.view_names, trained.held_out, strict=True)
+        for name, values in zip(trained.inputs.data.view_names, trained.held_out, strict=True)
     }
     return lines(series, "bit", "share at +1", yaxis={"range": [0, 1]}, height=220)
 
@@ -134,7 +135,7 @@ def toy_plane(trained: Run, view: int, bit: int) -> go.Figure:
         "showscale": False,
         "hoverinfo": "skip",
     }
-    classes = np.array(trained.material.classes(trained.split.train))
+    classes = np.array(trained.inputs.classes(trained.split.train))
     traces: list[Trace] = [sides]
     for i, name in enumerate(np.unique(classes)):
         marker = {"size": 6, "color": SERIES[i % len(SERIES)], "symbol": SYMBOLS[i % len(SYMBOLS)]}

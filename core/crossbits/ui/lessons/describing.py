@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from crossbits.collection.items import Holdings
+from crossbits.collection import InspectableCollection
 from crossbits.features.pictures import PictureFile, decode_picture
 from crossbits.features.sift import at_working_size
 from crossbits.features.topics import TopicModel
@@ -11,7 +11,7 @@ from crossbits.features.visual_words import Description, VisualWords, describe
 from crossbits.features.words import split_words, stem
 from crossbits.ui.figures import features
 from crossbits.ui.figures.base import show
-from crossbits.ui.lessons.script import Script
+from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.widgets.cards import png_url
 
 _GALLERY_PICTURES = 40
@@ -21,18 +21,18 @@ _TOPICS_SHOWN = 4
 
 
 def show_picture(
-    script: Script, holdings: Holdings, words: VisualWords, file: PictureFile, whose: str
+    lesson: LessonText, collection: InspectableCollection, words: VisualWords, file: PictureFile, whose: str
 ) -> None:
     """Draw a picture's SIFT points, the patches behind its commonest words, and its histogram."""
     picture = decode_picture(file)
     description, pixels = describe(picture, words.settings), at_working_size(picture, words.settings.side)
-    script.say("picture", n_patches=sum(len(found.values) for found in description.patches), whose=whose)
+    lesson.show("picture", n_patches=sum(len(found.values) for found in description.patches), whose=whose)
     left, right = st.columns([2, 3], gap="medium")
     with left:
         show(features.sift_points(pixels, description, words.settings.sampling), "sift")
     with right:
-        script.say("patches")
-        own, gallery = _patches(pixels, description, words), _gallery(holdings.key, holdings, words)
+        lesson.show("patches")
+        own, gallery = _patches(pixels, description, words), _gallery(collection.key, collection, words)
         counts = np.bincount(words.nearest_words(description)[-1])
         commonest = sorted(own, key=lambda word: (word not in gallery, -counts[word]))[:_WORDS_SHOWN]
         for word in commonest:
@@ -40,17 +40,17 @@ def show_picture(
             images = "".join(f'<img src="{png_url(patch)}" alt="A patch">' for patch in patches)
             st.html(f'<div class="patches"><span>word {word}<br>×{counts[word]}</span>{images}</div>')
     histogram = words.histogram(description)
-    script.say("histogram", n_features=len(histogram))
+    lesson.show("histogram", n_features=len(histogram))
     show(features.word_histogram(histogram, words), "histogram")
 
 
-def show_text(script: Script, model: TopicModel, text: str, whose: str) -> None:
+def show_text(lesson: LessonText, model: TopicModel, text: str, whose: str) -> None:
     """Draw a text's words, and the topics that explain it."""
-    script.say("text", whose=whose)
+    lesson.show("text", whose=whose)
     unknown = set(model.unknown_words(text))
     words = [f"{word} (unknown)" if word in unknown else stem(word) for word in split_words(text)[:60]]
     st.text(" · ".join(words))
-    script.say("topics", n_topics=len(model.alpha), n_lsi=model.lsi_basis.shape[1])
+    lesson.show("topics", n_topics=len(model.alpha), n_lsi=model.lsi_basis.shape[1])
     (shares,) = model.topic_shares([text])
     leading = np.argsort(-shares)[:_TOPICS_SHOWN]
     named = {f"topic {topic}: {', '.join(model.top_words(topic))}": shares[topic] for topic in leading}
@@ -68,9 +68,12 @@ def _patches(pixels: np.ndarray, description: Description, words: VisualWords) -
 
 
 @st.cache_resource(max_entries=4, show_spinner="Cutting patches from some pictures")
-def _gallery(key: str, _holdings: Holdings, _words: VisualWords) -> dict[int, list[np.ndarray]]:
+def _gallery(
+    key: str, _collection: InspectableCollection, _words: VisualWords
+) -> dict[int, list[np.ndarray]]:
     gallery: dict[int, list[np.ndarray]] = {}
-    for thumbnail in _holdings.thumbnails[:: len(_holdings.thumbnails) // _GALLERY_PICTURES or 1]:
+    items = range(0, len(_collection), len(_collection) // _GALLERY_PICTURES or 1)
+    for thumbnail in dict.fromkeys(map(_collection.thumbnail, items)):
         try:
             picture = decode_picture(thumbnail)
             description = describe(picture, _words.settings)

@@ -3,16 +3,16 @@
 import numpy as np
 import streamlit as st
 
-from crossbits.collection.items import TEXTS
+from crossbits.collection import TEXTS, InspectableCollection
 from crossbits.evaluation import lipschitz_errors
+from crossbits.hashing.cmfh import reference
 from crossbits.hashing.cmfh.kcmfh import KCMFH
 from crossbits.hashing.cmfh.scmfh import SCMFH
 from crossbits.hashing.cmfh.ucmfh import UCMFH
 from crossbits.ui.figures.base import heat_map, histograms, show
 from crossbits.ui.figures.training import margins
 from crossbits.ui.lessons.data import LESSON_BITS, by_class, labelled, paired
-from crossbits.ui.lessons.script import Script
-from crossbits.ui.state.collections import Opened
+from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.runs import Setup, run
 from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.controls import stops
@@ -36,12 +36,12 @@ def ucmfh_terms(model: UCMFH, views: list[np.ndarray]) -> dict[str, float]:
     )
 
 
-def ucmfh(script: Script, settings: Settings, opened: Opened) -> None:
+def ucmfh(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
     """Show the factorisation and the bi-Lipschitz errors."""
-    trained = run(paired(opened), Setup("ucmfh", {"n_bits": LESSON_BITS}))
+    trained = run(paired(collection), Setup("ucmfh", {"n_bits": LESSON_BITS}))
     model, views = trained.model, trained.training_views()
     assert isinstance(model, UCMFH)
-    script.say(
+    lesson.show(
         "opening",
         **ucmfh_terms(model, views),
         **model.get_params(),
@@ -53,7 +53,7 @@ def ucmfh(script: Script, settings: Settings, opened: Opened) -> None:
     features, latent, basis = model.preprocess(views[view], view), model.latent(views), model.bases_[view]
     rebuilt = latent @ basis
     explained = 1 - np.sum((features - rebuilt) ** 2) / (np.sum(features**2) or 1)
-    script.say("factors", n_bits=model.n_bits, explained=f"{explained:.0%}")
+    lesson.show("factors", n_bits=model.n_bits, explained=f"{explained:.0%}")
     rows, columns = by_class(trained), np.argsort(-features.var(axis=0))[:_COLUMNS_SHOWN]
     reach = float(np.quantile(np.abs(features[:, columns]), 0.98))
     panels = {
@@ -68,31 +68,32 @@ def ucmfh(script: Script, settings: Settings, opened: Opened) -> None:
 
     errors = lipschitz_errors(model, views, n_pairs=2_000)[view]
     shown = {"epsilon1": errors.epsilon1, "epsilon2": errors.epsilon2, "distance": errors.latent_distances}
-    script.say(
+    lesson.show(
         "lipschitz", c1=errors.c1, c2=errors.c2, **{name: np.median(part) for name, part in shown.items()}
     )
     series = dict(zip(("ε₁", "ε₂", "distance in V"), shown.values(), strict=True))
     show(histograms(series, "size", "share of pairs"), "lipschitz")
+    lesson.show_code(reference.ucmfh, reference.update_V, reference.update_U, reference.update_W)
 
 
-def scmfh(script: Script, settings: Settings, opened: Opened) -> None:
+def scmfh(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
     """Show one class's margins."""
-    material, explanation = labelled(opened), st.container()
+    inputs, explanation = labelled(collection), st.container()
     left, right = st.columns(2)
     with right:
         mu = settings.slider("mu", "mu", stops("scmfh", "mu")[1:], 1.0)
-    trained = run(material, Setup("scmfh", {"n_bits": LESSON_BITS, "mu": mu}))
+    trained = run(inputs, Setup("scmfh", {"n_bits": LESSON_BITS, "mu": mu}))
     model = trained.model
-    assert isinstance(model, SCMFH) and material.holdings and material.data.labels is not None
-    members = material.data.labels[trained.split.train]
-    names = np.array(list(material.holdings.label_members))[members.any(axis=0)].tolist()
+    assert isinstance(model, SCMFH) and inputs.paired and inputs.data.labels is not None
+    members = inputs.data.labels[trained.split.train]
+    names = np.array(inputs.paired.label_names)[members.any(axis=0)].tolist()
     labelled_rows = members.any(axis=1)
     members = members[labelled_rows][:, members.any(axis=0)]
     scores = model.latent_[labelled_rows] @ model.svm_weights_.T + model.svm_bias_
     slack = np.maximum(0, 1 - np.where(members, scores, -scores))
     hinge, penalty = mu * slack.sum(), mu * model.C * np.sum(model.svm_weights_**2)
     with explanation:
-        script.say(
+        lesson.show(
             "opening",
             **model.get_params(),
             factorisation=model.objective_[-1] - hinge - penalty,
@@ -107,24 +108,23 @@ def scmfh(script: Script, settings: Settings, opened: Opened) -> None:
     # The hash functions give V centred and rotated.
     reached = trained.held_out[TEXTS] @ model.rotation_.T + model.latent_.mean(axis=0)
     held_out = reached @ model.svm_weights_[chosen] + model.svm_bias_[chosen]
-    belongs = material.data.labels[
-        trained.split.test, list(material.holdings.label_members).index(names[chosen])
-    ]
+    belongs = inputs.data.labels[trained.split.test, inputs.paired.label_names.index(names[chosen])]
     rows = {"training": (scores[:, chosen], members[:, chosen]), "held-out texts": (held_out, belongs)}
     show(margins(rows), "margins")
-    script.say("margins", clear=f"{np.mean(slack[:, chosen] < 1e-3):.0%}")
+    lesson.show("margins", clear=f"{np.mean(slack[:, chosen] < 1e-3):.0%}")
+    lesson.show_code(reference.scmfh, reference.update_classifiers, reference.update_row)
 
 
-def kcmfh(script: Script, settings: Settings, opened: Opened) -> None:
+def kcmfh(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
     """Show the codewords, and the codes around them."""
-    material, explanation = labelled(opened), st.container()
+    inputs, explanation = labelled(collection), st.container()
     detail = settings.slider("Detail", "detail", stops("kcmfh", "detail"), KCMFH().detail)
-    trained = run(material, Setup("kcmfh", {"n_bits": LESSON_BITS, "detail": detail}))
+    trained = run(inputs, Setup("kcmfh", {"n_bits": LESSON_BITS, "detail": detail}))
     model = trained.model
     assert isinstance(model, KCMFH)
     with explanation:
         counts = {"n_items": len(model.codes_), "n_classes": len(model.class_codes_)}
-        script.say("opening", **model.get_params(), **counts, n_codes=len(np.unique(model.codes_, axis=0)))
+        lesson.show("opening", **model.get_params(), **counts, n_codes=len(np.unique(model.codes_, axis=0)))
     signs = 2.0 * np.unpackbits(model.codes_[by_class(trained)], axis=1)[:, : model.n_bits] - 1
     left, right = st.columns(2)
     with left:

@@ -3,17 +3,13 @@
 import numpy as np
 import streamlit as st
 
-from crossbits.collection.items import PICTURES, TEXTS, Contents
-from crossbits.collection.search import SHORTLIST, Answer, Hit, answer
+from crossbits.collection import PICTURES, SHORTLIST, SIDES, TEXTS, Answer, Hit, InspectableCollection
 from crossbits.features.classic import ClassicEncoder
-from crossbits.hashing.registry import method_name
 from crossbits.index import hamming_distances
 from crossbits.ui.figures import features
 from crossbits.ui.figures.base import show
 from crossbits.ui.lessons.describing import show_picture, show_text
-from crossbits.ui.lessons.script import Script
-from crossbits.ui.methods import method_title
-from crossbits.ui.state.collections import Opened
+from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.cards import BIT_LEGEND, bit_strip, facts_line, item_card, show_cards, swatch
 from crossbits.ui.widgets.palette import MINUS, PLUS
@@ -24,20 +20,20 @@ _MOST_PAIRS = 3_000
 _AT_EACH_END = 8
 
 
-def query(script: Script, settings: Settings, opened: Opened) -> None:
+def query(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
     """Follow the visitor's query to one of its hits."""
-    script.say("opening")
-    contents, asked = opened.contents, ask(settings, opened)
+    lesson.show("opening")
+    asked = ask(settings, collection)
     settings.show_chips(first=MAIN_PARTS)
-    if not can_read(settings, contents.holdings, asked.terms()):
+    if not can_read(settings, collection, asked.terms()):
         return
-    found = answer(contents, asked.terms(), _MOST_RANKS, reranked=False)
-    _show_features(script, contents, asked, found)
+    found = collection.explain(asked.terms(), _MOST_RANKS, reranked=False)
+    _show_features(lesson, collection, asked, found)
 
-    bits, first = contents.model.n_bits, found.projection[:3]
-    script.say(
+    bits, first = collection.model.n_bits, found.projection[:3]
+    lesson.show(
         "projection",
-        method=method_title(method_name(contents.model)),
+        method=collection.model.title,
         n_bits=bits,
         values=", ".join(f"{value:+.2f}" for value in first),
         signs=", ".join("+1" if value > 0 else "-1" for value in first),
@@ -49,12 +45,12 @@ def query(script: Script, settings: Settings, opened: Opened) -> None:
         settings.slider("Compare with the hit at rank", "rank", range(1, len(found.hits) + 1), 1) - 1
     ]
     with explanation:
-        script.say("xor", distance=hit.distance, n_bits=bits)
-    _show_xor(contents, found, hit)
+        lesson.show("xor", distance=hit.distance, n_bits=bits)
+    _show_xor(collection, found, hit)
 
-    searched = contents.codes[found.side, contents.holdings.findable[found.side]]
+    searched, _ = collection.codes(SIDES[found.side])
     (distances,) = hamming_distances(found.code, searched)
-    script.say(
+    lesson.show(
         "rank",
         n_searched=len(distances),
         n_nearer=np.sum(distances < hit.distance),
@@ -64,51 +60,54 @@ def query(script: Script, settings: Settings, opened: Opened) -> None:
     show(features.distance_counts(distances, bits, hit.distance, hit.rank), "rank")
 
 
-def bit(script: Script, settings: Settings, opened: Opened) -> None:
+def bit(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
     """Show the items at the two ends of one bit."""
-    holdings, model = opened.contents.holdings, opened.contents.model
+    model, has = collection.model, collection.has_features
     explanation = st.container()
     number = settings.slider("Bit", "bit", range(1, model.n_bits + 1), 1)
-    ids = holdings.pairs if len(holdings.pairs) else np.flatnonzero(holdings.described.any(axis=0))
+    ids = np.flatnonzero(has.all(axis=0) if has.all(axis=0).any() else has.any(axis=0))
     ids = ids[:: len(ids) // _MOST_PAIRS + 1]
-    views = [view for view in (PICTURES, TEXTS) if holdings.described[view, ids].all()]
+    views = [view for view in (PICTURES, TEXTS) if has[view, ids].all()]
     if not views:
         raise ValueError("This lesson needs items that have both a picture and a text.")
-    values = np.array([model.project(holdings.features(view, ids), view)[:, number - 1] for view in views])
+    values = np.array([model.project(collection.features(view, ids), view)[:, number - 1] for view in views])
     if len(views) == 2:
         with explanation:
             agreement = np.mean((values[0] > 0) == (values[1] > 0))
-            script.say("opening", bit=number, agreement=f"{agreement:.0%}", n_items=len(ids))
+            lesson.show("opening", bit=number, agreement=f"{agreement:.0%}", n_items=len(ids))
     together = (values / (values.std(axis=1, keepdims=True) + 1e-30)).mean(axis=0)
     for sign, colour, title in ((1, MINUS, "The −1 end"), (-1, PLUS, "The +1 end")):
         order = np.argsort(sign * together)
-        distinct = np.sort(np.unique(holdings.picture_of[ids[order]], return_index=True)[1])
+        pictures = [str(collection.items[item].picture) for item in ids[order]]
+        distinct = np.sort(np.unique(pictures, return_index=True)[1])
         st.html(f"{swatch(colour)} <b>{title}</b>")
         places = order[distinct[:_AT_EACH_END]]
-        show_cards((item_card(holdings, ids[i], facts_line(f"{together[i]:+.1f}")) for i in places), 96)
-    script.say("closing")
+        show_cards((item_card(collection, ids[i], facts_line(f"{together[i]:+.1f}")) for i in places), 96)
+    lesson.show("closing")
 
 
-def _show_features(script: Script, contents: Contents, asked: Asked, found: Answer) -> None:
+def _show_features(
+    lesson: LessonText, collection: InspectableCollection, asked: Asked, found: Answer
+) -> None:
     """Describe the query, and for the modality that it lacks, an item that has one."""
-    holdings, encoder = contents.holdings, contents.holdings.encoder
+    encoder = collection.encoder
     if not isinstance(encoder, ClassicEncoder):
-        script.say("vector", n_features=len(found.query.parts[0][1]))
+        lesson.show("vector", n_features=len(found.query.parts[0][1]))
         show(features.signed_bars(found.query.parts[0][1], "feature", "value"), "vector")
         return
     assert encoder.visual_words and encoder.topic_model
     item, role = (
         (found.hits[0].item, "the first hit's") if asked.like is None else (asked.like, "this item's")
     )
-    if picture := asked.picture or holdings.thumbnail(item):
+    if picture := asked.picture or collection.thumbnail(item):
         whose = "your picture" if asked.picture else f"{role} picture"
-        show_picture(script, holdings, encoder.visual_words, picture, whose)
-    if text := asked.text or holdings.items[item].text:
-        show_text(script, encoder.topic_model, text, "your words" if asked.text else f"{role} text")
+        show_picture(lesson, collection, encoder.visual_words, picture, whose)
+    if text := asked.text or collection.items[item].text:
+        show_text(lesson, encoder.topic_model, text, "your words" if asked.text else f"{role} text")
 
 
-def _show_xor(contents: Contents, found: Answer, hit: Hit) -> None:
-    code, bits = contents.codes[found.side, hit.item], contents.model.n_bits
+def _show_xor(collection: InspectableCollection, found: Answer, hit: Hit) -> None:
+    code, bits = found.hit_codes[hit.rank - 1], collection.model.n_bits
     strips = {
         "The query": bit_strip(found.code, bits),
         "The hit": bit_strip(code, bits),
@@ -117,4 +116,4 @@ def _show_xor(contents: Contents, found: Answer, hit: Hit) -> None:
     show_cards(
         (f'<div class="card">{facts_line(title)}{strip}</div>' for title, strip in strips.items()), 240
     )
-    st.html(BIT_LEGEND + item_card(contents.holdings, hit.item, facts_line(f"#{hit.rank}"), wide=True))
+    st.html(BIT_LEGEND + item_card(collection, hit.item, facts_line(f"#{hit.rank}"), wide=True))

@@ -3,20 +3,21 @@
 import numpy as np
 import streamlit as st
 
+from crossbits.collection import InspectableCollection
+from crossbits.hashing.plmh import reference
 from crossbits.hashing.plmh.model import PLMH
 from crossbits.ui.figures.base import heat_map, lines, show
 from crossbits.ui.figures.training import toy_plane
 from crossbits.ui.lessons.data import by_class
-from crossbits.ui.lessons.script import Script
-from crossbits.ui.state.collections import Opened
-from crossbits.ui.state.datasets import toy_material
+from crossbits.ui.lessons.text import LessonText
+from crossbits.ui.state.datasets import toy_inputs
 from crossbits.ui.state.runs import Setup, measure, run
 from crossbits.ui.state.url import Settings
 
 _BITS = 8
 
 
-def plmh(script: Script, settings: Settings, opened: Opened) -> None:
+def plmh(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
     """Set local boundaries against one global line, and replay the re-weighting."""
     explanation, (left, right) = st.container(), st.columns(2)
     with left:
@@ -24,9 +25,9 @@ def plmh(script: Script, settings: Settings, opened: Opened) -> None:
     with right:
         bit = settings.slider("Bit", "bit", range(1, _BITS + 1), 1)
     with explanation:
-        script.say("opening", n_anchors=n_anchors)
+        lesson.show("opening", n_anchors=n_anchors)
     runs = [
-        run(toy_material("rings"), Setup("plmh", {"n_bits": _BITS, "n_anchors": n})) for n in (1, n_anchors)
+        run(toy_inputs("rings"), Setup("plmh", {"n_bits": _BITS, "n_anchors": n})) for n in (1, n_anchors)
     ]
     titles = ("One anchor: a global line", f"{n_anchors} anchors: local boundaries")
     for trained, title, column in zip(runs, titles, st.columns(2), strict=True):
@@ -40,7 +41,7 @@ def plmh(script: Script, settings: Settings, opened: Opened) -> None:
     model, rows = runs[1].model, by_class(runs[1], most=60)
     assert isinstance(model, PLMH)
     similar, dissimilar = (f"{share:.0%}" for share in model.violations_[bit - 1])
-    script.say("objective", bit=bit, rho=model.objective_[bit - 1], similar=similar, dissimilar=dissimilar)
+    lesson.show("objective", bit=bit, rho=model.objective_[bit - 1], similar=similar, dissimilar=dissimilar)
     before, after = (model.pair_weights(rows, done) for done in (bit - 1, bit))
     weights, gains, wrong = st.columns(3)
     with weights:
@@ -53,3 +54,10 @@ def plmh(script: Script, settings: Settings, opened: Opened) -> None:
         shares = zip(("similar", "dissimilar"), model.violations_.T, strict=True)
         series = {name: (range(1, _BITS + 1), share) for name, share in shares}
         show(lines(series, "bit", "share of pairs"), "violations", "Pairs that each bit gets wrong")
+    lesson.show_code(
+        reference.local_coding,
+        reference.lift,
+        reference.intra_similarity,
+        reference.inter_similarity,
+        reference.plmh,
+    )

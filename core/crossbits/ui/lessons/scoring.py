@@ -4,73 +4,76 @@ from collections.abc import Mapping, Sequence
 
 import streamlit as st
 
+from crossbits.collection import SAMPLE_ENCODERS, InspectableCollection
 from crossbits.evaluation import Score, score
 from crossbits.evaluation.unhashed import cosine_recall
 from crossbits.hashing.baselines.cca import CCAITQ
+from crossbits.hashing.registry import method_title
 from crossbits.ui.figures.base import bars, show
-from crossbits.ui.lessons.data import LESSON_BITS, labelled, sample_material
-from crossbits.ui.lessons.script import Script
-from crossbits.ui.methods import method_title
-from crossbits.ui.state.collections import ENCODER_TITLES, Opened
+from crossbits.ui.lessons.data import LESSON_BITS, labelled, sample_inputs
+from crossbits.ui.lessons.text import LessonText
+from crossbits.ui.state.collections import encoder_title
 from crossbits.ui.state.runs import Setup, measure, run
 from crossbits.ui.state.url import Settings
 
 _PROTOCOLS = ("unified", "per-modality", "unseen")
-_CONTENDERS = {"CCA": ("cca", {}), "UCMFH": ("ucmfh", {}), "UCMFH, whitened": ("ucmfh", {"whiten": 1.0})}
+_CONTENDERS = {
+    "CCA + ITQ": ("cca", {}),
+    "UCMFH": ("ucmfh", {}),
+    "UCMFH, whitened": ("ucmfh", {"whiten": 1.0}),
+}
 
 
-def baselines(script: Script, settings: Settings, opened: Opened) -> None:
+def baselines(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
     """Score the baselines beside UCMFH, and give each one's objective."""
-    script.say("opening")
-    material = labelled(opened)
+    lesson.show("opening")
+    inputs = labelled(collection)
     methods = ("ucmfh", "cca", "cvh", "imh", "cmssh", "scm", "random")
-    runs = {method: run(material, Setup(method, {"n_bits": LESSON_BITS})) for method in methods}
+    runs = {method: run(inputs, Setup(method, {"n_bits": LESSON_BITS})) for method in methods}
     scores = {method_title(method): measure(trained, "unseen").held_out for method, trained in runs.items()}
     _show_scores(scores, f"unseen mAP@50, {LESSON_BITS} bits")
     cca = runs["cca"].model
     assert isinstance(cca, CCAITQ)
     last = {method: runs[method].model.objective_[-1] for method in ("cmssh", "scm")}
-    script.say("methods", correlation=cca.correlations_[0], n_bits=LESSON_BITS, **last)
+    lesson.show("methods", correlation=cca.correlations_[0], n_bits=LESSON_BITS, **last)
 
 
-def protocols(script: Script, settings: Settings, opened: Opened) -> None:
+def protocols(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
     """Score one model under each protocol."""
-    material, explanation = labelled(opened), st.container()
+    inputs, explanation = labelled(collection), st.container()
     method = settings.segments(
         "Method", "model", ("ucmfh", "scmfh", "kcmfh"), "ucmfh", format_func=method_title
     )
-    trained = run(material, Setup(method, {"n_bits": LESSON_BITS}))
+    trained = run(inputs, Setup(method, {"n_bits": LESSON_BITS}))
     scores = {protocol: measure(trained, protocol).held_out for protocol in _PROTOCOLS}
     with explanation:
         values = {protocol: f"{both[1].value:.2f}" for protocol, both in scores.items()}
-        script.say("opening", method=method_title(method), **values)
+        lesson.show("opening", method=method_title(method), **values)
     _show_scores(scores, f"mAP@50, {LESSON_BITS} bits")
-    script.say("metric", chance=f"{scores['unified'][1].chance:.2f}")
+    lesson.show("metric", chance=f"{scores['unified'][1].chance:.2f}")
 
 
-def features(script: Script, settings: Settings, opened: Opened) -> None:
+def features(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
     """Set a change of features against the loss from hashing."""
     explanation = st.container()
     bits = settings.slider("Bits", "length", (8, 16, 32, 64, 128), LESSON_BITS)
     recalls: dict[str, list[float]] = {}
     values: dict[str, str] = {}
-    for encoder in ("classic", "siglip"):
-        material = sample_material(encoder)
-        runs = [
-            run(material, Setup(method, {"n_bits": bits, **more})) for method, more in _CONTENDERS.values()
-        ]
-        hashed = [score(r.model, material.data, r.split, "unseen", "recall@10")[1].value for r in runs]
-        (pictures, texts), groups = runs[0].held_out, material.data.group_ids[runs[0].split.test]
+    for encoder in SAMPLE_ENCODERS:
+        inputs = sample_inputs(encoder)
+        runs = [run(inputs, Setup(method, {"n_bits": bits, **more})) for method, more in _CONTENDERS.values()]
+        hashed = [score(r.model, inputs.data, r.split, "unseen", "recall@10")[1].value for r in runs]
+        (pictures, texts), groups = runs[0].held_out, inputs.data.group_ids[runs[0].split.test]
         real = cosine_recall(texts, pictures, groups, groups)
-        recalls[ENCODER_TITLES[encoder]] = [real.value, *hashed]
+        recalls[encoder_title(encoder)] = [real.value, *hashed]
         values |= {encoder: f"{hashed[0]:.2f}", f"{encoder}_loss": f"{real.value - hashed[0]:.2f}"}
     with explanation:
-        sizes = {"n_bytes": bits // 8, "vector_bytes": 4 * material.data.views[0].shape[1]}
-        script.say("opening", n_test=len(groups), n_bits=bits, **sizes, **values)
+        sizes = {"n_bytes": bits // 8, "vector_bytes": 4 * inputs.data.views[0].shape[1]}
+        lesson.show("opening", n_test=len(groups), n_bits=bits, **sizes, **values)
     names = ["CCA before the sign", *_CONTENDERS]
     recalls["chance"] = [real.chance] * len(names)
     show(bars(recalls, names, "unseen recall@10", height=300), "features")
-    script.say("closing")
+    lesson.show("closing")
 
 
 def _show_scores(scores: Mapping[str, Sequence[Score]], axis: str) -> None:

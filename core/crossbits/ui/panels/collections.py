@@ -4,27 +4,22 @@ A job reads its form's settings when it starts, since a quick visitor clicks bef
 """
 
 import hashlib
-import io
 from typing import Any
 
 import streamlit as st
 
-from crossbits.collection import Collection, edit, named
-from crossbits.collection.items import Contents
-from crossbits.collection.storage import store
-from crossbits.collection.training import DEFAULT_BITS
+from crossbits.collection import DEFAULT_BITS, Collection, InspectableCollection, named
 from crossbits.features.pretrained import DEFAULT_MODEL
+from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import METHODS, method_name
-from crossbits.ui.methods import method_title, search_title
 from crossbits.ui.panels.sources import SOURCE_SETTINGS, SourceForm
-from crossbits.ui.state.collections import ENCODER_TITLES, Opened, Target, new_folder
-from crossbits.ui.state.items import fingerprint, numbers_by_fingerprint
+from crossbits.ui.state.collections import Target, encoder_title, new_folder
 from crossbits.ui.state.jobs import Outcome, in_turn
 from crossbits.ui.state.uploads import choose_upload
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.state.visitors import current_visitor
 from crossbits.ui.widgets.cards import item_card
-from crossbits.ui.widgets.controls import choose_labels
+from crossbits.ui.widgets.controls import choose_labels, search_title
 from crossbits.ui.widgets.jobs import job_button
 from crossbits.ui.widgets.messages import plain
 from crossbits.utils.progress import Progress
@@ -35,16 +30,16 @@ _PAGE = 18
 _LENGTHS = (16, 32, 64, 128, 256)
 
 
-def look_through(settings: Settings, opened: Opened) -> None:
+def look_through(settings: Settings, target: Target, collection: InspectableCollection) -> None:
     """Draw a page of items, with boxes to remove some."""
-    holdings, editable = opened.contents.holdings, opened.target.can_change()
+    editable = target.can_change()
     words, pages = st.columns([3, 1])
     with words:
         label = "Only names, texts or labels that contain"
         wanted = settings.text(label, "filter", also=cleared("page")).casefold()
     ids = [
         i
-        for i, item in enumerate(holdings.items)
+        for i, item in enumerate(collection.items)
         if wanted in f"{item.image or ''} {item.text} {' '.join(item.labels)}".casefold()
     ]
     n_pages = max(1, -(-len(ids) // _PAGE))
@@ -57,11 +52,11 @@ def look_through(settings: Settings, opened: Opened) -> None:
             st.info("No item contains that.")
         for number in ids[(page - 1) * _PAGE : page * _PAGE]:
             with st.container(width=150, gap=None):
-                st.html(item_card(holdings, number))
+                st.html(item_card(collection, number))
                 if editable:
-                    settings.tick(f"Item {number}", "ticked", fingerprint(holdings, number))
+                    settings.tick(f"Item {number}", "ticked", collection.fingerprint(number))
     if editable:
-        _remove_ticked(settings, opened)
+        _remove_ticked(settings, target, collection)
 
 
 def build(settings: Settings) -> None:
@@ -70,9 +65,7 @@ def build(settings: Settings) -> None:
     settings.text("Name", "name", placeholder="holiday photos")
     source = SourceForm(settings, "build")
     with st.container(width=300):
-        settings.select(
-            "Features", "features", list(ENCODER_TITLES), "classic", format_func=ENCODER_TITLES.get
-        )
+        settings.select("Features", "features", list(ENCODERS), "classic", format_func=encoder_title)
     _choose_model(settings, None)
     st.caption(
         "SIFT and LDA need captions. SigLIP understands photos far better and needs none, "
@@ -93,59 +86,54 @@ def build(settings: Settings) -> None:
     job_button(settings, "Build", "Building", work)
 
 
-def add(settings: Settings, opened: Opened) -> None:
+def add(settings: Settings, target: Target, collection: InspectableCollection) -> None:
     """Draw the form that appends a source."""
     st.caption(
         "Pictures need no text, and texts no picture. They are encoded by the model as it is; "
         "what is already there is skipped."
     )
-    source, target = SourceForm(settings, "add"), opened.target
+    source = SourceForm(settings, "add")
 
     def work(progress: Progress) -> Outcome:
         with in_turn(progress):
-            collection = Collection(opened.contents, target.unchanged_path())
+            target.check_unchanged()
+            changed = collection.to_change()
             with source.read() as (path, columns):
-                report = collection.add(path, columns=columns, progress=progress)
+                report = changed.add(path, columns=columns, progress=progress)
         message = f"Added {report.added:,} item(s) to {target.name}; {report.duplicates:,} already there."
         return Outcome(message, report, EMPTY_FORMS)
 
     job_button(settings, "Add", f"Adding to {target.name}", work, target)
 
 
-def retrain(settings: Settings, opened: Opened) -> None:
+def retrain(settings: Settings, target: Target, collection: InspectableCollection) -> None:
     """Draw the form that trains the stored model again."""
     st.caption(
         "Trains on the stored features, added items and their new words included. No picture is read again."
     )
-    _choose_model(settings, opened.contents)
-    target = opened.target
+    _choose_model(settings, collection)
 
     def work(progress: Progress) -> Outcome:
         with in_turn(progress):
-            collection = Collection(opened.contents, target.unchanged_path())
-            collection.retrain(progress=progress, **_chosen_model(settings))
-        title, bits = method_title(method_name(collection.model)), collection.model.n_bits
+            target.check_unchanged()
+            changed = collection.to_change()
+            changed.retrain(progress=progress, **_chosen_model(settings))
+        title, bits = changed.model.title, changed.model.n_bits
         return Outcome(f"Trained {title} with {bits} bits for {target.name}.")
 
     job_button(settings, "Retrain", f"Retraining {target.name}", work, target)
 
 
-def download(settings: Settings, opened: Opened) -> None:
+def download(settings: Settings, target: Target, collection: InspectableCollection) -> None:
     """Draw the download of a whole collection."""
-
-    def as_zip() -> bytes:
-        buffer = io.BytesIO()
-        store.save_zip(opened.contents, buffer)
-        return buffer.getvalue()
-
     st.caption(
         "One file with the thumbnails, texts, features and model. It opens on any machine, "
         "without the original pictures."
     )
     st.download_button(
         "Download the collection",
-        as_zip,
-        f"{opened.target.name}.zip",
+        collection.zipped,
+        f"{target.name}.zip",
         "application/zip",
         icon=":material/download:",
         on_click="ignore",
@@ -164,15 +152,12 @@ def open_download(settings: Settings) -> None:
         assert file is not None
         name = settings.values.get("name", suggested).strip()
         with in_turn(progress):
-            contents = store.load(file)
-            if (
-                not visitor.is_host
-                and getattr(contents.holdings.encoder, "model", DEFAULT_MODEL) != DEFAULT_MODEL
-            ):
+            collection = InspectableCollection.open(file)
+            if not visitor.is_host and getattr(collection.encoder, "model", DEFAULT_MODEL) != DEFAULT_MODEL:
                 raise ValueError(
                     "This collection needs another pretrained model, which only the host can load."
                 )
-            edit.copy(contents, new_folder(visitor, name), as_zip=False)
+            collection.save_folder(new_folder(visitor, name))
         return Outcome(f"Opened {name}.", then={**ANOTHER_COLLECTION, "collection": name})
 
     job_button(settings, "Open", "Opening", work, file, disabled=file is None)
@@ -182,7 +167,7 @@ def delete(settings: Settings, target: Target) -> None:
     """Draw the deletion of a collection, which may be a damaged one."""
 
     def work(_: Progress) -> Outcome:
-        named.delete(target.unchanged_path())
+        named.delete(target.check_unchanged())
         return Outcome(f"Deleted {target.name}.", then={**ANOTHER_COLLECTION, "collection": None})
 
     # The tick agrees to delete this very state of the collection.
@@ -197,7 +182,7 @@ def delete(settings: Settings, target: Target) -> None:
     job_button(settings, "Delete", f"Deleting {target.name}", work, target, disabled=not sure)
 
 
-def _choose_model(settings: Settings, stored: Contents | None) -> None:
+def _choose_model(settings: Settings, stored: InspectableCollection | None) -> None:
     own_method, own_bits = (
         (method_name(stored.model), stored.model.n_bits) if stored else (None, DEFAULT_BITS)
     )
@@ -225,16 +210,17 @@ def _chosen_model(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _remove_ticked(settings: Settings, opened: Opened) -> None:
-    holdings, target, marks = opened.contents.holdings, opened.target, settings.listed("ticked")
-    numbers = numbers_by_fingerprint(holdings.key, holdings) if marks else {}
+def _remove_ticked(settings: Settings, target: Target, collection: InspectableCollection) -> None:
+    marks = settings.listed("ticked")
+    numbers = collection.by_fingerprint if marks else {}
     ticked = [mark for mark in marks if mark in numbers]
     if gone := len(marks) - len(ticked):
         settings.refuse("ticked", f"{gone} ticked item(s) are no longer there.", "|".join(ticked) or None)
 
     def work(_: Progress) -> Outcome:
         now = [numbers[mark] for mark in settings.listed("ticked")]
-        Collection(opened.contents, target.unchanged_path()).remove(now)
+        target.check_unchanged()
+        collection.to_change().remove(now)
         return Outcome(f"Removed {len(now)} item(s) from {target.name}.", then=cleared("ticked"))
 
     with st.container(horizontal=True, vertical_alignment="center"):

@@ -8,10 +8,10 @@ import streamlit as st
 
 from crossbits.evaluation import Curves, Result, Split, evaluate, rankings, to_csv, to_json
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import make_model
+from crossbits.hashing.registry import method_title
 from crossbits.ui.figures.base import bars, lines, show
-from crossbits.ui.methods import method_title
-from crossbits.ui.state.datasets import Material
+from crossbits.ui.state.datasets import RunInputs
+from crossbits.ui.state.runs import Setup
 from crossbits.ui.widgets.messages import plain, progress_bar
 
 
@@ -27,7 +27,12 @@ Entries = dict[tuple[str, int], Entry]
 
 
 def run_all(
-    material: Material, methods: Sequence[str], lengths: Sequence[int], protocol: str, runs: int
+    inputs: RunInputs,
+    methods: Sequence[str],
+    lengths: Sequence[int],
+    protocol: str,
+    runs: int,
+    as_built: bool,
 ) -> Entries:
     """Return an entry for each method and length that can be trained, explaining those that cannot."""
     cases, entries, problems = [(method, bits) for method in methods for bits in lengths], {}, {}
@@ -35,12 +40,23 @@ def run_all(
         for done, (method, bits) in enumerate(cases):
             progress(f"Training {method_title(method)} at {bits} bits", done, len(cases))
             try:
-                entries[method, bits] = _entry(material.key, method, bits, protocol, runs, material)
+                entries[method, bits] = _entry(inputs.key, method, bits, protocol, runs, as_built, inputs)
             except ValueError as error:
                 problems[method] = str(error)
     for problem in problems.values():
         st.warning(plain(problem), icon=":material/info:")
     return entries
+
+
+def settings_used(inputs: RunInputs, entries: Entries, as_built: bool) -> str:
+    """Return a sentence on the parameters that the methods were trained with."""
+    if not (as_built and inputs.paired):
+        return "Each method has its default parameters."
+    methods = dict.fromkeys(method for method, _ in entries)
+    used = "; ".join(
+        f"{method_title(method)}: {inputs.paired.settings_as_built(method)}" for method in methods
+    )
+    return f"Each method is trained as a build on {inputs.paired.encoder.title} trains it ({used})."
 
 
 def show_table(entries: Entries) -> None:
@@ -114,7 +130,9 @@ def show_times(entries: Entries) -> None:
 
 
 @st.cache_resource(max_entries=300, show_spinner=False)
-def _entry(key: str, method: str, bits: int, protocol: str, runs: int, _material: Material) -> Entry:
+def _entry(
+    key: str, method: str, bits: int, protocol: str, runs: int, as_built: bool, _inputs: RunInputs
+) -> Entry:
     curves: dict[str, Curves] = {}
 
     def keep_curves(title: str, model: Hasher, split: Split) -> None:
@@ -122,11 +140,11 @@ def _entry(key: str, method: str, bits: int, protocol: str, runs: int, _material
             curves.update(
                 {
                     ranking.direction: ranking.curves()
-                    for ranking in rankings(model, _material.data, split, protocol)
+                    for ranking in rankings(model, _inputs.data, split, protocol)
                 }
             )
 
-    models = {method_title(method): make_model(method)}
+    models = {method_title(method): Setup(method, {"n_bits": bits}, as_built=as_built).model(_inputs)}
     return Entry(
-        evaluate(_material.data, models, [bits], runs=runs, protocols=[protocol], on_fit=keep_curves), curves
+        evaluate(_inputs.data, models, [bits], runs=runs, protocols=[protocol], on_fit=keep_curves), curves
     )

@@ -2,11 +2,14 @@
 
 import io
 import zipfile
+from typing import Any
 
+import numpy as np
 import streamlit as st
 
-from crossbits.collection.storage.atomic import pack_arrays
-from crossbits.collection.storage.model_file import model_bytes
+import crossbits
+from crossbits import baselines
+from crossbits.collection import model_bytes
 from crossbits.ui.app import page_link
 from crossbits.ui.panels.search import PLAYGROUND
 from crossbits.ui.state.runs import Run
@@ -16,7 +19,7 @@ from crossbits.ui.widgets.controls import SETUP_SETTINGS
 
 def python_lines(trained: Run) -> str:
     """Return a program that trains the same model from the downloaded data."""
-    kind, data = type(trained.model), trained.material.data
+    kind, data = type(trained.model), trained.inputs.data
     defaults = kind().get_params()
     changed = {
         name: value
@@ -24,7 +27,8 @@ def python_lines(trained: Run) -> str:
         if value != defaults[name] or name == "n_bits"
     }
     arguments = ", ".join(f"{name}={value!r}" for name, value in changed.items())
-    home = "crossbits.baselines" if ".baselines." in kind.__module__ else "crossbits"
+    public = (module.__name__ for module in (crossbits, baselines) if kind.__name__ in module.__all__)
+    home = next(public, kind.__module__)
     views = ", ".join(f'data["view{view}"]' for view in range(len(data.views)))
     labels = "" if data.labels is None else ', data["labels"]'
     return (
@@ -39,13 +43,14 @@ def python_lines(trained: Run) -> str:
 
 def bundle(trained: Run) -> bytes:
     """Return a zip of the model, its training data and that program."""
-    arrays: dict[str, object] = {f"view{view}": rows for view, rows in enumerate(trained.training_views())}
-    if (labels := trained.material.data.labels) is not None:
+    arrays: dict[str, Any] = {f"view{view}": rows for view, rows in enumerate(trained.training_views())}
+    if (labels := trained.inputs.data.labels) is not None:
         arrays["labels"] = labels[trained.split.train]
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("model.npz", model_bytes(trained.model))
-        archive.writestr("training.npz", pack_arrays(arrays))
+        with archive.open("training.npz", "w") as file:
+            np.savez(file, allow_pickle=False, **arrays)
         archive.writestr("reproduce.py", python_lines(trained))
     return buffer.getvalue()
 
@@ -62,7 +67,7 @@ def show_export(settings: Settings, trained: Run) -> None:
             icon=":material/download:",
             on_click="ignore",
         )
-        if trained.material.whole:
+        if trained.inputs.paired:
             setup = {name: value for name, value in settings.values.items() if name in SETUP_SETTINGS}
             values = {"method": PLAYGROUND, "trained": trained.setup.method, **setup}
             page_link(settings, "search", "Use on the search page", values)

@@ -7,10 +7,11 @@ import pandas as pd
 import streamlit as st
 
 from crossbits.evaluation import PROTOCOLS
+from crossbits.hashing.registry import method_class, method_title
 from crossbits.ui.figures import training
 from crossbits.ui.figures.base import bars, lines, show
-from crossbits.ui.methods import PARAMETERS, method_title
-from crossbits.ui.state.runs import BIT_BY_BIT, Measured, Run, measure, run
+from crossbits.ui.parameters import PARAMETERS
+from crossbits.ui.state.runs import Measured, Run, measure, run
 from crossbits.ui.state.url import Settings, spelled
 from crossbits.ui.widgets.cards import facts_line, item_card
 from crossbits.ui.widgets.controls import stops, training_sizes
@@ -23,7 +24,7 @@ def show_scores(trained: Run, measured: Measured) -> None:
     """Draw held-out scores beside training scores and chance, with the change from the last run."""
     values = [score.value for score in measured.held_out]
     first = measured.held_out[0]
-    identity = (trained.material.key, repr(trained.setup), first.protocol)
+    identity = (trained.inputs.key, repr(trained.setup), first.protocol)
     history = st.session_state.setdefault("last_runs", [])
     if not history or history[-1][0] != identity:
         history[:] = [*history[-1:], (identity, (first.metric, len(values)), values)]
@@ -51,7 +52,7 @@ def show_objective(full: Run, shown: Run) -> None:
             f"{method_title(full.setup.method)} is solved in one step, so there is no objective to follow."
         )
         return
-    unit = "bit" if full.setup.method in BIT_BY_BIT else "iteration"
+    unit = "bit" if method_class(full.setup.method).bit_by_bit else "iteration"
     show(training.objective(full, len(shown.model.objective_)), "objective", f"Objective by {unit}")
 
 
@@ -71,8 +72,8 @@ def show_space(settings: Settings, trained: Run) -> None:
         drawn = training.shared_space(trained)
         show(drawn, key, "The shared space", caption, on_select=clicked, selection_mode="points")
     row = next((row for row in trained.split.test if str(row) == settings.get("item")), None)
-    if (holdings := trained.material.holdings) and row is not None:
-        st.html(item_card(holdings, row, facts_line(f"Item {row}"), wide=True))
+    if trained.inputs.paired and row is not None:
+        st.html(item_card(trained.subset, row, facts_line(f"Item {row}"), wide=True))
 
 
 def show_bits(trained: Run, measured: Measured) -> None:
@@ -99,7 +100,7 @@ def show_bits(trained: Run, measured: Measured) -> None:
 
 def show_planes(settings: Settings, trained: Run) -> None:
     """Draw one bit's boundary in each view, if the views are two-dimensional."""
-    data = trained.material.data
+    data = trained.inputs.data
     if any(rows.shape[1] != 2 for rows in data.views):
         return
     bit = settings.slider("Show the boundary of bit", "bit", range(1, trained.model.n_bits + 1), 1)
@@ -114,7 +115,7 @@ def show_pins(settings: Settings, trained: Run, measured: Measured) -> None:
     pins = st.session_state.setdefault("pins", [])
     first = measured.held_out[0]
     this = {
-        "data": trained.material.data.name or "file",
+        "data": trained.inputs.data.name or "file",
         "method": method_title(trained.setup.method),
         **{name: spelled(value) for name, value in trained.setup.parameters.items()},
         **{
@@ -154,7 +155,7 @@ def show_pins(settings: Settings, trained: Run, measured: Measured) -> None:
 
 def show_sweep(settings: Settings, full: Run, protocol: str) -> None:
     """Draw the scores over all of one parameter's stops."""
-    setup, material = full.setup, full.material
+    setup, inputs = full.setup, full.inputs
     titles = {name: PARAMETERS[name]["label"] for name in setup.parameters}
     titles |= {"size": "Training size", "seed": "Seed"}
     if "view_weights" in titles:
@@ -164,11 +165,11 @@ def show_sweep(settings: Settings, full: Run, protocol: str) -> None:
         st.caption("Choose a parameter to train once at each of its values, with the others as they are now.")
         return
     if name == "size":
-        setups = {size: replace(setup, train_size=size) for size in training_sizes(material, setup.seed)}
+        setups = {size: replace(setup, train_size=size) for size in training_sizes(inputs, setup.seed)}
     elif name == "seed":
         setups = {seed: replace(setup, seed=seed) for seed in range(8)}
     else:
-        ones = (1.0,) * (len(material.data.views) - 1)
+        ones = (1.0,) * (len(inputs.data.views) - 1)
         setups = {
             value: replace(
                 setup,
@@ -181,7 +182,7 @@ def show_sweep(settings: Settings, full: Run, protocol: str) -> None:
         for done, (value, varied) in enumerate(setups.items()):
             progress("Sweeping", done, len(setups))
             try:
-                points[spelled(value)] = measure(run(material, varied), protocol).held_out
+                points[spelled(value)] = measure(run(inputs, varied), protocol).held_out
             except ValueError as error:
                 failures.append(f"At {spelled(value)}: {error}")
     if points:

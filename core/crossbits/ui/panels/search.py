@@ -4,19 +4,30 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from crossbits.collection.exports import HIT_FIELDS, hit_records, to_csv
-from crossbits.collection.items import TEXTS, Contents, Holdings
-from crossbits.collection.search import SHORTLIST, SIDES, Answer, Term
-from crossbits.collection.training import new_model, train
-from crossbits.hashing.registry import METHODS, method_name
-from crossbits.ui.methods import method_summary, method_title, search_caveat, search_title
-from crossbits.ui.state.collections import ENCODER_TITLES
+from crossbits.collection import (
+    HIT_FIELDS,
+    SHORTLIST,
+    SIDES,
+    TEXTS,
+    Answer,
+    InspectableCollection,
+    Term,
+    hit_records,
+    to_csv,
+)
+from crossbits.hashing.registry import METHODS, method_class, method_name
 from crossbits.ui.state.datasets import choose_vocabularies
 from crossbits.ui.state.items import item_link
 from crossbits.ui.state.runs import run, training_turn
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.cards import BIT_LEGEND, bit_strip, hit_card
-from crossbits.ui.widgets.controls import SETUP_SETTINGS, choose_labels, choose_setup, choose_step
+from crossbits.ui.widgets.controls import (
+    SETUP_SETTINGS,
+    choose_labels,
+    choose_setup,
+    choose_step,
+    search_title,
+)
 from crossbits.ui.widgets.messages import plain
 from crossbits.ui.widgets.query import NO_QUERY, Asked, choose_picture
 
@@ -25,9 +36,9 @@ MODEL_SETTINGS = ("method", "bits", "trained", *SETUP_SETTINGS)
 _WEIGHTS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 
 
-def choose_model(settings: Settings, stored: Contents) -> Contents:
+def choose_model(settings: Settings, stored: InspectableCollection) -> InspectableCollection:
     """Draw the choice of model, and return the collection under it, trained now unless it is stored."""
-    holdings, own_method, own_bits = stored.holdings, method_name(stored.model), stored.model.n_bits
+    own_method, own_bits = method_name(stored.model), stored.model.n_bits
     method = settings.select(
         "Model",
         "method",
@@ -38,17 +49,17 @@ def choose_model(settings: Settings, stored: Contents) -> Contents:
     )
     if method == PLAYGROUND:
         st.caption("As you trained it, on part of the items.")
-        material = choose_vocabularies(settings, holdings)
-        setup = choose_setup(settings, material, method_setting="trained")
-        return choose_step(settings, run(material, setup)).searchable
-    st.caption(method_summary(method))
+        inputs = choose_vocabularies(settings, stored)
+        setup = choose_setup(settings, inputs, method_setting="trained")
+        return choose_step(settings, run(inputs, setup)).whole
+    st.caption(method_class(method).summary)
     bits = settings.slider(
         "Code length in bits", "bits", sorted({8, 16, 32, 64, 128, 256, own_bits}), own_bits
     )
     labels = choose_labels(settings, method, stored)
     if (method, bits) == (own_method, own_bits) and labels.items() <= stored.model.get_params().items():
         return stored
-    return _trained(holdings.key, method, bits, labels, holdings)
+    return _trained(stored.key, method, bits, labels, stored)
 
 
 def extra_terms(settings: Settings) -> tuple[list[Term], float]:
@@ -71,10 +82,15 @@ def extra_terms(settings: Settings) -> tuple[list[Term], float]:
 
 
 def show_answer(
-    settings: Settings, contents: Contents, asked: Asked, terms: Sequence[Term], found: Answer, reranked: bool
+    settings: Settings,
+    collection: InspectableCollection,
+    asked: Asked,
+    terms: Sequence[Term],
+    found: Answer,
+    reranked: bool,
 ) -> None:
     """Draw the query's code, what answered it, and the hits."""
-    holdings, model = contents.holdings, contents.model
+    model = collection.model
     kind = "Joint query" if len(terms) > 1 else "Query" if asked.like is None else "More like this"
     order = (
         f"on (nearest {max(SHORTLIST, len(found.hits))} by features)" if reranked else "off (Hamming order)"
@@ -82,7 +98,7 @@ def show_answer(
     st.html(
         f'<div class="query"><b>{kind}</b><span class="code">{bit_strip(found.code, model.n_bits)}</span>'
         f'{BIT_LEGEND}<span class="summary"><b>{len(found.hits)} {SIDES[found.side]}</b> by '
-        f"{method_title(method_name(model))}, {model.n_bits} bits, on {ENCODER_TITLES[holdings.encoder.name]}"
+        f"{model.title}, {model.n_bits} bits, on {collection.encoder.title}"
         f" · {found.n_searched:,} codes in {1000 * found.seconds:.1f} ms · re-ranking {order}</span></div>"
         + _bring_into_view(asked.like if settings.get("like") else None),
         unsafe_allow_javascript=True,
@@ -90,8 +106,13 @@ def show_answer(
     with st.container(gap=None):
         if unknown := found.query.unknown_words:
             st.caption(plain(f"Not in this collection's texts, so left out: {', '.join(unknown)}"))
-        if caveat := search_caveat(model, labelled=holdings.is_labelled):
-            st.caption(caveat)
+        if model.needs_labels or (collection.is_labelled and getattr(model, "use_labels", False)):
+            st.caption(
+                f"{model.title} has learned from the labels, so it finds a query's class more surely than "
+                "the item itself."
+            )
+        elif model.search_caveat:
+            st.caption(model.search_caveat)
     if not found.hits:
         st.info("Nothing lies within this radius and filter. Widen the radius, or clear the labels.")
         return
@@ -99,8 +120,8 @@ def show_answer(
     with st.container(horizontal=True, key="hits"):
         for hit in found.hits:
             with st.container(width=330 if wide else 150, gap=None):
-                st.html(hit_card(contents, found, hit, wide=wide))
-                link = item_link(holdings, hit.item)
+                st.html(hit_card(collection, found, hit, wide=wide))
+                link = item_link(collection, hit.item)
                 settings.button("More like this", f"like-{link}", {**NO_QUERY, "like": link}, type="tertiary")
     with st.container(horizontal=True, vertical_alignment="center"):
         csv = to_csv(hit_records(found.hits), HIT_FIELDS)
@@ -121,6 +142,8 @@ def _bring_into_view(like: int | None) -> str:
 
 
 @st.cache_resource(max_entries=8, show_spinner="Training on the stored features", show_time=True)
-def _trained(key: str, method: str, bits: int, parameters: dict[str, bool], _holdings: Holdings) -> Contents:
+def _trained(
+    key: str, method: str, bits: int, parameters: dict[str, bool], _collection: InspectableCollection
+) -> InspectableCollection:
     with training_turn():
-        return train(_holdings, new_model(_holdings.encoder.name, method, bits, 0, parameters))
+        return _collection.with_model(method, bits, parameters)

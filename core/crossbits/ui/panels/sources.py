@@ -8,9 +8,7 @@ from pathlib import Path
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from crossbits.collection.ingest.records import Report
-from crossbits.collection.ingest.sources.columns import UnclearColumns
-from crossbits.collection.ingest.sources.opening import Uploads
+from crossbits.collection import Report, UnclearColumns, Uploads
 from crossbits.ui.state.jobs import Outcome
 from crossbits.ui.state.uploads import save_together, uploader
 from crossbits.ui.state.url import Changes, Settings, cleared

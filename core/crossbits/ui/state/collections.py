@@ -6,16 +6,12 @@ from pathlib import Path
 
 import streamlit as st
 
-from crossbits.collection import named
-from crossbits.collection.items import Contents
-from crossbits.collection.named import SAMPLE
-from crossbits.collection.sample import sample_contents
-from crossbits.collection.storage import store
+from crossbits.collection import SAMPLE_ENCODERS, InspectableCollection, is_collection, named, stamp
+from crossbits.features.registry import ENCODERS
 from crossbits.ui.state.url import Changes, Settings
 from crossbits.ui.state.visitors import Visitor, current_visitor
 from crossbits.ui.widgets.messages import explained
 
-ENCODER_TITLES = {"classic": "SIFT and LDA", "siglip": "SigLIP", "vectors": "your own vectors"}
 MOST_VISITOR_COLLECTIONS = 3
 
 
@@ -34,11 +30,11 @@ class Target:
             return False
         return visitor.is_host or self.path.is_relative_to(visitor.folder)
 
-    def unchanged_path(self) -> Path:
-        """Return its folder, unless it has gone or changed since."""
-        if self.path is None or not store.is_collection(self.path):
+    def check_unchanged(self) -> Path:
+        """Refuse a collection that has gone or changed since, and otherwise return its folder."""
+        if self.path is None or not is_collection(self.path):
             raise ValueError(f"{self.name} has been deleted since the page was drawn, so nothing was done.")
-        if store.stamp(self.path) != self.stamp:
+        if stamp(self.path) != self.stamp:
             raise ValueError(
                 f"{self.name} has changed since the page was drawn, so nothing was done. "
                 "The page now shows it as it is; check it, and try again."
@@ -46,22 +42,14 @@ class Target:
         return self.path
 
 
-@dataclass(frozen=True)
-class Opened:
-    """A collection with its contents."""
-
-    target: Target
-    contents: Contents
-
-
 def offered_collections(visitor: Visitor) -> dict[str, Path | None]:
     """Return the collections on offer by name, the one to open first at the front."""
-    found: dict[str, Path | None] = {SAMPLE: None}
+    found: dict[str, Path | None] = {named.SAMPLE: None}
     for home in (named.home(), visitor.collections):
         found |= {name: home / name for name in named.names(home)}
     # `streamlit run app.py -- PATH` names a collection to start with.
     given = Path(sys.argv[1]).resolve() if len(sys.argv) == 2 else None
-    if given is None or not store.is_collection(given):
+    if given is None or not is_collection(given):
         return found
     there = found.get(given.name, given)
     return {given.name if there and there.resolve() == given else f"{given.name} (given)": given} | found
@@ -88,25 +76,28 @@ def choose_target(settings: Settings, also: Changes) -> Target:
         settings.refuse("collection", f"There is no collection named {asked[:80]} here, so this is {first}.")
     name = settings.select("Collection", "collection", list(offered), first, also=also)
     with explained(settings.notices):
-        return Target(name, path := offered[name], store.stamp(path) if path else "")
+        return Target(name, path := offered[name], stamp(path) if path else "")
 
 
-def choose_collection(settings: Settings, also: Changes) -> Opened:
+def choose_collection(settings: Settings, also: Changes) -> InspectableCollection:
     """Draw the choice of collection, and for the sample of its features, and return it open."""
-    target, encoder = choose_target(settings, also), "classic"
+    target, encoder = choose_target(settings, also), SAMPLE_ENCODERS[0]
     if target.path is None:
-        encoder = settings.select(
-            "Features", "encoder", ("classic", "siglip"), encoder, format_func=ENCODER_TITLES.get
-        )
+        encoder = settings.select("Features", "encoder", SAMPLE_ENCODERS, encoder, format_func=encoder_title)
     with explained(settings.notices):
         return open_target(target, encoder)
 
 
-def open_target(target: Target, encoder: str = "classic") -> Opened:
-    """Return a collection's contents. `encoder` chooses between the sample's features."""
-    return Opened(target, _load(target.path, target.stamp) if target.path else sample_contents(encoder))
+def encoder_title(name: str) -> str:
+    """Return how an encoder is written."""
+    return ENCODERS[name].title
+
+
+def open_target(target: Target, encoder: str = SAMPLE_ENCODERS[0]) -> InspectableCollection:
+    """Return a collection, open. `encoder` chooses between the sample's features."""
+    return _open(target.path, target.stamp) if target.path else InspectableCollection.sample(encoder)
 
 
 @st.cache_resource(max_entries=4, show_spinner="Opening the collection")
-def _load(path: Path, stamp: str) -> Contents:
-    return store.load(path)
+def _open(path: Path, stamp: str) -> InspectableCollection:
+    return InspectableCollection.open(path)

@@ -8,13 +8,11 @@ import numpy as np
 import streamlit as st
 from numpy.typing import NDArray
 
-from crossbits.collection import relearning
-from crossbits.collection.items import Holdings
-from crossbits.collection.pairs import pairs_of
+from crossbits.collection import InspectableCollection, Paired
 from crossbits.evaluation import Dataset, read_features
+from crossbits.evaluation.layouts import parse_names
 from crossbits.evaluation.splits import whole_groups
 from crossbits.evaluation.toys import TOYS, toy_dataset
-from crossbits.features.visual_words import Description
 from crossbits.ui.state.collections import choose_collection
 from crossbits.ui.state.uploads import choose_upload
 from crossbits.ui.state.url import Settings, cleared
@@ -33,46 +31,49 @@ _ABOUT_THE_DATA = cleared("size", "item", "view", "q", "protocol", "step", "dire
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
-    """A data set. From a collection, row i is item i of `holdings`, and item `origin[i]` of `whole`."""
+class RunInputs:
+    """A data set, and the collection's pairs that its rows are, if it came from one."""
 
     data: Dataset
-    holdings: Holdings | None = None
-    whole: Holdings | None = None
-    origin: NDArray[np.intp] | None = None
+    paired: Paired | None = None
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @classmethod
+    def of(cls, paired: Paired) -> "RunInputs":
+        """Return a collection's pairs as a data set."""
+        return cls(Dataset(paired.views, paired.labels, paired.groups, name="collection"), paired)
 
     def classes(self, rows: NDArray[np.intp]) -> list[str]:
         """Return the first label of each row, or ""."""
-        if self.holdings:
-            return [next(iter(self.holdings.items[row].labels), "") for row in rows]
+        if self.paired:
+            return [next(iter(self.paired.item(row).labels), "") for row in rows]
         if self.data.labels is None:
             return [""] * len(rows)
         return [f"class {member.argmax() + 1}" if member.any() else "" for member in self.data.labels[rows]]
 
     def describe(self, row: int) -> str:
         """Return a few words for one row."""
-        return self.holdings.items[row].text[:60] if self.holdings else f"item {row}"
+        return self.paired.item(row).text[:60] if self.paired else f"item {row}"
 
 
-def choose_material(settings: Settings, *, relearn: bool = False) -> Material:
+def choose_inputs(settings: Settings, *, relearn: bool = False) -> RunInputs:
     """Draw the choice of data, and with `relearn` the sliders for a collection's vocabularies."""
     kind = settings.select(
         "Data", "data", list(_DATA_TITLES), "collection", format_func=_DATA_TITLES.get, also=_ABOUT_THE_DATA
     )
     if kind in TOYS:
-        return toy_material(kind)
+        return toy_inputs(kind)
     if kind == "file":
         return _choose_file(settings)
-    whole = choose_collection(settings, _ABOUT_THE_DATA).contents.holdings
-    return choose_vocabularies(settings, whole) if relearn else collection_material(whole.key, whole)
+    collection = choose_collection(settings, _ABOUT_THE_DATA)
+    return choose_vocabularies(settings, collection) if relearn else collection_inputs(collection)
 
 
-def choose_vocabularies(settings: Settings, whole: Holdings) -> Material:
+def choose_vocabularies(settings: Settings, collection: InspectableCollection) -> RunInputs:
     """Draw the sliders that learn a collection's vocabularies again, and return its pairs under them."""
-    material = collection_material(whole.key, whole)
-    if whole.encoder.name != "classic":
-        return material
+    inputs = collection_inputs(collection)
+    if not collection.encoder.has_vocabularies:
+        return inputs
 
     def stored(count: int | None) -> str:
         return "as built" if count is None else str(count)
@@ -84,76 +85,61 @@ def choose_vocabularies(settings: Settings, whole: Holdings) -> Material:
         st.caption("Kinds of patch that a picture is counted in, learned again from the thumbnails.")
         topics = settings.slider("Topics", "topics", [None, 2, 5, 10, 20, 40, 80], None, format_func=stored)
         st.caption("Describes a text by this many LDA topics alone, as the papers do.")
-    return _relearned(material.key, words, topics, material) if words or topics else material
+    return _relearned(inputs.key, words, topics, inputs) if words or topics else inputs
 
 
 @st.cache_resource(max_entries=len(TOYS), show_spinner=False)
-def toy_material(name: str) -> Material:
+def toy_inputs(name: str) -> RunInputs:
     """Return a toy set."""
-    return Material(toy_dataset(name))
+    return RunInputs(toy_dataset(name))
 
 
-@st.cache_resource(max_entries=4, show_spinner=False)
-def collection_material(key: str, _whole: Holdings) -> Material:
+@st.cache_resource(max_entries=4, show_spinner=False, hash_funcs={InspectableCollection: lambda c: c.key})
+def collection_inputs(collection: InspectableCollection) -> RunInputs:
     """Return a collection's pairs, or a subset of whole groups where there are many."""
-    paired = pairs_of(_whole)
-    ids = paired.items
-    if len(ids) > _MOST_ITEMS:
-        ids = ids[whole_groups(paired.groups.astype(np.intp), _MOST_ITEMS, np.random.default_rng(0))][
-            : 2 * _MOST_ITEMS
-        ]
-    holdings = _whole.only(ids)
-    return Material(_dataset(holdings), holdings, _whole, ids)
-
-
-def _dataset(holdings: Holdings) -> Dataset:
-    paired = pairs_of(holdings)
-    return Dataset(paired.views, paired.labels, paired.groups, name="collection")
+    paired = collection.pairs()
+    if len(paired.items) > _MOST_ITEMS:
+        chosen = whole_groups(paired.groups, _MOST_ITEMS, np.random.default_rng(0))
+        paired = paired.take(np.flatnonzero(chosen)[: 2 * _MOST_ITEMS])
+    return RunInputs.of(paired)
 
 
 @st.cache_resource(max_entries=6, show_spinner="Learning the vocabularies again")
-def _relearned(key: str, words: int | None, topics: int | None, _material: Material) -> Material:
-    held = _material.holdings
-    assert held is not None
-    pictures = _with_words(key, words, held) if words else held
-    holdings = relearning.with_both(pictures, _with_topics(key, topics, held) if topics else held)
-    return Material(_dataset(holdings), holdings, _material.whole)
-
-
-@st.cache_resource(max_entries=1, show_spinner="Describing the thumbnails, once")
-def _descriptions(key: str, _holdings: Holdings) -> list[Description]:
-    return relearning.describe_thumbnails(_holdings)
+def _relearned(key: str, words: int | None, topics: int | None, _inputs: RunInputs) -> RunInputs:
+    assert _inputs.paired is not None
+    pictures = _with_words(key, words, _inputs.paired) if words else _inputs.paired
+    return RunInputs.of(
+        pictures.with_texts_of(_with_topics(key, topics, _inputs.paired)) if topics else pictures
+    )
 
 
 @st.cache_resource(max_entries=6, show_spinner=False)
-def _with_words(key: str, count: int, _holdings: Holdings) -> Holdings:
-    return relearning.with_visual_words(_holdings, _descriptions(key, _holdings), count)
+def _with_words(key: str, count: int, _paired: Paired) -> Paired:
+    return _paired.with_visual_words(count)
 
 
 @st.cache_resource(max_entries=6, show_spinner=False)
-def _with_topics(key: str, count: int, _holdings: Holdings) -> Holdings:
-    return relearning.with_topics(_holdings, count)
+def _with_topics(key: str, count: int, _paired: Paired) -> Paired:
+    return _paired.with_topics(count)
 
 
-def _choose_file(settings: Settings) -> Material:
+def _choose_file(settings: Settings) -> RunInputs:
     file = choose_upload(settings, "Feature file", "file", _ABOUT_THE_DATA, type=["mat", "npz"])
     variables = settings.text(
         "Variables, if the layout is unusual", "variables", placeholder="image=A, text=B, labels=C"
     )
     if file is None:
         raise ValueError("Upload a .mat or .npz feature file in the sidebar. Nobody else sees it.")
-    material = _read_file(file, variables)
-    st.text(f"{file.name}: {len(material.data):,} items in use")
-    return material
+    inputs = _read_file(file, variables)
+    st.text(f"{file.name}: {len(inputs.data):,} items in use")
+    return inputs
 
 
 @st.cache_resource(max_entries=8, show_spinner="Reading the file")
-def _read_file(file: Path, variables: str) -> Material:
+def _read_file(file: Path, variables: str) -> RunInputs:
     """Return an upload's data. Its path holds both the visitor's token and the file's digest."""
-    names = {
-        role.strip(): name.strip() for role, _, name in (v.partition("=") for v in variables.split(",") if v)
-    }
+    names = parse_names([entry for entry in variables.split(",") if entry.strip()])
     data = read_features(file.read_bytes(), names, max_bytes=_MOST_FILE_BYTES)
     if len(data) > _MOST_FILE_ITEMS:
         data = data.take(whole_groups(data.group_ids, _MOST_FILE_ITEMS, np.random.default_rng(0)))
-    return Material(data)
+    return RunInputs(data)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from crossbits.collection.ingest.records import Report
+from crossbits.collection import Report
 from crossbits.utils.progress import Progress
 
 _QUICK_SECONDS = 1.0

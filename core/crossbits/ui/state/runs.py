@@ -12,17 +12,14 @@ import numpy as np
 import streamlit as st
 from numpy.typing import NDArray
 
-from crossbits.collection.items import Contents
-from crossbits.collection.training import with_codes
+from crossbits.collection import InspectableCollection
 from crossbits.evaluation import Curves, Score, Split, fit_on, make_split, rankings
 from crossbits.evaluation.scoring import Metric
-from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import make_model
-from crossbits.ui.methods import method_title
-from crossbits.ui.state.datasets import Material
+from crossbits.hashing.base import Hasher, check_can_train
+from crossbits.hashing.registry import make_model, method_class
+from crossbits.ui.state.datasets import RunInputs
 from crossbits.utils.arrays import Codes, Matrix
 
-BIT_BY_BIT = ("plmh", "cmssh", "scm")
 _FITS_AT_ONCE = threading.Semaphore(4)
 
 
@@ -34,23 +31,32 @@ class Setup:
     parameters: dict[str, Any]
     train_size: int | None = None
     seed: int = 0
+    as_built: bool = False  # with the settings that a build gives the method; `parameters` is then n_bits
 
-    def model(self) -> Hasher:
+    def model(self, inputs: RunInputs) -> Hasher:
         """Return the unfitted model."""
-        return make_model(self.method, **self.parameters, random_state=self.seed)
+        if self.as_built and inputs.paired:
+            return inputs.paired.model_as_built(self.method, self.parameters["n_bits"])
+        model = make_model(self.method, **self.parameters, random_state=self.seed)
+        check_can_train(model, labelled=inputs.data.labels is not None)
+        return model
 
     def after(self, steps: int) -> "Setup":
         """Return the set-up whose training stops after this many steps."""
         return replace(
-            self, parameters={**self.parameters, "n_bits" if self.method in BIT_BY_BIT else "max_iter": steps}
+            self,
+            parameters={
+                **self.parameters,
+                "n_bits" if method_class(self.method).bit_by_bit else "max_iter": steps,
+            },
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A model fitted on one split of some material."""
+    """A model fitted on one split of a data set."""
 
-    material: Material
+    inputs: RunInputs
     setup: Setup
     split: Split
     model: Hasher
@@ -61,36 +67,34 @@ class Run:
         """Each view's projection of the held-out items."""
         return [
             self.model.project(rows[self.split.test], view)
-            for view, rows in enumerate(self.material.data.views)
+            for view, rows in enumerate(self.inputs.data.views)
         ]
 
     @cached_property
-    def contents(self) -> Contents:
-        """The collection's subset under this model."""
-        assert self.material.holdings is not None
-        return with_codes(self.material.holdings, self.model, self.split.train)
+    def subset(self) -> InspectableCollection:
+        """The rows as a collection under this model."""
+        assert self.inputs.paired is not None
+        return InspectableCollection.of_pairs(self.inputs.paired, self.model, self.split.train)
 
     @cached_property
-    def searchable(self) -> Contents:
-        """The whole collection under this model. New vocabularies describe only the subset that they know."""
-        whole, origin = self.material.whole, self.material.origin
-        if whole is None or origin is None:
-            return self.contents
-        return with_codes(whole, self.model, origin[self.split.train])
+    def whole(self) -> InspectableCollection:
+        """The whole collection under this model. New vocabularies describe only the rows that they know."""
+        assert self.inputs.paired is not None
+        return InspectableCollection.of_pairs(self.inputs.paired, self.model, self.split.train, whole=True)
 
     def database(self, view: int) -> Codes:
         """Return the codes by which the training items are found in one view."""
         if self.model.unified:
             return self.model.codes_
-        return self.model.encode(self.material.data.views[view][self.split.train], view)
+        return self.model.encode(self.inputs.data.views[view][self.split.train], view)
 
     def training_views(self) -> list[Matrix]:
         """Return the features that the model was fitted on."""
-        return [rows[self.split.train] for rows in self.material.data.views]
+        return [rows[self.split.train] for rows in self.inputs.data.views]
 
     def training_mask(self) -> NDArray[np.bool_]:
         """Return which rows the model was fitted on."""
-        return np.isin(np.arange(len(self.material.data)), self.split.train)
+        return np.isin(np.arange(len(self.inputs.data)), self.split.train)
 
 
 @dataclass(frozen=True)
@@ -102,21 +106,17 @@ class Measured:
     curves: dict[str, Curves]
 
 
-def run(material: Material, setup: Setup) -> Run:
+def run(inputs: RunInputs, setup: Setup) -> Run:
     """Return the trained run, raising ValueError for a combination that cannot work."""
-    if setup.model().needs_labels and material.data.labels is None:
-        raise ValueError(
-            f"{method_title(setup.method)} learns from labels, and this data has none. Choose another method."
-        )
-    return _run(material.key, repr(setup), material, setup)
+    return _run(inputs.key, repr(setup), inputs, setup)
 
 
 def measure(trained: Run, protocol: str | None = None) -> Measured:
     """Return the run's scores under a protocol; without labels that is always "unseen"."""
     return _measure(
-        trained.material.key,
+        trained.inputs.key,
         repr(trained.setup),
-        None if trained.material.data.labels is None else protocol,
+        None if trained.inputs.data.labels is None else protocol,
         trained,
     )
 
@@ -130,17 +130,17 @@ def training_turn() -> Iterator[None]:
 
 
 @st.cache_resource(max_entries=24, show_spinner=False)
-def _run(key: str, setup: str, _material: Material, _setup: Setup) -> Run:
-    split = make_split(_material.data, _setup.seed, train_size=_setup.train_size)
+def _run(key: str, setup: str, _inputs: RunInputs, _setup: Setup) -> Run:
+    split = make_split(_inputs.data, _setup.seed, train_size=_setup.train_size)
     with training_turn():
         started = time.perf_counter()
-        model = fit_on(_setup.model(), _material.data, split)
-        return Run(_material, _setup, split, model, time.perf_counter() - started)
+        model = fit_on(_setup.model(_inputs), _inputs.data, split)
+        return Run(_inputs, _setup, split, model, time.perf_counter() - started)
 
 
 @st.cache_resource(max_entries=200, show_spinner=False)
 def _measure(key: str, setup: str, protocol: str | None, _run: Run) -> Measured:
-    data = _run.material.data
+    data = _run.inputs.data
     metric = Metric.named(None, data)
     held_out, training = (
         rankings(_run.model, data, _run.split, protocol, on_training=on) for on in (False, True)

@@ -65,19 +65,24 @@ def save_together(files: Sequence[UploadedFile], folder: Path) -> list[str]:
     folder.mkdir(parents=True, exist_ok=True)
     replaced = [name for name in names if (folder / name).exists()]
     for name, file in zip(names, files, strict=True):
-        (folder / name).write_bytes(file.getbuffer())
+        _move(file, folder / name)
     return replaced
 
 
 def _keep(file: UploadedFile) -> str:
-    folder = _folder() / hashlib.sha256(file.getbuffer()).hexdigest()[:16]
+    folder = _folder() / hashlib.sha256(file.getvalue()).hexdigest()[:16]
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     storable_name = re.sub(r"[^\w .-]", "_", file.name)[-60:].lstrip(".") or "upload"
-    (folder / storable_name).write_bytes(file.getbuffer())
+    _move(file, folder / storable_name)
     for unused in sorted(_folder().iterdir(), key=lambda kept: kept.stat().st_mtime_ns)[:-MOST_KEPT]:
         shutil.rmtree(unused, ignore_errors=True)
     return folder.name
+
+
+def _move(file: UploadedFile, target: Path) -> None:
+    target.write_bytes(file.getvalue())
+    file.truncate(0)  # the session holds on to the object, long after its visitor has left
 
 
 def _folder() -> Path:

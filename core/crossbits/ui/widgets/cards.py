@@ -9,8 +9,7 @@ import numpy as np
 import streamlit as st
 from PIL import Image, ImageColor
 
-from crossbits.collection.items import Contents, Holdings
-from crossbits.collection.search import Answer, Hit
+from crossbits.collection import Answer, Hit, InspectableCollection
 from crossbits.ui.widgets.palette import MINUS, PLUS
 from crossbits.utils.arrays import Codes
 
@@ -73,10 +72,10 @@ def card(
     )
 
 
-def item_card(holdings: Holdings, number: int, facts: str = "", *, wide: bool = False) -> str:
+def item_card(collection: InspectableCollection, number: int, facts: str = "", *, wide: bool = False) -> str:
     """Return an item of a collection."""
-    item = holdings.items[number]
-    return card(holdings.thumbnail(number), item.image, item.text, item.labels, facts, wide=wide)
+    item = collection.items[number]
+    return card(collection.thumbnail(number), item.image, item.text, item.labels, facts, wide=wide)
 
 
 def facts_line(left: str, right: str = "") -> str:
@@ -84,13 +83,13 @@ def facts_line(left: str, right: str = "") -> str:
     return f'<div class="facts"><b>{escape(left)}</b><span class="distance">{escape(right)}</span></div>'
 
 
-def hit_card(contents: Contents, found: Answer, hit: Hit, *, wide: bool = False) -> str:
+def hit_card(collection: InspectableCollection, found: Answer, hit: Hit, *, wide: bool = False) -> str:
     """Return a hit with its rank, its distance, and its bits against the query's."""
-    strip = bit_strip(contents.codes[found.side, hit.item], contents.model.n_bits, found.code)
+    strip = bit_strip(found.hit_codes[hit.rank - 1], collection.model.n_bits, found.code)
     facts = (
         facts_line(f"#{hit.rank}", f"distance {hit.distance}") + f'<div style="max-width:150px">{strip}</div>'
     )
-    return item_card(contents.holdings, hit.item, facts, wide=wide)
+    return item_card(collection, hit.item, facts, wide=wide)
 
 
 def show_cards(cards: Iterable[str], width: int = 110) -> None:

@@ -4,12 +4,19 @@ from typing import Any
 
 import streamlit as st
 
-from crossbits.collection.items import Contents
+from crossbits.collection import InspectableCollection
 from crossbits.evaluation import PROTOCOLS, make_split
-from crossbits.hashing.registry import METHODS, labels_are_optional, make_model, method_name
-from crossbits.ui.methods import PARAMETERS, method_summary, method_title, parameter_line
-from crossbits.ui.state.datasets import Material
-from crossbits.ui.state.runs import BIT_BY_BIT, Run, Setup, run
+from crossbits.hashing.registry import (
+    METHODS,
+    labels_are_optional,
+    make_model,
+    method_class,
+    method_name,
+    method_title,
+)
+from crossbits.ui.parameters import PARAMETERS, parameter_line
+from crossbits.ui.state.datasets import RunInputs
+from crossbits.ui.state.runs import Run, Setup, run
 from crossbits.ui.state.url import Settings, cleared, spelled
 from crossbits.ui.widgets.messages import plain
 
@@ -36,38 +43,41 @@ def stops(method: str, name: str) -> list[Any]:
     return values if isinstance(default, str) else sorted({*values, default})
 
 
-def training_sizes(material: Material, seed: int) -> list[int]:
+def training_sizes(inputs: RunInputs, seed: int) -> list[int]:
     """Return the training sizes that the data allows."""
-    most = min(len(make_split(material.data, seed).database), _SIZES[-1])
+    most = min(len(make_split(inputs.data, seed).database), _SIZES[-1])
     return [*(size for size in _SIZES if size < most), most]
 
 
-def choose_setup(settings: Settings, material: Material, method_setting: str = "method") -> Setup:
+def choose_setup(settings: Settings, inputs: RunInputs, method_setting: str = "method") -> Setup:
     """Draw the method and its parameters."""
     method = settings.select(
         "Method", method_setting, METHODS, "ucmfh", format_func=method_title, also=cleared(*_METHODS_OWN)
     )
-    st.caption(method_summary(method))
+    st.caption(method_class(method).summary)
     defaults = {**make_model(method).get_params(), "n_bits": _FIRST_BITS}
     main, sizing, seeding = st.container(), st.container(), st.container()
     more = st.expander("More parameters")
     parameters = {}
     for name in (name for name in PARAMETERS if name in defaults):
         with main if PARAMETERS[name].get("main") else more:
-            parameters[name] = _control(settings, method, name, defaults[name], material)
+            parameters[name] = _control(settings, method, name, defaults[name], inputs)
             st.caption(parameter_line(method, name))
     with seeding:
         seed = settings.slider("Seed", "seed", range(100), 0, also=cleared("item"))
         st.caption("Draws the split and the random start. Changes smaller than this one's are noise.")
     with sizing:
-        size = _choose_size(settings, training_sizes(material, seed))
+        size = _choose_size(settings, training_sizes(inputs, seed))
         st.caption("Items to learn from. The held-out queries stay the same.")
     return Setup(method, parameters, size, seed)
 
 
 def choose_step(settings: Settings, full: Run) -> Run:
     """Draw the slider that steps through training, and return the run as it was at that step."""
-    steps, unit = len(full.model.objective_), "bit" if full.setup.method in BIT_BY_BIT else "iteration"
+    steps, unit = (
+        len(full.model.objective_),
+        "bit" if method_class(full.setup.method).bit_by_bit else "iteration",
+    )
     step = settings.slider(
         f"Step through training: the model after this {unit}",
         "step",
@@ -75,12 +85,17 @@ def choose_step(settings: Settings, full: Run) -> Run:
         None,
         format_func=lambda step: f"{steps} (end)" if step is None else str(step),
     )
-    return full if step is None else run(full.material, full.setup.after(step))
+    return full if step is None else run(full.inputs, full.setup.after(step))
 
 
-def choose_labels(settings: Settings, method: str, stored: Contents | None) -> dict[str, bool]:
+def search_title(method: str) -> str:
+    """Return a method's title in a list of models to search with."""
+    return method_title(method) + " (finds classes)" * method_class(method).needs_labels
+
+
+def choose_labels(settings: Settings, method: str, stored: InspectableCollection | None) -> dict[str, bool]:
     """Draw whether a collection's model learns from labels, if it has the choice. Return that parameter."""
-    if not labels_are_optional(method) or (stored and not stored.holdings.is_labelled):
+    if not labels_are_optional(method) or (stored is not None and not stored.is_labelled):
         return {}
     now = (
         stored is not None and method == method_name(stored.model) and stored.model.get_params()["use_labels"]
@@ -89,9 +104,9 @@ def choose_labels(settings: Settings, method: str, stored: Contents | None) -> d
     return {"use_labels": settings.toggle("Learn from the labels", "use_labels", now, help=why)}
 
 
-def choose_protocol(settings: Settings, material: Material) -> str:
+def choose_protocol(settings: Settings, inputs: RunInputs) -> str:
     """Draw the choice of protocol, where there are labels to score by."""
-    if material.data.labels is None:
+    if inputs.data.labels is None:
         return "unseen"
     protocol = settings.select("Protocol", "protocol", ("unified", "per-modality", "unseen"), "unified")
     st.caption(f"The database is {PROTOCOLS[protocol]}.")
@@ -113,10 +128,10 @@ def _choose_size(settings: Settings, sizes: list[int]) -> int:
     return size or most
 
 
-def _control(settings: Settings, method: str, name: str, default: Any, material: Material) -> Any:
+def _control(settings: Settings, method: str, name: str, default: Any, inputs: RunInputs) -> Any:
     label, values = PARAMETERS[name]["label"], stops(method, name)
     if name == "view_weights":
-        views = enumerate(material.data.view_names)
+        views = enumerate(inputs.data.view_names)
         weights = tuple(
             settings.slider(plain(f"{label}: {view}"), f"weight{i}", values, 1.0) for i, view in views
         )

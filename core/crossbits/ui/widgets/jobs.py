@@ -5,7 +5,7 @@ from functools import partial
 
 import streamlit as st
 
-from crossbits.collection.ingest.sources.columns import UnclearColumns
+from crossbits.collection import UnclearColumns
 from crossbits.features.encoder import Encoder
 from crossbits.ui.state import jobs
 from crossbits.ui.state.jobs import Job, Outcome, Work

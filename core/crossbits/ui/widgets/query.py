@@ -8,11 +8,9 @@ from pathlib import Path
 import numpy as np
 import streamlit as st
 
-from crossbits.collection.items import Holdings
-from crossbits.collection.search import Term
+from crossbits.collection import InspectableCollection, Term
 from crossbits.features.pictures import MAX_PICTURE_BYTES, decode_picture, make_thumbnail
 from crossbits.features.words import split_words
-from crossbits.ui.state.collections import Opened
 from crossbits.ui.state.items import item_link, linked_item
 from crossbits.ui.state.uploads import choose_upload
 from crossbits.ui.state.url import Changes, Settings, cleared
@@ -46,10 +44,9 @@ class Asked:
         ]
 
 
-def ask(settings: Settings, opened: Opened) -> Asked:
+def ask(settings: Settings, collection: InspectableCollection) -> Asked:
     """Draw the text box, the uploader and the examples, and return the query."""
-    holdings = opened.contents.holdings
-    examples = _SAMPLE_QUERIES if opened.target.path is None else example_texts(holdings.key, holdings)
+    examples = _SAMPLE_QUERIES if collection.path is None else example_texts(collection.key, collection)
     given = [name for name in MAIN_PARTS if name in settings.values]
     example = examples[0] if examples and not given else ""
     text = settings.values.get("q", example).strip()
@@ -72,24 +69,24 @@ def ask(settings: Settings, opened: Opened) -> Asked:
     with examples_row:
         for words in examples:
             settings.button(plain(words), f"example-text-{words}", {**new_words, "q": words})
-        for item in example_pictures(holdings):
-            link, image = item_link(holdings, item), _inline(holdings.thumbnail(item), "Example picture")
+        for item in example_pictures(collection):
+            link, image = item_link(collection, item), _inline(collection.thumbnail(item), "Example picture")
             settings.button(image, f"example-picture-{link}", {**new_picture, "picture": link})
 
     if text:
         settings.chip("q", plain(f"{'Example' if example else 'Words'}: {text[:60]}"), {"q": ""})
-    picture = None if upload else linked_item(settings, "picture", holdings)
-    like = linked_item(settings, "like", holdings) if given or examples else 0
+    picture = None if upload else linked_item(settings, "picture", collection)
+    like = linked_item(settings, "like", collection) if given or examples else 0
     for name, title, linked in (("picture", "Picture of", picture), ("like", "More like", like)):
         if linked is not None:
-            label = f"{_inline(holdings.thumbnail(linked))} {title} item {linked}"
+            label = f"{_inline(collection.thumbnail(linked))} {title} item {linked}"
             settings.chip(name, label, {"q": text})
-    return Asked(text, upload or (None if picture is None else holdings.thumbnail(picture) or None), like)
+    return Asked(text, upload or (None if picture is None else collection.thumbnail(picture) or None), like)
 
 
-def can_read(settings: Settings, holdings: Holdings, terms: Sequence[Term]) -> bool:
+def can_read(settings: Settings, collection: InspectableCollection, terms: Sequence[Term]) -> bool:
     """Return whether the query can be read now. If its encoder must first be downloaded, draw that."""
-    return all(term.item is not None for term in terms) or encoder_is_ready(settings, holdings.encoder)
+    return all(term.item is not None for term in terms) or encoder_is_ready(settings, collection.encoder)
 
 
 def choose_picture(
@@ -102,25 +99,27 @@ def choose_picture(
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def example_texts(key: str, _holdings: Holdings) -> tuple[str, ...]:
+def example_texts(key: str, _collection: InspectableCollection) -> tuple[str, ...]:
     """Return a few words that this collection can be searched with."""
-    if _holdings.encoder.name == "vectors":
+    if not _collection.encoder.reads_queries:
         return ()
-    texts = [item.text for item in _holdings.items[:: len(_holdings.items) // 2000 or 1]]
+    texts = [item.text for item in _collection.items[:: len(_collection) // 2000 or 1]]
     counts = Counter(
         word for text in texts for word in dict.fromkeys(split_words(text)) if not word.isdigit()
     )
     telling = [word for word, count in counts.most_common(200) if count <= max(len(texts) / 3, 2)]
-    known = [word for word in telling if not _holdings.encoder.unknown_words(word)]
-    return tuple(known[:_N_EXAMPLES]) or ("people", "an animal", "outdoors") * _holdings.encoder.shared_space
+    known = [word for word in telling if not _collection.encoder.unknown_words(word)]
+    return (
+        tuple(known[:_N_EXAMPLES]) or ("people", "an animal", "outdoors") * _collection.encoder.shared_space
+    )
 
 
-def example_pictures(holdings: Holdings) -> list[int]:
+def example_pictures(collection: InspectableCollection) -> list[int]:
     """Return a few items with pictures, spread over the collection."""
-    if holdings.encoder.name == "vectors":
+    if not collection.encoder.reads_queries:
         return []
-    spread = np.linspace(0.2 * len(holdings.items), len(holdings.items) - 1, 5)[:4].astype(int)
-    return [item for item in dict.fromkeys(spread.tolist()) if holdings.thumbnail(item)]
+    spread = np.linspace(0.2 * len(collection), len(collection) - 1, 5)[:4].astype(int)
+    return [item for item in dict.fromkeys(spread.tolist()) if collection.thumbnail(item)]
 
 
 def _inline(thumbnail: bytes, described: str = "") -> str:

@@ -7,10 +7,10 @@ from crossbits.collection.ingest.records import tidy
 
 
 class Locator:
-    """Resolves names from `folder`. With `fence` set, no name reaches outside that folder."""
+    """Resolves names from `folder`. With `root` set, no name reaches outside that folder."""
 
-    def __init__(self, folder: Path, fence: Path | None = None, *, flat: bool = False) -> None:
-        self._folder, self._fence, self._flat = folder, fence and fence.resolve(), flat
+    def __init__(self, folder: Path, root: Path | None = None, *, flat: bool = False) -> None:
+        self._folder, self._fence, self._flat = folder, root and root.resolve(), flat
         self._listings: dict[Path, dict[str, list[str]]] = {}
         self._claims: dict[str, str] = {}
 

@@ -83,7 +83,7 @@ def _read(path: Path, reading: Reading, scratch: Path) -> Source:
     )
 
 
-def _folder(folder: Path, reading: Reading, fence: Path | None, *, flat: bool = False) -> Source:
+def _folder(folder: Path, reading: Reading, root: Path | None, *, flat: bool = False) -> Source:
     files = list_files(folder)
     pictures = [file for file in files if file.suffix.lower() in PICTURE_SUFFIXES]
     tables = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
@@ -96,7 +96,7 @@ def _folder(folder: Path, reading: Reading, fence: Path | None, *, flat: bool = 
         names = ", ".join(table.relative_to(folder).as_posix() for table in tables[:5])
         raise ValueError(f"There are several tables ({names}); give one of them as the source.")
     (table,) = tables
-    source = read_table(table, Locator(table.parent, fence, flat=flat), reading.columns, reading.encoding)
+    source = read_table(table, Locator(table.parent, root, flat=flat), reading.columns, reading.encoding)
     named = {row.path.resolve() for row in source.rows if row.path}
     if left := sum(picture.resolve() not in named for picture in pictures):
         source.notes.append(f"Passed over {left:,} picture(s) that {table.name} does not name.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from crossbits.collection.ingest.records import Row, Source, tidy
 from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE, check_archive
+from crossbits.collection.storage.packing import unpack_arrays
 from crossbits.utils.arrays import Matrix, unit_rows
 
 VECTOR_SUFFIXES = frozenset({".npy", ".npz"})
@@ -76,15 +77,11 @@ def attach_vectors(source: Source, path: Path, side: str) -> None:
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
-    if zipfile.is_zipfile(path):
+    if is_npz := zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             check_archive(archive, path.name)
     try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"": loaded}
-        with loaded:
-            return {key: loaded[key] for key in loaded.files}
+        return unpack_arrays(path) if is_npz else {"": np.load(path, mmap_mode="r", allow_pickle=False)}
     except (ValueError, *ZIP_DAMAGE):
         raise ValueError(
             f"{path.name} is not a readable .npy or .npz of plain arrays; it is damaged, "

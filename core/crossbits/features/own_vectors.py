@@ -1,42 +1,33 @@
-"""Encoders that learn nothing from a collection."""
+"""The user's own vectors, in place of an encoder."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any
 
-from PIL import Image
+import numpy as np
 
 from crossbits.features.encoder import Encoder
-from crossbits.utils.arrays import Matrix
+from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
-
-class FixedEncoder(Encoder):
-    """The learning half of the Encoder protocol, for features that come ready made."""
-
-    def learn_pictures(self, pictures: Iterable[Image.Image], seed: int) -> Self:
-        return self
-
-    def learn_texts(self, texts: Sequence[str], seed: int) -> Self:
-        return self
-
-    def prepare(self, picture: Image.Image) -> Any:
-        return picture
-
-    def unknown_words(self, text: str) -> list[str]:
-        return []
-
-    def check_query(self, text: str) -> None:
-        return None
+_LEAST_PAIRS = 30
 
 
 @storable
 @dataclass(frozen=True)
-class OwnVectors(FixedEncoder):
+class OwnVectors(Encoder):
     """Stands for a model that only the user has: pictures and texts must arrive as vectors."""
 
-    name: ClassVar[str] = "vectors"
-    shared_space: ClassVar[bool] = False
+    name = "vectors"
+    title = "your own vectors"
+    reads_queries = False
+
+    def learn_pairs(self, pictures: Matrix, texts: Matrix) -> Encoder:
+        """Find a shared space: a text is nearly always nearer to its own picture than to another."""
+        if len(pictures) < _LEAST_PAIRS or pictures.shape != texts.shape:
+            return self
+        cosines = unit_rows(texts) @ unit_rows(pictures).T
+        return OwnSharedVectors() if np.mean(cosines < cosines.diagonal()[:, None]) > 0.9 else self
 
     def picture_features(self, prepared: Sequence[Any]) -> Matrix:
         raise _vectors_only("pictures")
@@ -50,7 +41,7 @@ class OwnVectors(FixedEncoder):
 class OwnSharedVectors(OwnVectors):
     """The user's vectors from a model such as CLIP, whose two sides share their axes."""
 
-    shared_space: ClassVar[bool] = True
+    shared_space = True
 
 
 def _vectors_only(what: str) -> ValueError:

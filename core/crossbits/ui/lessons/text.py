@@ -1,6 +1,8 @@
 """A lesson's text: Markdown in sections marked <!-- name -->, with @name@ where a number of this run goes."""
 
+import inspect
 import re
+from collections.abc import Callable
 from urllib.parse import parse_qsl
 
 import numpy as np
@@ -11,7 +13,7 @@ from crossbits.ui.state.url import Settings
 from crossbits.utils.paths import ASSETS
 
 
-class Script:
+class LessonText:
     """The sections of one file in assets/lessons."""
 
     def __init__(self, lesson: str) -> None:
@@ -19,9 +21,15 @@ class Script:
         parts = re.split(r"^<!-- (\w+) -->\n", text, flags=re.MULTILINE)
         self._sections = dict(zip(parts[1::2], parts[2::2], strict=True))
 
-    def say(self, section: str, **values: object) -> None:
+    def show(self, section: str, **values: object) -> None:
         """Draw a section. The values become Markdown, so they are never a user's text."""
         st.markdown(re.sub(r"@(\w+)@", lambda match: _written(values[match[1]]), self._sections[section]))
+
+    def show_code(self, *functions: Callable[..., object]) -> None:
+        """Draw a method's plain version, which the fast one is tested against."""
+        with st.expander("The whole method in plain NumPy"):
+            self.show("code")
+            st.code("\n\n".join(map(inspect.getsource, functions)), wrap_lines=True)
 
     def experiments(self) -> list[tuple[str, dict[str, str]]]:
         """Return the closing things to try, each with its playground set-up."""

@@ -1,0 +1,79 @@
+"""The download's progress and cancelling, against a small stand-in for the hub on loopback."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
+
+import pytest
+
+from crossbits.features.download import download, local_folder
+from tests.optional import needs
+
+COMMIT, SIZE = "a" * 40, 40_000_000
+
+
+class Hub(BaseHTTPRequestHandler):
+    finish_now = threading.Event()
+
+    def do_HEAD(self):
+        self.begin(SIZE)
+
+    def do_GET(self):
+        if "/resolve/" in self.path:
+            self.begin(SIZE)
+            self.wfile.write(bytes(SIZE // 2))
+            if self.finish_now.wait(30):
+                self.wfile.write(bytes(SIZE // 2))
+            return
+        tree = [{"type": "file", "path": "model.safetensors", "size": SIZE, "oid": "b" * 40}]
+        info = {"id": "some/model", "sha": COMMIT, "siblings": [{"rfilename": "model.safetensors"}]}
+        body = json.dumps(tree if "/tree/" in self.path else info).encode()
+        self.begin(len(body))
+        self.wfile.write(body)
+
+    def begin(self, length):
+        self.send_response(404 if "missing" in self.path else 200)
+        for name, value in {"Content-Length": length, "X-Repo-Commit": COMMIT, "ETag": "b" * 40}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    needs(find_spec("huggingface_hub"), "the extra crossbits[siglip]")
+    Hub.finish_now.clear()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.handle_error = lambda *_: None  # a cancelled download breaks its connection
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        # First, so that this process imports the client with its usual settings.
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+        yield server
+        Hub.finish_now.set()
+        server.shutdown()
+
+
+def test_a_download_reports_can_be_stopped_and_is_then_not_needed_again(hub, tmp_path):
+    def stop(stage, done, total):
+        if done:
+            raise KeyboardInterrupt(total)
+
+    with pytest.raises(KeyboardInterrupt, match="40"):
+        download("some/model", stop)
+    assert local_folder("some/model") is None and not list(tmp_path.rglob("*.incomplete"))
+    Hub.finish_now.set()
+    folder = download("some/model", lambda *_: None)
+    assert (folder / "model.safetensors").stat().st_size == SIZE
+    hub.shutdown()
+    assert download("some/model", stop) == folder
+
+
+def test_a_model_that_the_hub_lacks_says_what_to_do(hub):
+    with pytest.raises(OSError, match=r"could not be downloaded.*network.*--model"):
+        download("some/missing", lambda *_: None)
