@@ -23,6 +23,7 @@ bench: dev
 
 results: dev
 	$(BIN)/python -m benchmarks.papers
+	$(BIN)/python -m benchmarks.tuning
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "crossbits needs Python 3.11 or later; name one with PYTHON=")'

@@ -15,7 +15,7 @@ from benchmarks.common import report
 from benchmarks.sample import read_items
 from crossbits import Collection
 from crossbits.collection import paired_features
-from crossbits.hashing.registry import make_model
+from crossbits.hashing.registry import make_model, method_title
 from crossbits.utils.paths import SAMPLE_DATA
 from tests.browser.driving import BROWSER, chromium, new_visitor, served, settle, slider
 
@@ -67,7 +67,7 @@ def library() -> None:
     for method in METHODS:
         models = [make_model(method, n_bits=32, random_state=seed) for seed in range(6)]
         times = seconds_each(lambda model: model.fit(views, labels), models)[1:]
-        rows.append([f"Refit {method.upper()}, 1,000 items, 32 bits", *cells(times)])
+        rows.append([f"Refit {method_title(method)}, 1,000 items, 32 bits", *cells(times)])
     report("On the sample", ["Work", "Median, ms", "Slowest, ms"], rows)
 
 
@@ -95,7 +95,7 @@ def in_a_browser() -> None:
                 page.goto(f"{address}/playground?method={method}")
                 settle(page).evaluate(WATCH)
                 times = [slider_to_figures(page, seed) for seed in range(1, 8)]
-                rows.append([f"Slider to redrawn figures, {method.upper()}", *cells(times)])
+                rows.append([f"Slider to redrawn figures, {method_title(method)}", *cells(times)])
     report("In Chromium, on the same cores as the server", ["Wait", "Median, ms", "Slowest, ms"], rows)
 
 

@@ -1,6 +1,6 @@
 """Both encoders on Flickr8k: a photo's first caption must find it among photos that were not trained on.
 
-The defaults were chosen with --validation, which holds out the last 500 training photos instead.
+--validation compares the defaults with others on the last 500 training photos instead.
 """
 
 import argparse
@@ -122,14 +122,15 @@ def main() -> None:
     if validation:
         table = []
         models = {
-            name: new_model(PretrainedEncoder(), name, None, 0)
+            method_class(name).title: new_model(PretrainedEncoder(), name, None, 0)
             for name in METHODS
             if not method_class(name).needs_labels
         }
-        models["ucmfh, the library's defaults"] = UCMFH(128, random_state=0)
-        models["ucmfh, as printed"] = UCMFH(128, **AS_PRINTED, random_state=0)
+        models["UCMFH, the library's defaults"] = UCMFH(128, random_state=0)
+        models["UCMFH, as printed"] = UCMFH(128, **AS_PRINTED, random_state=0)
         models |= {
-            f"cca, {bits} bits": new_model(PretrainedEncoder(), "cca", bits, 0) for bits in (32, 64, 256)
+            f"CCA + ITQ, {bits} bits": new_model(PretrainedEncoder(), "cca", bits, 0)
+            for bits in (32, 64, 256)
         }
         for title, model in models.items():
             hashed = unseen(trained, model)
@@ -142,9 +143,9 @@ def main() -> None:
         classic = classic_hashed(test, Path(folder))
     table = [*both_ways("SIFT and LDA, UCMFH", classic, [text for _, text in test])]
     for title, corpus, method in (
-        ("SigLIP, CCA", trained, None),
-        ("SigLIP, CCA, 400 pairs", few, None),
-        ("SigLIP, CCA, no captions", photos, None),
+        ("SigLIP, CCA + ITQ", trained, None),
+        ("SigLIP, CCA + ITQ, 400 pairs", few, None),
+        ("SigLIP, CCA + ITQ, no captions", photos, None),
         ("SigLIP, UCMFH", trained, "ucmfh"),
     ):
         table += both_ways(title, unseen(corpus, new_model(PretrainedEncoder(), method, None, 0)), queries)

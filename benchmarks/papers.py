@@ -37,14 +37,6 @@ PLMH_TABLE_1 = {
     "CVH":   [(0.2758, 0.2134, 0.1843), (0.3342, 0.2893, 0.2839)],
 }
 LCMFH = [(0.338, 0.366, 0.373, 0.378), (0.729, 0.744, 0.753, 0.755)]
-FLOORS = {
-    ("UCMFH", 16, "mAP@50"): (0.23, 0.585),
-    ("UCMFH", 64, "mAP@50"): (0.235, 0.615),
-    ("SCMFH", 64, "mAP@50"): (0.24, 0.65),
-    ("PLMH", 16, "mAP@50"):  (0.22, 0.66),
-    ("KCMFH", 16, "mAP"):    (0.338, 0.729),
-    ("KCMFH", 128, "mAP"):   (0.39, 0.75),
-}
 # fmt: on
 AS_PRINTED = {"hash_function": "projection", "rotate": False, "scaling": "none"}
 GRIDS = {"mu": (0, 0.1, 1, 100, 1e3, 1e6), "gamma": (1e-5, 1e-4, 1e-2, 0.1, 10)}
@@ -77,8 +69,8 @@ class Bench:
         )
 
 
-def defaults(*titles: str) -> dict[str, Hasher]:
-    return {title: make_model(title) for title in titles}
+def defaults(*methods: str) -> dict[str, Hasher]:
+    return {model.title: model for model in map(make_model, methods)}
 
 
 def pick(results: Iterable[evaluation.Result], **wanted: Any) -> list[evaluation.Result]:
@@ -169,7 +161,10 @@ def plmh_table(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
 
 def standard_split(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     options = {"protocols": ["unified", "per-modality", "unseen"], "metrics": ["map@50", "map"]}
-    printed = {f"{name} as printed": make_model(name, **AS_PRINTED) for name in ("UCMFH", "SCMFH")}
+    printed = {
+        "UCMFH as printed": make_model("ucmfh", **AS_PRINTED),
+        "SCMFH as printed": make_model("scmfh", **AS_PRINTED, init="random"),
+    }
     results = [
         *bench.evaluate(wiki, defaults("UCMFH"), (16, 64), **options),
         *bench.evaluate(wiki, defaults("SCMFH", "CMFH") | printed | defaults("CCA"), [64], **options),
@@ -179,16 +174,6 @@ def standard_split(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     yield "## Wiki's standard split"
     n_train, n_queries = results[0].train_size, len(evaluation.make_split(wiki).test)
     yield f"{n_train:,} training items and {n_queries} queries; mean of {bench.few_runs} seeds."
-    yield "### This project's floors"
-    rows = []
-    for (method, bits, metric), floors in FLOORS.items():
-        pair = pick(results, method=method, bits=bits, metric=metric)[:2]
-        missed = [one.direction for one, floor in zip(pair, floors, strict=True) if one.mean < floor]
-        verdict = f"No: {' and '.join(missed)}" if missed else "Yes"
-        title = metric if pair[0].cutoff else "mAP, whole database"
-        floor = " / ".join(map(str, floors))
-        rows.append([method, bits, pair[0].protocol, title, both(pair), floor, both(pair, "chance"), verdict])
-    yield table(["Method", "Bits", "Protocol", "Metric", "Score", "Floor", "Chance", "Met"], rows)
     yield "### KCMFH beside the best published"
     yield (
         "mAP over the whole database. The published figures are the best that we found for these features: "
@@ -198,7 +183,10 @@ def standard_split(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     yield from beside(pick(results, method="KCMFH", protocol="unified", metric="mAP"), {"KCMFH": LCMFH})
     yield "### The protocol changes the score"
     arguments = ", ".join(f"{name}={value!r}" for name, value in AS_PRINTED.items())
-    yield f'mAP@50. "As printed" is `{arguments}`.'
+    yield (
+        f"mAP@50. \"As printed\" is `{arguments}`, and for SCMFH `init='random'` too. That SCMFH still "
+        "centres V before taking its signs, which the paper does not."
+    )
     at_50 = [one for one in pick(results, metric="mAP@50") if one.method != "KCMFH" or one.bits == 64]
     rows = [
         [*names, *(both(pick(row, protocol=name)) or "no such codes" for name in options["protocols"])]
@@ -348,7 +336,7 @@ def page(bench: Bench, folder: Path) -> Iterator[str]:
     )
     yield (
         "Methods use their default arguments unless a row says otherwise, and those defaults depart from "
-        "the papers in places. [evaluation.md](evaluation.md) defines the protocols and metrics. A pair of "
+        "the papers ([cmfh.md](cmfh.md), [plmh.md](plmh.md)). [evaluation.md](evaluation.md) defines the protocols and metrics. A pair of "
         "figures is image-to-text / text-to-image. A score with ± is a mean and a standard deviation, the "
         "published figure follows in brackets, and **bold** marks a mean that reaches it."
     )

@@ -58,7 +58,7 @@ def every_method(folder: Path) -> None:
         for labels in (False, True) if optional else (method_class(method).needs_labels,):
             collection.retrain(method=method, parameters={"use_labels": labels} if optional else {})
             recalls = (f"{title_recall(collection, rerank):.3f}" for rerank in (False, True))
-            rows.append([method, "yes" if labels else "no", *recalls])
+            rows.append([collection.model.title, "yes" if labels else "no", *recalls])
     report("A title finds its concept, recall@10", ["Method", "Labels", "Hamming alone", "Re-ranked"], rows)
 
 

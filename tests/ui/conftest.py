@@ -1,5 +1,6 @@
 import pytest
 from streamlit import config
+from streamlit.components.v2.component_manager import BidiComponentManager
 
 
 @pytest.fixture(autouse=True)
@@ -9,3 +10,9 @@ def listening_on():
     config.set_option("server.address", "127.0.0.1")
     yield lambda address: config.set_option("server.address", address)
     config.set_option("server.address", before)
+
+
+@pytest.fixture(autouse=True)
+def without_component_scan(monkeypatch):
+    """AppTest reads every package's metadata on each visit, to find components. The app has none."""
+    monkeypatch.setattr(BidiComponentManager, "discover_and_register_components", lambda *_, **__: None)
