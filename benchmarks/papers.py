@@ -336,7 +336,8 @@ def page(bench: Bench, folder: Path) -> Iterator[str]:
     )
     yield (
         "Methods use their default arguments unless a row says otherwise, and those defaults depart from "
-        "the papers ([cmfh.md](cmfh.md), [plmh.md](plmh.md)). [evaluation.md](evaluation.md) defines the protocols and metrics. A pair of "
+        "the papers ([cmfh.md](cmfh.md), [plmh.md](plmh.md)). "
+        "[evaluation.md](evaluation.md) defines the protocols and metrics. A pair of "
         "figures is image-to-text / text-to-image. A score with ± is a mean and a standard deviation, the "
         "published figure follows in brackets, and **bold** marks a mean that reaches it."
     )

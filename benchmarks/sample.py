@@ -73,7 +73,7 @@ def main() -> None:
         "A title finds its concept, recall@10": titles,
         "A held-out picture finds its label, precision@10": pictures,
     }
-    header = ["Task (unified codes)", "Hamming alone", "Re-ranked", "Chance"]
+    header = ["Task (UCMFH, unified codes)", "Hamming alone", "Re-ranked", "Chance"]
     report("The sample", header, ([name, *(f"{value:.3f}" for value in row)] for name, row in rows.items()))
 
 

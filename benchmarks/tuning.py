@@ -100,16 +100,16 @@ def sample_rows(queries: dict[str, str]) -> Iterator[list[str]]:
 def page() -> Iterator[str]:
     yield "# The defaults, on validation data"
     yield (
-        "`python -m benchmarks.tuning` wrote this page. The defaults were set by hand, not by a search. These "
-        "tables show how each stands beside its alternatives, on queries that no other page reports. "
+        "`python -m benchmarks.tuning` wrote this page. The defaults were set by hand, not by a search. "
+        "These tables show how each stands beside its alternatives, on queries that no other page reports. "
         "[encoders.md](encoders.md#siglip) does the same for SigLIP."
     )
     yield "## The methods"
     yield (
-        f"mAP@50 at {BITS} bits, as image-to-text / text-to-image. It is the mean over {RUNS} random splits of "
-        "Wiki's 2,173 training items, with 25% as queries. Each row changes one thing. The last six change the "
-        'constants behind `scaling="auto"`. The CMFH and PLMH papers\' tables in [results.md](results.md) split '
-        "all of Wiki at random, so their queries include some of these items."
+        f"mAP@50 at {BITS} bits, as image-to-text / text-to-image. It is the mean over {RUNS} random splits "
+        "of Wiki's 2,173 training items, with 25% as queries. Each row changes one thing. The last six "
+        'change the constants behind `scaling="auto"`. The CMFH and PLMH papers\' tables in '
+        "[results.md](results.md) split all of Wiki at random, so their queries include some of these items."
     )
     yield table(["Method", "Change", "Protocol", "Score", "Score, unseen", "Chance"], wiki_rows())
     yield "## A collection on SIFT and LDA"

@@ -19,7 +19,9 @@ CHANGES = {"add": "Add", "retrain": "Retrain", "delete": "Delete"}
 settings = open_page("collections", "Collections")
 
 with st.container(width=400):
-    target = choose_target(settings, collections.ANOTHER_COLLECTION)
+    target = choose_target(
+        settings, collections.ANOTHER_COLLECTION, only_for_it=collections.ANOTHER_COLLECTION
+    )
 tasks = TASKS | CHANGES if target.can_change() else TASKS
 task = settings.segments(
     "Task",

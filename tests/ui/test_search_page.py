@@ -140,3 +140,8 @@ def test_the_models_download_runs_on_and_can_be_cancelled(monkeypatch):
 
 def test_markdown_in_a_message_is_escaped():
     assert plain("**a** [b](c) <i> $x$") == r"\*\*a\*\* \[b\](c) \<i\> \$x\$"
+
+
+def test_a_link_to_a_missing_collection_says_so_and_keeps_its_words():
+    app = visit("search", collection="gone", q="apple", picture=5)
+    assert "no collection named gone" in notices(app) and chips(app) == ["Words: apple"]

@@ -218,7 +218,7 @@ def _remove_ticked(settings: Settings, target: Target, collection: InspectableCo
         settings.refuse("ticked", f"{gone} ticked item(s) are no longer there.", "|".join(ticked) or None)
 
     def work(_: Progress) -> Outcome:
-        now = [numbers[mark] for mark in settings.listed("ticked")]
+        now = [collection.by_fingerprint[mark] for mark in settings.listed("ticked")]
         target.check_unchanged()
         collection.to_change().remove(now)
         return Outcome(f"Removed {len(now)} item(s) from {target.name}.", then=cleared("ticked"))

@@ -1,6 +1,7 @@
 """Which collections this visitor can open, and which they can change."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,15 +66,17 @@ def new_folder(visitor: Visitor, name: str) -> Path:
     return visitor.collections / name
 
 
-def choose_target(settings: Settings, also: Changes) -> Target:
-    """Draw the list of collections, and return the chosen one without opening it."""
+def choose_target(settings: Settings, also: Changes, only_for_it: Iterable[str] = ()) -> Target:
+    """Draw the list of collections, and return the chosen one without opening it.
+
+    If the link's collection is not here, the settings `only_for_it` are not applied to another.
+    """
     offered = offered_collections(current_visitor())
     first = next(iter(offered))
     if (asked := settings.get("collection")) is not None and asked not in offered:
-        # What the link says of that collection, such as a task to delete it, is not meant for another.
-        for name in also:
-            settings.values.pop(name, None)
         settings.refuse("collection", f"There is no collection named {asked[:80]} here, so this is {first}.")
+        for name in only_for_it:
+            settings.values.pop(name, None)
     name = settings.select("Collection", "collection", list(offered), first, also=also)
     with explained(settings.notices):
         return Target(name, path := offered[name], stamp(path) if path else "")
@@ -81,7 +84,7 @@ def choose_target(settings: Settings, also: Changes) -> Target:
 
 def choose_collection(settings: Settings, also: Changes) -> InspectableCollection:
     """Draw the choice of collection, and for the sample of its features, and return it open."""
-    target, encoder = choose_target(settings, also), SAMPLE_ENCODERS[0]
+    target, encoder = choose_target(settings, also, ("picture", "like")), SAMPLE_ENCODERS[0]
     if target.path is None:
         encoder = settings.select("Features", "encoder", SAMPLE_ENCODERS, encoder, format_func=encoder_title)
     with explained(settings.notices):
