@@ -76,10 +76,10 @@ def row_problems() -> None:
         labels, views = classes_and_views(1_000, n_classes)
         model = SCMFH(n_bits, max_iter=3, hash_function="ridge", random_state=0).fit(views, labels)
         inverse = np.linalg.inv(sum(denominator(basis.T, model.gamma) for basis in model.bases_))
-        pull = sum(model.preprocess(views[t], t) @ model.bases_[t].T for t in range(2))
+        numerator = sum(model.preprocess(views[t], t) @ model.bases_[t].T for t in range(2))
         signs = np.where(labels[:, None] == np.arange(n_classes), 1.0, -1.0)
         solve = partial(
-            solve_rows, pull @ inverse, inverse, signs, model.svm_weights_, model.svm_bias_, model.mu
+            solve_rows, numerator @ inverse, inverse, signs, model.svm_weights_, model.svm_bias_, model.mu
         )
         ours, theirs = (best_seconds(partial(solve, solver)) for solver in ("batched", "cvxopt"))
         exact = solve("cvxopt")[0]

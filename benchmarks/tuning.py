@@ -100,7 +100,7 @@ def sample_rows(queries: dict[str, str]) -> Iterator[list[str]]:
 def page() -> Iterator[str]:
     yield "# The defaults, on validation data"
     yield (
-        "`python -m benchmarks.tuning` wrote this page. The defaults were set by hand, not by a search. "
+        "`python -m benchmarks.tuning` wrote this page. No script chose the defaults. "
         "These tables show how each stands beside its alternatives, on queries that no other page reports. "
         "[encoders.md](encoders.md#siglip) does the same for SigLIP."
     )

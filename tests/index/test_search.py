@@ -8,7 +8,7 @@ from crossbits.index import HammingIndex, hamming, hamming_distances
 
 @pytest.fixture(scope="module", params=["numpy", "compiled"])
 def make_index(request):
-    """Build indexes that take the named road, and split into parts, however small they are."""
+    """Build indexes that use the named kernel, and split into parts, however small they are."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(hamming, "_MOST_PLAIN_BYTES", 1 << 40 if request.param == "numpy" else 0)
         patch.setattr(hamming, "_LEAST_BYTES_A_THREAD", 2_000)

@@ -1,4 +1,4 @@
-"""The one road from a query to hits: decode, features, project, sign and pack, scan, re-rank."""
+"""The steps from a query to its hits: decode, features, project, sign and pack, scan, re-rank."""
 
 import time
 from collections.abc import Sequence
