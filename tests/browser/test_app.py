@@ -145,7 +145,8 @@ def test_back_undoes_a_switch_of_features_on_every_page(visit):
 
 
 def test_a_short_random_walk(browser, tmp_path):
-    counts = walk(browser, tmp_path, 25, seed=2, avoided=("Runs", "Sweep", "Row solver", "Features"))
+    slow = ("Runs", "Sweep", "Row solver", "Features", "Visual words")
+    counts = walk(browser, tmp_path, 10, seed=2, avoided=slow, starts=("/", "/playground?size=100"))
     assert counts["hits checked"] and counts["scores checked"]
 
 

@@ -55,8 +55,11 @@ class Walk:
         data, self.feature_file = toy_dataset("blobs"), home / "blobs.npz"
         np.savez(self.feature_file, image=data.views[0], text=data.views[1], labels=data.labels)
         page.add_init_script(_COUNT_ENTRIES)
-        page.goto(address)
-        settle(page)
+
+    def begin_at(self, path):
+        self.page.goto(self.address + path)
+        settle(self.page)
+        self.check()
 
     def step(self):
         self.page.evaluate("window.entries = 0")
@@ -119,10 +122,11 @@ class Walk:
         control, name = self.any_of(selector)
         if not control:
             return None
-        control.scroll_into_view_if_needed()
-        self.page.wait_for_timeout(100)  # scrolling closes a list
-        control.locator("xpath=ancestor::*[@role='group'][1]").get_by_label("Open").click()
-        self.page.get_by_role("listbox").wait_for()
+        opener = control.locator("xpath=ancestor::*[@role='group'][1]").get_by_label("Open")
+        for _ in range(5):  # a list closes again if the page is still scrolling to it
+            if not self.page.get_by_role("listbox").is_visible():
+                opener.click()
+                self.page.wait_for_timeout(300)
         options = self.page.get_by_role("option").filter(has_not_text="Select all")
         chosen = ""
         if options.count():
@@ -215,14 +219,16 @@ _REVEAL = """control => {
 }"""
 
 
-def walk(browser, home, steps, seed, avoided=()):
-    """Take the steps, and return how many of each kind, on each page, and how many results were checked."""
+def walk(browser, home, steps, seed, avoided=(), starts=("/",)):
+    """Take the steps from each start. Return the counts of each kind, on each page, and of results checked."""
     with served(home) as address:
         page = new_visitor(browser)
         walker = Walk(page, address, home, seed, avoided)
         try:
-            for _ in range(steps):
-                walker.step()
+            for path in starts:
+                walker.begin_at(path)
+                for _ in range(steps):
+                    walker.step()
         finally:
             print(len(walker.log), "steps:", dict(sorted(walker.counts.items())))
             page.context.close()

@@ -21,14 +21,13 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
 # One warm process forks a child for each step, which dies just before that change to the disk.
 KILLER = """
 import itertools, os, shutil, signal, sys
-import sklearn.cluster, sklearn.decomposition
-from contextlib import suppress
-with suppress(ImportError):
-    import gensim.models
+import cv2
 from crossbits import Collection
 from tests.sources import build
 
 task, old, source, scratch = sys.argv[1:]
+cv2.setNumThreads(0)  # its threads would not survive the fork
+build(source, f"{scratch}/warm")
 for step in range(200):
     target = f"{scratch}/{step}"
     if task != "build":

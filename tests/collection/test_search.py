@@ -127,7 +127,7 @@ def test_plmh_finds_items_from_the_pairs_and_classes_from_the_labels(tmp_path):
     collection = Collection.open(tmp_path / "copy")
     collection.retrain(method="plmh")
     assert title_recall(collection, rerank=False) >= 0.90 and title_recall(collection, rerank=True) >= 0.95
-    collection.retrain(parameters={"use_labels": True})
+    collection.retrain(bits=8, parameters={"use_labels": True})
     collection.retrain(bits=32)
     assert collection.model.use_labels and title_recall(collection, rerank=False) < 0.5
 

@@ -28,7 +28,7 @@ from crossbits.ui.widgets.controls import (
     choose_step,
     search_title,
 )
-from crossbits.ui.widgets.messages import plain
+from crossbits.ui.widgets.messages import bring_into_view, plain
 from crossbits.ui.widgets.query import NO_QUERY, Asked, choose_picture
 
 PLAYGROUND = "playground"
@@ -59,7 +59,8 @@ def choose_model(settings: Settings, stored: InspectableCollection) -> Inspectab
     labels = choose_labels(settings, method, stored)
     if (method, bits) == (own_method, own_bits) and labels.items() <= stored.model.get_params().items():
         return stored
-    return _trained(stored.key, method, bits, labels, stored)
+    with settings.notices:  # where its spinner is seen on a phone too
+        return _trained(stored.key, method, bits, labels, stored)
 
 
 def extra_terms(settings: Settings) -> tuple[list[Term], float]:
@@ -100,9 +101,8 @@ def show_answer(
         f'{BIT_LEGEND}<span class="summary"><b>{len(found.hits)} {SIDES[found.side]}</b> by '
         f"{model.title}, {model.n_bits} bits, on {collection.encoder.title}"
         f" · {found.n_searched:,} codes in {1000 * found.seconds:.1f} ms · re-ranking {order}</span></div>"
-        + _bring_into_view(asked.like if settings.get("like") else None),
-        unsafe_allow_javascript=True,
     )
+    bring_into_view("chips-query", asked.like if settings.get("like") else None)
     with st.container(gap=None):
         if unknown := found.query.unknown_words:
             st.caption(plain(f"Not in this collection's texts, so left out: {', '.join(unknown)}"))
@@ -132,13 +132,6 @@ def show_answer(
             "Each strip is a hit's code. Its strong bits differ from the query's; "
             "their number is the Hamming distance."
         )
-
-
-def _bring_into_view(like: int | None) -> str:
-    """Return a script that scrolls back up to the query, each time "More like this" names another item."""
-    scroll = "document.querySelector('.st-key-chips-query')?.scrollIntoView({block: 'nearest'})"
-    is_new = "false" if like is None else f"window.like !== '{like}'"
-    return f"<script>if ({is_new}) {scroll}; window.like = '{like}'</script>"
 
 
 @st.cache_resource(max_entries=8, show_spinner="Training on the stored features", show_time=True)

@@ -11,7 +11,7 @@ from crossbits.ui.state import jobs
 from crossbits.ui.state.jobs import Job, Outcome, Work
 from crossbits.ui.state.url import Settings
 from crossbits.ui.state.visitors import current_visitor
-from crossbits.ui.widgets.messages import plain, show_progress
+from crossbits.ui.widgets.messages import bring_into_view, plain, show_progress
 from crossbits.utils.progress import Progress
 
 
@@ -50,12 +50,15 @@ def follow_outcomes(settings: Settings) -> None:
 
 def show_jobs(settings: Settings, page: str) -> None:
     """Draw running work on every page, and how it ended on the page that sees that first."""
-    for job in own_jobs():
-        if job.running:
-            _watch(job)
-        elif job.seen_on in (None, page):
-            job.seen_on = page
-            _show_ending(settings, current_visitor().collections, job, "Dismiss")
+    with st.container(key="jobs"):
+        for job in own_jobs():
+            if job.running:
+                _watch(job)
+            elif job.seen_on in (None, page):
+                job.seen_on = page
+                _show_ending(settings, current_visitor().collections, job, "Dismiss")
+        if own_jobs():  # its button may have been at the foot of the page
+            bring_into_view("jobs", own_jobs()[-1].id)
 
 
 def encoder_is_ready(settings: Settings, encoder: Encoder) -> bool:

@@ -51,3 +51,11 @@ def progress_bar() -> Iterator[Progress]:
         yield progress
     finally:
         slot.empty()
+
+
+def bring_into_view(container: str, occasion: object) -> None:
+    """Scroll to the container with this key, once each time that `occasion` changes. None scrolls nowhere."""
+    last = f"window['shown {container}']"
+    scroll = f"document.querySelector('.st-key-{container}')?.scrollIntoView({{block: 'nearest'}})"
+    is_new = "false" if occasion is None else f"{last} !== '{occasion}'"
+    st.html(f"<script>if ({is_new}) {scroll}; {last} = '{occasion}'</script>", unsafe_allow_javascript=True)
