@@ -97,7 +97,7 @@ def main() -> None:
         ([what, len(part), f"{np.median(part):.2f}", f"{max(part):.2f}"] for what, part in waits.items()),
     )
     megabytes = [f"{peak / 1e6:,.0f}" for peak in peaks[:ROUNDS]]
-    report("The server's peak memory", ["Round", *range(1, ROUNDS + 1)], [["MB", *megabytes]])
+    report("Memory", ["Round", *range(1, ROUNDS + 1)], [["The server's peak memory, MB", *megabytes]])
 
 
 if __name__ == "__main__":

@@ -220,7 +220,7 @@ _REVEAL = """control => {
 
 
 def walk(browser, home, steps, seed, avoided=(), starts=("/",)):
-    """Take the steps from each start. Return the counts of each kind, on each page, and of results checked."""
+    """Take the steps from each start. Return their counts by kind and page, and the results checked."""
     with served(home) as address:
         page = new_visitor(browser)
         walker = Walk(page, address, home, seed, avoided)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import scipy.sparse
-from sklearn.neighbors import kneighbors_graph
 
 from crossbits.utils.arrays import Matrix
 
@@ -12,6 +11,8 @@ def neighbor_graph(points: Matrix, n_neighbors: int) -> scipy.sparse.csr_array:
 
     The points should have a mean square length near 1.
     """
+    from sklearn.neighbors import kneighbors_graph  # a slow import, which only training needs
+
     nearest = kneighbors_graph(points.astype(np.float32), min(n_neighbors, len(points) - 1), mode="distance")
     graph = scipy.sparse.csr_array(nearest, dtype=np.float64)
     graph.data = np.exp(-(graph.data**2) / 2)
