@@ -11,19 +11,8 @@ import numpy as np
 import pytest
 
 from crossbits import Collection
-from crossbits.cli import main
 from tests.conftest import ROOT
 from tests.sources import make_source, picture, write_table
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stopped:
-            main([str(argument) for argument in arguments])
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_search_prints_the_librarys_hits_as_json(run):

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from gensim.models import LdaModel
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -56,7 +55,7 @@ def test_topics_are_those_that_gensim_infers():
     words = ["cat", "dog", "pig", "bus", "car", "van"]
     rng = np.random.default_rng(0)
     corpus = [[(3 * (i % 2) + j, int(rng.integers(1, 6))) for j in range(3)] for i in range(40)]
-    lda = LdaModel(
+    lda = pytest.importorskip("gensim.models", reason="gensim needs Python 3.13 or older").LdaModel(
         corpus, 2, dict(enumerate(words)), passes=10, iterations=500, gamma_threshold=1e-8, random_state=0
     )
     model = TopicModel(TopicSettings(2, 0), words, lda.expElogbeta.T, lda.alpha, np.ones(6), np.zeros((6, 0)))

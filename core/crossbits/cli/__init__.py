@@ -1,6 +1,7 @@
 """The command line. Heavy imports wait inside the commands, so that --help is quick."""
 
 import io
+import signal
 import sys
 
 import typer
@@ -45,8 +46,12 @@ def main(arguments: list[str] | None = None) -> None:
         arguments = ["app", *arguments]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a pipe on Windows cannot carry every caption
+    # Unwinding, as Ctrl-C does, clears temporary folders and half-written files away.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(arguments, prog_name="crossbits")
     except (ValueError, OSError) as error:
         warn(f"Error: {error}")
         sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -11,7 +11,7 @@ from crossbits.cli.console import COLLECTION_HELP, one_line, open_collection, pr
 from crossbits.hashing.registry import METHODS
 
 _Collection = Annotated[str, Argument(help=COLLECTION_HELP)]
-_New = Annotated[str, Argument(help="A new folder; with --named, a name in the data folder.")]
+_New = Annotated[str, Argument(help="A new folder or .zip; with --named, a name in the data folder.")]
 _Named = Annotated[bool, Option("--named", help="Keep it in the data folder, where the app lists it.")]
 _Source = Annotated[Path, Argument(help="A table, a folder, a zip of either, or vectors (.npy, .npz).")]
 _Column = Annotated[str | None, Option(help='The table\'s column, where unclear; "" for none.')]
@@ -153,6 +153,8 @@ def list_collections() -> None:
     typer.echo(f"{named.SAMPLE}\t(built in)")
     for name in named.names(named.home()):
         typer.echo(f"{name}\t{named.home() / name}")
+    for name in named.unfinished_names(named.home()):
+        typer.echo(f"{name}\t(unfinished: the same build resumes it, and delete clears it)")
 
 
 def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
@@ -180,17 +182,9 @@ def export(
     of: Annotated[str, Option(help="pictures or texts.")] = "pictures",
 ) -> None:
     """Write packed codes that FAISS's binary indexes read as they are."""
-    import numpy as np
+    from crossbits.collection import export_codes
 
-    from crossbits.collection import to_csv
-
-    opened = open_collection(collection)
-    (codes, numbers), items, listing = opened.codes(of), opened.items, file.with_suffix(".csv")
-    if file.suffix != ".npy" or file.exists() or listing.exists():
-        raise ValueError(f"Give a name that ends in .npy, where neither it nor {listing.name} exists yet.")
-    np.save(file, codes, allow_pickle=False)
-    records = ({"row": row, "item": i, **vars(items[i])} for row, i in enumerate(numbers))
-    listing.write_bytes(to_csv(records, ("row", "item", "image", "text", "labels")))
+    codes, listing = export_codes(open_collection(collection), file, of), file.with_suffix(".csv")
     typer.echo(
         f"Wrote {len(codes):,} codes of {8 * codes.shape[1]} bits to {file}, and their items to {listing}."
     )
@@ -199,7 +193,7 @@ def export(
 def delete(
     collection: _Collection, yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False
 ) -> None:
-    """Delete a collection. The files that it was built from stay."""
+    """Delete a collection, or an unfinished build. The files that it was built from stay."""
     from crossbits.collection import named
 
     folder = named.locate(collection)

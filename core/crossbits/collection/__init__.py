@@ -4,7 +4,7 @@ The commands and the app use only the names here, and `named`, which finds a col
 """
 
 from crossbits.collection.collection import Collection
-from crossbits.collection.exports import HIT_FIELDS, hit_records, to_csv
+from crossbits.collection.exports import HIT_FIELDS, export_codes, hit_records, to_csv
 from crossbits.collection.ingest.records import Report
 from crossbits.collection.ingest.sources.columns import UnclearColumns
 from crossbits.collection.ingest.sources.opening import Uploads
@@ -35,6 +35,7 @@ __all__ = [
     "Term",
     "UnclearColumns",
     "Uploads",
+    "export_codes",
     "hit_records",
     "is_collection",
     "load_model",

@@ -2,11 +2,11 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at
+from crossbits.collection.ingest.checkpoint import checkpoint_at, checkpoint_folder
 from crossbits.collection.ingest.pipeline import new_corpus
 from crossbits.collection.ingest.records import Report
 from crossbits.collection.ingest.sources.opening import Reading, open_source
@@ -31,13 +31,13 @@ def build(
     overwrite: bool = False,
     scheduler: str | None = None,
 ) -> tuple[HashedCorpus, Report]:
-    """Make a collection at `folder` from a source."""
+    """Make a collection from a source, in a folder, or in one file if `folder` ends in .zip."""
     folder = folder.resolve()
     _check_target(folder, overwrite)
     with (
         open_source(source, reading) as rows,
         _cluster(scheduler) as cluster,
-        _checkpoint_beside(folder) as checkpoint,
+        checkpoint_at(checkpoint_folder(folder)) as checkpoint,
     ):
         corpus, report = new_corpus(
             rows, encoder, model.get_params()["random_state"], checkpoint, progress, cluster
@@ -48,56 +48,48 @@ def build(
             skipped = report.skipped
             causes = f" {len(skipped):,} row(s) were skipped, such as {skipped[0]}" if skipped else ""
             raise ValueError(f"{error}{causes}") from None
-        _place(hashed, folder, checkpoint.folder / "ready", overwrite=overwrite)
+        _place(hashed, folder, checkpoint.folder, overwrite=overwrite)
     return hashed, report
 
 
-def copy(hashed: HashedCorpus, path: Path, *, as_zip: bool) -> None:
+def copy(hashed: HashedCorpus, path: Path) -> None:
     """Store a collection in a new folder, or a new zip."""
     path = path.resolve()
-    with _checkpoint_beside(path) as checkpoint:
-        if not as_zip:
-            _place(hashed, path, checkpoint.folder / "ready")
-        elif path.exists():
-            raise FileExistsError(f"{path} already exists; choose a new name.")
-        else:
-            store.save_zip(hashed, checkpoint.folder / "ready.zip")
-            (checkpoint.folder / "ready.zip").rename(path)
+    _check_target(path, overwrite=False)
+    with checkpoint_at(checkpoint_folder(path)) as checkpoint:
+        _place(hashed, path, checkpoint.folder)
 
 
-def _checkpoint_beside(path: Path) -> AbstractContextManager[Checkpoint]:
-    return checkpoint_at(path.with_name(f".{path.name}.partial"))
-
-
-def _place(hashed: HashedCorpus, folder: Path, staging: Path, *, overwrite: bool = False) -> None:
-    """Store a collection at `folder`; a new folder is filled at `staging` and appears whole."""
-    _check_target(folder, overwrite)
-    if folder.exists() and (any(folder.iterdir()) or folder == Path.cwd() or folder.is_mount()):
-        with store.locked(folder):
-            store.save(hashed, folder)
+def _place(hashed: HashedCorpus, path: Path, scratch: Path, *, overwrite: bool = False) -> None:
+    """Store a collection at `path`. A new folder or zip is filled in `scratch`, and appears whole."""
+    _check_target(path, overwrite)
+    if path.is_dir() and (any(path.iterdir()) or path == Path.cwd() or path.is_mount()):
+        with store.locked(path):
+            store.save(hashed, path)
         return
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir()
-    store.save(hashed, staging)
-    if folder.exists():
-        folder.rmdir()
-    staging.rename(folder)
-    sync_folder(folder.parent)
+    if path.is_file() or (path.suffix.lower() == ".zip" and not path.exists()):
+        ready = scratch / "ready.zip"
+        store.save_zip(hashed, ready)
+    else:
+        shutil.rmtree(ready := scratch / "ready", ignore_errors=True)
+        ready.mkdir()
+        store.save(hashed, ready)
+        if path.exists():
+            path.rmdir()
+    ready.replace(path)
+    sync_folder(path.parent)
 
 
-def _check_target(folder: Path, overwrite: bool) -> None:
-    if not folder.exists():
+def _check_target(path: Path, overwrite: bool) -> None:
+    if not path.exists():
         return
-    if folder.is_dir() and store.is_collection(folder):
+    if store.is_collection(path) and (path.is_dir() or not store.foreign_files(path)):
         if not overwrite:
             raise FileExistsError(
-                f"The collection {folder.name} already exists; choose another name, "
-                "or build with --overwrite."
+                f"The collection {path.name} already exists; choose another name, or build with --overwrite."
             )
-    elif folder.is_file() or any(folder.iterdir()):
-        raise FileExistsError(
-            f"{folder} already exists and is not a collection; choose a new or empty folder."
-        )
+    elif path.is_file() or any(entry.name != ".partial" for entry in path.iterdir()):
+        raise FileExistsError(f"{path} already exists and is not a collection; choose a new or empty folder.")
 
 
 @contextmanager

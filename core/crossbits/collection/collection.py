@@ -133,7 +133,7 @@ class Collection:
 
     def save(self, path: PathLike) -> None:
         """Copy the collection to a new folder, or to one file if `path` ends in .zip."""
-        building.copy(self._hashed, Path(path), as_zip=Path(path).suffix.lower() == ".zip")
+        building.copy(self._hashed, Path(path))
 
     def codes(self, of: str = "pictures") -> tuple[Codes, np.ndarray]:
         """Return the packed codes of the items with "pictures" or "texts", and those items' numbers."""

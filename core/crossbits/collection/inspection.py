@@ -4,13 +4,11 @@ import hashlib
 import io
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection import building
 from crossbits.collection.collection import Collection
 from crossbits.collection.pairs import Paired
 from crossbits.collection.search import Answer, Term, answer
@@ -94,10 +92,6 @@ class InspectableCollection(Collection):
     def to_change(self) -> Collection:
         """Return a handle to change it through, so that this one, which pages share, stays as it is."""
         return Collection(self._hashed, self.path, stamp=self._stamp)
-
-    def save_folder(self, folder: Path) -> None:
-        """Copy it to a new folder, even one whose name ends in .zip."""
-        building.copy(self._hashed, folder, as_zip=False)
 
     def zipped(self) -> bytes:
         """Return it as the bytes of one zip."""

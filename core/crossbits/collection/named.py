@@ -8,6 +8,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+from crossbits.collection.ingest.checkpoint import checkpoint_at, checkpoint_folder
 from crossbits.collection.storage import store
 
 SAMPLE = "sample"
@@ -22,19 +23,32 @@ def home() -> Path:
 
 
 def names(folder: Path) -> list[str]:
-    """Return the names of the collections in a folder, in order."""
-    folders = folder.iterdir() if folder.is_dir() else ()
+    """Return the names of the collections in a folder, in order, with any that cannot be read."""
     return sorted(
-        f.name for f in folders if _NAME.fullmatch(f.name) and f.is_dir() and store.is_collection(f)
+        entry.name
+        for entry in folder.glob("*")
+        if _NAME.fullmatch(entry.name) and entry.is_dir() and _may_be_collection(entry)
     )
+
+
+def unfinished_names(folder: Path) -> list[str]:
+    """Return the names of the builds in a folder that have not ended, in order."""
+    return sorted(entry.name[1:].removesuffix(".partial") for entry in folder.glob(".*.partial"))
+
+
+def _may_be_collection(folder: Path) -> bool:
+    try:
+        return store.is_collection(folder)
+    except PermissionError:
+        return True
 
 
 def check_name(name: str) -> None:
     """Refuse a name that a collection cannot have."""
-    if not _NAME.fullmatch(name) or name.lower() == SAMPLE:
+    if not _NAME.fullmatch(name) or name.lower() == SAMPLE or name.lower().endswith(".zip"):
         raise ValueError(
             "A collection's name has up to 64 letters, digits, spaces, dots and dashes, "
-            f"and is not {SAMPLE!r}."
+            f"does not end in .zip, and is not {SAMPLE!r}."
         )
 
 
@@ -47,7 +61,8 @@ def folder_of(name: str) -> Path:
 def locate(name_or_path: str) -> Path:
     """Return the path given if something is there, or else the named collection if there is one."""
     path = Path(name_or_path).expanduser()
-    return home() / name_or_path if not store.is_collection(path) and name_or_path in names(home()) else path
+    is_named = name_or_path in (*names(home()), *unfinished_names(home()))
+    return home() / name_or_path if is_named and not store.is_collection(path) else path
 
 
 def is_sample(name_or_path: str) -> bool:
@@ -55,17 +70,23 @@ def is_sample(name_or_path: str) -> bool:
     return name_or_path == SAMPLE and not store.is_collection(Path(SAMPLE))
 
 
-def delete(folder: Path) -> None:
-    """Delete a collection, unless its folder also holds something else."""
-    if not folder.is_dir() or not store.is_collection(folder):
-        raise ValueError(f"There is no collection at {folder}.")
-    folder = folder.resolve()
-    if others := store.foreign_files(folder):
+def delete(path: Path) -> None:
+    """Delete a collection's folder or zip, unless that holds something else, and any unfinished build."""
+    path = path.resolve()
+    unfinished, is_there = checkpoint_folder(path), store.is_collection(path)
+    if not is_there and not unfinished.is_dir():
+        raise ValueError(f"There is no collection at {path}.")
+    if is_there and (others := store.foreign_files(path)):
         raise ValueError(
-            f"{folder.name} also holds {others[0].name}, which is not part of the collection; "
-            "move it out first."
+            f"{path.name} also holds {others[0]}, which is not part of the collection; move it out first."
         )
-    with store.locked(folder):
-        pass  # waits for a writer; Windows cannot rename a folder whose lock is held
-    # Renamed first, so that a kill cannot leave half a collection under its name.
-    shutil.rmtree(folder.rename(folder.with_name(f".deleted-{uuid.uuid4().hex}")))
+    if unfinished.is_dir():
+        with checkpoint_at(unfinished):
+            pass  # refused while that build runs; otherwise this ends it, and clears its folder
+    if is_there and path.is_file():
+        path.unlink()
+    elif is_there:
+        with store.locked(path):
+            pass  # waits for a writer; Windows cannot rename a folder whose lock is held
+        # Renamed first, so that a kill cannot leave half a collection under its name.
+        shutil.rmtree(path.rename(path.with_name(f".deleted-{uuid.uuid4().hex}")))

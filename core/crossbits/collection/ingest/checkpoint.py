@@ -1,6 +1,7 @@
 """The hidden folder in which unfinished work is kept, so that an interrupted build resumes."""
 
 import hashlib
+import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
@@ -75,10 +76,20 @@ class Checkpoint:
         return pictures
 
 
+def checkpoint_folder(target: Path) -> Path:
+    """Return where the work on a new collection is kept: beside it or, if that is read-only, inside it."""
+    if target.is_dir() and not os.access(target.parent, os.W_OK):
+        return target / ".partial"
+    return target.with_name(f".{target.name}.partial")
+
+
 @contextmanager
 def checkpoint_at(folder: Path) -> Iterator[Checkpoint]:
     """Yield a checkpoint for one writer, and clear it away unless it holds work that can be resumed."""
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except PermissionError:
+        raise PermissionError(f"{folder.parent} cannot be written to; choose another place.") from None
     with locked(folder, wait=False):
         finished = False
         try:

@@ -1,6 +1,9 @@
 """Write files so that a kill or a full disk leaves the old one or the new one."""
 
 import os
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -12,10 +15,21 @@ def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
             file.write(data)
             if durable:
                 file.flush()
-                os.fsync(file.fileno())
+                _sync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """Make some new files, and leave none of them if an error or an interruption stops one."""
+    try:
+        for path, data in files.items():
+            write_whole(path, data)
+    except BaseException:
+        for path in files:
+            path.unlink(missing_ok=True)
+        raise
 
 
 def sync_folder(folder: Path) -> None:
@@ -23,6 +37,15 @@ def sync_folder(folder: Path) -> None:
     if os.name == "posix":
         handle = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(handle)
+            _sync(handle)
         finally:
             os.close(handle)
+
+
+def _sync(handle: int) -> None:
+    os.fsync(handle)
+    if sys.platform == "darwin":  # whose fsync stops at the drive's own cache
+        import fcntl
+
+        with suppress(OSError):  # network drives do not offer it
+            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)

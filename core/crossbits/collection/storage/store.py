@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from filelock import FileLock, Timeout
@@ -23,23 +23,37 @@ from crossbits.collection.storage.format_v1 import from_parts, to_parts
 
 FORMAT_VERSION = 1
 MANIFEST = "collection.json"
+_FORMAT = "crossbits collection"
 _PART_FILE = re.compile(r"(items|thumbnails|features|codes|encoder|model)-[0-9a-f]{16}\.(json|npz)(\.tmp)?")
 _LOCK_WAIT_SECONDS = 600
 
 
 def is_collection(path: Path) -> bool:
-    """Return whether a folder or a zip holds a collection, readable or not."""
+    """Return whether a folder or a zip holds a collection, whole or damaged.
+
+    Other programs write a collection.json too, so that name alone is not enough.
+    """
     if path.is_dir():
-        return (path / MANIFEST).is_file() or any(_PART_FILE.fullmatch(file.name) for file in path.iterdir())
+        if any(_PART_FILE.fullmatch(file.name) for file in path.iterdir()):
+            return True
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+            return json.loads((path / MANIFEST).read_bytes())["format"] == _FORMAT
+        return False
     with suppress(OSError, *ZIP_DAMAGE), zipfile.ZipFile(path) as archive:
-        return _manifest_entry(archive) is not None
+        entries = (PurePosixPath(entry).name for entry in archive.namelist())
+        return _manifest_entry(archive) is not None and any(map(_PART_FILE.fullmatch, entries))
     return False
 
 
-def foreign_files(folder: Path) -> list[Path]:
-    """Return what someone else put in a collection's folder."""
+def foreign_files(path: Path) -> list[str]:
+    """Return the names of what someone else put in a collection's folder or zip."""
+    if path.is_dir():
+        names = [file.name for file in path.iterdir()]
+    else:
+        with zipfile.ZipFile(path) as archive:
+            names = [PurePosixPath(entry.filename).name for entry in archive.infolist() if not entry.is_dir()]
     own = (MANIFEST, f"{MANIFEST}.tmp", ".lock", ".partial", ".DS_Store")
-    return [file for file in folder.iterdir() if file.name not in own and not _PART_FILE.fullmatch(file.name)]
+    return [name for name in names if name not in own and not _PART_FILE.fullmatch(name)]
 
 
 def stamp(path: Path) -> str:
@@ -56,7 +70,7 @@ def check_is_collection(path: Path) -> None:
         raise FileNotFoundError(f"There is no collection at {path}; make one with crossbits build.")
     if not is_collection(path):
         raise ValueError(
-            f"{path.name} is not a collection: it has no {MANIFEST}. Make one with crossbits build."
+            f"{path.name} is not a collection that crossbits wrote. Make one with crossbits build."
         )
 
 
@@ -129,7 +143,7 @@ def _files(hashed: HashedCorpus) -> Iterator[tuple[str, bytes]]:
     for part, data in to_parts(hashed):
         digests[part] = hashlib.sha256(data).hexdigest()
         yield _file_name(part, digests[part]), data
-    manifest = {"format": "crossbits collection", "version": FORMAT_VERSION, "parts": digests}
+    manifest = {"format": _FORMAT, "version": FORMAT_VERSION, "parts": digests}
     yield MANIFEST, json.dumps(manifest, indent=2).encode()
 
 

@@ -157,7 +157,7 @@ def open_download(settings: Settings) -> None:
                 raise ValueError(
                     "This collection needs another pretrained model, which only the host can load."
                 )
-            collection.save_folder(new_folder(visitor, name))
+            collection.save(new_folder(visitor, name))
         return Outcome(f"Opened {name}.", then={**ANOTHER_COLLECTION, "collection": name})
 
     job_button(settings, "Open", "Opening", work, file, disabled=file is None)
