@@ -51,6 +51,11 @@ class Job:
         """Whether it has yet to end."""
         return self.outcome is None and self.error is None
 
+    @property
+    def has_news(self) -> bool:
+        """Whether it ended with something to tell the visitor. Saving uploads, for one, usually does not."""
+        return bool(self.error or (self.outcome and (self.outcome.message or self.outcome.report.notes)))
+
     def cancel(self) -> None:
         """Stop the work the next time that it reports progress."""
         self.cancelling = True

@@ -50,15 +50,16 @@ def follow_outcomes(settings: Settings) -> None:
 
 def show_jobs(settings: Settings, page: str) -> None:
     """Draw running work on every page, and how it ended on the page that sees that first."""
+    shown = [job for job in own_jobs() if job.running or (job.seen_on in (None, page) and job.has_news)]
     with st.container(key="jobs"):
-        for job in own_jobs():
+        for job in shown:
             if job.running:
                 _watch(job)
-            elif job.seen_on in (None, page):
+            else:
                 job.seen_on = page
                 _show_ending(settings, current_visitor().collections, job, "Dismiss")
-        if own_jobs():  # its button may have been at the foot of the page
-            bring_into_view("jobs", own_jobs()[-1].id)
+        if shown:  # its button may have been at the foot of the page
+            bring_into_view("jobs", shown[-1].id)
 
 
 def encoder_is_ready(settings: Settings, encoder: Encoder) -> bool:
@@ -96,8 +97,6 @@ def _watch(job: Job) -> None:
 def _show_ending(settings: Settings, owner: Hashable, job: Job, dismissal: str) -> None:
     outcome = job.outcome or Outcome("")
     report = outcome.report
-    if not (job.error or outcome.message or report.notes):
-        return
     with st.container(horizontal=True, vertical_alignment="center", key=f"outcome-{job.id}"):
         with st.container():
             if isinstance(job.error, UnclearColumns):  # whose own message names the command's options
