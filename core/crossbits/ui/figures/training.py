@@ -7,7 +7,6 @@ import numpy as np
 import plotly.graph_objects as go
 
 from crossbits.evaluation import Curves
-from crossbits.hashing.registry import method_class
 from crossbits.ui.figures.base import Trace, figure, heat_map, lines
 from crossbits.ui.state.runs import Run
 from crossbits.ui.widgets.palette import GREY, MINUS, PLUS, SERIES, SYMBOLS, VERMILION
@@ -20,11 +19,11 @@ _HIDDEN = {"visible": False}
 
 def objective(trained: Run, step: int) -> go.Figure:
     """Return the objective at each step, with one step marked."""
-    values, by_bit = trained.model.objective_, method_class(trained.setup.method).bit_by_bit
+    values = trained.model.objective_
     axis = {"type": "log"} if min(values) > 0 and max(values) > 20 * min(values) else {}
     drawn = lines(
         {"objective": (range(1, len(values) + 1), values)},
-        "bit" if by_bit else "iteration",
+        trained.setup.step_name,
         "objective",
         yaxis=axis,
         height=190,

@@ -7,7 +7,7 @@ import pandas as pd
 import streamlit as st
 
 from crossbits.evaluation import PROTOCOLS
-from crossbits.hashing.registry import method_class, method_title
+from crossbits.hashing.registry import method_title
 from crossbits.ui.figures import training
 from crossbits.ui.figures.base import bars, lines, show
 from crossbits.ui.parameters import PARAMETERS
@@ -52,8 +52,11 @@ def show_objective(full: Run, shown: Run) -> None:
             f"{method_title(full.setup.method)} is solved in one step, so there is no objective to follow."
         )
         return
-    unit = "bit" if method_class(full.setup.method).bit_by_bit else "iteration"
-    show(training.objective(full, len(shown.model.objective_)), "objective", f"Objective by {unit}")
+    show(
+        training.objective(full, len(shown.model.objective_)),
+        "objective",
+        f"Objective by {full.setup.step_name}",
+    )
 
 
 def show_space(settings: Settings, trained: Run) -> None:

@@ -41,15 +41,15 @@ class Setup:
         check_can_train(model, labelled=inputs.data.labels is not None)
         return model
 
+    @property
+    def step_name(self) -> str:
+        """What one step of its training is."""
+        return "bit" if method_class(self.method).bit_by_bit else "iteration"
+
     def after(self, steps: int) -> "Setup":
         """Return the set-up whose training stops after this many steps."""
-        return replace(
-            self,
-            parameters={
-                **self.parameters,
-                "n_bits" if method_class(self.method).bit_by_bit else "max_iter": steps,
-            },
-        )
+        limit = "n_bits" if method_class(self.method).bit_by_bit else "max_iter"
+        return replace(self, parameters={**self.parameters, limit: steps})
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,10 +131,11 @@ def training_turn() -> Iterator[None]:
 
 @st.cache_resource(max_entries=24, show_spinner=False)
 def _run(key: str, setup: str, _inputs: RunInputs, _setup: Setup) -> Run:
+    unfitted = _setup.model(_inputs)  # a refusal need not wait its turn
     split = make_split(_inputs.data, _setup.seed, train_size=_setup.train_size)
     with training_turn():
         started = time.perf_counter()
-        model = fit_on(_setup.model(_inputs), _inputs.data, split)
+        model = fit_on(unfitted, _inputs.data, split)
         return Run(_inputs, _setup, split, model, time.perf_counter() - started)
 
 

@@ -74,12 +74,9 @@ def choose_setup(settings: Settings, inputs: RunInputs, method_setting: str = "m
 
 def choose_step(settings: Settings, full: Run) -> Run:
     """Draw the slider that steps through training, and return the run as it was at that step."""
-    steps, unit = (
-        len(full.model.objective_),
-        "bit" if method_class(full.setup.method).bit_by_bit else "iteration",
-    )
+    steps = len(full.model.objective_)
     step = settings.slider(
-        f"Step through training: the model after this {unit}",
+        f"Step through training: the model after this {full.setup.step_name}",
         "step",
         [*range(1, steps), None],
         None,
