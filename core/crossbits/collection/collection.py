@@ -159,7 +159,7 @@ class Collection:
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         with self._editing() as (folder, latest):
             hashed, report = edit.add(latest, Path(source), reading, folder / ".partial", progress)
-            self._store(hashed if report.added else latest, folder, changed=bool(report.added))
+            self._store(folder, latest, hashed)
         return report
 
     def remove(self, items: Iterable[int]) -> None:
@@ -169,7 +169,7 @@ class Collection:
         # By identity, in case another writer has renumbered the items.
         unwanted = set(map(self._hashed.corpus.identity, numbers))
         with self._editing() as (folder, latest):
-            self._store(edit.remove(latest, unwanted), folder)
+            self._store(folder, latest, edit.remove(latest, unwanted))
 
     def retrain(
         self,
@@ -182,7 +182,7 @@ class Collection:
     ) -> None:
         """Train again on the stored features; what is not given stays as it was."""
         with self._editing() as (folder, latest):
-            self._store(edit.retrain(latest, method, bits, seed, parameters or {}, progress), folder)
+            self._store(folder, latest, edit.retrain(latest, method, bits, seed, parameters or {}, progress))
 
     @contextmanager
     def _editing(self) -> Iterator[tuple[Path, HashedCorpus]]:
@@ -197,10 +197,10 @@ class Collection:
         with store.locked(self.path):
             yield self.path, self._hashed if store.stamp(self.path) == self._stamp else store.load(self.path)
 
-    def _store(self, hashed: HashedCorpus, folder: Path, *, changed: bool = True) -> None:
-        if changed:
-            store.save(hashed, folder)
-        self._hashed, self._stamp = hashed, store.stamp(folder)
+    def _store(self, folder: Path, old: HashedCorpus, new: HashedCorpus) -> None:
+        if new is not old:
+            store.save(new, folder)
+        self._hashed, self._stamp = new, store.stamp(folder)
 
 
 def _reading(

@@ -23,6 +23,8 @@ def add(
     """Read a source, describe its new items, and encode them. `scratch` keeps an interrupted run's work."""
     with open_source(source, reading) as rows, checkpoint_at(scratch) as checkpoint:
         corpus, report = extended_corpus(old.corpus, rows, checkpoint, progress)
+    if not report.added:
+        return old, report
     codes = encode_items(corpus, old.model, np.arange(len(old.corpus.items), len(corpus.items)))
     return HashedCorpus(corpus, old.model, np.hstack([old.codes, codes])), report
 

@@ -21,6 +21,7 @@ from crossbits.collection.storage import store
 from crossbits.collection.training import new_model, tuned_parameters, with_codes
 from crossbits.features.visual_words import Description
 from crossbits.hashing.base import Hasher, check_can_train
+from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
 
 
@@ -32,27 +33,31 @@ class Paired:
             raise ValueError(
                 "No item has both a picture and a text, so there are no pairs to learn from or score."
             )
-        self._whole, self._rows = whole, whole.only(items)
-        self.items, self.warnings, self.encoder = items, warnings, whole.encoder
-        self.views = [whole.features(view, items) for view in (PICTURES, TEXTS)]
-        self.labels = [item.labels for item in self._rows.items] if self._rows.is_labelled else None
-        self.label_names = list(self._rows.label_members)
+        self._whole, self.items, self.warnings, self.encoder = whole, items, warnings, whole.encoder
+        labels = [whole.items[item].labels for item in items]
+        self.label_names = sorted({label for row in labels for label in row})
+        self.labels = labels if len(self.label_names) > 1 else None
+
+    @cached_property
+    def views(self) -> list[Matrix]:
+        """The pictures' and the texts' features."""
+        return [self._whole.features(view, self.items) for view in (PICTURES, TEXTS)]
 
     @cached_property
     def groups(self) -> NDArray[np.intp]:
         """One number a row. Rows that share a picture or a group share a number."""
-        pictures, first = self._rows.picture_of, dict[str, int]()
+        pictures, first = self._whole.picture_of[self.items], dict[str, int]()
         partners = [
-            first.setdefault(item.group, picture) if item.group else picture
-            for item, picture in zip(self._rows.items, pictures, strict=True)
+            first.setdefault(group, picture) if (group := self.item(row).group) else picture
+            for row, picture in enumerate(pictures)
         ]
-        shape = (len(self._rows.thumbnails),) * 2
+        shape = (len(self._whole.thumbnails),) * 2
         links = scipy.sparse.coo_array((np.ones(len(pictures)), (pictures, partners)), shape=shape)
         return connected_components(links, directed=False)[1][pictures].astype(np.intp)
 
     def item(self, row: int) -> Item:
         """Return one row's item."""
-        return self._rows.items[row]
+        return self._whole.items[self.items[row]]
 
     def take(self, rows: NDArray[np.intp]) -> "Paired":
         """Return some of the rows."""
@@ -86,6 +91,10 @@ class Paired:
         if whole:
             return with_codes(self._whole, model, self.items[trained])
         return with_codes(self._rows, model, trained)
+
+    @cached_property
+    def _rows(self) -> Corpus:
+        return self._whole.only(self.items)
 
     @cached_property
     def _descriptions(self) -> list[Description]:
