@@ -22,8 +22,9 @@ bench: dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 results: dev
-	$(BIN)/python -m benchmarks.papers
+	$(BIN)/python -m benchmarks.results
 	$(BIN)/python -m benchmarks.tuning
+	$(BIN)/python -m benchmarks.tuning_baselines
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "crossbits needs Python 3.11 or later; name one with PYTHON=")'

@@ -1,31 +1,31 @@
-"""How long a visitor waits: for the first results, a query, a refit, and a slider's new figures."""
+"""How long a visitor waits for results and a refit, and what a large collection costs."""
 
 import io
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from PIL import Image
 
-from benchmarks.common import report
+from benchmarks.common import cost_of_python, report
 from benchmarks.sample import read_items
+from benchmarks.scale import write_vectors
 from crossbits import Collection
 from crossbits.collection import paired_features
 from crossbits.hashing.registry import make_model, method_title
 from crossbits.utils.paths import SAMPLE_DATA
-from tests.browser.driving import BROWSER, chromium, new_visitor, served, settle, slider
+from tests.browser.driving import BROWSER, chromium, new_visitor, served, server_process
+from tests.browser.protocol import Client
 
 METHODS = ("ucmfh", "scmfh", "plmh", "kcmfh")
-# Plotly draws after Streamlit has finished, so the clock stops at the last change to any figure.
-WATCH = """() => {
-    addEventListener('keydown', () => window.pressed = performance.now(), true);
-    new MutationObserver(() => window.changed = performance.now()).observe(
-        document.querySelector('[data-testid=stMain]'), {subtree: true, childList: true, attributes: true});
-}"""
+SIZES, LAUNCHES, REDRAWS = (30_000, 300_000), 3, 20
 
 
 def seconds_each(work: Callable[[Any], Any], inputs: Iterable[Any]) -> list[float]:
@@ -71,13 +71,6 @@ def library() -> None:
     report("On the sample", ["Work", "Median, ms", "Slowest, ms"], rows)
 
 
-def slider_to_figures(page: Any, seed: int) -> float:
-    slider(page, "Seed").press("ArrowRight")
-    page.wait_for_url(f"**seed={seed}*")
-    settle(page).wait_for_function("performance.now() - window.changed > 700")
-    return page.evaluate("window.changed - window.pressed") / 1e3
-
-
 def in_a_browser() -> None:
     with tempfile.TemporaryDirectory() as home, chromium() as browser:
         launches = []
@@ -89,18 +82,61 @@ def in_a_browser() -> None:
                 launches.append(time.perf_counter() - started)
                 page.context.close()
         rows = [["Launch to the first hits", *cells(launches)]]
-        with served(Path(home)) as address:
-            page = new_visitor(browser)
-            for method in METHODS:
-                page.goto(f"{address}/playground?method={method}")
-                settle(page).evaluate(WATCH)
-                times = [slider_to_figures(page, seed) for seed in range(1, 8)]
-                rows.append([f"Slider to redrawn figures, {method_title(method)}", *cells(times)])
     report("In Chromium, on the same cores as the server", ["Wait", "Median, ms", "Slowest, ms"], rows)
+
+
+def page_costs(home: Path, page: str, queries: list[str]) -> tuple[float, float, float]:
+    """Return a new server's CPU seconds up to its first page and for each further one, and its peak MB."""
+    with server_process(home) as (address, server), ThreadPoolExecutor(1) as watcher:
+        process, done = psutil.Process(server.pid), threading.Event()
+
+        def peak_megabytes() -> float:
+            peak = 0
+            while not done.wait(0.01):
+                peak = max(peak, process.memory_info().rss)
+            return peak / 1e6
+
+        peak = watcher.submit(peak_megabytes)
+        try:
+            with Client(f"{address}/{page}?collection=large") as client:
+                first = sum(process.cpu_times()[:2])
+                for query in queries:
+                    assert 'class="card' in client.go(page, f"collection=large&{query}").html()
+                further = (sum(process.cpu_times()[:2]) - first) / len(queries)
+        finally:
+            done.set()
+        return first, further, peak.result()
+
+
+def large_collections() -> None:
+    moves = {
+        "collections": [f"page={80 * turn + 2}" for turn in range(REDRAWS)],
+        "search": [f"like={1000 * turn}" for turn in range(REDRAWS)],
+    }
+    costs: dict[str, list[np.ndarray]] = {page: [] for page in moves}
+    for size in SIZES:
+        with tempfile.TemporaryDirectory() as scratch:
+            home, vectors = Path(scratch), Path(scratch, "vectors.npy")
+            write_vectors(vectors, size)
+            cost_of_python("-m", "crossbits", "build", vectors, home / "collections" / "large")
+            for page, queries in moves.items():
+                costs[page].append(np.min([page_costs(home, page, queries) for _ in range(LAUNCHES)], axis=0))
+    measures = (("launch and first page, CPU s", 1, 2), ("a further page, CPU ms", 1e3, 0), ("peak MB", 1, 0))
+    rows = [
+        [
+            f"{page.title()}: {what}",
+            *(f"{unit * cost[i]:.{digits}f}" for cost in both),
+            f"{both[1][i] / both[0][i]:.2f}x",
+        ]
+        for page, both in costs.items()
+        for i, (what, unit, digits) in enumerate(measures)
+    ]
+    report("The server, on a collection of vectors", ["", *map("{:,} items".format, SIZES), "Growth"], rows)
 
 
 if __name__ == "__main__":
     library()
+    large_collections()
     if BROWSER:
         in_a_browser()
     else:

@@ -2,10 +2,11 @@
 
 import os
 import platform
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("CROSSBITS_DATA", ROOT.parent / "shared" / "data"))
@@ -19,6 +20,23 @@ def best_seconds(work: Callable[[], Any], patience: float = 1.0) -> float:
         work()
         times.append(time.perf_counter() - started)
     return min(times)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_megabytes: float  # resident; never less than the calling process's own peak
+
+
+def cost_of_python(*arguments: object) -> Cost:
+    """Run Python in a new process, and return what the whole of it cost."""
+    started, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
+    silenced = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+    _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ, file_actions=silenced), 0)
+    if status:
+        raise SystemExit(f"This failed: {' '.join(command)}")
+    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak)
 
 
 def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:

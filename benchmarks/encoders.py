@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import report
-from benchmarks.flickr import FLICKR, first_captions, read_rows, siglip_pictures, siglip_texts
-from benchmarks.papers import AS_PRINTED
+from benchmarks.flickr import FLICKR, first_captions, read_rows, siglip_captions, siglip_pictures
 from crossbits import UCMFH, Collection, HammingIndex, Term
 from crossbits.collection.items import Corpus, HashedCorpus, Item
 from crossbits.collection.sample import load_sample
@@ -23,10 +22,12 @@ from crossbits.collection.storage import store
 from crossbits.collection.training import new_model, train, with_codes
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import METHODS, method_class
+from crossbits.hashing.registry import method_class
 
 Rows = Sequence[tuple[str, str]]
 K = 10
+COMPARED = ("cca", "plmh", "ucmfh", "cmfh", "cvh", "imh", "cmssh", "random")
+ORDERS = {"Hamming": {"reranked": False}, "Weighted": {"reranked": False, "weighted": True}, "Re-ranked": {}}
 
 
 def siglip_corpus(rows: Rows, captions: dict[str, np.ndarray]) -> Corpus:
@@ -48,21 +49,21 @@ def recall(search: Callable[[Any], Sequence[int]], queries: Sequence[Any]) -> tu
     return f"{np.mean(found):.3f}", f"{1e3 * np.median(seconds):.2f}"
 
 
-def searching(hashed: HashedCorpus, reranked: bool, k: int = K) -> Callable[[Any], list[int]]:
+def searching(hashed: HashedCorpus, **order: Any) -> Callable[[Any], list[int]]:
     def search(query: Any) -> list[int]:
         try:
-            return [hit.item for hit in answer(hashed, [Term(text=query)], k, reranked=reranked).hits]
+            return [hit.item for hit in answer(hashed, [Term(text=query)], K, **order).hits]
         except ValueError:  # no known word
             return []
 
     return search
 
 
-def both_ways(title: str, hashed: HashedCorpus, queries: Sequence[Any]) -> Iterator[list[str]]:
-    code, features = hashed.codes.shape[2], hashed.corpus.picture_features[0].nbytes
-    for reranked, size in ((False, f"{code}"), (True, f"{code} + {features:,}")):
-        value, time_taken = recall(searching(hashed, reranked), queries)
-        yield [title + ", re-ranked" * reranked, value, size, time_taken]
+def each_order(title: str, hashed: HashedCorpus, queries: Sequence[Any]) -> Iterator[list[str]]:
+    code, features = hashed.codes.shape[2], hashed.corpus.picture_features[:1].nbytes
+    found = [recall(searching(hashed, **order), queries) for order in ORDERS.values()]
+    times = " / ".join(time_taken for _, time_taken in found)
+    yield [title, *(value for value, _ in found), f"{code} + {features:,}", times]
 
 
 def classic_hashed(test: Rows, folder: Path) -> HashedCorpus:
@@ -83,7 +84,8 @@ def peers(photos: np.ndarray, queries: np.ndarray) -> Iterator[list[str]]:
     }
     for title, (search, size) in searches.items():
         value, time_taken = recall(search, queries)
-        yield [title, value, f"{size:,}", time_taken]
+        cells = [value, "", ""] if "bits" in title else ["", "", value]
+        yield [title, *cells, f"{size:,}", time_taken]
 
 
 def dog_photos(rows: Rows) -> None:
@@ -103,17 +105,14 @@ def dog_photos(rows: Rows) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--validation", action="store_true", help="compare methods, lengths and shortlists")
+    parser.add_argument("--validation", action="store_true", help="compare methods and lengths")
     validation = parser.parse_args().validation
-    rows, test = read_rows("train"), first_captions(read_rows("test"))
+    rows, test = (first_captions(read_rows(split)) for split in ("train", "test"))
     texts = [text for _, text in rows]
-    captions = dict(zip(texts, siglip_texts(texts), strict=True))
+    captions = dict(zip(texts, siglip_captions([image for image, _ in rows]), strict=True))
     if validation:
-        test = first_captions(rows)[-500:]
-        rows = [row for row in rows if row[0] not in dict(test)]
-    queries = (
-        np.array([captions[text] for _, text in test]) if validation else siglip_texts([t for _, t in test])
-    )
+        rows, test = rows[:-500], rows[-500:]
+    queries = siglip_captions([image for image, _ in test])
     photos, trained = siglip_corpus([(image, "") for image, _ in test], {}), siglip_corpus(rows, captions)
 
     def unseen(corpus: Corpus, model: Hasher) -> HashedCorpus:
@@ -122,39 +121,43 @@ def main() -> None:
     if validation:
         table = []
         models = {
-            method_class(name).title: new_model(PretrainedEncoder(), name, None, 0)
-            for name in METHODS
-            if not method_class(name).needs_labels
+            method_class(name).title: new_model(PretrainedEncoder(), name, None, 0) for name in COMPARED
         }
         models["UCMFH, the library's defaults"] = UCMFH(128, random_state=0)
-        models["UCMFH, as printed"] = UCMFH(128, **AS_PRINTED, random_state=0)
+        models["UCMFH, as printed"] = UCMFH.preset("paper", n_bits=128, random_state=0)
         models |= {
             f"CCA + ITQ, {bits} bits": new_model(PretrainedEncoder(), "cca", bits, 0)
             for bits in (32, 64, 256)
         }
         for title, model in models.items():
             hashed = unseen(trained, model)
-            table.append([title, *(recall(searching(hashed, False, k), queries)[0] for k in (K, 50, 100))])
-        report("Validation, by Hamming distance alone", ["Method", "Recall@10", "@50", "@100"], table)
+            table.append(
+                [title, *(recall(searching(hashed, **order), queries)[0] for order in ORDERS.values())]
+            )
+        report(f"Validation, recall@{K}; chance is {K / len(test):.2f}", ["Method", *ORDERS], table)
         return
 
-    few = siglip_corpus(first_captions(rows)[:400], captions)
+    few = siglip_corpus(rows[:400], captions)
     with tempfile.TemporaryDirectory() as folder:
         classic = classic_hashed(test, Path(folder))
-    table = [*both_ways("SIFT and LDA, UCMFH", classic, [text for _, text in test])]
+    table = [*each_order("SIFT and LDA, UCMFH", classic, [text for _, text in test])]
     for title, corpus, method in (
         ("SigLIP, CCA + ITQ", trained, None),
         ("SigLIP, CCA + ITQ, 400 pairs", few, None),
         ("SigLIP, CCA + ITQ, no captions", photos, None),
         ("SigLIP, UCMFH", trained, "ucmfh"),
     ):
-        table += both_ways(title, unseen(corpus, new_model(PretrainedEncoder(), method, None, 0)), queries)
+        table += each_order(title, unseen(corpus, new_model(PretrainedEncoder(), method, None, 0)), queries)
     table += peers(photos.picture_features.astype(np.float32), queries)
-    header = ["Features and codes", "Recall@10", "Bytes an item", "ms a query"]
-    report(f"One caption among {len(test)} unseen photos; chance is {K / len(test):.2f}", header, table)
+    header = ["Features and codes", *ORDERS, "Bytes an item", "ms a query"]
+    report(
+        f"Recall@{K} of one caption among {len(test)} unseen photos; chance is {K / len(test):.2f}",
+        header,
+        table,
+    )
     _, reading = recall(lambda text: [len(photos.encoder.text_features([text]))], texts[:20])
     print(f"\nSigLIP's times start from the caption's vector, which takes the model another {reading} ms.")
-    dog_photos([*rows, *read_rows("test")])
+    dog_photos([*read_rows("train"), *read_rows("test")])
 
 
 if __name__ == "__main__":

@@ -2,19 +2,36 @@
 
 import csv
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from platformdirs import user_cache_path
 
 from benchmarks.common import DATA
-from crossbits.collection.ingest.checkpoint import Checkpoint
-from crossbits.collection.ingest.pipeline import describe_texts
-from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.utils.arrays import Matrix, unit_rows
-from crossbits.utils.progress import silent
 
 FLICKR = DATA / "flickr8k"
 CACHE = user_cache_path("crossbits", appauthor=False) / "benchmarks"
+
+
+class Pairs(NamedTuple):
+    """SigLIP's vectors of some photos, and of each one's first caption."""
+
+    photos: Matrix
+    captions: Matrix
+
+
+def siglip_splits() -> tuple[Pairs, Pairs, Pairs]:
+    """Return the 1,500 training pairs, the 500 test pairs, and the 4,500 others of the official list."""
+    with np.load(FLICKR / "siglip.npz") as few, np.load(FLICKR / "siglip_train.npz") as many:
+        is_test = few["is_test"]
+        seen = {Path(name).name for name in few["name"]}
+        is_other = np.array([Path(name).name not in seen for name in many["name"]])
+        trained, test, others = (
+            Pairs(unit_rows(stored["image"][rows]), unit_rows(stored["text"][rows]))
+            for stored, rows in ((few, ~is_test), (few, is_test), (many, is_other))
+        )
+    return trained, test, others
 
 
 def read_rows(split: str) -> list[tuple[str, str]]:
@@ -33,13 +50,15 @@ def first_captions(rows: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 def siglip_pictures(images: list[str]) -> Matrix:
     """Return the vectors that siglip.npz holds; the model itself needs ten minutes for them."""
+    return _stored("image", images)
+
+
+def siglip_captions(images: list[str]) -> Matrix:
+    """Return the vector of each picture's first caption."""
+    return _stored("text", images)
+
+
+def _stored(side: str, images: list[str]) -> Matrix:
     with np.load(FLICKR / "siglip.npz") as stored:
-        vectors = dict(zip((Path(name).name for name in stored["name"]), stored["image"], strict=True))
+        vectors = dict(zip((Path(name).name for name in stored["name"]), stored[side], strict=True))
     return unit_rows(np.array([vectors[Path(image).name] for image in images]))
-
-
-def siglip_texts(texts: list[str]) -> Matrix:
-    """Return the model's vectors of some captions, kept in the user's cache folder for the next run."""
-    CACHE.mkdir(parents=True, exist_ok=True)
-    vectors = describe_texts(PretrainedEncoder(), texts, Checkpoint(CACHE), silent)
-    return unit_rows(np.array([vectors[text] for text in texts]))

@@ -1,18 +1,14 @@
-"""Regenerate docs/results.md: our scores beside the published ones, and the CMFH paper's studies."""
+"""Our scores beside the two papers', and the CMFH paper's studies, as sections of docs/results.md."""
 
-import argparse
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import normalize
 from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import threadpool_limits
 
-from benchmarks.common import DATA, hardware, table
+from benchmarks.common import table
 from crossbits import evaluation
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
@@ -36,9 +32,7 @@ PLMH_TABLE_1 = {
     "CMSSH": [(0.1988, 0.1973, 0.1785), (0.1912, 0.2128, 0.1977)],
     "CVH":   [(0.2758, 0.2134, 0.1843), (0.3342, 0.2893, 0.2839)],
 }
-LCMFH = [(0.338, 0.366, 0.373, 0.378), (0.729, 0.744, 0.753, 0.755)]
 # fmt: on
-AS_PRINTED = {"hash_function": "projection", "rotate": False, "scaling": "none"}
 GRIDS = {"mu": (0, 0.1, 1, 100, 1e3, 1e6), "gamma": (1e-5, 1e-4, 1e-2, 0.1, 10)}
 STEADY = {
     ("ucmfh", "mu"): (0.1, 1e3),
@@ -71,6 +65,10 @@ class Bench:
 
 def defaults(*methods: str) -> dict[str, Hasher]:
     return {model.title: model for model in map(make_model, methods)}
+
+
+def as_printed(*methods: str) -> dict[str, Hasher]:
+    return {f"{title} (paper)": model.preset("paper") for title, model in defaults(*methods).items()}
 
 
 def pick(results: Iterable[evaluation.Result], **wanted: Any) -> list[evaluation.Result]:
@@ -137,63 +135,48 @@ def cmfh_table(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     yield (
         f"Wiki, mAP@50, {bench.runs} random splits with 25% of the items as queries. The paper does not say "
         "how it encoded the database; `unified` is the protocol that its UCMFH and SCMFH figures fit. It "
-        "tuned its baselines, and calls SCM SCMH. Its QCH, CBH, KSH-CV and SMH are not implemented here."
+        "tuned its baselines, and calls SCM SCMH. Its other four baselines follow below."
     )
-    results = bench.evaluate(wiki, defaults(*CMFH_TABLE_III), BITS, runs=bench.runs, test_share=0.25)
-    yield from beside(results, CMFH_TABLE_III)
+    models = as_printed("UCMFH", "SCMFH") | defaults(*CMFH_TABLE_III)
+    results = bench.evaluate(wiki, models, BITS, runs=bench.runs, test_share=0.25)
+    yield from beside(results, {title: CMFH_TABLE_III[title.split()[0]] for title in models})
 
 
 def plmh_table(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     yield "## The PLMH paper's Table 1"
     yield (
         f"Wiki, mAP@50, {bench.few_runs} random splits with 20% of the items as queries. The paper observes "
-        "0.1% of the labelled pairs, so the first row (`pair_share=0.001`) is the like-for-like one; the "
-        "default uses every label. Its CRH and MLBE are not implemented here."
+        "0.1% of the labelled pairs, as the first two rows do. The second, our preset with "
+        "`pair_share=0.001`, also learns from which picture goes with which text. The third uses every label."
     )
-    models = {
+    models = as_printed("PLMH") | {
         "PLMH, 0.1% of pairs": make_model("plmh", pair_share=0.001),
         "PLMH, all labels": make_model("plmh"),
     }
-    published = {title: PLMH_TABLE_1[title.partition(",")[0]] for title in [*models, "CMSSH", "CVH"]}
+    published = {title: PLMH_TABLE_1[title.split()[0].rstrip(",")] for title in [*models, "CMSSH", "CVH"]}
     results = bench.evaluate(wiki, models | defaults("CMSSH", "CVH"), (8, 16, 24), test_share=0.2)
     yield from beside(results, published)
 
 
 def standard_split(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
-    options = {"protocols": ["unified", "per-modality", "unseen"], "metrics": ["map@50", "map"]}
-    printed = {
-        "UCMFH as printed": make_model("ucmfh", **AS_PRINTED),
-        "SCMFH as printed": make_model("scmfh", **AS_PRINTED, init="random"),
-    }
+    options = {"protocols": ["unified", "per-modality", "unseen"]}
+    printed = as_printed("UCMFH", "SCMFH", "CMFH")
     results = [
         *bench.evaluate(wiki, defaults("UCMFH"), (16, 64), **options),
         *bench.evaluate(wiki, defaults("SCMFH", "CMFH") | printed | defaults("CCA"), [64], **options),
-        *bench.evaluate(wiki, defaults("KCMFH"), BITS, **options),
+        *bench.evaluate(wiki, defaults("KCMFH"), [64], **options),
         *bench.evaluate(wiki, defaults("PLMH", "Random"), [16], **options),
     ]
     yield "## Wiki's standard split"
     n_train, n_queries = results[0].train_size, len(evaluation.make_split(wiki).test)
     yield f"{n_train:,} training items and {n_queries} queries; mean of {bench.few_runs} seeds."
-    yield "### KCMFH beside the best published"
-    yield (
-        "mAP over the whole database. The published figures are the best that we found for these features: "
-        "Mandal and Biswas's label-consistent matrix factorization hashing (ICIP 2017), quoted and not "
-        "rerun."
-    )
-    yield from beside(pick(results, method="KCMFH", protocol="unified", metric="mAP"), {"KCMFH": LCMFH})
-    yield "### The protocol changes the score"
-    arguments = ", ".join(f"{name}={value!r}" for name, value in AS_PRINTED.items())
-    yield (
-        f"mAP@50. \"As printed\" is `{arguments}`, and for SCMFH `init='random'` too. That SCMFH still "
-        "centres V before taking its signs, which the paper does not."
-    )
-    at_50 = [one for one in pick(results, metric="mAP@50") if one.method != "KCMFH" or one.bits == 64]
+    yield "The scores are mAP@50 under each protocol, which changes them much."
     rows = [
         [*names, *(both(pick(row, protocol=name)) or "no such codes" for name in options["protocols"])]
-        for names, row in grouped(at_50, "method", "bits").items()
+        for names, row in grouped(results, "method", "bits").items()
     ]
     rows.append(
-        ["Chance", "", *(both(pick(at_50, protocol=name)[:2], "chance") for name in options["protocols"])]
+        ["Chance", "", *(both(pick(results, protocol=name)[:2], "chance") for name in options["protocols"])]
     )
     yield table(["Method", "Bits", *options["protocols"]], rows)
 
@@ -324,55 +307,3 @@ def convergence_study(wiki: evaluation.Dataset) -> Iterator[str]:
         fall = f"{1 - values[-1] / values[49]:.1%}"
         rows.append([method.upper(), *(f"{values[step - 1]:.4g}" for step in steps), rises, fall])
     yield table(["Iteration", *steps, "Rises", "Fall after 50"], rows)
-
-
-def page(bench: Bench, folder: Path) -> Iterator[str]:
-    wiki = evaluation.read_features(folder / "wiki" / "wiki.mat")
-    digits = evaluation.read_features(folder / "handwritten" / "Handwritten.mat")
-    yield "# Results"
-    yield (
-        f"`python -m benchmarks.papers --runs {bench.runs}` wrote this page, on {hardware()}. Its `--data` "
-        "folder holds `wiki/wiki.mat` (Rasiwasia et al., 2010) and `handwritten/Handwritten.mat` (Duin)."
-    )
-    yield (
-        "Methods use their default arguments unless a row says otherwise, and those defaults depart from "
-        "the papers ([cmfh.md](cmfh.md), [plmh.md](plmh.md)). "
-        "[evaluation.md](evaluation.md) defines the protocols and metrics. A pair of "
-        "figures is image-to-text / text-to-image. A score with ± is a mean and a standard deviation, the "
-        "published figure follows in brackets, and **bold** marks a mean that reaches it."
-    )
-    yield from cmfh_table(bench, wiki)
-    yield from plmh_table(bench, wiki)
-    yield from standard_split(bench, wiki)
-    yield from six_views(bench, digits)
-    yield from shuffled_labels(bench, wiki)
-    yield "## The CMFH paper's studies"
-    yield "On Wiki's standard split, at 64 bits. The paper ran Figs. 3 and 8 on larger sets."
-    yield from lipschitz_study(wiki)
-    yield from sensitivity_study(bench, wiki)
-    yield from size_study(bench, wiki)
-    yield from convergence_study(wiki)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument(
-        "--runs", type=int, default=25, help="splits for the CMFH table; the rest use up to 3"
-    )
-    parser.add_argument("--jobs", type=int, default=-1, help="processes; one a core by default")
-    parser.add_argument("--output", type=Path, default=Path("docs/results.md"))
-    options = parser.parse_args()
-    blocks = []
-    try:
-        with threadpool_limits(1):
-            for block in page(Bench(options.runs, options.jobs), options.data):
-                print(block, end="\n\n", flush=True)
-                blocks.append(block)
-    except FileNotFoundError as error:
-        sys.exit(f"{error.filename} is missing; give the data sets' folder with --data.")
-    options.output.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
-
-
-if __name__ == "__main__":
-    main()

@@ -52,10 +52,10 @@ def learned(files: Sequence[Path]) -> ClassicEncoder:
 
 def as_a_build_does(encoder: ClassicEncoder, files: Sequence[Path]) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
-        found = extract_pictures(
-            encoder, {str(file): file for file in files}, Checkpoint(Path(folder)), silent
+        found, _ = extract_pictures(
+            encoder, {str(file): str(file) for file in files}, Checkpoint(Path(folder)), silent
         )
-    return np.array([found[str(file)].features for file in files], dtype=np.float32)
+        return np.array([found[str(file)].features for file in files], dtype=np.float32)
 
 
 def accuracy() -> str:

@@ -20,14 +20,18 @@ def read_items() -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def title_recall(collection: Collection, rerank: bool) -> float:
-    """Return the share of titles that bring their own concept into the top ten."""
-    groups, items, found = {row["title"]: row["group"] for row in read_items()}, collection.items, []
+def title_ranks(collection: Collection, rerank: bool) -> np.ndarray:
+    """Return the rank at which each title finds its own concept, or 11 if that is past the top ten."""
+    groups, items, ranks = {row["title"]: row["group"] for row in read_items()}, collection.items, []
     for title, group in groups.items():
-        found.append(
-            any(items[hit.item].group == group for hit in collection.search(title, k=K, rerank=rerank))
-        )
-    return float(np.mean(found))
+        hits = collection.search(title, k=K, rerank=rerank)
+        ranks.append(next((hit.rank for hit in hits if items[hit.item].group == group), K + 1))
+    return np.array(ranks)
+
+
+def title_recall(collection: Collection, rerank: bool, k: int = K) -> float:
+    """Return the share of titles that bring their own concept into the top k."""
+    return float(np.mean(title_ranks(collection, rerank) <= k))
 
 
 def held_out_precision(folder: Path) -> list[float]:
@@ -70,6 +74,10 @@ def main() -> None:
         pictures = held_out_precision(Path(folder))
         every_method(Path(folder))
     rows = {
+        "A title finds its concept, recall@1": [
+            *(title_recall(sample, rerank, 1) for rerank in (False, True)),
+            2 / len(sample),
+        ],
         "A title finds its concept, recall@10": titles,
         "A held-out picture finds its label, precision@10": pictures,
     }

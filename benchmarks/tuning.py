@@ -3,13 +3,16 @@
 Wiki's test queries and the sample's titles, which the docs report, are never used here.
 """
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+from numpy.typing import NDArray
 
+from benchmarks import later_methods
 from benchmarks.common import DATA, ROOT, table
 from benchmarks.papers import both
 from benchmarks.sample import K, read_items
@@ -26,7 +29,6 @@ ALTERNATIVES: dict[str, dict[str, list[Any]]] = {
         "ridge": [0.1, 10],
     },
     "scmfh": {"hash_function": ["projection", "ridge"], "init": ["random"], "kernel_width": [0.25, 1]},
-    "kcmfh": {"detail": [0.25, 1]},
     "plmh": {"mu": [1], "n_nearest_anchors": [8], "ridge": [0.1, 2], "eta": [0.3, 1], "alpha": [0, 0.5]},
 }
 # The constants behind scaling="auto".
@@ -35,10 +37,85 @@ CONSTANTS = {
     "common.scaling._WIDEST_COLUMN": [1, 100],
     "common.scaling._NARROW_VIEW_POWER": [0, 1],
 }
+SAMPLED_PAIRS: list[dict[str, Any]] = [
+    {"pair_share": 0.001},
+    {"pair_share": 0.001, "use_pairing": False},
+    {"pair_share": 0.001, "ridge": 2},
+    {"pair_share": 0.001, "eta": 0.5},
+    {"use_labels": False, "ridge": (1, 12.8), "eta": 0.3},
+    *({"pair_share": share, "use_pairing": used} for share in (0.01, 0.1) for used in (True, False)),
+]
+KCMFH_BITS = (16, 64)
+KCMFH_ALTERNATIVES: list[dict[str, Any]] = [
+    {"hash_function": "kernel"},
+    {"detail": 0.5},
+    {"detail": 0.5, "hash_function": "ranking"},
+    *({"kernel_width": width} for width in (0.125, 0.5)),
+    *({"ridge": ridge} for ridge in (0.3, 3)),
+]
+KCMFH_CONSTANTS = {
+    "kcmfh._SOFTENING": [0, 0.8],
+    "ranking._SHARPNESS": [10.0, 40.0],
+    "ranking._REACH": [3.0, 6.0],
+    "ranking._CALIBRATION": [0.03, 1.0],
+}
 
 
-def wiki_rows() -> Iterator[list[str]]:
-    wiki = ev.read_features(DATA / "wiki" / "wiki.mat")
+def spelled(parameters: dict[str, Any]) -> str:
+    return ", ".join(f"`{name}={value!r}`" for name, value in parameters.items())
+
+
+def never_reported(wiki: ev.Dataset) -> NDArray[np.intp]:
+    """Return the training items that no run of `later_methods` has as a query."""
+    share = later_methods.TEST_SHARE
+    reported = [ev.make_split(wiki, seed, test_share=share).test for seed in range(later_methods.RUNS)]
+    return np.setdiff1d(ev.make_split(wiki).train, np.concatenate(reported))
+
+
+def kcmfh_splits(wiki: ev.Dataset) -> list[ev.Split]:
+    """Return four splits of the training items, each with half of `never_reported` as its queries."""
+    training, splits = ev.make_split(wiki).train, list[ev.Split]()
+    for seed in range(2):
+        for queries in np.array_split(np.random.default_rng(seed).permutation(never_reported(wiki)), 2):
+            rest = np.setdiff1d(training, queries)
+            splits.append(ev.Split(rest, rest, np.sort(queries), len(splits)))
+    return splits
+
+
+def kcmfh_rows(wiki: ev.Dataset) -> Iterator[list[str]]:
+    splits = kcmfh_splits(wiki)
+
+    def cells(field: str = "value", **parameters: Any) -> Iterator[str]:
+        for bits in KCMFH_BITS:
+            model = make_model("kcmfh", n_bits=bits, **parameters)
+            fits = [ev.fit_on(model.set_params(random_state=split.seed), wiki, split) for split in splits]
+            for protocol, metric in (("unified", "map"), ("unseen", "map@50")):
+                scores = [
+                    [getattr(one, field) for one in ev.score(fitted, wiki, split, protocol, metric)]
+                    for fitted, split in zip(fits, splits, strict=True)
+                ]
+                yield " / ".join(f"{mean:.3f}" for mean in np.mean(scores, axis=0))
+
+    yield ["**The defaults**", *cells()]
+    for parameters in KCMFH_ALTERNATIVES:
+        yield [spelled(parameters), *cells(**parameters)]
+    for path, values in KCMFH_CONSTANTS.items():
+        for value in values:
+            with patch(f"crossbits.hashing.cmfh.{path}", value):
+                row = [f"`{path.partition('.')[2]}` = {value}", *cells()]
+            yield row
+    yield ["Chance", *cells("chance")]
+
+
+def sampled_pairs_rows(wiki: ev.Dataset) -> Iterator[list[str]]:
+    training = wiki.take(ev.make_split(wiki).train)
+    for parameters in SAMPLED_PAIRS:
+        model = {"plmh": make_model("plmh", **parameters)}
+        found = ev.evaluate(training, model, [16], runs=RUNS, protocols=["per-modality", "unseen"])
+        yield [spelled(parameters), both(found[:2]), both(found[2:]), both(found[:2], "chance")]
+
+
+def wiki_rows(wiki: ev.Dataset) -> Iterator[list[str]]:
     training = wiki.take(ev.make_split(wiki).train)
 
     def row(method: str, change: str, setting: Any = None, **parameters: Any) -> list[str]:
@@ -82,6 +159,7 @@ def sample_rows(queries: dict[str, str]) -> Iterator[list[str]]:
         *(("ucmfh", {"view_weights": (1, weight)}) for weight in (1, 3, 10, 30)),
         *(("cmfh", {"view_weights": (1, weight)}) for weight in (1, 10)),
         *(("plmh", {"use_labels": labels}) for labels in (False, True)),
+        *(("kcmfh", {"detail": detail}) for detail in (0, 0.5, 1)),
         ("cca", {}),
     ]
     for method, parameters in cases:
@@ -92,12 +170,13 @@ def sample_rows(queries: dict[str, str]) -> Iterator[list[str]]:
             recalls.append(f"{np.mean(found):.3f}")
         yield [
             method_title(method),
-            ", ".join(f"`{name}={value}`" for name, value in parameters.items()),
+            spelled(parameters),
             *recalls,
         ]
 
 
 def page() -> Iterator[str]:
+    wiki = ev.read_features(DATA / "wiki" / "wiki.mat")
     yield "# The defaults, on validation data"
     yield (
         "`python -m benchmarks.tuning` wrote this page. No script chose the defaults. "
@@ -111,12 +190,33 @@ def page() -> Iterator[str]:
         'change the constants behind `scaling="auto"`. The CMFH and PLMH papers\' tables in '
         "[results.md](results.md) split all of Wiki at random, so their queries include some of these items."
     )
-    yield table(["Method", "Change", "Protocol", "Score", "Score, unseen", "Chance"], wiki_rows())
+    yield table(["Method", "Change", "Protocol", "Score", "Score, unseen", "Chance"], wiki_rows(wiki))
+    yield "## PLMH on a sample of pairs"
+    yield (
+        "Per-modality mAP@50 at 16 bits, on the same splits. The row with `use_labels=False` has the first "
+        "row's settings and no labelled pairs, so the gap between them is what those pairs add."
+    )
+    yield table(["Parameters", "Score", "Score, unseen", "Chance"], sampled_pairs_rows(wiki))
+    yield "## KCMFH"
+    pool = never_reported(wiki)
+    digest = hashlib.sha256(",".join(map(str, pool)).encode()).hexdigest()[:16]
+    yield (
+        "[results.md](results.md#kcmfh-beside-later-methods) scores KCMFH on the standard split's queries, "
+        f"and on {later_methods.RUNS} random quarters of all Wiki. The validation queries are the "
+        f"{len(pool)} items that are in none of those (`never_reported`; the SHA-256 of their row numbers, "
+        f"joined by commas, begins `{digest}`). They are halved at random, twice, and each half searches a "
+        "model of all the other training items. So some reported queries were trained on here, but none was "
+        "scored. The kernel and the softening were chosen on the same queries, by leave-one-out and "
+        "four-fold scores. Other tables' random splits, and further seeds, do include these items."
+    )
+    titles = ("unified mAP", "unseen mAP@50")
+    yield table(["Change", *(f"{n} bits, {title}" for n in KCMFH_BITS for title in titles)], kcmfh_rows(wiki))
     yield "## A collection on SIFT and LDA"
     queries = keyword_queries()
     yield (
         f"Recall@{K} on the sample at 128 bits. Each of {len(queries)} concepts is sought by three of its "
-        "keywords that are not in its title. Chance is 0.016. A build uses UCMFH with `view_weights=(1, 10)`."
+        "keywords that are not in its title. Chance is 0.016. A build uses UCMFH with "
+        "`view_weights=(1, 10)`, and gives KCMFH `detail=1`."
     )
     yield table(["Method", "Parameters", "Hamming alone", "Re-ranked"], sample_rows(queries))
 

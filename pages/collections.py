@@ -3,18 +3,19 @@
 import streamlit as st
 
 from crossbits.ui.app import open_page
-from crossbits.ui.panels import collections
+from crossbits.ui.panels import browse, collections, duplicates, sync
 from crossbits.ui.state.collections import choose_target, open_target
 from crossbits.ui.state.visitors import HOW_LONG, current_visitor
 from crossbits.ui.widgets.messages import explained
 
 TASKS = {
     "look": "Look through",
+    "duplicates": "Duplicates",
     "build": "Build a new one",
     "open": "Open a download",
     "download": "Download",
 }
-CHANGES = {"add": "Add", "retrain": "Retrain", "delete": "Delete"}
+CHANGES = {"add": "Add", "sync": "Sync", "retrain": "Retrain", "delete": "Delete"}
 
 settings = open_page("collections", "Collections")
 
@@ -22,17 +23,20 @@ with st.container(width=400):
     target = choose_target(
         settings, collections.ANOTHER_COLLECTION, only_for_it=collections.ANOTHER_COLLECTION
     )
-tasks = TASKS | CHANGES if target.can_change() else TASKS
+is_host = current_visitor().is_host
+tasks = TASKS | CHANGES if target.can_change() else dict(TASKS)
+if not is_host:  # a sync reads the server's files
+    tasks.pop("sync", None)
 task = settings.segments(
     "Task",
     "task",
     list(tasks),
     "look",
     format_func=tasks.get,
-    also=collections.EMPTY_FORMS,
+    also=collections.ANOTHER_TASK,
     label_visibility="collapsed",
 )
-if not current_visitor().is_host:
+if not is_host:
     st.caption(
         "The host's collections are read-only. What you build or open here is yours alone, "
         f"and is kept {HOW_LONG}."
@@ -54,6 +58,7 @@ else:
         f"{collection.encoder.title} · {model.title}, {model.n_bits} bits"
         + ("" if target.can_change() else " · read-only")
     )
-    draw = {"look": collections.look_through, "download": collections.download}
-    draw |= {"add": collections.add, "retrain": collections.retrain}
-    draw[task](settings, target, collection)
+    draw = {"look": browse.look_through, "duplicates": duplicates.duplicates, "sync": sync.sync}
+    draw |= {"download": collections.download, "add": collections.add, "retrain": collections.retrain}
+    with explained():  # a damaged part of a large collection is found only when it is read
+        draw[task](settings, target, collection)

@@ -6,9 +6,9 @@ from crossbits.hashing.registry import METHODS, method_title
 from crossbits.ui.app import open_page
 from crossbits.ui.panels import compare
 from crossbits.ui.state.datasets import choose_inputs
-from crossbits.ui.state.runs import Setup, run
-from crossbits.ui.widgets.controls import choose_protocol
-from crossbits.ui.widgets.live_query import choose_query, show_hits
+from crossbits.ui.state.runs import run
+from crossbits.ui.widgets.controls import PRESET_TITLES, choose_protocol
+from crossbits.ui.widgets.live_query import choose_query, find_hits, show_hits
 from crossbits.ui.widgets.messages import explained, plain
 
 settings = open_page("compare", "Compare the methods")
@@ -18,14 +18,17 @@ with st.sidebar, explained(settings.notices):
     methods = settings.several(
         "Methods", "methods", METHODS, ("ucmfh", "plmh", "cca", "random"), format_func=method_title
     )
+    presets = settings.several(
+        "Presets", "presets", list(PRESET_TITLES), ("ours",), PRESET_TITLES.__getitem__
+    )
     lengths = sorted(settings.several("Code lengths", "lengths", (8, 16, 24, 32, 64, 128), (16, 32)))
     runs = settings.slider("Runs", "runs", (1, 2, 3, 5, 10, 25), 1)
-    st.caption("Each run draws a new split and start. From two on, the table shows the standard deviation.")
+    st.caption("Each run draws a new split and start. From two on, the page says whether a lead is noise.")
     protocol = choose_protocol(settings, inputs)
     as_built = inputs.paired is not None and settings.toggle("Train as a build does", "as_built", True)
 
 settings.show_chips()
-entries = compare.run_all(inputs, methods, lengths, protocol, runs, as_built)
+entries = compare.run_all(inputs, compare.rows_of(methods, presets), lengths, protocol, runs, as_built)
 if not entries:
     st.info("Choose at least one method and one code length in the sidebar.")
     st.stop()
@@ -52,12 +55,9 @@ compare.show_times(entries)
 
 st.markdown("**One query's hits**, against the training items in Hamming order")
 with explained():
-    first_runs = [
-        run(inputs, Setup(method, {"n_bits": bits}, as_built=as_built))
-        for method, length in entries
-        if length == bits
-    ]
-    query = choose_query(settings, first_runs[0])
-    for trained in first_runs:
-        st.caption(method_title(trained.setup.method))
-        show_hits(trained, query, k=7)
+    first_runs = {row: run(inputs, row.setup(bits, as_built)) for row, length in entries if length == bits}
+    with st.container(width=480):
+        query = choose_query(settings, next(iter(first_runs.values())))
+    for row, trained in first_runs.items():
+        st.caption(row.title)
+        show_hits(trained, find_hits(trained, query, k=7))

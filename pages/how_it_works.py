@@ -1,9 +1,10 @@
-"""How it works: one query followed to its hits, then a lesson for each method."""
+"""How it works: the method by hand, one query followed to its hits, then a lesson for each method."""
 
 import streamlit as st
 
 from crossbits.ui.app import open_page
-from crossbits.ui.lessons import factorising, following, local, scoring
+from crossbits.ui.lessons import by_hand, factorising, following, local, scoring, weights
+from crossbits.ui.lessons.exercises import EXERCISE_SETTINGS, show_exercises
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.collections import choose_collection
 from crossbits.ui.state.url import cleared
@@ -11,8 +12,10 @@ from crossbits.ui.widgets.messages import explained
 from crossbits.ui.widgets.query import QUERY_PARTS
 
 LESSONS = {
+    "by_hand": ("By hand", by_hand.by_hand),
     "query": ("Follow a query", following.query),
     "bit": ("One bit", following.bit),
+    "weights": ("Unsure bits", weights.weights),
     "ucmfh": ("UCMFH", factorising.ucmfh),
     "scmfh": ("SCMFH", factorising.scmfh),
     "kcmfh": ("KCMFH", factorising.kcmfh),
@@ -25,24 +28,27 @@ LESSONS = {
 settings = open_page("how_it_works", "How it works")
 
 with st.sidebar:
-    collection = choose_collection(settings, cleared(*QUERY_PARTS, "class", "bit", "rank"))
+    collection = choose_collection(settings, cleared(*QUERY_PARTS, "class", "bit", "rank", "text"))
     st.caption(
         "Every figure and number in the lessons is computed now, "
         "from this collection unless one says otherwise."
     )
 
 settings.show_chips()
+# A visitor who brings a query, from the search page or in a link, is shown what became of it.
+settings.values.setdefault("lesson", "query" if settings.values.keys() & QUERY_PARTS else "by_hand")
 name = settings.segments(
     "Lesson",
     "lesson",
     list(LESSONS),
-    "query",
+    "by_hand",
     format_func=lambda name: LESSONS[name][0],
     label_visibility="collapsed",
-    also=cleared("bit"),
+    also=cleared("bit", "text", *EXERCISE_SETTINGS),
 )
 lesson = LessonText(name)
 with st.container(width=1000):
     with st.container(), explained(stop=False):
         LESSONS[name][1](lesson, settings, collection)
+    show_exercises(settings, name)
     lesson.close(settings)

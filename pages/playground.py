@@ -3,54 +3,64 @@
 import streamlit as st
 
 from crossbits.ui.app import open_page
+from crossbits.ui.figures.planes import has_planes
 from crossbits.ui.panels import playground
 from crossbits.ui.panels.export import show_export
+from crossbits.ui.panels.scores import show_scores
 from crossbits.ui.state.datasets import choose_inputs
 from crossbits.ui.state.runs import measure, run
 from crossbits.ui.state.url import cleared
-from crossbits.ui.widgets.controls import SETUP_SETTINGS, choose_protocol, choose_setup, choose_step
-from crossbits.ui.widgets.live_query import choose_query, show_hits
+from crossbits.ui.widgets import controls
+from crossbits.ui.widgets.live_query import choose_query, find_hits, show_hits
 from crossbits.ui.widgets.messages import explained
+from crossbits.ui.widgets.run_map import show_map
+from crossbits.utils.paths import ASSETS
 
-settings = open_page("playground", "Playground: move a slider in the sidebar, and the model retrains")
+TABS = {"pins": "Pinned runs", "bits": "The bits", "sweep": "Sweep a parameter", "keep": "Keep this model"}
 
-with st.sidebar, explained(settings.notices):
-    inputs = choose_inputs(settings, relearn=True)
-    setup = choose_setup(settings, inputs)
-    protocol = choose_protocol(settings, inputs)
-    resets = cleared(*SETUP_SETTINGS, "protocol", "item", "bit", "sweep")
+settings = open_page("playground", "Playground: a slider retrains")
+st.html(ASSETS / "playground.css")
+
+# The controls that a class moves most come first, so that a projector shows them with the figures.
+first, stepping, last = (st.sidebar.container(key=f"controls-{name}") for name in ("first", "step", "last"))
+with first, explained(settings.notices):
+    inputs = choose_inputs(settings, relearn=True, more=last)
+    setup = controls.choose_setup(settings, inputs, more=last)
+with last:
+    protocol = controls.choose_protocol(settings, inputs)
+    resets = cleared(*controls.SETUP_SETTINGS, "protocol", "item", "bit", "sweep", "spread")
     settings.button("Reset the parameters", "reset", resets)
 
 settings.show_chips()
+scores, figures = st.container(gap=None), st.container(gap=None)
 with explained():
     full = run(inputs, setup)
-scores = st.container()
-left, right = st.columns([2, 3], gap="medium")
-objective = left.container()
-with left, explained():
-    trained = choose_step(settings, full)
+    with stepping:
+        trained = controls.choose_step(settings, full)
+        bits = range(1, trained.model.n_bits + 1)
+        bit = settings.slider("Show the boundary of bit", "bit", bits, 1) if has_planes(full) else 1
+        spread_at = controls.choose_spread(settings, trained)
     measured = measure(trained, protocol)
 
+found = None
+asking, hits = st.container(key="live-query").columns([2, 5])
+with asking, st.container(gap="xxsmall"):
+    query = choose_query(settings, trained)
+with hits, explained(stop=False):
+    found = find_hits(trained, query, k=6)
+    show_hits(trained, found)
+with figures:
+    show_map(settings, full, trained, bit, found)
 with scores:
-    playground.show_scores(trained, measured)
-with objective:
-    playground.show_objective(full, trained)
-with right:
-    playground.show_space(settings, trained)
-playground.show_planes(settings, trained)
-playground.show_bits(trained, measured)
+    show_scores(trained, measured, spread_at, protocol)
 
-st.markdown("**A live query**, against the training items in Hamming order")
-with st.container(), explained(stop=False):
-    show_hits(trained, choose_query(settings, trained), k=7)
-
-pins, sweep, keep = st.tabs(
-    ["Pinned runs", "Sweep a parameter", "Keep this model"],
-    default="Sweep a parameter" if settings.get("sweep") else None,
-)
-with pins:
-    playground.show_pins(settings, trained, measured)
-with keep:
-    show_export(settings, trained)
-with sweep:
-    playground.show_sweep(settings, full, protocol)
+tab, place = settings.tabs("tab", TABS, "sweep" if settings.get("sweep") else "pins")
+with place:
+    if tab == "pins":
+        playground.show_pins(settings, trained, measured)
+    elif tab == "bits":
+        playground.show_bits(trained, measured)
+    elif tab == "sweep":
+        playground.show_sweep(settings, trained, protocol)
+    else:
+        show_export(settings, trained, protocol)

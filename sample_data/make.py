@@ -3,14 +3,22 @@
 import csv
 import shutil
 import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from crossbits.cli import main
-from crossbits.collection.sample import SAMPLE_FOLDER, SAMPLE_SIGLIP
+from crossbits import Collection
+from crossbits.collection.history import History
+from crossbits.collection.sample import SAMPLE_FOLDER, SAMPLE_SIGLIP, SAMPLE_TABLE
+from crossbits.collection.storage import store
 from crossbits.features.pictures import decode_picture
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.utils.paths import SAMPLE_DATA
+
+# Fewer Fisher values than the default, since the playground trains on the features at every slider move.
+FEATURES = {"fisher": 80}
 
 
 def save_siglip(pictures: np.ndarray, texts: np.ndarray) -> None:
@@ -22,14 +30,24 @@ def save_siglip(pictures: np.ndarray, texts: np.ndarray) -> None:
     np.savez_compressed(SAMPLE_SIGLIP, **arrays)
 
 
+def ship(built: Collection) -> None:
+    """Store it without its source's place, which `load_sample` supplies."""
+    assert built.path is not None
+    hashed = store.load(built.path)
+    history = History(hashed.corpus.history.lineage, len(built))
+    shutil.rmtree(SAMPLE_FOLDER, ignore_errors=True)
+    SAMPLE_FOLDER.mkdir()
+    store.save(replace(hashed, corpus=replace(hashed.corpus, history=history)), SAMPLE_FOLDER)
+
+
 if __name__ == "__main__":
     if "--siglip" in sys.argv:
-        with (SAMPLE_DATA / "items.csv").open(newline="", encoding="utf-8") as file:
+        with SAMPLE_TABLE.open(newline="", encoding="utf-8") as file:
             items = list(csv.DictReader(file))
         encoder = PretrainedEncoder()
         save_siglip(
             encoder.picture_features([decode_picture(SAMPLE_DATA / item["image"]) for item in items]),
             encoder.text_features([item["text"] for item in items]),
         )
-    shutil.rmtree(SAMPLE_FOLDER, ignore_errors=True)
-    main(["build", str(SAMPLE_DATA / "items.csv"), str(SAMPLE_FOLDER)])
+    with tempfile.TemporaryDirectory() as scratch:
+        ship(Collection.build(SAMPLE_TABLE, Path(scratch, "built"), features=FEATURES))

@@ -6,7 +6,7 @@ import shutil
 
 from PIL import Image
 
-from crossbits import Collection
+from crossbits import Collection, Term
 from crossbits.utils.paths import SAMPLE_DATA
 
 with (SAMPLE_DATA / "items.csv").open(newline="", encoding="utf-8") as _file:
@@ -64,8 +64,30 @@ def make_source(folder, titles=TITLES[:12], style="noto", extra=()):
     return write_table(folder / "items.csv", [*rows, *extra])
 
 
+def make_photos(folder, titles=TITLES[:12]):
+    """Copy some pictures into subfolders of `folder`, each with its caption beside it."""
+    for title in titles:
+        subfolder = folder / ("animals", "food", "travel", "plants")[TITLES.index(title) // 4]
+        subfolder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(picture(title), subfolder / f"{title}.webp")
+        (subfolder / f"{title}.txt").write_text(sample_row(title)["text"], encoding="utf-8")
+    return folder
+
+
 def build(source, path, **options):
     return Collection.build(source, path, **{"bits": 32, "features": SMALL, **options})
+
+
+# Each way of writing to a collection, given its folder and a source.
+WRITES = {
+    "build": lambda path, source: build(source, path),
+    "overwrite": lambda path, source: build(source, path, overwrite=True),
+    "add": lambda path, source: Collection.open(path).add(source),
+    "remove": lambda path, _: Collection.open(path).remove([3]),
+    "compact": lambda path, _: Collection.open(path).remove(range(6)),
+    "sync": lambda path, _: Collection.open(path).sync(),
+    "migrate": lambda path, source: Collection.open(path).add(source),
+}
 
 
 def best(collection, *query, **options):
@@ -74,6 +96,16 @@ def best(collection, *query, **options):
     assert hit.distance <= collection.search(*query, k=2, rerank=False, **options)[-1].distance
     assert hit.distance < collection.model.n_bits / 3
     return hit
+
+
+def hits_to_pin(path):
+    """Return each item's hits on both sides, re-ranked and not, as [item, distance]."""
+    collection = Collection.open(path)
+    return [
+        [[hit.item, hit.distance] for hit in collection.search(terms=[Term(item=item)], k=3, **options)]
+        for item in range(len(collection))
+        for options in ({"find": "pictures"}, {"find": "texts", "rerank": False})
+    ]
 
 
 def names(hits):

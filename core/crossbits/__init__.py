@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from crossbits.collection import Collection, Hit, Term, load_model, save_model
+    from crossbits.evaluation.contract import check_hasher
+    from crossbits.hashing.base import Hasher
     from crossbits.hashing.cmfh.kcmfh import KCMFH
     from crossbits.hashing.cmfh.scmfh import SCMFH
     from crossbits.hashing.cmfh.ucmfh import CMFH, UCMFH
@@ -19,11 +21,14 @@ __all__ = [
     "UCMFH",
     "Collection",
     "HammingIndex",
+    "Hasher",
     "Hit",
     "Term",
+    "check_hasher",
     "load_model",
     "save_model",
 ]
+_MODULES = {"HammingIndex": "index", "Hasher": "hashing.base", "check_hasher": "evaluation.contract"}
 
 
 def __getattr__(name: str) -> Any:
@@ -34,6 +39,4 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'crossbits' has no attribute {name!r}")
     if name.lower() in METHODS:
         return method_class(name)
-    return getattr(
-        import_module("crossbits.index" if name == "HammingIndex" else "crossbits.collection"), name
-    )
+    return getattr(import_module(f"crossbits.{_MODULES.get(name, 'collection')}"), name)

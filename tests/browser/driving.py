@@ -24,14 +24,14 @@ _SETTLED = """() => {
 
 
 @contextlib.contextmanager
-def served(home, *arguments):
+def served(home, *arguments, **variables):
     """Run `crossbits app` on a free loopback port, and yield its address once it listens."""
-    with server_process(home, *arguments) as (address, _):
+    with server_process(home, *arguments, **variables) as (address, _):
         yield address
 
 
 @contextlib.contextmanager
-def server_process(home, *arguments):
+def server_process(home, *arguments, **variables):
     """Do as `served` does, and yield the process too."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -44,7 +44,7 @@ def server_process(home, *arguments):
         f"--port={port}",
         "--no-browser",
     ]
-    environment = {**os.environ, "CROSSBITS_HOME": str(home)}
+    environment = {**os.environ, "CROSSBITS_HOME": str(home), **variables}
     with subprocess.Popen(command, cwd=home, env=environment, stdout=subprocess.DEVNULL) as server:
         try:
             deadline = time.monotonic() + PATIENCE_MS / 1000

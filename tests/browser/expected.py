@@ -1,6 +1,6 @@
 """What the library gives for the settings that a page's controls show."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from crossbits import Collection, Term
 from crossbits.collection import relearning
@@ -39,7 +39,7 @@ def _scores(shown, home, feature_file):
     return [f"{one.value:.3f}" for one in score(model, data, split, controls.get("Protocol"))]
 
 
-def search_hits(controls, home, uploads, items):
+def search_hits(controls, home, uploads, items, page):
     """Return the hits' names. `uploads` and `items` hold the query's parts that are in no control."""
     method = next(name for name in METHODS if search_title(name) == controls["Model"])
     bits, labels = int(controls["Code length in bits"]), controls.get("Learn from the labels")
@@ -60,14 +60,18 @@ def search_hits(controls, home, uploads, items):
         ("image", uploads.get("minus_upload"), -subtracted),
     ]
     terms = [Term(**{kind: part}, weight=weight) for kind, part, weight in parts if part not in (None, "")]
+    k, folder = int(controls["Number of hits"]), controls.get("Only in this folder", "all folders")
     found = answer(
         hashed,
         terms,
-        int(controls["Number of hits"]),
+        k,
+        offset=(page - 1) * k,
+        folder=None if folder == "all folders" else folder,
         find=controls["Find"] if controls["Find"] in ("pictures", "texts") else None,
         labels=controls["Only these labels"],
         radius=None if controls["Hamming radius"] == "any" else int(controls["Hamming radius"]),
         reranked=controls["Re-rank by real-valued features"],
+        weighted=controls["Weigh the query's bits"],
     )
     return [hit.image for hit in found.hits if hit.thumbnail]
 
@@ -113,7 +117,7 @@ def _dataset(controls, home, feature_file):
 @lru_cache(maxsize=2)
 def _relearned(corpus, words, topics):
     if words != "as built":
-        corpus = relearning.with_visual_words(corpus, _described(corpus), words)
+        corpus = relearning.with_visual_words(corpus, words, partial(_described, corpus))
     return corpus if topics == "as built" else relearning.with_topics(corpus, topics)
 
 

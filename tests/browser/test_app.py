@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from crossbits import Collection
-from tests.browser.driving import served, settle, slider
+from tests.browser.driving import new_visitor, served, settle, slider
 from tests.browser.protocol import Client
 from tests.browser.reading import from_browser
 from tests.browser.walk import walk
@@ -53,7 +53,7 @@ def choose(page, name):
 
 def downloaded(page, name):
     with page.expect_download() as download:
-        page.get_by_role("button", name=name).click()
+        page.get_by_role("button", name=name).first.click()
     return download.value.path()
 
 
@@ -87,13 +87,44 @@ def test_words_find_pictures_an_upload_finds_texts_and_both_join(visit):
     expect(page.locator(".query")).to_be_in_viewport()
 
 
+def test_a_click_on_a_hit_opens_it_and_back_and_reload_follow(visit):
+    page, (_, hit) = visit("/?q=lemon"), Collection.sample().search("lemon", k=2)
+    dialog, box = page.get_by_role("dialog"), page.locator(".st-key-hits img.picture").nth(1).bounding_box()
+    page.mouse.click(box["x"] + box["width"] - 5, box["y"] + box["height"] - 5)
+    expect(dialog).to_contain_text(str(hit.path))
+    expect(dialog).to_contain_text(hit.text)
+    assert dialog.locator("img").bounding_box()["height"] > 2 * box["height"]
+    page.reload()
+    expect(settle(page).get_by_role("dialog")).to_contain_text(str(hit.path))
+    page.keyboard.press("Escape")
+    expect(page).to_have_url(re.compile(r"\?q=lemon$"))
+    for count in (1, 0):
+        settle(page).go_back()
+        expect(dialog).to_have_count(count)
+
+
+def test_a_page_of_hits_is_kept_through_the_menu_unless_the_query_changes(visit):
+    page = visit("/?q=lemon", viewport={"width": 1400, "height": 500})
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator(".summary")).to_contain_text("page 2")
+    expect(page.locator(".st-key-chips-query")).to_be_in_viewport()
+    for words, rank in (("lemon", "#13"), ("bus", "#1")):
+        go_to(page, "How it works")
+        ask(page, words)
+        go_to(settle(page), "Search")
+        expect(page.locator(".st-key-hits .facts b").first).to_have_text(rank)
+
+
 @pytest.mark.parametrize("path", HEADINGS)
 def test_a_cold_server_opens_at_a_deep_link(visit, tmp_path, path):
     with served(tmp_path) as address:
         page = visit(address + path)
         expect(page.locator("h3").first).to_contain_text(HEADINGS[path])
         expect(page.get_by_role("link", name="How it works")).to_be_visible()
-        assert page.locator(".card, .js-plotly-plot").count() and not page.get_by_role("dialog").count()
+        assert (
+            page.locator(".card, .js-plotly-plot, .matrices").count()
+            and not page.get_by_role("dialog").count()
+        )
 
 
 def test_a_query_lives_in_the_url_and_survives_a_page_switch_but_stays_its_visitors(visit):
@@ -154,18 +185,21 @@ def test_a_slider_retrains_a_link_reproduces_the_run_and_the_model_reaches_searc
     page = visit("/playground?size=200")
     before = scores(page)
     slider(page, "Bits").press("ArrowLeft")
-    expect(page.locator(".st-key-scores")).to_contain_text("24 bits")
+    expect(page.locator(".run")).to_contain_text("24 bits")
     expect(page.get_by_test_id("stMetricDelta")).to_have_count(2)
     assert scores(settle(page)) != before and scores(visit(page.url)) == scores(page)
 
-    point = page.locator(".st-key-space .scatterlayer .point").first
-    point.scroll_into_view_if_needed()
-    box = point.bounding_box()
+    cards = page.locator(".card .words").all_inner_texts()
+    box = page.locator(".map .point").nth(3).bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-    expect(page.locator(".st-key-space .hovertext")).to_have_count(1)
+    expect(page.locator(".map .tip img")).to_be_visible()
+    words = page.locator(".map .tip").inner_text()
     page.mouse.down()
     page.mouse.up()
     expect(page).to_have_url(re.compile(r"item=\d+"))
+    after = settle(page).locator(".card .words").all_inner_texts()
+    assert after != cards and after[0].startswith(words[:12])
+    expect(page.locator(".map .hit")).to_have_count(len(after) - 1)
 
     settle(page).get_by_role("tab", name="Keep this model").click()
     assert "reproduce.py" in zipfile.ZipFile(downloaded(page, "Download the model")).namelist()
@@ -175,6 +209,44 @@ def test_a_slider_retrains_a_link_reproduces_the_run_and_the_model_reaches_searc
     assert hits(visit(page.url)).all_inner_texts() == hits(page).all_inner_texts()
 
 
+def test_play_runs_in_the_browser_and_can_be_paused_and_scrubbed(browser, address):
+    page, sent = new_visitor(browser), []
+    page.on("websocket", lambda socket: socket.on("framesent", sent.append))
+    page.goto(address + "/playground?data=rings&method=plmh&n_bits=8")
+    caption, boundary = page.locator(".map output"), page.locator(".map .boundary").first
+    settle(page).get_by_role("button", name="Play").click()
+    expect(caption).to_contain_text("Bit 2 of 8")
+    sent.clear()
+    expect(caption).to_contain_text("Bit 3 of 8")
+    page.get_by_role("button", name="Pause").click()
+    paused = boundary.get_attribute("d")
+    page.wait_for_timeout(700)
+    assert boundary.get_attribute("d") == paused
+    page.get_by_label("Training frame").press("End")
+    expect(caption).to_contain_text("Bit 8 of 8")
+    assert boundary.get_attribute("d") != paused and not sent
+    slider(page, "Bits").press("ArrowLeft")
+    expect(caption).to_contain_text("Bit 4 of 4")
+
+
+def test_a_projector_shows_the_controls_scores_map_and_hits_and_figures_download(visit):
+    page = visit("/playground?mu=10&tab=bits", viewport={"width": 1366, "height": 768})
+    for shown in (
+        slider(page, "Bits"),
+        slider(page, "Seed"),
+        page.locator(".map .panels"),
+        page.locator(".cards"),
+    ):
+        box = shown.bounding_box()
+        assert box["y"] + box["height"] <= 768
+    drawing = downloaded(page, "SVG").read_text(encoding="utf-8")
+    assert all(f">{name}<" in drawing for name in ("first main axis", "second main axis", "image", "text"))
+    assert downloaded(page, "PNG").read_bytes().startswith(b"\x89PNG")
+    page.locator(".js-plotly-plot").first.hover()
+    drawing = downloaded(page, "Download plot").read_text(encoding="utf-8")
+    assert all(f">{name}<" in drawing for name in ("bit", "share at +1", "image", "text"))
+
+
 def test_each_lesson_draws_its_formulas_and_opens_the_playground(visit):
     page = visit("/how_it_works?q=lemon")
     for title, lesson in (("UCMFH", "ucmfh"), ("SCMFH", "scmfh"), ("KCMFH", "kcmfh"), ("PLMH", "plmh")):
@@ -182,7 +254,7 @@ def test_each_lesson_draws_its_formulas_and_opens_the_playground(visit):
         expect(page).to_have_url(re.compile(f"lesson={lesson}"))
         assert settle(page).locator(".katex-display").count() and page.locator(".js-plotly-plot").count()
     page.locator(".st-key-try a").first.click()
-    expect(page.locator(".st-key-scores")).to_contain_text("PLMH")
+    expect(page.locator(".run")).to_contain_text("PLMH")
     expect(page).to_have_url(re.compile("playground.*method=plmh"))
 
 

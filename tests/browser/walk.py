@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import numpy as np
 
@@ -36,6 +36,7 @@ KINDS = {
     "button": 3,
     "link": 1,
     "tab": 1,
+    "fold": 1,
     "hurry": 2,
     "menu": 2,
     "back": 3,
@@ -88,25 +89,27 @@ class Walk:
         assert not wrong, f"The page differs from a new visitor's in {wrong}"
         controls, url = dict(shown["controls"]), dict(parse_qsl(urlsplit(self.page.url).query))
         if shown["scores"]:
-            assert shown["scores"] == expected.playground_scores(controls, self.home, self.feature_file)
+            opened = urlencode(url | {"more": "on", "vocabularies": "on"})  # the folded controls count too
+            with Client(f"{self.address}/playground?{opened}", visitor=cookie) as client:
+                every = dict(from_client(client)["controls"]) | controls
+            assert shown["scores"] == expected.playground_scores(every, self.home, self.feature_file)
             self.counts["scores checked"] += 1
         if shown["summary"] and "Code length in bits" in controls:
             files = {hashlib.sha256(file.read_bytes()).hexdigest()[:16]: file for file in PICTURES}
             uploads = {name: files[url[name]] for name in ("upload", "minus_upload") if name in url}
-            items = {name: int(url[name].split("-")[0]) for name in ("picture", "like") if name in url}
-            assert shown["names"] == expected.search_hits(controls, self.home, uploads, items)
+            items = {name: int(url[name].split("@")[0]) for name in ("picture", "like") if name in url}
+            page = int(url.get("page", 1))
+            assert shown["names"] == expected.search_hits(controls, self.home, uploads, items, page)
             self.counts["hits checked"] += 1
 
     def any_of(self, selector):
-        """Return one of the page's controls and its name, with whatever hides it opened."""
+        """Return one of the page's controls and its name."""
         found = self.page.locator(selector)
         names = found.evaluate_all(_NAMES)
         offered = [i for i, name in enumerate(names) if name is not None and name not in self.avoided]
         if not offered:
             return None, None
         control = found.nth(i := self.random.choice(offered))
-        if control.evaluate(_REVEAL):
-            self.page.wait_for_timeout(600)
         return control, names[i] or "(unnamed)"
 
     def slider(self):
@@ -152,7 +155,7 @@ class Walk:
         return self.click("[role=radio]")
 
     def button(self):
-        keys = ("chip-", "like-", "example-", "reset", "pin-", "clear-", "remove-uploads")
+        keys = ("chip-", "like-", "example-", "page-", "reset", "pin-", "clear-", "remove-uploads")
         return self.click(", ".join(f"[class*=st-key-{key}] button:enabled" for key in keys))
 
     def link(self):
@@ -160,6 +163,9 @@ class Walk:
 
     def tab(self):
         return self.click("[role=tab]")
+
+    def fold(self):
+        return self.click("summary")
 
     def menu(self):
         return self.click(".st-key-menu a")
@@ -210,13 +216,8 @@ class Walk:
 
 
 # What is in another tab has no name here. What is in a closed expander has.
-_NAMES = """all => all.map(control => !control.parentElement.checkVisibility() && !control.closest('details')
-    ? null : control.getAttribute('aria-label') ?? control.textContent)"""
-_REVEAL = """control => {
-    const opener = control.closest('details:not([open])')?.querySelector('summary');
-    opener?.click();
-    return !!opener;
-}"""
+_NAMES = """all => all.map(control => control.parentElement.checkVisibility()
+    ? control.getAttribute('aria-label') ?? control.textContent : null)"""
 
 
 def walk(browser, home, steps, seed, avoided=(), starts=("/",)):

@@ -17,10 +17,28 @@ from tests.sources import make_source, picture, write_table
 
 def test_search_prints_the_librarys_hits_as_json(run):
     code, out, err = run("search", "--text", "horses zzyzx", "-k", 3, "--json")
-    fields = ("rank", "image", "text", "labels", "distance")
+    fields = ("rank", "image", "text", "labels", "distance", "id", "score")
     hits = Collection.sample().search("horse", k=3)
     assert code == 0 and "zzyzx" in err
-    assert json.loads(out) == [{name: getattr(hit, name) for name in fields} for hit in hits]
+    assert json.loads(out) == [
+        {name: getattr(hit, name) for name in fields} | {"path": str(hit.path)} for hit in hits
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "order"),
+    [
+        (["--no-rerank"], {"rerank": False}),
+        (["--weighted"], {"rerank": False, "weighted": True}),
+        (["--no-rerank", "--weighted"], {"rerank": False, "weighted": True}),
+        (["--rerank", "--weighted"], {}),
+    ],
+)
+def test_search_offers_each_order(run, flags, order):
+    printed = json.loads(run("search", "--text", "rain", "--json", *flags)[1])
+    assert [hit["score"] for hit in printed] == [
+        hit.score for hit in Collection.sample().search("rain", **order)
+    ]
 
 
 def test_an_output_that_cannot_carry_a_caption_still_gets_the_rest():

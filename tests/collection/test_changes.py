@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -143,11 +144,31 @@ def test_a_writer_gives_up_on_a_lock_that_is_never_freed(folder, monkeypatch):
     assert snapshot(folder) == before
 
 
-def test_a_change_reads_the_collection_again_only_after_another_writer(folder, monkeypatch):
-    mine, other, reads, load = Collection.open(folder), Collection.open(folder), [], store.load
-    monkeypatch.setattr(store, "load", lambda path: reads.append(path) or load(path))
-    mine.add(picture("rose"))
-    mine.remove([0])
-    assert not reads
-    other.add(picture("tulip"))
-    assert len(reads) == 1 and len(other) == 13
+def test_a_small_change_only_appends_to_the_files(folder):
+    before, collection = snapshot(folder), Collection.open(folder)
+    collection.add(picture("rose"))
+    collection.remove([0])
+    after = snapshot(folder)
+    rewritten = [file.name for file, data in before.items() if not after.get(file, b"").startswith(data)]
+    assert rewritten == ["collection.json"]
+
+
+def test_files_with_many_unused_rows_are_compacted(folder):
+    def size():
+        return sum(len(data) for file, data in snapshot(folder).items() if "thumbnails" in file.name)
+
+    collection, whole = Collection.open(folder), size()
+    collection.remove([0, 1])
+    assert size() == whole
+    kept = [(hit.id, hit.distance, hit.thumbnail) for hit in collection.search("bus", k=99) if hit.id > 5]
+    collection.remove(range(4))
+    found = Collection.open(folder).search("bus", k=99)
+    assert size() < 0.6 * whole and sorted(kept) == sorted((h.id, h.distance, h.thumbnail) for h in found)
+
+
+def test_a_backup_made_of_hard_links_is_not_changed_with_the_original(folder, tmp_path):
+    backup = shutil.copytree(folder, tmp_path / "backup", copy_function=os.link)
+    Collection.open(folder).add(picture("rose"))
+    Collection.open(backup).add(picture("tulip"))
+    last = [Collection.open(path).items[-1].image for path in (folder, backup)]
+    assert last == [picture("rose").name, picture("tulip").name]

@@ -7,44 +7,47 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from itertools import count
+from pathlib import Path
+from unittest.mock import patch
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from crossbits import Collection
 from crossbits.collection.ingest import extraction
+from crossbits.collection.storage import checked_file
 from tests.conftest import ROOT
-from tests.sources import SAMPLE, TITLES, build, make_source, picture, snapshot, write_table
+from tests.sources import SAMPLE, TITLES, WRITES, build, make_source, picture, snapshot, write_table
 
+VERSION_1, VERSION_2 = (Path(__file__).parent / f"version{number}" / "classic" for number in (1, 2))
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
 
 # One warm process forks a child for each step, which dies just before that change to the disk.
 KILLER = """
 import itertools, os, shutil, signal, sys
 import cv2
-from crossbits import Collection
-from tests.sources import build
+from tests.sources import WRITES, build
 
 task, old, source, scratch = sys.argv[1:]
 cv2.setNumThreads(0)  # its threads would not survive the fork
 build(source, f"{scratch}/warm")
-for step in range(200):
+for step in range(300):
     target = f"{scratch}/{step}"
     if task != "build":
         shutil.copytree(old, target)
     if os.fork() == 0:
         changes = itertools.count()
         def die(event, arguments):
-            writes = event == "open" and "w" in str(arguments[1])
-            if (writes or event in ("os.rename", "os.remove", "os.rmdir")) and next(changes) == step:
+            writes = event == "open" and {"w", "+"} & set(str(arguments[1]))
+            writes = writes or event in ("os.rename", "os.remove", "os.rmdir", "os.truncate")
+            if writes and next(changes) == step:
                 os.kill(os.getpid(), signal.SIGKILL)
         sys.addaudithook(die)
-        if task == "add":
-            Collection.open(target).add(source)
-        elif task == "remove":
-            Collection.open(target).remove(range(6))
-        else:
-            build(source, target, overwrite=True)
+        WRITES[task](target, source)
         os._exit(0)
     status = os.waitstatus_to_exitcode(os.wait()[1])
     if status != -signal.SIGKILL:
@@ -54,34 +57,55 @@ sys.exit('The write never finished.')
 """
 
 
+@pytest.fixture(params=WRITES)
+def write(request, tmp_path, built):
+    """A write's name, the collection before it, and its source."""
+    task, source = request.param, make_source(tmp_path / "source", TITLES[:6], "fluent3d")
+    if task == "sync":
+        built = build(make_source(tmp_path / "followed"), tmp_path / "old").path
+        make_source(tmp_path / "followed", TITLES[2:], extra=[("", "a horse", "")])
+        shutil.copy(picture("bus", "fluent3d"), tmp_path / "followed" / "bus.webp")
+    return task, VERSION_1 if task == "migrate" else built, source
+
+
+def state(path):
+    """All that a collection holds, read from every one of its files."""
+    if not path.exists():
+        return None
+    collection = Collection.open(path)
+    hits = [collection.search("horse", k=99, find=side) for side in ("pictures", "texts")]
+    return collection.items, [item.id for item in collection.items], hits
+
+
 @posix
-@pytest.mark.parametrize(
-    ("task", "old", "new"), [("build", 0, 6), ("overwrite", 12, 6), ("add", 12, 18), ("remove", 12, 6)]
-)
-def test_a_kill_at_any_step_leaves_the_old_collection_or_the_new(tmp_path, built, task, old, new):
-    source = make_source(tmp_path / "source", TITLES[:6], "fluent3d")
+def test_a_kill_at_any_step_leaves_the_old_collection_or_the_new(tmp_path, built, write):
+    task, old, source = write
     environment = {
         **os.environ,
         "OMP_NUM_THREADS": "1",
         "PYTHONDONTWRITEBYTECODE": "1",
         "TMPDIR": str(tmp_path),
     }
-    command = [sys.executable, "-c", KILLER, task, built, source, tmp_path]
+    command = [sys.executable, "-c", KILLER, task, old, source, tmp_path]
     steps = int(subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.PIPE).stdout)
     targets = [tmp_path / str(step) for step in range(steps)]
-    sizes = [len(Collection.open(path).search("horse", k=99)) if path.exists() else 0 for path in targets]
-    switch = sizes.index(new)
-    assert switch > 10 and sizes == [old] * switch + [new] * (steps - switch)
+    states = list(map(state, targets))
+    before, after = None if task == "build" else state(old), states[-1]
+    switch = states.index(after)
+    assert switch > 3 and states == [before] * switch + [after] * (steps - switch)
     # The next writer is not locked out, and clears what the dead one left.
-    build(source, targets[switch - 1], overwrite=True)
+    WRITES[task](targets[switch - 1], source)
+    assert state(targets[switch - 1]) == after
     assert len(snapshot(targets[switch - 1])) == len(snapshot(built))
 
 
-@pytest.mark.parametrize("task", ["build", "add", "remove"])
-def test_a_full_disk_at_any_write_loses_nothing(tmp_path, built, monkeypatch, task):
-    source, fsync = make_source(tmp_path / "source", TITLES[:6], "fluent3d"), os.fsync
+def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, write):
+    (task, old, source), fsync, states = write, os.fsync, []
     for step in count():
-        target, writes = shutil.copytree(built, tmp_path / str(step)), count()
+        target, writes = tmp_path / str(step), count()
+        if task != "build":
+            shutil.copytree(old, target)
+        files, before = snapshot(target), state(target)
 
         def fill_up(handle, step=step, writes=writes):
             if next(writes) >= step:
@@ -89,15 +113,43 @@ def test_a_full_disk_at_any_write_loses_nothing(tmp_path, built, monkeypatch, ta
             fsync(handle)
 
         monkeypatch.setattr(os, "fsync", fill_up)
-        try:
-            if task == "build":
-                build(source, target, overwrite=True)
-            else:
-                getattr(Collection.open(target), task)(source if task == "add" else range(6))
+        with suppress(OSError):
+            WRITES[task](target, source)
+        states.append(state(target))
+        if states[-1] == before:  # then it took no room either, but for work that can be resumed
+            assert {f: data for f, data in snapshot(target).items() if ".partial" not in f.parts} == files
+        if next(writes) <= step:
             break
-        except OSError:
-            assert len(Collection.open(target)) in (12, 18 if task == "add" else 6)
-    assert step > 8
+    switch = states.index(states[-1])
+    assert switch > 2 and states == [before] * switch + [states[-1]] * (len(states) - switch)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the open files in /proc")
+def test_every_write_works_where_open_files_cannot_be_moved_or_deleted(tmp_path, built, monkeypatch, write):
+    task, old, source = write
+    target, reader = tmp_path / "target", None
+    monkeypatch.setattr(checked_file, "MOST_HELD_BYTES", 0)
+    if task != "build":
+        reader = Collection.open(shutil.copytree(old, target))
+    seen = reader and reader.search("horse")
+
+    def as_on_windows(act):
+        def refusing(*paths, **options):
+            held = [Path(os.path.realpath(link)) for link in Path("/proc/self/fd").iterdir()]
+            if any(file.is_relative_to(path) and file.name != ".lock" for file in held for path in paths):
+                raise PermissionError(errno.EACCES, "The file is being used by another process")
+            act(*paths, **options)
+
+        return refusing
+
+    for name in ("unlink", "replace", "rename"):
+        monkeypatch.setattr(os, name, as_on_windows(getattr(os, name)))
+    WRITES[task](target, source)
+    assert state(target) != state(old) and seen == (reader and reader.search("horse"))
+    del reader
+    Collection.open(target).remove([0])  # clears what could not be deleted before
+    Collection.open(target).retrain()
+    assert len(snapshot(target)) == len(snapshot(built))
 
 
 @posix
@@ -106,9 +158,10 @@ def test_a_write_that_the_system_cuts_short_is_one_message(folder):
     program = f"from crossbits.cli import main; {limit} main(sys.argv[1:])"
     before = snapshot(folder)
     done = subprocess.run(
-        [sys.executable, "-B", "-c", program, "remove", folder, "dog.webp"], capture_output=True, text=True
+        [sys.executable, "-B", "-c", program, "add", folder, picture("rose")], capture_output=True, text=True
     )
-    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1 and snapshot(folder) == before
+    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1
+    assert {file: data for file, data in snapshot(folder).items() if ".partial" not in file.parts} == before
 
 
 @posix
@@ -151,19 +204,51 @@ def test_writers_at_once_all_land_while_a_reader_never_fails(tmp_path, folder):
 
 
 @pytest.mark.parametrize("harm", ["delete", "cut", "flip"])
-def test_harm_to_any_file_is_reported_as_damage(folder, harm):
+@pytest.mark.parametrize("stored", [VERSION_1, VERSION_2], ids=["version1", "version2"])
+def test_harm_to_any_file_is_reported_as_damage(tmp_path, stored, harm):
+    folder = shutil.copytree(stored, tmp_path / "harmed")
     for file, data in snapshot(folder).items():
-        flipped = data[: len(data) // 2] + bytes([data[len(data) // 2] ^ 64]) + data[len(data) // 2 + 1 :]
-        file.unlink() if harm == "delete" else file.write_bytes(data[:40] if harm == "cut" else flipped)
+        file.unlink() if harm == "delete" else file.write_bytes(data[:-2] if harm == "cut" else flipped(data))
         with pytest.raises(ValueError, match="is damaged"):
             Collection.open(folder)
         file.write_bytes(data)
 
 
+def test_harm_to_a_large_file_is_reported_when_that_part_is_read(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(checked_file, "MOST_HELD_BYTES", 0)
+    for file, data in snapshot(folder).items():
+        if data:
+            file.write_bytes(flipped(data))
+            with pytest.raises(ValueError, match="is damaged"):
+                Collection.open(folder).search("horse", labels="mammal")
+                Collection.open(folder).save(tmp_path / "copy")
+            file.write_bytes(data)
+
+
+def flipped(data):
+    middle = len(data) // 2
+    return data[:middle] + bytes([data[middle] ^ 64]) + data[middle + 1 :]
+
+
+@given(
+    st.lists(st.integers(0, 3 * checked_file.BLOCK) | st.just(checked_file.BLOCK_DATA), max_size=5), st.data()
+)
+def test_any_part_of_a_checked_file_reads_as_it_was_appended(tmp_path_factory, sizes, data):
+    folder, random = tmp_path_factory.mktemp("checked"), np.random.default_rng(0)
+    extent, whole = checked_file.append(folder, checked_file.Extent.empty("part"), b""), b""
+    for piece in map(random.bytes, sizes):
+        checked_file.append(folder, extent, b"a change that failed")
+        extent, whole = checked_file.append(folder, extent, piece), whole + piece
+    start, stop = sorted(data.draw(st.integers(0, len(whole))) for _ in range(2))
+    with patch.object(checked_file, "MOST_HELD_BYTES", 0):
+        file = checked_file.CheckedFile(extent, (folder / "part").open("rb"), "it")
+    assert file.read(start, stop) == whole[start:stop]
+
+
 def test_a_newer_format_is_named_and_left_untouched(folder):
     collection = Collection.open(folder)
-    (folder / "collection.json").write_text(json.dumps({"version": 2}))
+    (folder / "collection.json").write_text(json.dumps({"version": 3}))
     before = snapshot(folder)
-    with pytest.raises(ValueError, match=r"newer format \(version 2\).*Upgrade"):
+    with pytest.raises(ValueError, match=r"newer format \(version 3\).*Upgrade"):
         collection.remove([0])
     assert snapshot(folder) == before

@@ -1,9 +1,12 @@
+import io
+import tarfile
 import zipfile
+import zlib
 
+import inflate64
 import pytest
 
-from crossbits.collection.ingest.sources import archives
-from crossbits.collection.ingest.sources.opening import Reading, open_source
+from tests.collection.reading import notes, read, tarred, write, zipped
 
 FILES = {
     "cats/Tom.JPG": "x",
@@ -19,27 +22,6 @@ EXPECTED = [
     ("dogs/old/rex.png", "", ("dogs", "old")),
     (None, "alone", ()),
 ]
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(text.encode())
-    return folder
-
-
-def zipped(path, files):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
-    return path
-
-
-def read(path, **reading):
-    with open_source(path, Reading(**reading)) as source:
-        return [(row.name, row.text, row.labels) for row in source.rows], [
-            one.cause for one in source.skipped
-        ]
 
 
 def test_a_folder_and_its_zips_give_the_same_rows(tmp_path):
@@ -71,11 +53,101 @@ def test_no_path_leads_out_of_a_zip_or_an_upload(tmp_path):
     assert not read(write(tmp_path / "uploads", {"t.csv": table}), uploaded=True)[0]
 
 
+@pytest.mark.parametrize("pack", [zipped, tarred])
 @pytest.mark.parametrize(
-    ("limit", "message"), [("MAX_ENTRIES", "entries; the limit"), ("_ANY_EXPANSION_UNDER", "would unpack to")]
+    ("limit", "message"),
+    [("archives.MAX_ENTRIES", "entries; the limit"), ("scratch._ANY_EXPANSION_UNDER", "would unpack to")],
 )
-def test_a_zip_past_a_limit_is_refused_before_unpacking(tmp_path, monkeypatch, limit, message):
-    monkeypatch.setattr(archives, limit, 1)
+def test_an_archive_past_a_limit_is_refused(tmp_path, monkeypatch, pack, limit, message):
+    monkeypatch.setattr(f"crossbits.collection.ingest.sources.{limit}", 1)
+    path = pack(tmp_path / ("t.zip" if pack is zipped else "t.tgz"), {"a.txt": "0" * 10**6, "b.txt": ""})
     with pytest.raises(ValueError, match=message):
-        archives.unpack(zipped(tmp_path / "t.zip", {"a.txt": "0" * 10**6, "b.txt": ""}), tmp_path / "out")
-    assert not (tmp_path / "out").exists()
+        read(path)
+
+
+def test_a_tar_writes_no_link_and_nothing_outside(tmp_path):
+    secret = write(tmp_path, {"secret.png": "x"}) / "secret.png"
+    with tarfile.open(tmp_path / "t.tar", "w") as archive:
+        link = tarfile.TarInfo("link.png")
+        link.type, link.linkname = tarfile.SYMTYPE, str(secret)
+        for entry in (link, tarfile.TarInfo(f"{tmp_path}/out.png"), tarfile.TarInfo("a.png")):
+            archive.addfile(entry, io.BytesIO())
+    assert read(tmp_path / "t.tar") == ([("a.png", "", ())], ["The path leads outside t.tar."])
+    assert not (tmp_path / "out.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "code_page"),
+    [("кошка.jpg", "cp866"), ("São.jpg", "cp850"), ("海辺の犬.jpg", "cp932"), ("é.jpg", "utf-8")],
+)
+def test_names_in_a_zip_may_be_in_a_code_page(tmp_path, name, code_page):
+    spelled = name.encode(code_page)
+    path = zipped(tmp_path / "t.zip", {"#" * len(spelled): "x", "t.csv": f"image,text\n{name},a cat"})
+    path.write_bytes(path.read_bytes().replace(b"#" * len(spelled), spelled))
+    assert read(path) == ([(name, "a cat", ())], [])
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_deflate64_is_unpacked_and_checked(tmp_path, is_whole):
+    text, deflater = "a long caption " * 5000 + "ends", inflate64.Deflater()
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.writestr("a.txt", deflater.deflate(text.encode()) + deflater.flush())
+        entry = archive.getinfo("a.txt")
+        entry.compress_type, entry.file_size, entry.CRC = 9, len(text), zlib.crc32(text.encode()) * is_whole
+    damaged = ([], ["The archive's copy of this file is damaged."])
+    assert read(tmp_path / "t.zip") == (([(None, text, ())], []) if is_whole else damaged)
+
+
+def test_a_systems_own_folders_are_not_photos(tmp_path):
+    own = ("@eaDir/a.jpg", "#recycle", "$RECYCLE.BIN", "x/@Recycle", "System Volume Information", "My.lrdata")
+    write(tmp_path, {"a.jpg": "x"} | {f"{folder}/b.jpg": "x" for folder in own})
+    assert read(tmp_path) == ([("a.jpg", "", ())], [])
+
+
+def test_linked_folders_are_followed_once_and_loops_end(tmp_path):
+    write(tmp_path, {"photos/real/a.jpg": "x", "drive/b.jpg": "x", "neighbour/c.jpg": "x"})
+    links = {
+        "alias": "real",
+        "drive": "../drive",
+        "real/loop": "..",
+        "up": "..",
+        "../drive/back": "../photos",
+    }
+    for name, target in (links | {"unplugged": "../gone", "self": "self"}).items():
+        (tmp_path / "photos" / name).symlink_to(target)
+    rows, causes = read(tmp_path / "photos")
+    assert rows == [("real/a.jpg", "", ("real",)), ("drive/b.jpg", "", ("drive",))]
+    assert len(causes) == 2
+
+
+def test_files_that_are_passed_over_are_counted_by_kind(tmp_path):
+    write(tmp_path, dict.fromkeys(["a.jpg", "a.CR2", "b.nef", "x/c.cr2", "d.mov", "e.pdf", "old.zip"], "x"))
+    assert notes(tmp_path) == [
+        "Passed over some files: 3 RAW (.cr2, .nef), 1 video (.mov), 1 archive (.zip), 1 other (.pdf)."
+    ]
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        {"expenses.csv": "date,description,amount\n2024-05-01,Hotel,80"},
+        {"other.csv": "image,text\nelsewhere.jpg,a dog"},
+        {"budget.xlsx": "locked", "open.csv": 'a,b\n"1,2\n3,4', "empty.csv": ""},
+        {"package.json": '{"name": "a.jpg"}', "list.json": "[1, 2]", "broken.json": "{"},
+    ],
+)
+def test_a_table_counts_only_if_it_names_the_pictures(tmp_path, stray):
+    assert read(write(tmp_path, {"a.jpg": "x"} | stray)) == ([("a.jpg", "", ())], [])
+    assert read(write(tmp_path, {"t.csv": "image,text\na.jpg,a cat"})) == ([("a.jpg", "a cat", ())], [])
+
+
+def test_a_broken_table_of_the_pictures_stops_the_build(tmp_path):
+    with pytest.raises(ValueError, match="row 2: a quotation mark"):
+        read(write(tmp_path, {"a.jpg": "x", "t.csv": 'image,text\na.jpg,"open\na.jpg,next'}))
+
+
+def test_a_table_speaks_only_for_its_own_folder(tmp_path):
+    write(tmp_path, {"trip/t.csv": "image,text\na.jpg,a cat"})
+    write(tmp_path, dict.fromkeys(["trip/a.jpg", "trip/unnamed.jpg", "home/b.jpg"], "x"))
+    assert read(tmp_path) == ([("a.jpg", "a cat", ()), ("home/b.jpg", "", ("home",))], [])
+    assert notes(tmp_path) == ["Passed over 1 picture(s) that are not named in trip/t.csv."]

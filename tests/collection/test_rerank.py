@@ -6,6 +6,8 @@ import numpy as np
 
 from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
 from crossbits.collection.rerank import rerank
+from crossbits.features.classic import ClassicEncoder
+from crossbits.features.common_space import CommonSpace
 from crossbits.features.own_vectors import OwnSharedVectors, OwnVectors
 
 UNCHANGED = SimpleNamespace(project=lambda rows, view: rows)
@@ -29,7 +31,7 @@ def order(items, parts, side, encoder):
     )
     vars(corpus)["means"] = [np.zeros(2)] * 2  # so that the angles are the cosines
     query = [(view, at(angle)[0], weight) for view, angle, weight in parts]
-    return rerank(HashedCorpus(corpus, UNCHANGED, None), query, side, np.arange(len(items))).tolist()
+    return rerank(HashedCorpus(corpus, UNCHANGED, None), query, side, np.arange(len(items)))[0].tolist()
 
 
 def test_words_are_compared_with_a_pictures_caption_where_it_has_one():
@@ -62,3 +64,26 @@ def test_parts_count_by_their_weights_and_not_by_their_spreads():
     for text_weight, first in ((1.5, 0), (0.5, 1), (-1.5, 1)):
         parts = [(PICTURES, 0, 1), (TEXTS, -30, text_weight)]
         assert order(items, parts, PICTURES, OwnVectors())[0] == first
+
+
+def test_typed_words_get_the_models_opinion_as_far_as_it_agrees_with_the_encoder():
+    seen = at(10, 12, 30, 50, 70, 90)
+    corpus = SimpleNamespace(
+        described=np.ones((2, 6), bool), encoder=OwnSharedVectors(), features=lambda view, ids: seen[ids]
+    )
+
+    def reranked(modelled, is_typed=True):
+        model = SimpleNamespace(project=lambda rows, view: rows if view == TEXTS else at(*modelled))
+        hashed, parts = HashedCorpus(corpus, model, None), [(TEXTS, at(0)[0], 1)]
+        return rerank(hashed, parts, PICTURES, np.arange(6), is_typed=is_typed)[0].tolist()
+
+    doubts_the_first, contrary = (25, 12, 30, 50, 70, 90), (90, 70, 50, 30, 12, 10)
+    assert reranked(doubts_the_first)[:2] == [1, 0]
+    assert reranked(doubts_the_first, is_typed=False) == reranked(contrary) == list(range(6))
+
+
+def test_an_encoders_common_space_is_used_across_views_and_lets_a_picture_part_equal_captions():
+    turned = CommonSpace([np.zeros(2)] * 2, [np.eye(2), at(90, 180)])  # a text at 0 means a picture at 90
+    for text in (None, 10):
+        items = [(0, text), (90, text), (40, text)]
+        assert order(items, [(TEXTS, 0, 1)], PICTURES, ClassicEncoder(space=turned)) == [1, 2, 0]

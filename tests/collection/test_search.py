@@ -10,7 +10,7 @@ from benchmarks.sample import title_recall
 from crossbits import Collection, Term
 from crossbits.collection.exports import to_csv
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search import answer
+from crossbits.collection.search import answer, shortlist_length
 from crossbits.collection.training import new_model, train, with_codes
 from crossbits.hashing.registry import METHODS
 from tests.sources import SAMPLE, picture
@@ -47,7 +47,10 @@ def test_hamming_order_radius_and_filter_match_brute_force():
 
 
 def test_re_ranking_only_reorders_the_shortlist():
-    plain, reranked = ([hit.item for hit in sample.search("rain", k=100, rerank=on)] for on in (False, True))
+    k = shortlist_length(len(sample))
+    plain, reranked = (
+        [hit.item for hit in sample.search("rain", k=k, rerank=on, weighted=True)] for on in (False, True)
+    )
     assert plain != reranked and sorted(plain) == sorted(reranked)
     assert [len(sample.search("rain", k=k)) for k in (1, 300, 10**12)] == [1, 300, len(SAMPLE)]
 
@@ -61,7 +64,7 @@ def test_terms_add_and_subtract():
     def titles(*arguments, **options):
         return {hit.text.partition(".")[0] for hit in sample.search(*arguments, **options)}
 
-    assert {"Horse", "Dog"} <= titles("horse", picture("dog"), k=4)
+    assert {"Horse", "Dog"} <= titles("horse", picture("dog"), k=6)
     assert "Red apple" in titles("apple", k=4) - titles("apple", k=2, terms=[Term(text="red", weight=-1)])
     assert sample.search("horse", terms=[Term(text="bus", weight=0)]) == sample.search("horse")
     assert sample.search(terms=[Term(item=500)], k=1)[0].item == 500

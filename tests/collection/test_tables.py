@@ -5,13 +5,15 @@ import tempfile
 import unicodedata
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossbits.collection.ingest.records import tidy
-from crossbits.collection.ingest.sources.opening import Reading, open_source
+from crossbits.collection.ingest.records import Reading, tidy
+from crossbits.collection.ingest.sources.cells import captions_in, labels_in
+from crossbits.collection.ingest.sources.opening import open_source
 
 HEADER = ["image", "text", "label"]
 ROWS = [
@@ -48,7 +50,7 @@ def read(folder, name, data, **reading):
 
 
 def found(source):
-    return [(row.path and row.path.name, row.text, row.labels) for row in source.rows]
+    return [(row.path and Path(row.path).name, row.text, row.labels) for row in source.rows]
 
 
 CLEAN = delimited([HEADER, *ROWS])
@@ -56,7 +58,7 @@ ORDINARY = {
     "clean.csv": CLEAN,
     **{f"separator{i}.csv": delimited([HEADER, *ROWS], delimiter=mark) for i, mark in enumerate(";\t|")},
     "tabs.TSV": delimited([HEADER, *ROWS], delimiter="\t"),
-    **{f"{code}.csv": CLEAN.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
+    **{f"{code}.csv": CLEAN.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le")},
     "mac.csv": CLEAN.replace("\r\n", "\r"),
     "header.csv": delimited([[" File Name ", "CAPTION", "Category"], *ROWS]),
     "title.csv": delimited(
@@ -85,7 +87,7 @@ def test_an_ordinary_file_gives_the_clean_files_rows(tmp_path, name):
     st.lists(
         st.text(
             st.characters(exclude_categories=["Cs", "Cc"]) | st.sampled_from('\n",;\t'), min_size=1
-        ).filter(tidy),
+        ).filter(lambda text: tidy(text) and not tidy(text).startswith("[")),  # not a list
         min_size=1,
         max_size=5,
     ),
@@ -101,14 +103,16 @@ def test_any_text_comes_back_as_typed(texts, separator, encoding):
 
 
 @given(
-    st.sampled_from(["t.csv", "t.jsonl", "t.xlsx", "t.zip", "t.npz"]), st.binary(max_size=60), st.booleans()
+    st.sampled_from([f"t.{kind}" for kind in "csv tsv json jsonl xlsx zip tar tgz parquet npz".split()]),
+    st.binary(max_size=60),
+    st.booleans(),
 )
 def test_noise_gives_rows_or_a_message(name, noise, headed):
     with tempfile.TemporaryDirectory() as folder:
         try:
             source = read(Path(folder), name, b"image,text\n" * headed + noise)
         except ValueError as error:
-            assert type(error).__module__ in ("builtins", "crossbits.collection.ingest.sources.columns")
+            assert type(error).__module__.startswith(("builtins", "crossbits"))
             assert not isinstance(error, UnicodeError) and str(error).endswith(".")
         else:
             assert source.rows or source.skipped
@@ -139,8 +143,14 @@ def test_unclear_columns_are_asked_for_and_then_used(tmp_path):
         ("t.csv", 'image,text\npics/007.png,"open\npics/007.png,next\n', "row 2: a quotation mark"),
         ("t.jsonl", '{"text": "a"}\n{"text": ', "row 2: not valid JSON"),
         ("t.xlsx", "image,text", "xlsx|workbook"),
+        ("t.jsonl", '{"text": %s}' % ("[" * 600 + "]" * 600), "row 1: a value is nested more than 100 deep"),
+        ("t.json", "[" * 10**5, "nested more than 100 deep"),
+        ("t.jsonl", "\n".join(json.dumps({i: "a"}) for i in range(8000)), "row 1001: .* different keys"),
+        ("t.json", '{"images": [], "annotations": [{"bbox": 1}]}', "no table of captions"),
+        ("t.csv", b"text\n" + "un café noir\n".encode() * 200 + b"x\x92s", "not certain.*--encoding"),
         ("t.pdf", "%PDF", "not a source"),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_a_broken_table_names_its_fault(tmp_path, name, data, cause):
     with pytest.raises(ValueError, match=cause):
@@ -156,3 +166,53 @@ def test_bad_rows_are_listed_by_the_editors_numbers(tmp_path):
         ("row 5", "The row has more cells t"),
     ]
     assert [row.text for row in source.rows] == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("text", "code_page"),
+    [
+        ("el niño y la montaña", "cp1252"),
+        ("it’s “good”", "cp1252"),
+        ("кошка на диване", "cp1251"),
+        ("海辺を走る犬", "cp932"),
+    ],
+)
+def test_a_code_page_is_read_with_a_note_that_it_was_guessed(tmp_path, text, code_page):
+    table = f"image,text\npics/007.png,{text}\n".encode(code_page)
+    guessed, named = read(tmp_path, "t.csv", table), read(tmp_path, "t.csv", table, encoding=code_page)
+    assert found(guessed) == found(named) == [("007.png", text, ())]
+    assert text in guessed.notes[0] and "--encoding" in guessed.notes[0] and not named.notes
+    with pytest.raises(ValueError, match="line 2: not valid utf-8"):
+        read(tmp_path, "t.csv", table, encoding="utf-8")
+
+
+def test_byte_captions_among_vectors_are_decoded(tmp_path):
+    captions = ["un café", "", "猫\non two lines"]
+    np.savez(buffer := io.BytesIO(), image=np.eye(3), caption=[text.encode() for text in captions])
+    assert [row.text for row in read(tmp_path, "t.npz", buffer.getvalue()).rows] == captions
+
+
+@pytest.mark.parametrize(
+    ("separator", "texts"),
+    [
+        *((mark, ['"Stop" sign', '"Stop" and "Go"', 'a 12" record']) for mark in ",\t"),
+        ("\t", ['"Unpaired', "plain", "plain too"]),
+        ("\t", ['"Unpaired', "plain", 'a record of 12"']),
+    ],
+)
+def test_quotes_in_a_table_written_without_quoting_stay(tmp_path, separator, texts):
+    table = "\n".join([f"image{separator}text", *(f"pics/007.png{separator}{text}" for text in texts)])
+    assert [row.text for row in read(tmp_path, "t.tsv", table).rows] == texts
+
+
+@given(
+    st.lists(st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1).filter(tidy), max_size=4),
+    st.sampled_from([repr, json.dumps, lambda texts: "[" + "\n ".join(map(repr, texts)) + "]"]),
+)
+def test_a_list_in_a_cell_is_several_captions_or_labels(texts, printed):
+    assert captions_in(printed(texts)) == labels_in(printed(texts)) == list(map(tidy, texts))
+
+
+@pytest.mark.parametrize("text", ["[Untitled]", "[1945, Berlin]", "['tis the season]", "['a'] and more"])
+def test_a_caption_in_brackets_stays_one(text):
+    assert captions_in(text) == [text]

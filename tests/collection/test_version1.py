@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from crossbits import Collection, Term, load_model
-from tests.sources import best, picture
+from tests.sources import best, hits_to_pin, make_source, picture, snapshot
 
 STORED = Path(__file__).parent / "version1"
+HITS = json.loads((STORED / "hits.json").read_text())
 CODES = json.loads((STORED / "models" / "codes.json").read_text())
 
 
@@ -23,6 +24,35 @@ def test_a_classic_collection_opens_whole_and_searches():
     hit = best(collection, "bananas")
     assert hit.image == "banana.webp" and hit.thumbnail[8:12] == b"WEBP"
     assert best(collection, image=picture("bus")).text.startswith("Bus")
+
+
+@pytest.mark.parametrize("name", HITS)
+def test_it_gives_the_hits_that_it_gave_and_so_does_its_copy_in_todays_format(tmp_path, name):
+    before = snapshot(STORED)
+    Collection.open(STORED / name).save(tmp_path / "copy")
+    assert hits_to_pin(STORED / name) == hits_to_pin(tmp_path / "copy") == HITS[name]
+    assert snapshot(STORED) == before
+
+
+def test_its_first_change_migrates_it_whole(tmp_path):
+    old = Collection.open(STORED / "classic")
+    folder = shutil.copytree(STORED / "classic", tmp_path / "classic")
+    Collection.open(folder).remove([11])
+    new = Collection.open(folder)
+    assert json.loads((folder / "collection.json").read_text())["version"] == 2
+    assert not list(folder.glob("*.npz"))
+    assert new.items == old.items[:11] and [item.id for item in new.items] == list(range(11))
+    assert new.search("horse", k=99) == old.search("horse", k=99)
+
+
+def test_it_follows_its_source_once_that_has_been_named(tmp_path):
+    collection = Collection.open(shutil.copytree(STORED / "classic", tmp_path / "classic"))
+    with pytest.raises(ValueError, match="crossbits add"):
+        collection.sync()
+    report = collection.add(make_source(tmp_path / "source", ["horse", "dog"]))
+    assert (report.added, best(collection, "horse").path) == (0, tmp_path / "source" / "horse.webp")
+    make_source(tmp_path / "source", ["horse"])
+    assert collection.sync().removed == 1 and len(collection) == 11
 
 
 def test_it_can_still_be_changed(tmp_path):

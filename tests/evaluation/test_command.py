@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+import scipy.io
 import typer
 from PIL import Image
 from typer.testing import CliRunner
@@ -97,4 +98,21 @@ def test_in_a_shared_space_the_scored_model_is_the_built_one(run):
         scored.project(paired.views[1], 1), built.model.project(paired.views[1], 1), atol=1e-3
     )
     table = run("--encoder siglip --method cca --bits 8 --runs 1 --train-size 50", "sample").stdout
-    assert "on SigLIP trains them (cca: ridge=3.0, power=2.0, with made-up pairs)" in table
+    assert "on SigLIP trains them (cca: ridge=3.0, power=2.0, refine=12.0, with made-up pairs)" in table
+
+
+def test_a_folder_of_mat_files_scores_as_one_file_does(run, data, tmp_path):
+    (tmp_path / "toy").mkdir()
+    for name, rows in zip(["IAll", "YAll", "LAll"], [*data.views, data.labels], strict=True):
+        scipy.io.savemat(tmp_path / "toy" / f"{name}.mat", {name: rows})
+    found, expected = run("--runs 1 --json", tmp_path / "toy"), run("--runs 1 --json")
+    assert json.loads(found.stdout)[0]["mean"] == json.loads(expected.stdout)[0]["mean"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [("--bits 3000000", "at most 8,192, got 3,000,000"), ("--runs 1000000", "at most 10,000, got 1,000,000")],
+)
+def test_a_size_past_the_limit_is_refused_before_the_source_is_read(run, tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        run(options, tmp_path / "absent.npz")

@@ -1,4 +1,5 @@
 import io
+import struct
 import tracemalloc
 
 import h5py
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crossbits.evaluation import read_features
+from crossbits.evaluation.sources import holds_features
 
 RNG = np.random.default_rng(0)
 IMAGES, TEXTS, CLASSES = RNG.random((30, 10)), RNG.random((30, 20)), np.arange(30) % 3
@@ -129,9 +131,124 @@ def test_the_other_known_layouts():
         "I_tr": IMAGES[:5],
         "T_tr": TEXTS[:5],
     }
+    names = {"I_tr": "XDatabase", "T_tr": "YDatabase", "L_tr": "databaseL"}
+    names |= {"I_te": "XTest", "T_te": "YTest", "L_te": "testL"}
+    database = read_features(v5(**{names[k]: v for k, v in standard().items()}))
+    assert_is_the_data(database)
+    assert database.test.tolist() == [False] * 20 + [True] * 10
     whole = {"IAll": IMAGES, "YAll": TEXTS, "LAll": ONE_HOT}
     for variables in (renamed, with_database, whole, {"I_tr": IMAGES, "T_tr": TEXTS, "L_tr": CLASSES}):
         assert_is_the_data(read_features(v5(**variables)))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "flickr-iall.mat").write_bytes(v73(IAll=IMAGES))
+    (tmp_path / "flickr-yall.mat").write_bytes(v5(YAll=scipy.sparse.csc_array(TEXTS)))
+    (tmp_path / "flickr-lall.MAT").write_bytes(v5(LAll=MULTI_HOT))
+    (tmp_path / "._flickr-iall.mat").write_bytes(b"macOS keeps a file's attributes here")
+    (tmp_path / "README.txt").write_text("MIRFLICKR")
+    return tmp_path
+
+
+def test_a_folder_of_three_files_is_one_data_set(folder):
+    assert holds_features(folder)
+    assert_is_the_data(read_features(folder), MULTI_HOT)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("flickr-lall.MAT", v5(notes=CLASSES), "labels are missing"),
+        ("flickr-lall.MAT", v5(LAll=MULTI_HOT)[:-20], "flickr-lall.MAT is damaged"),
+        ("more-lall.mat", v5(LAll=ONE_HOT), "LAll is in both more-lall.mat and another"),
+        ("flickr-iall.mat", v73(IAll=np.zeros((30, 3, 8, 8))), "IAll must be a matrix.*pictures"),
+    ],
+    ids=["missing", "damaged", "twice", "pixels"],
+)
+def test_a_fault_in_a_folder_is_named(folder, name, content, message):
+    (folder / name).write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        read_features(folder)
+
+
+def test_a_stray_mat_file_leaves_a_folder_of_pictures_one(tmp_path):
+    (tmp_path / "imagelabels.mat").write_bytes(v5(labels=CLASSES))
+    (tmp_path / "jpg").mkdir()
+    assert not holds_features(tmp_path)
+
+
+NAMES = np.array(["année", "bee", "猫"])[CLASSES]
+
+
+@pytest.mark.parametrize("dtype", [h5py.string_dtype(), h5py.string_dtype(length=8)])
+def test_text_labels_in_hdf5(dtype):
+    file = io.BytesIO()
+    with h5py.File(file, "w") as root:
+        root.update(image=IMAGES, text=TEXTS, nothing=h5py.Empty("f"))
+        root.create_dataset("labels", data=np.char.encode(NAMES, "utf-8").tolist(), dtype=dtype)
+    assert_is_the_data(read_features(file.getvalue()))
+
+
+@pytest.mark.parametrize("test_names", [np.char.encode(NAMES, "utf-8"), np.char.ljust(NAMES, 9)])
+def test_a_name_is_one_class_as_utf8_bytes_or_padded(test_names):
+    assert_is_the_data(read_features(npz(**standard(labels=NAMES) | {"L_te": test_names[20:]})))
+
+
+def with_v5_object(matlab_class):
+    def element(tag, data):
+        return struct.pack("<II", tag, len(data)) + data + bytes(-len(data) % 8)
+
+    names = b"".join(element(1, text.encode()) for text in ("labels", "MCOS", matlab_class))
+    return v5(image=IMAGES, text=TEXTS) + element(
+        14, element(6, struct.pack("<II", 17, 0)) + names + element(14, b"")
+    )
+
+
+def with_v73_object(matlab_class):
+    file = io.BytesIO(v73(image=IMAGES, text=TEXTS))
+    with h5py.File(file, "r+") as root:
+        root["labels"] = np.uint32([[0xDD000000, 2, 1, 1, 1, 1]])
+        root["labels"].attrs.update(MATLAB_class=np.bytes_(matlab_class), MATLAB_object_decode=3)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("save", [with_v5_object, with_v73_object])
+@pytest.mark.parametrize("matlab_class", ["categorical", "string"])
+def test_labels_of_a_newer_matlab_class_are_not_dropped(save, matlab_class):
+    with pytest.raises(ValueError, match=rf"labels holds a MATLAB {matlab_class}.*cellstr\(labels\)"):
+        read_features(save(matlab_class))
+    assert read_features(save(matlab_class), {"labels": "none"}).labels is None
+
+
+def test_a_sparse_view_may_come_from_scipy_as_coo(monkeypatch):
+    load = scipy.io.loadmat
+    monkeypatch.setattr(
+        scipy.io,
+        "loadmat",
+        lambda file: {k: v.tocoo() if scipy.sparse.issparse(v) else v for k, v in load(file).items()},
+    )
+    assert_is_the_data(read_features(v5(image=IMAGES, text=scipy.sparse.csc_array(TEXTS), y=CLASSES)))
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        (lambda: dict.fromkeys(["image", "text", "y"], np.arange(100_000)), "100,000 different labels"),
+        (
+            lambda: {"image": IMAGES, "text": scipy.sparse.eye_array(2_000, 10**6).tocsc()},
+            "limit is 8,000 MB",
+        ),
+        (
+            lambda: {"image": IMAGES, "text": TEXTS, "y": [np.array([1, 2], object)] * 30},
+            "y must be a matrix",
+        ),
+    ],
+)
+def test_a_whole_file_is_not_called_damaged(variables, message):
+    with pytest.raises(ValueError, match=message) as refusal:
+        read_features(v5(**variables()))
+    assert "damaged" not in str(refusal.value)
 
 
 def test_plain_pairs_need_no_labels(tmp_path):

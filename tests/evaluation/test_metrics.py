@@ -1,7 +1,9 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -114,3 +116,34 @@ def test_labels_must_fit_the_codes():
     codes = np.zeros((3, 1), dtype=np.uint8)
     with pytest.raises(ValueError, match=r"3 and 3 codes.*\(3,\) and \(2,\)"):
         Ranking(codes, codes, np.zeros(3), np.zeros(2))
+
+
+NAMES = np.array(["ant", "bee", "cat", "dog"])
+LABEL_FORMS = {
+    "column": lambda classes: classes[:, None] + 1.0,
+    "list": lambda classes: classes.tolist(),
+    "names": lambda classes: NAMES[classes],
+    "lists of names": lambda classes: [[name] for name in NAMES[classes]],
+    "signed": lambda classes: 2 * np.eye(4)[classes] - 1,
+    "sparse": lambda classes: scipy.sparse.csr_array(np.eye(4)[classes]),
+    "data frame": lambda classes: pd.DataFrame({"class": classes}),
+}
+
+
+@pytest.mark.parametrize("form", LABEL_FORMS.values(), ids=LABEL_FORMS)
+@pytest.mark.parametrize("n_queries", [1, 20])
+def test_labels_are_read_as_a_dataset_reads_them(form, n_queries):
+    rng = np.random.default_rng(0)
+    codes, classes = rng.integers(256, size=(200, 2), dtype=np.uint8), rng.integers(4, size=200)
+    asked = np.flatnonzero(classes > 1)[:n_queries]  # two classes that only the database has
+    found = Ranking(codes[asked], codes, form(classes[asked]), form(classes)).mean_average_precision()
+    assert found == Ranking(codes[asked], codes, classes[asked], classes).mean_average_precision()
+    assert found.value == pytest.approx(found.chance, abs=0.15 / np.sqrt(n_queries))
+
+
+def test_unlabelled_items_match_nothing_and_every_item_may_be_its_own_class():
+    codes = np.zeros((100_000, 1), dtype=np.uint8)
+    assert Ranking(codes[:2], codes[:2], [None, "a"], [None, "a"]).precision_at(2).value == 0.25
+    assert Ranking(codes[:3], codes, np.arange(3), np.arange(100_000)).precision_at(
+        1
+    ).chance == pytest.approx(1e-5)

@@ -2,11 +2,12 @@ import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageCms, PngImagePlugin
 
 from crossbits import Collection
 from crossbits.features.pictures import PICTURE_SUFFIXES, decode_picture
@@ -38,7 +39,14 @@ def test_colour_modes_keep_their_colours(mode, kind):
 
 @pytest.mark.parametrize(
     ("dtype", "white", "kind"),
-    [("u1", 255, "PNG"), ("u2", 65535, "PNG"), (">u2", 65535, "TIFF"), ("f4", 1, "TIFF")],
+    [
+        ("u1", 255, "PNG"),
+        ("u2", 65535, "PNG"),
+        (">u2", 65535, "TIFF"),
+        ("u2", 4095, "PNG"),
+        ("u2", 1023, "TIFF"),
+        ("f4", 1, "TIFF"),
+    ],
 )
 def test_grey_of_any_depth_keeps_its_shades(dtype, white, kind):
     grey = HORSE.convert("L")
@@ -84,8 +92,8 @@ def claiming(width, height):
         ("nowhere.jpg", "missing"),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 1 1\n", "not a readable picture"),
         (saved(HORSE, "JPEG")[:1500], "truncated"),
-        (claiming(12_000, 11_000), "120 megapixels"),
-        (claiming(90_000, 90_000), "120 megapixels"),
+        (claiming(17_000, 16_000), "260 megapixels"),
+        (claiming(90_000, 90_000), "260 megapixels"),
         (blank(), "no keypoints"),
         (saved(Image.new("RGB", (1, 1), "red")), "no keypoints"),
     ],
@@ -110,3 +118,44 @@ def test_a_damaged_file_gives_a_picture_or_a_message(kind, place, noise, cut):
         assert decode_picture(data.getvalue()[: place if cut else None]).mode == "RGB"
     except ValueError as error:
         assert "picture" in str(error)
+
+
+@pytest.mark.parametrize("white", [4095, 65535])
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_deep_colour_keeps_its_shades(white, suffix):
+    _, data = cv2.imencode(suffix, (np.asarray(HORSE)[..., ::-1] / 255 * white).astype(np.uint16))
+    assert difference(data.tobytes()) < 1
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+def test_a_colour_profile_is_applied_and_a_damaged_one_ignored(kind):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    red_is_blue = srgb.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
+    swapped = Image.merge("RGB", HORSE.split()[::-1])
+    assert difference(saved(swapped, kind, icc_profile=red_is_blue)) < 4 < difference(saved(swapped, kind))
+    assert difference(saved(HORSE, kind, icc_profile=b"damaged")) < 4
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_end_marker_but_no_more(progressive):
+    whole = saved(HORSE, "JPEG", progressive=progressive)
+    assert difference(whole[:-2], decode_picture(whole)) == difference(whole[:-1], decode_picture(whole)) == 0
+    for cut in (100, 1000):
+        with pytest.raises(ValueError, match="truncated"):
+            decode_picture(whole[:-cut])
+
+
+def test_a_mistyped_exif_tag_leaves_the_picture_upright():
+    # Orientation 6, and XResolution as text where a fraction belongs.
+    tags = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    assert difference(saved(HORSE.transpose(UNDO[6]), "JPEG", exif=exif)) < 4
+
+
+def test_a_png_may_hold_megabytes_of_metadata():
+    (info := PngImagePlugin.PngInfo()).add_text("history", "step " * 10**6, zip=True)
+    assert difference(saved(HORSE, pnginfo=info)) == 0
+
+
+def test_a_200_megapixel_photo_opens():
+    assert decode_picture(saved(Image.new("L", (16_320, 12_240), 90), "JPEG")).getpixel((0, 0)) == (90,) * 3

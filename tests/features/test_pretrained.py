@@ -15,6 +15,7 @@ from crossbits.features import pretrained
 from crossbits.features.pictures import decode_picture
 from crossbits.hashing.registry import METHODS
 from crossbits.utils import extras
+from crossbits.utils.arrays import unit_rows
 from tests.optional import needs
 from tests.sources import SAMPLE, TITLES, best, make_source, picture, sample_row, write_table
 
@@ -69,11 +70,57 @@ def test_the_shipped_features_are_the_models(encoder):
         assert rows[0] @ corpus.features(view, item)[0] > 0.995
 
 
+def test_vectors_stored_in_single_precision_match_new_ones(encoder, shared_data):
+    from benchmarks.flickr import FLICKR, first_captions, read_rows, siglip_pictures
+
+    images, captions = zip(*first_captions(read_rows("test"))[:4], strict=True)
+    stored, queries = siglip_pictures(list(images)), encoder.text_features(captions)
+    fresh = encoder.picture_features([decode_picture(FLICKR / image) for image in images])
+    assert np.sum(fresh * stored, axis=1).min() > 0.999
+    np.testing.assert_allclose(queries @ fresh.T, queries @ stored.T, atol=0.003)
+
+
+def test_a_typed_query_matches_the_plain_model(encoder):
+    texts = ["dog", "A child in a pink dress is climbing up a set of stairs."]
+    plain = pretrained._forward(*pretrained._load.__wrapped__(encoder.model), texts, pictures=False)
+    assert np.sum(encoder.text_features(texts) * unit_rows(plain), axis=1).min() > 0.9995
+
+
+def test_a_vector_does_not_depend_on_its_batch(encoder):
+    titles = ["horse", "lemon", "bus"]
+    pictures = [decode_picture(picture(title)) for title in titles]
+    for describe, inputs in ((encoder.picture_features, pictures), (encoder.text_features, titles)):
+        assert describe(inputs)[1] @ describe(inputs[1:2])[0] > 0.9999
+
+
+@pytest.mark.parametrize("lacking", ["the instructions", "the operators"])
+def test_without_native_bfloat16_the_model_stays_as_it_was(encoder, monkeypatch, lacking):
+    import torch
+
+    from crossbits.features import bfloat16
+
+    capabilities = {"avx512_bf16": lacking != "the instructions"}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
+    if lacking == "the operators":
+        monkeypatch.setattr(torch.ops, "mkldnn", object())
+    monkeypatch.setattr(bfloat16, "is_native", bfloat16.is_native.__wrapped__)
+    network, _ = pretrained._load.__wrapped__(encoder.model)
+    before = str(network), [weights.dtype for weights in network.parameters()]
+    for pictures in (True, False):
+        pretrained._speed_up(network, pictures)
+    assert (str(network), [weights.dtype for weights in network.parameters()]) == before
+
+
 def test_the_sample_understands_words_that_no_text_holds(encoder):
     sample = Collection.sample("siglip")
     assert "dog" in sample.search("a golden retriever puppy", k=1)[0].text.lower()
     apples = sample.search("apple", terms=[Term(text="red", weight=-0.5)], k=1)
     assert apples[0].text.startswith("Green apple")
+
+
+def test_a_red_bowl_of_rice_does_not_pass_for_red_fruit(encoder):
+    hits = Collection.sample("siglip").search("red fruit", k=3)
+    assert not any(hit.text.startswith("Cooked rice") for hit in hits)
 
 
 def test_a_photo_of_a_dog_finds_the_dog(encoder, shared_data):
@@ -94,3 +141,48 @@ def test_a_plain_folder_builds_and_captions_give_no_advantage(encoder, tmp_path)
     collection.retrain()
     assert best(Collection.open(collection.path), "a horse").image == "horse.webp"
     assert best(collection, image=picture("tulip")).text == "a flower, not a horse"
+
+
+def save_tiny_altclip(folder, dtype):
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.AltCLIPConfig(
+        text_config={**sizes, "vocab_size": 16, "max_position_embeddings": 10, "project_dim": 16},
+        vision_config={**sizes, "image_size": 32, "patch_size": 16},
+        projection_dim=8,
+    )
+    torch.manual_seed(0)
+    transformers.AltCLIPModel(config).to(getattr(torch, dtype)).save_pretrained(folder)
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁a", "▁dog", "<mask>"]
+    transformers.AltCLIPProcessor(
+        transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32),
+        transformers.XLMRobertaTokenizer(vocab=[(piece, 0.0) for piece in pieces]),
+    ).save_pretrained(folder)
+    return str(folder)
+
+
+def test_altclip_reads_a_text_longer_than_its_positions(encoder, tmp_path):
+    model = pretrained.PretrainedEncoder(save_tiny_altclip(tmp_path, "float32"))
+    texts = model.text_features(["a dog " * 20, "a dog a dog a dog", "a dog"])
+    np.testing.assert_allclose(texts[0], texts[1], atol=1e-6)  # six tokens fit between the two marks
+    assert not np.array_equal(texts[0], texts[2])
+    assert model.picture_features([decode_picture(picture("horse"))]).shape == (1, 8)
+
+
+def test_a_half_precision_checkpoint_runs_in_single_precision_on_a_cpu(encoder, tmp_path, monkeypatch):
+    import torch
+
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available: None)
+    assert pretrained._load(save_tiny_altclip(tmp_path, "float16"))[0].dtype == torch.float32
+
+
+def test_a_model_of_texts_alone_is_refused(encoder, tmp_path):
+    import transformers
+
+    folder = save_tiny_altclip(tmp_path, "float32")
+    config = transformers.BertConfig(vocab_size=16, hidden_size=12, num_hidden_layers=1, intermediate_size=4)
+    transformers.BertModel(config).save_pretrained(folder)
+    with pytest.raises(ValueError, match="does not read both pictures and texts"):
+        pretrained.PretrainedEncoder(folder).text_features(["a dog"])

@@ -92,3 +92,16 @@ def test_without_gensim_the_topics_are_still_learned(monkeypatch):
     model = topics.TopicModel.learn(texts, topics.TopicSettings(2, n_lsi=0), seed=0)
     assert sorted(sorted(model.top_words(topic, 4)) for topic in (0, 1)) == sorted(map(sorted, subjects))
     assert model.topic_shares(["cat dog", "bus van"]).max(axis=1).min() > 0.9
+
+
+def test_a_word_counts_for_more_in_a_short_sentence_and_most_as_a_title():
+    texts = [
+        "Banana. One two three. Four five",
+        "One two three. Banana. Four five",
+        "One two three. Four five banana",
+    ]
+    settings = TopicSettings(2, topic_weight=0, brevity=0.35, opening_boost=0.25)
+    model = TopicModel.learn(["banana", "one", "two", "three", "four", "five"], settings, seed=0)
+    title, tag, mention = model.features(texts) @ model.features(["banana"])[0]
+    assert title > tag > mention
+    np.testing.assert_allclose(*model.features(["one banana", "banana one"]), atol=1e-6)

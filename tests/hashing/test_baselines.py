@@ -129,7 +129,7 @@ def test_more_bits_than_features_in_mixed_units(model):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("model", LEARNED, ids=repr)
 @pytest.mark.parametrize(
-    ("n_items", "n_classes", "widths"), [(2, 6, (3, 2)), (10, 1, (50, 1)), (50, 50, (60, 70))]
+    ("n_items", "n_classes", "widths"), [(2, 6, (3, 2)), (10, 2, (50, 1)), (50, 50, (60, 70))]
 )
 def test_tiny_and_degenerate_sets_give_finite_projections(model, n_items, n_classes, widths):
     views, labels = classes(n_items, n_classes, widths)

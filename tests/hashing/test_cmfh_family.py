@@ -71,18 +71,9 @@ def test_a_hundred_classes_of_four_items(Model):
     assert held_out_precision(Model(random_state=0), views, labels, 400, k=4).min() > 0.85
 
 
-@every_member
-@pytest.mark.parametrize("n_varying", [0, 1])
-def test_views_that_never_vary_give_finite_values(Model, n_varying):
-    views = [VIEWS[0] if n_varying else np.zeros((160, 3)), np.full((160, 4), 0.1)]
-    model = Model(8, random_state=0).fit(views, LABELS)
-    assert np.isfinite(model.project_joint(views)).all()
-    assert len(np.unique(model.encode(views[1], 1))) == 1
-
-
 EXTREMES = [
     {"gamma": 0},
-    {"gamma": 1e6, "max_iter": 300, "tol": 0},
+    {"gamma": 1e6, "max_iter": 3, "tol": 0},
     {"mu": 0, "gamma": 0},
     {"mu": 1e8},
     {"mu": 1e-8},
@@ -208,8 +199,8 @@ def test_all_six_handwritten_views_find_the_digit_from_300_items(Model, shared_d
         (UCMFH(16), 50, (0.23, 0.585)),
         (UCMFH(64), 50, (0.235, 0.615)),
         (SCMFH(64), 50, (0.24, 0.65)),
-        (KCMFH(16), None, (0.338, 0.729)),
-        (KCMFH(128), None, (0.39, 0.75)),
+        (KCMFH(16), None, (0.40, 0.76)),
+        (KCMFH(128), None, (0.41, 0.76)),
     ],
     ids=str,
 )

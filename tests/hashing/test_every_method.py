@@ -4,11 +4,10 @@ import json
 
 import numpy as np
 import pytest
-import scipy.sparse
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 
-from crossbits.hashing.registry import METHODS, make_model, method_name, model_state, restore_model
+from crossbits import check_hasher
+from crossbits.hashing.registry import METHODS, make_model, model_state, restore_model
 from crossbits.utils.serialise import serialise
 from tests.hashing.synthetic import hamming, held_out_precision, make_views, precision
 
@@ -28,44 +27,9 @@ def fitted(request):
     return build(request.param, 12).fit(VIEWS, LABELS)
 
 
-def test_codes_are_the_packed_signs_of_the_projections(fitted):
-    for view, features in enumerate(VIEWS):
-        projections, codes = fitted.project(features, view), fitted.encode(features, view)
-        assert projections.shape == (160, 12)
-        assert codes.dtype == np.uint8
-        np.testing.assert_array_equal(codes, np.packbits(projections > 0, axis=1))
-    assert fitted.n_features_ == [20, 12]
-    assert np.isfinite(fitted.objective_).all()
-
-
-def test_a_row_has_one_code_alone_or_in_a_batch(fitted):
-    alone = np.vstack([fitted.encode(row[None], 0) for row in VIEWS[0][:8]])
-    np.testing.assert_array_equal(alone, fitted.encode(VIEWS[0], 0)[:8])
-
-
-def test_no_rows_give_no_codes(fitted):
-    assert fitted.encode(VIEWS[0][:0], 0).shape == (0, 2)
-
-
-def test_a_joint_code_of_one_view_is_that_views_code(fitted):
-    np.testing.assert_array_equal(fitted.encode_joint([None, VIEWS[1]]), fitted.encode(VIEWS[1], 1))
-
-
-def test_a_clone_is_unfitted_and_learns_the_same_codes(fitted):
-    twin = clone(fitted)
-    assert twin.get_params() == fitted.get_params()
-    with pytest.raises(NotFittedError):
-        twin.encode(VIEWS[0], 0)
-    assert twin.fit(VIEWS, LABELS) is twin
-    assert twin.get_params() == fitted.get_params()
-    np.testing.assert_array_equal(twin.encode_joint(VIEWS), fitted.encode_joint(VIEWS))
-
-
-def test_set_params_and_a_second_fit_forget_the_first(fitted):
-    other, labels = make_views(60, (7, 9), n_classes=3, seed=1)
-    model = clone(fitted).fit(VIEWS, LABELS).set_params(n_bits=5).fit(other, labels)
-    fresh = build(method_name(fitted), 5).fit(other, labels)
-    np.testing.assert_array_equal(model.project(other[1], 1), fresh.project(other[1], 1))
+@pytest.mark.parametrize("method", METHODS)
+def test_the_public_contract_holds(method):
+    check_hasher(build(method, 12), learns=method in LEARNERS)
 
 
 def test_stored_state_gives_the_same_projections(fitted, tmp_path):
@@ -81,14 +45,9 @@ def test_stored_state_gives_the_same_projections(fitted, tmp_path):
         np.testing.assert_array_equal(restored.codes_, fitted.codes_)
 
 
-def test_lists_and_sparse_matrices_give_the_arrays_codes_and_nothing_is_overwritten(fitted):
-    frozen = [view.copy() for view in VIEWS]
-    for view in frozen:
-        view.flags.writeable = False
-    expected = clone(fitted).fit(frozen, LABELS).encode_joint(frozen)
-    other_forms = [scipy.sparse.coo_array(VIEWS[0]), VIEWS[1].tolist()]
-    model = clone(fitted).fit(other_forms, [f"class {label}" for label in LABELS])
-    np.testing.assert_array_equal(model.encode_joint(other_forms), expected)
+def test_class_names_give_the_codes_of_class_numbers(fitted):
+    model = clone(fitted).fit(VIEWS, [f"class {label}" for label in LABELS])
+    np.testing.assert_array_equal(model.encode_joint(VIEWS), fitted.encode_joint(VIEWS))
 
 
 def test_the_callback_hears_each_objective(fitted):

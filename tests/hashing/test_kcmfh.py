@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+from scipy.linalg import hadamard
 from scipy.spatial.distance import pdist, squareform
 from sklearn.kernel_ridge import KernelRidge
 
 from crossbits import KCMFH
+from crossbits import evaluation as ev
+from crossbits.collection import InspectableCollection
+from crossbits.hashing.cmfh.ranking import RankingHash, expected_precision
 from crossbits.hashing.common.hash_functions import fit_kernel_hash
 from tests.hashing.synthetic import hamming, held_out_precision, make_views
 
@@ -24,7 +28,7 @@ def test_codewords_are_balanced_and_far_apart():
 
 def test_items_of_a_class_differ_and_the_nearer_codes_are_the_nearer_items():
     views, labels = make_views(n_classes=2, noise=0.1)
-    codes = KCMFH(256, random_state=0).fit(views, labels).codes_
+    codes = KCMFH(256, detail=0.5, random_state=0).fit(views, labels).codes_
     distances = hamming(codes[labels == 0], codes[labels == 0])
     assert len(np.unique(codes, axis=0)) > 80
     assert distances.max() < hamming(codes[labels == 0], codes[labels == 1]).min()
@@ -62,6 +66,83 @@ def test_landmarks_that_cover_every_distinct_row_lose_nothing(ridge):
     np.testing.assert_allclose(sparing(VIEWS[0]), exact(VIEWS[0]), atol=1e-4)
 
 
-def test_a_stored_model_stops_growing_with_the_items():
-    model = KCMFH(8, random_state=0).fit(*make_views(2600, widths=(4, 3)))
-    assert [function.landmarks.shape for function in model.hash_functions_] == [(2500, 4), (2500, 3)]
+@pytest.mark.parametrize("hash_function", ["kernel", "ranking"])
+def test_a_stored_model_stops_growing_with_the_items(hash_function):
+    model = KCMFH(8, hash_function=hash_function, random_state=0).fit(*make_views(2600, widths=(4, 3)))
+    kernels = [getattr(function, "scores", function) for function in model.hash_functions_]
+    assert [kernel.landmarks.shape for kernel in kernels] == [(2500, 4), (2500, 3)]
+
+
+def test_auto_ranks_only_where_each_of_a_few_classes_is_one_code():
+    def ranks(labels, **parameters):
+        return isinstance(KCMFH(8, **parameters).fit(VIEWS, labels).hash_functions_[0], RankingHash)
+
+    assert ranks(LABELS)
+    assert ranks([None, *LABELS[1:].tolist()])
+    assert not ranks(LABELS, detail=0.5)
+    assert not ranks([[label, 4 + item % 3] for item, label in enumerate(LABELS.tolist())])
+    assert not ranks(np.arange(160) % 33)
+    with pytest.raises(ValueError, match="at most 32 classes, got 33"):
+        ranks(np.arange(160) % 33, hash_function="ranking")
+
+
+def test_the_expected_precision_is_that_of_shuffled_ties():
+    agreements, sizes = np.array([4.0, 2, 2, -6]), np.array([200, 100, 300, 400])
+    chances, rng = np.array([0.4, 0.3, 0.2, 0.1]), np.random.default_rng(0)
+    stored = np.repeat(np.arange(4), sizes)
+    hits = stored[np.argsort(rng.random(1000) - agreements[stored])] == np.arange(4)[:, None]
+    precisions = (hits * hits.cumsum(axis=1) / np.arange(1, 1001)).sum(axis=1) / sizes
+    expected = expected_precision(agreements, chances, sizes.astype(float))
+    assert expected == pytest.approx(chances @ precisions, abs=0.01)
+
+
+def ten_class_ranking(n_bits):
+    return KCMFH(n_bits, random_state=0).fit(*make_views(n_classes=10)).hash_functions_[0]
+
+
+def test_a_code_puts_the_likeliest_classes_in_order():
+    function, rng = ten_class_ranking(64), np.random.default_rng(0)
+    scores = rng.permuted(np.tile([0.5, 0.3, 0.15, 0.05, 0, 0, 0, 0, 0, 0], (200, 1)), axis=1)
+    agreements = function.signs(scores) @ function.codewords.T
+    by_score = np.take_along_axis(agreements, np.argsort(-scores, axis=1), axis=1)
+    assert (
+        np.mean((np.diff(by_score[:, :3]) < 0).all(axis=1) & (by_score[:, 2] > by_score[:, 3:].max(1))) > 0.95
+    )
+
+
+def test_a_surer_item_lies_nearer_its_codeword():
+    function, sureness = ten_class_ranking(64), np.array([0.15, 0.25, 0.4, 1])
+    scores = np.column_stack([sureness, np.tile((1 - sureness[:, None]) / 9, 9)])
+    assert (np.diff(function.signs(scores) @ function.codewords[0]) > 0).all()
+
+
+def test_the_search_that_stored_models_encode_by_does_not_change():
+    function = RankingHash(None, hadamard(32, float)[[1, 6, 11, 21, 28]], np.array([10.0, 25, 30, 45, 70]))
+    scores = np.array(
+        [[0.5, 0.3, 0.1, 0.07, 0.03], [0.21, 0.17, 0.26, 0.13, 0.23], [-0.1, 0.02, 0.05, 0.9, 0.13]]
+    )
+    assert np.packbits(function.signs(scores) > 0).tobytes().hex() == "8aeac2abb126a3e2a5a55e5a"
+
+
+def test_a_heavy_penalty_leaves_the_classes_apart():
+    assert held_out_precision(KCMFH(16, ridge=1e6, random_state=0), VIEWS, LABELS, 120).min() > 0.9
+
+
+def test_a_collection_keeps_the_detail_that_finds_single_items():
+    collection = InspectableCollection.sample()
+    codes = collection.with_model("kcmfh", 128, {}).model.codes_
+    assert len(np.unique(codes, axis=0)) > len(codes) / 2
+
+
+@pytest.mark.parametrize(("n_bits", "floors"), [(16, (0.40, 0.77)), (128, (0.41, 0.77))])
+def test_wiki_with_a_random_quarter_as_queries(n_bits, floors, shared_data):
+    wiki = ev.read_features(shared_data / "wiki" / "wiki.mat")
+    results = ev.evaluate(wiki, ["kcmfh", "scratch"], [n_bits], runs=3, test_share=0.25, metrics=["map"])
+    ours, theirs = np.reshape([one.mean for one in results], (2, 2))
+    assert (ours >= floors).all() and (ours > theirs).all(), (ours, theirs)
+
+
+def test_wiki_texts_find_pictures_that_were_not_trained_on(shared_data):
+    wiki = ev.read_features(shared_data / "wiki" / "wiki.mat")
+    _, text_to_image = ev.evaluate(wiki, ["kcmfh"], [64], runs=3, protocols=["unseen"])
+    assert text_to_image.mean >= 0.45

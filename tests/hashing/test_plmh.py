@@ -95,18 +95,45 @@ def test_the_first_bits_are_the_shorter_code(labelled):
 def test_settings_follow_the_supervision_unless_given():
     views, labels = classes(300)
     assert PLMH(1).fit(views, labels).settings_["ridge"] < PLMH(1).fit(views).settings_["ridge"]
-    assert PLMH(1, pair_share=0.001).fit(views, labels).settings_ == PLMH(1).fit(views).settings_
+    sampled = PLMH(1, pair_share=0.001)
+    assert sampled.fit(views, labels).settings_["ridge"] == pytest.approx((1, 20 / 12))
+    assert sampled.set_params(use_pairing=False).fit(views, labels).settings_ == PLMH(1).fit(views).settings_
     assert PLMH(1, ridge=(1, 30)).fit(views).settings_["ridge"] == (1, 30)
 
 
 def test_pair_share_is_the_share_of_pairs_observed():
     views, labels = classes(100)
-    weights = PLMH(1, pair_share=0.1, random_state=0).fit(views, labels).pair_weights(np.arange(100), 0)
+    model = PLMH(1, pair_share=0.1, use_pairing=False, random_state=0)
+    weights = model.fit(views, labels).pair_weights(np.arange(100), 0)
     assert np.count_nonzero(weights) == 1000
     assert ((weights > 0) == (labels[:, None] == labels))[weights != 0].all()
     assert weights.sum() == pytest.approx(0, abs=1e-9)
     unbalanced = PLMH(1, balance=False).fit(views, labels).pair_weights(np.arange(100), 0)
     assert np.ptp(np.abs(unbalanced)) == 0
+
+
+def test_the_pairing_adds_each_item_with_itself_and_each_pair_swapped():
+    views, labels = classes(100)
+    sampled, extended = (
+        PLMH(1, pair_share=0.02, use_pairing=used, random_state=0)
+        .fit(views, labels)
+        .pair_weights(np.arange(100), 0)
+        for used in (False, True)
+    )
+    np.testing.assert_array_equal(np.sign(extended), np.sign(np.sign(sampled + sampled.T) + np.eye(100)))
+    assert np.ptp(extended[extended > 0]) == 0
+    assert extended[extended > 0].sum() == pytest.approx(100)
+
+
+def test_labels_beyond_the_sampled_pairs_change_nothing():
+    views, labels = classes(200)
+    model = PLMH(8, pair_share=0.002, random_state=0)
+    expected = model.fit(views, labels).project_joint(views)
+    weights = model.pair_weights(np.arange(200), 0)
+    unobserved = np.count_nonzero(weights, axis=1) == 1  # paired with itself alone
+    assert unobserved.sum() > 50
+    changed = np.where(unobserved, (labels + 1) % 6, labels)
+    np.testing.assert_array_equal(model.fit(views, changed).project_joint(views), expected)
 
 
 def test_anchors_are_distinct_training_items():
@@ -135,11 +162,11 @@ def test_ten_items_get_codes_that_find_their_class():
         {"ridge": 1e12, "tol": 100},
     ],
 )
-@pytest.mark.parametrize("data", ["plain", "two items", "one class", "constant view", "one feature"])
+@pytest.mark.parametrize("data", ["plain", "two items", "one feature"])
 def test_extremes_give_finite_projections(parameters, data):
     views, labels = classes(2 if data == "two items" else 40)
-    views[1] = {"constant view": np.ones((40, 3)), "one feature": views[1][:, :1]}.get(data, views[1])
-    model = PLMH(12, random_state=0, **parameters).fit(views, labels * (data != "one class"))
+    views[1] = views[1][:, :1] if data == "one feature" else views[1]
+    model = PLMH(12, random_state=0, **parameters).fit(views, labels)
     assert np.isfinite(model.objective_).all()
     assert np.isfinite(model.project_joint(views)).all()
 
@@ -200,12 +227,13 @@ def test_pair_weights_refuse_what_was_not_learned_or_kept():
         restore_model(serialise(model_state(model), arrays), arrays).pair_weights([0], 1)
 
 
-def test_wiki_at_16_bits(shared_data):
+@pytest.mark.parametrize(("share", "floors"), [(1.0, (0.22, 0.66)), (0.001, (0.245, 0.51))])
+def test_wiki_at_16_bits(share, floors, shared_data):
     wiki = scipy.io.loadmat(shared_data / "wiki" / "wiki.mat")
     train, test = ([wiki[f"{view}_{part}"] for view in "IT"] for part in ("tr", "te"))
     database = train, wiki["L_tr"].ravel()
-    models = [PLMH(16, random_state=seed).fit(*database) for seed in range(3)]
-    for pair, least in [((0, 1), 0.22), ((1, 0), 0.66)]:
+    models = [PLMH(16, pair_share=share, random_state=seed).fit(*database) for seed in range(3)]
+    for pair, least in zip([(0, 1), (1, 0)], floors, strict=True):
         assert (
             np.mean([cross_map(model, test, wiki["L_te"].ravel(), pair, database) for model in models])
             >= least

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from llvmlite.binding import get_host_cpu_features
 
 import crossbits
 from crossbits.index import HammingIndex, hamming, hamming_distances
@@ -56,18 +57,22 @@ def test_one_query_is_shared_between_the_cores_only_when_large(monkeypatch, n_co
 def test_memory_mapped_codes_are_not_copied(tmp_path, width):
     np.save(tmp_path / "codes.npy", random_codes(1_000_000, width))
     codes = np.load(tmp_path / "codes.npy", mmap_mode="r")
-    HammingIndex(codes).search(codes[0])  # Loads the kernel, which allocates.
+    signs = 2.0 * np.unpackbits(codes[-1]) - 1
+    HammingIndex(codes).search(codes[0])  # Loads the kernels, which allocates.
+    HammingIndex(codes).search_weighted(signs)
     tracemalloc.start()
     index = HammingIndex(codes)
     (_, ids), [(_, near)] = index.search(codes[-1], 50), index.within(codes[-1], 1)
+    _, weighted = index.search_weighted(signs)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert (ids[0, 0], near.tolist()) == (999_999, [999_999])
+    assert (ids[0, 0], weighted[0, 0], near.tolist()) == (999_999, 999_999, [999_999])
     assert peak < codes.nbytes / 50
 
 
 def test_a_small_search_loads_no_compiler_and_starts_no_thread():
     program = LARGE_SEARCH.replace("600_000", "20_000").replace("599_999", "19_999")
+    program += "index.search_weighted(np.ones(64))\n"
     report = "import sys, threading; print('numba' in sys.modules, threading.active_count())"
     assert run_python(program + report) == "False 1"
 
@@ -97,3 +102,48 @@ def test_a_read_only_install_compiles_once_and_runs_even_with_no_cache(tmp_path,
     for loaded in loads:
         printed = run_python(LARGE_SEARCH + report, cwd=tmp_path, env=environment)
         assert printed == f"{loaded} {package / 'index' / 'kernel.py'}"
+
+
+@pytest.mark.parametrize("cpu", ["no 64-entry shuffle", "no AVX-512", "generic"])
+def test_the_weighted_scan_is_exact_on_a_plainer_cpu(tmp_path, cpu):
+    program = """
+import numpy as np
+from crossbits import HammingIndex
+rng, HammingIndex._most_plain_bytes = np.random.default_rng(0), 0
+for width in (1, 4, 8, 13, 16, 40):
+    codes = rng.integers(256, size=(3_000, width), dtype=np.uint8)
+    weights = rng.integers(-99, 99, (3, 8 * width))
+    expected = np.argsort(-weights @ np.unpackbits(codes, axis=1).T, kind="stable")[:, :7]
+    for n_queries in (1, 3):
+        _, ids = HammingIndex(codes).search_weighted(weights[:n_queries], 7)
+        assert np.array_equal(ids, expected[:n_queries])
+"""
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_NAME": "generic"}
+    if cpu != "generic":
+        features, dropped = (
+            get_host_cpu_features().flatten(),
+            "avx512" if cpu == "no AVX-512" else "avx512vbmi",
+        )
+        if f"+{dropped}" not in features:
+            pytest.skip("this CPU is as plain already")
+        environment["NUMBA_CPU_FEATURES"] = features.replace(f"+{dropped}", f"-{dropped}")
+    run_python(program, env=environment)
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        lambda queries, codes: HammingIndex(codes).search(queries, k=len(codes)),
+        lambda queries, codes: HammingIndex(codes).within(queries, 64),
+        hamming_distances,
+    ],
+)
+def test_a_result_past_the_limit_is_refused(search):
+    codes = random_codes(1_000_000, 8)
+    with pytest.raises(ValueError, match=r"would take (36|12)\.0 GB, and the limit is 8 GB; .*fewer queries"):
+        search(codes[:3_000], codes)
+
+
+def test_many_queries_with_few_hits_each_are_answered():
+    codes = random_codes(30_000, 8)
+    assert [ids.tolist() for _, ids in HammingIndex(codes).within(codes, 2)] == [[i] for i in range(30_000)]

@@ -10,7 +10,7 @@ from crossbits.index import HammingIndex, hamming, hamming_distances
 def make_index(request):
     """Build indexes that use the named kernel, and split into parts, however small they are."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hamming, "_MOST_PLAIN_BYTES", 1 << 40 if request.param == "numpy" else 0)
+        patch.setattr(hamming.HammingIndex, "_most_plain_bytes", 1 << 40 if request.param == "numpy" else 0)
         patch.setattr(hamming, "_LEAST_BYTES_A_THREAD", 2_000)
         patch.setattr(hamming, "_EXPECTED_WITHIN", 40)
         patch.setattr(hamming, "_ROWS_AT_ONCE", 700)

@@ -1,8 +1,11 @@
 """Run a page without a browser."""
 
+import re
+from pathlib import Path
+
 from streamlit.testing.v1 import AppTest
 
-from crossbits.ui.state import jobs
+from crossbits.ui.state import jobs, visitors
 from crossbits.utils.paths import APP_ROOT
 
 
@@ -33,6 +36,10 @@ def finish(app):
     return rerun(app)
 
 
+def act(app, label):
+    return finish(press(app, label))
+
+
 def upload(app, label, *files):
     given = [(file.name, file.read_bytes(), "application/octet-stream") for file in files]
     box = labelled(app.file_uploader, label)
@@ -49,6 +56,19 @@ def url(app):
 
 def html(app):
     return "".join(element.proto.body for element in app.get("html"))
+
+
+def shown(app):
+    return re.findall(r'<img class="picture" src="[^"]+" alt="([^"]+)"', html(app))
+
+
+def everything(app):
+    """Return all that the page was sent, as text."""
+    return "".join(str(getattr(node, "proto", "")) for node in app)
+
+
+def visitors_folder(app):
+    return Path(visitors._ROOT.name, app.session_state["visitor"])
 
 
 def chips(app):

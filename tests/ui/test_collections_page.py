@@ -7,18 +7,29 @@ import pytest
 
 from crossbits import Collection
 from crossbits.collection import named
+from crossbits.collection.storage.format_v2 import Tables
 from crossbits.ui.state import visitors
 from tests.sources import best, make_source, picture, snapshot, write_table
-from tests.ui.pages import finish, html, labelled, notices, press, rerun, upload, url, visit, warnings
+from tests.ui.pages import (
+    act,
+    finish,
+    html,
+    labelled,
+    notices,
+    press,
+    rerun,
+    shown,
+    upload,
+    url,
+    visit,
+    visitors_folder,
+    warnings,
+)
 
 
 @pytest.fixture
 def mine(built, home):
     return shutil.copytree(built, home / "mine")
-
-
-def act(app, label):
-    return finish(press(app, label))
 
 
 def build_upload(app, name, source):
@@ -51,7 +62,7 @@ def test_plmh_is_retrained_from_the_pairs_unless_labels_are_chosen(mine, labels)
     assert Collection.open(mine).model.use_labels is labels
 
 
-@pytest.mark.parametrize("task", ["Add", "Retrain", "Remove", "Delete"])
+@pytest.mark.parametrize("task", ["Add", "Sync", "Retrain", "Remove", "Delete"])
 @pytest.mark.parametrize("meanwhile", ["deleted", "replaced", "changed"])
 def test_an_action_is_refused_if_its_target_has_gone_or_changed(mine, built, home, task, meanwhile):
     shutil.copytree(built, home / "another")
@@ -79,13 +90,31 @@ def test_ticks_stay_with_their_items_across_pages_and_removals(home):
     Collection.sample().save(home / "mine")
     items, app = Collection.sample().items, visit("collections", collection="mine")
     rerun(labelled(app.checkbox, "Item 3").check())
-    rerun(labelled(app.selectbox, "Page").select("2"))
+    rerun(labelled(app.number_input, "Page").set_value(2))
     rerun(labelled(app.checkbox, "Item 20").check())
     Collection.open(home / "mine").remove([0])
     act(visit("collections", **url(app)), "Remove 2")
     assert [item.image for item in Collection.open(home / "mine").items] == [
         item.image for number, item in enumerate(items) if number not in (0, 3, 20)
     ]
+
+
+def test_only_a_page_of_items_is_read_until_a_filter_is_typed(home, monkeypatch):
+    Collection.sample().save(home / "mine")
+    items, read, real = Collection.sample().items, [], Tables.item
+    monkeypatch.setattr(Tables, "item", lambda tables, place: read.append(place) or real(tables, place))
+    app = visit("collections", collection="mine", page=3)
+    assert set(read) == set(range(36, 54)) and shown(app) == [item.image for item in items[36:54]]
+    rerun(labelled(app.text_input, "Only names").set_value("FRUIT"))
+    fruit = [item.image for item in items if "fruit" in f"{item.text} {item.labels}".lower()]
+    assert shown(app) == fruit[:18] and len(set(read)) == len(items)
+    read.clear()
+    assert shown(press(app, "Next")) == fruit[18:36] and len(set(read)) <= 18
+
+
+def test_a_page_past_the_end_is_said_and_shows_the_last():
+    app = visit("collections", page=9999)
+    assert "There is no page 9999" in notices(app) and shown(app)[-1] == Collection.sample().items[-1].image
 
 
 @pytest.mark.parametrize("cancelled", [False, True])
@@ -134,9 +163,10 @@ def test_served_to_a_class_the_hosts_files_are_read_only_and_a_visitors_are_priv
     tmp_path, mine, home, listening_on
 ):
     listening_on("0.0.0.0")  # only the setting: these tests open no socket
-    for task in ("look", "add", "retrain", "delete"):
+    for task in ("look", "add", "sync", "retrain", "delete"):
         app = visit("collections", collection="mine", task=task)
-        assert "horse.webp" in html(app) and not (app.checkbox or app.button or app.file_uploader)
+        assert "horse.webp" in html(app) and not (app.checkbox or app.file_uploader)
+        assert all(button.label.startswith("Open item") for button in app.button)
     source = make_source(tmp_path)
     app = visit("collections", task="build", name="taken", path=source)
     assert [box.label for box in app.text_input] == ["Name"]
@@ -156,7 +186,7 @@ def test_a_visitor_keeps_three_collections_for_the_stated_time(built, tmp_path, 
     tabs = [act(visit("collections", visitor=app, **url(app), name=name), "Open") for name in "abcd"]
     assert [bool(tab.success) for tab in tabs] == [True, True, True, False]
     assert "can keep 3 collections" in warnings(tabs[-1])
-    folder = visitors._ROOT.name + "/" + app.session_state["visitor"]
+    folder = visitors_folder(app)
     for hours, offered in ((visitors.KEPT_HOURS - 1, 4), (visitors.KEPT_HOURS + 1, 1)):
         os.utime(folder, (time.time() - 3600 * hours,) * 2)
         visit("collections")

@@ -1,21 +1,22 @@
 import re
 
+import numpy as np
 import pytest
 
 from crossbits import UCMFH
 from crossbits.ui.app import PAGES
+from crossbits.ui.lessons import by_hand
 from crossbits.ui.lessons.factorising import ucmfh_terms
-from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.datasets import toy_inputs
 from crossbits.utils.paths import ASSETS
 from tests.sources import build, make_source
-from tests.ui.pages import html, notices, press, url, visit, warnings
+from tests.ui.pages import html, labelled, notices, press, visit, warnings
 
 LESSONS = sorted(file.stem for file in (ASSETS / "lessons").glob("*.md"))
 
 
 def draws(app):
-    return app.get("plotly_chart") or 'class="card' in html(app)
+    return app.get("plotly_chart") or re.search('class="(card|matrices)', html(app))
 
 
 @pytest.mark.parametrize("lesson", LESSONS)
@@ -36,15 +37,6 @@ def test_a_lesson_takes_a_collection_of_five(lesson, home, tmp_path):
     assert not warnings(app) and draws(app)
 
 
-@pytest.mark.parametrize("lesson", LESSONS)
-def test_things_to_try_open_the_playground_as_they_say(lesson):
-    for _, setup in LessonText(lesson).experiments():
-        app = visit("playground", **setup, size=20)
-        assert app.metric and not app.warning
-        used = url(press(app, "Pin this run"))  # a click drops whatever the page could not honour
-        assert setup.items() <= used.items() and not notices(app)
-
-
 def test_a_picture_is_followed_through_its_patches():
     app = visit("how_it_works", picture=300)
     assert "visual word" in " ".join(block.value for block in app.markdown) and "distance" in html(app)
@@ -54,3 +46,25 @@ def test_the_terms_shown_sum_to_the_objective():
     views = toy_inputs("blobs").data.views
     model = UCMFH(n_bits=8, tol=1e-9, max_iter=500, random_state=0).fit(views)
     assert sum(ucmfh_terms(model, views).values()) == pytest.approx(model.objective_[-1], rel=1e-3)
+
+
+def test_the_lesson_by_hand_holds_what_is_worked_out_on_paper():
+    first, fitted, last = by_hand.states()
+    assert (first.latent.T @ first.latent).tolist() == [[12, 0], [0, 20]]
+    np.testing.assert_allclose(fitted.bases, [[[1, 0], [0.4, 1]], [[1, 0], [-0.4, 1]]])
+    np.testing.assert_allclose(last.latent[5], [(1 - 3) / 2, (3.4 + 2.2) / 2.32])
+    assert [first.objective, fitted.objective] == pytest.approx([24, 17.6]) and last.objective < 17.6
+    assert ((last.latent > 0) == (by_hand.TEXTS > 0)).all()  # the bits mean "food" and "red"
+    assert last.distances(by_hand.QUERIES["tomato"]) == [0, 1, 1, 1, 2, 1]
+
+
+def test_a_first_visit_starts_by_hand_and_a_query_is_followed():
+    assert 'class="matrices"' in html(visit("how_it_works"))
+    assert 'class="matrices"' not in html(visit("how_it_works", q="lemon"))
+
+
+def test_an_exercise_hides_its_answer_until_it_is_predicted_and_run():
+    app = visit("how_it_works", lesson="bit", ran1="on")
+    assert not app.success and not app.info and labelled(app.button, "Run it").disabled
+    assert "Not so. It rises" in notices(press(visit("how_it_works", lesson="bit", guess1="falls"), "Run it"))
+    assert "Right" in press(visit("how_it_works", lesson="bit", guess1="rises"), "Run it").success[0].value

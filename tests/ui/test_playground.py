@@ -1,4 +1,6 @@
 import io
+import json
+import re
 import runpy
 import zipfile
 from itertools import product
@@ -7,15 +9,22 @@ import numpy as np
 import pytest
 
 from crossbits import Collection, load_model
+from crossbits.evaluation import fit_on
 from crossbits.hashing.registry import METHODS, make_model
 from crossbits.ui.app import PAGES
 from crossbits.ui.figures import training
+from crossbits.ui.figures.frames import recording
+from crossbits.ui.figures.planes import planes_of
+from crossbits.ui.lessons.data import sample_inputs
+from crossbits.ui.panels import export
 from crossbits.ui.panels.export import bundle
 from crossbits.ui.parameters import PARAMETERS
 from crossbits.ui.state import runs
 from crossbits.ui.state.datasets import toy_inputs
 from crossbits.ui.state.url import spelled
 from crossbits.ui.widgets.controls import stops
+from crossbits.ui.widgets.live_query import LiveQuery, find_hits
+from crossbits.ui.widgets.run_map import map_data
 from tests.sources import build, make_source, write_table
 from tests.ui.pages import html, labelled, notices, rerun, visit, warnings
 
@@ -35,7 +44,7 @@ def scores(app):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_parameter_has_a_control_and_a_line(method):
-    app = visit("playground", data="blobs", method=method, size=50)
+    app = visit("playground", data="blobs", method=method, size=50, more="on")
     labels = {widget.label.split(":")[0] for widget in (*app.select_slider, *app.selectbox, *app.toggle)}
     assert {PARAMETERS[name]["label"] for name in parameters(method)} | {"Seed", "Training size"} <= labels
     assert len(app.sidebar.caption) >= len(parameters(method)) + 2 and len(scores(app)) == 2
@@ -46,12 +55,13 @@ def drawn_scores(inputs, setup):
     trained = runs.run(inputs, setup)
     measured = runs.measure(trained, "unified")
     drawn = [
-        figure(trained) for figure in (training.shared_space, training.bit_balance, training.bit_correlation)
+        training.bit_balance(trained),
+        training.bit_correlation(trained),
+        training.distances(measured.curves),
     ]
-    drawn += [training.distances(list(measured.curves.values())), training.toy_plane(trained, 0, 0)]
-    if trained.model.objective_:
-        drawn.append(training.objective(trained, 1))
     assert all(figure.data for figure in drawn)
+    found = find_hits(trained, LiveQuery("", trained.split.test[0], 0), k=6)
+    assert json.dumps(map_data(trained, trained, 1, found), allow_nan=False)
     return [score.value for score in measured.held_out]
 
 
@@ -96,7 +106,7 @@ def test_a_mangled_link_gives_the_defaults_and_says_so():
 
 def test_a_released_links_largest_training_size_is_all_of_them():
     app = visit("playground", size=934)
-    assert not notices(app) and scores(app) == scores(visit("playground"))
+    assert not notices(app) and scores(app) == scores(visit("playground", size="auto"))
 
 
 def test_only_a_change_to_training_trains_again(monkeypatch):
@@ -115,12 +125,13 @@ def test_anchors_bend_the_boundary_that_rings_need():
 
 
 def test_pins_show_the_settings_that_differ_and_a_sweep_draws_a_curve():
-    app = visit("playground", data="blobs", size=50, sweep="n_bits")
+    app = visit("playground", data="blobs", size=50)
     for bits in ("4", "16"):
         rerun(labelled(app.select_slider, "Bits").set_value(bits))
         rerun(labelled(app.button, "Pin this run").click())
     pinned = app.dataframe[0].value
     assert pinned["n_bits"].tolist() == ["4", "16"] and "gamma" not in pinned
+    app = visit("playground", data="blobs", size=50, sweep="n_bits")
     assert '"128"' in app.get("plotly_chart")[-1].proto.spec
 
 
@@ -139,15 +150,104 @@ def test_an_uploaded_feature_file_is_trained_on_and_a_bad_one_is_explained():
     assert app.warning and not app.metric
 
 
+def reproduced(trained, protocol, folder):
+    zipfile.ZipFile(io.BytesIO(bundle(trained, protocol))).extractall(folder)
+    return runpy.run_path(str(folder / "reproduce.py"))["model"]
+
+
 @pytest.mark.parametrize("method", METHODS)
-def test_the_downloaded_program_trains_the_same_model(method, tmp_path, monkeypatch):
+def test_the_downloaded_program_trains_the_same_model(method, tmp_path):
     inputs = toy_inputs("blobs")
     trained = runs.run(inputs, runs.Setup(method, {"n_bits": 12}, train_size=100, seed=3))
-    zipfile.ZipFile(io.BytesIO(bundle(trained))).extractall(tmp_path)
-    monkeypatch.chdir(tmp_path)
     rows = inputs.data.views[0]
-    for model in (runpy.run_path("reproduce.py")["model"], load_model("model.npz")):
+    for model in (reproduced(trained, "unified", tmp_path), load_model(tmp_path / "model.npz")):
         np.testing.assert_array_equal(model.encode(rows, 0), trained.model.encode(rows, 0))
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        {},
+        {"encoder": "siglip", "method": "scmfh", "protocol": "unseen", "step": 2},
+        {"topics": 5, "preset": "paper", "weight1": 3},
+        {"data": "rings", "method": "plmh", "step": 5},
+        {"data": "file"},
+        {"collection": "mine"},
+    ],
+    ids=str,
+)
+def test_the_downloaded_program_prints_the_pages_scores(link, home, tmp_path, monkeypatch, capsys):
+    downloads = []
+    monkeypatch.setattr(export.st, "download_button", lambda label, make, *_, **__: downloads.append(make))
+    if link.get("collection"):
+        build(make_source(tmp_path / "source"), home / "mine")
+    app = visit("playground", **link, seed=2, tab="keep")
+    if link.get("data") == "file":  # three views with awkward names, groups, and no labels
+        views, file = toy_inputs("blobs").data.views, io.BytesIO()
+        np.savez(file, a=views[0], b=views[1], c=views[0] + views[1], g=np.arange(600) // 2)
+        rerun(labelled(app.text_input, "Variables").set_value('it"s=a, b\\=b, {c}=c, groups=g'))
+        rerun(app.file_uploader[0].set_value(("mine.npz", file.getvalue(), "application/zip")))
+    zipfile.ZipFile(io.BytesIO(downloads[-1]())).extractall(tmp_path / "empty")
+    runpy.run_path(str(tmp_path / "empty" / "reproduce.py"))
+    shown = [metric.value for metric in app.metric] + [m.proto.delta_description[-5:] for m in app.metric]
+    assert re.findall(r": (\d\.\d{3}) ", capsys.readouterr().out) == shown != []
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_fit_that_reuses_an_earlier_ones_stages_is_the_fresh_fit(method):
+    inputs = toy_inputs("rings")
+    moves = {"scaling": "none", "whiten": 1.0, "n_anchors": 5, "n_neighbors": 2, "ridge": 10.0, "tol": 0.0001}
+    for change in [
+        {},
+        *({name: value} for name, value in moves.items() if name in parameters(method)),
+        {"n_bits": 5},
+    ]:
+        setup = runs.Setup(method, {"n_bits": 4, **change}, train_size=60, seed=7)
+        trained = runs.run(inputs, setup)
+        fresh = fit_on(setup.model(inputs), inputs.data, trained.split)
+        np.testing.assert_array_equal(trained.projections[0], fresh.project(inputs.data.views[0], 0))
+
+
+def test_a_sweep_follows_the_step():
+    app = visit("playground", size=200, step=1, sweep="gamma")
+    curves = json.loads(app.get("plotly_chart")[-1].proto.spec)["data"][:2]
+    swept = [round(curve["y"][curve["x"].index("0.01")], 3) for curve in curves]
+    assert swept == scores(app) != scores(visit("playground", size=200))
+
+
+def test_a_change_is_set_beside_the_seeds_spread():
+    link = {"data": "blobs", "size": 10, "n_bits": 2, "spread": "on"}
+    by_seed = np.array([scores(visit("playground", **link, seed=seed)) for seed in range(5)])
+    app = rerun(labelled(visit("playground", **link).select_slider, "Seed").set_value("1"))
+    for metric, values in zip(app.metric, by_seed.T, strict=True):
+        assert metric.delta.startswith(f"{values[1] - values[0]:+.3f}")
+        spread = float(re.search(r"±([\d.]+)", metric.proto.delta_description)[1])
+        assert spread == pytest.approx(values.std(ddof=1), abs=0.002)
+        assert metric.delta.endswith("noise") == (abs(values[1] - values[0]) <= 2 * spread)
+
+
+@pytest.mark.parametrize("method", ["ucmfh", "cmfh"])
+def test_played_views_draw_together_and_end_where_the_map_stands(method):
+    full = runs.run(sample_inputs(), runs.Setup(method, {"n_bits": 32, "max_iter": 6}))
+    frames = recording(full, 1)["frames"]
+    gaps = [np.linalg.norm(np.subtract(*frame["points"]), axis=1).mean() for frame in frames]
+    assert [frame["step"] for frame in frames] == list(range(7))
+    assert gaps[-1] < min(gaps[1], 0.7 * gaps[0])
+    assert frames[-1]["points"] == map_data(full, full, 1, None)["frame"]["points"]
+    # The step slider shows the same state on the same axes.
+    stopped = runs.run(full.inputs, full.setup.after(2))
+    assert frames[2]["points"] == map_data(full, stopped, 1, None)["frame"]["points"]
+
+
+def test_played_boundaries_are_each_bits_own_and_pairs_gain_weight():
+    full = runs.run(toy_inputs("rings"), runs.Setup("plmh", {"n_bits": 6, "n_anchors": 10}))
+    played = recording(full, 1)
+    plane, frames = played["planes"][0], played["frames"]
+    columns, rows = np.round(np.array(plane["points"]) * 40).astype(int).T
+    bits = full.projections[0][full.split.train[planes_of(full)[0].items]] > 0
+    for bit, frame in enumerate(frames):
+        assert np.mean((np.array(frame["grids"][0])[rows, columns] > 0) == bits[:, bit]) > 0.9
+    assert len(plane["anchors"]) == 10 and np.ptp(frames[0]["weights"]) == 0 < np.ptp(frames[-1]["weights"])
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -155,7 +255,7 @@ def test_every_page_takes_a_collection_of_bare_vectors(page, home, tmp_path):
     images, texts = toy_inputs("blobs").data.views
     np.savez(tmp_path / "v.npz", image=images[:60], text=texts[:60])
     Collection.build(tmp_path / "v.npz", home / "vectors")
-    assert 'class="card' in html(visit(page, collection="vectors"))
+    assert 'class="card' in html(visit(page, collection="vectors", lesson="query"))
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -164,7 +264,7 @@ def test_every_page_takes_a_tiny_collection_without_labels(page, home, tmp_path)
     build(
         write_table(tmp_path / "t.csv", [(name, f"a {name[:-5]} here", "") for name in rows]), home / "tiny"
     )
-    assert 'class="card' in html(visit(page, collection="tiny"))
+    assert 'class="card' in html(visit(page, collection="tiny", lesson="query"))
     if page == "playground":
         assert "needs labels" in warnings(visit(page, collection="tiny", method="scmfh"))
 
@@ -176,3 +276,20 @@ def test_the_comparison_trains_as_a_build_does_and_says_so(encoder):
     assert not built.dataframe[0].value.equals(plain.dataframe[0].value)
     said = [" ".join(caption.value for caption in app.caption) for app in (built, plain)]
     assert ("whiten" if encoder == "siglip" else "weights") in said[0] and "default parameters" in said[1]
+
+
+@pytest.mark.parametrize("method", ["ucmfh", "scmfh", "plmh"])
+def test_the_papers_preset_moves_the_controls_and_trains_that_model(method):
+    app = visit("playground", data="rings", method=method, size=200)
+    ours = scores(app)
+    rerun(labelled(app.selectbox, "Preset").select("paper"))
+    setup = runs.Setup(method, {"n_bits": 32, **make_model(method).presets["paper"]}, train_size=200)
+    expected = runs.measure(runs.run(toy_inputs("rings"), setup), "unified").held_out
+    assert scores(app) == [round(score.value, 3) for score in expected] != ours
+    assert not notices(app)
+
+
+def test_the_comparison_shows_both_presets_and_whether_a_lead_is_noise():
+    app = visit("compare", data="blobs", methods="ucmfh|random", presets="paper|ours", lengths=8, runs=3)
+    assert app.dataframe[0].value.index.tolist() == ["UCMFH (paper)", "UCMFH (ours)", "Random codes"]
+    assert sum("paired 95" in caption.value for caption in app.caption) == 2

@@ -9,12 +9,21 @@ from crossbits import Collection, Term
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import METHODS
 from crossbits.ui.widgets.messages import plain
-from tests.sources import blank, names, picture, sample_row
-from tests.ui.pages import chips, finish, html, labelled, notices, press, rerun, upload, url, visit, warnings
-
-
-def shown(app):
-    return re.findall(r'<img class="picture" src="[^"]+" alt="([^"]+)"', html(app))
+from tests.sources import TITLES, blank, build, make_source, names, picture, sample_row
+from tests.ui.pages import (
+    chips,
+    finish,
+    html,
+    labelled,
+    notices,
+    press,
+    rerun,
+    shown,
+    upload,
+    url,
+    visit,
+    warnings,
+)
 
 
 @pytest.mark.parametrize(
@@ -22,7 +31,9 @@ def shown(app):
     [
         ({}, {}),
         ({"rerank": "off", "k": 3}, {"rerank": False, "k": 3}),
+        ({"rerank": "off", "weighted": "on"}, {"rerank": False, "weighted": True}),
         ({"radius": 40}, {"radius": 40}),
+        ({"page": 3, "k": 5}, {"offset": 10, "k": 5}),
         ({"minus": "xyzzy"}, {}),
         ({"label": "plant"}, {"labels": "plant"}),
         ({"minus": "green"}, {"terms": [Term(text="green", weight=-0.5)]}),
@@ -40,6 +51,40 @@ def test_every_method_answers(method, folder, home):
     retrained = Collection.open(folder)
     retrained.retrain(method=method, bits=16)
     assert hits == names(retrained.search("horse", k=12, rerank=False)) and len(hits) == 12
+
+
+def test_a_further_page_shows_its_own_ranks_and_codes():
+    def cards(app):
+        return re.findall('<div class="card">.*?class="labels"', html(app))
+
+    app = visit("search", q="apple", k=4)
+    assert labelled(app.button, "Previous").disabled
+    assert cards(press(app, "Next")) == cards(visit("search", q="apple", k=8))[4:] != []
+    assert url(app)["page"] == "2" and "<b>#1</b>" in html(press(app, "Previous"))
+
+
+@pytest.mark.parametrize(
+    ("change", "stays"),
+    [
+        (lambda app: labelled(app.text_input, "Type a few").set_value("bus"), False),
+        (lambda app: labelled(app.button, "More like this").click(), False),
+        (lambda app: labelled(app.multiselect, "Only these").select("plant"), False),
+        (lambda app: labelled(app.select_slider, "Number of hits").set_value("5"), False),
+        (lambda app: labelled(app.button, "Open item").click(), True),
+    ],
+)
+def test_a_changed_query_returns_to_the_first_page(change, stays):
+    app = rerun(change(visit("search", q="apple", page=2)))
+    assert ("page" in url(app)) == stays != ("<b>#1</b>" in html(app))
+
+
+def test_the_last_page_has_no_next_and_one_past_it_is_said(built, home):
+    shutil.copytree(built, home / "mine")
+    app = visit("search", collection="mine", q="horse", k=5, page=3)
+    assert len(shown(app)) == 2 and labelled(app.button, "Next").disabled
+    for page in ("4", "999999999", "0", "x"):
+        app = visit("search", collection="mine", q="horse", k=5, page=page)
+        assert f"There is no page {page}" in notices(app) and shown(app)[0] == "horse.webp"
 
 
 def test_an_unknown_word_gets_suggestions_and_no_hits():
@@ -95,13 +140,28 @@ def test_a_link_follows_its_item_and_says_when_it_has_gone(built, home, part):
     key = "example-picture" if part == "picture" else "like-"
     rerun([button for button in app.button if button.key.startswith(key)][-1].click())
     link, first = url(app), shown(app)[0]
-    number = int(link[part].split("-")[0])
+    id = int(link[part].split("@")[0])
     collection.remove([0])
     moved = visit("search", **link)
-    assert shown(moved)[0] == first and f"now number {number - 1}" in notices(moved)
-    collection.remove([number - 1])
+    assert shown(moved)[0] == first and not notices(moved)
+    collection.remove([[item.id for item in collection.items].index(id)])
     gone = visit("search", **link)
     assert not shown(gone) and "its item is gone" in notices(gone)
+
+
+def test_a_link_never_leads_to_another_item_after_a_rebuild(built, home, tmp_path):
+    shutil.copytree(built, home / "mine")
+    link = url(press(visit("search", collection="mine"), "More like this"))
+    build(make_source(tmp_path, TITLES[4:]), home / "mine", overwrite=True)
+    app = visit("search", **link)
+    assert not shown(app) and "an earlier build" in notices(app)
+
+
+def test_a_bare_number_in_a_link_is_a_position(built, home):
+    Collection.open(shutil.copytree(built, home / "mine")).remove([0])
+    assert shown(visit("search", collection="mine", like=0))[0] == "dog.webp"
+    for wrong in ("11", "-1", "1@", "9" * 5000, "²"):
+        assert "There is no item" in notices(visit("search", collection="mine", like=wrong))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from crossbits.cli import evaluate, manage, search, serve
+from crossbits.cli import evaluate, manage, originals, search, serve
 from crossbits.cli.console import warn
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ _COMMANDS = {
     "build": manage.build,
     "add": manage.add,
     "remove": manage.remove,
+    "sync": originals.sync,
+    "duplicates": originals.duplicates,
     "retrain": manage.retrain,
     "list": manage.list_collections,
     "show": manage.show,
@@ -29,6 +31,7 @@ _COMMANDS = {
     "export": manage.export,
     "delete": manage.delete,
     "evaluate": evaluate.evaluate,
+    "tune": evaluate.tune,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)  # type: ignore[type-var]

@@ -1,8 +1,11 @@
 """What the commands share: printing, progress, and finding a collection by name."""
 
+import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
@@ -10,7 +13,7 @@ import typer
 from crossbits.utils.progress import Progress
 
 if TYPE_CHECKING:
-    from crossbits.collection import Collection, Report
+    from crossbits.collection import InspectableCollection, Report
 
 COLLECTION_HELP = "A collection's folder or zip, or its name in the data folder."
 
@@ -26,10 +29,20 @@ def warn(message: str) -> None:
     typer.echo(one_line(message), err=True)
 
 
-def print_report(report: "Report") -> None:
-    """List each skipped row with its cause, then the totals."""
+def print_path(path: Path) -> None:
+    """Print a path for another program to read, byte for byte; on a terminal, as `one_line` does."""
+    typer.echo(one_line(str(path)) if sys.stdout.isatty() else os.fsencode(path))
+
+
+def print_warnings(report: "Report") -> None:
+    """List each skipped row with its cause, and then the notes."""
     for line in (*(f"Skipped {skipped}" for skipped in report.skipped), *report.notes):
         warn(line)
+
+
+def print_report(report: "Report") -> None:
+    """List the warnings, then the totals."""
+    print_warnings(report)
     typer.echo(
         f"Added {report.added:,} items; {report.duplicates:,} already there; {len(report.skipped):,} skipped."
     )
@@ -59,14 +72,14 @@ def progress_bar() -> Iterator[Progress]:
         yield progress
 
 
-def open_collection(name: str, encoder: str | None = None) -> "Collection":
+def open_collection(name: str, encoder: str | None = None) -> "InspectableCollection":
     """Open a collection by path or name; "sample" is the one that ships."""
-    from crossbits.collection import Collection, named
+    from crossbits.collection import InspectableCollection, named
 
     if named.is_sample(name):
-        return Collection.sample(encoder or "classic")
+        return InspectableCollection.sample(encoder or "classic")
     if encoder:
         raise ValueError(
             "--encoder chooses between the sample's features; a collection keeps the ones it was built with."
         )
-    return Collection.open(named.locate(name))
+    return InspectableCollection.open(named.locate(name))

@@ -1,7 +1,10 @@
-"""crossbits evaluate: score methods on a collection, a source or a feature file."""
+"""crossbits evaluate and tune: score methods on a collection, a source or a feature file."""
 
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -10,103 +13,246 @@ from crossbits.cli.console import progress_bar, warn
 from crossbits.utils.progress import Progress
 
 if TYPE_CHECKING:
+    from crossbits.cli.methods import Choice
     from crossbits.collection import Paired
-    from crossbits.evaluation import Dataset
+    from crossbits.evaluation import Curves, Dataset, Result, Split
+    from crossbits.hashing.base import Hasher
+
+_DEFAULT_BITS = 64
+_METHOD_HELP = "A hashing method, or your own as module:Class"
+_PROTOCOL_HELP = "unified, per-modality, unseen, subset or subset-per-modality"
+_METRIC_HELP = "map@R, map (the whole database), precision@N or recall@K"
+_USUAL_PROTOCOL, _USUAL_METRIC = "unified; unseen for recall", "map@50; recall@10 without labels"
+
+_Source = Annotated[
+    Path,
+    Argument(help="A collection, a table, a folder, a zip, an .npz or .mat file, or a folder of .mat files."),
+]
+_Runs = Annotated[int, Option(help="Repeats, each with its own seed.")]
+_TestShare = Annotated[
+    float | None,
+    Option(help="Hold out this share at random.", show_default="the standard split, or else 0.25"),
+]
+_TrainSize = Annotated[int | None, Option(help="Train on at most this many items.")]
+_Seed = Annotated[int, Option(help="The first run's seed.")]
+_Variables = Annotated[
+    list[str] | None,
+    Option(metavar="ROLE=NAME", help="Name a feature file's variables: image=A, text=B, labels=C."),
+]
+_Encoder = Annotated[
+    str | None, Option(help="The features of a source, or of the sample.", show_default="classic")
+]
+_AsBuilt = Annotated[
+    bool,
+    Option(
+        "--as-built/--library-defaults",
+        help="For a collection or a source: train as a build does, or with each method's own defaults.",
+    ),
+]
+_Json = Annotated[bool, Option("--json", help="Print JSON in place of the table.")]
+
+
+def _repeatable(metavar: str, text: str, default: str | bool = False) -> Any:
+    return Option(metavar=metavar, help=f"{text}; repeatable.", show_default=default)
 
 
 def evaluate(
-    source: Annotated[
-        Path, Argument(help="A collection, a table, a folder, a zip, or an .npz or .mat file.")
-    ],
-    method: Annotated[
+    source: _Source,
+    method: Annotated[list[str] | None, _repeatable("NAME", _METHOD_HELP, "ucmfh")] = None,
+    bits: Annotated[list[int] | None, _repeatable("N", "A code length", str(_DEFAULT_BITS))] = None,
+    param: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="A hashing method; repeat to compare.", show_default="ucmfh"),
+        _repeatable("NAME=VALUE", "A parameter of each method that has it, or of one as METHOD.NAME=VALUE"),
     ] = None,
-    bits: Annotated[
-        list[int] | None, Option(metavar="N", help="A code length; repeat to compare.", show_default="64")
+    preset: Annotated[
+        list[str] | None, _repeatable("NAME", "paper or ours, for cmfh, ucmfh, scmfh and plmh", "ours")
     ] = None,
-    runs: Annotated[int, Option(help="Repeats, each with its own seed.")] = 3,
-    protocol: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME",
-            help="unified, per-modality, unseen, subset or subset-per-modality; repeatable.",
-            show_default="unified; unseen for recall",
-        ),
-    ] = None,
-    metric: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME",
-            help="map@R, map (the whole database), precision@N or recall@K; repeatable.",
-            show_default="map@50; recall@10 without labels",
-        ),
-    ] = None,
-    test_share: Annotated[
-        float | None,
-        Option(help="Hold out this share at random.", show_default="the standard split, or else 0.25"),
-    ] = None,
-    train_size: Annotated[int | None, Option(help="Train on at most this many items.")] = None,
-    seed: Annotated[int, Option(help="The first run's seed.")] = 0,
-    variable: Annotated[
-        list[str] | None,
-        Option(metavar="ROLE=NAME", help="Name a feature file's variables: image=A, text=B, labels=C."),
-    ] = None,
-    encoder: Annotated[
-        str | None, Option(help="The features of a source, or of the sample.", show_default="classic")
-    ] = None,
-    as_built: Annotated[
-        bool,
-        Option(
-            "--as-built/--library-defaults",
-            help="For a collection or a source: train as a build does, or with each method's own defaults.",
-        ),
-    ] = True,
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
+    runs: _Runs = 3,
+    protocol: Annotated[list[str] | None, _repeatable("NAME", _PROTOCOL_HELP, _USUAL_PROTOCOL)] = None,
+    metric: Annotated[list[str] | None, _repeatable("NAME", _METRIC_HELP, _USUAL_METRIC)] = None,
+    test_share: _TestShare = None,
+    train_size: _TrainSize = None,
+    seed: _Seed = 0,
+    variable: _Variables = None,
+    encoder: _Encoder = None,
+    as_built: _AsBuilt = True,
+    as_json: _Json = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV in place of the table.")] = False,
+    as_latex: Annotated[bool, Option("--latex", help="Print a booktabs table, the best in bold.")] = False,
+    figures: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Write the curves there, as PDF and CSV.")
+    ] = None,
 ) -> None:
     """Train methods and score their retrieval in each direction, beside chance."""
     from crossbits import evaluation
-    from crossbits.hashing.registry import make_model
+    from crossbits.cli.methods import choose_methods, read_parameters, set_parameters
+    from crossbits.evaluation.comparison import with_differences
+    from crossbits.evaluation.figures import write_figures
 
-    if as_json and as_csv:
-        raise ValueError("Give --json or --csv, not both.")
+    if as_json + as_csv + as_latex > 1:
+        raise ValueError("Give --json or --csv or --latex, not both.")
     # Before the features, which can take minutes to extract.
-    names = list(dict.fromkeys(name.lower() for name in method or ["ucmfh"]))
-    models = {name: make_model(name) for name in names}
+    lengths = bits or [_DEFAULT_BITS]
+    choices = choose_methods(method or ["ucmfh"], preset or [], lengths)
+    set_parameters(choices, read_parameters(param or []))
+    _check_runs(runs)
+    if figures:
+        figures.mkdir(parents=True, exist_ok=True)
+
+    finished: list[Result] = []
+    failures: list[ValueError] = []
+    curves: dict[tuple[Any, ...], Curves] = {}
+    try:
+        with progress_bar() as progress:
+            data, paired = _load(source, variable or [], encoder, progress)
+            built_on = paired if as_built else None
+            evaluation.evaluate(
+                data,
+                {choice.title: choice.model(built_on) for choice in choices},
+                lengths,
+                runs=runs,
+                protocols=protocol or (),
+                metrics=metric or (),
+                test_share=test_share,
+                train_size=train_size,
+                seed=seed,
+                progress=lambda _, done, total: progress("Training and scoring", done, total),
+                on_fit=_curve_keeper(curves, data, protocol, metric, seed) if figures else None,
+                on_results=finished.extend,
+                on_error=failures.append,
+            )
+    except KeyboardInterrupt:
+        warn("Interrupted; these rows were finished." if finished else "Interrupted.")
+        raise
+    finally:  # also after an interruption, so that finished rows are kept
+        if results := with_differences(finished):
+            settings = _settings(choices, built_on)
+            if as_json or as_csv or as_latex:
+                write = (
+                    evaluation.to_json if as_json else evaluation.to_csv if as_csv else evaluation.to_latex
+                )
+                typer.echo("\n".join(write(results).splitlines()))
+                if paired or param or preset:
+                    warn(settings)
+            else:
+                _print_table(data, results, settings, choices, protocol)
+            if figures:
+                warn(f"Wrote {write_figures(figures, results, curves)} figures to {figures}.")
+        for failure in failures:
+            warn(f"Error: {failure}")
+    if failures:
+        raise typer.Exit(1)
+
+
+def tune(
+    source: _Source,
+    param: Annotated[list[str], _repeatable("NAME=A,B,C", "A parameter and the values to try")],
+    method: Annotated[str, Option(metavar="NAME", help=f"{_METHOD_HELP}.")] = "ucmfh",
+    bits: Annotated[int, Option(metavar="N", help="The code length.")] = _DEFAULT_BITS,
+    preset: Annotated[str | None, Option(metavar="NAME", help="Start from paper or ours.")] = None,
+    runs: _Runs = 3,
+    protocol: Annotated[str | None, Option(help=f"{_PROTOCOL_HELP}.", show_default=_USUAL_PROTOCOL)] = None,
+    metric: Annotated[str | None, Option(help=f"{_METRIC_HELP}.", show_default=_USUAL_METRIC)] = None,
+    test_share: _TestShare = None,
+    train_size: _TrainSize = None,
+    seed: _Seed = 0,
+    variable: _Variables = None,
+    encoder: _Encoder = None,
+    as_built: _AsBuilt = True,
+    as_json: _Json = False,
+) -> None:
+    """Search a grid on validation data, and score only its choice on the test queries."""
+    from crossbits import evaluation
+    from crossbits.cli.methods import choose_methods, read_parameters
+    from crossbits.evaluation.tuning import check_grid
+
+    (choice,) = choose_methods([method], [preset] if preset else [], [bits])
+    grid = {name.removeprefix(f"{choice.name}."): values for name, values in read_parameters(param).items()}
+    check_grid(choice.default, grid)
+    _check_runs(runs)
     with progress_bar() as progress:
         data, paired = _load(source, variable or [], encoder, progress)
-        settings = "each method's defaults"
-        if paired and as_built:
-            models = {name: paired.model_as_built(name, 64) for name in names}
-            used = "; ".join(f"{name}: {paired.settings_as_built(name)}" for name in names)
-            settings = f"as a build on {paired.encoder.title} trains them ({used})"
-        results = evaluation.evaluate(
+        built_on = paired if as_built else None
+        tuned = evaluation.tune(
             data,
-            models,
-            bits or [64],
+            choice.model(built_on),
+            grid,
             runs=runs,
-            protocols=protocol or (),
-            metrics=metric or (),
+            protocols=[protocol] if protocol else (),
+            metrics=[metric] if metric else (),
             test_share=test_share,
             train_size=train_size,
             seed=seed,
-            progress=lambda _, done, total: progress("Training and scoring", done, total),
+            progress=lambda _, done, total: progress("Tuning", done, total),
+            on_error=lambda error: warn(f"Left out {error}"),
         )
-    if as_json or as_csv:
-        if paired:
-            warn(f"Settings: {settings}.")
-        typer.echo(
-            evaluation.to_json(results) if as_json else "\n".join(evaluation.to_csv(results).splitlines())
-        )
+    if as_json:
+        typer.echo(json.dumps({"method": choice.title, **asdict(tuned)}, indent=2))
         return
+    typer.echo(f"{choice.title} on {data.name}. Validation, on items that are not among the test queries:\n")
+    typer.echo(evaluation.to_table(tuned.validation))
+    typer.echo(f"\nChosen: {tuned.test[0].method}. On the test queries:\n")
+    typer.echo(evaluation.to_table(tuned.test))
+    choice.parameters |= tuned.parameters
+    typer.echo(_settings([choice], built_on))
+
+
+def _check_runs(runs: int) -> None:
+    from crossbits.evaluation.runs import MOST_RUNS
+    from crossbits.utils.validation import check_count
+
+    check_count("runs", runs, most=MOST_RUNS)
+
+
+def _settings(choices: Sequence["Choice"], built_on: "Paired | None") -> str:
+    used = "; ".join(f"{choice.title}: {choice.settings(built_on)}" for choice in choices)
+    if built_on:
+        return f"Settings: as a build on {built_on.encoder.title} trains them ({used})."
+    changed = any(choice.parameters or choice.preset for choice in choices)
+    return f"Settings: {used}." if changed else "Settings: each method's defaults."
+
+
+def _print_table(
+    data: "Dataset",
+    results: list["Result"],
+    settings: str,
+    choices: Sequence["Choice"],
+    protocols: list[str] | None,
+) -> None:
+    from crossbits.evaluation import to_table
+
     typer.echo(f"{data.name}: {len(data):,} items, {results[0].train_size:,} of them trained on")
-    typer.echo(evaluation.to_table(results))
-    typer.echo(f"Settings: {settings}.")
-    unshared = [name for name, model in models.items() if not model.unified]
-    wants_unified = not protocol or {"unified", "subset"} & set(protocol)
-    if unshared and wants_unified and any(result.protocol != "unseen" for result in results):
-        typer.echo(f"Scored per-modality, having no unified codes: {', '.join(unshared)}.")
+    typer.echo(to_table(results))
+    typer.echo(settings)
+    per_modality = {one.method for one in results if one.protocol.endswith("per-modality")}
+    if not protocols or {"unified", "subset"} & set(protocols):
+        unshared = [c.title for c in choices if c.title in per_modality and not c.default.unified]
+        if unshared:
+            typer.echo(f"Scored per-modality, having no unified codes: {', '.join(unshared)}.")
+
+
+def _curve_keeper(
+    curves: dict[tuple[Any, ...], "Curves"],
+    data: "Dataset",
+    protocols: list[str] | None,
+    metrics: list[str] | None,
+    seed: int,
+) -> Callable[[str, "Hasher", "Split"], None]:
+    """Return an `on_fit` that puts each first run's curves in `curves`."""
+    from crossbits.evaluation import rankings
+    from crossbits.evaluation.runs import plan_scores
+
+    plan = {
+        protocol: metric.by_pairs for metric, protocol in plan_scores(data, protocols or (), metrics or ())
+    }
+
+    def keep(title: str, model: "Hasher", split: "Split") -> None:
+        if split.seed == seed:
+            for protocol, by_pairs in plan.items():
+                for one in rankings(model, data, split, protocol, by_pairs=by_pairs):
+                    curves[title, model.n_bits, one.protocol, one.direction] = one.curves()
+
+    return keep
 
 
 def _load(
@@ -114,8 +260,9 @@ def _load(
 ) -> tuple["Dataset", "Paired | None"]:
     from crossbits.evaluation import Dataset, read_features
     from crossbits.evaluation.layouts import parse_names
+    from crossbits.evaluation.sources import holds_features
 
-    if source.suffix.lower() in (".npz", ".mat") and not source.is_dir():
+    if holds_features(source):
         if encoder:
             raise ValueError(
                 f"--encoder is for a source of pictures and texts; {source.name} holds features."

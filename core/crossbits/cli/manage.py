@@ -13,7 +13,9 @@ from crossbits.hashing.registry import METHODS
 _Collection = Annotated[str, Argument(help=COLLECTION_HELP)]
 _New = Annotated[str, Argument(help="A new folder or .zip; with --named, a name in the data folder.")]
 _Named = Annotated[bool, Option("--named", help="Keep it in the data folder, where the app lists it.")]
-_Source = Annotated[Path, Argument(help="A table, a folder, a zip of either, or vectors (.npy, .npz).")]
+_Source = Annotated[
+    Path, Argument(help="A table, a folder, a data set, an archive, or vectors (.npy, .npz).")
+]
 _Column = Annotated[str | None, Option(help='The table\'s column, where unclear; "" for none.')]
 _Encoding = Annotated[str | None, Option(help="The text files' encoding.", show_default="detected")]
 _Vectors = Annotated[
@@ -51,6 +53,9 @@ def build(
     sampling: Annotated[str | None, Option(help="classic: keypoint, dense or both.")] = None,
     visual_words: Annotated[int | None, Option(help="classic: the size of each SIFT vocabulary.")] = None,
     colour: Annotated[bool | None, Option(help="classic: add a colour histogram.")] = None,
+    fisher: Annotated[
+        int | None, Option(help="classic: values kept of the Fisher vectors; 0 for the bag of words alone.")
+    ] = None,
     topics: Annotated[int | None, Option(help="classic: the number of LDA topics.")] = None,
     lsi: Annotated[int | None, Option(help="classic: LSI dimensions; 0 for topics alone.")] = None,
     image_vectors: _Vectors = None,
@@ -74,6 +79,7 @@ def build(
                 sampling=sampling,
                 visual_words=visual_words,
                 colour=colour,
+                fisher=fisher,
                 topics=topics,
                 lsi=lsi,
             ),
@@ -118,14 +124,19 @@ def remove(
     collection: _Collection,
     images: Annotated[list[str] | None, Argument(help="Pictures, as the source named them.")] = None,
     item: Annotated[list[int] | None, Option(help="An item's number, as show gives it. Repeatable.")] = None,
+    ids: Annotated[list[int] | None, Option("--id", help="An item's id. Repeatable.")] = None,
 ) -> None:
     """Remove pictures with all their captions, or single items."""
     opened = open_collection(collection)
-    if unknown := set(images or []) - {found.image for found in opened.items}:
+    numbers = set(opened.numbers_named(images or []))
+    if unknown := set(images or []) - {opened.item(number).image for number in numbers}:
         raise ValueError(f"No picture is named {min(unknown)!r}; crossbits show lists them.")
-    numbers = {*(item or []), *(i for i, found in enumerate(opened.items) if found.image in (images or []))}
-    if not numbers:
-        raise ValueError("Name a picture, or give --item, to remove.")
+    for id in ids or []:
+        if (number := opened.number_of(id)) is None:
+            raise ValueError(f"No item has the id {id}; crossbits show --json lists them.")
+        numbers.add(number)
+    if not (numbers := numbers.union(item or [])):
+        raise ValueError("Name a picture, or give --item or --id, to remove.")
     opened.remove(numbers)
     typer.echo(f"Removed {len(numbers):,} items; {len(opened):,} are left.")
 
@@ -159,10 +170,12 @@ def list_collections() -> None:
 
 def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
     """List a collection's items."""
-    items = open_collection(collection).items
+    opened = open_collection(collection)
+    items = opened.items
     if as_json:
         records = [
             {"item": i, "image": item.image, "text": item.text, "labels": item.labels, "group": item.group}
+            | {"id": item.id, "path": next(map(str, opened.paths(i)), None)}
             for i, item in enumerate(items)
         ]
         typer.echo(json.dumps(records, indent=2))

@@ -4,6 +4,7 @@ The commands and the app use only the names here, and `named`, which finds a col
 """
 
 from crossbits.collection.collection import Collection
+from crossbits.collection.copies import Copy
 from crossbits.collection.exports import HIT_FIELDS, export_codes, hit_records, to_csv
 from crossbits.collection.ingest.records import Report
 from crossbits.collection.ingest.sources.columns import UnclearColumns
@@ -13,9 +14,10 @@ from crossbits.collection.inspection import InspectableCollection
 from crossbits.collection.items import PICTURES, TEXTS
 from crossbits.collection.pairs import Paired, paired_features
 from crossbits.collection.sample import SAMPLE_ENCODERS
-from crossbits.collection.search import SHORTLIST, SIDES, Answer, Hit, Term
+from crossbits.collection.search import SIDES, Answer, Hit, Term
 from crossbits.collection.storage.model_file import load_model, model_bytes, save_model
 from crossbits.collection.storage.store import is_collection, stamp
+from crossbits.collection.sync import SyncReport
 from crossbits.collection.training import DEFAULT_BITS
 
 __all__ = [
@@ -23,15 +25,16 @@ __all__ = [
     "HIT_FIELDS",
     "PICTURES",
     "SAMPLE_ENCODERS",
-    "SHORTLIST",
     "SIDES",
     "TEXTS",
     "Answer",
     "Collection",
+    "Copy",
     "Hit",
     "InspectableCollection",
     "Paired",
     "Report",
+    "SyncReport",
     "Term",
     "UnclearColumns",
     "Uploads",

@@ -1,21 +1,23 @@
 """Make a new collection, from a source or as a copy. It appears whole, or not at all."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from crossbits.collection.ingest.checkpoint import checkpoint_at, checkpoint_folder
-from crossbits.collection.ingest.pipeline import new_corpus
-from crossbits.collection.ingest.records import Report
-from crossbits.collection.ingest.sources.opening import Reading, open_source
-from crossbits.collection.items import HashedCorpus
+from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at, checkpoint_folder
+from crossbits.collection.ingest.pipeline import Work, new_corpus
+from crossbits.collection.ingest.records import Reading, Report
+from crossbits.collection.ingest.sources.opening import open_source
+from crossbits.collection.items import Corpus, HashedCorpus
 from crossbits.collection.storage import store
-from crossbits.collection.storage.atomic import sync_folder
+from crossbits.collection.storage.atomic import sync_file, sync_folder
+from crossbits.collection.storage.writer import Writer
 from crossbits.collection.training import train
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher
+from crossbits.hashing.registry import method_name
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress
 
@@ -30,52 +32,77 @@ def build(
     *,
     overwrite: bool = False,
     scheduler: str | None = None,
-) -> tuple[HashedCorpus, Report]:
-    """Make a collection from a source, in a folder, or in one file if `folder` ends in .zip."""
-    folder = folder.resolve()
+    chosen: Container[str] = (),
+) -> Report:
+    """Make a collection from a source, in a folder, or in one file if `folder` ends in .zip.
+
+    `chosen` names the model's parameters that the user has set.
+    """
+    folder, report = folder.resolve(), Report()
     _check_target(folder, overwrite)
     with (
         open_source(source, reading) as rows,
         _cluster(scheduler) as cluster,
-        checkpoint_at(checkpoint_folder(folder)) as checkpoint,
+        _making(folder, overwrite) as (checkpoint, ready),
     ):
-        corpus, report = new_corpus(
-            rows, encoder, model.get_params()["random_state"], checkpoint, progress, cluster
-        )
+        writer, seed = Writer(ready), model.get_params()["random_state"]
+        corpus = new_corpus(rows, encoder, seed, writer, Work(checkpoint, report, progress, cluster))
+        rows.rows.clear()  # training needs their memory
+        if type(corpus.encoder) is not type(encoder):  # own vectors have turned out to share a space
+            tuned = corpus.encoder.tuned.get(method_name(model), {})
+            model.set_params(**{name: value for name, value in tuned.items() if name not in chosen})
         try:
-            hashed = train(corpus, model, progress, cluster)
-        except ValueError as error:
-            skipped = report.skipped
-            causes = f" {len(skipped):,} row(s) were skipped, such as {skipped[0]}" if skipped else ""
-            raise ValueError(f"{error}{causes}") from None
-        _place(hashed, folder, checkpoint.folder, overwrite=overwrite)
-    return hashed, report
+            writer.add_model(_train(corpus, model, report, progress, cluster))
+            store.commit(writer, corpus.history)
+        finally:
+            store.close(corpus)
+    return report
 
 
 def copy(hashed: HashedCorpus, path: Path) -> None:
     """Store a collection in a new folder, or a new zip."""
     path = path.resolve()
     _check_target(path, overwrite=False)
+    with _making(path, overwrite=False) as (_, ready):
+        store.save(hashed, ready)
+
+
+def _train(corpus: Corpus, model: Hasher, report: Report, progress: Progress, cluster: Any) -> HashedCorpus:
+    try:
+        return train(corpus, model, progress, cluster)
+    except ValueError as error:
+        skipped = report.skipped
+        causes = f" {len(skipped):,} row(s) were skipped, such as {skipped[0]}" if skipped else ""
+        raise ValueError(f"{error}{causes}") from None
+
+
+@contextmanager
+def _making(path: Path, overwrite: bool) -> Iterator[tuple[Checkpoint, Path]]:
+    """Yield a checkpoint, and an empty folder whose collection then appears at `path`, whole."""
     with checkpoint_at(checkpoint_folder(path)) as checkpoint:
-        _place(hashed, path, checkpoint.folder)
+        shutil.rmtree(ready := checkpoint.folder / "ready", ignore_errors=True)
+        ready.mkdir()
+        try:
+            yield checkpoint, ready
+            _check_target(path, overwrite)
+            _place(ready, path)
+        finally:
+            shutil.rmtree(ready, ignore_errors=True)
 
 
-def _place(hashed: HashedCorpus, path: Path, scratch: Path, *, overwrite: bool = False) -> None:
-    """Store a collection at `path`. A new folder or zip is filled in `scratch`, and appears whole."""
-    _check_target(path, overwrite)
+def _place(ready: Path, path: Path) -> None:
     if path.is_dir() and (any(path.iterdir()) or path == Path.cwd() or path.is_mount()):
         with store.locked(path):
-            store.save(hashed, path)
+            store.move_into(ready, path)
         return
     if path.is_file() or (path.suffix.lower() == ".zip" and not path.exists()):
-        ready = scratch / "ready.zip"
-        store.save_zip(hashed, ready)
-    else:
-        shutil.rmtree(ready := scratch / "ready", ignore_errors=True)
-        ready.mkdir()
-        store.save(hashed, ready)
-        if path.exists():
-            path.rmdir()
+        with (ready / "all.zip").open("wb") as file:
+            store.write_zip(ready, file)
+            file.flush()
+            sync_file(file.fileno())
+        ready = ready / "all.zip"
+    elif path.exists():
+        path.rmdir()
     ready.replace(path)
     sync_folder(path.parent)
 

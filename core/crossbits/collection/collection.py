@@ -2,20 +2,23 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from crossbits.collection import building, edit
+from crossbits.collection.copies import duplicate_groups
 from crossbits.collection.ingest.encoders import choose_encoder
-from crossbits.collection.ingest.records import Report
-from crossbits.collection.ingest.sources.opening import Reading, Uploads
+from crossbits.collection.ingest.records import Reading, Report
+from crossbits.collection.ingest.sources.opening import Uploads
 from crossbits.collection.items import HashedCorpus, Item
 from crossbits.collection.sample import load_sample
 from crossbits.collection.search import SIDES, Hit, PictureQuery, Term, TextQuery, answer, check_items
 from crossbits.collection.storage import store
+from crossbits.collection.sync import SyncReport, follow_sources
 from crossbits.collection.training import new_model
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
@@ -29,8 +32,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 class Collection:
     """Pictures and texts with their features, a trained model and their codes.
 
-    Get one from `open`, `build` or `sample`. `add`, `remove` and `retrain` store their change at once.
-    `report` tells what `build` added and skipped.
+    Get one from `open`, `build` or `sample`. `add`, `remove`, `sync` and `retrain` store their change at
+    once. `report` tells what `build` added and skipped.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class Collection:
     ) -> None:
         self._hashed, self.path, self.report = hashed, path, report
         self._stamp = stamp  # of the stored state that `hashed` was read from
+        self._items: tuple[Item, ...] | None = None
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
@@ -74,7 +78,7 @@ class Collection:
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         chosen = choose_encoder(encoder, features or {}, Path(source), reading)
         model = new_model(chosen, method, bits, seed, parameters)
-        hashed, report = building.build(
+        report = building.build(
             Path(source),
             Path(path),
             chosen,
@@ -83,8 +87,11 @@ class Collection:
             progress,
             overwrite=overwrite,
             scheduler=scheduler,
+            chosen=parameters or {},
         )
-        return cls(hashed, Path(path).resolve(), report)
+        hashed, stamp = store.load_stamped(Path(path))
+        # The model as it was fitted, with the attributes that are not stored.
+        return cls(replace(hashed, model=model), Path(path).resolve(), report, stamp)
 
     def __len__(self) -> int:
         return len(self._hashed.corpus.items)
@@ -95,8 +102,10 @@ class Collection:
 
     @property
     def items(self) -> tuple[Item, ...]:
-        """Each item's image name, text, labels and group, in the order that numbers them."""
-        return self._hashed.corpus.items
+        """Each item's image name, text, labels, group and id, in the order that numbers them."""
+        if self._items is None:
+            self._items = tuple(self._hashed.corpus.items)
+        return self._items
 
     @property
     def model(self) -> Hasher:
@@ -114,8 +123,14 @@ class Collection:
         labels: str | Sequence[str] = (),
         radius: int | None = None,
         rerank: bool = True,
+        offset: int = 0,
+        folder: PathLike | None = None,
+        weighted: bool = False,
     ) -> list[Hit]:
-        """Return pictures for a text or a joint query, and texts for a picture; `find` asks for either."""
+        """Return pictures for a text or a joint query, and texts for a picture; `find` asks for either.
+
+        Without `rerank` the order is by Hamming distance or, if `weighted`, by the query's real projections.
+        """
         wanted = [labels] if isinstance(labels, str) else labels
         return answer(
             self._hashed,
@@ -123,13 +138,20 @@ class Collection:
             k,
             find=find,
             labels=wanted,
+            folder=folder,
+            offset=offset,
             radius=radius,
             reranked=rerank,
+            weighted=weighted,
         ).hits
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words of a query that a search leaves out, because no text taught them."""
         return self._hashed.corpus.encoder.unknown_words(text)
+
+    def duplicates(self, *, progress: Progress = silent) -> list[list[Path]]:
+        """Return groups of copies and near copies. A picture with no file of its own is given by its name."""
+        return [[copy.path for copy in group] for group in duplicate_groups(self._hashed, progress)]
 
     def save(self, path: PathLike) -> None:
         """Copy the collection to a new folder, or to one file if `path` ends in .zip."""
@@ -157,19 +179,30 @@ class Collection:
     ) -> Report:
         """Encode and append a source's items without retraining, skipping those already there."""
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
-        with self._editing() as (folder, latest):
-            hashed, report = edit.add(latest, Path(source), reading, folder / ".partial", progress)
-            self._store(folder, latest, hashed)
-        return report
+        with self._editing() as folder:
+            return edit.add(folder, self._hashed, Path(source), reading, progress)
 
     def remove(self, items: Iterable[int]) -> None:
-        """Remove items by number. Later items move up."""
+        """Remove items by number. Later items move up. Their files stay, and a sync leaves them out."""
         numbers = list(items)
         check_items(self._hashed.corpus, numbers)
-        # By identity, in case another writer has renumbered the items.
-        unwanted = set(map(self._hashed.corpus.identity, numbers))
-        with self._editing() as (folder, latest):
-            self._store(folder, latest, edit.remove(latest, unwanted))
+        chosen = edit.Chosen.among(self._hashed.corpus, list(map(int, numbers)))
+        with self._editing() as folder:
+            edit.remove(folder, self._hashed, chosen.places_in(self._hashed.corpus), silent)
+
+    def sync(
+        self,
+        *,
+        dry_run: bool = False,
+        moved: Mapping[Any, PathLike] | None = None,
+        progress: Progress = silent,
+    ) -> SyncReport:
+        """Follow the folders and tables that it came from. `moved` maps old places of those to new ones."""
+        places = {Path(old): Path(new) for old, new in (moved or {}).items()}
+        if dry_run:
+            return follow_sources(None, self._latest(), places, progress)
+        with self._editing() as folder:
+            return follow_sources(folder, self._hashed, places, progress)
 
     def retrain(
         self,
@@ -181,12 +214,19 @@ class Collection:
         progress: Progress = silent,
     ) -> None:
         """Train again on the stored features; what is not given stays as it was."""
-        with self._editing() as (folder, latest):
-            self._store(folder, latest, edit.retrain(latest, method, bits, seed, parameters or {}, progress))
+        with self._editing() as folder:
+            self._hashed = edit.retrain(self._hashed, method, bits, seed, parameters or {}, progress)
+            store.save(self._hashed, folder, progress)
+
+    def _latest(self) -> HashedCorpus:
+        """Return the stored state, read again only if another writer has changed it."""
+        if self.path is None or store.stamp(self.path) == self._stamp:
+            return self._hashed
+        return store.load(self.path)
 
     @contextmanager
-    def _editing(self) -> Iterator[tuple[Path, HashedCorpus]]:
-        """Keep other writers out, and yield the folder and its state, read again only if it has changed."""
+    def _editing(self) -> Iterator[Path]:
+        """Keep other writers out, catch up with them, and yield the folder. Then take on what it holds."""
         if self.path is None:
             raise ValueError("The sample is read-only. Copy it first: crossbits copy sample my-sample")
         store.check_is_collection(self.path)
@@ -195,12 +235,26 @@ class Collection:
                 f"{self.path.name} is a zip, which can be searched but not changed; unzip it first."
             )
         with store.locked(self.path):
-            yield self.path, self._hashed if store.stamp(self.path) == self._stamp else store.load(self.path)
+            before = self._hashed, self._stamp
+            self._hashed, self._stamp = self._latest(), store.stamp(self.path)
+            try:
+                yield self.path
+            except BaseException:
+                self._hashed, self._stamp = before  # its numbers must mean what the caller last saw
+                raise
+            del before  # Windows cannot delete the old files while they are open
+            self._items = None
+            if store.stamp(self.path) != self._stamp:
+                self._reopen(self.path)
 
-    def _store(self, folder: Path, old: HashedCorpus, new: HashedCorpus) -> None:
-        if new is not old:
-            store.save(new, folder)
-        self._hashed, self._stamp = new, store.stamp(folder)
+    def _reopen(self, folder: Path) -> None:
+        self._hashed = replace(store.load(folder), model=self.model)
+        if store.is_worth_compacting(self._hashed.corpus):
+            with suppress(OSError):  # the change is stored, and a later one will try again
+                store.save(self._hashed, folder)
+                self._hashed = replace(store.load(folder), model=self.model)
+        store.tidy(folder)
+        self._stamp = store.stamp(folder)
 
 
 def _reading(

@@ -13,19 +13,22 @@ from crossbits.collection.search import Hit
 from crossbits.collection.storage.atomic import write_together
 from crossbits.utils.arrays import Codes
 
-HIT_FIELDS = ("rank", "image", "text", "labels", "distance")
+HIT_FIELDS = ("rank", "image", "text", "labels", "distance", "id", "path", "score")
 
 
 def hit_records(hits: Sequence[Hit]) -> list[dict[str, Any]]:
     """Return hits as the plain records that JSON and CSV hold."""
-    return [{name: getattr(hit, name) for name in HIT_FIELDS} for hit in hits]
+    return [
+        {name: getattr(hit, name) for name in HIT_FIELDS} | {"path": hit.path and str(hit.path)}
+        for hit in hits
+    ]
 
 
 def to_csv(records: Iterable[Mapping[str, Any]], fields: Sequence[str]) -> bytes:
     """Return records as CSV, with the byte-order mark by which Excel knows UTF-8."""
     buffer = io.StringIO()
     csv.writer(buffer).writerows([fields, *([_cell(record[name]) for name in fields] for record in records)])
-    return buffer.getvalue().encode("utf-8-sig")
+    return buffer.getvalue().encode("utf-8-sig", errors="replace")
 
 
 def export_codes(collection: Collection, file: Path, of: str) -> Codes:
@@ -37,7 +40,7 @@ def export_codes(collection: Collection, file: Path, of: str) -> Codes:
     np.save(packed, codes, allow_pickle=False)
     records = ({"row": row, "item": i, **vars(collection.items[i])} for row, i in enumerate(numbers))
     write_together(
-        {listing: to_csv(records, ("row", "item", "image", "text", "labels")), file: packed.getvalue()}
+        {listing: to_csv(records, ("row", "item", "image", "text", "labels", "id")), file: packed.getvalue()}
     )
     return codes
 

@@ -1,26 +1,63 @@
 """A collection that also shows its workings, which is what the app draws. Not part of the public surface."""
 
-import hashlib
 import io
-from collections.abc import Mapping, Sequence
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import compress
+from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.collection import Collection
+from crossbits.collection.collection import Collection, PathLike
+from crossbits.collection.copies import Copy, duplicate_groups
+from crossbits.collection.filters import leads_outside, subfolders
+from crossbits.collection.history import RememberedSource
+from crossbits.collection.items import Corpus, Item, Tagging, keys_of
 from crossbits.collection.pairs import Paired
-from crossbits.collection.search import Answer, Term, answer
+from crossbits.collection.search import Answer, Term, answer, new_words_advice
 from crossbits.collection.storage import store
+from crossbits.collection.storage.columns import LazyList
+from crossbits.collection.storage.format_v2 import StoredCorpus, Tables
 from crossbits.collection.training import new_model, train
 from crossbits.features.encoder import Encoder
+from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.base import Hasher
 from crossbits.utils.arrays import Matrix
+from crossbits.utils.progress import Progress, silent
+
+_PAIRS_READ = 20_000
+# The files of each state that was opened, for as long as anything made from it holds them.
+_OPENED: weakref.WeakKeyDictionary[Tables, Path | None] = weakref.WeakKeyDictionary()
+_OPENED_LOCK = threading.Lock()
 
 
 class InspectableCollection(Collection):
     """`Collection`, with each item's parts, each stage of a search, and other models tried in memory."""
+
+    found_duplicates: list[list[Copy]] | None = None  # until `duplicate_groups` has returned
+
+    @classmethod
+    def open(cls, path: PathLike) -> Self:
+        """Open a collection's folder or zip, in a way that `close_all` can undo."""
+        opened = super().open(path)
+        if isinstance(corpus := opened._hashed.corpus, StoredCorpus):
+            with _OPENED_LOCK:
+                _OPENED[corpus.tables] = opened.path
+        return opened
+
+    @staticmethod
+    def close_all(path: Path) -> None:
+        """Let go of the files of all that was opened at a path, which can then no longer be read."""
+        with _OPENED_LOCK:
+            held = [tables for tables, place in _OPENED.items() if place == path.resolve()]
+        for tables in held:
+            tables.close()
 
     @classmethod
     def of_pairs(
@@ -42,12 +79,17 @@ class InspectableCollection(Collection):
     @property
     def label_names(self) -> list[str]:
         """Its labels, in order."""
-        return list(self._hashed.corpus.label_members)
+        return self._hashed.corpus.label_names
 
     @property
     def is_labelled(self) -> bool:
         """Whether there are labels to learn from."""
         return self._hashed.corpus.is_labelled
+
+    @property
+    def new_words_advice(self) -> str:
+        """A sentence to follow a list of unknown words, or nothing."""
+        return new_words_advice(self._hashed.corpus)
 
     @property
     def n_pictures(self) -> int:
@@ -67,18 +109,68 @@ class InspectableCollection(Collection):
         """Return an item's thumbnail as WebP, or no bytes."""
         return self._hashed.corpus.thumbnail(item)
 
-    def fingerprint(self, item: int) -> str:
-        """Return a short digest of an item's picture and text, which outlasts a change of its number."""
-        return hashlib.sha256(repr(self._hashed.corpus.identity(item)).encode()).hexdigest()[:10]
+    @property
+    def lineage(self) -> str:
+        """Tells the collections in which an id means the same item: this one's past, future and copies."""
+        return self._hashed.corpus.history.lineage
+
+    @property
+    def sources(self) -> tuple[RememberedSource, ...]:
+        """The folders and tables that a sync follows."""
+        return self._hashed.corpus.history.sources
 
     @cached_property
-    def by_fingerprint(self) -> dict[str, int]:
-        """Each item's number, by its fingerprint."""
-        return {self.fingerprint(item): item for item in range(len(self))}
+    def folders(self) -> list[str]:
+        """The subfolders that a search can keep to."""
+        return subfolders(self._hashed.corpus)
+
+    def item(self, number: int) -> Item:
+        """Return one item. `items` reads them all."""
+        return self._hashed.corpus.items[number]
+
+    def number_of(self, id: int) -> int | None:
+        """Return the number of the item with this id, if it is there."""
+        return self._hashed.corpus.place_of(id)
+
+    def numbers_named(self, names: Iterable[str]) -> list[int]:
+        """Return the items whose picture has one of these names."""
+        return np.flatnonzero(np.isin(self._hashed.corpus.name_keys, keys_of(filter(None, names)))).tolist()
+
+    def same_picture(self, number: int) -> list[int]:
+        """Return the items that share an item's picture, one for each of its captions."""
+        pictures = self._hashed.corpus.picture_of
+        return np.flatnonzero(pictures == pictures[number]).tolist() if pictures[number] >= 0 else [number]
+
+    def picture_digest(self, number: int) -> str | None:
+        """Return the SHA-256 that an item's picture had when it was described, if it has a picture."""
+        picture = int(self._hashed.corpus.picture_of[number])
+        return None if picture < 0 else self._hashed.corpus.picture_digests[picture]
+
+    def paths(self, number: int) -> list[Path]:
+        """Return the files that an item came from."""
+        return self._hashed.corpus.paths(self.item(number))
+
+    def duplicate_groups(self, progress: Progress = silent) -> list[list[Copy]]:
+        """Return what `duplicates` does, with an item for each file."""
+        if self.found_duplicates is None:
+            self.found_duplicates = duplicate_groups(self._hashed, progress)
+        return self.found_duplicates
+
+    def without_paths(self) -> "InspectableCollection":
+        """Return it with nothing that tells of or leads to a file on this machine."""
+        return self._pathless
+
+    @cached_property
+    def _pathless(self) -> "InspectableCollection":
+        # Made once, since caches know it by its key. Without a stamp, a change starts from what is stored.
+        return InspectableCollection(
+            replace(self._hashed, corpus=_pathless_corpus(self._hashed.corpus)), self.path
+        )
 
     def pairs(self) -> Paired:
-        """Return the items that have both views."""
-        return Paired(self._hashed.corpus, self._hashed.corpus.pairs)
+        """Return the items that have both views or, of very many, a part that is spread evenly."""
+        pairs = self._hashed.corpus.pairs
+        return Paired(self._hashed.corpus, pairs[:: len(pairs) // _PAIRS_READ or 1])
 
     def explain(self, terms: Sequence[Term], k: int, **options: Any) -> Answer:
         """Search as `search` does, and return each stage beside the hits."""
@@ -93,8 +185,32 @@ class InspectableCollection(Collection):
         """Return a handle to change it through, so that this one, which pages share, stays as it is."""
         return Collection(self._hashed, self.path, stamp=self._stamp)
 
-    def zipped(self) -> bytes:
+    def zipped(self, *, with_paths: bool = True) -> bytes:
         """Return it as the bytes of one zip."""
-        buffer = io.BytesIO()
-        store.save_zip(self._hashed, buffer)
+        buffer, hashed = io.BytesIO(), (self if with_paths else self.without_paths())._hashed
+        encoder = hashed.corpus.encoder
+        # `without_paths` must keep the folder of a pretrained model, to load it. A zip need not.
+        if not with_paths and isinstance(encoder, PretrainedEncoder) and leads_outside(encoder.model):
+            nearby = replace(encoder, model=f"./{PureWindowsPath(encoder.model).name}")
+            hashed = replace(hashed, corpus=replace(hashed.corpus, encoder=nearby))
+        with tempfile.TemporaryDirectory(prefix="crossbits-") as folder:
+            store.save(hashed, Path(folder))
+            store.write_zip(Path(folder), buffer)
         return buffer.getvalue()
+
+
+def _pathless_corpus(corpus: Corpus) -> Corpus:
+    items = LazyList(len(corpus.items), lambda number: _without_paths(corpus.items[number]))
+    history = replace(corpus.history, sources=(), declined=frozenset(), file_notes=dict)
+    pathless = replace(corpus, items=items, history=history)
+    # A stored corpus reads its tags from the disk, and not from its items.
+    tags, tagged, numbers = corpus.tagging
+    kept = np.array([tag.kind != "folder" or not leads_outside(tag.name) for tag in tags], dtype=bool)
+    rows, renumbered = kept[numbers], np.cumsum(kept, dtype=np.int32) - 1
+    vars(pathless)["tagging"] = Tagging(list(compress(tags, kept)), tagged[rows], renumbered[numbers[rows]])
+    return pathless
+
+
+def _without_paths(item: Item) -> Item:
+    is_path = item.image is not None and leads_outside(item.image)
+    return replace(item, image=PureWindowsPath(str(item.image)).name if is_path else item.image, origins=())

@@ -1,20 +1,33 @@
-"""A collection in memory: its items, their features, and a model's codes for them."""
+"""A collection's items, their features, and a model's codes for them."""
 
+import hashlib
 import uuid
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbits.collection.history import History, Origin, folder_of
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher
 from crossbits.utils.arrays import Codes, Matrix
 
 PICTURES, TEXTS = 0, 1  # the views, in the order that models are given them
+BATCH = 4096  # items held in memory at once by work that passes over them all
 Identity: TypeAlias = tuple[str | None, str]
 """A picture's digest and a text. Two items are the same when both are."""
+
+
+class Tag(NamedTuple):
+    """A label, or a folder that holds some items' files."""
+
+    kind: str  # "label" or "folder"
+    name: str
+    source: int | None = None  # where a folder's name starts, if that is known
 
 
 @dataclass(frozen=True)
@@ -26,30 +39,82 @@ class Item:
     labels: tuple[str, ...]
     group: str | None
     picture: int | None  # its row among the collection's distinct pictures
+    id: int = field(default=0, compare=False)  # stays through every change, and is never given again
+    origins: tuple[Origin, ...] = field(default=(), compare=False, repr=False)  # several if it has copies
+
+    @property
+    def folders(self) -> list[Tag]:
+        """The folder of each of its files or, for an upload, the one in its name."""
+        found = [folder_tag(origin) for origin in self.origins if origin.file]
+        return found or ([Tag("folder", folder)] if self.image and (folder := folder_of(self.image)) else [])
+
+
+class Tagging(NamedTuple):
+    """Item `items[i]` has the tag `tags[numbers[i]]`."""
+
+    tags: list[Tag]
+    items: NDArray[np.integer]
+    numbers: NDArray[np.integer]
+
+
+class FeatureRows(Protocol):
+    """A float16 matrix, in memory or on disk."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: Any, /) -> Any: ...
+
+
+def folder_tag(origin: Origin) -> Tag:
+    """Return the tag of the folder that an origin's file lies in."""
+    return Tag("folder", folder_of(origin.file or ""), origin.source)
+
+
+def keys_of(values: Iterable[Identity | str | None]) -> NDArray[np.uint64]:
+    """Return 64 bits for each identity, digest or name, by which it is looked up."""
+    texts = (f"{value[0] or ''}:{value[1]}" if isinstance(value, tuple) else value or "" for value in values)
+    digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def batches(count: int) -> Iterator[NDArray[np.intp]]:
+    """Yield the numbers below `count`, a batch at a time."""
+    return (np.arange(start, min(start + BATCH, count)) for start in range(0, count, BATCH))
 
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """Items with their features: all that does not depend on the hashing method. Never changed in place."""
+    """Items with their features: all that does not depend on the hashing method. Never changed in place.
+
+    An item's number is its place, and places follow ids. A stored corpus reads its fields from the disk on
+    demand, and has the cached properties below stored ready.
+    """
 
     encoder: Encoder
-    items: tuple[Item, ...]
-    picture_digests: list[str]  # SHA-256 of each distinct picture's file
-    thumbnails: list[bytes]  # empty for a picture known only by its vector
-    picture_features: Matrix  # float16, one row a distinct picture
-    text_features: Matrix  # float16, one row an item; zeros without a text or a known word
+    items: Sequence[Item]
+    picture_digests: Sequence[str]  # SHA-256 of each distinct picture's file
+    thumbnails: Sequence[bytes]  # empty for a picture known only by its vector
+    picture_features: FeatureRows  # one row a distinct picture
+    text_features: FeatureRows  # one row an item; zeros without a text or a known word
+    history: History = field(default_factory=History)
     # Tells one state of the corpus from another, for caches.
     key: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
 
     @cached_property
-    def picture_of(self) -> NDArray[np.int64]:
+    def ids(self) -> NDArray[np.int64]:
+        """Each item's id, rising."""
+        return np.array([item.id for item in self.items], dtype=np.int64)
+
+    @cached_property
+    def picture_of(self) -> NDArray[np.integer]:
         """Each item's picture, or -1."""
         return np.array([-1 if item.picture is None else item.picture for item in self.items], dtype=np.int64)
 
     @cached_property
     def described(self) -> NDArray[np.bool_]:
         """(2, n_items): whether each item has picture features, and text features."""
-        return np.stack([self.picture_of >= 0, self.text_features.any(axis=1)])
+        return np.stack([self.picture_of >= 0, self.text_features[:].any(axis=1)])
 
     @cached_property
     def findable(self) -> NDArray[np.bool_]:
@@ -58,60 +123,97 @@ class Corpus:
         return np.stack([self.described[PICTURES], worded | self.described[TEXTS]])
 
     @cached_property
+    def identity_keys(self) -> NDArray[np.uint64]:
+        """The key of each item's identity."""
+        digests = self.picture_digests
+        return keys_of((None if i.picture is None else digests[i.picture], i.text) for i in self.items)
+
+    @cached_property
+    def name_keys(self) -> NDArray[np.uint64]:
+        """The key of each item's picture's name."""
+        return keys_of(item.image for item in self.items)
+
+    @cached_property
+    def picture_keys(self) -> NDArray[np.uint64]:
+        """The key of each distinct picture's digest."""
+        return keys_of(self.picture_digests)
+
+    @cached_property
+    def tagging(self) -> Tagging:
+        """The items' labels and folders."""
+        numbers: dict[Tag, int] = {}
+        pairs = [
+            (place, numbers.setdefault(tag, len(numbers)))
+            for place, item in enumerate(self.items)
+            for tag in (*(Tag("label", label) for label in item.labels), *item.folders)
+        ]
+        return Tagging(list(numbers), *np.array(pairs, dtype=np.intp).reshape(-1, 2).T)
+
+    @cached_property
+    def means(self) -> list[Matrix]:
+        """Each view's mean feature vector; in a stored corpus, as it was when the model was trained."""
+        return self._current_means()
+
+    def _current_means(self) -> list[Matrix]:
+        views = (self.picture_features, self.text_features)
+        counts = (len(self.thumbnails), self.described[TEXTS].sum())
+        return [_total(rows) / max(int(count), 1) for rows, count in zip(views, counts, strict=True)]
+
+    @cached_property
     def pairs(self) -> NDArray[np.intp]:
         """The items that have both views."""
         return np.flatnonzero(self.described.all(axis=0))
 
     @cached_property
-    def label_members(self) -> dict[str, list[int]]:
-        """The items of each label, labels in order."""
-        members: dict[str, list[int]] = {}
-        for number, item in enumerate(self.items):
-            for label in item.labels:
-                members.setdefault(label, []).append(number)
-        return dict(sorted(members.items()))
+    def label_names(self) -> list[str]:
+        """Its labels, in order."""
+        return sorted(tag.name for tag in self.tagging.tags if tag.kind == "label")
 
     @property
     def is_labelled(self) -> bool:
         """Whether there are labels to learn from, which takes two."""
-        return len(self.label_members) > 1
+        return len(self.label_names) > 1
 
-    @cached_property
-    def means(self) -> list[Matrix]:
-        """Each view's mean feature vector."""
-        views = (self.picture_features, self.text_features)
-        counts = (len(self.picture_features), self.described[TEXTS].sum())
-        return [
-            rows.sum(axis=0, dtype=np.float32) / max(int(n), 1) for rows, n in zip(views, counts, strict=True)
-        ]
-
-    def features(self, view: int, ids: NDArray[np.intp]) -> Matrix:
+    def features(self, view: int, items: NDArray[np.intp]) -> Matrix:
         """Return one view's features of items that have it."""
-        rows = self.picture_features[self.picture_of[ids]] if view == PICTURES else self.text_features[ids]
+        rows = (
+            self.picture_features[self.picture_of[items]] if view == PICTURES else self.text_features[items]
+        )
         return rows.astype(np.float32)
 
-    def only(self, ids: NDArray[np.intp]) -> "Corpus":
-        """Return some of the items, with just the pictures that they use."""
-        pictures = np.setdiff1d(self.picture_of[ids], [-1])
-        number: dict[int | None, int] = {int(old): new for new, old in enumerate(pictures)}
+    def only(self, items: NDArray[np.intp]) -> "Corpus":
+        """Return some of the items, in memory, with just the pictures that they use."""
+        pictures = np.setdiff1d(self.picture_of[items], [-1])
+        number: dict[int | None, int] = {old: new for new, old in enumerate(pictures.tolist())}
+        chosen = (self.items[i] for i in items.tolist())
         return Corpus(
             self.encoder,
-            tuple(replace(self.items[i], picture=number.get(self.items[i].picture)) for i in ids),
-            [self.picture_digests[i] for i in pictures],
-            [self.thumbnails[i] for i in pictures],
+            tuple(replace(item, picture=number.get(item.picture)) for item in chosen),
+            [self.picture_digests[i] for i in pictures.tolist()],
+            [self.thumbnails[i] for i in pictures.tolist()],
             self.picture_features[pictures],
-            self.text_features[ids],
+            self.text_features[items],
+            self.history,
         )
 
-    def identity(self, item: int) -> Identity:
-        """Return an item's picture's digest and its text."""
-        found = self.items[item]
-        return (None if found.picture is None else self.picture_digests[found.picture], found.text)
+    def in_memory(self) -> "Corpus":
+        """Return all the items, with no file behind them."""
+        return self.only(np.arange(len(self.items)))
+
+    def place_of(self, id: int) -> int | None:
+        """Return the number of the item with this id, if it is there."""
+        place = int(np.searchsorted(self.ids, id)) if 0 <= id < 2**63 else len(self.ids)
+        return place if place < len(self.ids) and self.ids[place] == id else None
 
     def thumbnail(self, item: int) -> bytes:
         """Return an item's thumbnail as WebP, or no bytes."""
-        picture = self.items[item].picture
-        return b"" if picture is None else self.thumbnails[picture]
+        picture = int(self.picture_of[item])
+        return b"" if picture < 0 else self.thumbnails[picture]
+
+    def paths(self, item: Item) -> list[Path]:
+        """Return the files that an item came from: none for an upload, and several if it has copies."""
+        located = (self.history.locate(source, file) for source, _, file in item.origins)
+        return list(dict.fromkeys(path for path in located if path))
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,3 +223,17 @@ class HashedCorpus:
     corpus: Corpus
     model: Hasher
     codes: Codes  # (2, n_items, bytes a code)
+
+
+def look_up(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """Return the place among `keys` of each wanted one, or -1."""
+    found = np.flatnonzero(np.isin(keys, wanted))
+    places = dict(zip(keys[found].tolist(), found.tolist(), strict=True))
+    return np.array([places.get(key, -1) for key in wanted.tolist()], dtype=np.intp)
+
+
+def _total(rows: FeatureRows) -> Matrix:
+    total = np.zeros(rows.shape[1], np.float32)
+    for batch in batches(rows.shape[0]):
+        total += rows[batch].sum(axis=0, dtype=np.float32)
+    return total

@@ -1,8 +1,10 @@
 """A collection's or a source's pairs as plain matrices, for evaluation and the playground."""
 
 import tempfile
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -12,12 +14,14 @@ from scipy.sparse.csgraph import connected_components
 from crossbits.collection import named, relearning
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.encoders import choose_encoder
-from crossbits.collection.ingest.pipeline import new_corpus
-from crossbits.collection.ingest.sources.opening import Reading, open_source
+from crossbits.collection.ingest.pipeline import Work, new_corpus
+from crossbits.collection.ingest.records import Reading, Report
+from crossbits.collection.ingest.sources.opening import open_source
 from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
 from crossbits.collection.sample import load_sample
 from crossbits.collection.shared_space import TrainedWithMadeUpPairs
 from crossbits.collection.storage import store
+from crossbits.collection.storage.writer import Writer
 from crossbits.collection.training import new_model, tuned_parameters, with_codes
 from crossbits.features.visual_words import Description
 from crossbits.hashing.base import Hasher, check_can_train
@@ -59,6 +63,10 @@ class Paired:
         """Return one row's item."""
         return self._whole.items[self.items[row]]
 
+    def thumbnail(self, row: int) -> bytes:
+        """Return one row's thumbnail as WebP, or no bytes."""
+        return self._whole.thumbnail(self.items[row])
+
     def take(self, rows: NDArray[np.intp]) -> "Paired":
         """Return some of the rows."""
         return Paired(self._whole, self.items[rows])
@@ -69,14 +77,15 @@ class Paired:
         check_can_train(model, labelled=self.labels is not None)
         return TrainedWithMadeUpPairs(model, bits, 0) if self.encoder.shared_space else model
 
-    def settings_as_built(self, method: str) -> str:
-        """Return, in words, how that differs from the method's defaults."""
-        parts = [f"{name}={value!r}" for name, value in tuned_parameters(self.encoder, method).items()]
+    def settings_as_built(self, method: str, changes: Mapping[str, Any] | None = None) -> str:
+        """Return, in words, how that model, after `changes`, differs from the method's defaults."""
+        parameters = {**tuned_parameters(self.encoder, method), **(changes or {})}
+        parts = [f"{name}={value!r}" for name, value in parameters.items()]
         return ", ".join(parts + ["with made-up pairs"] * self.encoder.shared_space) or "its defaults"
 
     def with_visual_words(self, n_words: int) -> "Paired":
-        """Return the rows under a visual vocabulary that is learned again, from their thumbnails."""
-        return _all_of(relearning.with_visual_words(self._rows, self._descriptions, n_words))
+        """Return the rows with their pictures described by this many visual words, and their colours."""
+        return _all_of(relearning.with_visual_words(self._rows, n_words, lambda: self._descriptions))
 
     def with_topics(self, n_topics: int) -> "Paired":
         """Return the rows with their texts described by this many topics alone."""
@@ -115,8 +124,11 @@ def paired_features(path: str | Path, progress: Progress | None = None, encoder:
     else:
         with open_source(place, Reading()) as source, tempfile.TemporaryDirectory() as scratch:
             chosen = choose_encoder(encoder, {}, place, Reading())
-            corpus, report = new_corpus(source, chosen, 0, Checkpoint(Path(scratch)), progress or silent)
-        warnings = tuple(f"Skipped {skipped}" for skipped in report.skipped)
+            work = Work(Checkpoint(Path(scratch)), Report(), progress or silent)
+            stored = new_corpus(source, chosen, 0, Writer(Path(scratch)), work)
+            corpus = stored.in_memory()
+            store.close(stored)
+        warnings = tuple(f"Skipped {skipped}" for skipped in work.report.skipped)
     return Paired(corpus, corpus.pairs, warnings)
 
 

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from crossbits.collection.history import RememberedSource
 from crossbits.collection.items import HashedCorpus
 from crossbits.collection.storage import store
 from crossbits.collection.storage.packing import unpack_arrays
@@ -16,6 +17,7 @@ from crossbits.utils.paths import SAMPLE_DATA
 from crossbits.utils.validation import check_choice
 
 SAMPLE_FOLDER = SAMPLE_DATA / "collection"
+SAMPLE_TABLE = SAMPLE_DATA / "items.csv"
 SAMPLE_SIGLIP = SAMPLE_DATA / "siglip.npz"
 SAMPLE_ENCODERS = ("classic", "siglip")
 _LOADING = threading.Lock()  # or each of an app's first visitors would load a copy
@@ -31,7 +33,10 @@ def load_sample(encoder: str = "classic") -> HashedCorpus:
 @cache
 def _load(encoder: str) -> HashedCorpus:
     if encoder == "classic":
-        return store.load(SAMPLE_FOLDER)
+        shipped = store.load(SAMPLE_FOLDER)
+        # Its table and pictures lie wherever crossbits is installed.
+        history = replace(shipped.corpus.history, sources=(RememberedSource(str(SAMPLE_TABLE), False),))
+        return replace(shipped, corpus=replace(shipped.corpus.in_memory(), history=history))
     stored = unpack_arrays(SAMPLE_SIGLIP)
     pictures, texts = (
         unit_rows(stored[side] * stored[f"{side}_step"]).astype(np.float16) for side in ("image", "text")

@@ -27,6 +27,20 @@ class TrainedWithMadeUpPairs(Hasher):
     def __init__(self, method: Hasher, n_bits: int, random_state: int | None = None) -> None:
         self.method, self.n_bits, self.random_state = method, n_bits, random_state
 
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return self.method.title
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the method's parameters as if they were this model's, so that they can be set and tuned."""
+        own = super().get_params(deep=False)
+        return {**self.method.get_params(), **own} if deep else own
+
+    def set_params(self, **parameters: Any) -> Self:
+        own = {name: parameters.pop(name) for name in self.get_params(deep=False) if name in parameters}
+        super().set_params(**own).method.set_params(**parameters)
+        return self
+
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         pictures, texts = views
         distinct = np.sort(np.unique(pictures, axis=0, return_index=True)[1])
@@ -38,7 +52,7 @@ class TrainedWithMadeUpPairs(Hasher):
             None if labels is None else labels[rows],
             callback=callback,
         )
-        self.fitted_, self.n_features_, self.objective_ = fitted, fitted.n_features_, fitted.objective_
+        self.fitted_, self.objective_ = fitted, fitted.objective_
         return self
 
     def _project(self, features: Matrix, view: int) -> Matrix:

@@ -10,6 +10,7 @@ from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus
 from crossbits.collection.shared_space import with_made_up_pairs
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher, check_can_train
+from crossbits.hashing.collapse import CollapseError
 from crossbits.hashing.registry import make_model
 from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.progress import Progress, silent
@@ -30,8 +31,9 @@ _STOCK_FRAMES = ("{}", "a photo of {}", "{} outside on a sunny day", "there is {
 def tuned_parameters(encoder: Encoder, method: str) -> dict[str, Any]:
     """Return the parameters in which a collection's model departs from the method's defaults."""
     # Labels give a whole class nearly one code, and a search is for single items.
-    from_pairs = {"use_labels": False} if getattr(make_model(method), "use_labels", False) else {}
-    return {**from_pairs, **encoder.tuned.get(method.lower(), {})}
+    model = make_model(method)
+    from_pairs = {"use_labels": False} if getattr(model, "use_labels", False) else {}
+    return {**from_pairs, **getattr(model, "search_parameters", {}), **encoder.tuned.get(method.lower(), {})}
 
 
 def new_model(
@@ -63,25 +65,31 @@ def train(corpus: Corpus, model: Hasher, progress: Progress = silent, cluster: A
         views = [dask.array.from_array(view, chunks=(_ENCODED_AT_ONCE, -1)) for view in views]
     stage = f"Training {model.title}"
     progress(stage, 0, 1)
-    model.fit(
-        views, labels if labelled else None, callback=lambda done, most, _: progress(stage, done, most + 1)
-    )
-    hashed = with_codes(corpus, model, ids)
+    try:
+        model.fit(
+            views,
+            labels if labelled else None,
+            callback=lambda done, most, _: progress(stage, done, most + 1),
+        )
+    except CollapseError as error:
+        raise error.renamed(("the pictures", "the texts"), ids) from None
     progress(stage, 1, 1)
-    return hashed
+    return with_codes(corpus, model, ids, progress)
 
 
-def with_codes(corpus: Corpus, model: Hasher, trained: NDArray[np.intp]) -> HashedCorpus:
+def with_codes(
+    corpus: Corpus, model: Hasher, trained: NDArray[np.intp], progress: Progress = silent
+) -> HashedCorpus:
     """Return the corpus under a model that was fitted on the items `trained`."""
     codes = np.zeros((2, len(corpus.items), -(-model.n_bits // 8)), np.uint8)
     rest = np.arange(len(corpus.items))
     if _unifies(corpus, model):
         codes[:, trained], rest = model.codes_, np.setdiff1d(rest, trained)
-    codes[:, rest] = encode_items(corpus, model, rest)
+    codes[:, rest] = encode_items(corpus, model, rest, progress)
     return HashedCorpus(corpus, model, codes)
 
 
-def encode_items(corpus: Corpus, model: Hasher, ids: NDArray[np.intp]) -> Codes:
+def encode_items(corpus: Corpus, model: Hasher, ids: NDArray[np.intp], progress: Progress = silent) -> Codes:
     """Return (2, len(ids), bytes): the codes by which items are found as pictures, and as texts."""
     codes = np.zeros((2, len(ids), -(-model.n_bits // 8)), np.uint8)
     for start in range(0, len(ids), _ENCODED_AT_ONCE):
@@ -97,6 +105,7 @@ def encode_items(corpus: Corpus, model: Hasher, ids: NDArray[np.intp]) -> Codes:
                 out[view, alone] = model.encode(corpus.features(view, block[alone]), view)
         # A caption with no known word is still found through its picture.
         out[TEXTS, ~has[TEXTS]] = out[PICTURES, ~has[TEXTS]]
+        progress("Encoding the items", start + len(block), len(ids))
     return codes
 
 
@@ -108,9 +117,10 @@ def _unifies(corpus: Corpus, model: Hasher) -> bool:
 def _own_pairs(corpus: Corpus) -> tuple[NDArray[np.intp], list[Matrix]]:
     if not corpus.encoder.has_vocabularies and not corpus.described[TEXTS].any():
         ids = _enough(np.flatnonzero(corpus.described[PICTURES]), "vectors")
+        ids = _spread(ids)
         return ids, [corpus.features(PICTURES, ids)] * 2
     advice = " Pictures without captions need --encoder siglip." if corpus.encoder.has_vocabularies else ""
-    ids = _enough(corpus.pairs, "pictures with a text", advice)
+    ids = _spread(_enough(corpus.pairs, "pictures with a text", advice))
     return ids, [corpus.features(view, ids) for view in (PICTURES, TEXTS)]
 
 
@@ -134,6 +144,11 @@ def _shared_space_pairs(corpus: Corpus) -> tuple[NDArray[np.intp], list[Matrix]]
 def _stock_texts() -> list[str]:
     subjects = " ".join(_STOCK_SUBJECTS.split()).split(", ")
     return [_STOCK_FRAMES[i % len(_STOCK_FRAMES)].format(subject) for i, subject in enumerate(subjects)]
+
+
+def _spread(ids: NDArray[np.intp]) -> NDArray[np.intp]:
+    count = min(len(ids), _MOST_TRAINING_ROWS)
+    return ids[np.arange(count) * len(ids) // count]
 
 
 def _thinned(ids: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -2,6 +2,7 @@
 
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.files import read_features
+from crossbits.evaluation.latex import to_latex
 from crossbits.evaluation.metrics import Curves, Measure, Ranking
 from crossbits.evaluation.protocols import PROTOCOLS, rankings
 from crossbits.evaluation.results import Result, to_csv, to_json
@@ -16,6 +17,7 @@ from crossbits.evaluation.studies import (
     training_size,
 )
 from crossbits.evaluation.table import to_table
+from crossbits.evaluation.tuning import Scorer, Tuned, Views, tune
 
 __all__ = [
     "PROTOCOLS",
@@ -26,7 +28,10 @@ __all__ = [
     "Ranking",
     "Result",
     "Score",
+    "Scorer",
     "Split",
+    "Tuned",
+    "Views",
     "convergence",
     "evaluate",
     "fit_on",
@@ -39,6 +44,8 @@ __all__ = [
     "sweep",
     "to_csv",
     "to_json",
+    "to_latex",
     "to_table",
     "training_size",
+    "tune",
 ]

@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
-from crossbits.hashing.common.labels import label_matrix
+from crossbits.hashing.common.labels import is_membership, label_matrix
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_finite, check_paired, check_view_list
+from crossbits.utils.validation import check_finite, check_paired, check_view_list, dense
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -83,7 +82,7 @@ def default_view_names(n_views: int) -> tuple[str, ...]:
 
 
 def _matrix(features: Any, name: str) -> Matrix:
-    rows = np.asarray(features.toarray() if scipy.sparse.issparse(features) else features)
+    rows = dense(features)
     if rows.dtype.kind not in "biuf" or rows.ndim != 2 or 0 in rows.shape:
         raise ValueError(
             f"The view {name!r} must be a matrix of real numbers with one item a row, "
@@ -94,9 +93,7 @@ def _matrix(features: Any, name: str) -> Matrix:
 
 
 def _labels(labels: Any, n_items: int) -> NDArray[np.bool_]:
-    # A boolean matrix passes as it is: with one class, `label_matrix` would read it as two.
-    ready = isinstance(labels, np.ndarray) and labels.dtype == np.bool_ and labels.shape[:-1] == (n_items,)
-    matrix = labels if ready else label_matrix(labels, n_items)
+    matrix = labels if is_membership(labels) and len(labels) == n_items else label_matrix(labels, n_items)
     if not matrix.any():
         raise ValueError("No item has a label; label some, or leave the labels out to score by recall@k.")
     return matrix

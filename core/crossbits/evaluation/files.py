@@ -1,6 +1,5 @@
 """Read a data set from the .npz and .mat files that the field passes around."""
 
-import io
 import math
 import os
 from collections.abc import Mapping
@@ -13,7 +12,8 @@ from numpy.typing import NDArray
 
 from crossbits.evaluation.dataset import Dataset, default_view_names
 from crossbits.evaluation.layouts import ROLES, find_layout
-from crossbits.evaluation.variables import Budget, open_variables
+from crossbits.evaluation.sources import open_source
+from crossbits.evaluation.variables import Budget, Variable
 
 _Parts = list[tuple[str, NDArray[Any]]]
 """One view's or role's arrays, each with its variable's name: the whole, or a training and a test part."""
@@ -25,28 +25,37 @@ def read_features(
     *,
     max_bytes: int = 8_000_000_000,
 ) -> Dataset:
-    """Return the data set in an .npz or MATLAB (v5 or v7.3) file, given its path or its bytes.
+    """Return the data set in an .npz or MATLAB (v5 or v7.3) file, or in a folder of .mat files.
 
-    `names` picks variables where the layout is not a known one: "labels", "groups" and "test" are those,
-    and any other key names a view. "A+B" joins a training and a test part, and "none" leaves a role out.
-    A file is refused once its unpacked arrays, with their dense real-valued copies, pass `max_bytes`.
+    A file is given by its path or its bytes. `names` picks variables where the layout is not a known one:
+    "labels", "groups" and "test" are those, and any other key names a view. "A+B" joins a training and a
+    test part, and "none" leaves a role out. A source is refused once its unpacked arrays, with their dense
+    real-valued copies, pass `max_bytes`.
     """
-    name = "" if isinstance(source, bytes) else Path(source).name
-    with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-        try:
-            budget = Budget(max_bytes)
-            with open_variables(file, budget) as variables:
-                layout = find_layout(variables, names or {})
-                read = {
-                    key: [(part, variables[part].read()) for part in parts] for key, parts in layout.items()
-                }
-            return _dataset(_arrays(read, budget), Path(name).stem)
-        except ValueError as error:
-            raise ValueError(f"Cannot use {name or 'the file'}: {str(error).rstrip('.')}.") from error
-        except Exception as error:  # Three parsers report damage by a dozen kinds of exception.
-            raise ValueError(
-                f"Cannot use {name or 'the file'}: it is damaged or cut short ({error}); fetch it again."
-            ) from error
+    name = "" if isinstance(source, bytes) else Path(source).name or Path(source).resolve().name
+    try:
+        budget = Budget(max_bytes)
+        with open_source(source, budget) as variables:
+            layout = find_layout(variables, names or {})
+            read = {
+                key: [(part, _read(part, variables[part])) for part in parts] for key, parts in layout.items()
+            }
+        return _dataset(_arrays(read, budget), Path(name).stem)
+    except ValueError as error:
+        raise ValueError(f"Cannot use {name or 'the file'}: {str(error).rstrip('.')}.") from error
+    except MemoryError as error:
+        raise ValueError(
+            f"Cannot use {name or 'the file'}: it does not fit in this computer's memory."
+        ) from error
+
+
+def _read(name: str, variable: Variable) -> Any:
+    if len(variable.shape) > 2:  # Some copies of MIRFLICKR keep gigabytes of pixels in IAll.
+        raise ValueError(
+            f"{name} must be a matrix of real numbers, got shape {variable.shape}; if those are pictures, "
+            "extract their features first"
+        )
+    return variable.read()
 
 
 def _arrays(read: dict[str, list[tuple[str, Any]]], budget: Budget) -> dict[str, _Parts]:
@@ -60,6 +69,8 @@ def _arrays(read: dict[str, list[tuple[str, Any]]], budget: Budget) -> dict[str,
             views[key] = parts
             continue
         n_views = len(parts[0][1])
+        if any(len(cell) != n_views for _, cell in parts):
+            raise ValueError(f"{parts[0][0]} and {parts[1][0]} must hold the same number of views")
         for view, title in enumerate(default_view_names(n_views)):
             cells = [(f"{name}{{{view + 1}}}", cell[view]) for name, cell in parts]
             views[title if len(read) == 1 else f"{key}{view}"] = cells
@@ -75,9 +86,9 @@ def _out_of_cell(value: Any) -> Any:
     """Return a cell of one value an item as a vector; a cell of vectors repeats the labels for each view."""
     if not isinstance(value, list):
         return value
-    return (
-        np.array([np.ravel(one)[0] for one in value]) if all(np.size(one) == 1 for one in value) else value[0]
-    )
+    if any(isinstance(one, list) or one.dtype == object for one in value):
+        return value  # cells within a cell, which `_dense` refuses
+    return np.array([one.item() for one in value]) if all(one.size == 1 for one in value) else value[0]
 
 
 def _dense(name: str, value: Any, budget: Budget, may_be_text: bool) -> NDArray[Any]:
@@ -92,8 +103,13 @@ def _dense(name: str, value: Any, budget: Budget, may_be_text: bool) -> NDArray[
         raise ValueError(f"{name} must be a matrix of real numbers, got {found}")
     budget.spend(8 * math.prod(value.shape))
     if scipy.sparse.issparse(value):
+        value = value.tocsc()  # scipy 1.15 and 1.16 give COO
         value.check_format(full_check=True)  # A damaged index would be written out of bounds.
         value = value.toarray()
+    if value.dtype.kind == "S":
+        value = np.char.decode(value, "utf-8", "surrogateescape")
+    if value.dtype.kind == "U":
+        value = np.char.rstrip(value)  # MATLAB pads a matrix of names to its longest
     if value.dtype.kind == "f" and not np.isfinite(value).all():
         place = np.argwhere(~np.isfinite(value))[0].tolist()
         raise ValueError(

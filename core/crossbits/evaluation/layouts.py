@@ -9,7 +9,15 @@ ROLES = ("labels", "groups", "test")
 
 # Image, text and label variables, with the endings of the database's part and the queries' part.
 _STEMS = [("i", "t", "l"), ("x", "y", "l"), ("i", "y", "l")]
-_ENDINGS = [("_db", "_te"), ("_tr", "_te"), ("train", "test"), ("_train", "_test"), ("_tr",), ("all",)]
+_ENDINGS = [
+    ("database", "test"),
+    ("_db", "_te"),
+    ("_tr", "_te"),
+    ("train", "test"),
+    ("_train", "_test"),
+    ("_tr",),
+    ("all",),
+]
 _LABELS = ("labels", "label", "y", "gt", "gnd", "truth", "truelabel", "l")
 _PLAIN = {
     "image": ("image", "images"),
@@ -58,6 +66,8 @@ def _known_layout(spelled: Mapping[str, str], variables: Mapping[str, Variable])
     for endings in _ENDINGS:
         for stems in _STEMS:
             image, text, labels = ([stem + ending for ending in endings] for stem in stems)
+            # XDatabase's labels are called databaseL.
+            labels = [name if name in spelled else f"{name[1:]}l" for name in labels]
             # Half a test part is a mistake to report, not a file with no standard split.
             half_split = len(endings) == 1 and any(f"{stem}_te" in spelled for stem in stems)
             if {*image, *text} <= spelled.keys() and not half_split:

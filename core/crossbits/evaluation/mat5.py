@@ -19,6 +19,8 @@ _COMPLEX_FLAG = 0x800
 _START_BYTES = 1_024
 _KINDS = ["unknown", "cell", "struct", "object", "char", "sparse", "double", "single"]
 _KINDS += [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")]
+_KINDS += ["function"]
+_OPAQUE = 17  # categorical, string, table and the other newer classes
 
 
 def list_variables(file: BinaryIO) -> Iterator[tuple[str, tuple[int, ...], str, int]]:
@@ -28,11 +30,13 @@ def list_variables(file: BinaryIO) -> Iterator[tuple[str, tuple[int, ...], str, 
         tag, n_bytes = struct.unpack_from(f"{order}II", start)
         if tag == _COMPRESSED:
             start = zlib.decompressobj().decompress(start[8:], _START_BYTES)
-        (_, flags), (_, shape), (_, name) = islice(_elements(memoryview(start)[8:], order), 3)
+        flags, *parts = (data for _, data in islice(_elements(memoryview(start)[8:], order), 4))
         code = struct.unpack_from(f"{order}I", flags)[0] & 0xFF
-        if code < len(_KINDS) and name:
-            sizes = tuple(np.frombuffer(shape, f"{order}u4").tolist())
-            yield str(name, "latin-1"), sizes, _KINDS[code], offset
+        if code == _OPAQUE:  # It has no shape; its name, "MCOS" and its class follow the flags.
+            yield str(parts[0], "latin-1"), (), str(parts[2], "latin-1"), offset
+        elif code < len(_KINDS) and parts[1]:
+            sizes = tuple(np.frombuffer(parts[0], f"{order}u4").tolist())
+            yield str(parts[1], "latin-1"), sizes, _KINDS[code], offset
         offset += 8 + n_bytes
 
 
@@ -55,6 +59,14 @@ def read_variable(file: BinaryIO, offset: int, name: str, spend: Callable[[int],
     body = b"".join([header, struct.pack(f"{order}II", _MATRIX, n_bytes), body])
     value = scipy.io.loadmat(io.BytesIO(body))[name]
     return list(value.ravel()) if value.dtype == object else value
+
+
+def object_error(name: str, matlab_class: str) -> ValueError:
+    """Return the error for a value of one of MATLAB's newer classes, whose format is not published."""
+    return ValueError(
+        f"{name} holds a MATLAB {matlab_class}, which cannot be read here. In MATLAB, save it as a plain "
+        f"array: cellstr({name}) for categorical or string labels, table2array({name}) for a table"
+    )
 
 
 def _header(file: BinaryIO) -> tuple[bytes, str]:
@@ -80,6 +92,8 @@ def _check_matrix(data: memoryview, order: str, name: str) -> None:
         return
     (_, flag_bytes), (_, shape_bytes), _, *parts = _elements(data, order)
     flags, _ = struct.unpack(f"{order}II", flag_bytes)
+    if flags & 0xFF == _OPAQUE:
+        raise object_error(name, str(parts[0][1], "latin-1"))
     kind, size = flags & 0xFF, math.prod(np.frombuffer(shape_bytes, f"{order}u4").tolist())
     tags = {tag for tag, _ in parts}
     if kind == _CELL:

@@ -1,13 +1,15 @@
 """Scores and curves of a Hamming ranking, each beside its chance level."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 from crossbits.evaluation.chance import chance_average_precision, chance_of_any
+from crossbits.hashing.common.labels import count_labels, is_membership, shared_labels
 from crossbits.index import hamming_distances
 from crossbits.utils.arrays import Codes
 from crossbits.utils.validation import check_count
@@ -40,27 +42,31 @@ class Curves:
 class Ranking:
     """Query codes against database codes. Ties are shuffled for each query, from `seed`.
 
-    Labels are one value an item, which match when equal, or a boolean matrix, where any shared class does.
+    Labels take any form that `Dataset` takes, and two items match when they share one.
     A cut-off past the database's size means the whole database.
     """
 
     query_codes: Codes
     database_codes: Codes
-    query_labels: NDArray[Any]
-    database_labels: NDArray[Any]
+    query_labels: Any
+    database_labels: Any
     seed: int = 0
     n_bits: int | None = None
     direction: str = ""
     protocol: str = ""
+    _members: list[scipy.sparse.csr_array] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        codes = len(self.query_codes), len(self.database_codes)
-        labels = np.shape(self.query_labels), np.shape(self.database_labels)
-        if 0 in codes or tuple(shape[0] for shape in labels) != codes or labels[0][1:] != labels[1][1:]:
+        codes = [len(self.query_codes), len(self.database_codes)]
+        sides = self.query_labels, self.database_labels
+        if 0 in codes or any(side is None for side in sides) or list(map(count_labels, sides)) != codes:
+            shapes = [np.asarray(side, dtype=object).shape for side in sides]
             raise ValueError(
-                f"Scoring needs queries and a database, with labels of one form for each code; got "
-                f"{codes[0]} and {codes[1]} codes, and labels of shapes {labels[0]} and {labels[1]}."
+                f"Scoring needs queries and a database, with labels for each code; got {codes[0]} and "
+                f"{codes[1]} codes, and labels of shapes {shapes[0]} and {shapes[1]}."
             )
+        ready = all(map(is_membership, sides)) and sides[0].shape[1] == sides[1].shape[1]
+        vars(self)["_members"] = list(map(scipy.sparse.csr_array, sides)) if ready else shared_labels(sides)
 
     def mean_average_precision(self, cutoff: int | None = None) -> Measure:
         """Return mAP over the first `cutoff` items (CMFH Eq. 34), or over the whole database.
@@ -135,14 +141,11 @@ class Ranking:
         A key holds the distance, then random bits, then the match, so no argsort is needed.
         """
         rng = np.random.default_rng(self.seed)
-        queries, database = np.asarray(self.query_labels), np.asarray(self.database_labels)
-        if database.ndim == 2:
-            queries, database = (queries > 0).astype(np.float32), (database > 0).astype(np.float32)
+        queries, by_class = self._members[0], self._members[1].T.tocsr()
         distance_bits = (8 * self.query_codes.shape[1]).bit_length()
-        step = max(1, _PAIRS_AT_ONCE // len(database))
-        for first in range(0, len(queries), step):
-            labels = queries[first : first + step]
-            matches = labels @ database.T > 0 if database.ndim == 2 else labels[:, None] == database
+        step = max(1, _PAIRS_AT_ONCE // len(self.database_codes))
+        for first in range(0, len(self.query_codes), step):
+            matches = (queries[first : first + step] @ by_class).toarray()
             distances = hamming_distances(self.query_codes[first : first + step], self.database_codes)
             keys = rng.integers(1 << 32, size=distances.shape, dtype=np.uint32)
             keys >>= distance_bits + 1

@@ -1,5 +1,6 @@
 """Protocols: which items are searched, and how their codes are made."""
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import permutations
 
@@ -9,8 +10,8 @@ from numpy.typing import NDArray
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Ranking
 from crossbits.evaluation.splits import Split, whole_groups
-from crossbits.hashing.base import Hasher
-from crossbits.utils.arrays import Codes
+from crossbits.hashing.base import Hasher, pack_signs
+from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.validation import check_choice
 
 PROTOCOLS = {
@@ -48,13 +49,15 @@ def rankings(
     *,
     by_pairs: bool | None = None,
     on_training: bool = False,
+    projections: Sequence[Matrix] | None = None,
 ) -> list[Ranking]:
     """Return a ranking for each ordered pair of views, from a model fitted on `split.train`.
 
     Items match when they share a label or, with `by_pairs` (the default without labels), a group; then a
     row repeated within a group counts once. A method with no unified codes gets the per-modality
     protocol in place of the unified one, and the ranking says so. `on_training` draws the queries from
-    the training items, as many as are held out.
+    the training items, as many as are held out. `projections`, each view's of all the items, saves
+    encoding them again.
     """
     by_pairs = data.labels is None if by_pairs is None else by_pairs
     protocol = check_protocol(protocol, data, by_pairs)
@@ -72,6 +75,8 @@ def rankings(
     def encoded(view: int, of_queries: bool) -> tuple[Codes, NDArray[np.intp]]:
         rows = queries if of_queries else database
         rows = _distinct(data, rows, view) if by_pairs else rows
+        if projections is not None:
+            return pack_signs(projections[view][rows]), rows
         return model.encode(data.views[view][rows], view), rows
 
     found, names = [], data.view_names

@@ -2,24 +2,29 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from traceback import walk_tb
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from sklearn.base import clone
 
+from crossbits.evaluation.comparison import with_differences
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.protocols import check_protocol, rankings
 from crossbits.evaluation.results import Result
 from crossbits.evaluation.scoring import Metric, Score
-from crossbits.evaluation.splits import Split, fit_on, make_split
-from crossbits.hashing.base import Hasher, check_can_train
+from crossbits.evaluation.splits import Split, make_split
+from crossbits.evaluation.timing import timed_fit
+from crossbits.hashing.base import Hasher, check_bits, check_can_train
 from crossbits.hashing.registry import make_model, method_name
 from crossbits.utils.progress import Progress
 from crossbits.utils.validation import check_count
 
 _SUBSET_SIZE = 5_000  # As in the CMFH paper.
+MOST_RUNS = 10_000
 
 
 class Options(TypedDict, total=False):
@@ -46,6 +51,9 @@ def evaluate(
     seed: int = 0,
     progress: Progress | None = None,
     on_fit: Callable[[str, Hasher, Split], None] | None = None,
+    on_results: Callable[[list[Result]], None] | None = None,
+    on_error: Callable[[ValueError], None] | None = None,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> list[Result]:
     """Return a result for each method, code length, metric, protocol and direction, in that order.
 
@@ -53,42 +61,51 @@ def evaluate(
     no `bits` a model keeps its own. Run r uses `seed + r` for the split, the model and the ties, so every
     method meets the same splits. Each fit is scored under all `protocols` and `metrics` (see `score`), and
     is handed to `on_fit`. The subset protocols train on 5,000 items unless `train_size` is given.
+
+    `on_results` is handed each method's results at each length as they are finished. With `on_error`, a
+    method that fails is handed to that and the others go on. `clock` times the fits.
     """
-    check_count("runs", runs)
+    check_count("runs", runs, most=MOST_RUNS)
     for n_bits in bits:
         check_count("bits", n_bits)
-    asked: list[str | None] = [*_listed(protocols)] or [None]
-    chosen = [Metric.named(name, data) for name in _listed(metrics)] or [Metric.named(None, data)]
-    plan = [
-        (metric, check_protocol(protocol, data, metric.by_pairs)) for metric in chosen for protocol in asked
-    ]
+    plan = plan_scores(data, protocols, metrics)
     if train_size is None and any(protocol.startswith("subset") for _, protocol in plan):
         train_size = _SUBSET_SIZE
-    splits = [
-        make_split(data, seed + run, test_share=test_share, train_size=train_size) for run in range(runs)
-    ]
     kind = "standard" if test_share is None and data.test is not None else "random"
     cases = [
         (title, clone(model).set_params(n_bits=n_bits))
         for title, model in _models(methods, data).items()
         for n_bits in _listed(bits) or [model.n_bits]
     ]
-    results = []
+    for _, model in cases:
+        check_bits(model)
+    results, n_fits = [], len(cases) * runs
     for case, (title, model) in enumerate(cases):
         scores, costs = [], []
-        for run, split in enumerate(splits):
+        for run in range(runs):
+            split = make_split(data, seed + run, test_share=test_share, train_size=train_size)
             if progress is not None:
-                progress(f"{title}, {model.n_bits} bits", case * runs + run, len(cases) * runs)
-            started = time.perf_counter()
-            fitted = _fit(title, model, data, split)
-            costs.append((len(split.train), time.perf_counter() - started, len(fitted.objective_)))
-            scores.append(_scores(fitted, data, split, plan))
+                progress(f"{title}, {model.n_bits} bits", case * runs + run, n_fits)
+            try:
+                fitted, seconds = timed_fit(_seeded(model, split.seed), data, split, clock)
+                scores.append(_scores(fitted, data, split, plan))
+            except Exception as error:  # a method of the user's own can fail in any way
+                failure = ValueError(f"{title} at {model.n_bits} bits: {_explained(error, model)}")
+                if on_error is None:
+                    raise failure from error
+                on_error(failure)
+                break
+            costs.append((len(split.train), seconds, len(fitted.objective_)))
             if on_fit is not None:
                 on_fit(title, fitted, split)
-        results += [_result(title, model.n_bits, kind, same, costs) for same in zip(*scores, strict=True)]
+        else:
+            found = [_result(title, model.n_bits, kind, same, costs) for same in zip(*scores, strict=True)]
+            results += found
+            if on_results is not None:
+                on_results(found)
     if progress is not None:
-        progress("Evaluated", len(cases) * runs, len(cases) * runs)
-    return results
+        progress("Evaluated", n_fits, n_fits)
+    return with_differences(results)
 
 
 def sweep(
@@ -113,32 +130,57 @@ def sweep(
             options["train_size"] = value
         else:
             varied.set_params(**{parameter: value})
-        found = evaluate(data, {method_name(varied): varied}, **options)
+        found = evaluate(data, {_name(varied): varied}, **options)
         results += [replace(result, parameter=parameter, value=value) for result in found]
     if progress is not None:
         progress("Swept", len(values), len(values))
-    return results
+    return with_differences(results)
+
+
+def plan_scores(data: Dataset, protocols: Sequence[str], metrics: Sequence[str]) -> list[tuple[Metric, str]]:
+    """Return each metric under each protocol; where none is named, the usual one for this data."""
+    asked: list[str | None] = [*_listed(protocols)] or [None]
+    chosen = [Metric.named(name, data) for name in _listed(metrics)] or [Metric.named(None, data)]
+    return [
+        (metric, check_protocol(protocol, data, metric.by_pairs)) for metric in chosen for protocol in asked
+    ]
 
 
 def _listed(values: Sequence[Any]) -> list[Any]:
     return [values] if isinstance(values, str) else list(dict.fromkeys(values))
 
 
+def _name(model: Hasher) -> str:
+    with suppress(ValueError):
+        return method_name(model)
+    return model.title
+
+
 def _models(methods: Sequence[str] | Mapping[str, Hasher], data: Dataset) -> Mapping[str, Hasher]:
     if not isinstance(methods, Mapping):
         methods = {name.lower(): make_model(name) for name in _listed(methods)}
     for model in methods.values():
+        check_bits(model)
         check_can_train(model, labelled=data.labels is not None)
     return methods
 
 
-def _fit(title: str, model: Hasher, data: Dataset, split: Split) -> Hasher:
-    if "random_state" in model.get_params():
-        model.set_params(random_state=split.seed)
-    try:
-        return fit_on(model, data, split)
-    except ValueError as error:
-        raise ValueError(f"{title} at {model.n_bits} bits: {error}") from error
+def _seeded(model: Hasher, seed: int) -> Hasher:
+    return model.set_params(random_state=seed) if "random_state" in model.get_params() else model
+
+
+def _explained(error: Exception, model: Hasher) -> str:
+    """Return an error's message and, in place of a traceback, its last line in the user's own module."""
+    module = type(model).__module__
+    message = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+    lines = [
+        line for frame, line in walk_tb(error.__traceback__) if frame.f_globals.get("__name__") == module
+    ]
+    return (
+        f"{message} ({module}, line {lines[-1]})"
+        if lines and not module.startswith("crossbits.")
+        else message
+    )
 
 
 def _scores(model: Hasher, data: Dataset, split: Split, plan: list[tuple[Metric, str]]) -> list[Score]:
@@ -168,4 +210,5 @@ def _result(title: str, n_bits: int, kind: str, scores: Sequence[Score], costs: 
         train_size=round(train_size),
         train_seconds=seconds,
         train_steps=steps,
+        scores=values,
     )

@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from crossbits.evaluation.dataset import Dataset
 from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.collapse import CollapseError
 from crossbits.utils.validation import check_count
 
 
@@ -45,7 +46,10 @@ def make_split(
 def fit_on(model: Hasher, data: Dataset, split: Split, *, callback: Callback | None = None) -> Hasher:
     """Return a copy of `model` fitted on the split's training items, with their labels if there are any."""
     labels = None if data.labels is None else data.labels[split.train]
-    return clone(model).fit([view[split.train] for view in data.views], labels, callback=callback)
+    try:
+        return clone(model).fit([view[split.train] for view in data.views], labels, callback=callback)
+    except CollapseError as error:
+        raise error.renamed(data.view_names, split.train) from None
 
 
 def whole_groups(groups: NDArray[np.intp], n_items: float, rng: np.random.Generator) -> NDArray[np.bool_]:

@@ -3,41 +3,65 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from crossbits.evaluation.comparison import CONFIDENCE
 from crossbits.evaluation.protocols import PROTOCOLS
-from crossbits.evaluation.results import Result
+from crossbits.evaluation.results import Result, describe
 
 
 def to_table(results: Sequence[Result]) -> str:
-    """Return aligned text: one table a metric, with chance under it, and what each protocol searches."""
-    metrics = dict.fromkeys(result.metric for result in results)
-    tables = [_table([result for result in results if result.metric == metric]) for metric in metrics]
+    """Return aligned text: for each metric, the scores, chance and the differences; then the protocols."""
+    blocks = []
+    for metric in dict.fromkeys(result.metric for result in results):
+        chosen = [result for result in results if result.metric == metric]
+        blocks += [describe(chosen[0]), _scores(chosen), *_differences(chosen)]
     protocols = dict.fromkeys(result.protocol for result in results)
     return "\n\n".join(
-        [*tables, "\n".join(f"{name}: the database is {PROTOCOLS[name]}." for name in protocols)]
+        [*blocks, "\n".join(f"{name}: the database is {PROTOCOLS[name]}." for name in protocols)]
     )
 
 
-def _table(results: list[Result]) -> str:
-    first = results[0]
-    directions = dict.fromkeys(result.direction for result in results)
-    rows, chances = [["method", "bits", "protocol", *directions, "training"]], {}
-    for (title, bits, protocol), same in groupby(results, lambda one: (_title(one), one.bits, one.protocol)):
-        row = list(same)
-        rows.append([title, str(bits), protocol, *map(_cell, row), f"{row[0].train_seconds:.2f} s"])
-        chances[protocol] = ["chance", "", protocol, *(f"{result.chance:.3f}" for result in row), ""]
-    rows += chances.values()
+def difference_cell(result: Result) -> str:
+    """Return a result's difference from its best rival, as in "+0.012 ± 0.020 to cca (noise)"."""
+    if result.margin is None:
+        return ""
+    verdict = " (noise)" if result.is_within_noise else ""
+    return f"{result.difference:+.3f} ± {result.margin:.3f} to {result.versus}{verdict}"
+
+
+def _scores(results: list[Result]) -> str:
+    rows, chances = [[*_header(results), "training"]], {}
+    for names, row in _rows(results):
+        rows.append([*names, *map(_cell, row), f"{row[0].train_seconds:.2f} s"])
+        chances[names[2]] = ["chance", "", names[2], *(f"{result.chance:.3f}" for result in row), ""]
+    return _aligned([*rows, *chances.values()])
+
+
+def _differences(results: list[Result]) -> list[str]:
+    rows = [
+        [*names, *map(difference_cell, row)] for names, row in _rows(results) if row[0].margin is not None
+    ]
+    if not rows:
+        return []
+    title = f"Difference from the best other row, with a paired {CONFIDENCE:.0%} interval over the runs"
+    if results[0].split != "random":
+        title += (
+            ".\nThe runs share their queries, so it covers only the seeds' noise; --test-share draws new ones"
+        )
+    return [f"{title}.", _aligned([_header(results), *rows])]
+
+
+def _header(results: list[Result]) -> list[str]:
+    return ["method", "bits", "protocol", *dict.fromkeys(result.direction for result in results)]
+
+
+def _rows(results: list[Result]) -> list[tuple[tuple[str, ...], list[Result]]]:
+    same = groupby(results, lambda one: (one.title, str(one.bits), one.protocol))
+    return [(names, list(row)) for names, row in same]
+
+
+def _aligned(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=False)]
-    metric = first.metric if first.cutoff else f"{first.metric} over the whole database"
-    runs = "one run" if first.runs == 1 else f"mean (standard deviation) of {first.runs} runs"
-    split = "the standard split" if first.split == "standard" else "seeded random splits"
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([f"{metric}, {runs}, on {split}", "", *lines])
-
-
-def _title(result: Result) -> str:
-    return (
-        result.method if result.parameter is None else f"{result.method}, {result.parameter} = {result.value}"
-    )
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _cell(result: Result) -> str:

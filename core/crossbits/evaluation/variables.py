@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import scipy.sparse
 
-from crossbits.evaluation.mat5 import HEADER_BYTES, list_variables, read_variable
+from crossbits.evaluation.mat5 import HEADER_BYTES, list_variables, object_error, read_variable
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Budget:
 
 
 @contextmanager
-def open_variables(file: BinaryIO, budget: Budget) -> Iterator[dict[str, Variable]]:
+def open_variables(file: BinaryIO, title: str, budget: Budget) -> Iterator[dict[str, Variable]]:
     """Yield the file's variables by name; its first bytes decide its format."""
     header = file.read(HEADER_BYTES)
     file.seek(0)
@@ -59,7 +59,7 @@ def open_variables(file: BinaryIO, budget: Budget) -> Iterator[dict[str, Variabl
             for name, shape, kind, offset in list_variables(file)
         }
     else:
-        raise ValueError("it is neither an .npz nor a MATLAB v5 or v7.3 file; save it as one of those")
+        raise ValueError(f"{title} is neither an .npz nor a MATLAB v5 or v7.3 file; save it as one of those")
 
 
 def _npz_variable(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, budget: Budget) -> Variable:
@@ -90,15 +90,25 @@ def _member(group: Any, name: str) -> Any:
 
 def _hdf_variable(node: Any, budget: Budget) -> Variable:
     shape: tuple[int, ...]
+    matlab_class = str(np.asarray(node.attrs.get("MATLAB_class", "")).astype(str))
     if "MATLAB_sparse" in node.attrs:
         shape, kind = (int(node.attrs["MATLAB_sparse"]), len(_member(node, "jc")) - 1), "sparse"
+    elif "MATLAB_object_decode" in node.attrs:
+        shape, kind = (), matlab_class
+    elif "MATLAB_empty" in node.attrs or getattr(node, "shape", ()) is None:
+        shape, kind = (0,), "empty"
     elif isinstance(node, h5py.Dataset):
-        shape = node.shape[::-1] if "MATLAB_class" in node.attrs else node.shape
-        kind = "cell" if node.dtype == h5py.ref_dtype else node.dtype.name
+        shape = node.shape[::-1] if matlab_class else node.shape
+        kind = "text" if h5py.check_string_dtype(node.dtype) else node.dtype.name
+        kind = "cell" if h5py.check_ref_dtype(node.dtype) else kind
     else:
         shape, kind = (), "struct"
 
     def read() -> Any:
+        if "MATLAB_object_decode" in node.attrs:
+            raise object_error(node.name[1:], kind)
+        if kind == "empty":
+            return np.empty(shape)
         if kind == "struct":
             raise ValueError(f"{node.name[1:]} is a struct; save its fields as variables of their own")
         if kind == "sparse":
@@ -110,15 +120,24 @@ def _hdf_variable(node: Any, budget: Budget) -> Variable:
         values = _hdf_values(node, budget)
         if kind == "cell":
             return [_hdf_variable(node.file[reference], budget).read() for reference in values.ravel()]
-        if node.attrs.get("MATLAB_class") in (b"char", "char"):
+        if kind == "text":
+            return np.array(values, dtype=bytes)
+        if matlab_class == "char":
             return np.array(["".join(map(chr, letters)) for letters in values.T])
-        return values.T if "MATLAB_class" in node.attrs else values
+        return values.T if matlab_class else values
 
     return Variable(shape, kind, read)
+
+
+def _filters(dataset: Any) -> list[int]:
+    settings = dataset.id.get_create_plist()
+    return [settings.get_filter(number)[0] for number in range(settings.get_nfilters())]
 
 
 def _hdf_values(dataset: Any, budget: Budget) -> Any:
     if dataset.external or dataset.is_virtual:
         raise ValueError(f"{dataset.name[1:]} is stored in another file; save the values in the file itself")
+    if not all(map(h5py.h5z.filter_avail, _filters(dataset))):
+        raise ValueError(f"{dataset.name[1:]} is compressed by an HDF5 plug-in; save it with gzip instead")
     budget.spend(dataset.nbytes)
     return dataset[()]

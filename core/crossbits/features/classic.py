@@ -1,4 +1,4 @@
-"""The papers' SIFT bags of words and LDA topics, joined by default with colours and with LSI."""
+"""The papers' SIFT bags of words and LDA topics, joined by default with colours, Fisher vectors and LSI."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -8,25 +8,48 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from PIL import Image
 
+from crossbits.features.common_space import CommonSpace
 from crossbits.features.encoder import Encoder
+from crossbits.features.fisher import FisherVectors, fisher_patches
+from crossbits.features.languages import ENGLISH, STEMMERS, UNSPACED, language_name
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.visual_words import SiftSettings, VisualWords, describe
-from crossbits.utils.arrays import Matrix
+from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
+
+# A new collection's settings. `python -m benchmarks.classic` compares them with others, on tuning queries.
+_TEXT_SETTINGS = TopicSettings(
+    n_lsi=512,
+    topic_weight=0.25,
+    idf_power=0.5,
+    brevity=0.35,
+    opening_boost=0.25,
+    lsi_taper=0.5,
+    language=None,
+)
+_FISHER_VALUES = 256
+_COMMON_AXES = 64
+
+_LEAST_PICTURES = 100  # for Fisher vectors and for a common space; fewer are only learned by heart
+_PATCHES_A_PICTURE = 100
 
 
 @storable
 @dataclass(frozen=True, eq=False)
 class ClassicEncoder(Encoder):
-    """Learns both vocabularies from the collection itself."""
+    """Learns both vocabularies from the collection itself.
+
+    The fields' defaults are those of the oldest stored collections; `from_settings` gives a new one's.
+    """
 
     name = "classic"
     title = "SIFT and LDA"
-    setting_names = ("sampling", "visual_words", "colour", "topics", "lsi")
+    setting_names = ("sampling", "visual_words", "colour", "fisher", "topics", "lsi")
     # `python -m benchmarks.tuning` compares these with others, on validation queries.
     default_method = "ucmfh"
     tuned: ClassVar = {"ucmfh": {"view_weights": (1.0, 10.0)}, "cmfh": {"view_weights": (1.0, 10.0)}}
     has_vocabularies = True
+    most_pairs = 8_000
     caveat = (
         "SIFT features match shapes and colours, not subjects: with this encoder a photo will not find an "
         "emoji of its subject. The SigLIP features do."
@@ -36,32 +59,70 @@ class ClassicEncoder(Encoder):
     topics: TopicSettings = field(default_factory=TopicSettings)
     visual_words: VisualWords | None = None
     topic_model: TopicModel | None = None
+    n_fisher: int = 0  # the most values that the Fisher vectors are shortened to
+    fisher_weight: float = 2.0  # beside the bag of words, which has unit length
+    fisher: FisherVectors | None = None
+    n_common_axes: int = 0
+    space: CommonSpace | None = None
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        sift, topics = SiftSettings(), TopicSettings()
-        return cls(
-            SiftSettings(
-                settings.get("sampling", sift.sampling),
-                settings.get("visual_words", sift.n_words),
-                sift.colour_weight if settings.get("colour", True) else 0.0,
-            ),
-            TopicSettings(settings.get("topics", topics.n_topics), settings.get("lsi", topics.n_lsi)),
+        sift, topics = SiftSettings(), _TEXT_SETTINGS
+        sift = SiftSettings(
+            settings.get("sampling", sift.sampling),
+            settings.get("visual_words", sift.n_words),
+            sift.colour_weight if settings.get("colour", True) else 0.0,
         )
+        topics = replace(
+            topics, n_topics=settings.get("topics", topics.n_topics), n_lsi=settings.get("lsi", topics.n_lsi)
+        )
+        return cls(sift, topics, n_fisher=_fisher_values(settings, sift), n_common_axes=_COMMON_AXES)
+
+    @property
+    def common_space(self) -> CommonSpace | None:
+        return self.space
 
     def learn_pictures(self, pictures: Iterable[Image.Image], seed: int) -> Self:
-        descriptions = []
+        descriptions, patches, rng = [], [], np.random.default_rng(seed)
         for picture in pictures:
             with suppress(ValueError):  # reported when its features are asked for
                 descriptions.append(describe(picture, self.sift))
-        return replace(self, visual_words=VisualWords.learn(descriptions, self.sift, seed))
+                if self.n_fisher:
+                    kinds = fisher_patches(picture, self.sift.side)
+                    patches.append(
+                        [found[rng.permutation(len(found))[:_PATCHES_A_PICTURE]] for found in kinds]
+                    )
+        fisher = FisherVectors.learn(patches, seed) if len(patches) >= _LEAST_PICTURES else None
+        return replace(self, visual_words=VisualWords.learn(descriptions, self.sift, seed), fisher=fisher)
+
+    def learn_shortening(self, features: Iterable[Matrix], seed: int) -> Self:
+        if self.fisher is None:
+            return self
+        vectors = np.array([row[-self.fisher.length :] for row in features])
+        return replace(self, fisher=self.fisher.with_axes(vectors, self.n_fisher, seed))
+
+    def shortened(self, features: Matrix) -> Matrix:
+        if self.fisher is None or self.fisher.axes is None:
+            return features
+        # Rounded as a build keeps them meanwhile, so that a query gets the very features that were stored.
+        histogram, vector = np.split(features.astype(np.float16), [-self.fisher.length])
+        return unit_rows(np.concatenate([histogram, self.fisher_weight * self.fisher.shortened(vector)]))
 
     def learn_texts(self, texts: Sequence[str], seed: int) -> Self:
-        return replace(self, topic_model=TopicModel.learn(texts, self.topics, seed))
+        return replace(self, topic_model=TopicModel.learn(texts, self.topics, seed), space=None)
+
+    def learn_pairs(self, pictures: Matrix, texts: Matrix) -> Self:
+        if not self.n_common_axes or len({row.tobytes() for row in pictures}) < _LEAST_PICTURES:
+            return replace(self, space=None)
+        return replace(self, space=CommonSpace.learn(pictures, texts, self.n_common_axes))
 
     def prepare(self, picture: Image.Image) -> Matrix:
         assert self.visual_words is not None
-        return self.visual_words.histogram(describe(picture, self.sift))
+        histogram = self.visual_words.histogram(describe(picture, self.sift))
+        if self.fisher is None:
+            return histogram
+        vector = self.fisher.whole_vector(fisher_patches(picture, self.sift.side))
+        return self.shortened(np.concatenate([histogram, vector]))
 
     def picture_features(self, prepared: Sequence[Matrix]) -> Matrix:
         return np.stack(prepared)
@@ -70,6 +131,15 @@ class ClassicEncoder(Encoder):
         assert self.topic_model is not None
         return self.topic_model.features(texts)
 
+    def language_notes(self, texts: Sequence[str]) -> list[str]:
+        language = self.topic_model.language if self.topic_model else ENGLISH
+        if language == ENGLISH:
+            return []
+        note = f"The texts seem to be in {language_name(language)}, so search in that too."
+        if language not in STEMMERS and language not in UNSPACED:
+            note += " Its endings are not known: a word finds only texts that have it in the same form."
+        return [note]
+
     def unknown_words(self, text: str) -> list[str]:
         assert self.topic_model is not None
         return self.topic_model.unknown_words(text)
@@ -77,3 +147,13 @@ class ClassicEncoder(Encoder):
     def check_query(self, text: str) -> None:
         assert self.topic_model is not None
         self.topic_model.check_query(text)
+
+
+def _fisher_values(settings: Mapping[str, Any], sift: SiftSettings) -> int:
+    allowed = sift.sampling != "keypoint" and sift.colour_weight > 0
+    n_values = settings.get("fisher", _FISHER_VALUES if allowed else 0)
+    if not 0 <= n_values <= 512:
+        raise ValueError(f"The number of Fisher values must be from 0 to 512, got {n_values}.")
+    if n_values and not allowed:
+        raise ValueError("Fisher vectors need the dense grid and colours; allow both, or set fisher to 0.")
+    return n_values

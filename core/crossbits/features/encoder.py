@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Self
 
 from PIL import Image
 
+from crossbits.features.common_space import CommonSpace
+from crossbits.features.languages import detect_language, language_name
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
 
@@ -23,11 +25,22 @@ class Encoder(ABC):
     reads_queries: ClassVar[bool] = True  # it reads words and pictures, and not only vectors
     has_vocabularies: ClassVar[bool] = False  # it learns them from the collection, and so needs captions
     caveat: ClassVar[str] = ""  # shown under the hits
+    most_pairs: ClassVar[int] = 500  # about as many as `learn_pairs` is shown
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         """Return an encoder with the user's settings, which has learned nothing yet."""
         return cls(**settings)
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """The ISO 639 codes of the languages that it reads best, if it has any and they are known."""
+        return ()
+
+    @property
+    def common_space(self) -> CommonSpace | None:
+        """Where pictures and texts are best compared, if it has learned that."""
+        return None
 
     def is_fetched(self) -> bool:
         """Return whether the encoder can run without a download."""
@@ -41,12 +54,20 @@ class Encoder(ABC):
         """Return an encoder that has learned what it needs from some of the pictures."""
         return self
 
+    def learn_shortening(self, features: Iterable[Matrix], seed: int) -> Self:
+        """Return an encoder whose picture features are shorter, given some of this one's, or this one."""
+        return self
+
+    def shortened(self, features: Matrix) -> Matrix:
+        """Return one picture's features from those that it had before `learn_shortening`."""
+        return features
+
     def learn_texts(self, texts: Sequence[str], seed: int) -> Self:
         """Return an encoder that has learned what it needs from the texts."""
         return self
 
     def learn_pairs(self, pictures: Matrix, texts: Matrix) -> "Encoder":
-        """Return an encoder that has learned what it needs from some pairs' centred features."""
+        """Return an encoder that has learned what it needs from some pairs' features."""
         return self
 
     def prepare(self, picture: Image.Image) -> Any:
@@ -60,6 +81,17 @@ class Encoder(ABC):
     @abstractmethod
     def text_features(self, texts: Sequence[str]) -> Matrix:
         """Return one row a text."""
+
+    def language_notes(self, texts: Sequence[str]) -> list[str]:
+        """Return what the user should know of how these texts' language is read."""
+        if not self.languages or (language := detect_language(texts)) in self.languages:
+            return []
+        return [
+            f"The texts seem to be in {language_name(language)}. {self.title} reads "
+            f"{' and '.join(map(language_name, self.languages))} best: other languages find less, and of a "
+            "script such as Chinese it reads only the first 20 or so characters. --encoder classic learns "
+            "the texts' own words, and --model takes a multilingual model."
+        ]
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words that the features leave out."""

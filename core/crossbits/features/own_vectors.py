@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
 _LEAST_PAIRS = 30
+# For features whose two sides share a space. `python -m benchmarks.tuning_weighted` compares others.
+SHARED_SPACE_CCA = {"ridge": 3.0, "power": 2.0, "refine": 12.0}
 
 
 @storable
@@ -26,7 +28,7 @@ class OwnVectors(Encoder):
         """Find a shared space: a text is nearly always nearer to its own picture than to another."""
         if len(pictures) < _LEAST_PAIRS or pictures.shape != texts.shape:
             return self
-        cosines = unit_rows(texts) @ unit_rows(pictures).T
+        cosines = unit_rows(texts - texts.mean(axis=0)) @ unit_rows(pictures - pictures.mean(axis=0)).T
         return OwnSharedVectors() if np.mean(cosines < cosines.diagonal()[:, None]) > 0.9 else self
 
     def picture_features(self, prepared: Sequence[Any]) -> Matrix:
@@ -42,6 +44,7 @@ class OwnSharedVectors(OwnVectors):
     """The user's vectors from a model such as CLIP, whose two sides share their axes."""
 
     shared_space = True
+    tuned: ClassVar = {"cca": SHARED_SPACE_CCA}
 
 
 def _vectors_only(what: str) -> ValueError:

@@ -4,14 +4,17 @@ import io
 import os
 import struct
 import warnings
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, TypeAlias
 
-import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
-MAX_PIXELS = 120_000_000
+from crossbits.features.colour import to_eight_bits, to_srgb_on_white
+
+MAX_PIXELS = 260_000_000
+MAX_METADATA_BYTES = 64_000_000
 MAX_PICTURE_BYTES = 400_000_000
 DECODED_SIDE = 448
 THUMBNAIL_SIDE = 224
@@ -22,10 +25,21 @@ PICTURE_SUFFIXES = frozenset(
 # Named, because Pillow would otherwise hand EPS files to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF", "HEIF", "TIFF", "BMP")
 
+# What Pillow raises for a file that it cannot read.
+PICTURE_FAULTS = (
+    *(OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError),
+    *(struct.error, Image.DecompressionBombError),
+)
+# By EXIF orientation. Pillow's own exif_transpose writes every tag again, and so fails on a mistyped one.
+_TO_UPRIGHT = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
+_END_OF_JPEG = b"\xff\xd9"
+
 PictureFile: TypeAlias = str | os.PathLike[str] | bytes
 
 pillow_heif.register_heif_opener()
-# MAX_PIXELS is the limit here; Pillow would warn about ordinary 108-megapixel photos.
+# Pillow's own limits are below a phone's photo, and a PNG with an editor's history. It refuses at twice this.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_BYTES)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
@@ -41,25 +55,32 @@ def picture_bytes(file: PictureFile) -> bytes:
     return path.read_bytes()
 
 
-def decode_picture(file: PictureFile) -> Image.Image:
-    """Return the first frame as upright RGB, at most DECODED_SIDE pixels on its longer side."""
+def open_picture(file: IO[bytes]) -> Image.Image:
+    """Return a picture of which only the header has been read."""
+    return Image.open(file, formats=_FORMATS)
+
+
+def decode_picture(file: PictureFile, side: int = DECODED_SIDE) -> Image.Image:
+    """Return the first frame as upright sRGB, at most `side` pixels on its longer side."""
     data = picture_bytes(file)
-    too_large = ValueError(f"The picture has more than {MAX_PIXELS // 10**6} megapixels; scale it down.")
     try:
-        picture: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        if picture.width * picture.height <= MAX_PIXELS:
-            picture.draft(None, (DECODED_SIDE, DECODED_SIDE))
-            ImageOps.exif_transpose(picture, in_place=True)
-            return _on_white(picture)
+        return _decoded(data, side)
     except Image.DecompressionBombError:
-        raise too_large from None
+        raise ValueError(
+            f"The picture has more than {MAX_PIXELS // 10**6} megapixels; scale it down."
+        ) from None
     except UnidentifiedImageError:
         raise ValueError(
             "The file is not a readable picture (JPEG, PNG, WebP, GIF, AVIF, HEIC, TIFF or BMP)."
         ) from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error) as error:
+    except PICTURE_FAULTS as error:
+        if "MAX_TEXT" in str(error):
+            raise ValueError(
+                f"The picture has more than {MAX_METADATA_BYTES // 10**6} MB of metadata."
+            ) from None
+        if picture := _if_only_the_end_marker_is_missing(data, side):
+            return picture
         raise ValueError(f"The picture is truncated or damaged ({str(error).strip()}).") from None
-    raise too_large
 
 
 def make_thumbnail(picture: Image.Image) -> bytes:
@@ -78,20 +99,24 @@ def _check_length(n_bytes: int) -> None:
         raise ValueError(f"The picture file is larger than {MAX_PICTURE_BYTES // 10**6} MB.")
 
 
-def _on_white(picture: Image.Image) -> Image.Image:
-    if picture.mode.startswith(("I", "F")):
-        picture = _to_eight_bits(picture)
-    mode = "RGBA" if picture.has_transparency_data else "RGB"
-    if picture.mode != mode:
-        picture = picture.convert(mode)
-    picture.thumbnail((DECODED_SIDE, DECODED_SIDE), Image.Resampling.BILINEAR)
-    if mode == "RGBA":
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
-    return picture.convert("RGB")
+def _decoded(data: bytes, side: int) -> Image.Image:
+    picture = open_picture(io.BytesIO(data))
+    if picture.width * picture.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    picture.draft(None, (side, side))
+    small = to_srgb_on_white(to_eight_bits(picture, data), picture.info.get("icc_profile"), side)
+    # Read only now, since Pillow turns a TIFF as it loads it, and then forgets the tag.
+    with suppress(*PICTURE_FAULTS, KeyError):
+        return small.transpose(_TO_UPRIGHT[int(picture.getexif()[ExifTags.Base.Orientation])])
+    return small
 
 
-def _to_eight_bits(picture: Image.Image) -> Image.Image:
-    # A plain convert clips everything above 255 to white.
-    values = np.nan_to_num(np.asarray(picture))
-    white = next((limit for limit in (1, 255, 65535) if values.max() <= limit), values.max())
-    return Image.fromarray((values.clip(0).astype(np.float32) * (255 / white)).round().astype(np.uint8))
+def _if_only_the_end_marker_is_missing(data: bytes, side: int) -> Image.Image | None:
+    """Return a JPEG whose pixels are all there, which shows in their not depending on what follows."""
+    if data.startswith(b"\xff\xd8"):
+        with suppress(*PICTURE_FAULTS):
+            one, other = (
+                _decoded(data.rstrip(b"\xff") + 256 * pad + _END_OF_JPEG, side) for pad in (b"\0", b"Z")
+            )
+            return one if one.tobytes() == other.tobytes() else None
+    return None

@@ -13,6 +13,7 @@ from PIL import Image
 
 from crossbits.features.download import download, local_folder
 from crossbits.features.encoder import Encoder
+from crossbits.features.own_vectors import SHARED_SPACE_CCA
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress, silent
@@ -33,7 +34,7 @@ class PretrainedEncoder(Encoder):
     title = "SigLIP"
     setting_names = ("model",)
     # `python -m benchmarks.encoders --validation` compares these with the methods' defaults.
-    tuned: ClassVar = {"cca": {"ridge": 3.0, "power": 2.0}, "ucmfh": {"whiten": 0.5, "mu": 1.0}}
+    tuned: ClassVar = {"cca": SHARED_SPACE_CCA, "ucmfh": {"whiten": 0.5, "mu": 1.0}}
     shared_space = True
 
     model: str = DEFAULT_MODEL
@@ -42,6 +43,10 @@ class PretrainedEncoder(Encoder):
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         model = str(settings.get("model", DEFAULT_MODEL))
         return cls(str(Path(model).resolve()) if Path(model).is_dir() else model)
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return ("en",) if self.model == DEFAULT_MODEL else ()
 
     def is_fetched(self) -> bool:
         _check_installed()
@@ -61,12 +66,22 @@ class PretrainedEncoder(Encoder):
         rows = []
         for start in range(0, len(inputs), _BATCH):
             with _TURN:
-                rows.append(_forward(*_load(self.model), list(inputs[start : start + _BATCH]), pictures))
+                network, processor = _load(self.model)
+                _speed_up(network, pictures)
+                rows.append(_forward(network, processor, list(inputs[start : start + _BATCH]), pictures))
         return unit_rows(np.vstack(rows))
 
 
 def _check_installed() -> None:
     require_extra("siglip", "The siglip encoder", ("torch", "transformers"))
+
+
+def _speed_up(network: Any, pictures: bool) -> None:
+    """Convert a tower on its first use, so that a typed query neither waits for the other nor holds it."""
+    from crossbits.features import bfloat16
+
+    if network.config.model_type == "siglip" and network.device.type == "cpu" and bfloat16.is_native():
+        bfloat16.convert(network.vision_model if pictures else network.text_model)
 
 
 def _forward(network: Any, processor: Any, batch: list[Any], pictures: bool) -> Matrix:
@@ -82,11 +97,17 @@ def _forward(network: Any, processor: Any, batch: list[Any], pictures: bool) -> 
                 text=[text.lower() for text in batch],
                 padding="max_length",
                 truncation=True,
-                max_length=network.config.text_config.max_position_embeddings,
+                max_length=_most_tokens(network.config.text_config),
                 return_tensors="pt",
             )
             output = network.get_text_features(**tensors.to(network.device))
     return output.pooler_output.float().cpu().numpy()
+
+
+def _most_tokens(config: Any) -> int:
+    # RoBERTa, AltCLIP's text model, numbers its positions from past the padding token's id.
+    unused = config.pad_token_id + 1 if config.model_type == "altclip_text_model" else 0
+    return config.max_position_embeddings - unused
 
 
 def _is_not_about_token_ids(record: logging.LogRecord) -> bool:
@@ -102,17 +123,39 @@ def _load(model: str) -> tuple[Any, Any]:
 
     # SigLIP's published configuration names two token ids that it never uses, and each load warns of them.
     logging.getLogger("transformers.configuration_utils").addFilter(_is_not_about_token_ids)
+    device = torch.accelerator.current_accelerator(check_available=True)
+    # Most CPUs are several times slower in half precision, whatever the checkpoint was saved in.
+    dtype = "auto" if device else torch.float32
     try:
         # From its folder, since by name transformers asks the hub on every load, for minutes if offline.
-        network = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
+        network = AutoModel.from_pretrained(
+            folder, dtype=dtype, use_safetensors=True, trust_remote_code=False
+        )
         processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # transformers has a kind for each missing file, library and setting
         raise OSError(
             f"The model {model!r} could not be loaded. Give --model a name on Hugging Face, or a folder "
-            f"that holds a whole model. ({str(error).splitlines()[0]})"
+            f"that holds a whole model. ({_first_line(error)})"
         ) from None
-    if not (hasattr(network, "get_image_features") and hasattr(network, "get_text_features")):
+    network = network.to(device or "cpu").eval()
+    if model != DEFAULT_MODEL:
+        _check_shared_space(model, network, processor)
+    return network, processor
+
+
+def _check_shared_space(model: str, network: Any, processor: Any) -> None:
+    """Each architecture takes and returns something of its own, and only a trial shows what."""
+    try:
+        picture = _forward(network, processor, [Image.new("RGB", (224, 224))], pictures=True)
+        text = _forward(network, processor, ["a photo"], pictures=False)
+        if picture.ndim != 2 or picture.shape != text.shape:
+            raise ValueError(f"It gives shapes {picture.shape} and {text.shape}.")
+    except Exception as error:
         raise ValueError(
-            f"The model {model!r} does not read both pictures and texts; choose a SigLIP or CLIP."
-        )
-    return network.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval(), processor
+            f"The model {model!r} does not read both pictures and texts into one space; choose a SigLIP, "
+            f"CLIP or AltCLIP. ({_first_line(error)})"
+        ) from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

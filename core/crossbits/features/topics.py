@@ -3,7 +3,7 @@
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib.util import find_spec
 
@@ -12,7 +12,8 @@ import scipy.sparse
 from scipy.special import digamma
 from sklearn.feature_extraction.text import CountVectorizer
 
-from crossbits.features.words import split_words, stem
+from crossbits.features.languages import ENGLISH, detect_language
+from crossbits.features.words import split_sentences, split_words, stem
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
@@ -20,16 +21,28 @@ MAX_VOCABULARY = 50_000
 _MOST_LDA_TEXTS = 8_000
 _LDA_TEXT_VISITS = 12_000
 _INFERENCE_STEPS = 30
+_QUICK_STEPS, _QUICK_WORD_PRIOR = 30, 0.01
 
 
 @storable
 @dataclass(frozen=True)
 class TopicSettings:
-    """How texts are described; `n_lsi=0` leaves the papers' topics alone."""
+    """How texts are described; `n_lsi=0` leaves the papers' topics alone.
+
+    The defaults are those of the oldest stored collections. classic.py has those of a new one.
+    """
 
     n_topics: int = 64
     n_lsi: int = 256
     topic_weight: float = 0.35
+    # Both a query and a text carry the idf, so at 1 a rare word outweighs a colour by its square.
+    idf_power: float = 1.0
+    # Above 0, a word counts for more in a short sentence, such as a title or a tag, than in a long one.
+    brevity: float = 0.0
+    opening_boost: float = 0.0  # what a one-word first sentence gains besides
+    # Above 0, the weaker LSI directions count for less: they tell rare words apart, but hide related ones.
+    lsi_taper: float = 0.0
+    language: str | None = ENGLISH  # whose stemmer is used; None detects it
 
     def __post_init__(self) -> None:
         if not 2 <= self.n_topics <= 1024:
@@ -55,24 +68,45 @@ class TopicModel:
     def learn(cls, texts: Sequence[str], settings: TopicSettings, seed: int) -> "TopicModel":
         """Learn the vocabulary, the topics and the LSI basis."""
         distinct = list(dict.fromkeys(texts))
-        words = _vocabulary(distinct)
+        language = settings.language or detect_language(distinct)
+        settings, words = replace(settings, language=language), _vocabulary(distinct, language)
         if not words:
             raise ValueError("The texts hold no words to learn from.")
-        counts = _count(distinct, _counter(words))
-        counts = counts[np.diff(counts.indptr) > 0]
-        idf = np.log((1 + counts.shape[0]) / np.bincount(counts.indices)).astype(np.float32)
-        topic_words, alpha = _learn_topics(counts, settings.n_topics, seed)
-        return cls(
-            settings, words, topic_words, alpha, idf, _learn_lsi(_tf_idf(counts, idf), settings.n_lsi, seed)
+        counts, weights = _counts_and_weights(distinct, _counter(words, language), settings)
+        worded = np.diff(counts.indptr) > 0
+        idf = (np.log((1 + worded.sum()) / np.bincount(counts.indices)) ** settings.idf_power).astype(
+            np.float32
         )
+        topic_words, alpha = _learn_topics(counts[worded], settings.n_topics, seed)
+        basis = _learn_lsi(_times_idf(weights[worded], idf), settings, seed)
+        return cls(settings, words, topic_words, alpha, idf, basis)
+
+    @property
+    def language(self) -> str:
+        """The ISO 639 code of the language that its texts were read in."""
+        return self.settings.language or ENGLISH
+
+    def stem(self, word: str) -> str:
+        """Return the form by which a word is looked up."""
+        return stem(word, self.language)
 
     def features(self, texts: Sequence[str]) -> Matrix:
         """Return one row of unit length a text, or zeros where no word is known."""
-        counts = _count(texts, self._counter)
+        counts, weights = _counts_and_weights(texts, self._counter, self.settings)
         shares = self._infer(counts)
         topics = unit_rows(np.sqrt(shares))
-        lsi = unit_rows(_tf_idf(counts, self.idf) @ self._wide_basis)
+        lsi = unit_rows(_times_idf(weights, self.idf) @ self._wide_basis)
         return unit_rows(np.hstack([self.settings.topic_weight * topics, lsi])).astype(np.float32)
+
+    def with_topics_alone(self, texts: Sequence[str], n_topics: int) -> tuple["TopicModel", Matrix]:
+        """Return a model of the same words with only topics, learned quickly, and the texts' features."""
+        settings = replace(self.settings, n_topics=n_topics, n_lsi=0)
+        numbers: dict[str, int] = {}
+        rows = [numbers.setdefault(text, len(numbers)) for text in texts]
+        counts = _count(list(numbers), self._counter)
+        topic_words, alpha = _quick_lda(counts, n_topics)
+        model = TopicModel(settings, self.words, topic_words, alpha, self.idf, self.lsi_basis[:, :0])
+        return model, unit_rows(np.sqrt(model._infer(counts)))[rows]
 
     def topic_shares(self, texts: Sequence[str]) -> Matrix:
         """Return the share of each text's known words that each topic explains."""
@@ -84,11 +118,11 @@ class TopicModel:
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words of a text that are not in the vocabulary."""
-        return list(dict.fromkeys(word for word in split_words(text) if stem(word) not in self._stems))
+        return list(dict.fromkeys(word for word in split_words(text) if self.stem(word) not in self._stems))
 
     def check_query(self, text: str) -> None:
         """Refuse a query that holds no known word, and offer near words to try."""
-        if any(stem(word) in self._stems for word in split_words(text)):
+        if any(self.stem(word) in self._stems for word in split_words(text)):
             return
         unknown = self.unknown_words(text)[:3]
         near = [match for word in unknown for match in _near_words(word[:40], self.words)]
@@ -101,15 +135,19 @@ class TopicModel:
 
     @cached_property
     def _stems(self) -> set[str]:
-        return set(map(stem, self.words))
+        return set(map(self.stem, self.words))
 
     @cached_property
     def _counter(self) -> CountVectorizer:
-        return _counter(self.words)
+        return _counter(self.words, self.language)
 
     @cached_property
     def _wide_basis(self) -> Matrix:
         return self.lsi_basis.astype(np.float32)
+
+    @cached_property
+    def _wide_topics(self) -> Matrix:
+        return self.topic_words.astype(np.float64)
 
     def _infer(self, counts: scipy.sparse.csr_array) -> Matrix:
         # gensim's variational update, but from a fixed start: its own starts at random, so one
@@ -118,45 +156,66 @@ class TopicModel:
         for start in range(0, len(shares), 512):
             block = counts[start : start + 512]
             beta = self.topic_words[block.indices].astype(np.float64)
-            text_of = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
-            by_text = scipy.sparse.csr_array(
-                (block.data, np.arange(block.nnz), block.indptr), shape=(block.shape[0], block.nnz)
-            )
             explained = np.ones((block.shape[0], len(self.alpha)))
             for _ in range(_INFERENCE_STEPS):
-                share_of_word = np.exp(digamma(self.alpha + explained))[text_of] * beta
-                explained = by_text @ (share_of_word / (share_of_word.sum(axis=1, keepdims=True) + 1e-100))
+                theta = np.exp(digamma(self.alpha + explained))
+                explained = theta * (_over_expected(block, theta, beta) @ self._wide_topics)
             shares[start : start + 512] = explained / np.maximum(explained.sum(axis=1, keepdims=True), 1e-12)
         return shares
 
 
-def _vocabulary(texts: Sequence[str]) -> list[str]:
+def _vocabulary(texts: Sequence[str], language: str) -> list[str]:
     """Return the commonest spelling of each stem, commonest stem first."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for text in texts:
         for word in dict.fromkeys(split_words(text)):
-            spellings[stem(word)][word] += 1
+            spellings[stem(word, language)][word] += 1
     ranked = sorted(spellings.values(), key=lambda counter: -counter.total())
     return [counter.most_common(1)[0][0] for counter in ranked[:MAX_VOCABULARY]]
 
 
-def _counter(words: Sequence[str]) -> CountVectorizer:
+def _counter(words: Sequence[str], language: str) -> CountVectorizer:
     """Return what counts each of a text's words in the column of the known word with the same stem."""
-    known = {stem(word): word for word in words}
-    return CountVectorizer(vocabulary=words, analyzer=partial(_known_words, known), dtype=np.float32)
+    known = {stem(word, language): word for word in words}
+    return CountVectorizer(
+        vocabulary=words, analyzer=partial(_known_words, known, language), dtype=np.float32
+    )
 
 
-def _known_words(known: dict[str, str], text: str) -> list[str]:
-    return [known.get(stem(word), "") for word in split_words(text)]
+def _known_words(known: dict[str, str], language: str, text: str) -> list[str]:
+    return [known.get(stem(word, language), "") for word in split_words(text)]
 
 
 def _count(texts: Sequence[str], counter: CountVectorizer) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array(counter.transform(texts))
 
 
-def _tf_idf(counts: scipy.sparse.csr_array, idf: Matrix) -> scipy.sparse.csr_array:
-    weighted = counts.copy()
-    weighted.data = (1 + np.log(counts.data)) * idf[counts.indices]
+def _counts_and_weights(
+    texts: Sequence[str], counter: CountVectorizer, settings: TopicSettings
+) -> tuple[scipy.sparse.csr_array, scipy.sparse.csr_array]:
+    """Return how often each text has each word, and how much the word counts in it."""
+    if not settings.brevity:
+        counts = _count(texts, counter)
+        weights = counts.copy()
+        weights.data = 1 + np.log(counts.data)
+        return counts, weights
+    sentences = [split_sentences(text) for text in texts]
+    starts = np.cumsum([0, *map(len, sentences)])
+    counts = _count([sentence for own in sentences for sentence in own], counter)
+    lengths = np.maximum(np.diff(counts.indptr), 1).astype(np.float32)
+    emphasis = lengths**-settings.brevity
+    emphasis[starts[:-1]] *= 1 + settings.opening_boost / lengths[starts[:-1]] ** 2
+
+    def by_text(values: Matrix) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array((values, np.arange(len(values)), starts), (len(texts), len(values)))
+
+    # Squares add, so a word gains less from each further sentence that has it.
+    return by_text(np.ones_like(lengths)) @ counts, (by_text(emphasis**2) @ counts.sign()).sqrt()
+
+
+def _times_idf(weights: scipy.sparse.csr_array, idf: Matrix) -> scipy.sparse.csr_array:
+    weighted = weights.copy()
+    weighted.data = weights.data * idf[weights.indices]
     return weighted
 
 
@@ -167,6 +226,30 @@ def _learn_topics(counts: scipy.sparse.csr_array, n_topics: int, seed: int) -> t
     # gensim does not install on Python 3.14. scikit-learn has the same algorithm, from another random start.
     learn = _gensim_lda if find_spec("gensim") else _scikit_learn_lda
     return learn(scipy.sparse.csr_matrix(counts[chosen]), n_topics, passes, seed)
+
+
+def _over_expected(counts: scipy.sparse.csr_array, theta: Matrix, beta: Matrix) -> scipy.sparse.csr_array:
+    """Return each count over the weight that its text's topics give the word. `beta` has a row a count."""
+    expected = np.vecdot(np.repeat(theta, np.diff(counts.indptr), axis=0), beta)
+    ratios = counts.data / np.maximum(expected, np.finfo(expected.dtype).tiny ** 0.5)
+    return scipy.sparse.csr_array((ratios, counts.indices, counts.indptr), counts.shape)
+
+
+def _quick_lda(counts: scipy.sparse.csr_array, n_topics: int) -> tuple[Matrix, Matrix]:
+    """Return what `_learn_topics` does, in the time of a slider's move, which importing gensim would exceed.
+
+    All the texts take one step together, and then the topics do. Point estimates stand in for the variational
+    ones, which would fix each word in the first topic that it leans to.
+    """
+    rng = np.random.default_rng(0)
+    alpha = np.full(n_topics, 1 / n_topics, np.float32)
+    theta = np.ones((counts.shape[0], n_topics), np.float32)
+    uses = rng.uniform(0.5, 1.5, (counts.shape[1], n_topics)).astype(np.float32)
+    for _ in range(_QUICK_STEPS):
+        beta = uses / uses.sum(axis=0)
+        ratios = _over_expected(counts, theta, beta[counts.indices])
+        theta, uses = alpha + theta * (ratios @ beta), _QUICK_WORD_PRIOR + beta * (ratios.T @ theta)
+    return uses / uses.sum(axis=0), alpha
 
 
 def _scikit_learn_lda(
@@ -207,15 +290,17 @@ def _gensim_lda(
     return np.ascontiguousarray(lda.expElogbeta.T), lda.alpha
 
 
-def _learn_lsi(weighted: scipy.sparse.csr_array, n_lsi: int, seed: int) -> Matrix:
+def _learn_lsi(weighted: scipy.sparse.csr_array, settings: TopicSettings, seed: int) -> Matrix:
     from sklearn.preprocessing import normalize
     from sklearn.utils.extmath import randomized_svd
 
-    rank = min(n_lsi, *weighted.shape)
+    rank = min(settings.n_lsi, *weighted.shape)
     if rank == 0:
         return np.zeros((weighted.shape[1], 0), np.float16)
     _, strengths, basis = randomized_svd(normalize(weighted), rank, n_iter=4, random_state=seed)
-    return basis[strengths > 1e-4 * strengths[0]].T.astype(np.float16)
+    kept = strengths > 1e-4 * strengths[0]
+    gains = np.minimum(strengths[kept] / strengths[kept.sum() // 8], 1) ** settings.lsi_taper
+    return (basis[kept].T * gains).astype(np.float16)
 
 
 def _near_words(word: str, known: Sequence[str]) -> list[str]:

@@ -1,7 +1,8 @@
 """A picture as a bag of visual words, with an optional colour histogram."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -9,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from crossbits.features.sift import Descriptors, at_working_size, dense_sift, keypoint_sift, root_normalise
-from crossbits.utils.arrays import Matrix
+from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
 SAMPLINGS = ("both", "dense", "keypoint")
@@ -71,6 +72,9 @@ class VisualWords:
 
     settings: SiftSettings
     vocabularies: list[Matrix]
+    # Where each word stands for several of a finer vocabulary: that one, and the word that each has joined.
+    finer: "VisualWords | None" = None
+    joined: list[np.ndarray] | None = None
 
     @classmethod
     def learn(cls, descriptions: Sequence[Description], settings: SiftSettings, seed: int) -> "VisualWords":
@@ -81,8 +85,41 @@ class VisualWords:
         ]
         return cls(settings, [_cluster(values, settings.n_words, seed) for values in stacked])
 
+    @property
+    def n_words(self) -> int:
+        """The number of words in all its vocabularies."""
+        return sum(map(len, self.vocabularies))
+
+    def pooled(self, n_words: int, histograms: Matrix) -> tuple["VisualWords", Matrix]:
+        """Return it with similar words joined until `n_words` are left, and its histograms made to match.
+
+        The grid's words are kept first, and the keypoints' only when more are asked for. Each vocabulary
+        refines every smaller one.
+        """
+        ends = np.cumsum([len(words) for words in self.vocabularies])
+        *roots, rest = np.split(histograms.astype(np.float32), ends, axis=1)
+        finer, sizes = self, [n_words]
+        if len(roots) == 2 and n_words > len(self.vocabularies[1]):
+            sizes = [n_words - len(self.vocabularies[1]), len(self.vocabularies[1])]
+        elif len(roots) == 2:
+            finer, roots = (
+                VisualWords(replace(self.settings, sampling="dense"), self.vocabularies[1:]),
+                roots[1:],
+            )
+        joined = [_join_similar(*pair) for pair in zip(finer.vocabularies, sizes, strict=True)]
+        members = [np.eye(words.max() + 1, dtype=np.float32)[words] for words in joined]
+        centres = [
+            (own / own.sum(axis=0)).T @ words for own, words in zip(members, finer.vocabularies, strict=True)
+        ]
+        pooled = VisualWords(replace(finer.settings, n_words=max(sizes)), centres, finer, joined)
+        counts = [part**2 @ own for part, own in zip(roots, members, strict=True)]
+        return pooled, pooled._weighted(counts, unit_rows(rest[:, : math.prod(_COLOUR_BINS)]))
+
     def nearest_words(self, description: Description) -> list[np.ndarray]:
         """Return the word of each descriptor, for each sampling."""
+        if self.finer and self.joined:
+            nearest = self.finer.nearest_words(description)
+            return [joined[words] for joined, words in zip(self.joined, nearest, strict=True)]
         return [
             (found.values @ words - half_norms).argmax(axis=1)
             for found, (words, half_norms) in zip(description.patches, self._lookup, strict=True)
@@ -90,22 +127,35 @@ class VisualWords:
 
     def histogram(self, description: Description) -> Matrix:
         """Return the picture's feature vector, of unit length: word counts, then colours."""
-        parts = [
-            root_normalise(np.bincount(words, minlength=len(vocabulary)))
+        counts = [
+            np.bincount(words, minlength=len(vocabulary))
             for words, vocabulary in zip(self.nearest_words(description), self.vocabularies, strict=True)
         ]
+        return self._weighted(counts, description.colours)
+
+    def _weighted(self, counts: Sequence[np.ndarray], colours: Matrix) -> Matrix:
+        parts = [root_normalise(part) for part in counts]
         if len(parts) == 2:
             # A few dozen keypoints make a far noisier histogram than hundreds of grid patches.
             parts[0] *= 0.5
         if self.settings.colour_weight:
-            parts.append(self.settings.colour_weight * description.colours)
-        joined = np.concatenate(parts)
-        return joined / np.linalg.norm(joined)
+            parts.append(self.settings.colour_weight * colours)
+        joined = np.concatenate(parts, axis=-1)
+        return joined / np.linalg.norm(joined) if joined.ndim == 1 else unit_rows(joined)
 
     @cached_property
     def _lookup(self) -> list[tuple[Matrix, Matrix]]:
         wide = [words.astype(np.float32) for words in self.vocabularies]
         return [(np.ascontiguousarray(words.T), (words**2).sum(axis=1) / 2) for words in wide]
+
+
+def _join_similar(words: Matrix, n_left: int) -> np.ndarray:
+    """Return the group of each word when Ward's clustering has `n_left` of them."""
+    from scipy.cluster.hierarchy import cut_tree, linkage
+
+    if n_left >= len(words):
+        return np.arange(len(words))
+    return cut_tree(linkage(words.astype(np.float64), "ward"), n_left).ravel()
 
 
 def _cluster(values: Matrix, n_words: int, seed: int) -> Matrix:

@@ -6,6 +6,8 @@ from functools import lru_cache
 import regex
 import snowballstemmer
 
+from crossbits.features.languages import ENGLISH, STEMMERS
+
 MAX_TEXT_LENGTH = 100_000
 
 # Marks are accents in these scripts; in others, such as Devanagari, they are vowels.
@@ -17,6 +19,7 @@ _WORDS = regex.compile(
     rf"(?P<unspaced>[{_UNSPACED}]+)|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+|\p{{N}}+|\p{{Extended_Pictographic}}",
     regex.VERSION1,
 )
+_SENTENCE_ENDS = regex.compile(r"[.!?]\s+|[\n。！？]")
 # Short on purpose: the usual lists drop "up", "fire", "full" and "two", which describe pictures.
 _FUNCTION_WORDS = frozenset(
     """a an and are as at be been by for from has have in is it its of on or that the their
@@ -50,9 +53,18 @@ def split_words(text: str) -> list[str]:
     return words
 
 
+def split_sentences(text: str) -> list[str]:
+    """Return a text's sentences and lines."""
+    return _SENTENCE_ENDS.split(text)
+
+
 @lru_cache(maxsize=200_000)
-def stem(word: str) -> str:
-    """Return the form that a word shares with its English plural and other endings."""
+def stem(word: str, language: str = ENGLISH) -> str:
+    """Return the form that a word shares with its plural and other endings."""
+    if language == "es" and word.endswith(("ares", "eres")):
+        word = word[:-2]  # Snowball takes "mujer" for a verb, and so parts it from "mujeres"
+    if language != ENGLISH and language in STEMMERS:
+        return snowballstemmer.stemmer(STEMMERS[language]).stemWord(word)
     # A stemmer holds state, so threads cannot share one.
     return snowballstemmer.stemmer("english").stemWord(_IRREGULAR_PLURALS.get(word, word))
 

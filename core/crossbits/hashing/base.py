@@ -1,18 +1,25 @@
 """What every hashing method has in common: real projections, signed and packed into codes."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from crossbits.hashing.collapse import check_collapse
 from crossbits.utils.arrays import Codes, Matrix
-from crossbits.utils.validation import check_paired, check_view
+from crossbits.utils.threads import one_blas_thread
+from crossbits.utils.validation import check_choice, check_count, check_paired, check_view, check_views
 
 Callback: TypeAlias = Callable[[int, int, float], None]
 """Called after each training step with (steps done, steps at most, objective)."""
+
+# Fewer multiplications than this in X'X, and BLAS's threads cost more than they save.
+_THREADED_FROM = 2e9
 
 
 def pack_signs(projections: Matrix) -> Codes:
@@ -23,18 +30,24 @@ def pack_signs(projections: Matrix) -> Codes:
 class Hasher(BaseEstimator, ABC):
     """A model that maps several views of an item into one Hamming space.
 
-    `fit` sets `n_features_` and `hash_functions_` (one of each a view), and `objective_` (one value a
-    training step, or none). A method with `unified` set also has `codes_`, the training items' shared codes.
+    A subclass writes `__init__`, which only stores its arguments; `fit(views, labels)`; and either
+    `project(features, view)` or, in `fit`, `hash_functions_` (one a view). Both are handed checked matrices,
+    and every fit is followed by `check_collapse`. A fit may set `objective_` (one value a training step). A
+    method with `unified` set also has `codes_`, the training items' shared codes.
     """
 
     # All that the commands, the collections and the app know of a method.
-    title: ClassVar[str] = "This method"
+    title: ClassVar[str]  # the class's name, unless it gives another
     summary: ClassVar[str]  # one line
     search_caveat: ClassVar[str] = ""  # why it is a poor one to find single items with
     needs_labels: ClassVar[bool] = False
     unified: ClassVar[bool] = False
     bit_by_bit: ClassVar[bool] = False  # a training step is one more bit, not one more iteration
     reads_blocks: ClassVar[bool] = False  # a view may be on disk, or a Dask array
+    # Named arguments for `preset`. "ours" is the defaults, and "paper" the nearest to the method as printed.
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    _paired: ClassVar[bool] = True  # row i is the same item in every view
+    _most_bits: ClassVar[int] = 32_000  # the longest code that HammingIndex takes
     # The fitted attributes that encoding needs, and the names in the stored format of those that differ.
     _stored: ClassVar[tuple[str, ...]] = ("hash_functions_",)
     _stored_as: ClassVar[dict[str, str]] = {}
@@ -45,16 +58,37 @@ class Hasher(BaseEstimator, ABC):
     codes_: Codes
     hash_functions_: Sequence[Callable[[Matrix], Matrix]]
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.title = vars(cls).get("title", cls.__name__)
+        cls.fit = _checked_fit(cls.fit)  # type: ignore[method-assign]
+        if "project" in vars(cls):
+            cls.project = _checked_project(cls.project)  # type: ignore[method-assign]
+
+    @classmethod
+    def preset(cls, name: str, **parameters: Any) -> Self:
+        """Return an unfitted model with the arguments of the preset "paper" or "ours", and `parameters`."""
+        if not cls.presets:
+            raise ValueError(f"{cls.title} has no presets; CMFH, UCMFH, SCMFH and PLMH have.")
+        check_choice("The preset", name, list(cls.presets))
+        return cls(**{**cls.presets[name], **parameters})
+
     @abstractmethod
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view, and labels where the method uses them."""
 
+    def _training_views(self, views: Sequence[Any]) -> list[Any]:
+        """Return the views as `fit` is handed them, each with a shape."""
+        return check_views(views, paired=self._paired)
+
     def _project(self, features: Matrix, view: int) -> Matrix:
         """Project rows that have passed `_checked`."""
+        if not hasattr(self, "hash_functions_"):
+            raise ValueError(f"{self.title} needs a method project(features, view).")
         return self.hash_functions_[view](features)
 
     def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
-        return np.sum([self._project(features, view) for view, features in given.items()], axis=0)
+        return np.sum([self.project(features, view) for view, features in given.items()], axis=0)
 
     def project(self, features: Any, view: int) -> Matrix:
         """Return the real values, (n, n_bits), whose signs are the code of one view's features."""
@@ -74,7 +108,7 @@ class Hasher(BaseEstimator, ABC):
         check_paired([len(rows) for rows in given.values()])
         if len(given) == 1:
             ((view, rows),) = given.items()
-            return self._project(rows, view)
+            return self.project(rows, view)
         return self._project_joint(given)
 
     def encode(self, features: Any, view: int) -> Codes:
@@ -95,6 +129,55 @@ class Hasher(BaseEstimator, ABC):
                 f"View {view} was fitted with {self.n_features_[view]} features but got {rows.shape[1]}."
             )
         return rows
+
+
+def _checked_fit(fit: Callable[..., Any]) -> Any:
+    takes_callback = "callback" in inspect.signature(fit).parameters
+
+    @wraps(fit)
+    def checked(self: Hasher, views: Sequence[Any], labels: Any = None, **options: Any) -> Hasher:
+        if not takes_callback:
+            options.pop("callback", None)
+        if type(self).fit is not checked:  # a base class's part of a fit that is not finished yet
+            fit(self, views, labels, **options)
+            return self
+        check_bits(self)
+        views, before = self._training_views(views), dict(vars(self))
+        try:
+            self.n_features_, self.objective_ = [rows.shape[1] for rows in views], []
+            with one_blas_thread(when=views[0].shape[0] * sum(self.n_features_) ** 2 < _THREADED_FROM):
+                fit(self, views, labels, **options)
+                check_collapse(views, self.encode)
+        except BaseException:
+            self.__dict__ = before  # a refused or interrupted fit leaves the model as it was
+            raise
+        return self
+
+    return checked
+
+
+def _checked_project(project: Callable[..., Any]) -> Any:
+    @wraps(project)
+    def checked(self: Hasher, features: Any, view: int) -> Matrix:
+        rows = self._checked(features, view)
+        values, shape = np.asarray(project(self, rows, view)), (len(rows), self.n_bits)
+        if values.shape != shape or values.dtype.kind not in "fi":
+            raise ValueError(
+                f"{self.title}.project must return real numbers of shape (items, n_bits), here {shape}; "
+                f"got {values.dtype} of shape {values.shape}."
+            )
+        if not np.isfinite(values).all():
+            raise ValueError(f"{self.title}.project returned NaN or infinity for view {view}.")
+        return values
+
+    return checked
+
+
+def check_bits(model: Hasher) -> None:
+    """Refuse a code length that the method cannot train."""
+    if not hasattr(model, "n_bits"):
+        raise ValueError(f"{model.title}.__init__ must take n_bits, and store it as self.n_bits.")
+    check_count("n_bits", model.n_bits, most=model._most_bits)
 
 
 def check_can_train(model: Hasher, *, labelled: bool) -> None:

@@ -21,6 +21,17 @@ CLASS_PATHS = {
     "imh": "baselines.imh.IMH",
     "cmssh": "baselines.cmssh.CMSSH",
     "scm": "baselines.scm.SCM",
+    "qch": "baselines.qch.QCH",
+    "cbh": "baselines.cbh.CBH",
+    "kshcv": "baselines.kshcv.KSHCV",
+    "smh": "baselines.smh.SMH",
+    "crh": "baselines.crh.CRH",
+    "mlbe": "baselines.mlbe.MLBE",
+    "chmis": "baselines.chmis.CHMIS",
+    "mvsh": "baselines.mvsh.MVSH",
+    "scratch": "baselines.scratch.SCRATCH",
+    "batch": "baselines.batch.BATCH",
+    "dlfh": "baselines.dlfh.DLFH",
     "random": "baselines.random_codes.RandomCodes",
 }
 METHODS = tuple(CLASS_PATHS)
@@ -42,9 +53,10 @@ def method_title(method: str) -> str:
 def method_name(model: Hasher) -> str:
     """Return the name that `make_model` knows this model by."""
     for method, path in CLASS_PATHS.items():
-        if path.endswith(f".{type(model).__name__}"):
+        if path.endswith(f".{type(model).__name__}") and type(model).__module__.startswith("crossbits."):
             return method
-    raise ValueError(f"{type(model).__name__} is not one of the methods: {', '.join(METHODS)}.")
+    # A stored file could open only by importing the class's module, and no file may ask for that.
+    raise ValueError(f"{type(model).__name__} is not one of the stored methods: {', '.join(METHODS)}.")
 
 
 def make_model(method: str, **parameters: Any) -> Hasher:

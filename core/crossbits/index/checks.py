@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.utils.arrays import Codes
+from crossbits.utils.arrays import Codes, Matrix
 
 # A distance shares one int64 with an id, and the vector kernels add distances in 16 bits.
 MOST_BYTES = 4_000
@@ -35,6 +35,27 @@ def check_queries(queries: Any, width: int) -> Codes:
             "encode both with the same model."
         )
     return packed
+
+
+def check_projections(projections: Any, width: int) -> Matrix:
+    """Return finite projections, one for each bit of a code of `width` bytes; one flat row becomes a row."""
+    rows = np.atleast_2d(projections)
+    if rows.dtype.kind not in "fiu":
+        raise ValueError(
+            f"projections must be real numbers, got {rows.dtype}; use model.project(features, view)."
+        )
+    if rows.ndim != 2:
+        raise ValueError(f"projections must have one query a row, got shape {rows.shape}.")
+    if -(-rows.shape[1] // 8) != width:
+        raise ValueError(
+            f"The codes have {width} bytes each, so a query needs {8 * width - 7} to {8 * width} "
+            f"projections, got {rows.shape[1]}; use project(features, view) of the model that made the codes."
+        )
+    rows = np.ascontiguousarray(rows, dtype=np.float64)
+    if not np.isfinite(rows).all():
+        row = np.flatnonzero(~np.isfinite(rows).all(axis=1))[0]
+        raise ValueError(f"projections hold NaN or infinity, first in row {row}.")
+    return rows
 
 
 def check_allowed(allowed: Any, n_codes: int) -> NDArray[np.bool_] | None:

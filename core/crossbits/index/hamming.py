@@ -1,23 +1,29 @@
-"""The index: exact nearest codes by Hamming distance."""
+"""The index: exact nearest codes, by Hamming distance or by weighted score."""
 
-from typing import Any
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.index.checks import check_allowed, check_codes, check_queries
+from crossbits.index.checks import check_allowed, check_codes, check_projections, check_queries
 from crossbits.index.distances import hamming_distances
 from crossbits.index.keys import ID_BITS, Keys, Neighbours, join_keys, split_keys
 from crossbits.index.pool import run_parts, usable_cores
-from crossbits.utils.arrays import Codes
-from crossbits.utils.validation import check_count
+from crossbits.index.weights import PAST_ANY_PENALTY, penalties, quantise, to_scores
+from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.validation import MOST_ARRAY_BYTES, check_count, check_size
 
-# Up to here numpy answers in about a millisecond, and loading the compiler would take a second or more.
-_MOST_PLAIN_BYTES = 1 << 20
-_MOST_PLAIN_PAIRS = 1 << 17
 _LEAST_BYTES_A_THREAD = 1 << 21  # Less work than this is done before another thread wakes.
 _EXPECTED_WITHIN = 1_024
 _ROWS_AT_ONCE = 1 << 20
+_QUERIES_AT_ONCE = 1 << 13
+_HIT_BYTES, _SCORED_HIT_BYTES = 12, 16  # An id, with a distance or a score.
+_SAMPLED = 1_000
+
+Measure: TypeAlias = Callable[[Any, Codes], NDArray[np.int32]]
+"""Every distance, or every penalty, between queries and codes."""
 
 
 class HammingIndex:
@@ -26,6 +32,9 @@ class HammingIndex:
     C-ordered codes, in memory or memory-mapped, are read in place and never copied. A large search uses
     `n_threads` threads, by default one a core. Any number of threads may search one index at once.
     """
+
+    # Up to here numpy answers in about a millisecond, and loading the compiler would take a second or more.
+    _most_plain_bytes, _most_plain_pairs = 1 << 20, 1 << 17
 
     def __init__(self, codes: Any, *, n_threads: int | None = None) -> None:
         self._codes = check_codes(codes)
@@ -44,52 +53,91 @@ class HammingIndex:
         whose code lies further away hold -1 in both arrays. One flat query gives one row.
         """
         queries, mask = check_queries(queries, self._width), check_allowed(allowed, len(self))
-        k = min(check_count("k", k, 1), len(self) if mask is None else int(np.count_nonzero(mask)))
+        k = self._n_hits(k, len(queries), mask, _HIT_BYTES)
         reach = 8 * self._width if radius is None else self._reach(radius)
         distances, ids = split_keys(self._nearest(queries, k, reach, mask))
         far = distances > reach
         distances[far] = ids[far] = -1
         return distances, ids
 
+    def search_weighted(
+        self, projections: Any, k: int = 10, *, allowed: Any = None
+    ) -> tuple[Matrix, NDArray[np.int64]]:
+        """Return (scores, ids), each (n_queries, min(k, n)), highest score first and ties by id.
+
+        A score is the sum of a query's `projections`, (n_queries, n_bits) or one flat row, times the code's
+        bits as +1 or -1. Each projection is first rounded, by at most 2 ** -22 of its row's absolute sum.
+        """
+        projections, mask = check_projections(projections, self._width), check_allowed(allowed, len(self))
+        k = self._n_hits(k, len(projections), mask, _SCORED_HIT_BYTES)
+        weights, exponents = quantise(projections)
+        penalty, ids = split_keys(
+            self._least(weights, k, PAST_ANY_PENALTY, mask, penalties, "weighted_kernel")
+        )
+        return to_scores(penalty, weights, exponents), ids
+
     def within(self, queries: Any, radius: int, *, allowed: Any = None) -> list[Neighbours]:
         """Return for each query (distances, ids) of every code at most `radius` away, in `search`'s order."""
         queries, mask = check_queries(queries, self._width), check_allowed(allowed, len(self))
         reach, found = self._reach(radius), []
-        for query, keys in zip(queries, self._nearest(queries, _EXPECTED_WITHIN, reach, mask), strict=True):
-            near = keys[keys >> ID_BITS <= reach]
-            crowded = len(near) == _EXPECTED_WITHIN
-            found.append(split_keys(self._all_within(query, reach, mask) if crowded else near))
+        if len(queries) * len(self) * _HIT_BYTES > MOST_ARRAY_BYTES:
+            remedy = "lower the radius, or ask for fewer queries at a time"
+            check_size("About {:,} hits", [self._expected_hits(queries, reach, mask)], _HIT_BYTES, remedy)
+        for start in range(0, len(queries), _QUERIES_AT_ONCE):
+            some = queries[start : start + _QUERIES_AT_ONCE]
+            for query, keys in zip(some, self._nearest(some, _EXPECTED_WITHIN, reach, mask), strict=True):
+                near = keys[keys >> ID_BITS <= reach]
+                crowded = len(near) == _EXPECTED_WITHIN
+                found.append(split_keys(self._all_within(query, reach, mask) if crowded else near))
         return found
+
+    def _n_hits(self, k: int, n_queries: int, mask: NDArray[np.bool_] | None, hit_bytes: int) -> int:
+        """Return how many hits each query gets, and refuse a result that is too large."""
+        k = min(check_count("k", k, 1), len(self) if mask is None else int(np.count_nonzero(mask)))
+        remedy = "lower k, or ask for fewer queries at a time"
+        check_size("A result of {:,} queries by {:,} hits", (n_queries, k), hit_bytes, remedy)
+        return k
+
+    def _expected_hits(self, queries: Codes, reach: int, mask: NDArray[np.bool_] | None) -> int:
+        """Estimate from random pairs, since an exact count would cost as much as the search."""
+        rng = np.random.default_rng(0)
+        rows, ids = rng.integers(len(queries), size=_SAMPLED), rng.integers(len(self), size=_SAMPLED)
+        near = hamming_distances(queries[rows], self._codes[ids]) <= reach
+        return round(np.mean(near if mask is None else near & mask[ids]) * len(queries) * len(self))
 
     def _reach(self, radius: int) -> int:
         return min(check_count("radius", radius, 0), 8 * self._width)
 
     def _nearest(self, queries: Codes, k: int, reach: int, mask: NDArray[np.bool_] | None) -> Keys:
         """Return at most k sorted keys a query; one whose distance is past `reach` is only a filler."""
+        return self._least(queries, k, reach + 1, mask, hamming_distances, "kernel")
+
+    def _least(
+        self, queries: Any, k: int, filler: int, mask: NDArray[np.bool_] | None, plain: Measure, kernel: str
+    ) -> Keys:
+        """Return each query's k least keys, in order: by `plain` for small work, or else by `kernel`."""
         n_pairs = len(queries) * len(self)
         if k == 0 or n_pairs == 0:
             return np.empty((len(queries), min(k, len(self))), dtype=np.int64)
-        if n_pairs <= _MOST_PLAIN_PAIRS and n_pairs * self._width <= _MOST_PLAIN_BYTES:
-            keys = join_keys(hamming_distances(queries, self._codes), np.arange(len(self)))
+        if n_pairs <= self._most_plain_pairs and n_pairs * self._width <= self._most_plain_bytes:
+            keys = join_keys(plain(queries, self._codes), np.arange(len(self)))
             keys = keys if mask is None else keys[:, mask]
         else:
-            keys = self._scan(queries, min(k, len(self)), reach, mask)
+            keys = self._scan(queries, min(k, len(self)), filler, mask, kernel)
         if k < keys.shape[1]:
             keys = np.partition(keys, k)[:, :k]
         return np.sort(keys)
 
-    def _scan(self, queries: Codes, k: int, reach: int, mask: NDArray[np.bool_] | None) -> Keys:
-        """Return, unsorted, the best k keys of each thread's share of the codes."""
-        from crossbits.index.kernel import VECTOR_BYTES, scan
-
+    def _scan(self, queries: Any, k: int, filler: int, mask: NDArray[np.bool_] | None, kernel: str) -> Keys:
+        """Return, unsorted, the best k keys below `filler` of each thread's share of the codes."""
+        scan = import_module(f"crossbits.index.{kernel}").scan  # Importing one compiles or loads it.
         most_parts = min(len(queries) * self._codes.nbytes // _LEAST_BYTES_A_THREAD, len(self) // k)
         n_parts = max(1, min(self._n_threads or usable_cores(), most_parts))
         edges = [len(self) * part // n_parts for part in range(n_parts + 1)]
-        tiled = np.tile(queries, -(-VECTOR_BYTES // self._width))
         passes = np.empty(0, dtype=np.bool_) if mask is None else mask
-        heaps = np.full((n_parts, len(queries), k), reach + 1 << ID_BITS, dtype=np.int64)
+        heaps = np.full((n_parts, len(queries), k), filler << ID_BITS, dtype=np.int64)
         run_parts(
-            lambda part: scan(self._codes, *edges[part : part + 2], passes, tiled, heaps[part]), n_parts
+            lambda part: scan(self._codes, *edges[part : part + 2], passes, queries, heaps[part]), n_parts
         )
         return np.hstack(list(heaps))
 
@@ -101,3 +149,9 @@ class HammingIndex:
             near = np.flatnonzero((distances <= reach) & (True if mask is None else mask[rows]))
             keys.append(join_keys(distances[near], first + near))
         return np.sort(np.concatenate(keys))
+
+
+class OneQueryIndex(HammingIndex):
+    """For single queries, where some milliseconds each are better than a second to load the kernel."""
+
+    _most_plain_bytes, _most_plain_pairs = 1 << 23, 1 << 19

@@ -1,14 +1,12 @@
 """The compiled scan: one pass over the codes as they are stored, with a heap of the best for each query.
 
 The inner loop is portable LLVM vector code, which numba compiles for the CPU at hand. It needs no
-rearranged copy of the codes. It shares this file with its caller because numba's cache watches one file.
+rearranged copy of the codes, and leaves prefetching to the CPU, which measured faster.
 """
 
-from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -16,11 +14,21 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from crossbits.index.compiling import (
+    I16,
+    I64,
+    call,
+    compiled_scan,
+    concatenate,
+    load,
+    replace_worst,
+    shuffle,
+    splat,
+)
 from crossbits.index.keys import ID_BITS, Keys
 from crossbits.utils.arrays import Codes
-from crossbits.utils.jit import compiled
 
-VECTOR_BYTES = 64
+_VECTOR_BYTES = 64
 # One loop for each (bytes that a code takes in a vector, the widths in bytes that it serves).
 _LOOPS = [
     *((slot, [slot]) for slot in (1, 2, 4, 8, 16, 32, 64)),
@@ -29,38 +37,19 @@ _LOOPS = [
 ]
 _GROUP_BYTES = 256  # Ruled out by one comparison.
 _BLOCK_BYTES = 16_384  # Stays in the first-level cache while every query reads it.
-_PREFETCH_BYTES = 2_048
-_I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
-
-
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
-
-
-def _load(builder: Any, address: Any, kind: Any) -> Any:
-    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
-
-
-def _splat(builder: Any, value: Any, kind: Any) -> Any:
-    first = builder.insert_element(kind(None), builder.trunc(value, kind.element), _I32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_I32, kind.count)(None))
 
 
 def _load_codes(builder: Any, address: Any, lanes: Any, slot: int, width: Any) -> Any:
     """Emit: one vector of codes, each in `slot` bytes. A `width` is given where zeros must pad them."""
     if width is None:
-        return _load(builder, address, lanes)
-    starts = [builder.add(address, builder.mul(width, _I64(code))) for code in range(VECTOR_BYTES // slot)]
-    parts = [_load(builder, start, ir.VectorType(_I64, slot // 8)) for start in starts]
-    while len(parts) > 1:
-        both = ir.VectorType(_I32, 2 * parts[0].type.count)(list(range(2 * parts[0].type.count)))
-        parts = [builder.shuffle_vector(*parts[i : i + 2], both) for i in range(0, len(parts), 2)]
-    places = ir.VectorType(ir.IntType(8), VECTOR_BYTES)([byte % slot for byte in range(VECTOR_BYTES)])
+        return load(builder, address, lanes)
+    starts = [builder.add(address, builder.mul(width, I64(code))) for code in range(_VECTOR_BYTES // slot)]
+    parts = [load(builder, start, ir.VectorType(I64, slot // 8)) for start in starts]
+    places = ir.VectorType(ir.IntType(8), _VECTOR_BYTES)([byte % slot for byte in range(_VECTOR_BYTES)])
     in_code = builder.sext(
-        builder.icmp_unsigned("<", places, _splat(builder, width, places.type)), places.type
+        builder.icmp_unsigned("<", places, splat(builder, width, places.type)), places.type
     )
-    return builder.and_(parts[0], builder.bitcast(in_code, lanes))
+    return builder.and_(concatenate(builder, parts), builder.bitcast(in_code, lanes))
 
 
 def _group_has_nearer(
@@ -68,14 +57,12 @@ def _group_has_nearer(
 ) -> Any:
     """Emit: does any code in the four vectors at `addresses` lie at a distance below `bound`?"""
     lane_bits = 8 * min(slot, 8)
-    lanes = ir.VectorType(ir.IntType(lane_bits), 8 * VECTOR_BYTES // lane_bits)
+    lanes = ir.VectorType(ir.IntType(lane_bits), 8 * _VECTOR_BYTES // lane_bits)
     tiled_query = _load_codes(builder, query, lanes, slot, width)
     counts = []
     for address in addresses:
-        ahead = builder.inttoptr(builder.add(address, _I64(_PREFETCH_BYTES)), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, _I32(0), _I32(3), _I32(1))
         differing = builder.xor(_load_codes(builder, address, lanes, slot, width), tiled_query)
-        counts.append(_call(builder, f"llvm.ctpop.v{lanes.count}i{lane_bits}", lanes, differing))
+        counts.append(call(builder, f"llvm.ctpop.v{lanes.count}i{lane_bits}", lanes, differing))
     least = counts[0]
     if slot <= 8:
         for count in counts[1:]:
@@ -85,10 +72,10 @@ def _group_has_nearer(
         for field, count in enumerate(counts[1:], start=1):
             least = builder.or_(least, builder.shl(count, lanes([16 * field] * lanes.count)))
         for step in (1, 2, 4)[: (slot // 8).bit_length() - 1]:
-            swapped = ir.VectorType(_I32, lanes.count)([lane ^ step for lane in range(lanes.count)])
-            least = builder.add(least, builder.shuffle_vector(least, least, swapped))
-        least = builder.bitcast(least, ir.VectorType(_I16, VECTOR_BYTES // 2))
-    nearer = builder.icmp_unsigned("<", least, _splat(builder, bound, least.type))
+            swapped = [lane ^ step for lane in range(lanes.count)]
+            least = builder.add(least, shuffle(builder, least, least, swapped))
+        least = builder.bitcast(least, ir.VectorType(I16, _VECTOR_BYTES // 2))
+    nearer = builder.icmp_unsigned("<", least, splat(builder, bound, least.type))
     below = builder.bitcast(nearer, ir.IntType(least.type.count))
     return builder.icmp_unsigned("!=", below, below.type(0))
 
@@ -97,7 +84,7 @@ def _group_has_nearer(
 def _skip_far_groups(_context: Any, start: Any, stop: Any, query: Any, bound: Any, width: Any) -> Any:
     """Return the address of the first group from `start` that may hold a code nearer than `bound`.
 
-    `query` is the address of the query repeated over VECTOR_BYTES. Only whole groups before `stop` are
+    `query` is the address of the query repeated over _VECTOR_BYTES. Only whole groups before `stop` are
     read, and nothing is skipped when a code is wider than a vector.
     """
 
@@ -110,11 +97,11 @@ def _skip_far_groups(_context: Any, start: Any, stop: Any, query: Any, bound: An
             padded = sizes != [slot]
             head, test, advance = (builder.append_basic_block() for _ in range(3))
             for size in sizes:
-                by_width.add_case(_I64(size), head)
+                by_width.add_case(I64(size), head)
             builder.position_at_end(head)
-            step = builder.mul(width, _I64(VECTOR_BYTES // slot)) if padded else _I64(VECTOR_BYTES)
+            step = builder.mul(width, I64(_VECTOR_BYTES // slot)) if padded else I64(_VECTOR_BYTES)
             *vectors, following = accumulate([builder.load(position), *[step] * 4], builder.add)
-            fits = builder.icmp_unsigned("<=", builder.add(vectors[0], _I64(_GROUP_BYTES)), stop)
+            fits = builder.icmp_unsigned("<=", builder.add(vectors[0], I64(_GROUP_BYTES)), stop)
             builder.cbranch(fits, test, done)
             builder.position_at_end(test)
             found = _group_has_nearer(builder, vectors, query, bound, slot, width if padded else None)
@@ -134,64 +121,46 @@ def _differing_bits(_context: Any, left: Any, right: Any, width: Any) -> Any:
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         left, right, width = arguments
-        total, position = (cgutils.alloca_once_value(builder, _I64(0)) for _ in range(2))
+        total, position = (cgutils.alloca_once_value(builder, I64(0)) for _ in range(2))
 
         def take(size: int) -> None:
             offset, word = builder.load(position), ir.IntType(8 * size)
-            words = [_load(builder, builder.add(address, offset), word) for address in (left, right)]
+            words = [load(builder, builder.add(address, offset), word) for address in (left, right)]
             count = builder.ctpop(builder.xor(*words))
-            count = builder.trunc(count, _I64) if size > 8 else builder.zext(count, _I64)
+            count = builder.trunc(count, I64) if size > 8 else builder.zext(count, I64)
             builder.store(builder.add(builder.load(total), count), total)
-            builder.store(builder.add(offset, _I64(size)), position)
+            builder.store(builder.add(offset, I64(size)), position)
 
         # A loop over single words would be turned into gathers, ten times slower.
-        with cgutils.for_range(builder, builder.lshr(width, _I64(5))):
+        with cgutils.for_range(builder, builder.lshr(width, I64(5))):
             take(32)
         for size in (16, 8, 4, 2, 1):
-            with builder.if_then(cgutils.is_not_null(builder, builder.and_(width, _I64(size)))):
+            with builder.if_then(cgutils.is_not_null(builder, builder.and_(width, I64(size)))):
                 take(size)
         return builder.load(total)
 
     return types.int64(*[types.int64] * 3), emit
 
 
-@numba.njit(inline="always")
-def _replace_worst(heaps: Keys, query: int, key: int) -> None:
-    parent, child, size = 0, 1, heaps.shape[1]
-    while child < size:
-        if child + 1 < size and heaps[query, child + 1] > heaps[query, child]:
-            child += 1
-        if heaps[query, child] <= key:
-            break
-        heaps[query, parent] = heaps[query, child]
-        parent, child = child, 2 * child + 1
-    heaps[query, parent] = key
-
-
-def _compiled(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile for one signature, which writable and memory-mapped arrays both fit."""
-    codes = types.Array(types.uint8, 2, "C", readonly=True)
-    mask = types.Array(types.boolean, 1, "C", readonly=True)
-    signature = types.void(codes, types.int64, types.int64, mask, codes, types.int64[:, ::1])
-    return compiled(function, signature)
-
-
-@_compiled
+@compiled_scan(types.uint8)
 def scan(
     codes: Codes, start: int, stop: int, allowed: NDArray[np.bool_], queries: Codes, heaps: Keys
 ) -> None:
     """Push codes[start:stop] into each query's max-heap of keys; an empty `allowed` lets all pass.
 
-    A row of `queries` is one code repeated over at least VECTOR_BYTES. Ids only grow, so a code must be
-    strictly nearer than the heap's worst to enter, which breaks ties by id.
+    Ids only grow, so a code must be strictly nearer than the heap's worst to enter, which breaks ties by id.
     """
     width, base = codes.shape[1], np.int64(codes.ctypes.data)
     group = _GROUP_BYTES // width + (width > _GROUP_BYTES)
     block = group * (_BLOCK_BYTES // _GROUP_BYTES)
+    tiled = np.empty((len(queries), max(width, _VECTOR_BYTES) + _VECTOR_BYTES), np.uint8)
+    for query in range(len(queries)):
+        for place in range(tiled.shape[1]):
+            tiled[query, place] = queries[query, place] if place < width else tiled[query, place - width]
     for first in range(start, stop, block):
         last = min(first + block, stop)
         for query in range(queries.shape[0]):
-            address = np.int64(queries.ctypes.data) + query * queries.shape[1]
+            address = np.int64(tiled.ctypes.data) + query * tiled.shape[1]
             row, bound = first, heaps[query, 0] >> ID_BITS
             while row < last and bound > 0:
                 found = _skip_far_groups(base + row * width, base + last * width, address, bound, width)
@@ -201,6 +170,6 @@ def scan(
                         continue
                     distance = _differing_bits(base + item * width, address, width)
                     if distance < bound:
-                        _replace_worst(heaps, query, distance << ID_BITS | item)
+                        replace_worst(heaps, query, distance << ID_BITS | item)
                         bound = heaps[query, 0] >> ID_BITS
                 row += group

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-ID_BITS = 48
+ID_BITS = 40
 
 Keys: TypeAlias = NDArray[np.int64]
 Neighbours: TypeAlias = tuple[NDArray[np.int32], NDArray[np.int64]]

@@ -9,6 +9,7 @@ from crossbits.ui.state.url import Settings
 from crossbits.ui.state.visitors import note_visit
 from crossbits.ui.widgets.jobs import follow_outcomes, show_jobs
 from crossbits.ui.widgets.query import MAIN_PARTS
+from crossbits.ui.widgets.viewer import OPEN
 from crossbits.utils.paths import ASSETS
 
 PAGES = {
@@ -75,6 +76,8 @@ def _show_menu(settings: Settings, current: str) -> None:
         if values.get("collection") != settings.get("collection"):
             values = {}
         carried = MAIN_PARTS if {page, current} <= _SHARE_A_QUERY else ()
-        values = {name: value for name, value in values.items() if name not in (*_ON_EVERY_PAGE, *carried)}
+        is_same_query = all(values.get(name) == settings.get(name) for name in carried)
+        left_out = (*_ON_EVERY_PAGE, *carried, OPEN, *(() if is_same_query else ("page",)))
+        values = {name: value for name, value in values.items() if name not in left_out}
         values |= {name: settings.values[name] for name in carried if name in settings.values}
         page_link(settings, page, title, values)

@@ -1,5 +1,6 @@
 """Checks on what is passed to the library, each with a message that names the cause."""
 
+import math
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from crossbits.utils.arrays import Matrix
+
+# The most that one array may take when it is made from something smaller, such as a sparse matrix.
+MOST_ARRAY_BYTES = 8_000_000_000
 
 
 def check_view(features: Any, view: int) -> Matrix:
@@ -20,6 +24,8 @@ def check_view(features: Any, view: int) -> Matrix:
 def check_views(views: Sequence[Any], *, paired: bool = True) -> list[Matrix]:
     """Return the training views as matrices; paired views must have the same number of rows."""
     check_view_list(views)
+    for features in views:
+        check_fits_memory(getattr(features, "shape", ()))
     matrices = [check_view(features, view) for view, features in enumerate(views)]
     check_lengths([len(rows) for rows in matrices], paired=paired)
     return matrices
@@ -27,10 +33,36 @@ def check_views(views: Sequence[Any], *, paired: bool = True) -> list[Matrix]:
 
 def as_numbers(features: Any, view: int) -> Matrix:
     """Return features as a dense float64 array."""
+    rows = dense(features) if hasattr(features, "toarray") else features
     try:
-        return np.asarray(features.toarray() if hasattr(features, "toarray") else features, np.float64)
+        return np.asarray(rows, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"View {view} must be a matrix of numbers with one item a row: {error}") from None
+
+
+def dense(rows: Any) -> Matrix:
+    """Return rows, which may be a sparse matrix, as an array of their own type."""
+    if not hasattr(rows, "toarray"):
+        return np.asarray(rows)
+    check_fits_memory(rows.shape)
+    return rows.toarray()
+
+
+def check_fits_memory(shape: tuple[int, ...]) -> None:
+    """Refuse a view that is too large to hold whole, in double precision."""
+    if len(shape) == 2:
+        remedy = "use fewer items, or reduce the features first, for instance with TruncatedSVD"
+        check_size("A dense view of {:,} items by {:,} features", shape, 8, remedy)
+
+
+def check_size(what: str, shape: Sequence[int], item_bytes: int, remedy: str) -> None:
+    """Refuse an array past the limit before it is made. `what` has a place for each of its sizes."""
+    n_bytes = math.prod(map(float, shape)) * item_bytes
+    if n_bytes > MOST_ARRAY_BYTES:
+        raise ValueError(
+            f"{what.format(*shape)} would take {n_bytes / 1e9:,.1f} GB, and the limit is "
+            f"{MOST_ARRAY_BYTES / 1e9:g} GB; {remedy}."
+        )
 
 
 def check_matrix_shape(shape: tuple[int, ...], view: int) -> None:
@@ -87,10 +119,12 @@ def check_view_weights(view_weights: Any, n_views: int) -> Matrix:
     return np.asarray(view_weights, dtype=np.float64)
 
 
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    """Return a parameter that is a whole number of at least `least`, and refuse any other."""
+def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """Return a parameter that is a whole number from `least` to `most`, and refuse any other."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    if int(value) > most:
+        raise ValueError(f"{name} must be at most {most:,}, got {int(value):,}.")
     return int(value)
 
 

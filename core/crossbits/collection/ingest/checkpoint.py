@@ -4,9 +4,10 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ from crossbits.collection.storage.packing import (
 )
 from crossbits.collection.storage.store import locked
 from crossbits.utils.arrays import Matrix
+
+_FILES_HELD = 32
 
 
 @dataclass(frozen=True)
@@ -54,26 +57,40 @@ class Checkpoint:
         write_whole(file, pack_state(value), durable=False)
         return value
 
-    def keep(self, key: str, pictures: dict[str, Extracted]) -> None:
-        """File some pictures, given by digest, under their encoder's fingerprint."""
+
+class KeptPictures:
+    """One encoder's pictures by digest, in a checkpoint. Only those last asked for are in memory."""
+
+    def __init__(self, checkpoint: Checkpoint, encoder: Any) -> None:
+        self._folder, self._prefix = checkpoint.folder, f"pictures-{fingerprint(encoder)}"
+        self._read = lru_cache(_FILES_HELD)(_read_pictures)
+        self._files: dict[str, Path] = {}
+        for file in self._folder.glob(f"{self._prefix}-*.npz"):
+            with suppress(ValueError, *ZIP_DAMAGE):
+                self._files |= dict.fromkeys(self._read(file), file)
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._files
+
+    def __getitem__(self, digest: str) -> Extracted:
+        return self._read(self._files[digest])[digest]
+
+    def keep(self, pictures: Mapping[str, Extracted]) -> None:
+        """File some more."""
         arrays = {
             "digests": np.array(list(pictures)),
             "features": np.array([picture.features for picture in pictures.values()]),
             **join_blobs([picture.thumbnail for picture in pictures.values()]),
         }
-        write_whole(
-            self.folder / f"pictures-{key}-{uuid.uuid4().hex}.npz", pack_arrays(arrays), durable=False
-        )
+        file = self._folder / f"{self._prefix}-{uuid.uuid4().hex}.npz"
+        write_whole(file, pack_arrays(arrays), durable=False)
+        self._files |= dict.fromkeys(pictures, file)
 
-    def kept(self, key: str) -> dict[str, Extracted]:
-        """Return all the pictures filed under an encoder's fingerprint."""
-        pictures: dict[str, Extracted] = {}
-        for file in self.folder.glob(f"pictures-{key}-*.npz"):
-            with suppress(ValueError, *ZIP_DAMAGE):
-                arrays = unpack_arrays(file.read_bytes())
-                found = map(Extracted, arrays["features"], split_blobs(arrays))
-                pictures.update(zip(arrays["digests"].tolist(), found, strict=True))
-        return pictures
+
+def _read_pictures(file: Path) -> dict[str, Extracted]:
+    arrays = unpack_arrays(file.read_bytes())
+    found = map(Extracted, arrays["features"], split_blobs(arrays))
+    return dict(zip(arrays["digests"].tolist(), found, strict=True))
 
 
 def checkpoint_folder(target: Path) -> Path:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from crossbits.collection.ingest.sources.opening import Reading
+from crossbits.collection.ingest.records import Reading
 from crossbits.collection.ingest.sources.vectors import VECTOR_SUFFIXES
 from crossbits.features.encoder import Encoder
 from crossbits.features.registry import ENCODERS

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from crossbits.collection.ingest.checkpoint import Checkpoint, Extracted, fingerprint
+from crossbits.collection.ingest.checkpoint import Checkpoint, Extracted, KeptPictures
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import PictureFile, decode_picture, make_thumbnail, picture_bytes
 from crossbits.utils.progress import Progress
@@ -22,13 +23,13 @@ _CHUNK = 16
 _MOST_THREADS = 8  # each may hold a whole decoded photo
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: str) -> str:
     """Return the SHA-256 by which a picture is known."""
     return hashlib.sha256(picture_bytes(path)).hexdigest()
 
 
 def learn_pictures(
-    encoder: Encoder, files: Mapping[str, Path], seed: int, checkpoint: Checkpoint, progress: Progress
+    encoder: Encoder, files: Mapping[str, str], seed: int, checkpoint: Checkpoint, progress: Progress
 ) -> Encoder:
     """Return the encoder after it has seen some of the pictures, given by digest."""
     # Digests are as good as random, and choose the same pictures however the rows are ordered.
@@ -45,18 +46,16 @@ def learn_pictures(
 
 def extract_pictures(
     encoder: Encoder,
-    files: Mapping[str, Path],
+    files: Mapping[str, str],
     checkpoint: Checkpoint,
     progress: Progress,
     cluster: Any = None,
-) -> dict[str, Extracted | str]:
-    """Return, by digest, what is kept of each picture, or why it cannot be used."""
-    key = fingerprint(encoder)
-    results: dict[str, Extracted | str] = {
-        d: picture for d, picture in checkpoint.kept(key).items() if d in files
-    }
-    stage = f"Describing pictures ({len(results):,} kept from before)" if results else "Describing pictures"
-    waiting = [digest for digest in files if digest not in results]
+) -> tuple[KeptPictures, dict[str, str]]:
+    """Return, by digest, what is kept of each picture, and why some cannot be used."""
+    kept, causes = KeptPictures(checkpoint, encoder), dict[str, str]()
+    waiting = deque(digest for digest in files if digest not in kept)
+    n_done = len(files) - len(waiting)
+    stage = f"Describing pictures ({n_done:,} kept from before)" if n_done else "Describing pictures"
     running: dict[Future[list[Extracted | str]], list[str]] = {}
     with ExitStack() as stack:
         if cluster:
@@ -67,21 +66,20 @@ def extract_pictures(
             stack.enter_context(one_blas_thread())
         stack.callback(executor.shutdown, wait=False, **({} if cluster else {"cancel_futures": True}))
         while waiting or running:
-            progress(stage, len(results), len(files))
+            progress(stage, n_done, len(files))
             while waiting and len(running) < 2 * max(width, 1):
-                chunk, waiting = waiting[:_CHUNK], waiting[_CHUNK:]
+                chunk = [waiting.popleft() for _ in range(min(_CHUNK, len(waiting)))]
                 # Workers elsewhere cannot see this machine's files.
-                inputs = [files[digest].read_bytes() if cluster else files[digest] for digest in chunk]
+                inputs = [Path(files[digest]).read_bytes() if cluster else files[digest] for digest in chunk]
                 running[executor.submit(extract_chunk, encoder, inputs)] = chunk
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 done = dict(zip(running.pop(future), future.result(), strict=True))
-                checkpoint.keep(
-                    key, {d: picture for d, picture in done.items() if isinstance(picture, Extracted)}
-                )
-                results.update(done)
+                kept.keep({digest: found for digest, found in done.items() if isinstance(found, Extracted)})
+                causes |= {digest: found for digest, found in done.items() if isinstance(found, str)}
+                n_done += len(done)
     if files:
         progress(stage, len(files), len(files))
-    return results
+    return kept, causes
 
 
 def extract_chunk(encoder: Encoder, files: Sequence[PictureFile]) -> list[Extracted | str]:

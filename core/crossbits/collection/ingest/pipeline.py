@@ -1,60 +1,150 @@
-"""From a source's rows to a corpus: select the rows, describe their pictures and texts, and append them."""
+"""From a source's rows to described items, a batch at a time, so that no step holds all their features."""
 
-from collections.abc import Container
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
 
+from crossbits.collection.history import History
 from crossbits.collection.ingest.checkpoint import Checkpoint, Extracted
 from crossbits.collection.ingest.extraction import extract_pictures, learn_pictures
-from crossbits.collection.ingest.records import Report, Source
-from crossbits.collection.ingest.selection import Rows, lookalike_labels, new_rows
-from crossbits.collection.items import PICTURES, TEXTS, Corpus, Item
+from crossbits.collection.ingest.records import Report, Row, Source
+from crossbits.collection.ingest.selection import DIGEST, Rows, distinct_rows, lookalike_labels
+from crossbits.collection.items import BATCH, PICTURES, TEXTS, Corpus, Item, keys_of, look_up
+from crossbits.collection.storage.writer import Writer
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
 
 _TEXT_CHUNK = 256
-_PAIRS_SHOWN = 500
+_PICTURES_SHOWN = 2_000
 
 
-def new_corpus(
-    source: Source,
-    encoder: Encoder,
-    seed: int,
-    checkpoint: Checkpoint,
-    progress: Progress,
-    cluster: Any = None,
-) -> tuple[Corpus, Report]:
-    """Return a source's items, described by an encoder that has first learned from them."""
-    rows, report = new_rows(source, (), progress)
-    _fetch_if_needed(encoder, rows, progress)
-    files = {digest: row.path for (digest, _), row in rows.items() if digest and row.path}
-    encoder = learn_pictures(encoder, files, seed, checkpoint, progress)
-    rows, pictures = _describe_pictures(encoder, rows, (), report, checkpoint, progress, cluster)
+@dataclass(frozen=True)
+class Work:
+    """What every step of a build, an add or a sync shares."""
+
+    checkpoint: Checkpoint
+    report: Report
+    progress: Progress
+    cluster: Any = None
+
+
+class Description:
+    """Describes some of a source's rows. Pictures that `base` has already are not described again."""
+
+    def __init__(self, source: Source, rows: Rows, encoder: Encoder, base: Corpus | None, work: Work) -> None:
+        """Do the slow part, the picture files, and leave in `rows` only those that can be used."""
+        self._source, self._base, self._work, self.rows = source, base, work, rows
+        self._shorten: Callable[[Matrix], Matrix] | None = None
+        self._known = _known_pictures(base, rows) if base else {}
+        files = {digest: path for digest, path in _files(source, rows).items() if digest not in self._known}
+        self._extracted, causes = extract_pictures(
+            encoder, files, work.checkpoint, work.progress, work.cluster
+        )
+        for digest, text in [identity for identity in rows if identity[0] in causes]:
+            row = rows.pop((digest, text))
+            assert digest and row.path
+            work.report.skip(row, causes[digest])
+            source.memory.refuse(DIGEST, row.path, causes[digest])
+
+    def learn_shortening(self, encoder: Encoder, seed: int) -> Encoder:
+        """Return an encoder that has learned to shorten the pictures' features, as `batches` then does."""
+        digests = list(_files(self._source, self.rows))
+        chosen = set(sorted(digests)[:_PICTURES_SHOWN])
+        # In the order that they were kept in, which reads each of the checkpoint's files once.
+        features = (self._extracted[digest].features for digest in digests if digest in chosen)
+        learned = encoder.learn_shortening(features, seed)
+        self._shorten = None if learned is encoder else learned.shortened
+        return learned
+
+    def batches(self, encoder: Encoder, new_ids: Iterator[int]) -> Iterator[Corpus]:
+        """Yield the rows as items. A row that has no id takes the next of `new_ids`."""
+        waiting, base = iter(self.rows.items()), self._base
+        widths = (base.picture_features.shape[1], base.text_features.shape[1]) if base else (0, 0)
+        for done in range(0, len(self.rows), BATCH):
+            self._work.progress("Storing the items", done, len(self.rows))
+            rows = dict(islice(waiting, BATCH))
+            first_rows: dict[str, Row] = {}
+            for (digest, _), row in rows.items():
+                if digest:
+                    first_rows.setdefault(digest, row)
+            pictures = [self._picture(digest, row) for digest, row in first_rows.items()]
+            number: dict[str | None, int] = {digest: i for i, digest in enumerate(first_rows)}
+            yield Corpus(
+                encoder,
+                [_item(row, number.get(digest), new_ids) for (digest, _), row in rows.items()],
+                list(first_rows),
+                [picture.thumbnail for picture in pictures],
+                _matrix([picture.features for picture in pictures], widths[PICTURES], "picture"),
+                _matrix(self._texts(encoder, list(rows.values())), widths[TEXTS], "text"),
+            )
+            self._work.progress("Storing the items", done + len(rows), len(self.rows))
+
+    def _picture(self, digest: str, row: Row) -> Extracted:
+        if self._base and digest in self._known:
+            picture = self._known[digest]
+            return Extracted(self._base.picture_features[[picture]][0], self._base.thumbnails[picture])
+        if not self._source.picture_vectors:
+            found = self._extracted[digest]
+            return replace(found, features=self._shorten(found.features)) if self._shorten else found
+        thumbnail = b""
+        if row.path:
+            self._work.progress("Making thumbnails", row.position + 1, len(self._source.rows))
+            with suppress(ValueError):  # its vector is all that a search needs
+                thumbnail = make_thumbnail(decode_picture(row.path))
+        return Extracted(self._source.picture_vectors[row.position], thumbnail)
+
+    def _texts(self, encoder: Encoder, rows: list[Row]) -> list[Matrix | None]:
+        if vectors := self._source.text_vectors:
+            return [vectors[row.position] for row in rows]
+        texts = [row.text for row in rows if row.text]
+        read = describe_texts(encoder, texts, self._work.checkpoint, self._work.progress)
+        return [read.get(row.text) for row in rows]
+
+
+def new_corpus(source: Source, encoder: Encoder, seed: int, writer: Writer, work: Work) -> Corpus:
+    """Write a source's items, described by an encoder that has first learned from them, and return them."""
+    report, progress = work.report, work.progress
+    rows = distinct_rows(source, 0, report, progress)
+    fetch_if_needed(encoder, source, rows, progress)
+    encoder = learn_pictures(encoder, _files(source, rows), seed, work.checkpoint, progress)
+    description = Description(source, rows, encoder, None, work)
+    encoder = description.learn_shortening(encoder, seed)
     if captions := [row.text for row in rows.values() if row.text]:
         progress("Learning from the texts", 0, 1)
         encoder = encoder.learn_texts(captions, seed)
+        report.notes += [] if source.text_vectors else encoder.language_notes(captions)
         progress("Learning from the texts", 1, 1)
-    texts = _describe_captions(encoder, rows, report, checkpoint, progress)
-    nothing = np.zeros((0, 0), np.float16)
-    corpus = _append(Corpus(encoder, (), [], [], nothing, nothing), rows, pictures, texts, report)
-    return _learn_pairs(corpus, report), report
+    writer.start()
+    n_wordless = 0
+    for batch in description.batches(encoder, count()):
+        writer.add_items(batch)
+        n_wordless += int(np.sum(batch.findable[TEXTS] & ~batch.described[TEXTS]))
+    if source.remembered:
+        writer.add_notes(0, source.memory.notes)
+    sources = (source.remembered,) if source.remembered else ()
+    corpus = writer.written(encoder, History(next_id=len(rows), sources=sources))
+    report.added = len(rows)
+    if n_wordless:
+        report.notes.append(f"{n_wordless:,} text(s) hold no word that can be searched for.")
+    report.notes += lookalike_labels(corpus.label_names)
+    report.sort_skipped()
+    learned = learn_pairs(corpus)
+    if learned.encoder.shared_space and not encoder.shared_space:
+        report.notes.append("The picture and text vectors share one space, and are trained as such.")
+    return learned
 
 
-def extended_corpus(
-    corpus: Corpus, source: Source, checkpoint: Checkpoint, progress: Progress
-) -> tuple[Corpus, Report]:
-    """Return the corpus with a source's new items after its own, described by its encoder as it is."""
-    rows, report = new_rows(source, set(map(corpus.identity, range(len(corpus.items)))), progress)
-    _fetch_if_needed(corpus.encoder, rows, progress)
-    known = set(corpus.picture_digests)
-    rows, pictures = _describe_pictures(corpus.encoder, rows, known, report, checkpoint, progress)
-    texts = _describe_captions(corpus.encoder, rows, report, checkpoint, progress)
-    return _append(corpus, rows, pictures, texts, report), report
+def learn_pairs(corpus: Corpus) -> Corpus:
+    """Return the corpus with an encoder that has learned from some of its pairs."""
+    pairs = corpus.pairs[:: len(corpus.pairs) // corpus.encoder.most_pairs or 1]
+    views = (corpus.features(view, pairs) for view in (PICTURES, TEXTS))
+    return replace(corpus, encoder=corpus.encoder.learn_pairs(*views))
 
 
 def describe_texts(
@@ -79,93 +169,36 @@ def describe_texts(
     return features
 
 
-def _fetch_if_needed(encoder: Encoder, rows: Rows, progress: Progress) -> None:
-    pictures = any(row.path and row.picture_vector is None for row in rows.values())
-    if pictures or any(row.text and row.text_vector is None for row in rows.values()):
+def fetch_if_needed(encoder: Encoder, source: Source, rows: Rows, progress: Progress) -> None:
+    """Download the encoder, unless the rows bring their own vectors."""
+    if _files(source, rows) or (not source.text_vectors and any(row.text for row in rows.values())):
         encoder.fetch(progress)
 
 
-def _describe_pictures(
-    encoder: Encoder,
-    rows: Rows,
-    known: Container[str],
-    report: Report,
-    checkpoint: Checkpoint,
-    progress: Progress,
-    cluster: Any = None,
-) -> tuple[Rows, dict[str, Extracted]]:
-    """Return the rows whose picture can be used, and by digest the pictures that are not yet `known`."""
-    new = {digest: row for (digest, _), row in rows.items() if digest and digest not in known}
-    files = {digest: row.path for digest, row in new.items() if row.path and row.picture_vector is None}
-    outcomes = extract_pictures(encoder, files, checkpoint, progress, cluster)
-    given = {digest: row for digest, row in new.items() if row.picture_vector is not None}
-    for done, (digest, row) in enumerate(given.items(), 1):
-        progress("Making thumbnails", done, len(given))
-        thumbnail = b""
-        with suppress(ValueError):  # its vector is all that a search needs
-            thumbnail = make_thumbnail(decode_picture(row.path)) if row.path else b""
-        outcomes[digest] = Extracted(np.asarray(row.picture_vector, np.float16), thumbnail)
-    usable = {}
-    for (picture, text), row in rows.items():
-        if isinstance(cause := outcomes.get(picture or ""), str):
-            report.skip(row, cause)
-        else:
-            usable[picture, text] = row
-    return usable, {digest: found for digest in new if isinstance(found := outcomes[digest], Extracted)}
+def _files(source: Source, rows: Rows) -> Mapping[str, str]:
+    """Return by digest the picture files that the encoder is to describe."""
+    if source.picture_vectors:
+        return {}
+    return {digest: row.path for (digest, _), row in rows.items() if digest and row.path}
 
 
-def _describe_captions(
-    encoder: Encoder, rows: Rows, report: Report, checkpoint: Checkpoint, progress: Progress
-) -> list[Matrix | None]:
-    """Return each row's text features, or None where it has no text."""
-    unread = [row.text for row in rows.values() if row.text and row.text_vector is None]
-    read = describe_texts(encoder, unread, checkpoint, progress)
-    if wordless := sum(not read[text].any() for text in unread):
-        report.notes.append(
-            f"{wordless:,} text(s) hold no word that the collection knows. Retrain to learn new words."
-        )
-    return [read.get(row.text) if row.text_vector is None else row.text_vector for row in rows.values()]
+def _known_pictures(base: Corpus, rows: Rows) -> dict[str, int]:
+    digests = [digest for digest, _ in rows if digest]
+    places = look_up(base.picture_keys, keys_of(digests)).tolist()
+    return {digest: place for digest, place in zip(digests, places, strict=True) if place >= 0}
 
 
-def _append(
-    corpus: Corpus, rows: Rows, pictures: dict[str, Extracted], texts: list[Matrix | None], report: Report
-) -> Corpus:
-    digests = [*corpus.picture_digests, *pictures]
-    number: dict[str | None, int] = {digest: i for i, digest in enumerate(digests)}
-    added = (
-        Item(row.name, text, row.labels, row.group, number.get(digest))
-        for (digest, text), row in rows.items()
+def _item(row: Row, picture: int | None, new_ids: Iterator[int]) -> Item:
+    id = next(new_ids) if row.id is None else row.id
+    return Item(row.name, row.text, row.labels, row.group, picture, id, row.origins)
+
+
+def _matrix(rows: Sequence[Matrix | None], width: int, side: str) -> Matrix:
+    """Stack rows, with zeros for a missing one. A `width` of 0 is not known yet."""
+    widths = {len(row) for row in rows if row is not None}
+    if width and (wrong := widths - {width}):
+        raise ValueError(f"The collection's {side} vectors have {width} values, but these have {min(wrong)}.")
+    zeros = np.zeros(width or max(widths, default=0), np.float16)
+    return np.array([zeros if row is None else row for row in rows], np.float16).reshape(
+        len(rows), len(zeros)
     )
-    items = (*corpus.items, *added)
-    picture_features = _stacked(
-        corpus.picture_features, [new.features for new in pictures.values()], "picture"
-    )
-    widths = (len(row) for row in texts if row is not None)
-    no_text = np.zeros(corpus.text_features.shape[1] or next(widths, picture_features.shape[1]))
-    text_features = _stacked(corpus.text_features, [no_text if row is None else row for row in texts], "text")
-    thumbnails = [*corpus.thumbnails, *(new.thumbnail for new in pictures.values())]
-    report.added = len(rows)
-    report.notes += lookalike_labels(items)
-    report.skipped.sort(key=lambda skipped: (len(skipped.place), skipped.place))
-    return Corpus(corpus.encoder, items, digests, thumbnails, picture_features, text_features)
-
-
-def _learn_pairs(corpus: Corpus, report: Report) -> Corpus:
-    pairs = corpus.pairs[:: len(corpus.pairs) // _PAIRS_SHOWN or 1]
-    encoder = corpus.encoder.learn_pairs(
-        *(corpus.features(view, pairs) - corpus.means[view] for view in (PICTURES, TEXTS))
-    )
-    if encoder.shared_space and not corpus.encoder.shared_space:
-        report.notes.append("The picture and text vectors share one space, and are trained as such.")
-    return replace(corpus, encoder=encoder)
-
-
-def _stacked(old: Matrix, new: list[Matrix], side: str) -> Matrix:
-    if not new:
-        return old
-    if old.shape[1] not in (0, len(new[0])):
-        raise ValueError(
-            f"The collection's {side} vectors have {old.shape[1]} values, but these have {len(new[0])}."
-        )
-    rows = np.array(new, dtype=np.float16)
-    return np.vstack([old, rows]) if len(old) else rows

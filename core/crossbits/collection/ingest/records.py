@@ -2,26 +2,47 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from crossbits.utils.arrays import Matrix
+from crossbits.collection.history import Origin, RememberedSource
+from crossbits.collection.ingest.file_memory import FileMemory
 
+if TYPE_CHECKING:
+    from crossbits.collection.ingest.sources.vector_files import Vectors
+
+MISSING = "The picture file is missing."
 _LEFTOVERS = re.compile(r"\x00|\x1b\[[\d;]*m")  # padding, and a terminal's colours
 
 
 @dataclass(frozen=True)
+class Reading:
+    """The user's say in how a source is read."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    encoding: str | None = None
+    image_vectors: Path | None = None
+    text_vectors: Path | None = None
+    uploaded: bool = False  # the source is a folder of loose uploads, and nothing outside it may be read
+
+
+@dataclass(slots=True)
 class Row:
     """One picture, one text, or a pair of them, as the source gave it."""
 
     place: str  # where the user finds it: "row 7", or a file's name
     name: str | None  # the picture's name as the source gave it
-    path: Path | None  # where the picture's bytes are now
+    path: str | None  # where the picture's bytes are now
     text: str = ""
     labels: tuple[str, ...] = ()
     group: str | None = None
-    picture_vector: Matrix | None = field(default=None, compare=False)
-    text_vector: Matrix | None = field(default=None, compare=False)
+    text_file: str | None = None  # of a text with no picture
+    # Filled in once the row has been chosen.
+    position: int = 0  # among the source's rows, and so among its vectors
+    origins: tuple[Origin, ...] = ()
+    id: int | None = None  # of the item that it is an edit of
 
 
 @dataclass(frozen=True)
@@ -31,6 +52,11 @@ class Skipped:
     place: str
     name: str | None
     cause: str
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether its picture is not there, as against there but unusable."""
+        return self.cause == MISSING
 
     def __str__(self) -> str:
         named = f" ({self.name})" if self.name and self.name != self.place else ""
@@ -44,6 +70,17 @@ class Source:
     rows: list[Row] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    picture_vectors: "Vectors | None" = None  # one a row
+    text_vectors: "Vectors | None" = None
+    remembered: RememberedSource | None = None  # None where its files do not last, as an upload's do not
+    memory: FileMemory = field(default_factory=FileMemory)
+
+    def extend(self, other: "Source") -> "Source":
+        """Take on the rows and the remarks of another part of the same source."""
+        self.rows += other.rows
+        self.skipped += other.skipped
+        self.notes += other.notes
+        return self
 
 
 @dataclass
@@ -61,9 +98,15 @@ class Report:
         if skipped not in self.skipped[-1:]:  # one row may hold several captions
             self.skipped.append(skipped)
 
+    def sort_skipped(self) -> None:
+        """Put the skipped rows in the source's order."""
+        self.skipped.sort(key=lambda skipped: (len(skipped.place), skipped.place))
+
 
 def tidy(text: str) -> str:
     """Return text with one spelling of accents, spaces and line ends, and without what exports leave."""
+    if text.isascii() and text.isprintable():  # most names, of which a sync sees every one
+        return text.strip()
     whole = _LEFTOVERS.sub("", text.encode(errors="replace").decode()).replace("\xa0", " ")
     return (
         unicodedata.normalize("NFC", whole.replace("\r\n", "\n").replace("\r", "\n")).strip().strip("\ufeff")

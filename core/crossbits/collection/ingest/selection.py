@@ -2,49 +2,66 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Container, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
+from functools import partial
 from typing import TypeAlias
 
+from crossbits.collection.history import Origin
 from crossbits.collection.ingest.extraction import file_digest
 from crossbits.collection.ingest.records import Report, Row, Source
-from crossbits.collection.items import Identity, Item
+from crossbits.collection.items import Identity
 from crossbits.features.words import check_text_length
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
 
 Rows: TypeAlias = dict[Identity, Row]
+DIGEST = "digest"  # what a file memory calls it
 _MOST_LABEL_NOTES = 5
+_ROWS_A_REPORT = 64
 
 
-def new_rows(source: Source, there: Container[Identity], progress: Progress) -> tuple[Rows, Report]:
-    """Return the usable rows that are not `there` already. Rows with one identity pool their labels."""
+def distinct_rows(source: Source, number: int, report: Report, progress: Progress) -> Rows:
+    """Return the usable rows. Those with one identity pool their labels and origins in the first.
+
+    `number` is the source's place among those remembered, if it is to be.
+    """
     rows: Rows = {}
-    report, digests = Report(skipped=list(source.skipped), notes=list(source.notes)), {}
-    for done, row in enumerate(source.rows, 1):
-        progress("Reading the source", done, len(source.rows))
+    report.skipped += source.skipped
+    report.notes += source.notes
+    for position, row in enumerate(source.rows):
+        if position % _ROWS_A_REPORT == 0:
+            progress("Reading the source", position, len(source.rows))
         try:
             check_text_length(row.text)
-            if row.path and row.path not in digests:
-                digests[row.path] = file_digest(row.path)
+            digest = row.path and source.memory.recall(DIGEST, row.path, partial(file_digest, row.path))
         except (ValueError, OSError) as error:
             report.skip(row, getattr(error, "strerror", None) or error)
             continue
-        if row.text_vector is not None and not row.text:
-            row = replace(row, text=f"text vector {_vector_digest(row.text_vector)[:10]}")
-        by_vector = None if row.picture_vector is None else _vector_digest(row.picture_vector)
-        identity = (digests[row.path] if row.path else by_vector, row.text)
-        report.duplicates += identity in there or identity in rows
-        if identity not in there:
-            first = rows.get(identity, row)
-            rows[identity] = replace(first, labels=tuple(dict.fromkeys(first.labels + row.labels)))
-    return rows, report
+        row.position = position
+        if source.text_vectors and not row.text:
+            row.text = f"text vector {_vector_digest(source.text_vectors[position])[:10]}"
+        if source.picture_vectors and not digest:
+            digest = _vector_digest(source.picture_vectors[position])
+        if source.remembered:
+            file = row.path or row.text_file
+            name = row.name or (row.place if file else "")
+            row.origins = (Origin(number, name, file and source.memory.name(file)),)
+        if (first := rows.setdefault((digest, row.text), row)) is not row:
+            report.duplicates += 1
+            first.labels, first.origins = pooled(first.labels, row.labels), pooled(first.origins, row.origins)
+    progress("Reading the source", len(source.rows), len(source.rows))
+    return rows
 
 
-def lookalike_labels(items: Iterable[Item]) -> list[str]:
+def pooled(first: tuple, second: tuple) -> tuple:
+    """Return the first's members, then those that only the second has."""
+    return tuple(dict.fromkeys(first + second))
+
+
+def lookalike_labels(labels: Iterable[str]) -> list[str]:
     """Return a note for each set of labels that may be one label mistyped, or may be "a" and "A"."""
     spellings: dict[str, list[str]] = {}
-    for label in sorted({label for item in items for label in item.labels}):
+    for label in sorted(set(labels)):
         spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), []).append(label)
     return [
         f"The labels {' and '.join(map(repr, alike))} count as different. If they are one, spell them alike."
@@ -54,4 +71,4 @@ def lookalike_labels(items: Iterable[Item]) -> list[str]:
 
 
 def _vector_digest(vector: Matrix) -> str:
-    return hashlib.sha256(vector.astype("<f2").tobytes()).hexdigest()
+    return hashlib.sha256(vector.tobytes()).hexdigest()

@@ -2,9 +2,12 @@
 
 import os
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+
+_REPLACE_TRIES = 40
 
 
 def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
@@ -15,8 +18,8 @@ def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
             file.write(data)
             if durable:
                 file.flush()
-                _sync(file.fileno())
-        draft.replace(path)
+                sync_file(file.fileno())
+        _replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -37,15 +40,26 @@ def sync_folder(folder: Path) -> None:
     if os.name == "posix":
         handle = os.open(folder, os.O_RDONLY)
         try:
-            _sync(handle)
+            sync_file(handle)
         finally:
             os.close(handle)
 
 
-def _sync(handle: int) -> None:
+def sync_file(handle: int) -> None:
+    """Wait until an open file is on the disk."""
     os.fsync(handle)
     if sys.platform == "darwin":  # whose fsync stops at the drive's own cache
         import fcntl
 
         with suppress(OSError):  # network drives do not offer it
             fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    # Windows refuses for as long as a reader has the old file open, which is a moment.
+    for _ in range(_REPLACE_TRIES):
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(0.05)
+    draft.replace(path)

@@ -1,46 +1,57 @@
-"""The parts of format version 1: a collection as JSON and arrays, and back. docs/format.md describes them."""
+"""Read format version 1, whose parts are JSON and arrays that are read whole. docs/format.md describes it."""
 
+import hashlib
 import json
-from collections.abc import Callable, Iterator
-from typing import Any
+import re
+from collections.abc import Callable, Mapping
+from typing import IO, Any
 
 import numpy as np
 
 import crossbits.features.registry  # noqa: F401  (declares the classes that a stored encoder names)
+from crossbits.collection.history import History
 from crossbits.collection.items import Corpus, HashedCorpus, Item
-from crossbits.collection.storage.packing import join_blobs, pack_arrays, split_blobs, unpack_arrays
-from crossbits.hashing.registry import model_state, restore_model
-from crossbits.utils.serialise import deserialise, serialise
+from crossbits.collection.storage.packing import split_blobs, unpack_arrays
+from crossbits.hashing.registry import restore_model
+from crossbits.utils.serialise import deserialise
+
+FILE_NAME = re.compile(r"(items|thumbnails|features|codes|encoder|model)-[0-9a-f]{16}\.(json|npz)(\.tmp)?")
 
 
-def to_parts(hashed: HashedCorpus) -> Iterator[tuple[str, bytes]]:
-    """Yield each part's name and bytes."""
-    corpus = hashed.corpus
-    items = {"items": [vars(item) for item in corpus.items], "pictures": corpus.picture_digests}
-    yield "items.json", _json(items)
-    yield "thumbnails.npz", pack_arrays(join_blobs(corpus.thumbnails))
-    features = {"pictures": corpus.picture_features, "texts": corpus.text_features}
-    yield "features.npz", pack_arrays(features, compress=True)
-    yield "codes.npz", pack_arrays({"pictures": hashed.codes[0], "texts": hashed.codes[1]})
-    for name, state in (("encoder", corpus.encoder), ("model", model_state(hashed.model))):
-        arrays: dict[str, np.ndarray] = {}
-        yield f"{name}.json", _json(serialise(state, arrays))
-        yield f"{name}.npz", pack_arrays(arrays, compress=True)
+def file_names(manifest: Mapping[str, Any]) -> dict[str, str]:
+    """Return each part's file."""
+    names = {part: part.replace(".", f"-{digest[:16]}.") for part, digest in manifest["parts"].items()}
+    if not all(map(FILE_NAME.fullmatch, names.values())):
+        raise ValueError("collection.json names a file that is not its own")
+    return names
 
 
-def from_parts(read: Callable[[str], bytes]) -> HashedCorpus:
-    """Return the collection whose parts `read` gives by name."""
-    listed = json.loads(read("items.json"))
-    features, codes = unpack_arrays(read("features.npz")), unpack_arrays(read("codes.npz"))
+def read(manifest: Mapping[str, Any], open_file: Callable[[str], IO[bytes]]) -> HashedCorpus:
+    """Return the collection whose files `open_file` gives by name. An item's id is its number."""
+    names = file_names(manifest)
+
+    def part(name: str) -> bytes:
+        with open_file(names[name]) as file:
+            data = file.read()
+        if hashlib.sha256(data).hexdigest() != manifest["parts"][name]:
+            raise ValueError(f"{names[name]} does not match its checksum")
+        return data
+
+    listed = json.loads(part("items.json"))
+    features, codes = unpack_arrays(part("features.npz")), unpack_arrays(part("codes.npz"))
+    items = tuple(
+        Item(**{**item, "labels": tuple(item["labels"])}, id=id) for id, item in enumerate(listed["items"])
+    )
     corpus = Corpus(
-        encoder=deserialise(json.loads(read("encoder.json")), unpack_arrays(read("encoder.npz"))),
-        items=tuple(Item(**{**item, "labels": tuple(item["labels"])}) for item in listed["items"]),
+        encoder=deserialise(json.loads(part("encoder.json")), unpack_arrays(part("encoder.npz"))),
+        items=items,
         picture_digests=listed["pictures"],
-        thumbnails=split_blobs(unpack_arrays(read("thumbnails.npz"))),
+        thumbnails=split_blobs(unpack_arrays(part("thumbnails.npz"))),
         picture_features=features["pictures"],
         text_features=features["texts"],
+        history=History(lineage=manifest["parts"]["items.json"][:16], next_id=len(items)),
     )
-    model = restore_model(json.loads(read("model.json")), unpack_arrays(read("model.npz")))
+    model = restore_model(json.loads(part("model.json")), unpack_arrays(part("model.npz")))
     hashed = HashedCorpus(corpus, model, np.stack([codes["pictures"], codes["texts"]]))
     _check_shapes(hashed)
     return hashed
@@ -57,7 +68,3 @@ def _check_shapes(hashed: HashedCorpus) -> None:
         or corpus.picture_of.max(initial=-1) >= n_pictures
     ):
         raise ValueError("its parts do not fit together")
-
-
-def _json(data: Any) -> bytes:
-    return json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode()

@@ -1,12 +1,15 @@
-"""A collection on disk: parts that never change, and one manifest that names the current ones.
+"""A collection on disk: files whose written bytes never change, and one manifest that says which count.
 
-A writer adds its parts beside the old ones, then replaces the manifest in one step. So whenever it
-stops, the folder holds the old collection or the new one.
+A writer adds to the files or puts new ones beside them, and then replaces the manifest in one step. So
+whenever it stops, the folder holds the old collection or the new one.
 """
 
 import hashlib
 import json
+import os
 import re
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,16 +19,23 @@ from typing import IO, Any
 
 from filelock import FileLock, Timeout
 
+from crossbits.collection.history import History
 from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE, check_archive
-from crossbits.collection.items import HashedCorpus
-from crossbits.collection.storage.atomic import sync_folder, write_whole
-from crossbits.collection.storage.format_v1 import from_parts, to_parts
+from crossbits.collection.items import Corpus, HashedCorpus
+from crossbits.collection.storage import format_v1, format_v2
+from crossbits.collection.storage.atomic import sync_file, sync_folder, write_whole
+from crossbits.collection.storage.checked_file import Damaged
+from crossbits.collection.storage.format_v2 import StoredCorpus
+from crossbits.collection.storage.writer import Writer
+from crossbits.utils.progress import Progress, silent
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "collection.json"
 _FORMAT = "crossbits collection"
-_PART_FILE = re.compile(r"(items|thumbnails|features|codes|encoder|model)-[0-9a-f]{16}\.(json|npz)(\.tmp)?")
+_PART_FILE = re.compile(f"{format_v1.FILE_NAME.pattern}|{format_v2.FILE_NAME.pattern}")
+_NOT_UNDERSTOOD = (ValueError, LookupError, TypeError, AttributeError, RecursionError, *ZIP_DAMAGE)
 _LOCK_WAIT_SECONDS = 600
+_MOST_UNUSED_SHARE = 0.25  # of the rows; past it, the files are written again without them
 
 
 def is_collection(path: Path) -> bool:
@@ -75,7 +85,7 @@ def check_is_collection(path: Path) -> None:
 
 
 def load(path: Path) -> HashedCorpus:
-    """Read a collection from its folder, or from a zip of it."""
+    """Open a collection's folder, or a zip of it. Later changes to its files do not reach the result."""
     return load_stamped(path)[0]
 
 
@@ -88,37 +98,73 @@ def load_stamped(path: Path) -> tuple[HashedCorpus, str]:
             with zipfile.ZipFile(path) as archive:
                 check_archive(archive, path.name)
                 prefix = str(_manifest_entry(archive)).removesuffix(MANIFEST)
-                return _read(path, partial(_read_entry, archive, prefix)), before
+                return _read(path, partial(_unpacked, archive, prefix)), before
         try:
-            return _read(path, lambda name: (path / name).read_bytes()), before
+            return _read(path, lambda name: (path / name).open("rb")), before
         except ValueError:
-            # A writer may have finished, and cleared the old parts away, while they were being read.
+            # A writer may have finished, and cleared the old files away, while they were being opened.
             if stamp(path) == before:
                 raise
 
 
-def save(hashed: HashedCorpus, folder: Path) -> None:
-    """Make `hashed` the folder's collection. The caller holds the lock."""
-    present = set(folder.iterdir())
-    try:
-        files = set()
-        for name, data in _files(hashed):
-            if name == MANIFEST:
-                sync_folder(folder)
-            write_whole(folder / name, data)
-            files.add(folder / name)
-    except OSError:
-        _clear_parts(folder, keep=present)
-        raise
-    sync_folder(folder)
-    _clear_parts(folder, keep=files)
+def close(corpus: Corpus) -> None:
+    """Let go of a corpus's files, after which Windows can move or delete them."""
+    if isinstance(corpus, StoredCorpus):
+        corpus.tables.close()
 
 
-def save_zip(hashed: HashedCorpus, target: Path | IO[bytes]) -> None:
-    """Write the collection as one zip, which `load` reads as it is."""
-    with zipfile.ZipFile(target, "w") as archive:
-        for name, data in _files(hashed):
-            archive.writestr(name, data)
+def save(hashed: HashedCorpus, folder: Path, progress: Progress = silent) -> None:
+    """Make `hashed` the folder's collection, in new files. The caller holds the lock."""
+    with _tidied(folder):
+        writer = Writer(folder)
+        writer.copy(hashed, progress)
+        commit(writer, hashed.corpus.history)
+
+
+@contextmanager
+def changing(folder: Path, latest: HashedCorpus, progress: Progress = silent) -> Iterator[Writer]:
+    """Yield a writer that goes on from the folder's `latest` state. The caller locks, and commits."""
+    corpus, writer = latest.corpus, Writer(folder)
+    with _tidied(folder):
+        if isinstance(corpus, StoredCorpus) and not _has_hard_links(folder):
+            writer.resume(corpus)
+            yield writer
+        else:  # copied first, and that copy counts only together with the change
+            writer.copy(latest, progress)
+            writer.resume(copied := writer.written(corpus.encoder, History()))
+            try:
+                yield writer
+            finally:
+                close(copied)
+
+
+def commit(writer: Writer, history: History) -> None:
+    """Make what a writer has written the collection."""
+    manifest = {"format": _FORMAT, "version": FORMAT_VERSION, **writer.finish(history)}
+    manifest["checksum"] = format_v2.checksum(manifest)
+    _put_manifest(writer.folder, json.dumps(manifest, indent=1).encode())
+
+
+def is_worth_compacting(corpus: Corpus) -> bool:
+    """Return whether many of a corpus's stored rows are out of use."""
+    n_rows = len(corpus.tables.items) if isinstance(corpus, StoredCorpus) else len(corpus.items)
+    return n_rows - len(corpus.items) > _MOST_UNUSED_SHARE * n_rows
+
+
+def move_into(ready: Path, folder: Path) -> None:
+    """Make the collection in `ready` that of a folder which must stay. The caller holds its lock."""
+    with _tidied(folder):
+        for file in _parts(ready):
+            with Path(shutil.move(file, folder / file.name)).open("r+b") as moved:
+                sync_file(moved.fileno())  # it was copied, if the folder is on another disk
+        _put_manifest(folder, (ready / MANIFEST).read_bytes())
+
+
+def write_zip(folder: Path, target: IO[bytes]) -> None:
+    """Write a collection's folder as one zip, which `load` reads as it is."""
+    with zipfile.ZipFile(target, "w", strict_timestamps=False) as archive:
+        for file in (*_parts(folder), folder / MANIFEST):
+            archive.write(file, file.name)
 
 
 @contextmanager
@@ -137,62 +183,86 @@ def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
         lock.release()
 
 
-def _files(hashed: HashedCorpus) -> Iterator[tuple[str, bytes]]:
-    """Yield each file's name and bytes, the manifest last."""
-    digests = {}
-    for part, data in to_parts(hashed):
-        digests[part] = hashlib.sha256(data).hexdigest()
-        yield _file_name(part, digests[part]), data
-    manifest = {"format": _FORMAT, "version": FORMAT_VERSION, "parts": digests}
-    yield MANIFEST, json.dumps(manifest, indent=2).encode()
+def tidy(folder: Path) -> None:
+    """Delete the files that the manifest no longer names. The caller holds the lock."""
+    with _tidied(folder):
+        pass
 
 
-def _file_name(part: str, digest: str) -> str:
-    return part.replace(".", f"-{digest[:16]}.")
+def _put_manifest(folder: Path, manifest: bytes) -> None:
+    sync_folder(folder)
+    write_whole(folder / MANIFEST, manifest)
+    sync_folder(folder)
 
 
-def _clear_parts(folder: Path, keep: set[Path]) -> None:
-    for file in folder.iterdir():
-        if _PART_FILE.fullmatch(file.name) and file not in keep:
+@contextmanager
+def _tidied(folder: Path) -> Iterator[None]:
+    """However a write ends, clear away what the manifest that then stands does not count."""
+    sizes: dict[str, int | None] = dict.fromkeys(file.name for file in _parts(folder))
+    try:
+        yield
+    finally:
+        with suppress(OSError, *_NOT_UNDERSTOOD):
+            manifest = json.loads((folder / MANIFEST).read_bytes())
+            if manifest["version"] == 1:
+                sizes = dict.fromkeys(format_v1.file_names(manifest).values())
+            else:
+                sizes = {extent.name: extent.size for extent in format_v2.extents(manifest).values()}
+        for file in _parts(folder):
             with suppress(OSError):  # on Windows a reader may hold it; the next writer tries again
-                file.unlink()
+                if file.name not in sizes:
+                    file.unlink()
+                elif (size := sizes[file.name]) is not None and _has_own_excess(file, size):
+                    os.truncate(file, size)
 
 
-def _read_entry(archive: zipfile.ZipFile, prefix: str, name: str) -> bytes:
-    return archive.read(prefix + name)
+def _parts(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if _PART_FILE.fullmatch(file.name))
+
+
+def _has_own_excess(file: Path, size: int) -> bool:
+    status = file.stat()
+    return status.st_size > size and status.st_nlink == 1
+
+
+def _has_hard_links(folder: Path) -> bool:
+    # A backup made of links shares the files, and the two would write over each other's ends.
+    return any(file.stat().st_nlink > 1 for file in _parts(folder))
+
+
+def _unpacked(archive: zipfile.ZipFile, prefix: str, name: str) -> IO[bytes]:
+    """Return an entry as a file with no name, which even a kill does not leave behind."""
+    with archive.open(prefix + name) as entry:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        shutil.copyfileobj(entry, file)
+    file.seek(0)
+    return file
 
 
 def _manifest_entry(archive: zipfile.ZipFile) -> str | None:
     return next((name for name in archive.namelist() if re.fullmatch(f"([^/]+/)?{MANIFEST}", name)), None)
 
 
-def _read(path: Path, read_file: Callable[[str], bytes]) -> HashedCorpus:
-    def present(name: str) -> bytes:
+def _read(path: Path, open_file: Callable[[str], IO[bytes]]) -> HashedCorpus:
+    def present(name: str) -> IO[bytes]:
         try:
-            return read_file(name)
+            return open_file(name)
         except (FileNotFoundError, KeyError):
             raise ValueError(f"{name} is missing") from None
 
-    def part(name: str) -> bytes:
-        file = _file_name(name, manifest["parts"][name])
-        if not _PART_FILE.fullmatch(file):
-            raise ValueError(f"{MANIFEST} names a file that is not its own")
-        data = present(file)
-        if hashlib.sha256(data).hexdigest() != manifest["parts"][name]:
-            raise ValueError(f"{file} does not match its checksum")
-        return data
-
     try:
-        manifest: dict[str, Any] = json.loads(present(MANIFEST))
+        with present(MANIFEST) as file:
+            manifest: dict[str, Any] = json.load(file)
+        if manifest["version"] <= 1:
+            return format_v1.read(manifest, present)
         if manifest["version"] <= FORMAT_VERSION:
-            return from_parts(part)
-    except (ValueError, LookupError, TypeError, AttributeError, *ZIP_DAMAGE) as error:
+            return format_v2.read(manifest, present, path.name)
+    except Damaged:
+        raise
+    except _NOT_UNDERSTOOD as error:
         cause = error if type(error) is ValueError else f"{MANIFEST} or a part cannot be understood"
-        raise ValueError(
-            f"The collection {path.name!r} is damaged: {cause}. Restore a copy, or build it again."
-        ) from None
+        raise Damaged(path.name, str(cause)) from None
     raise ValueError(
         f"The collection {path.name!r} has a newer format (version {manifest['version']}) than "
-        "this crossbits "
-        f"reads (version {FORMAT_VERSION}). Upgrade crossbits to open it."
+        f"this crossbits reads (version {FORMAT_VERSION}). Upgrade crossbits to open it."
     )

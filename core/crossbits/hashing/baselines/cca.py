@@ -13,11 +13,12 @@ from typing import Any, Self
 import numpy as np
 
 from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.common.additive import AdditiveHash, fit_directions
 from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.itq import itq_rotation, sample_rows
 from crossbits.hashing.common.pca import JointPCA, fit_pca
-from crossbits.utils.arrays import Matrix
+from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.validation import check_count, check_real, check_seed
 
 
@@ -26,7 +27,8 @@ class CCAITQ(Hasher):
 
     `ridge` times a view's total variance is added to the diagonal of its X'X, so it fades as items are
     added. A direction is weighted by its correlation to the power `power`. `n_components` limits the
-    directions; the default is `n_bits`.
+    directions; the default is `n_bits`. With `refine` above 0, an item's least sure bits are flipped to
+    suit a weighted search; it is the `stress` of `hashing/common/additive.py`.
     """
 
     title = "CCA + ITQ"
@@ -40,19 +42,21 @@ class CCAITQ(Hasher):
         ridge: float = 4.0,
         power: float = 1.0,
         n_components: int | None = None,
+        refine: float = 0.0,
         random_state: int | None = None,
     ) -> None:
         self.n_bits = n_bits
         self.ridge = ridge
         self.power = power
         self.n_components = n_components
+        self.refine = refine
         self.random_state = random_state
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view; labels are ignored."""
-        check_count("n_bits", self.n_bits)
         check_real("ridge", self.ridge)
         check_real("power", self.power)
+        check_real("refine", self.refine)
         check_seed(self.random_state)
         if self.n_components is not None:
             check_count("n_components", self.n_components)
@@ -65,13 +69,17 @@ class CCAITQ(Hasher):
 
         rng = np.random.default_rng(self.random_state)
         sample = blocks.take(sample_rows(blocks.n_items, rng))
-        shared = np.sum([(sample[t] - means[t]) @ weights[t] for t in range(len(sample))], axis=0)
+        points = [(sample[t] - means[t]) @ weights[t] for t in range(len(sample))]
+        shared = np.sum(points, axis=0)
         # An eigenvector's sign is arbitrary; fixing it makes the codes a function of the data and the seed.
         signs = np.where(np.sum(shared**3, axis=0) < 0, -1, 1)
         rotation = signs[:, None] * itq_rotation(shared * signs, self.n_bits, rng)
-        self.hash_functions_ = [
-            LinearHash(mean, part @ rotation) for mean, part in zip(means, weights, strict=True)
-        ]
+        maps = list(zip(means, weights, strict=True))
+        if self.refine:
+            fitted = fit_directions(unit_rows(np.vstack(points)), rotation, rng)
+            self.hash_functions_ = [AdditiveHash(LinearHash(*view), *fitted, self.refine) for view in maps]
+        else:
+            self.hash_functions_ = [LinearHash(mean, part @ rotation) for mean, part in maps]
         self.n_features_ = blocks.widths
         self.objective_ = []
         return self

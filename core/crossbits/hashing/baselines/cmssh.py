@@ -20,7 +20,7 @@ from crossbits.hashing.baselines.linear import (
     principal_views,
     top_singular_pair,
 )
-from crossbits.hashing.common.labels import label_matrix
+from crossbits.hashing.common.labels import informative_labels
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_choice, check_count
 
@@ -57,12 +57,13 @@ class CMSSH(LinearHasher):
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from two (n, n_features) matrices; labels count only with `use_labels`."""
-        check_count("n_bits", self.n_bits)
         check_count("max_items", self.max_items, least=2)
         check_choice("use_labels", self.use_labels, (False, True))
         matrices = check_two_views(views, "CMSSH")
         n_items = len(matrices[0])
-        members = label_matrix(labels, n_items) if self.use_labels else np.zeros((n_items, 0), dtype=bool)
+        members = (
+            informative_labels(labels, n_items) if self.use_labels else np.zeros((n_items, 0), dtype=bool)
+        )
         rng = np.random.default_rng(self.random_state)
         chosen = np.sort(rng.permutation(n_items)[: self.max_items])
         principal = principal_views([rows[chosen] for rows in matrices])
@@ -94,10 +95,10 @@ class CMSSH(LinearHasher):
 
 
 def sample_pairs(
-    members: NDArray[np.bool_], rng: np.random.Generator
+    members: NDArray[np.bool_], rng: np.random.Generator, per_item: int = _PAIRS_PER_ITEM
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], Matrix]:
     """Return the two items of each training pair, and +1 for a similar pair or -1 for a dissimilar one."""
-    items = np.tile(np.arange(len(members)), _PAIRS_PER_ITEM)
+    items = np.tile(np.arange(len(members)), per_item)
     alike = items.copy()
     seen = np.zeros(len(items))
     for column in members.T:

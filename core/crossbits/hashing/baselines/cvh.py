@@ -20,9 +20,9 @@ from crossbits.hashing.baselines.linear import (
     leading_signs,
     principal_views,
 )
-from crossbits.hashing.common.labels import label_matrix
+from crossbits.hashing.common.labels import informative_labels
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_choice, check_count, check_real, check_views
+from crossbits.utils.validation import check_choice, check_real, check_views
 
 
 class CVH(LinearHasher):
@@ -53,13 +53,12 @@ class CVH(LinearHasher):
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view; labels count only with `use_labels`."""
-        check_count("n_bits", self.n_bits)
         check_real("ridge", self.ridge)
         check_choice("use_labels", self.use_labels, (False, True))
         check_choice("skip_opposed", self.skip_opposed, (True, False))
         matrices = check_views(views)
         n_items = len(matrices[0])
-        members = label_matrix(labels, n_items) if self.use_labels else np.zeros((n_items, 0))
+        members = informative_labels(labels, n_items) if self.use_labels else np.zeros((n_items, 0))
         unit_labels = members / np.sqrt(np.maximum(members.sum(axis=1, keepdims=True), 1))
         principal = principal_views(matrices)
 

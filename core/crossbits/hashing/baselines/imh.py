@@ -20,11 +20,13 @@ from crossbits.hashing.baselines.linear import (
     agreeing,
     fill_bits,
     leading_signs,
+    medians,
     principal_views,
 )
 from crossbits.hashing.common.neighbors import neighbor_graph
-from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_choice, check_count, check_real, check_views
+
+_MOST_ITEMS = 20_000  # An n-by-n matrix is then 3.2 GB, and the eigenproblem needs three.
 
 
 class IMH(LinearHasher):
@@ -59,7 +61,6 @@ class IMH(LinearHasher):
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view; labels are ignored."""
-        check_count("n_bits", self.n_bits)
         check_count("n_neighbors", self.n_neighbors)
         check_count("max_items", self.max_items, least=2)
         check_real("graph_weight", self.graph_weight)
@@ -68,6 +69,10 @@ class IMH(LinearHasher):
         matrices = check_views(views)
         rng = np.random.default_rng(self.random_state)
         chosen = np.sort(rng.permutation(len(matrices[0]))[: self.max_items])
+        if len(chosen) > _MOST_ITEMS:
+            raise ValueError(
+                f"IMH trains on at most {_MOST_ITEMS:,} items, got {len(chosen):,}; lower max_items."
+            )
         principal = principal_views([rows[chosen] for rows in matrices])
 
         cost = len(principal) * np.eye(len(chosen))
@@ -87,15 +92,7 @@ class IMH(LinearHasher):
         codes = fill_bits(codes, self.n_bits, rng)
 
         weights = [onto @ codes for onto in regressions]
-        medians = [
-            _between_middle_items(view.points @ part) for view, part in zip(principal, weights, strict=True)
-        ]
-        self._keep(principal, weights, medians)
+        cuts = [medians(view.points @ part) for view, part in zip(principal, weights, strict=True)]
+        self._keep(principal, weights, cuts)
         self.objective_ = []
         return self
-
-
-def _between_middle_items(values: Matrix) -> Matrix:
-    """Return each column's median, off the middle item of an odd count, whose bit rounding would decide."""
-    middle = len(values) // 2
-    return np.sort(values, axis=0)[middle - 1 : middle + 1].mean(axis=0)

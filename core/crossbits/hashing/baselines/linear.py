@@ -1,7 +1,7 @@
 """What CVH, IMH, CMSSH and SCM share: a linear map and a threshold a bit, learned on principal axes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -10,6 +10,7 @@ import scipy.sparse.linalg
 from numpy.typing import NDArray
 
 from crossbits.hashing.base import Hasher
+from crossbits.hashing.collapse import constant_view
 from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.pca import PrincipalAxes, fit_pca
@@ -34,6 +35,14 @@ class View:
     def whitener(self, ridge: float) -> Matrix:
         """Return the diagonal of (Z'Z + penalty)^-1/2."""
         return 1 / np.sqrt(self.axes.eigenvalues + self.penalty(ridge))
+
+    def regress(self, targets: Matrix, ridge: float) -> Matrix:
+        """Return the ridge regression of `targets` on the coordinates."""
+        return self.whitener(ridge)[:, None] ** 2 * (self.points.T @ targets)
+
+    def hash_function(self, weights: Matrix) -> LinearHash:
+        """Return the function that maps the training items to Z @ weights."""
+        return LinearHash(self.axes.mean, self.axes.on_features(weights))
 
 
 class LinearHasher(Hasher):
@@ -77,11 +86,25 @@ def principal_views(matrices: list[Matrix]) -> list[View]:
     views = []
     for index, (axes, rows) in enumerate(zip(pca.axes, matrices, strict=True)):
         if len(axes.eigenvalues) == 0:
-            raise ValueError(
-                f"Every item is the same in view {index}; this method needs at least 2 that differ."
-            )
+            raise constant_view(index)
         views.append(View(axes, axes.coordinates(rows)))
     return views
+
+
+def unit_views(matrices: list[Matrix]) -> list[View]:
+    """Return each view on its principal axes, with a mean square row length of 1."""
+    views = []
+    for view in principal_views(matrices):
+        axes, gain = view.axes, view.axes.variance**-0.5
+        scaled = replace(axes, gains=gain * axes.gains, eigenvalues=gain**2 * axes.eigenvalues)
+        views.append(View(scaled, gain * view.points))
+    return views
+
+
+def medians(values: Matrix) -> Matrix:
+    """Return each column's median, off the middle item of an odd count, whose bit rounding would decide."""
+    middle = len(values) // 2
+    return np.sort(values, axis=0)[middle - 1 : middle + 1].mean(axis=0)
 
 
 def top_singular_pair(matrix: Matrix, rng: np.random.Generator) -> tuple[Matrix, Matrix]:

@@ -11,7 +11,6 @@ import numpy as np
 
 from crossbits.hashing.base import Callback, Hasher
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_views
 
 
 class RandomCodes(Hasher):
@@ -23,6 +22,7 @@ class RandomCodes(Hasher):
     title = "Random codes"
     summary = "Learns nothing: the floor that every method must beat."
     search_caveat = "Random codes learn nothing, so these hits are chance, at best re-ranked."
+    _paired = False
     _stored = ("key_",)
 
     def __init__(self, n_bits: int = 32, *, random_state: int | None = None) -> None:
@@ -30,11 +30,8 @@ class RandomCodes(Hasher):
         self.random_state = random_state
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Note the views' widths and draw the key; nothing is learned."""
-        check_count("n_bits", self.n_bits)
-        self.n_features_ = [rows.shape[1] for rows in check_views(views, paired=False)]
+        """Draw the key; nothing is learned."""
         self.key_ = np.random.default_rng(self.random_state).bytes(16).hex()
-        self.objective_ = []
         return self
 
     def _project(self, features: Matrix, view: int) -> Matrix:

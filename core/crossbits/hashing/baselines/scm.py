@@ -20,10 +20,10 @@ from crossbits.hashing.baselines.linear import (
     principal_views,
     top_singular_pair,
 )
-from crossbits.hashing.common.labels import label_matrix
+from crossbits.hashing.common.labels import training_labels
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.threads import one_blas_thread
-from crossbits.utils.validation import check_count, check_real
+from crossbits.utils.validation import check_real
 
 
 class SCM(LinearHasher):
@@ -52,15 +52,10 @@ class SCM(LinearHasher):
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from two (n, n_features) matrices and one label, or several, an item."""
-        check_count("n_bits", self.n_bits)
         check_real("ridge", self.ridge)
         matrices = check_two_views(views, "SCM")
-        members = label_matrix(labels, len(matrices[0]))
+        members = training_labels(labels, len(matrices[0]))
         labelled = members.any(axis=1)
-        if labelled.sum() < 2:
-            raise ValueError(
-                f"SCM needs labels on at least 2 items, got {labelled.sum()}; label more of them."
-            )
         unit_labels = members[labelled] / np.sqrt(members[labelled].sum(axis=1, keepdims=True))
         principal = principal_views([rows[labelled] for rows in matrices])
         whiteners = [view.whitener(self.ridge) for view in principal]

@@ -1,8 +1,7 @@
 """What CMFH, UCMFH, SCMFH and KCMFH share: their parameters, training loop and stored hash functions."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, ClassVar, Protocol, Self, TypeVar
@@ -17,14 +16,12 @@ from crossbits.hashing.common.itq import itq_rotation
 from crossbits.hashing.common.pca import JointPCA, fit_pca
 from crossbits.hashing.common.scaling import ROW_LENGTH, SCALINGS
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.threads import one_blas_thread
+from crossbits.utils.reuse import stage
 from crossbits.utils.validation import check_choice, check_count, check_real, check_seed, check_view_weights
 
-# Fewer multiplications than this in X'X, and BLAS's threads cost more than they save.
-_THREADED_FROM = 2e9
 # Bounds a stored model's size and a query's cost.
 _MOST_LANDMARKS = 2_500
-_SIDE_BY_SIDE_UP_TO = 1_500  # items
+AS_PRINTED = {"hash_function": "projection", "rotate": False, "scaling": "none"}
 
 
 class _Step(Protocol):
@@ -33,6 +30,7 @@ class _Step(Protocol):
 
 
 Step = TypeVar("Step", bound=_Step)
+Function = TypeVar("Function")
 
 
 class CMFHBase(Hasher):
@@ -43,6 +41,7 @@ class CMFHBase(Hasher):
     """
 
     unified = True
+    _most_bits = 8_192  # every iteration inverts matrices of bits by bits
     hash_function_choices: ClassVar[tuple[str, ...]]
     _row_length: ClassVar[float] = ROW_LENGTH
 
@@ -63,13 +62,11 @@ class CMFHBase(Hasher):
         self._check_parameters()
         blocks = open_views(views)
         check_view_weights(self.view_weights, len(blocks.widths))
-        # A fit that is interrupted must not leave a model that mixes old and new attributes.
-        model = type(self)(**self.get_params())
-        model.n_features_ = blocks.widths
-        with one_blas_thread(when=blocks.n_items * sum(blocks.widths) ** 2 < _THREADED_FROM):
-            model._fit(blocks, labels, np.random.default_rng(self.random_state), callback)
-        self.__dict__.update(vars(model))
+        self._fit(blocks, labels, np.random.default_rng(self.random_state), callback)
         return self
+
+    def _training_views(self, views: Sequence[Any]) -> list[Any]:
+        return open_views(views).sources  # left where they are, which may be on disk
 
     def preprocess(self, features: Any, view: int) -> Matrix:
         """Return one view's features as they were factorised: centred, scaled and whitened."""
@@ -83,7 +80,6 @@ class CMFHBase(Hasher):
         """Set the fitted attributes."""
 
     def _check_parameters(self) -> None:
-        check_count("n_bits", self.n_bits)
         check_count("max_iter", self.max_iter)
         for name in ("gamma", "ridge", "whiten", "tol"):
             check_real(name, getattr(self, name))
@@ -100,7 +96,8 @@ class CMFHBase(Hasher):
         return check_view_weights(self.view_weights, len(self.n_features_))
 
     def _fit_pca(self, blocks: Blocks) -> JointPCA:
-        pca = fit_pca(blocks, self.scaling, self.whiten, self._row_length)
+        settings = self.scaling, self.whiten, self._row_length
+        pca = stage("principal axes", settings, partial(fit_pca, blocks, *settings))
         self._axes = pca.axes
         return pca
 
@@ -136,13 +133,16 @@ class CMFHBase(Hasher):
     def _kernel_hashes(
         self, views: list[Matrix], targets: Matrix, rng: np.random.Generator
     ) -> list[KernelHash]:
-        landmarks = np.sort(rng.permutation(len(targets))[:_MOST_LANDMARKS])
-        fit = partial(
-            fit_kernel_hash, targets=targets, landmarks=landmarks, ridge=self.ridge, width=self.kernel_width
-        )
-        # Small fits leave BLAS on one thread, so the views can go side by side.
-        with ThreadPoolExecutor(len(views) if len(targets) <= _SIDE_BY_SIDE_UP_TO else 1) as pool:
-            return list(pool.map(fit, views))
+        return self._fit_kernels(partial(fit_kernel_hash, targets=targets), views, rng)
+
+    def _fit_kernels(
+        self, fit_one: Callable[..., Function], views: list[Matrix], rng: np.random.Generator
+    ) -> list[Function]:
+        """Return a kernel regression for each view, all on the same landmark items."""
+        n_items = len(views[0])
+        landmarks = np.sort(rng.permutation(n_items)[:_MOST_LANDMARKS])
+        fit = partial(fit_one, landmarks=landmarks, ridge=self.ridge, width=self.kernel_width)
+        return list(map(fit, views))
 
     def _guess_unlabelled(
         self, views: list[Matrix], values: Matrix, members: NDArray[np.bool_], rng: np.random.Generator

@@ -30,13 +30,17 @@ def random_factor(axes: PrincipalAxes, n_bits: int, rng: np.random.Generator) ->
     return axes.directions.T @ rng.standard_normal((len(axes.mean), n_bits)) / np.sqrt(n_bits)
 
 
+def random_start(pca: JointPCA, n_bits: int, rng: np.random.Generator) -> tuple[list[Matrix], list[Matrix]]:
+    """Return each view's first U' and W. From a random V instead, W could reproduce it and training stall."""
+    bases = [random_factor(axes, n_bits, rng) for axes in pca.axes]
+    return bases, [random_factor(axes, n_bits, rng) for axes in pca.axes]
+
+
 def factorise(
     pca: JointPCA, n_bits: int, alphas: Matrix, mu: float, gamma: float, rng: np.random.Generator
 ) -> Iterator[Factors]:
-    """Run Algorithm 1 from random U and W. From a random V, W could reproduce it and training stall."""
-    bases = [random_factor(axes, n_bits, rng) for axes in pca.axes]
-    embeddings = [random_factor(axes, n_bits, rng) for axes in pca.axes]
-    return iterate(pca, bases, embeddings, alphas, mu, gamma)
+    """Run Algorithm 1 from a random start."""
+    return iterate(pca, *random_start(pca, n_bits, rng), alphas, mu, gamma)
 
 
 def denominator(basis: Matrix, ridge: float) -> Matrix:

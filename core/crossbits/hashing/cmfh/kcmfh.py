@@ -1,14 +1,18 @@
 """Kernel collective matrix factorization hashing, this project's supervised extension of UCMFH.
 
 An item's code is the sign of its classes' codewords plus `detail` times the part of its UCMFH latent
-vector that the classes do not explain. So classes lie far apart, and the items of one class still differ.
-Kernel ridge regression then learns each view's hash function.
+vector that the classes do not explain. So classes lie far apart, and the items of one class can still differ.
+
+With no detail, a kernel regression learns each view's class probabilities, from labels that the latent
+vectors have softened, and a new item's code ranks the codewords by them (ranking.py). With detail, a kernel
+regression learns the codes themselves.
 
 >>> model = KCMFH(n_bits=64, random_state=0).fit([images, texts], labels)
 """
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +20,15 @@ from numpy.typing import NDArray
 from crossbits.hashing.base import Callback, pack_signs
 from crossbits.hashing.cmfh.base import CMFHBase
 from crossbits.hashing.cmfh.gram_updates import factorise
+from crossbits.hashing.cmfh.ranking import MOST_RANKED, RankingHash, fit_ranking_hash
 from crossbits.hashing.common.blocks import Blocks
 from crossbits.hashing.common.labels import training_labels
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_real
 
 _SPLITS_TRIED = 64
+_SOFTENING = 0.4  # the share of a ranking hash function's target that comes from V, and not from the label
+_DIRECTIONS_A_CLASS = 1.5
 
 
 class KCMFH(CMFHBase):
@@ -34,19 +41,21 @@ class KCMFH(CMFHBase):
     title = "KCMFH"
     summary = "Class codewords plus item detail, with kernel hash functions. Needs labels."
     needs_labels = True
-    hash_function_choices = ("kernel", "ridge")
+    hash_function_choices = ("auto", "ranking", "kernel", "ridge")
+    # With no detail a class is one code, and a search for one item could not find it.
+    search_parameters: ClassVar[dict[str, Any]] = {"detail": 1.0}
 
     def __init__(
         self,
         n_bits: int = 64,
         *,
-        detail: float = 0.5,
+        detail: float = 0.0,
         mu: float = 100.0,
         gamma: float = 0.01,
         view_weights: Sequence[float] | None = None,
-        hash_function: str = "kernel",
+        hash_function: str = "auto",
         ridge: float = 1.0,
-        kernel_width: float = 0.5,
+        kernel_width: float = 0.25,
         rotate: bool = True,
         scaling: str = "auto",
         whiten: float = 0.0,
@@ -76,8 +85,9 @@ class KCMFH(CMFHBase):
 
     def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
         members = training_labels(labels, blocks.n_items)
+        hash_function = self._choose_hash_function(members)
+        views = blocks.whole()
         pca = self._fit_pca(blocks)
-        views = blocks.take(slice(None))
         steps = factorise(pca, self.n_bits, self._alphas, self.mu, self.gamma, rng)
         last = self._converge(steps, callback)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
@@ -94,7 +104,9 @@ class KCMFH(CMFHBase):
         values = self._class_values(views, members, rng) + self.detail * details
         self.codes_ = pack_signs(values)
         targets = np.where(values > 0, 1.0, -1.0)
-        if self.hash_function == "kernel":
+        if hash_function == "ranking":
+            self.hash_functions_ = self._ranking_hashes(views, members, rng)
+        elif hash_function == "kernel":
             self.hash_functions_ = self._kernel_hashes(views, targets, rng)
         else:
             pairs = zip(self._axes, views, strict=True)
@@ -102,12 +114,56 @@ class KCMFH(CMFHBase):
                 [axes.coordinates(rows).T @ targets for axes, rows in pairs]
             )
 
+    def _choose_hash_function(self, members: NDArray[np.bool_]) -> str:
+        n_classes = members.shape[1]
+        if self.hash_function == "auto":
+            one_code_a_class = self.detail == 0 and members.sum(axis=1).max() == 1
+            return "ranking" if one_code_a_class and n_classes <= MOST_RANKED else "kernel"
+        if self.hash_function == "ranking" and n_classes > MOST_RANKED:
+            raise ValueError(
+                f'hash_function="ranking" takes at most {MOST_RANKED} classes, got {n_classes:,}; '
+                'use "auto" or "kernel".'
+            )
+        return self.hash_function
+
+    def _ranking_hashes(
+        self, views: list[Matrix], members: NDArray[np.bool_], rng: np.random.Generator
+    ) -> list[RankingHash]:
+        labelled = members.any(axis=1)
+        rows = slice(None) if labelled.all() else labelled  # a slice copies nothing
+        targets = _softened(members[rows], self.latent_[rows])
+        fit = partial(fit_ranking_hash, members=members[rows], targets=targets, codewords=self.class_codes_)
+        return self._fit_kernels(fit, [view[rows] for view in views], rng)
+
+    def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
+        functions = [function for function in self.hash_functions_ if isinstance(function, RankingHash)]
+        if not functions:
+            return super()._project_joint(given)
+        # A sum of +1 and -1 would be 0 wherever two views disagree, so their class scores are joined.
+        shares = self._shares(list(given))
+        scores = [shares[view] * functions[view].scores(rows) for view, rows in given.items()]
+        return functions[0].signs(np.sum(scores, axis=0))
+
     def _class_values(
         self, views: list[Matrix], members: NDArray[np.bool_], rng: np.random.Generator
     ) -> Matrix:
         """Return each item's sum of codewords at unit mean square; an unlabelled item's is predicted."""
         values = self._guess_unlabelled(views, members @ self.class_codes_, members, rng)
         return values / np.maximum(np.sqrt(np.mean(values**2, axis=1, keepdims=True)), 1e-100)
+
+
+def _softened(members: NDArray[np.bool_], latent: Matrix) -> Matrix:
+    """Return the labels blended with their least-squares fit from V's leading directions.
+
+    V draws on every view, so a weak view learns from the strong ones which classes an item lies between.
+    """
+    labels = members.astype(np.float64)
+    directions, strengths, _ = np.linalg.svd(latent - latent.mean(axis=0), full_matrices=False)
+    leading = directions[:, strengths > 1e-6 * strengths[0]][
+        :, : round(_DIRECTIONS_A_CLASS * labels.shape[1])
+    ]
+    shares = labels.mean(axis=0)
+    return labels + _SOFTENING * (shares + leading @ (leading.T @ (labels - shares)) - labels)
 
 
 def _codewords(n_classes: int, n_bits: int, rng: np.random.Generator) -> Matrix:

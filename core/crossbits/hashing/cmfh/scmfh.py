@@ -14,13 +14,13 @@ rotated, and each view's hash function is regressed on it.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.hashing.base import Callback, pack_signs
-from crossbits.hashing.cmfh.base import CMFHBase
+from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
 from crossbits.hashing.cmfh.gram_updates import denominator, factorisation_loss, update_bases
 from crossbits.hashing.cmfh.row_qp import SOLVERS, solve_rows
 from crossbits.hashing.cmfh.svm import Classifiers
@@ -51,6 +51,7 @@ class SCMFH(CMFHBase):
     """
 
     title = "SCMFH"
+    presets: ClassVar = {"ours": {}, "paper": {**AS_PRINTED, "init": "random"}}
     summary = "The same factorisation, with a margin between classes. Needs labels."
     needs_labels = True
     hash_function_choices = ("projection", "ridge", "kernel")
@@ -103,8 +104,8 @@ class SCMFH(CMFHBase):
 
     def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
         members = training_labels(labels, blocks.n_items)
+        views = blocks.whole()
         self._fit_pca(blocks)
-        views = blocks.take(slice(None))
         coordinates = [axes.coordinates(rows) for axes, rows in zip(self._axes, views, strict=True)]
         last = self._converge(self._iterate(coordinates, members, rng), callback)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]

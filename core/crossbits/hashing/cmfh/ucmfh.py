@@ -20,8 +20,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from crossbits.hashing.base import Callback, pack_signs
-from crossbits.hashing.cmfh.base import CMFHBase
-from crossbits.hashing.cmfh.gram_updates import denominator, factorise
+from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
+from crossbits.hashing.cmfh.gram_updates import denominator, iterate, random_start
 from crossbits.hashing.common.blocks import Blocks
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.itq import sample_rows
@@ -33,10 +33,12 @@ class UCMFH(CMFHBase):
     """Codes from paired views, with no labels. docs/cmfh.md describes the parameters.
 
     A view may be an array, a memory map, a sparse matrix, an HDF5 data set, a list of chunks or a Dask
-    array; it is read twice, a block at a time. `embeddings_` holds W, (n_features, n_bits) a view.
+    array; it is read twice, a block at a time. `embeddings_` holds W, (n_features, n_bits) a view, and
+    `start_` each view's map into the shared space before the first iteration.
     """
 
     title = "UCMFH"
+    presets: ClassVar = {"ours": {}, "paper": AS_PRINTED}
     summary = "Factorises both views into one shared code. No labels."
     reads_blocks = True
     hash_function_choices: ClassVar[tuple[str, ...]] = ("projection", "w", "ridge", "kernel")
@@ -86,8 +88,9 @@ class UCMFH(CMFHBase):
 
     def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
         pca = self._fit_pca(blocks)
-        steps = factorise(pca, self.n_bits, self._alphas, self.mu, self.gamma, rng)
-        last = self._converge(steps, callback)
+        bases, embeddings = random_start(pca, self.n_bits, rng)
+        self.start_ = self._linear_hashes([u + self.mu * w for u, w in zip(bases, embeddings, strict=True)])
+        last = self._converge(iterate(pca, bases, embeddings, self._alphas, self.mu, self.gamma), callback)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
         self.embeddings_ = self._in_columns(last.embeddings)
 

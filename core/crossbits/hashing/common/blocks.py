@@ -7,8 +7,15 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from crossbits.utils.arrays import Codes, Matrix
-from crossbits.utils.validation import as_numbers, check_lengths, check_matrix_shape, check_view_list
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import (
+    as_numbers,
+    check_fits_memory,
+    check_lengths,
+    check_matrix_shape,
+    check_view_list,
+    dense,
+)
 
 BLOCK_ROWS = 2048
 Work: TypeAlias = Callable[[list[Matrix]], Any]
@@ -20,6 +27,15 @@ def open_views(views: Sequence[Any]) -> "Blocks":
     check_view_list(views)
     sources = [_sliceable(features, view) for view, features in enumerate(views)]
     check_lengths([source.shape[0] for source in sources], paired=True)
+    return _blocks(sources)
+
+
+def open_view(features: Any, view: int) -> "Blocks":
+    """Return one view as blocks of its own."""
+    return _blocks([_sliceable(features, view)])
+
+
+def _blocks(sources: list[Any]) -> "Blocks":
     if any(hasattr(source, "__dask_graph__") for source in sources):
         from crossbits.hashing.common.dask import ClusterBlocks
 
@@ -39,6 +55,11 @@ class Blocks:
         """Return a slice of the rows, or rows by ascending number, of every view."""
         return [dense(source[rows]) for source in self.sources]
 
+    def whole(self) -> list[Matrix]:
+        """Return every view in memory."""
+        check_fits_memory((self.n_items, max(self.widths)))
+        return self.take(slice(None))
+
     def total(self, work: Work) -> Matrix:
         """Return the sum of `work` over the blocks, in double precision."""
         results = map(work, self)
@@ -47,18 +68,13 @@ class Blocks:
             total += result
         return total
 
-    def stack(self, work: Work) -> Codes:
+    def stack(self, work: Work) -> NDArray[Any]:
         """Return the rows that `work` gives for each block, in order."""
         return np.concatenate([work(block) for block in self])
 
     def __iter__(self) -> Iterator[list[Matrix]]:
         for start in range(0, self.n_items, BLOCK_ROWS):
             yield self.take(slice(start, start + BLOCK_ROWS))
-
-
-def dense(rows: Any) -> Matrix:
-    """Return rows as an array of their own type."""
-    return rows.toarray() if scipy.sparse.issparse(rows) else np.asarray(rows)
 
 
 class _Chunks:

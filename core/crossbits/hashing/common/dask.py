@@ -7,8 +7,9 @@ import dask.array
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.hashing.common.blocks import BLOCK_ROWS, Blocks, Work, dense
-from crossbits.utils.arrays import Codes, Matrix
+from crossbits.hashing.common.blocks import BLOCK_ROWS, Blocks, Work
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import dense
 
 _SUMMED_AT_ONCE = 4
 
@@ -41,7 +42,7 @@ class ClusterBlocks(Blocks):
             sums = [dask.delayed(sum)(sums[start : start + _SUMMED_AT_ONCE]) for start in starts]
         return sums[0].compute()
 
-    def stack(self, work: Work) -> Codes:
+    def stack(self, work: Work) -> NDArray[Any]:
         return np.concatenate(dask.compute(*self._tasks(Blocks.stack, work)))
 
     def _tasks(self, local_pass: Any, work: Work) -> list[Any]:

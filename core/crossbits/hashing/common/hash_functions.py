@@ -50,6 +50,35 @@ class KernelHash:
         return self.landmarks.astype(np.float64)
 
 
+@storable
+@dataclass(frozen=True)
+class SphericalKernelHash:
+    """As `KernelHash`, with the centred roots first drawn towards one length.
+
+    Among many features, an item near the mean is otherwise near every other item, whatever their classes.
+    """
+
+    mean: Matrix  # (n_features,), of the roots
+    factors: Matrix  # (n_features,), which give the training items a mean square length of 1
+    radius: float  # which includes the kernel's width
+    landmarks: Matrix  # (n_landmarks, n_features), float32
+    weights: Matrix  # (n_landmarks, n_values)
+    bias: Matrix  # (n_values,)
+
+    def __call__(self, features: Matrix) -> Matrix:
+        values = np.empty((len(features), len(self.bias)))
+        for start in range(0, len(features), BLOCK_ROWS):
+            points = _towards_sphere(
+                (_roots(features[start : start + BLOCK_ROWS]) - self.mean) * self.factors
+            )
+            values[start : start + BLOCK_ROWS] = _kernel(self.radius * points, self._centres) @ self.weights
+        return values + self.bias
+
+    @cached_property
+    def _centres(self) -> Matrix:
+        return self.landmarks.astype(np.float64)
+
+
 def fit_kernel_hash(
     features: Matrix, targets: Matrix, landmarks: np.ndarray, ridge: float, width: float
 ) -> KernelHash:
@@ -57,13 +86,42 @@ def fit_kernel_hash(
 
     The kernel is exp(-d / (width * mean d)), for d a squared distance between training items.
     """
+    roots, mean, factors = _centred_roots(features)
+    spread = np.sum((roots * factors) ** 2) / len(roots)
+    factors /= np.sqrt(2 * width * spread) or 1
+    return KernelHash(mean, factors, *_kernel_ridge(roots * factors, targets, landmarks, ridge))
+
+
+def fit_spherical_hash(
+    features: Matrix, targets: Matrix, landmarks: np.ndarray, ridge: float, width: float
+) -> SphericalKernelHash:
+    """Return `fit_kernel_hash`'s regression, with distances taken between points drawn towards a sphere."""
+    roots, mean, factors = _centred_roots(features)
+    points = _towards_sphere(roots * factors)
+    radius = 1 / float(np.sqrt(2 * width * points.var(axis=0).sum()) or 1)
+    return SphericalKernelHash(
+        mean, factors, radius, *_kernel_ridge(radius * points, targets, landmarks, ridge)
+    )
+
+
+def _centred_roots(features: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    """Return the centred roots, their mean, and the factors that give them a mean square length of 1."""
     roots = _roots(features)
     mean = roots[0] + (roots - roots[0]).mean(axis=0)
     roots -= mean
-    factors = column_factors(np.mean(roots**2, axis=0), "auto")
-    spread = np.sum((roots * factors) ** 2) / len(roots)
-    factors /= np.sqrt(2 * width * spread) or 1
-    points = roots * factors
+    return roots, mean, column_factors(np.mean(roots**2, axis=0), "auto")
+
+
+def _towards_sphere(points: Matrix) -> Matrix:
+    # The constant keeps lengths in order. With few features they say much, as with rings about the mean.
+    constant = max(0.25, 64 / points.shape[1] ** 3)
+    return points / np.sqrt(np.sum(points**2, axis=1, keepdims=True) + constant)
+
+
+def _kernel_ridge(
+    points: Matrix, targets: Matrix, landmarks: np.ndarray, ridge: float
+) -> tuple[Matrix, Matrix, Matrix]:
+    """Return the landmarks as stored, their weights, and the bias."""
     stored = points[landmarks].astype(np.float32)
     centres = stored.astype(np.float64)
     bias = targets.mean(axis=0)
@@ -82,7 +140,7 @@ def fit_kernel_hash(
         system.flat[:: len(system) + 1] += 1e-13 * np.trace(system)
     factor = scipy.linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
     weights = np.ascontiguousarray(scipy.linalg.cho_solve(factor, right_side, check_finite=False))
-    return KernelHash(mean, factors, stored, weights, bias)
+    return stored, weights, bias
 
 
 def _roots(features: Matrix) -> Matrix:

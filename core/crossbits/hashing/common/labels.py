@@ -1,12 +1,22 @@
 """One form for labels: a boolean matrix with a row an item and a column a class."""
 
 import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
+
+from crossbits.utils.validation import check_size
+
+# The supervised methods hold several classes-by-classes matrices.
+MOST_CLASSES = 12_000
+# A label on more than this share of the items makes nearly every pair similar.
+_COMMON_SHARE = 0.75
+_FEWER_LABELS = "keep the commonest labels, or give what only identifies items as groups"
 
 
 def label_matrix(labels: Any, n_items: int) -> NDArray[np.bool_]:
@@ -15,13 +25,23 @@ def label_matrix(labels: Any, n_items: int) -> NDArray[np.bool_]:
     `labels` holds one value an item (flat, or as a column), one list of names an item, or a one-hot or
     multi-hot matrix of 0/1 or -1/+1. An item with an empty list or an all-zero row is unlabelled.
     """
+    members = sparse_labels(labels, n_items)
+    check_size("A table of {:,} items by {:,} different labels", members.shape, 1, _FEWER_LABELS)
+    return members.toarray()
+
+
+def sparse_labels(labels: Any, n_items: int) -> scipy.sparse.csr_array:
+    """Return `label_matrix` in sparse form, which has room for any number of classes."""
     if labels is None:
         raise ValueError("This method needs labels: pass one label, or a list of labels, for each item.")
+    if count_labels(labels) != n_items:
+        raise ValueError(
+            f"There are {n_items} items but {count_labels(labels)} labels; give one entry an item."
+        )
     if scipy.sparse.issparse(labels):
+        if labels.shape[1:] > (1,):
+            return _from_indicator(labels, labels.tocsr().data)
         labels = labels.toarray()
-    if not hasattr(labels, "__len__") or len(labels) != n_items:
-        got = len(labels) if hasattr(labels, "__len__") else 1
-        raise ValueError(f"There are {n_items} items but {got} labels; give one entry an item.")
     if getattr(labels, "ndim", 1) == 1 and any(isinstance(row, list | tuple | set) for row in labels):
         rows = [list(row) if isinstance(row, list | tuple | set) else [row] for row in labels]
         if not _is_indicator(rows):
@@ -30,9 +50,76 @@ def label_matrix(labels: Any, n_items: int) -> NDArray[np.bool_]:
     values = np.asarray(labels, dtype=None if isinstance(labels, np.ndarray) else object)
     if values.ndim == 1 or values.shape[1:] == (1,):
         return _from_lists([[value] for value in values.ravel().tolist()])
-    if values.ndim != 2 or not np.isin(values, (-1, 0, 1)).all():
-        raise ValueError(f"A label matrix must hold only 0/1 or -1/+1; got other values in {values.shape}.")
-    return np.asarray(values > 0, dtype=bool)
+    return _from_indicator(values, values)
+
+
+def shared_labels(entries: Sequence[Any]) -> list[scipy.sparse.csr_array]:
+    """Return `sparse_labels` of several sets of items, in which a class has the same column throughout."""
+    sizes = [count_labels(entry) for entry in entries]
+    shapes = [getattr(entry, "shape", ()) for entry in entries]
+    widths = {shape[1] if len(shape) > 1 else 1 for shape in shapes if shape}
+    if len(widths) > 1:
+        raise ValueError(f"The labels must have the same columns, one a class, but have shapes {shapes}.")
+    if widths - {1} and all(shapes):
+        return [sparse_labels(entry, size) for entry, size in zip(entries, sizes, strict=True)]
+    joined = sparse_labels([row for entry in entries for row in _as_list(entry)], sum(sizes))
+    return [joined[start:stop] for start, stop in pairwise([0, *accumulate(sizes)])]
+
+
+def is_membership(labels: Any) -> bool:
+    """Return whether labels are a boolean matrix already; `label_matrix` reads one column as two classes."""
+    return isinstance(labels, np.ndarray) and labels.dtype == np.bool_ and labels.ndim == 2
+
+
+def count_labels(labels: Any) -> int:
+    """Return how many items the labels are for."""
+    if shape := getattr(labels, "shape", ()):
+        return shape[0]
+    return len(labels) if hasattr(labels, "__len__") else 1
+
+
+def informative_labels(labels: Any, n_items: int) -> NDArray[np.bool_]:
+    """Return the part of `label_matrix` that tells items apart. Some items, or all, may have no label.
+
+    A tag on nearly every item, such as "photo", is left out wherever an item has a rarer label.
+    """
+    members = sparse_labels(labels, n_items)
+    check_size("Training on {:,} items with {:,} different labels", members.shape, 8, _FEWER_LABELS)
+    counts, n_labelled = members.sum(axis=0), np.count_nonzero(members.sum(axis=1))
+    if counts.any() and np.isin(counts, (0, n_items)).all():
+        raise ValueError(
+            "Every item has the same label, so there is only one class; this method needs labels of at "
+            "least 2 classes. Label the items apart, or train without labels, as UCMFH does."
+        )
+    common = counts > _COMMON_SHARE * n_labelled
+    kept = members.toarray()
+    kept[np.ix_(kept[:, ~common].any(axis=1), common)] = False
+    if np.count_nonzero(counts[~common]) > 1:
+        kept[:, counts == n_labelled] = False  # an item with that tag alone is as good as unlabelled
+    return kept[:, kept.any(axis=0)]
+
+
+def training_labels(labels: Any, n_items: int) -> NDArray[np.bool_]:
+    """Return `informative_labels` for a method that cannot do without them."""
+    members = informative_labels(labels, n_items)
+    if members.shape[1] < 2:
+        raise ValueError(
+            f"This method needs labels on at least 2 items, of at least 2 classes, got {members.shape[1]}; "
+            "label more items or choose an unsupervised method such as UCMFH."
+        )
+    if members.shape[1] > MOST_CLASSES:
+        raise ValueError(
+            f"This method takes at most {MOST_CLASSES:,} different labels, got {members.shape[1]:,}; "
+            f"{_FEWER_LABELS}."
+        )
+    return members
+
+
+def _as_list(labels: Any) -> list[Any]:
+    if not hasattr(labels, "shape"):
+        return list(labels)
+    values = np.asarray(labels.toarray() if scipy.sparse.issparse(labels) else labels)
+    return (values.ravel() if values.size == len(values) else values).tolist()
 
 
 def _is_indicator(rows: list[list[Any]]) -> bool:
@@ -40,7 +127,13 @@ def _is_indicator(rows: list[list[Any]]) -> bool:
     return same_width and all(value in (-1, 0, 1) for row in rows for value in row)
 
 
-def _from_lists(rows: list[list[Any]]) -> NDArray[np.bool_]:
+def _from_indicator(matrix: Any, values: NDArray[Any]) -> scipy.sparse.csr_array:
+    if matrix.ndim != 2 or not ((values == 0) | (values == 1) | (values == -1)).all():
+        raise ValueError(f"A label matrix must hold only 0/1 or -1/+1; got other values in {matrix.shape}.")
+    return scipy.sparse.csr_array(matrix > 0, dtype=bool)
+
+
+def _from_lists(rows: list[list[Any]]) -> scipy.sparse.csr_array:
     names = {name for row in rows for name in row if name is not None}
     for name in names:
         if not (isinstance(name, str | bytes) or (isinstance(name, Real | np.bool_) and math.isfinite(name))):
@@ -49,19 +142,6 @@ def _from_lists(rows: list[list[Any]]) -> NDArray[np.bool_]:
                 "label that item, or give it None to leave it unlabelled."
             )
     column = {name: i for i, name in enumerate(sorted(names, key=lambda name: (isinstance(name, str), name)))}
-    matrix = np.zeros((len(rows), len(column)), dtype=bool)
-    for item, row in enumerate(rows):
-        matrix[item, [column[name] for name in row if name is not None]] = True
-    return matrix
-
-
-def training_labels(labels: Any, n_items: int) -> NDArray[np.bool_]:
-    """Return `label_matrix` without its empty classes, refusing labels that tell no items apart."""
-    members = label_matrix(labels, n_items)
-    members = members[:, members.any(axis=0)]
-    if members.shape[1] < 2:
-        raise ValueError(
-            f"This method needs labels of at least 2 classes, got {members.shape[1]}; "
-            "label more items or choose an unsupervised method such as UCMFH."
-        )
-    return members
+    cells = [(item, column[name]) for item, row in enumerate(rows) for name in row if name is not None]
+    items, columns = np.array(cells, dtype=np.intp).reshape(-1, 2).T
+    return scipy.sparse.csr_array((np.ones(len(cells), bool), (items, columns)), (len(rows), len(column)))

@@ -103,7 +103,7 @@ def _from_rows(blocks: Blocks, scaling: str, lengths: Matrix, whiten: float) -> 
     """Where features outnumber items, the rows are smaller than X'X, and XX' has the same eigenvalues."""
     axes, coordinates = [], []
     rounding = float(np.finfo(np.float64).eps)
-    for view, features in enumerate(blocks.take(slice(None))):
+    for view, features in enumerate(blocks.whole()):
         rows = check_view(features, view)
         mean = rows[0] + (rows - rows[0]).mean(axis=0)
         with np.errstate(over="ignore"):

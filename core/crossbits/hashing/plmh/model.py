@@ -11,27 +11,43 @@ needs no more than that (eigensolver.py). anchors.py does Step 1, and supervisio
 """
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.common.neighbors import neighbor_graph
 from crossbits.hashing.plmh.anchors import LocalHash, fit_coder
 from crossbits.hashing.plmh.constraint import MOST_EXACT, DeflatedSmoother, make_smoother
 from crossbits.hashing.plmh.eigensolver import best_bit
 from crossbits.hashing.plmh.similarity import Similarity, within_block
 from crossbits.hashing.plmh.supervision import cross_blocks, read_labels
 from crossbits.utils.arrays import Matrix
+from crossbits.utils.reuse import stage
 from crossbits.utils.threads import one_blas_thread
-from crossbits.utils.validation import check_choice, check_count, check_real, check_views
+from crossbits.utils.validation import check_choice, check_count, check_real, check_size, check_views
 
 # With few pairs an item, a flexible model can make any code agree across the views, so it is held tighter.
 _WITH_MANY_PAIRS = {"n_nearest_anchors": 5, "ridge": 0.5, "eta": 0.7, "alpha": 0.2, "tol": 0.2}
 _WITH_FEW_PAIRS = {"n_nearest_anchors": 8, "ridge": 2.0, "eta": 0.5, "alpha": 0.0, "tol": 0.1}
+_WITH_SCARCE_PAIRS = _WITH_FEW_PAIRS | {"eta": 0.3}
+_STIFFEST_RIDGE = 30.0
 _MANY_PAIRS = 25  # observed similar pairs an item
 _LEAST_RIDGE = 1e-9
+_MOST_ITEMS = 300_000  # The neighbour graphs compare every two items, and a view takes 16 kB an item.
+
+
+def _default_settings(pairs_an_item: float, extended: bool, widths: list[int]) -> dict[str, Any]:
+    """Return the values of the parameters left at None, given the observed similar pairs an item."""
+    if pairs_an_item >= _MANY_PAIRS:
+        return _WITH_MANY_PAIRS
+    if pairs_an_item >= 1 or not extended:
+        return _WITH_FEW_PAIRS
+    # A narrow view is usually the more distilled one. Held stiff, it sets the codes, and the others follow.
+    ridges = tuple(min(max(widths) / width, _STIFFEST_RIDGE) for width in widths)
+    return _WITH_SCARCE_PAIRS | {"ridge": ridges}
 
 
 class PLMH(Hasher):
@@ -43,6 +59,8 @@ class PLMH(Hasher):
     n_neighbors, mu: the size of each view's neighbour graph, and its weight against the cross-view pairs.
     use_labels: whether labels, where given, say which pairs are similar. If not, the pairing alone does.
     pair_share: the share of cross-view pairs observed.
+    use_pairing: whether a share of the labelled pairs is joined by what the pairing implies: each item is
+        similar to itself, and each observed pair holds with its views swapped.
     ridge: the penalty on the maps, one number or one a view.
     eta: how hard a bit is pushed away from the earlier ones.
     alpha: how much weight a violated pair gains.
@@ -54,6 +72,17 @@ class PLMH(Hasher):
     """
 
     title = "PLMH"
+    presets: ClassVar = {
+        "ours": {},
+        "paper": {
+            "n_nearest_anchors": 8,
+            "mu": 1.0,
+            "pair_share": 0.001,
+            "balance": False,
+            "use_pairing": False,
+        },
+    }
+    _paired = False
     summary = "Locally linear hash functions, one bit at a time. Learns from labels, or from the pairs alone."
     bit_by_bit = True
 
@@ -67,6 +96,7 @@ class PLMH(Hasher):
         mu: float = 0.1,
         use_labels: bool = True,
         pair_share: float = 1.0,
+        use_pairing: bool = True,
         ridge: float | Sequence[float] | None = None,
         eta: float | None = None,
         alpha: float | None = None,
@@ -82,6 +112,7 @@ class PLMH(Hasher):
         self.mu = mu
         self.use_labels = use_labels
         self.pair_share = pair_share
+        self.use_pairing = use_pairing
         self.ridge = ridge
         self.eta = eta
         self.alpha = alpha
@@ -98,36 +129,56 @@ class PLMH(Hasher):
         matrices = check_views(views, paired=False)
         self._check_parameters(len(matrices))
         sizes = [len(rows) for rows in matrices]
+        if max(sizes) > _MOST_ITEMS:
+            raise ValueError(
+                f"PLMH trains on at most {_MOST_ITEMS:,} items, got {max(sizes):,}; train on a sample "
+                "(--train-size), and encode the rest."
+            )
+        maps = min(self.n_anchors, max(sizes)), max(rows.shape[1] for rows in matrices), self.n_bits
+        check_size("The maps of {:,} anchors by {:,} features by {:,} bits", maps, 8, "use fewer of any")
         # Separate streams, so that changing the pairs does not move the anchors.
-        pair_rng, anchor_rng, rng = np.random.default_rng(self.random_state).spawn(3)
-        supervision = read_labels(labels if self.use_labels else None, sizes)
-        inter_blocks = cross_blocks(*supervision, self.pair_share, self.balance, pair_rng)
+        pair_rng, anchor_rng, rng, landmark_rng = np.random.default_rng(self.random_state).spawn(4)
+        members, paired = read_labels(labels if self.use_labels else None, sizes)
+        extended = self.use_pairing and paired and self.pair_share < 1 and bool(members[0].any())
+        inter_blocks = cross_blocks(members, paired, self.pair_share, self.balance, pair_rng, extended)
         n_similar = sum(block.n_similar for _, _, block in inter_blocks)
-        many = n_similar >= _MANY_PAIRS * np.mean(sizes) * len(sizes) * (len(sizes) - 1) / 2
+        pairs_an_item = n_similar / (sum(sizes) * (len(sizes) - 1) / 2)
+        defaults = _default_settings(pairs_an_item, extended, [rows.shape[1] for rows in matrices])
         settings: dict[str, Any] = {
             name: default if getattr(self, name) is None else getattr(self, name)
-            for name, default in (_WITH_MANY_PAIRS if many else _WITH_FEW_PAIRS).items()
+            for name, default in defaults.items()
         }
 
-        coders, smoothers, graphs, anchors = [], [], [], []
         with one_blas_thread(max(sizes) <= MOST_EXACT):
-            for rows, ridge in zip(matrices, np.broadcast_to(settings["ridge"], len(sizes)), strict=True):
-                coder, points, chosen = fit_coder(
-                    rows, self.n_anchors, settings["n_nearest_anchors"], anchor_rng
-                )
-                smoother = make_smoother(points, coder.weights(points), float(ridge), settings["tol"], rng)
-                coders.append(coder)
-                anchors.append(rows[chosen])
-                smoothers.append(DeflatedSmoother(smoother, self.n_bits))
-                graphs.append(within_block(points, self.n_neighbors, self.mu))
+            local = self.n_anchors, settings["n_nearest_anchors"]
+            coded = stage(
+                "anchors", local, lambda: [fit_coder(rows, *local, anchor_rng) for rows in matrices]
+            )
+            coders, points, chosen = zip(*coded, strict=True)
+            ridges, tol = np.broadcast_to(settings["ridge"], len(sizes)).tolist(), settings["tol"]
+            exact = stage(
+                "smoothers",
+                (local, ridges, tol),
+                lambda: [
+                    make_smoother(rows, coder.weights(rows), ridge, tol, landmark_rng)
+                    for rows, coder, ridge in zip(points, coders, ridges, strict=True)
+                ],
+            )
+            smoothers = [DeflatedSmoother(smoother, self.n_bits) for smoother in exact]
+            near = stage(
+                "neighbours",
+                self.n_neighbors,
+                lambda: [neighbor_graph(rows, self.n_neighbors) for rows in points],
+            )
+            graphs = [within_block(graph, self.mu) for graph in near]
             similarity = Similarity(graphs, inter_blocks, sizes)
             targets = self._learn_bits(similarity, smoothers, settings, rng, callback)
             self.hash_functions_ = [
                 LocalHash(coder, *(part.astype(np.float32) for part in each.smoother.anchor_maps(columns)))
                 for coder, each, columns in zip(coders, smoothers, targets, strict=True)
             ]
-        self.anchors_, self.settings_ = anchors, settings
-        self.n_features_ = [rows.shape[1] for rows in matrices]
+        self.anchors_ = [rows[items] for rows, items in zip(matrices, chosen, strict=True)]
+        self.settings_ = settings
         return self
 
     def pair_weights(self, items: ArrayLike, n_bits: int, others: ArrayLike | None = None) -> Matrix:
@@ -180,7 +231,7 @@ class PLMH(Hasher):
         return [targets[:, span].T for span in similarity.spans]
 
     def _check_parameters(self, n_views: int) -> None:
-        for name in ("n_bits", "n_anchors", "n_neighbors", "max_iter"):
+        for name in ("n_anchors", "n_neighbors", "max_iter"):
             check_count(name, getattr(self, name))
         if self.n_nearest_anchors is not None:
             check_count("n_nearest_anchors", self.n_nearest_anchors)
@@ -191,7 +242,7 @@ class PLMH(Hasher):
         check_real("pair_share", self.pair_share, positive=True)
         if self.pair_share > 1:
             raise ValueError(f"pair_share must be at most 1, which is every pair, got {self.pair_share!r}.")
-        for name in ("balance", "use_labels"):
+        for name in ("balance", "use_labels", "use_pairing"):
             check_choice(name, getattr(self, name), (True, False))
         if np.shape(self.ridge) not in ((), (n_views,)):  # type: ignore[arg-type]
             raise ValueError(f"ridge must be one number, or {n_views}, one a view, got {self.ridge!r}.")

@@ -17,12 +17,26 @@ Rows = NDArray[np.intp]
 class ListedPairs:
     """A sparse block: a neighbour graph, the pairing, or sampled pairs."""
 
-    def __init__(self, first_weights: scipy.sparse.sparray) -> None:
+    def __init__(self, first_weights: scipy.sparse.sparray, n_similar: int | None = None) -> None:
+        """`n_similar` is how many similar pairs were observed, where the block holds more than those."""
         self._first = scipy.sparse.csr_array(first_weights)
         self._weights = self._first.copy()
         self._transposed = self._weights.T  # shares its data with _weights
         self._rows = np.repeat(np.arange(self._first.shape[0]), np.diff(self._first.indptr))
-        self.n_similar = int(np.sum(self._first.data > 0))
+        self.n_similar = int(np.sum(self._first.data > 0)) if n_similar is None else n_similar
+
+    def with_pairing(self, items: Rows, total: float) -> "ListedPairs":
+        """Return sampled pairs, and what follows from row i being one item in both views.
+
+        Each pair holds with its views swapped, and each of `items` is similar to itself. All the similar
+        pairs weigh alike, and `total` together.
+        """
+        own = scipy.sparse.coo_array((np.ones(len(items)), (items, items)), shape=self._first.shape)
+        similar = ((self._first > 0) + (self._first.T > 0) + (own > 0)).astype(np.float64)
+        dissimilar = self._first.minimum(self._first.T).minimum(0)
+        # The dissimilar pairs shrink with the sampled similar ones, so that their balance is kept.
+        weight, before = total / similar.sum(), total / max(self.n_similar, 1)
+        return ListedPairs(weight * (similar + dissimilar / before), self.n_similar)
 
     def times(self, right: Matrix) -> Matrix:
         """Return S v."""

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
-from crossbits.hashing.common.neighbors import neighbor_graph
 from crossbits.hashing.plmh.pairs import Block, ListedPairs
 from crossbits.utils.arrays import Matrix
 
@@ -91,7 +91,6 @@ def _row_numbers(items: ArrayLike, n_items: int) -> NDArray[np.intp]:
     return rows.astype(np.intp)
 
 
-def within_block(points: Matrix, n_neighbors: int, mu: float) -> ListedPairs:
-    """Return mu S^x, one view's neighbour graph."""
-    graph = neighbor_graph(points, n_neighbors)
-    return ListedPairs(graph * (mu * len(points) / graph.sum()))
+def within_block(graph: scipy.sparse.csr_array, mu: float) -> ListedPairs:
+    """Return mu S^x, given one view's neighbour graph."""
+    return ListedPairs(graph * (mu * graph.shape[0] / graph.sum()))

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from crossbits.hashing.common.labels import label_matrix
+from crossbits.hashing.common.labels import count_labels, informative_labels, shared_labels
 from crossbits.hashing.plmh.pairs import Block, LabelPairs, ListedPairs
 
 Membership: TypeAlias = NDArray[np.bool_]
@@ -24,28 +24,39 @@ def read_labels(labels: Any, sizes: list[int]) -> tuple[list[Membership], bool]:
     """Return each view's label matrix over shared classes, and whether row i is one item in every view."""
     paired = len(set(sizes)) == 1
     if _is_one_entry_a_view(labels, sizes):
-        return np.split(label_matrix(_joined(labels), sum(sizes)), np.cumsum(sizes)[:-1]), False
+        joined = informative_labels(scipy.sparse.vstack(shared_labels(labels)), sum(sizes))
+        return np.split(joined, np.cumsum(sizes)[:-1]), False
     if not paired:
         raise ValueError(
             f"The views have {sizes} rows, so they are not paired; "
             "pass labels as one entry a view, each with one label for each of that view's rows."
         )
-    shared = np.zeros((sizes[0], 0), dtype=bool) if labels is None else label_matrix(labels, sizes[0])
+    shared = np.zeros((sizes[0], 0), dtype=bool) if labels is None else informative_labels(labels, sizes[0])
     return [shared] * len(sizes), True
 
 
 def cross_blocks(
-    members: list[Membership], paired: bool, share: float, balance: bool, rng: np.random.Generator
+    members: list[Membership],
+    paired: bool,
+    share: float,
+    balance: bool,
+    rng: np.random.Generator,
+    extended: bool = False,
 ) -> list[tuple[int, int, Block]]:
-    """Return S^xy for each two views: labelled items by their labels, unlabelled ones by their pairing."""
+    """Return S^xy for each two views: labelled items by their labels, unlabelled ones by their pairing.
+
+    `extended` adds to a sample of labelled pairs what follows from the pairing, which reads no more labels.
+    """
     unlabelled = members[0].sum(axis=1) == 0
     scale = 1 / (len(members) - 1)
     blocks: list[tuple[int, int, Block]] = []
     for left, right in combinations(range(len(members)), 2):
         if (members[left].any(axis=0) & members[right].any(axis=0)).any():
-            blocks.append(
-                (left, right, _label_block(members[left], members[right], share, balance, scale, rng))
-            )
+            block = _label_block(members[left], members[right], share, balance, scale, rng)
+            if extended and isinstance(block, ListedPairs):
+                labelled = np.flatnonzero(~unlabelled)
+                block = block.with_pairing(labelled, scale * len(labelled))
+            blocks.append((left, right, block))
         if paired and unlabelled.any():
             blocks.append((left, right, _pairing_block(unlabelled, share, scale, rng)))
     if len({view for left, right, _ in blocks for view in (left, right)}) < len(members):
@@ -60,30 +71,12 @@ def _is_one_entry_a_view(labels: Any, sizes: list[int]) -> bool:
         return False
     if any(isinstance(entry, str) or not hasattr(entry, "__len__") for entry in labels):
         return False
-    lengths = [entry.shape[0] if hasattr(entry, "shape") else len(entry) for entry in labels]
+    lengths = [count_labels(entry) for entry in labels]
     if lengths != sizes:
         raise ValueError(
             f"The views have {sizes} rows but their labels have {lengths}; give one entry a row."
         )
     return True
-
-
-def _joined(labels: Sequence[Any]) -> Any:
-    """Return all views' labels as one sequence, so that a class gets the same column in each view."""
-    entries = [entry.toarray() if scipy.sparse.issparse(entry) else entry for entry in labels]
-    shapes = [getattr(entry, "shape", ()) for entry in entries]
-    widths = {shape[1] if len(shape) > 1 else 1 for shape in shapes if shape}
-    if len(widths) > 1:
-        raise ValueError(
-            f"The views' labels must have the same columns, one a class, but have shapes {shapes}."
-        )
-    if widths - {1} and all(shapes):
-        return np.concatenate(entries)
-    rows = [
-        np.asarray(entry).squeeze().tolist() if shape else entry
-        for entry, shape in zip(entries, shapes, strict=True)
-    ]
-    return [row for entry in rows for row in entry]
 
 
 def _pairing_block(unlabelled: Membership, share: float, scale: float, rng: np.random.Generator) -> Block:

@@ -1,5 +1,6 @@
 """The layout that all figures share, and the plain kinds of figure."""
 
+import re
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
@@ -35,14 +36,15 @@ def figure(traces: Sequence[Trace], x: str = "", y: str = "", height: int = 250,
     return go.Figure({"data": list(traces), "layout": {**shared, **axes, **layout}}, _validate=False)
 
 
-def show(drawn: go.Figure, key: str, title: str = "", caption: str = "", **more: Any) -> Any:
-    """Draw a figure between its title and its caption."""
+def show(drawn: go.Figure, key: str, title: str = "", caption: str = "") -> None:
+    """Draw a figure between its title and its caption, with a button that downloads it as SVG."""
     if title:
         st.markdown(f"**{title}**")
-    event = st.plotly_chart(drawn, key=key, config={"displayModeBar": False}, **more)
+    download = {"format": "svg", "filename": re.sub(r"\W+", "-", title or key).strip("-").lower()}
+    config = {"modeBarButtons": [["toImage"]], "toImageButtonOptions": download, "displaylogo": False}
+    st.plotly_chart(drawn, key=key, config=config)
     if caption:
         st.caption(caption)
-    return event
 
 
 def lines(
@@ -77,7 +79,9 @@ def lines(
     return figure(traces, x, y, showlegend=len(traces) > 1, **layout)
 
 
-def bars(series: Mapping[str, Sequence[float]], names: Sequence[str], y: str, **layout: Any) -> go.Figure:
+def bars(
+    series: Mapping[str, Sequence[float]], names: Sequence[str], x: str, y: str, **layout: Any
+) -> go.Figure:
     """Return grouped bars with their values written on them; a series named "chance" is grey."""
     traces = [
         {
@@ -93,7 +97,7 @@ def bars(series: Mapping[str, Sequence[float]], names: Sequence[str], y: str, **
         for i, (name, values) in enumerate(series.items())
     ]
     top = 1.15 * max(max(values) for values in series.values())
-    return figure(traces, "", y, showlegend=len(traces) > 1, yaxis={"range": [0, top]}, **layout)
+    return figure(traces, x, y, showlegend=len(traces) > 1, yaxis={"range": [0, top]}, **layout)
 
 
 def histograms(series: Mapping[str, np.ndarray], x: str, y: str, **layout: Any) -> go.Figure:

@@ -1,7 +1,6 @@
 """Figures of one training run."""
 
 from collections.abc import Mapping, Sequence
-from html import escape
 
 import numpy as np
 import plotly.graph_objects as go
@@ -9,85 +8,10 @@ import plotly.graph_objects as go
 from crossbits.evaluation import Curves
 from crossbits.ui.figures.base import Trace, figure, heat_map, lines
 from crossbits.ui.state.runs import Run
-from crossbits.ui.widgets.palette import GREY, MINUS, PLUS, SERIES, SYMBOLS, VERMILION
+from crossbits.ui.widgets.palette import GREY, MINUS, PLUS, SERIES, SYMBOLS
 from crossbits.utils.arrays import Matrix
 
-_MOST_POINTS = 160  # a view; the browser's time to redraw grows with them
-_MOST_CLASS_NAMES = 16
-_HIDDEN = {"visible": False}
-
-
-def objective(trained: Run, step: int) -> go.Figure:
-    """Return the objective at each step, with one step marked."""
-    values = trained.model.objective_
-    axis = {"type": "log"} if min(values) > 0 and max(values) > 20 * min(values) else {}
-    drawn = lines(
-        {"objective": (range(1, len(values) + 1), values)},
-        trained.setup.step_name,
-        "objective",
-        yaxis=axis,
-        height=190,
-    )
-    marker = {"size": 13, "color": VERMILION, "symbol": "circle-open", "line": {"width": 3}}
-    return drawn.add_trace(
-        {"type": "scatter", "name": "shown", "x": [step], "y": [values[step - 1]], "marker": marker}
-    )
-
-
-def shared_space(trained: Run) -> go.Figure:
-    """Return held-out items on the two main axes of their projections; a point's `customdata` is its row."""
-    inputs = trained.inputs
-    chosen = np.sort(np.random.default_rng(0).permutation(len(trained.split.test))[:_MOST_POINTS])
-    rows = trained.split.test[chosen]
-    # Only signs matter to a code, so each view is brought to one scale.
-    views = [values[chosen] / (values.std() or 1) for values in trained.held_out]
-    stacked = np.vstack(views)
-    axes = np.linalg.svd(stacked - stacked.mean(axis=0), full_matrices=False)[2][:2]
-    # A fixed sign keeps the picture from flipping between runs.
-    axes *= np.where((stacked @ axes.T)[:10].sum(axis=0) < 0, -1, 1)[:, None]
-    places = [np.pad(values @ axes.T, ((0, 0), (0, 2 - len(axes)))) for values in views]
-    classes = inputs.classes(rows)
-    names, numbers = np.unique(classes, return_inverse=True)
-    hover = [
-        escape(f"{name}: {inputs.describe(row)}".lstrip(": "))
-        for name, row in zip(classes, rows, strict=True)
-    ]
-    traces: list[Trace] = []
-    for view, (name, points) in enumerate(zip(inputs.data.view_names, places, strict=True)):
-        symbol = SYMBOLS[view % len(SYMBOLS)] + "-open" * (view % 2)
-        colours = [SERIES[(number if len(names) > 1 else view) % len(SERIES)] for number in numbers]
-        marker = {"symbol": symbol, "size": 7, "opacity": 0.8, "color": colours}
-        traces.append(
-            _points(
-                points,
-                marker,
-                name=escape(name),
-                hovertext=hover,
-                hoverinfo="text+name",
-                customdata=rows.tolist(),
-            )
-        )
-    labelled = [
-        {"x": x, "y": y, "text": name} for name, x, y in _apart(names, numbers, np.mean(places, axis=0))
-    ]
-    notes = [
-        {
-            **note,
-            "showarrow": False,
-            "font": {"size": 11, "color": "#222"},
-            "bgcolor": "rgba(255,255,255,0.7)",
-        }
-        for note in labelled
-    ]
-    return figure(
-        traces,
-        height=330,
-        showlegend=True,
-        xaxis=_HIDDEN,
-        yaxis=_HIDDEN,
-        annotations=notes,
-        clickmode="event+select",
-    )
+_BARE = {"showticklabels": False, "showgrid": False, "zeroline": False, "constrain": "domain"}
 
 
 def bit_balance(trained: Run) -> go.Figure:
@@ -132,6 +56,7 @@ def toy_plane(trained: Run, view: int, bit: int) -> go.Figure:
         "zmax": 0.5,
         "opacity": 0.45,
         "showscale": False,
+        "showlegend": False,
         "hoverinfo": "skip",
     }
     classes = np.array(trained.inputs.classes(trained.split.train))
@@ -145,9 +70,12 @@ def toy_plane(trained: Run, view: int, bit: int) -> go.Figure:
         traces.append(_points(anchors[view], marker, name="anchors", hoverinfo="name"))
     return figure(
         traces,
-        height=320,
-        xaxis={**_HIDDEN, "constrain": "domain"},
-        yaxis={**_HIDDEN, "scaleanchor": "x", "constrain": "domain"},
+        "feature 1",
+        "feature 2",
+        height=360,
+        showlegend=True,
+        xaxis=_BARE,
+        yaxis={**_BARE, "scaleanchor": "x"},
     )
 
 
@@ -173,14 +101,3 @@ def margins(rows: Mapping[str, tuple[Matrix, np.ndarray]]) -> go.Figure:
 def _points(points: Matrix, marker: Trace, **more: object) -> Trace:
     x, y = np.round(points.astype(float), 3).T.tolist()
     return {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker, **more}
-
-
-def _apart(names: np.ndarray, numbers: np.ndarray, points: Matrix) -> list[tuple[str, float, float]]:
-    """Return the largest classes' names at their centres, leaving out any that would cover another."""
-    placed: list[tuple[str, float, float]] = []
-    width, height = np.ptp(points, axis=0)
-    for number in np.argsort(-np.bincount(numbers))[:_MOST_CLASS_NAMES]:
-        x, y = np.median(points[numbers == number], axis=0).tolist()
-        if names[number] and all(abs(x - a) > width / 4 or abs(y - b) > height / 11 for _, a, b in placed):
-            placed.append((escape(names[number][:24]), x, y))
-    return placed

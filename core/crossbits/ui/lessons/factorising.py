@@ -118,7 +118,7 @@ def scmfh(lesson: LessonText, settings: Settings, collection: InspectableCollect
 def kcmfh(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
     """Show the codewords, and the codes around them."""
     inputs, explanation = labelled(collection), st.container()
-    detail = settings.slider("Detail", "detail", stops("kcmfh", "detail"), KCMFH().detail)
+    detail = settings.slider("Detail", "detail", stops("kcmfh", "detail"), 0.5)
     trained = run(inputs, Setup("kcmfh", {"n_bits": LESSON_BITS, "detail": detail}))
     model = trained.model
     assert isinstance(model, KCMFH)

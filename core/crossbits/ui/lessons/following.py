@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from crossbits.collection import PICTURES, SHORTLIST, SIDES, TEXTS, Answer, Hit, InspectableCollection
+from crossbits.collection import PICTURES, SIDES, TEXTS, Answer, Hit, InspectableCollection
 from crossbits.features.classic import ClassicEncoder
 from crossbits.index import hamming_distances
 from crossbits.ui.figures import features
@@ -55,7 +55,6 @@ def query(lesson: LessonText, settings: Settings, collection: InspectableCollect
         n_searched=len(distances),
         n_nearer=np.sum(distances < hit.distance),
         n_tied=np.sum(distances == hit.distance) - 1,
-        shortlist=SHORTLIST,
     )
     show(features.distance_counts(distances, bits, hit.distance, hit.rank), "rank")
 
@@ -78,7 +77,7 @@ def bit(lesson: LessonText, settings: Settings, collection: InspectableCollectio
     together = (values / (values.std(axis=1, keepdims=True) + 1e-30)).mean(axis=0)
     for sign, colour, title in ((1, MINUS, "The −1 end"), (-1, PLUS, "The +1 end")):
         order = np.argsort(sign * together)
-        pictures = [str(collection.items[item].picture) for item in ids[order]]
+        pictures = [str(collection.item(item).picture) for item in ids[order]]
         distinct = np.sort(np.unique(pictures, return_index=True)[1])
         st.html(f"{swatch(colour)} <b>{title}</b>")
         places = order[distinct[:_AT_EACH_END]]
@@ -102,7 +101,7 @@ def _show_features(
     if picture := asked.picture or collection.thumbnail(item):
         whose = "your picture" if asked.picture else f"{role} picture"
         show_picture(lesson, collection, encoder.visual_words, picture, whose)
-    if text := asked.text or collection.items[item].text:
+    if text := asked.text or collection.item(item).text:
         show_text(lesson, encoder.topic_model, text, "your words" if asked.text else f"{role} text")
 
 

@@ -31,7 +31,7 @@ def baselines(lesson: LessonText, settings: Settings, collection: InspectableCol
     methods = ("ucmfh", "cca", "cvh", "imh", "cmssh", "scm", "random")
     runs = {method: run(inputs, Setup(method, {"n_bits": LESSON_BITS})) for method in methods}
     scores = {method_title(method): measure(trained, "unseen").held_out for method, trained in runs.items()}
-    _show_scores(scores, f"unseen mAP@50, {LESSON_BITS} bits")
+    _show_scores(scores, "method", f"unseen mAP@50, {LESSON_BITS} bits")
     cca = runs["cca"].model
     assert isinstance(cca, CCAITQ)
     last = {method: runs[method].model.objective_[-1] for method in ("cmssh", "scm")}
@@ -47,9 +47,10 @@ def protocols(lesson: LessonText, settings: Settings, collection: InspectableCol
     trained = run(inputs, Setup(method, {"n_bits": LESSON_BITS}))
     scores = {protocol: measure(trained, protocol).held_out for protocol in _PROTOCOLS}
     with explanation:
-        values = {protocol: f"{both[1].value:.2f}" for protocol, both in scores.items()}
-        lesson.show("opening", method=method_title(method), **values)
-    _show_scores(scores, f"mAP@50, {LESSON_BITS} bits")
+        unified, alone, unseen = (round(both[1].value, 2) for both in scores.values())
+        steps = {"from_codes": f"{alone - unified:+.2f}", "from_items": f"{unseen - alone:+.2f}"}
+        lesson.show("opening", method=method_title(method), unified=unified, unseen=unseen, **steps)
+    _show_scores(scores, "protocol", f"mAP@50, {LESSON_BITS} bits")
     lesson.show("metric", chance=f"{scores['unified'][1].chance:.2f}")
 
 
@@ -67,16 +68,17 @@ def features(lesson: LessonText, settings: Settings, collection: InspectableColl
         real = cosine_recall(texts, pictures, groups, groups)
         recalls[encoder_title(encoder)] = [real.value, *hashed]
         values |= {encoder: f"{hashed[0]:.2f}", f"{encoder}_loss": f"{real.value - hashed[0]:.2f}"}
+        values[f"{encoder}_whitening"] = f"{hashed[2] - hashed[1]:+.2f}"
     with explanation:
         sizes = {"n_bytes": bits // 8, "vector_bytes": 4 * inputs.data.views[0].shape[1]}
         lesson.show("opening", n_test=len(groups), n_bits=bits, **sizes, **values)
     names = ["CCA before the sign", *_CONTENDERS]
     recalls["chance"] = [real.chance] * len(names)
-    show(bars(recalls, names, "unseen recall@10", height=300), "features")
-    lesson.show("closing")
+    show(bars(recalls, names, "method", "unseen recall@10", height=300), "features")
+    lesson.show("closing", **values)
 
 
-def _show_scores(scores: Mapping[str, Sequence[Score]], axis: str) -> None:
+def _show_scores(scores: Mapping[str, Sequence[Score]], varied: str, axis: str) -> None:
     series = {same[0].direction: [one.value for one in same] for same in zip(*scores.values(), strict=True)}
     series["chance"] = [both[0].chance for both in scores.values()]
-    show(bars(series, list(scores), axis, height=300), "scores")
+    show(bars(series, list(scores), varied, axis, height=300), "scores")

@@ -39,7 +39,7 @@ class LessonText:
     def close(self, settings: Settings) -> None:
         """Draw the links that open the playground already set up."""
         with st.container(border=True, gap=None, key="try"):
-            st.markdown("**Try it in the playground**")
+            st.markdown("**Try it in the playground**, on the sample or a toy set")
             for label, setup in self.experiments():
                 page_link(settings, "playground", label, setup)
 

@@ -1,9 +1,10 @@
-"""The Collections page's tasks. Each change is a job that calls the library, as the command line does.
+"""Make, change and move collections. Each change is a job that calls the library, as the commands do.
 
 A job reads its form's settings when it starts, since a quick visitor clicks before the page is drawn again.
 """
 
 import hashlib
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -13,50 +14,24 @@ from crossbits.features.pretrained import DEFAULT_MODEL
 from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import METHODS, method_name
 from crossbits.ui.panels.sources import SOURCE_SETTINGS, SourceForm
-from crossbits.ui.state.collections import Target, encoder_title, new_folder
+from crossbits.ui.panels.sync import SYNC_SETTINGS
+from crossbits.ui.state.collections import Target, close_target, encoder_title, new_folder
 from crossbits.ui.state.jobs import Outcome, in_turn
 from crossbits.ui.state.uploads import choose_upload
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.state.visitors import current_visitor
-from crossbits.ui.widgets.cards import item_card
 from crossbits.ui.widgets.controls import choose_labels, search_title
 from crossbits.ui.widgets.jobs import job_button
 from crossbits.ui.widgets.messages import plain
+from crossbits.ui.widgets.viewer import OPEN
 from crossbits.utils.progress import Progress
 
-EMPTY_FORMS = cleared("name", "features", "method", "bits", "use_labels", "zip", "sure", *SOURCE_SETTINGS)
-ANOTHER_COLLECTION = {**EMPTY_FORMS, **cleared("task", "filter", "page", "ticked")}
-_PAGE = 18
+EMPTY_FORMS = cleared(
+    "name", "features", "method", "bits", "use_labels", "zip", "sure", *SOURCE_SETTINGS, *SYNC_SETTINGS
+)
+ANOTHER_TASK = {**EMPTY_FORMS, **cleared("page", OPEN)}
+ANOTHER_COLLECTION = {**ANOTHER_TASK, **cleared("task", "filter", "ticked")}
 _LENGTHS = (16, 32, 64, 128, 256)
-
-
-def look_through(settings: Settings, target: Target, collection: InspectableCollection) -> None:
-    """Draw a page of items, with boxes to remove some."""
-    editable = target.can_change()
-    words, pages = st.columns([3, 1])
-    with words:
-        label = "Only names, texts or labels that contain"
-        wanted = settings.text(label, "filter", also=cleared("page")).casefold()
-    ids = [
-        i
-        for i, item in enumerate(collection.items)
-        if wanted in f"{item.image or ''} {item.text} {' '.join(item.labels)}".casefold()
-    ]
-    n_pages = max(1, -(-len(ids) // _PAGE))
-    with pages:
-        page = settings.select(
-            "Page", "page", range(1, n_pages + 1), 1, format_func=lambda page: f"{page} of {n_pages}"
-        )
-    with st.container(horizontal=True, key="items"):
-        if not ids:
-            st.info("No item contains that.")
-        for number in ids[(page - 1) * _PAGE : page * _PAGE]:
-            with st.container(width=150, gap=None):
-                st.html(item_card(collection, number))
-                if editable:
-                    settings.tick(f"Item {number}", "ticked", collection.fingerprint(number))
-    if editable:
-        _remove_ticked(settings, target, collection)
 
 
 def build(settings: Settings) -> None:
@@ -129,10 +104,12 @@ def download(settings: Settings, target: Target, collection: InspectableCollecti
     st.caption(
         "One file with the thumbnails, texts, features and model. It opens on any machine, "
         "without the original pictures."
+        + " It names the folders that they lie in."
+        * bool(collection.sources)
     )
     st.download_button(
         "Download the collection",
-        collection.zipped,
+        partial(collection.zipped, with_paths=current_visitor().is_host),
         f"{target.name}.zip",
         "application/zip",
         icon=":material/download:",
@@ -157,7 +134,8 @@ def open_download(settings: Settings) -> None:
                 raise ValueError(
                     "This collection needs another pretrained model, which only the host can load."
                 )
-            collection.save(new_folder(visitor, name))
+            # A zip can name any path as its source.
+            (collection if visitor.is_host else collection.without_paths()).save(new_folder(visitor, name))
         return Outcome(f"Opened {name}.", then={**ANOTHER_COLLECTION, "collection": name})
 
     job_button(settings, "Open", "Opening", work, file, disabled=file is None)
@@ -167,7 +145,9 @@ def delete(settings: Settings, target: Target) -> None:
     """Draw the deletion of a collection, which may be a damaged one."""
 
     def work(_: Progress) -> Outcome:
-        named.delete(target.check_unchanged())
+        folder = target.check_unchanged()
+        close_target(target)
+        named.delete(folder)
         return Outcome(f"Deleted {target.name}.", then={**ANOTHER_COLLECTION, "collection": None})
 
     # The tick agrees to delete this very state of the collection.
@@ -208,24 +188,3 @@ def _chosen_model(settings: Settings) -> dict[str, Any]:
         "bits": int(bits) if bits else None,
         "parameters": {"use_labels": labels == "on"} if labels else {},
     }
-
-
-def _remove_ticked(settings: Settings, target: Target, collection: InspectableCollection) -> None:
-    marks = settings.listed("ticked")
-    numbers = collection.by_fingerprint if marks else {}
-    ticked = [mark for mark in marks if mark in numbers]
-    if gone := len(marks) - len(ticked):
-        settings.refuse("ticked", f"{gone} ticked item(s) are no longer there.", "|".join(ticked) or None)
-
-    def work(_: Progress) -> Outcome:
-        now = [collection.by_fingerprint[mark] for mark in settings.listed("ticked")]
-        target.check_unchanged()
-        collection.to_change().remove(now)
-        return Outcome(f"Removed {len(now)} item(s) from {target.name}.", then=cleared("ticked"))
-
-    with st.container(horizontal=True, vertical_alignment="center"):
-        label, title = f"Remove {len(ticked)} ticked", f"Removing from {target.name}"
-        job_button(settings, label, title, work, (target, *ticked), disabled=not ticked)
-        if ticked:
-            settings.button("Clear the ticks", "clear-ticks", cleared("ticked"))
-            st.caption(f"Ticked, on all pages: item {', '.join(str(numbers[mark]) for mark in ticked)}")

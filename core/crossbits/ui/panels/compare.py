@@ -1,67 +1,96 @@
 """The comparison page's runs, table and curves."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 import streamlit as st
+from threadpoolctl import threadpool_limits
 
-from crossbits.evaluation import Curves, Result, Split, evaluate, rankings, to_csv, to_json
+from crossbits.evaluation import Curves, Result, Split, evaluate, rankings, to_csv, to_json, to_latex
+from crossbits.evaluation.comparison import rivals, with_differences
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import method_title
+from crossbits.hashing.registry import method_class, method_title
 from crossbits.ui.figures.base import bars, lines, show
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import Setup
 from crossbits.ui.widgets.messages import plain, progress_bar
+from crossbits.utils.threads import one_blas_thread
+
+
+@dataclass(frozen=True)
+class Row:
+    """A method under one of its presets."""
+
+    method: str
+    preset: str | None = None
+
+    @property
+    def title(self) -> str:
+        """How tables and legends name it."""
+        return method_title(self.method) + (f" ({self.preset})" if self.preset else "")
+
+    def setup(self, bits: int, as_built: bool) -> Setup:
+        """Return its set-up. A build's settings are ours, so the paper's preset takes none of them."""
+        changes = method_class(self.method).presets.get(self.preset or "", {})
+        return Setup(self.method, {**changes, "n_bits": bits}, as_built=as_built and not changes)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One method at one code length: its results, and the first run's curves by direction."""
+    """One row at one code length: its results, and the first run's curves by direction."""
 
     results: list[Result]
     curves: dict[str, Curves]
 
 
-Entries = dict[tuple[str, int], Entry]
+Entries = dict[tuple[Row, int], Entry]
+
+
+def rows_of(methods: Sequence[str], presets: Sequence[str]) -> list[Row]:
+    """Return each method under each preset, if it has them. Our preset alone goes without saying."""
+    named = [] if list(presets) == ["ours"] else presets
+    rows = []
+    for method in methods:
+        rows += [Row(method, name) for name in named if name in method_class(method).presets] or [Row(method)]
+    return rows
 
 
 def run_all(
-    inputs: RunInputs,
-    methods: Sequence[str],
-    lengths: Sequence[int],
-    protocol: str,
-    runs: int,
-    as_built: bool,
+    inputs: RunInputs, rows: Sequence[Row], lengths: Sequence[int], protocol: str, runs: int, as_built: bool
 ) -> Entries:
-    """Return an entry for each method and length that can be trained, explaining those that cannot."""
-    cases, entries, problems = [(method, bits) for method in methods for bits in lengths], {}, {}
+    """Return an entry for each row and length that can be trained, explaining those that cannot."""
+    cases, entries, problems = [(row, bits) for row in rows for bits in lengths], {}, {}
     with progress_bar() as progress:
-        for done, (method, bits) in enumerate(cases):
-            progress(f"Training {method_title(method)} at {bits} bits", done, len(cases))
+        for done, (row, bits) in enumerate(cases):
+            progress(f"Training {row.title} at {bits} bits", done, len(cases))
+            setup = row.setup(bits, as_built)
             try:
-                entries[method, bits] = _entry(inputs.key, method, bits, protocol, runs, as_built, inputs)
+                entries[row, bits] = _entry(inputs.key, row.title, repr(setup), protocol, runs, inputs, setup)
             except ValueError as error:
-                problems[method] = str(error)
-    for problem in problems.values():
+                problems[row] = str(error)
+    for problem in dict.fromkeys(problems.values()):
         st.warning(plain(problem), icon=":material/info:")
     return entries
 
 
 def settings_used(inputs: RunInputs, entries: Entries, as_built: bool) -> str:
     """Return a sentence on the parameters that the methods were trained with."""
+    rows = dict.fromkeys(row for row, _ in entries)
+    paper = " The preset “paper” has the paper's instead." * any(row.preset == "paper" for row in rows)
     if not (as_built and inputs.paired):
-        return "Each method has its default parameters."
-    methods = dict.fromkeys(method for method, _ in entries)
+        return f"Each method has its default parameters.{paper}"
+    methods = dict.fromkeys(row.method for row in rows)
     used = "; ".join(
         f"{method_title(method)}: {inputs.paired.settings_as_built(method)}" for method in methods
     )
-    return f"Each method is trained as a build on {inputs.paired.encoder.title} trains it ({used})."
+    return f"Each method is trained as a build on {inputs.paired.encoder.title} trains it ({used}).{paper}"
 
 
 def show_table(entries: Entries) -> None:
     """Draw each direction's table of methods by code lengths, and the downloads."""
-    results = [result for entry in entries.values() for result in entry.results]
+    results = with_differences([result for entry in entries.values() for result in entry.results])
     directions = list(dict.fromkeys(result.direction for result in results))
     for start in range(0, len(directions), 2):
         for direction, column in zip(directions[start:], st.columns(2), strict=False):
@@ -76,10 +105,13 @@ def show_table(entries: Entries) -> None:
                 f"**{plain(direction)}**: {plain(chosen[0].metric)}, chance {chosen[0].chance:.3f}"
             )
             column.dataframe(pd.DataFrame.from_dict(rows, orient="index"))
+            if verdicts := list(_leads(chosen)):
+                column.caption(plain(" ".join(verdicts)))
     with st.container(horizontal=True):
         for name, text, kind in (
             ("CSV", to_csv(results), "text/csv"),
             ("JSON", to_json(results), "application/json"),
+            ("TeX", to_latex(results), "application/x-tex"),
         ):
             st.download_button(
                 f"Download {name}",
@@ -91,11 +123,23 @@ def show_table(entries: Entries) -> None:
             )
 
 
+def _leads(results: list[Result]) -> Iterator[str]:
+    """Yield, for each code length, whether the best method's lead is more than noise."""
+    for group in rivals(results):
+        best = max(group, key=lambda one: one.mean)
+        if best.margin is not None:
+            verdict = "within noise" if best.is_within_noise else "more than noise"
+            yield (
+                f"At {best.bits} bits, {best.method} leads {best.versus} by {best.difference:.3f} ± "
+                f"{best.margin:.3f} (paired 95% interval): {verdict}."
+            )
+
+
 def show_curves(entries: Entries, bits: int, direction: str) -> None:
     """Draw the papers' curves at one code length, and the training times."""
     curves = {
-        method_title(method): entry.curves[direction]
-        for (method, length), entry in entries.items()
+        row.title: entry.curves[direction]
+        for (row, length), entry in entries.items()
         if length == bits and direction in entry.curves
     }
     chance = next(iter(curves.values())).chance
@@ -119,23 +163,24 @@ def show_curves(entries: Entries, bits: int, direction: str) -> None:
 
 def show_times(entries: Entries) -> None:
     """Draw the training times."""
-    methods, lengths = (list(dict.fromkeys(part)) for part in zip(*entries, strict=True))
+    rows, lengths = (list(dict.fromkeys(part)) for part in zip(*entries, strict=True))
     seconds = {
         f"{bits} bits": [
-            entries[m, bits].results[0].train_seconds if (m, bits) in entries else 0 for m in methods
+            entries[row, bits].results[0].train_seconds if (row, bits) in entries else 0 for row in rows
         ]
         for bits in lengths
     }
-    show(bars(seconds, [method_title(method) for method in methods], "seconds"), "times", "Training time")
+    note = "Processor time on one thread, without imports and compiling, so other work here does not count."
+    show(bars(seconds, [row.title for row in rows], "method", "seconds"), "times", "Training time", note)
 
 
 @st.cache_resource(max_entries=300, show_spinner=False)
 def _entry(
-    key: str, method: str, bits: int, protocol: str, runs: int, as_built: bool, _inputs: RunInputs
+    key: str, title: str, setup: str, protocol: str, runs: int, _inputs: RunInputs, _setup: Setup
 ) -> Entry:
     curves: dict[str, Curves] = {}
 
-    def keep_curves(title: str, model: Hasher, split: Split) -> None:
+    def keep_curves(_: str, model: Hasher, split: Split) -> None:
         if not curves:
             curves.update(
                 {
@@ -144,7 +189,9 @@ def _entry(
                 }
             )
 
-    models = {method_title(method): Setup(method, {"n_bits": bits}, as_built=as_built).model(_inputs)}
-    return Entry(
-        evaluate(_inputs.data, models, [bits], runs=runs, protocols=[protocol], on_fit=keep_curves), curves
-    )
+    models = {title: _setup.model(_inputs)}
+    with one_blas_thread(), threadpool_limits(1, "openmp"):  # so that this thread's clock sees all the work
+        results = evaluate(
+            _inputs.data, models, runs=runs, protocols=[protocol], on_fit=keep_curves, clock=time.thread_time
+        )
+    return Entry(results, curves)

@@ -16,9 +16,31 @@ from crossbits.ui.state.runs import Run
 from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.controls import SETUP_SETTINGS
 
+_PROGRAM = """\
+from pathlib import Path
 
-def python_lines(trained: Run) -> str:
-    """Return a program that trains the same model from the downloaded data."""
+import numpy as np
+from crossbits import evaluation
+from {home} import {kind}
+
+training, held_out = (np.load(Path(__file__).with_name(name)) for name in ("training.npz", "held_out.npz"))
+both = {{name: np.concatenate([training[name], held_out[name]]) for name in training}}
+data = evaluation.Dataset([{views}], both.get("labels"), both["groups"], view_names={view_names!r})
+train, test = np.split(np.arange(len(data)), [len(training["groups"])])
+split = evaluation.Split(train, train, test, seed={seed})
+
+# Or, without training: crossbits.load_model("model.npz")
+model = evaluation.fit_on({kind}({arguments}), data, split)
+
+for queries in ("held-out", "training"):
+    for one in evaluation.score(model, data, split, {protocol!r}, on_training=queries == "training"):
+        what = f"{{one.direction}}, {{queries}} {{one.metric}}, {{one.protocol}}"
+        print(f"{{what}}: {{one.value:.3f}} (chance {{one.chance:.2f}})")
+"""
+
+
+def python_lines(trained: Run, protocol: str) -> str:
+    """Return a program that trains the same model from the downloaded data, and prints the page's scores."""
     kind, data = type(trained.model), trained.inputs.data
     defaults = kind().get_params()
     changed = {
@@ -28,40 +50,40 @@ def python_lines(trained: Run) -> str:
     }
     arguments = ", ".join(f"{name}={value!r}" for name, value in changed.items())
     public = (module.__name__ for module in (crossbits, baselines) if kind.__name__ in module.__all__)
-    home = next(public, kind.__module__)
-    views = ", ".join(f'data["view{view}"]' for view in range(len(data.views)))
-    labels = "" if data.labels is None else ', data["labels"]'
-    return (
-        f"import numpy as np\nfrom {home} import {kind.__name__}\n\n"
-        'data = np.load("training.npz")\n'
-        f"model = {kind.__name__}({arguments})\n"
-        f"model.fit([{views}]{labels})\n"
-        'codes = model.encode(data["view0"], view=0)\n'
-        '# Or, without training: crossbits.load_model("model.npz")\n'
+    return _PROGRAM.format(
+        home=next(public, kind.__module__),
+        kind=kind.__name__,
+        arguments=arguments,
+        views=", ".join(f'both["view{view}"]' for view in range(len(data.views))),
+        view_names=list(data.view_names),
+        seed=trained.split.seed,
+        protocol=protocol,
     )
 
 
-def bundle(trained: Run) -> bytes:
-    """Return a zip of the model, its training data and that program."""
-    arrays: dict[str, Any] = {f"view{view}": rows for view, rows in enumerate(trained.training_views())}
-    if (labels := trained.inputs.data.labels) is not None:
-        arrays["labels"] = labels[trained.split.train]
-    buffer = io.BytesIO()
+def bundle(trained: Run, protocol: str) -> bytes:
+    """Return a zip of the model, its training and held-out items, and that program."""
+    data, buffer = trained.inputs.data, io.BytesIO()
+    arrays: dict[str, Any] = {f"view{view}": rows for view, rows in enumerate(data.views)} | {
+        "groups": data.group_ids
+    }
+    arrays |= {} if data.labels is None else {"labels": data.labels}
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("model.npz", model_bytes(trained.model))
-        with archive.open("training.npz", "w") as file:
-            np.savez(file, allow_pickle=False, **arrays)
-        archive.writestr("reproduce.py", python_lines(trained))
+        for name, rows in (("training.npz", trained.split.train), ("held_out.npz", trained.split.test)):
+            with archive.open(name, "w") as file:
+                np.savez(file, allow_pickle=False, **{key: values[rows] for key, values in arrays.items()})
+        archive.writestr("reproduce.py", python_lines(trained, protocol))
     return buffer.getvalue()
 
 
-def show_export(settings: Settings, trained: Run) -> None:
+def show_export(settings: Settings, trained: Run, protocol: str) -> None:
     """Draw the program, the download, and the way to the search page."""
-    st.code(python_lines(trained), wrap_lines=True)
+    st.code(python_lines(trained, protocol), wrap_lines=True)
     with st.container(horizontal=True):
         st.download_button(
             "Download the model, its data and this code",
-            lambda: bundle(trained),
+            lambda: bundle(trained, protocol),
             "crossbits-model.zip",
             "application/zip",
             icon=":material/download:",

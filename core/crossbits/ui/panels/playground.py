@@ -1,4 +1,4 @@
-"""The playground's panels."""
+"""The playground's tabs: the bits, the pinned runs and a sweep."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,77 +6,16 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
-from crossbits.evaluation import PROTOCOLS
 from crossbits.hashing.registry import method_title
 from crossbits.ui.figures import training
 from crossbits.ui.figures.base import bars, lines, show
 from crossbits.ui.parameters import PARAMETERS
 from crossbits.ui.state.runs import Measured, Run, measure, run
 from crossbits.ui.state.url import Settings, spelled
-from crossbits.ui.widgets.cards import facts_line, item_card
 from crossbits.ui.widgets.controls import stops, training_sizes
 from crossbits.ui.widgets.messages import plain, progress_bar
 
 _MOST_PINS = 8
-
-
-def show_scores(trained: Run, measured: Measured) -> None:
-    """Draw held-out scores beside training scores and chance, with the change from the last run."""
-    values = [score.value for score in measured.held_out]
-    first = measured.held_out[0]
-    identity = (trained.inputs.key, repr(trained.setup), first.protocol)
-    history = st.session_state.setdefault("last_runs", [])
-    if not history or history[-1][0] != identity:
-        history[:] = [*history[-1:], (identity, (first.metric, len(values)), values)]
-    comparable = len(history) == 2 and history[0][1] == history[1][1]
-    with st.container(horizontal=True, key="scores"):
-        for i, (score, on_training) in enumerate(zip(measured.held_out, measured.training, strict=True)):
-            with st.container(border=True, gap=None, width=290):
-                change = f"{score.value - history[0][2][i]:+.3f} from the last run" if comparable else None
-                st.metric(plain(f"{score.direction}, held-out {score.metric}"), f"{score.value:.3f}", change)
-                st.caption(f"training queries **{on_training.value:.3f}** · chance **{score.chance:.3f}**")
-        st.caption(
-            f"{method_title(trained.setup.method)}, {trained.model.n_bits} bits, "
-            f"trained on {len(trained.split.train):,} "
-            f"items in {trained.seconds:.2f} s. {len(trained.split.test):,} held-out queries. Protocol "
-            f"**{first.protocol}**: the database is {PROTOCOLS[first.protocol]}.",
-            width=280,
-        )
-
-
-def show_objective(full: Run, shown: Run) -> None:
-    """Draw the objective, with the step that is shown marked."""
-    if not full.model.objective_:
-        st.markdown("**Training**")
-        st.caption(
-            f"{method_title(full.setup.method)} is solved in one step, so there is no objective to follow."
-        )
-        return
-    show(
-        training.objective(full, len(shown.model.objective_)),
-        "objective",
-        f"Objective by {full.setup.step_name}",
-    )
-
-
-def show_space(settings: Settings, trained: Run) -> None:
-    """Draw the shared space; a click makes that item the live query."""
-    # A chart holds on to its selection, so each query gets a new one.
-    key = f"space:{settings.get('item')}:{settings.get('view')}"
-
-    def clicked() -> None:
-        for point in st.session_state[key].selection.points[:1]:
-            settings.set({"item": point["customdata"], "view": point["curve_number"], "q": None})
-
-    caption = (
-        "Some held-out items on their projections' two main axes. Click one to see it and search with it."
-    )
-    with st.container(key="space"):
-        drawn = training.shared_space(trained)
-        show(drawn, key, "The shared space", caption, on_select=clicked, selection_mode="points")
-    row = next((row for row in trained.split.test if str(row) == settings.get("item")), None)
-    if trained.inputs.paired and row is not None:
-        st.html(item_card(trained.subset, row, facts_line(f"Item {row}"), wide=True))
 
 
 def show_bits(trained: Run, measured: Measured) -> None:
@@ -97,20 +36,8 @@ def show_bits(trained: Run, measured: Measured) -> None:
             "Colour off the diagonal means bits that repeat each other.",
         )
     with distances:
-        drawn = training.distances(list(measured.curves.values()))
+        drawn = training.distances(measured.curves)
         show(drawn, "distances", "Distances", "Retrieval works as far as the two curves come apart.")
-
-
-def show_planes(settings: Settings, trained: Run) -> None:
-    """Draw one bit's boundary in each view, if the views are two-dimensional."""
-    data = trained.inputs.data
-    if any(rows.shape[1] != 2 for rows in data.views):
-        return
-    bit = settings.slider("Show the boundary of bit", "bit", range(1, trained.model.n_bits + 1), 1)
-    for view, column in enumerate(st.columns(len(data.views))):
-        with column:
-            title = plain(f"Bit {bit} in the {data.view_names[view]} view: blue is −1, orange +1")
-            show(training.toy_plane(trained, view, bit - 1), f"plane{view}", title)
 
 
 def show_pins(settings: Settings, trained: Run, measured: Measured) -> None:
@@ -153,12 +80,12 @@ def show_pins(settings: Settings, trained: Run, measured: Measured) -> None:
     differing = [name for name in setups if name == "method" or setups[name].nunique() > 1]
     st.dataframe(pd.concat([setups[differing].fillna(""), values, more], axis=1))
     series = {**values.fillna(0).to_dict("list"), "chance": more["chance"].tolist()}
-    show(bars(series, [f"pin {i}" for i in values.index], "held-out score"), "pinned")
+    show(bars(series, [f"pin {i}" for i in values.index], "run", "held-out score"), "pinned")
 
 
-def show_sweep(settings: Settings, full: Run, protocol: str) -> None:
-    """Draw the scores over all of one parameter's stops."""
-    setup, inputs = full.setup, full.inputs
+def show_sweep(settings: Settings, trained: Run, protocol: str) -> None:
+    """Draw the scores over all of one parameter's stops, with all else, the step included, as it is shown."""
+    setup, inputs = trained.setup, trained.inputs
     titles = {name: PARAMETERS[name]["label"] for name in setup.parameters}
     titles |= {"size": "Training size", "seed": "Seed"}
     if "view_weights" in titles:

@@ -22,8 +22,8 @@ SOURCE_SETTINGS = ("path", *_ROLES.values())
 _NO_COLUMN = "(none)"
 _NAMES_SHOWN = 5
 _HELP = (
-    "Pictures with a table (CSV, TSV, xlsx, JSON Lines) or with same-named .txt captions, "
-    "or one zip of either. In a zip, subfolders become labels."
+    "Pictures with a table (CSV, TSV, xlsx, JSON, Parquet), with same-named .txt captions or with "
+    "descriptions inside them; or a zip or tar of those, whose subfolders become labels."
 )
 
 

@@ -84,7 +84,10 @@ def choose_target(settings: Settings, also: Changes, only_for_it: Iterable[str] 
 
 def choose_collection(settings: Settings, also: Changes) -> InspectableCollection:
     """Draw the choice of collection, and for the sample of its features, and return it open."""
-    target, encoder = choose_target(settings, also, ("picture", "like")), SAMPLE_ENCODERS[0]
+    target, encoder = (
+        choose_target(settings, also, ("picture", "like", "open", "folder", "page")),
+        SAMPLE_ENCODERS[0],
+    )
     if target.path is None:
         encoder = settings.select("Features", "encoder", SAMPLE_ENCODERS, encoder, format_func=encoder_title)
     with explained(settings.notices):
@@ -97,10 +100,26 @@ def encoder_title(name: str) -> str:
 
 
 def open_target(target: Target, encoder: str = SAMPLE_ENCODERS[0]) -> InspectableCollection:
-    """Return a collection, open. `encoder` chooses between the sample's features."""
-    return _open(target.path, target.stamp) if target.path else InspectableCollection.sample(encoder)
+    """Return a collection, open. `encoder` chooses between the sample's features.
+
+    Every page gets its collection here, so this is where a visitor is kept from the host's paths and files.
+    """
+    collection = _open(target.path, target.stamp) if target.path else _sample(encoder)
+    return collection if current_visitor().is_host else collection.without_paths()
+
+
+def close_target(target: Target) -> None:
+    """Let go of a collection's files, since Windows cannot delete open ones."""
+    assert target.path is not None
+    _open.clear(target.path, target.stamp)
+    InspectableCollection.close_all(target.path)  # sessions and cached models hold it too
 
 
 @st.cache_resource(max_entries=4, show_spinner="Opening the collection")
 def _open(path: Path, stamp: str) -> InspectableCollection:
     return InspectableCollection.open(path)
+
+
+@st.cache_resource(max_entries=len(SAMPLE_ENCODERS), show_spinner=False)
+def _sample(encoder: str) -> InspectableCollection:
+    return InspectableCollection.sample(encoder)

@@ -1,12 +1,13 @@
 """The data that the playground, the lessons and the comparison train on."""
 
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import streamlit as st
 from numpy.typing import NDArray
+from streamlit.delta_generator import DeltaGenerator
 
 from crossbits.collection import InspectableCollection, Paired
 from crossbits.evaluation import Dataset, read_features
@@ -37,13 +38,14 @@ class RunInputs:
     data: Dataset
     paired: Paired | None = None
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    relearned_from: "RunInputs | None" = None  # the same pairs under the vocabularies that were built
 
     @classmethod
     def of(cls, paired: Paired) -> "RunInputs":
         """Return a collection's pairs as a data set."""
         return cls(Dataset(paired.views, paired.labels, paired.groups, name="collection"), paired)
 
-    def classes(self, rows: NDArray[np.intp]) -> list[str]:
+    def classes(self, rows: NDArray[np.intp] | list[int]) -> list[str]:
         """Return the first label of each row, or ""."""
         if self.paired:
             return [next(iter(self.paired.item(row).labels), "") for row in rows]
@@ -56,8 +58,10 @@ class RunInputs:
         return self.paired.item(row).text[:60] if self.paired else f"item {row}"
 
 
-def choose_inputs(settings: Settings, *, relearn: bool = False) -> RunInputs:
-    """Draw the choice of data, and with `relearn` the sliders for a collection's vocabularies."""
+def choose_inputs(
+    settings: Settings, *, relearn: bool = False, more: DeltaGenerator | None = None
+) -> RunInputs:
+    """Draw the choice of data. That of a collection, and of vocabularies to `relearn`, goes in `more`."""
     kind = settings.select(
         "Data", "data", list(_DATA_TITLES), "collection", format_func=_DATA_TITLES.get, also=_ABOUT_THE_DATA
     )
@@ -65,8 +69,9 @@ def choose_inputs(settings: Settings, *, relearn: bool = False) -> RunInputs:
         return toy_inputs(kind)
     if kind == "file":
         return _choose_file(settings)
-    collection = choose_collection(settings, _ABOUT_THE_DATA)
-    return choose_vocabularies(settings, collection) if relearn else collection_inputs(collection)
+    with more or st.container():
+        collection = choose_collection(settings, _ABOUT_THE_DATA)
+        return choose_vocabularies(settings, collection) if relearn else collection_inputs(collection)
 
 
 def choose_vocabularies(settings: Settings, collection: InspectableCollection) -> RunInputs:
@@ -78,13 +83,20 @@ def choose_vocabularies(settings: Settings, collection: InspectableCollection) -
     def stored(count: int | None) -> str:
         return "as built" if count is None else str(count)
 
-    with st.expander("Visual words and topics"):
+    with settings.expander("Visual words and topics", "vocabularies"):
         words = settings.slider(
             "Visual words", "words", [None, 4, 16, 64, 128, 256, 512], None, format_func=stored
         )
-        st.caption("Kinds of patch that a picture is counted in, learned again from the thumbnails.")
+        settings.caption(
+            "Describes a picture by its colours and this many kinds of patch, pooled from the stored ones."
+        )
         topics = settings.slider("Topics", "topics", [None, 2, 5, 10, 20, 40, 80], None, format_func=stored)
-        st.caption("Describes a text by this many LDA topics alone, as the papers do.")
+        settings.caption("Describes a text by this many LDA topics alone, as the papers do.")
+    return relearned(inputs, words, topics)
+
+
+def relearned(inputs: RunInputs, words: int | None, topics: int | None) -> RunInputs:
+    """Return a collection's pairs under vocabularies of these sizes; None keeps the one it was built with."""
     return _relearned(inputs.key, words, topics, inputs) if words or topics else inputs
 
 
@@ -108,9 +120,8 @@ def collection_inputs(collection: InspectableCollection) -> RunInputs:
 def _relearned(key: str, words: int | None, topics: int | None, _inputs: RunInputs) -> RunInputs:
     assert _inputs.paired is not None
     pictures = _with_words(key, words, _inputs.paired) if words else _inputs.paired
-    return RunInputs.of(
-        pictures.with_texts_of(_with_topics(key, topics, _inputs.paired)) if topics else pictures
-    )
+    both = pictures.with_texts_of(_with_topics(key, topics, _inputs.paired)) if topics else pictures
+    return replace(RunInputs.of(both), relearned_from=_inputs)
 
 
 @st.cache_resource(max_entries=6, show_spinner=False)

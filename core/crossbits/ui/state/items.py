@@ -1,27 +1,52 @@
 """How a URL names an item, so that a link cannot come to mean another one."""
 
+import re
+from contextlib import suppress
+
 from crossbits.collection import InspectableCollection
 from crossbits.ui.state.url import Settings
 
+_LINK = re.compile(r"([0-9]{1,18})(?:@(.+))?")
+_LINEAGE_SHOWN = 6
 
-def item_link(collection: InspectableCollection, item: int) -> str:
-    """Return the setting that names an item: its number and its fingerprint."""
-    return f"{item}-{collection.fingerprint(item)}"
+
+def item_link(collection: InspectableCollection, number: int) -> str:
+    """Return the setting that names an item: its id, and the lineage in which that id means it."""
+    return f"{collection.item(number).id}@{collection.lineage[:_LINEAGE_SHOWN]}"
+
+
+def number_linked(link: str, collection: InspectableCollection) -> int:
+    """Return where a link's item is now, or say why it is not there. A bare number is a position."""
+    match = _LINK.fullmatch(link)
+    if not match or (not match[2] and int(match[1]) >= len(collection)):
+        raise ValueError(f"There is no item {link[:30]}.")
+    if not match[2]:
+        return int(match[1])
+    if match[2] != collection.lineage[:_LINEAGE_SHOWN]:
+        raise ValueError(
+            "This link's item belongs to another collection, or to an earlier build of this one."
+        )
+    if (number := collection.number_of(int(match[1]))) is None:
+        raise ValueError("The collection has changed since this link was made, and its item is gone.")
+    return number
 
 
 def linked_item(settings: Settings, name: str, collection: InspectableCollection) -> int | None:
-    """Return the item that a setting names, wherever it is now. A bare number is taken at its word."""
-    if (asked := settings.get(name)) is None:
+    """Return the item that a setting names, if it is there."""
+    if (link := settings.get(name)) is None:
         return None
-    digits, _, mark = asked.partition("-")
-    there = digits.isdecimal() and len(digits) < 12 and int(digits) < len(collection)
-    if there and mark in ("", collection.fingerprint(int(digits))):
-        return int(digits)
-    changed = "The collection has changed since this link was made"
-    if (item := collection.by_fingerprint.get(mark)) is not None:
-        settings.refuse(name, f"{changed}. Its item is now number {item}.", item_link(collection, item))
-    else:
-        settings.refuse(
-            name, f"{changed}, and its item is gone." if mark else f"There is no item {asked[:20]}."
-        )
-    return item
+    try:
+        return number_linked(link, collection)
+    except ValueError as error:
+        settings.refuse(name, str(error))
+        return None
+
+
+def linked_items(settings: Settings, name: str, collection: InspectableCollection) -> dict[str, int]:
+    """Return, by their links, those of a setting's several items that are there."""
+    found = {}
+    for link in settings.listed(name):
+        with suppress(ValueError):
+            if item_link(collection, number := number_linked(link, collection)) == link:
+                found[link] = number
+    return found

@@ -8,18 +8,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import streamlit as st
-from numpy.typing import NDArray
 
 from crossbits.collection import InspectableCollection
-from crossbits.evaluation import Curves, Score, Split, fit_on, make_split, rankings
+from crossbits.evaluation import Curves, Ranking, Score, Split, evaluate, fit_on, make_split, rankings
 from crossbits.evaluation.scoring import Metric
-from crossbits.hashing.base import Hasher, check_can_train
+from crossbits.evaluation.timing import warm_up
+from crossbits.hashing.base import Hasher, check_can_train, pack_signs
 from crossbits.hashing.registry import make_model, method_class
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.reuse import Stages, reusing
 
+SPREAD_SEEDS = 5
 _FITS_AT_ONCE = threading.Semaphore(4)
 
 
@@ -60,21 +61,22 @@ class Run:
     setup: Setup
     split: Split
     model: Hasher
-    seconds: float
+    seconds: float  # for a whole fit, though some stages may have been an earlier run's
+
+    @property
+    def key(self) -> str:
+        """Tells this run from any other, for caches."""
+        return f"{self.inputs.key} {self.setup!r}"
 
     @cached_property
+    def projections(self) -> list[Matrix]:
+        """Each view's projection of every item. All the scores and figures are made from these."""
+        return [self.model.project(rows, view) for view, rows in enumerate(self.inputs.data.views)]
+
+    @property
     def held_out(self) -> list[Matrix]:
         """Each view's projection of the held-out items."""
-        return [
-            self.model.project(rows[self.split.test], view)
-            for view, rows in enumerate(self.inputs.data.views)
-        ]
-
-    @cached_property
-    def subset(self) -> InspectableCollection:
-        """The rows as a collection under this model."""
-        assert self.inputs.paired is not None
-        return InspectableCollection.of_pairs(self.inputs.paired, self.model, self.split.train)
+        return [values[self.split.test] for values in self.projections]
 
     @cached_property
     def whole(self) -> InspectableCollection:
@@ -86,24 +88,25 @@ class Run:
         """Return the codes by which the training items are found in one view."""
         if self.model.unified:
             return self.model.codes_
-        return self.model.encode(self.inputs.data.views[view][self.split.train], view)
+        return pack_signs(self.projections[view][self.split.train])
 
     def training_views(self) -> list[Matrix]:
         """Return the features that the model was fitted on."""
         return [rows[self.split.train] for rows in self.inputs.data.views]
 
-    def training_mask(self) -> NDArray[np.bool_]:
-        """Return which rows the model was fitted on."""
-        return np.isin(np.arange(len(self.inputs.data)), self.split.train)
-
 
 @dataclass(frozen=True)
 class Measured:
-    """A run's scores, one a direction, and the curves of each held-out ranking."""
+    """A run's scores, one a direction, and the held-out rankings."""
 
     held_out: list[Score]
     training: list[Score]
-    curves: dict[str, Curves]
+    rankings: list[Ranking]
+
+    @cached_property
+    def curves(self) -> list[Curves]:
+        """Each held-out ranking's curves."""
+        return [ranking.curves() for ranking in self.rankings]
 
 
 def run(inputs: RunInputs, setup: Setup) -> Run:
@@ -113,12 +116,12 @@ def run(inputs: RunInputs, setup: Setup) -> Run:
 
 def measure(trained: Run, protocol: str | None = None) -> Measured:
     """Return the run's scores under a protocol; without labels that is always "unseen"."""
-    return _measure(
-        trained.inputs.key,
-        repr(trained.setup),
-        None if trained.inputs.data.labels is None else protocol,
-        trained,
-    )
+    return _measure(trained.key, None if trained.inputs.data.labels is None else protocol, trained)
+
+
+def seed_spread(inputs: RunInputs, setup: Setup, protocol: str) -> list[float]:
+    """Return each direction's standard deviation of the held-out score over `SPREAD_SEEDS` seeds."""
+    return _seed_spread(inputs.key, repr(replace(setup, seed=0)), protocol, inputs, setup)
 
 
 @contextmanager
@@ -134,18 +137,34 @@ def _run(key: str, setup: str, _inputs: RunInputs, _setup: Setup) -> Run:
     unfitted = _setup.model(_inputs)  # a refusal need not wait its turn
     split = make_split(_inputs.data, _setup.seed, train_size=_setup.train_size)
     with training_turn():
+        warm_up(unfitted, _inputs.data, split)
         started = time.perf_counter()
-        model = fit_on(unfitted, _inputs.data, split)
-        return Run(_inputs, _setup, split, model, time.perf_counter() - started)
+        with reusing(_stages(key, _setup.seed, len(split.train), _setup.as_built)) as reuse:
+            model = fit_on(unfitted, _inputs.data, split)
+        return Run(_inputs, _setup, split, model, time.perf_counter() - started + reuse.seconds_saved)
+
+
+@st.cache_resource(max_entries=4, show_spinner=False)
+def _stages(key: str, seed: int, n_items: int, as_built: bool) -> Stages:
+    return {}
 
 
 @st.cache_resource(max_entries=200, show_spinner=False)
-def _measure(key: str, setup: str, protocol: str | None, _run: Run) -> Measured:
+def _measure(key: str, protocol: str | None, _run: Run) -> Measured:
     data = _run.inputs.data
     metric = Metric.named(None, data)
     held_out, training = (
-        rankings(_run.model, data, _run.split, protocol, on_training=on) for on in (False, True)
+        rankings(_run.model, data, _run.split, protocol, on_training=on, projections=_run.projections)
+        for on in (False, True)
     )
-    return Measured(
-        metric.scores(held_out), metric.scores(training), {r.direction: r.curves() for r in held_out}
-    )
+    return Measured(metric.scores(held_out), metric.scores(training), held_out)
+
+
+@st.cache_resource(max_entries=200, show_spinner=False)
+def _seed_spread(key: str, setup: str, protocol: str, _inputs: RunInputs, _setup: Setup) -> list[float]:
+    models = {_setup.method: _setup.model(_inputs)}
+    with training_turn():
+        results = evaluate(
+            _inputs.data, models, runs=SPREAD_SEEDS, protocols=[protocol], train_size=_setup.train_size
+        )
+    return [result.std or 0.0 for result in results]

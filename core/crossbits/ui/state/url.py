@@ -5,11 +5,13 @@ each step in the browser's history is one thing that they did.
 """
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from crossbits.ui.widgets.messages import plain
 
@@ -51,6 +53,8 @@ class Settings:
         self.notices = st.container()
         self._widgets: list[_Widget] = []
         self._chips: dict[str, tuple[str, Changes]] = {}
+        self._kept_through: dict[str, Sequence[str]] = {}
+        self._is_folded = False
 
     def get(self, name: str) -> str | None:
         """Return a setting as the URL spells it, if it is set."""
@@ -62,6 +66,7 @@ class Settings:
 
     def set(self, changes: Changes | None = None) -> None:
         """Write the URL, with what the visitor has just done to the widgets, and then `changes`."""
+        before = dict(self.values)
         # Every widget is read, and the browser's URL is not: after two quick changes, the first one's
         # callback may have been cut short, or the browser may not have its URL yet.
         for widget in self._widgets:
@@ -69,7 +74,15 @@ class Settings:
                 widget.shown = held
                 self._change(widget.changes(held))
         self._change(changes or {})
+        changed = {name for name, _ in before.items() ^ self.values.items()}
+        for name, harmless in self._kept_through.items():
+            if changed - {name, *harmless}:
+                self._change({name: None})
         st.query_params.from_dict(sorted(self.values.items()))  # one spelling, so one step in the history
+
+    def keep_only_through(self, name: str, harmless: Sequence[str]) -> None:
+        """Make a change to any setting but the `harmless` ones remove this one."""
+        self._kept_through[name] = harmless
 
     def refuse(self, name: str, message: str, instead: object = None) -> None:
         """Say that a setting cannot be honoured. It leaves the URL with the visitor's next change."""
@@ -90,12 +103,41 @@ class Settings:
         self.drop_chip(name)
         return value
 
+    def tabs(self, name: str, titles: Mapping[str, str], default: str) -> tuple[str, DeltaGenerator]:
+        """Draw tabs, and return the open one's name and place. The others stay empty, to save time."""
+        value = self._chosen("Tab", name, list(titles), default, titles.__getitem__, None)
+        self.drop_chip(name)
+        names = {title: one for one, title in titles.items()}
+        binding = self.bind(name, titles[value], lambda title: {name: names[title]}, titles)
+        return value, st.tabs(list(names), default=titles[value], **binding)[list(titles).index(value)]
+
+    @contextmanager
+    def expander(self, label: str, name: str) -> Iterator[None]:
+        """Draw an expander. While it is closed, its sliders, lists and switches are read but not drawn.
+
+        The browser spends time on every control at every change, seen or not.
+        """
+        is_open = self._chosen(label, name, (False, True), False, spelled, None)
+        self.drop_chip(name)
+        with st.expander(label, is_open, **self.bind(name, is_open, lambda opened: {name: opened or None})):
+            self._is_folded = not is_open
+            try:
+                yield
+            finally:
+                self._is_folded = False
+
+    def caption(self, text: str) -> None:
+        """Draw a line that explains a control."""
+        if not self._is_folded:
+            st.caption(text)
+
     def toggle(
         self, label: str, name: str, default: bool, *, also: Changes | None = None, **more: Any
     ) -> bool:
         """Draw a switch."""
         value = self._chosen(label, name, (False, True), default, spelled, also)
-        st.toggle(label, value, **self._bind(name, value, also), **more)
+        if not self._is_folded:
+            st.toggle(label, value, **self._bind(name, value, also), **more)
         return value
 
     def text(
@@ -206,6 +248,8 @@ class Settings:
         **more: Any,
     ) -> T:
         value = self._chosen(label, name, options, default, format_func, also)
+        if self._is_folded:
+            return value
         # Widgets are given the spellings, since they take None to mean that nothing is chosen.
         labels = {spelled(option): format_func(option) for option in options}
         binding = self._bind(name, spelled(value), also, labels)

@@ -10,6 +10,7 @@ import streamlit as st
 from PIL import Image, ImageColor
 
 from crossbits.collection import Answer, Hit, InspectableCollection
+from crossbits.ui.widgets.messages import storable
 from crossbits.ui.widgets.palette import MINUS, PLUS
 from crossbits.utils.arrays import Codes
 
@@ -48,6 +49,13 @@ def bit_strip(code: Codes, n_bits: int, against: Codes | None = None) -> str:
     return f'<img class="bits" src="{png_url(cells.reshape(-1, width, 4))}" alt="{escape(described)}">'
 
 
+def picture_html(thumbnail: bytes, name: str) -> str:
+    """Return a card's picture, or what stands in for one."""
+    if not thumbnail:
+        return '<div class="picture">no picture</div>'
+    return f'<img class="picture" src="{data_url(thumbnail)}" alt="{escape(name)}" title="{escape(name)}">'
+
+
 def card(
     thumbnail: bytes,
     name: str | None,
@@ -59,12 +67,7 @@ def card(
 ) -> str:
     """Return one item; `facts` is HTML that goes above its text."""
     shown = escape((text or name or "")[:_MOST_SHOWN])
-    picture = (
-        f'<img class="picture" src="{data_url(thumbnail)}" alt="{escape(name or "")}" '
-        f'title="{escape(name or "")}">'
-        if thumbnail
-        else '<div class="picture">no picture</div>'
-    )
+    picture = picture_html(thumbnail, name or "")
     return (
         f'<div class="card{" wide" * wide}">{picture}<div>{facts}<div class="words" '
         f'title="{shown}">{shown}</div>'
@@ -74,7 +77,7 @@ def card(
 
 def item_card(collection: InspectableCollection, number: int, facts: str = "", *, wide: bool = False) -> str:
     """Return an item of a collection."""
-    item = collection.items[number]
+    item = collection.item(number)
     return card(collection.thumbnail(number), item.image, item.text, item.labels, facts, wide=wide)
 
 
@@ -85,7 +88,7 @@ def facts_line(left: str, right: str = "") -> str:
 
 def hit_card(collection: InspectableCollection, found: Answer, hit: Hit, *, wide: bool = False) -> str:
     """Return a hit with its rank, its distance, and its bits against the query's."""
-    strip = bit_strip(found.hit_codes[hit.rank - 1], collection.model.n_bits, found.code)
+    strip = bit_strip(found.hit_codes[found.hits.index(hit)], collection.model.n_bits, found.code)
     facts = (
         facts_line(f"#{hit.rank}", f"distance {hit.distance}") + f'<div style="max-width:150px">{strip}</div>'
     )
@@ -95,3 +98,13 @@ def hit_card(collection: InspectableCollection, found: Answer, hit: Hit, *, wide
 def show_cards(cards: Iterable[str], width: int = 110) -> None:
     """Draw cards in a grid that fills the row."""
     st.html(f'<div class="cards" style="--card:{width}px">{"".join(cards)}</div>')
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Draw a small table of plain text."""
+
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(storable(cell))}</{tag}>' for cell in cells)}</tr>"
+
+    body = "".join(line("td", row) for row in rows)
+    st.html(f'<div class="table"><table>{line("th", header)}{body}</table></div>')

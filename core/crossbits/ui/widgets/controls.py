@@ -3,6 +3,7 @@
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from crossbits.collection import InspectableCollection
 from crossbits.evaluation import PROTOCOLS, make_split
@@ -23,10 +24,11 @@ from crossbits.ui.widgets.messages import plain
 _VIEW_WEIGHTS = tuple(f"weight{view}" for view in range(16))
 # One name means different things in different methods, so a new method starts from its own defaults.
 _METHODS_OWN = (*(name for name in PARAMETERS if name != "n_bits"), *_VIEW_WEIGHTS, "step")
-SETUP_SETTINGS = (*_METHODS_OWN, "n_bits", "size", "seed", "words", "topics")
+PRESET_TITLES = {"ours": "ours", "paper": "the paper's"}
+SETUP_SETTINGS = (*_METHODS_OWN, "preset", "n_bits", "size", "seed", "words", "topics")
 _FIRST_BITS = 32
 _SIZES = (5, 10, 20, 50, 100, 200, 400, 600, 800, 1000, 1500, 2000, 3000)
-_FIRST_SIZE = 1000
+FIRST_SIZE = 400  # so that every method answers a slider within a second
 
 
 def stops(method: str, name: str) -> list[Any]:
@@ -49,27 +51,51 @@ def training_sizes(inputs: RunInputs, seed: int) -> list[int]:
     return [*(size for size in _SIZES if size < most), most]
 
 
-def choose_setup(settings: Settings, inputs: RunInputs, method_setting: str = "method") -> Setup:
-    """Draw the method and its parameters."""
-    method = settings.select(
-        "Method", method_setting, METHODS, "ucmfh", format_func=method_title, also=cleared(*_METHODS_OWN)
-    )
+def choose_setup(
+    settings: Settings, inputs: RunInputs, method_setting: str = "method", more: DeltaGenerator | None = None
+) -> Setup:
+    """Draw the method and its parameters; the rarer ones in `more`, if a place is given for them."""
+    left, right = st.columns(2, gap="xsmall")
+    with left:
+        also = cleared(*_METHODS_OWN, "preset")
+        method = settings.select(
+            "Method", method_setting, METHODS, "ucmfh", format_func=method_title, also=also
+        )
+    with right:
+        preset = _choose_preset(settings, method)
     st.caption(method_class(method).summary)
-    defaults = {**make_model(method).get_params(), "n_bits": _FIRST_BITS}
-    main, sizing, seeding = st.container(), st.container(), st.container()
-    more = st.expander("More parameters")
-    parameters = {}
-    for name in (name for name in PARAMETERS if name in defaults):
-        with main if PARAMETERS[name].get("main") else more:
-            parameters[name] = _control(settings, method, name, defaults[name], inputs)
-            st.caption(parameter_line(method, name))
+    defaults = {**make_model(method, **preset).get_params(), "n_bits": _FIRST_BITS}
+    parameters: dict[str, Any] = {}
+
+    def draw(*, main: bool) -> None:
+        for name, described in PARAMETERS.items():
+            if name in defaults and described.get("main", False) == main:
+                parameters[name] = _control(settings, method, name, defaults[name], inputs)
+                settings.caption(parameter_line(method, name))
+
+    draw(main=True)
+    sizing, seeding = st.columns(2, gap="small")
     with seeding:
         seed = settings.slider("Seed", "seed", range(100), 0, also=cleared("item"))
-        st.caption("Draws the split and the random start. Changes smaller than this one's are noise.")
     with sizing:
         size = _choose_size(settings, training_sizes(inputs, seed))
-        st.caption("Items to learn from. The held-out queries stay the same.")
+    st.caption(
+        "The seed draws the split and the random start. The size leaves the held-out queries the same."
+    )
+    with more or st.container(), settings.expander("More parameters", "more"):
+        draw(main=False)
     return Setup(method, parameters, size, seed)
+
+
+def choose_spread(settings: Settings, trained: Run) -> tuple[RunInputs, Setup]:
+    """Draw whether the seeds are compared at every move, and return the data and set-up on which they are."""
+    is_exact = settings.toggle("Compare seeds at every move", "spread", False)
+    st.caption("Off, their spread is measured once, at the method's starting settings. On is slower.")
+    if is_exact:
+        return trained.inputs, trained.setup
+    preset = trained.model.presets.get(settings.get("preset") or "", {})
+    first = Setup(trained.setup.method, {**preset, "n_bits": _FIRST_BITS}, FIRST_SIZE)
+    return trained.inputs.relearned_from or trained.inputs, first
 
 
 def choose_step(settings: Settings, full: Run) -> Run:
@@ -110,6 +136,15 @@ def choose_protocol(settings: Settings, inputs: RunInputs) -> str:
     return protocol
 
 
+def _choose_preset(settings: Settings, method: str) -> dict[str, Any]:
+    if not (presets := method_class(method).presets):
+        return {}
+    also = cleared(*_METHODS_OWN)
+    return presets[
+        settings.select("Preset", "preset", list(presets), "ours", format_func=PRESET_TITLES.get, also=also)
+    ]
+
+
 def _choose_size(settings: Settings, sizes: list[int]) -> int:
     # The last stop is "all", because how many that is changes with the seed. A link may hold the number.
     *fewer, most = sizes
@@ -119,7 +154,7 @@ def _choose_size(settings: Settings, sizes: list[int]) -> int:
         "Training size",
         "size",
         [*fewer, None],
-        _FIRST_SIZE if _FIRST_SIZE in fewer else None,
+        FIRST_SIZE if FIRST_SIZE in fewer else None,
         format_func=lambda size: str(size or most),
     )
     return size or most
@@ -128,11 +163,11 @@ def _choose_size(settings: Settings, sizes: list[int]) -> int:
 def _control(settings: Settings, method: str, name: str, default: Any, inputs: RunInputs) -> Any:
     label, values = PARAMETERS[name]["label"], stops(method, name)
     if name == "view_weights":
-        views = enumerate(inputs.data.view_names)
-        weights = tuple(
-            settings.slider(plain(f"{label}: {view}"), f"weight{i}", values, 1.0) for i, view in views
-        )
-        return None if set(weights) == {1.0} else weights
+        weights, columns = [], st.columns(2, gap="small")
+        for i, view in enumerate(inputs.data.view_names):
+            with columns[i % 2]:
+                weights.append(settings.slider(plain(f"{label}: {view}"), f"weight{i}", values, 1.0))
+        return None if set(weights) == {1.0} else tuple(weights)
     if isinstance(default, bool):
         return settings.toggle(label, name, default)
     return (settings.select if isinstance(default, str) else settings.slider)(label, name, values, default)

@@ -1,6 +1,6 @@
 """Start jobs, watch them, cancel them, and say how they ended."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 
 import streamlit as st
@@ -11,7 +11,7 @@ from crossbits.ui.state import jobs
 from crossbits.ui.state.jobs import Job, Outcome, Work
 from crossbits.ui.state.url import Settings
 from crossbits.ui.state.visitors import current_visitor
-from crossbits.ui.widgets.messages import bring_into_view, plain, show_progress
+from crossbits.ui.widgets.messages import bring_into_view, for_this_visitor, plain, show_progress
 from crossbits.utils.progress import Progress
 
 
@@ -31,13 +31,21 @@ def start_job(settings: Settings, title: str, work: Work) -> None:
 
 
 def job_button(
-    settings: Settings, label: str, title: str, work: Work, target: object = None, *, disabled: bool = False
+    settings: Settings,
+    label: str,
+    title: str,
+    work: Work,
+    target: object = None,
+    *,
+    disabled: bool = False,
+    primary: bool = True,
 ) -> None:
     """Draw a button that starts work on `target` as it is drawn now."""
     # A late click must not reach a button that has since been drawn for something else.
     key = f"{label}:{hash((target, *(job.id for job in own_jobs())))}"
     action = partial(start_job, settings, title, work)
-    settings.button(label, key, action=action, type="primary", disabled=disabled or is_busy())
+    kind = "primary" if primary else "secondary"
+    settings.button(label, key, action=action, type=kind, disabled=disabled or is_busy())
 
 
 def follow_outcomes(settings: Settings) -> None:
@@ -69,18 +77,25 @@ def encoder_is_ready(settings: Settings, encoder: Encoder) -> bool:
         encoder.fetch(progress)
         return Outcome("The model was downloaded, but is no longer there.")
 
-    if encoder.is_fetched():
+    title = "Getting the pretrained model, once"
+    return done_once(settings, repr(encoder), title, download, encoder.is_fetched, "Download it again")
+
+
+def done_once(
+    settings: Settings, owner: Hashable, title: str, work: Work, is_done: Callable[[], bool], again: str
+) -> bool:
+    """Return whether work that all visitors share is done. If not, start it or draw how it stands."""
+    if is_done():
         return True
-    owner = repr(encoder)
     if not jobs.jobs_of(owner):
-        jobs.start(owner, "Getting the pretrained model, once", download)
+        jobs.start(owner, title, work)
     job = jobs.jobs_of(owner)[0]
     if job.running:
         _watch(job)
-    elif encoder.is_fetched():
+    elif is_done():
         return True
     else:
-        _show_ending(settings, owner, job, "Download it again")
+        _show_ending(settings, owner, job, again)
     return False
 
 
@@ -102,13 +117,13 @@ def _show_ending(settings: Settings, owner: Hashable, job: Job, dismissal: str) 
             if isinstance(job.error, UnclearColumns):  # whose own message names the command's options
                 st.warning(plain(f"{job.error.problem} Choose the columns, and try again."))
             elif job.error:
-                st.warning(plain(f"{job.title}: {job.error}"), icon=":material/info:")
+                st.warning(plain(f"{job.title}: {for_this_visitor(job.error)}"), icon=":material/info:")
             if outcome.message:
                 st.success(plain(outcome.message))
             for note in report.notes:
-                st.info(plain(note))
+                st.info(plain(for_this_visitor(note)))
             if report.skipped:
                 st.warning(f"{len(report.skipped):,} skipped:")
                 with st.container(height=200 if len(report.skipped) > 8 else "content"):
-                    st.text("\n".join(map(str, report.skipped)))
+                    st.text("\n".join(map(for_this_visitor, report.skipped)))
         settings.button(dismissal, f"dismiss-{job.id}", action=partial(jobs.dismiss, owner, job))

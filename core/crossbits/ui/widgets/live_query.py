@@ -1,17 +1,22 @@
 """One query against a run's training items, for the playground and the comparison."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import streamlit as st
+from numpy.typing import NDArray
 
-from crossbits.collection import PICTURES, Term
-from crossbits.index import HammingIndex
+from crossbits.collection import TEXTS
+from crossbits.hashing.base import pack_signs
+from crossbits.index.hamming import OneQueryIndex
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import Run
 from crossbits.ui.state.url import Settings, cleared
-from crossbits.ui.widgets.cards import bit_strip, facts_line, hit_card, item_card, show_cards
+from crossbits.ui.widgets.cards import bit_strip, card, facts_line, show_cards
 from crossbits.ui.widgets.messages import plain
+from crossbits.utils.arrays import Codes, Matrix
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,25 @@ class LiveQuery:
     view: int
 
 
+@dataclass(frozen=True, eq=False)
+class Found:
+    """A query's projection from the view `asked`, and its hits in the view `searched`."""
+
+    query: LiveQuery
+    asked: int
+    searched: int
+    projection: Matrix
+    rows: NDArray[np.intp]
+    codes: Codes
+    distances: NDArray[np.int32]
+    unknown_words: list[str]
+
+
 def choose_query(settings: Settings, trained: Run) -> LiveQuery:
     """Draw the choice of a held-out item and, where words can be read, a text box."""
     inputs, test = trained.inputs, trained.split.test.tolist()
     names = inputs.data.view_names
-    item, side, words = st.columns([2, 1, 2])
+    item, (side, words) = st.container(), st.columns([2, 3], gap="xsmall")
     with item:
         row = settings.select(
             "A held-out item",
@@ -49,38 +68,62 @@ def choose_query(settings: Settings, trained: Run) -> LiveQuery:
     return LiveQuery(text, row, view)
 
 
-def show_hits(trained: Run, query: LiveQuery, k: int) -> None:
-    """Draw the query, then its nearest training items in Hamming order."""
-    inputs = trained.inputs
-    features = inputs.data.views[query.view][query.row]
-    if inputs.paired is None:
-        code = trained.model.encode(features[None], query.view)
-        codes = trained.database((query.view + 1) % len(inputs.data.views))
-        (distances,), (places,) = HammingIndex(codes).search(code, k)
-        bits = trained.model.n_bits
-        cards = [_row_card(inputs, query.row, facts_line("Query") + bit_strip(code[0], bits))]
-        for rank, (distance, place) in enumerate(zip(distances, places, strict=True), 1):
-            facts = facts_line(f"#{rank}", f"distance {distance}") + bit_strip(codes[place], bits, code[0])
-            cards.append(_row_card(inputs, trained.split.train[place], facts))
-    else:
-        term = (
-            Term(text=query.text)
-            if query.text
-            else Term(image=features)
-            if query.view == PICTURES
-            else Term(text=features)
+def find_hits(trained: Run, query: LiveQuery, k: int) -> Found:
+    """Return the query's nearest training items, in Hamming order."""
+    inputs, model = trained.inputs, trained.model
+    features, unknown = inputs.data.views[query.view][query.row], list[str]()
+    asked = TEXTS if query.text else query.view
+    if query.text:
+        assert inputs.paired is not None
+        (features,), unknown = (
+            inputs.paired.encoder.text_features([query.text]),
+            inputs.paired.encoder.unknown_words(query.text),
         )
-        found = trained.subset.explain([term], k, reranked=False, among=trained.training_mask())
-        facts = facts_line("Query") + bit_strip(found.code, trained.model.n_bits)
-        cards = [
-            f'<div class="card">{facts}</div>' if query.text else item_card(trained.subset, query.row, facts)
-        ]
-        cards += [hit_card(trained.subset, found, hit) for hit in found.hits]
-        if found.query.unknown_words:
-            st.caption(plain(f"Left out: {', '.join(found.query.unknown_words)}"))
-    show_cards(cards, 96)
+        if not features.any():
+            raise ValueError("The collection has none of these words; try others.")
+    searched = (asked + 1) % len(inputs.data.views)
+    (projection,), codes = model.project(features[None], asked), trained.database(searched)
+    (distances,), (places,) = OneQueryIndex(codes).search(pack_signs(projection[None]), len(codes))
+    rows = trained.split.train[places]
+    # A picture with several captions, or a caption of several pictures, is one hit.
+    kept = list(islice(_firsts(inputs, rows, searched), k))
+    return Found(
+        query, asked, searched, projection, rows[kept], codes[places[kept]], distances[kept], unknown
+    )
 
 
-def _row_card(inputs: RunInputs, row: int, facts: str) -> str:
+def show_hits(trained: Run, found: Found) -> None:
+    """Draw the query, then its hits."""
+    inputs, bits, (code,) = trained.inputs, trained.model.n_bits, pack_signs(found.projection[None])
+    facts = facts_line("Query") + bit_strip(code, bits)
+    cards = [
+        f'<div class="card">{facts}</div>' if found.query.text else row_card(inputs, found.query.row, facts)
+    ]
+    for rank, (row, other, distance) in enumerate(
+        zip(found.rows, found.codes, found.distances, strict=True), 1
+    ):
+        cards.append(
+            row_card(
+                inputs, row, facts_line(f"#{rank}", f"distance {distance}") + bit_strip(other, bits, code)
+            )
+        )
+    if found.unknown_words:
+        st.caption(plain(f"Left out: {', '.join(found.unknown_words)}"))
+    show_cards(cards, 84)
+
+
+def _firsts(inputs: RunInputs, rows: NDArray[np.intp], view: int) -> Iterator[int]:
+    seen = set()
+    for place, row in enumerate(rows):
+        if (features := inputs.data.views[view][row].tobytes()) not in seen:
+            seen.add(features)
+            yield place
+
+
+def row_card(inputs: RunInputs, row: int, facts: str) -> str:
+    """Return one row of the data as a card."""
+    if inputs.paired:
+        item = inputs.paired.item(row)
+        return card(inputs.paired.thumbnail(row), item.image, item.text, item.labels, facts)
     (label,) = inputs.classes(np.array([row]))
     return f'<div class="card">{facts}item {row}<div class="labels">{label}</div></div>'

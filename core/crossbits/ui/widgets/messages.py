@@ -7,7 +7,31 @@ from contextlib import contextmanager
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from crossbits.ui.state.visitors import current_visitor
 from crossbits.utils.progress import Progress
+
+# The folders of an absolute path, on any system. Their names may hold spaces.
+_FOLDERS = re.compile(r"""(?<![\w/\\:.])(?:[A-Za-z]:)?[/\\]+(?:[^/\\\n"]*[^/\\\s'"][/\\]+)+""")
+# The library's messages name its commands, and here a task does the same.
+_TASKS_FOR_COMMANDS = {
+    ": crossbits sync --to PLACE": " under Sync",
+    "see crossbits duplicates": "see Duplicates",
+    "run crossbits retrain": "choose Retrain",
+    ": crossbits retrain will teach them to the collection": "",
+}
+
+
+def storable(text: str) -> str:
+    """Return text that a page can carry. A file's name need not be valid Unicode."""
+    return text.encode(errors="replace").decode()
+
+
+def for_this_visitor(message: object) -> str:
+    """Return a message of the library's or the system's. Only the host is told where a file lies."""
+    text = storable(str(message))
+    for command, task in _TASKS_FOR_COMMANDS.items():
+        text = text.replace(command, task)
+    return text if current_visitor().is_host else _FOLDERS.sub("", text)
 
 
 def plain(text: object) -> str:
@@ -25,7 +49,7 @@ def explained(where: DeltaGenerator | None = None, *, stop: bool = True) -> Iter
     try:
         yield
     except (ValueError, OSError) as error:
-        (where or st).warning(plain(error), icon=":material/info:")
+        (where or st).warning(plain(for_this_visitor(error)), icon=":material/info:")
         if stop:
             st.stop()
 

@@ -79,7 +79,7 @@ def ask(settings: Settings, collection: InspectableCollection) -> Asked:
     like = linked_item(settings, "like", collection) if given or examples else 0
     for name, title, linked in (("picture", "Picture of", picture), ("like", "More like", like)):
         if linked is not None:
-            label = f"{_inline(collection.thumbnail(linked))} {title} item {linked}"
+            label = f"{_inline(collection.thumbnail(linked))} {title} item {collection.item(linked).id}"
             settings.chip(name, label, {"q": text})
     return Asked(text, upload or (None if picture is None else collection.thumbnail(picture) or None), like)
 
@@ -103,7 +103,7 @@ def example_texts(key: str, _collection: InspectableCollection) -> tuple[str, ..
     """Return a few words that this collection can be searched with."""
     if not _collection.encoder.reads_queries:
         return ()
-    texts = [item.text for item in _collection.items[:: len(_collection) // 2000 or 1]]
+    texts = [_collection.item(i).text for i in range(0, len(_collection), len(_collection) // 2000 or 1)]
     counts = Counter(
         word for text in texts for word in dict.fromkeys(split_words(text)) if not word.isdigit()
     )

@@ -1,58 +1,83 @@
-"""A folder of pictures: captions from same-named .txt files, labels from subfolders."""
+"""Pictures with no table: captions from inside them or beside them, and labels from subfolders."""
 
 import os
+from functools import partial
 from pathlib import Path
 
+from crossbits.collection.ingest.file_memory import FileMemory
 from crossbits.collection.ingest.records import Row, Skipped, Source, tidy
-from crossbits.collection.ingest.sources.archives import is_clutter
-from crossbits.collection.ingest.sources.text_files import read_text
+from crossbits.collection.ingest.sources import captions
+from crossbits.collection.ingest.sources.archives import is_archive
+from crossbits.collection.ingest.sources.listing import folded, last_part, passed_over, suffix_of
 from crossbits.features.pictures import PICTURE_SUFFIXES
 
-_MOST_CAPTION_BYTES = 1_000_000
 _PAPERWORK = ("readme", "license", "licence", "credits")
+_SPLITS = frozenset({"train", "training", "test", "testing", "val", "valid", "validation", "dev"})
+_MOST_DOUBTS = 5
 
 
-def list_files(folder: Path) -> list[Path]:
-    """Return the files under a folder, in a fixed order and without clutter."""
-    found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not is_clutter(name)]
-        found += [Path(parent, name) for name in files if not is_clutter(name)]
-    return sorted(found)
+def pair_sidecars(names: list[str]) -> dict[str, list[str]]:
+    """Return each picture with the files beside it that belong to it, the preferred first."""
+    suffixes = list(map(suffix_of, names))
+    kinds: dict[str, dict[str, str]] = {suffix: {} for suffix in captions.SIDECAR_SUFFIXES}
+    for name, suffix in zip(names, suffixes, strict=True):
+        if suffix in kinds:
+            kinds[suffix].update(dict.fromkeys(captions.owners(name), name))
+    present, paired = [files for files in kinds.values() if files], {}
+    for name, suffix in zip(names, suffixes, strict=True):
+        if suffix in PICTURE_SUFFIXES:
+            keys = captions.owner_names(name) if present else []
+            paired[name] = [
+                file for files in present if (file := next(filter(None, map(files.get, keys)), ""))
+            ]
+    return paired
 
 
-def read_files(files: list[Path], root: Path, encoding: str | None) -> Source:
-    """Return a row for each caption (one a line), each picture without one, and each lone text."""
-    texts = {_key(file.with_suffix("")): file for file in files if file.suffix.lower() == ".txt"}
-    pictures = [file for file in files if file.suffix.lower() in PICTURE_SUFFIXES]
-    captions = {file: texts.get(_key(file)) or texts.get(_key(file.with_suffix(""))) for file in pictures}
-    claimed = set(captions.values())
-    alone = [
-        file for file in texts.values() if file not in claimed and not _key(file.stem).startswith(_PAPERWORK)
-    ]
+def read_files(
+    pictures: dict[str, list[str]], others: list[str], folder: Path, encoding: str | None, memory: FileMemory
+) -> Source:
+    """Return a row for each caption, each picture without one, and each lone text among `others`."""
+    source, prefix, doubts = Source(), os.path.join(folder, ""), []  # noqa: PTH118
+    texts = {name for name in others if suffix_of(name) == ".txt"}
+    texts -= {name for name in texts if folded(last_part(name)).startswith(_PAPERWORK)}
+    labels = _folder_labels([*pictures, *texts])
 
-    source = Source()
-    for picture, text_file in [*captions.items(), *((None, file) for file in alone)]:
-        file = picture or text_file
-        assert file is not None
-        place = tidy(file.relative_to(root).as_posix())
-        labels = tuple(dict.fromkeys(place.split("/")[:-1]))
+    def read(file: str) -> str:
+        path = prefix + file
+        if file in pictures:
+            text, notes = memory.recall("caption", path, partial(captions.read_embedded, path))
+        else:
+            text, notes = memory.recall("caption", path, lambda: captions.read_sidecar(Path(path), encoding))
+        doubts.extend(notes)
+        return text
+
+    for name in [*pictures, *filter(texts.__contains__, others)]:
+        place, own = tidy(name), labels[name.rpartition("/")[0]]
+        classes = [file for file in pictures.get(name, ()) if suffix_of(file) == ".cls"]  # WebDataset's
         try:
-            text = tidy(read_text(text_file, encoding, _MOST_CAPTION_BYTES)) if text_file else ""
+            own += tuple(filter(None, map(read, classes)))
+            files = [file for file in pictures.get(name, ()) if file not in classes]
+            text = next(filter(None, map(read, [*files, name])), "")
         except (ValueError, OSError) as error:
             source.skipped.append(Skipped(place, place, str(error)))
             continue
-        if picture:
+        if name in pictures:
             lines = [line.strip() for line in text.split("\n") if line.strip()]
-            source.rows += [Row(place, place, picture, line, labels) for line in lines or [""]]
+            source.rows += [Row(place, place, prefix + name, line, own) for line in lines or [""]]
         elif text:
-            source.rows.append(Row(place, None, None, text, labels))
-    if others := [file for file in files if file not in captions and file.suffix.lower() != ".txt"]:
-        source.notes.append(
-            f"Passed over {len(others):,} file(s) that are not pictures, such as {tidy(others[0].name)}."
-        )
+            source.rows.append(Row(place, None, None, text, own, text_file=prefix + name))
+    source.notes += doubts[:_MOST_DOUBTS]
+    if len(doubts) > _MOST_DOUBTS:
+        source.notes.append(f"The encoding of {len(doubts) - _MOST_DOUBTS:,} more caption(s) is not certain.")
+    source.notes += passed_over(name for name in others if name not in texts)
     return source
 
 
-def _key(path: Path | str) -> str:
-    return tidy(str(path)).casefold()
+def _folder_labels(names: list[str]) -> dict[str, tuple[str, ...]]:
+    """Return the labels of each folder: its name and those above it, but not an archive's or a split's."""
+    parts = {
+        folder: [part for part in tidy(folder).split("/") if part and not is_archive(part)]
+        for folder in {name.rpartition("/")[0] for name in names}
+    }
+    is_split = all(found[0].lower() in _SPLITS for found in parts.values() if found)
+    return {folder: tuple(dict.fromkeys(found[is_split:])) for folder, found in parts.items()}

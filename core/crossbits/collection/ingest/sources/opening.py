@@ -1,18 +1,20 @@
 """Tell what kind of source a path is, and read it."""
 
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from crossbits.collection.ingest.records import Source
-from crossbits.collection.ingest.sources.archives import is_clutter, unpack
-from crossbits.collection.ingest.sources.columns import header_score, names_picture
-from crossbits.collection.ingest.sources.folders import list_files, read_files
-from crossbits.collection.ingest.sources.grids import TABLE_SUFFIXES, read_grid
+from crossbits.collection.history import FileNotes, RememberedSource
+from crossbits.collection.ingest.file_memory import FileMemory
+from crossbits.collection.ingest.records import Reading, Source
+from crossbits.collection.ingest.sources.archives import is_archive, unpack
+from crossbits.collection.ingest.sources.folders import pair_sidecars, read_files
+from crossbits.collection.ingest.sources.layouts import FolderReader
+from crossbits.collection.ingest.sources.listing import is_clutter, list_files, suffix_of
 from crossbits.collection.ingest.sources.locate import Locator
-from crossbits.collection.ingest.sources.tables import read_table
+from crossbits.collection.ingest.sources.scratch import Scratch
+from crossbits.collection.ingest.sources.tables import TABLE_SUFFIXES, read_grid, table_rows
 from crossbits.collection.ingest.sources.vectors import VECTOR_SUFFIXES, attach_vectors, read_vector_source
 from crossbits.features.pictures import PICTURE_SUFFIXES
 
@@ -27,86 +29,68 @@ class Uploads:
         return str(self.folder)
 
 
-@dataclass(frozen=True)
-class Reading:
-    """The user's say in how a source is read."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)
-    encoding: str | None = None
-    image_vectors: Path | None = None
-    text_vectors: Path | None = None
-    uploaded: bool = False  # the source is a folder of loose uploads, and nothing outside it may be read
+class EmptySource(ValueError):
+    """A source has no rows at all."""
 
 
 @contextmanager
-def open_source(path: Path, reading: Reading) -> Iterator[Source]:
-    """Yield a source's rows. Their files, if unpacked from a zip, last until the block ends."""
+def open_source(path: Path, reading: Reading, known: FileNotes | None = None) -> Iterator[Source]:
+    """Yield a source's rows, whose files last until the block ends. Files that are `known` are not read."""
     if not path.exists():
         raise FileNotFoundError(f"The source {path} does not exist.")
-    with tempfile.TemporaryDirectory(prefix="crossbits-") as scratch:
-        source = _read(path, reading, Path(scratch))
+    path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    with_vectors = bool(reading.image_vectors or reading.text_vectors)
+    place = RememberedSource(str(path), path.is_dir(), dict(reading.columns), reading.encoding, with_vectors)
+    memory = FileMemory(place.folder, known)
+    with ExitStack() as stack:
+        scratch = Scratch(stack)
+        source = _read(path, reading, memory, scratch, stack)
+        source.memory = memory
+        if not (reading.uploaded or scratch.is_used or source.picture_vectors or source.text_vectors):
+            source.remembered = place  # each item has a file of its own, which lasts
         for side, file in (("image", reading.image_vectors), ("text", reading.text_vectors)):
             if file:
-                attach_vectors(source, file, side)
+                attach_vectors(source, file, side, stack)
         if not source.rows and not source.skipped:
-            raise ValueError("The source holds no pictures and no texts.")
+            raise EmptySource(" ".join(["The source holds no pictures and no texts.", *source.notes]))
         yield source
 
 
-def _read(path: Path, reading: Reading, scratch: Path) -> Source:
+def _read(path: Path, reading: Reading, memory: FileMemory, scratch: Scratch, stack: ExitStack) -> Source:
     if path.is_dir():
-        files = list_files(path)
-        packed = [file for file in files if file.suffix.lower() in {".zip", *VECTOR_SUFFIXES}]
-        if reading.uploaded and packed:
-            if len(files) > 1:
-                raise ValueError(f"Upload {packed[0].name} on its own, and add the other files afterwards.")
-            return _read(packed[0], reading, scratch)
-        return _folder(path, reading, path if reading.uploaded else None, flat=reading.uploaded)
+        if reading.uploaded and (packed := _packed_upload(path)):
+            return _read(packed, reading, memory, scratch, stack)
+        return FolderReader(path, reading, memory, scratch, path if reading.uploaded else None).read()
     suffix = path.suffix.lower()
-    if suffix == ".zip":
-        skipped = unpack(path, scratch)
-        inside = [entry for entry in scratch.iterdir() if not is_clutter(entry.name)]
+    if is_archive(path.name):
+        source = unpack(path, scratch.folder, scratch)
+        inside = [entry for entry in scratch.folder.iterdir() if not is_clutter(entry.name)]
         # Zipping a folder wraps its files in it; that wrapper is no label.
-        source = _folder(inside[0] if len(inside) == 1 and inside[0].is_dir() else scratch, reading, scratch)
-        source.skipped[:0] = skipped
-        return source
+        folder = inside[0] if len(inside) == 1 and inside[0].is_dir() else scratch.folder
+        unflattened = replace(reading, uploaded=False)
+        return source.extend(FolderReader(folder, unflattened, memory, scratch, scratch.folder).read())
     if suffix in VECTOR_SUFFIXES:
-        return read_vector_source(path)
+        return read_vector_source(path, reading.encoding, stack)
     if suffix in PICTURE_SUFFIXES:
-        captions = [file for file in [path.with_suffix(".txt")] if file.is_file()]
-        return read_files([path, *captions], path.parent, reading.encoding)
-    if suffix in TABLE_SUFFIXES or suffix == ".txt":
-        return read_table(path, Locator(path.parent), reading.columns, reading.encoding)
+        beside = pair_sidecars([file.name for file in path.parent.iterdir()])[path.name]
+        return read_files({path.name: beside}, [], path.parent, reading.encoding, memory)
+    if suffix in TABLE_SUFFIXES:
+        grid = read_grid(path, reading, scratch)
+        return table_rows(
+            grid, Locator(path, path.parent.parent if grid.is_data_set else None), reading.columns
+        )
     raise ValueError(
-        f"{path.name} is not a source. Give a table (CSV, TSV, xlsx, JSON Lines), a folder, a zip, "
-        "or vectors (.npy, .npz)."
+        f"{path.name} is not a source. Give a folder, a zip or a tar, a table (CSV, TSV, xlsx, JSON, "
+        "JSON Lines, Parquet), or vectors (.npy, .npz)."
     )
 
 
-def _folder(folder: Path, reading: Reading, root: Path | None, *, flat: bool = False) -> Source:
-    files = list_files(folder)
-    pictures = [file for file in files if file.suffix.lower() in PICTURE_SUFFIXES]
-    tables = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
-    # A spreadsheet that merely lies among captioned pictures is not their table.
-    if len(tables) > 1 or any(file.suffix.lower() == ".txt" for file in files):
-        tables = [table for table in tables if _lists_pictures(table, reading)]
-    if not tables:
-        return read_files(files, folder, reading.encoding)
-    if len(tables) > 1:
-        names = ", ".join(table.relative_to(folder).as_posix() for table in tables[:5])
-        raise ValueError(f"There are several tables ({names}); give one of them as the source.")
-    (table,) = tables
-    source = read_table(table, Locator(table.parent, root, flat=flat), reading.columns, reading.encoding)
-    named = {row.path.resolve() for row in source.rows if row.path}
-    if left := sum(picture.resolve() not in named for picture in pictures):
-        source.notes.append(f"Passed over {left:,} picture(s) that {table.name} does not name.")
-    return source
-
-
-def _lists_pictures(table: Path, reading: Reading) -> bool:
-    with suppress(ValueError):
-        grid = read_grid(table, reading.columns, reading.encoding)
-        named = any(names_picture(cell) for cells in grid.body.values() for cell in cells)
-        return named or header_score(grid.header, reading.columns) > 1
-    # An unreadable table is kept, so that its fault is reported.
-    return True
+def _packed_upload(folder: Path) -> Path | None:
+    """Return the archive or the vectors that were uploaded alone. Only tables may come with an archive."""
+    names, _ = list_files(folder)
+    packed = [name for name in names if is_archive(name) or suffix_of(name) in VECTOR_SUFFIXES]
+    if packed and len(names) == 1:
+        return folder / packed[0]
+    if packed and not all(is_archive(name) or suffix_of(name) in TABLE_SUFFIXES for name in names):
+        raise ValueError(f"Upload {packed[0]} on its own, and add the other files afterwards.")
+    return None

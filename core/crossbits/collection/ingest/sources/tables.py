@@ -4,45 +4,78 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from crossbits.collection.ingest.records import Row, Skipped, Source
+from crossbits.collection.ingest.records import Reading, Row, Skipped, Source
+from crossbits.collection.ingest.sources.cells import captions_in, labels_in
 from crossbits.collection.ingest.sources.columns import assign_columns
-from crossbits.collection.ingest.sources.grids import LIST_SEPARATOR, read_grid
+from crossbits.collection.ingest.sources.delimited import read_delimited
+from crossbits.collection.ingest.sources.grids import Grid
+from crossbits.collection.ingest.sources.json_tables import read_json, read_json_lines
 from crossbits.collection.ingest.sources.locate import Locator
+from crossbits.collection.ingest.sources.scratch import Scratch
+from crossbits.collection.ingest.sources.text_files import read_text
+
+TABLE_SUFFIXES = frozenset(".csv .tsv .tab .txt .token .xlsx .xlsm .json .jsonl .ndjson .parquet".split())
+_CODE_FENCE = re.compile(r"\A```\w*|(?<=\n)```\s*\Z")  # around a table pasted from a chat
 
 
-def read_table(
-    path: Path, locator: Locator | None, chosen: Mapping[str, str], encoding: str | None
-) -> Source:
-    """Return one row for each caption. Without a locator, pictures are named but not looked for."""
-    grid = read_grid(path, chosen, encoding)
-    roles = assign_columns(grid.header, list(grid.body.values()), chosen)
-    source = Source()
+def read_grid(path: Path, reading: Reading, scratch: Scratch) -> Grid:
+    """Return the table in a file of any kind."""
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        from crossbits.collection.ingest.sources.workbooks import read_workbook
+
+        return read_workbook(path, reading.columns)
+    if suffix == ".parquet":
+        from crossbits.collection.ingest.sources.parquet import read_parquet  # pyarrow is a slow import
+
+        return read_parquet(path, scratch)
+    text, notes = read_text(path, reading.encoding)
+    text = _CODE_FENCE.sub("", text)
+    if suffix == ".json":
+        grid = read_json(path, text)
+    elif suffix in (".jsonl", ".ndjson"):
+        grid = read_json_lines(path, text)
+    else:
+        grid = read_delimited(path, text, reading.columns)
+    grid.notes += notes
+    return grid
+
+
+def table_rows(grid: Grid, locator: Locator, chosen: Mapping[str, str], prefix: str = "") -> Source:
+    """Return one row for each caption. `prefix` tells this table's rows from another's."""
+    roles, source = assign_columns(grid.header, list(grid.body.values()), chosen), Source(notes=[*grid.notes])
+    names = (cells[i] for cells in grid.body.values() for i in roles["image"] if i < len(cells))
+    source.notes += [] if grid.embedded else locator.look_further(list(filter(None, names)))
+    faults = []
     for number, cells in grid.body.items():
         values = {
             role: [cells[i] for i in found if i < len(cells) and cells[i]] for role, found in roles.items()
         }
-        place, name = f"row {number}", next(iter(values["image"]), None)
-        texts = [text for cell in values["text"] for text in cell.split(LIST_SEPARATOR)]
+        place, name = f"{prefix}row {number}", next(iter(values["image"]), None)
+        texts = [text for cell in values["text"] for text in captions_in(cell)]
+        faulty = {
+            role: f"{role} cell {grid.faults[number, i]}"
+            for role, found in (roles.items() if grid.faults else ())
+            for i in found
+            if (number, i) in grid.faults
+        }
         try:
-            if path.suffix.lower() not in (".xlsx", ".xlsm") and any(cells[len(grid.header) :]):
+            if "image" in faulty:
+                raise ValueError(f"The {faulty['image']}.")
+            if grid.is_delimited and any(cells[len(grid.header) :]):
                 raise ValueError(
                     "The row has more cells than the header; put quotes round text that holds the separator."
                 )
             if not name and not texts:
                 raise ValueError("The row has neither a picture nor a text.")
-            file = locator.find(name) if name and locator else None
+            file = grid.embedded.get(number) or (locator.find(name) if name else None)
         except ValueError as error:
             source.skipped.append(Skipped(place, name, str(error)))
             continue
-        labels = tuple(dict.fromkeys(label for cell in values["label"] for label in _labels(cell)))
+        faults += [f"in {place}, the {fault}" for fault in faulty.values()]
+        labels = tuple(dict.fromkeys(label for cell in values["label"] for label in labels_in(cell)))
         group = next(iter(values["group"]), None)
         source.rows += [Row(place, name, file, text, labels, group) for text in texts or [""]]
+    if faults:
+        source.notes.append(f"{len(faults):,} cell(s) were taken as empty: {'; '.join(faults[:3])}.")
     return source
-
-
-def _labels(cell: str) -> list[str]:
-    if LIST_SEPARATOR in cell:
-        return cell.split(LIST_SEPARATOR)
-    listed = re.fullmatch(r"\[(.*)\]", cell, re.DOTALL)  # as pandas saves a list
-    parts = re.split(r"[;|,\n]", listed.group(1) if listed else cell)
-    return [label for part in parts if (label := part.strip(" '\"") if listed else part.strip())]

@@ -1,23 +1,66 @@
 """Bytes to text."""
 
+import re
 from pathlib import Path
+from typing import NamedTuple
 
 import chardet
+from chardet import EncodingEra
 
 MAX_TABLE_BYTES = 200_000_000
-# Given every code page to choose from, a detector misreads a short caption with one accent.
-_LIKELY = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251")
+_SURE = 0.5  # chardet gives Unicode nearly 1, and a code page far less
+_TIED = 0.95  # of the best guess's confidence
 
 
-def read_text(path: Path, encoding: str | None, most_bytes: int = MAX_TABLE_BYTES) -> str:
-    """Return a file's text, in the encoding named or else the one detected."""
+class Decoded(NamedTuple):
+    """A text, and what the user should be told if its encoding was a guess."""
+
+    text: str
+    doubt: str = ""
+    is_ambiguous: bool = False  # another encoding is as likely, and reads it otherwise
+
+
+def decode(data: bytes, era: EncodingEra = EncodingEra.MODERN_WEB) -> Decoded:
+    """Return the likeliest reading of some bytes."""
+    guesses = chardet.detect_all(
+        data, ignore_threshold=True, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=True
+    )
+    encoding, confidence = guesses[0]["encoding"], guesses[0]["confidence"]
+    text, *others = (
+        data.decode(guess["encoding"] or "utf-8", "replace")
+        for guess in guesses
+        if guess["confidence"] >= _TIED * confidence
+    )
+    if "\ufffd" in text and encoding is None:
+        return Decoded(text, "does not look like text", True)
+    unusual = re.search(r"[^\x00-\x7f]", text)
+    if confidence >= _SURE or not (unusual and encoding):
+        return Decoded(text)
+    example = " ".join(text[max(unusual.start() - 12, 0) : unusual.end() + 20].split())
+    doubt = f"is not valid UTF-8, and its encoding is not certain: as {encoding} it reads {example!r}"
+    return Decoded(text, doubt, any(other != text for other in others))
+
+
+def read_text(path: Path, encoding: str | None, most_bytes: int = MAX_TABLE_BYTES) -> tuple[str, list[str]]:
+    """Return a file's text, in the encoding named or else the one detected, and a note on any doubt."""
     if path.stat().st_size > most_bytes:
         raise ValueError(f"{path.name} is larger than the limit of {most_bytes / 1e6:g} MB.")
-    data = path.read_bytes()
-    encoding = (
-        encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_LIKELY)["encoding"]
-    )
+    return text_of(path.read_bytes(), path.name, encoding)
+
+
+def text_of(data: bytes, what: str, encoding: str | None) -> tuple[str, list[str]]:
+    """Do as `read_text` does, for bytes that messages call `what`."""
+    if encoding is None:
+        text, doubt, is_ambiguous = decode(data)
+        if is_ambiguous:
+            raise ValueError(f"{what} {doubt}. Save it as UTF-8, or name its encoding with --encoding.")
+        return text, [f"{what} {doubt}. If that is wrong, name the right one with --encoding."] * bool(doubt)
     try:
-        return data.decode(encoding or "utf-8")
-    except (UnicodeError, LookupError):
-        raise ValueError(f"{path.name} is not readable text; save it as UTF-8, or give --encoding.") from None
+        return data.decode(encoding), []
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(
+            f"{what}, line {line}: not valid {encoding}. Correct the line, or give another --encoding."
+        ) from None
+    except (LookupError, UnicodeError):
+        raise ValueError(f"--encoding {encoding} is not known; try utf-8, cp1252 or cp932.") from None

@@ -1,0 +1,283 @@
+"""Duplicates: multi-index hashing beside FAISS's, and precision and recall on copies of Flickr8k's photos.
+
+--validation uses training photos instead, and shows how far copies and other photos lie from each limit.
+"""
+
+import argparse
+import csv
+import hashlib
+import io
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from math import comb
+from pathlib import Path
+from typing import Any
+
+import faiss
+import numpy as np
+from PIL import Image
+
+from benchmarks.common import report
+from benchmarks.flickr import CACHE, FLICKR, read_rows, siglip_pictures
+from crossbits import Collection, HammingIndex
+from crossbits.collection import duplicates
+from crossbits.collection.ingest.checkpoint import Checkpoint
+from crossbits.collection.items import Corpus, HashedCorpus, Item
+from crossbits.collection.sample import SAMPLE_ENCODERS, load_sample
+from crossbits.collection.storage import store
+from crossbits.collection.training import new_model, train
+from crossbits.features.pictures import decode_picture, make_thumbnail
+from crossbits.features.pretrained import PretrainedEncoder
+from crossbits.index import hamming_distances
+from crossbits.index.multi_index import pairs_within, plan
+from crossbits.utils.arrays import Codes, Matrix, unit_rows
+from crossbits.utils.progress import silent
+
+PARTS = ("race", "classic", "siglip", "sample")
+# (codes, bits, radius)
+RACES = [(100_000, 64, 4), (100_000, 64, 12), (100_000, 128, 12), (100_000, 128, 24), (100_000, 128, 36)]
+RACES += [(1_000_000, 64, 4), (1_000_000, 128, 12), (1_000_000, 128, 24)]
+TRIAL_QUERIES, TIMED_QUERIES = 100, 2_000
+# Settings past these, in buckets probed and in share of the codes met by one query, are not tried.
+MOST_FAISS_PROBES, MOST_FAISS_SHARE = 20_000, 0.75
+
+# Each photo gets one copy, of these kinds in turn: (scale, format, quality).
+KINDS = {
+    "1/2, JPEG 85": (0.5, "JPEG", 85),
+    "3/2, JPEG 75": (1.5, "JPEG", 75),
+    "JPEG 30": (1.0, "JPEG", 30),
+    "3/4, WebP 60": (0.75, "WEBP", 60),
+    "1/2, JPEG 40": (0.5, "JPEG", 40),
+}
+VALIDATION_PHOTOS = 300
+LARGER_COLLECTIONS = (10_000, 100_000)
+CACHED_AT_ONCE = 20
+
+
+def cpu_seconds(work: Callable[[], Any], repeats: int = 1) -> float:
+    """Return the least CPU time of some calls, which other work on the machine changes little."""
+    times = []
+    for _ in range(repeats):
+        started = time.process_time()
+        work()
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+def codes_with_copies(n_codes: int, n_bits: int, radius: int) -> Codes:
+    """Return random codes, a tenth of which lie about `radius` from another."""
+    rng, n_copies = np.random.default_rng(0), n_codes // 10
+    codes = rng.integers(256, size=(n_codes, n_bits // 8), dtype=np.uint8)
+    codes[:n_copies] = codes[-n_copies:] ^ np.packbits(
+        rng.random((n_copies, n_bits)) < radius / n_bits, axis=1
+    )
+    return rng.permutation(codes)
+
+
+def fastest_faiss(codes: Codes, radius: int) -> tuple[Any, float]:
+    """Return the exact IndexBinaryMultiHash that is fastest in a trial, and the seconds it took to fill."""
+    n_bits = 8 * codes.shape[1]
+    best: tuple[float, Any, float] = (np.inf, None, 0.0)
+    # For each number of flips, the fewest tables that are exact.
+    for n_tables, n_flips in {radius // (flips + 1) + 1: flips for flips in range(4, -1, -1)}.items():
+        key_bits = min(n_bits // n_tables, 24)
+        n_probes = n_tables * sum(comb(key_bits, flipped) for flipped in range(n_flips + 1))
+        if n_probes > MOST_FAISS_PROBES or n_probes / 2**key_bits > MOST_FAISS_SHARE:
+            continue
+        index = faiss.IndexBinaryMultiHash(n_bits, n_tables, key_bits)
+        index.nflip = n_flips
+        filling = cpu_seconds(partial(index.add, codes))
+        trial = cpu_seconds(partial(index.range_search, codes[:TRIAL_QUERIES], radius + 1))
+        if (total := filling + trial * len(codes) / TRIAL_QUERIES) < best[0]:
+            best = total, index, filling
+    return best[1:]
+
+
+def race(n_codes: int, n_bits: int, radius: int) -> list[str]:
+    codes = codes_with_copies(n_codes, n_bits, radius)
+    queries = codes[:TIMED_QUERIES]
+    found: list[Any] = []
+    ours = cpu_seconds(lambda: found.append(list(pairs_within(codes, radius, n_threads=1))), 2)
+    first, second = (np.concatenate([batch[side] for batch in found[0]]) for side in (0, 1))
+
+    index, filling = fastest_faiss(codes, radius)
+    searching = cpu_seconds(lambda: found.append(index.range_search(queries, radius + 1)))
+    edges, _, ids = found[-1]
+    rows = np.repeat(np.arange(len(queries)), np.diff(edges.astype(np.int64)))
+    asked = first < len(queries)
+    expected = np.sort((rows * n_codes + ids)[rows < ids])
+    if not np.array_equal(np.sort(first[asked] * n_codes + second[asked]), expected):
+        raise SystemExit("Multi-index hashing and FAISS found different pairs.")
+
+    # The peers meet each pair from both sides. Their time is halved, as if they could avoid that.
+    scale = n_codes / len(queries) / 2
+    theirs = filling + scale * searching
+    scan = scale * cpu_seconds(partial(HammingIndex(codes, n_threads=1).within, queries, radius), 2)
+    n_tables = len(plan(codes, radius, n_threads=1)) or "none"
+    return [
+        *map(str, (f"{n_codes:,}", n_bits, radius, n_tables, f"{index.nhash} x {index.b}, {index.nflip}")),
+        *(f"{seconds:.2f}" for seconds in (ours, theirs, scan)),
+        *(f"{seconds / ours:.1f}x" for seconds in (theirs, scan)),
+    ]
+
+
+def print_race() -> None:
+    faiss.omp_set_num_threads(1)
+    header = ["Codes", "Bits", "Radius", "Tables", "FAISS's tables x bits, flips", "crossbits, s", "FAISS, s"]
+    header += ["Scan, s", "Over FAISS", "Over the scan"]
+    report("All pairs within a radius, CPU time on one thread", header, [race(*case) for case in RACES])
+
+
+def make_copies(images: Sequence[str]) -> list[bytes]:
+    kinds, copies = list(KINDS.values()), []
+    for number, image in enumerate(images):
+        scale, kind, quality = kinds[number % len(kinds)]
+        with Image.open(FLICKR / image) as photo:
+            size = round(scale * photo.width), round(scale * photo.height)
+            resized = photo.convert("RGB").resize(size, Image.Resampling.LANCZOS)
+        resized.save(file := io.BytesIO(), kind, quality=quality)
+        copies.append(file.getvalue())
+    return copies
+
+
+def classic_collection(captions: dict[str, list[str]], folder: Path) -> HashedCorpus:
+    """Build the photos, then their copies, each copy under another of its photo's captions."""
+    rows = [(FLICKR / image, texts[0]) for image, texts in captions.items()]
+    for number, (copy, texts) in enumerate(zip(make_copies(list(captions)), captions.values(), strict=True)):
+        (path := folder / f"{number}.{'webp' if copy.startswith(b'RIFF') else 'jpg'}").write_bytes(copy)
+        rows.append((path, texts[1]))
+    with (folder / "items.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("image", "text"), *rows])
+    Collection.build(folder / "items.csv", folder / "built", encoder="classic")
+    hashed = store.load(folder / "built")
+    if hashed.corpus.picture_of.tolist() != list(range(len(rows))):
+        raise SystemExit("The build did not keep every picture, in order.")
+    return hashed
+
+
+def siglip_vectors(files: Sequence[bytes]) -> Iterator[Matrix]:
+    """Yield the model's vectors of some pictures, kept in the user's cache folder for the next run."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    encoder = PretrainedEncoder()
+    for start in range(0, len(files), CACHED_AT_ONCE):
+        chunk = files[start : start + CACHED_AT_ONCE]
+        describe = partial(encoder.picture_features, [decode_picture(file) for file in chunk])
+        yield Checkpoint(CACHE).once(
+            [encoder, [hashlib.sha256(file).hexdigest() for file in chunk]], describe
+        )
+
+
+def siglip_collection(images: list[str]) -> HashedCorpus:
+    """Return what a SigLIP build of the photos, then their copies, holds without captions."""
+    copies = make_copies(images)
+    features = np.vstack([siglip_pictures(images), *siglip_vectors(copies)]).astype(np.float16)
+    photos = [(FLICKR / image).read_bytes() for image in images]
+    thumbnails = [make_thumbnail(decode_picture(file)) for file in photos + copies]
+    names = [str(number) for number in range(len(features))]
+    items = tuple(Item(name, "", (), None, number) for number, name in enumerate(names))
+    corpus = Corpus(PretrainedEncoder(), items, names, thumbnails, features, np.zeros_like(features))
+    return train(corpus, new_model(corpus.encoder, None, None, 0))
+
+
+def without_thumbnails(hashed: HashedCorpus) -> HashedCorpus:
+    """Return the collection as if its features were the user's own vectors."""
+    corpus = hashed.corpus.in_memory()
+    return replace(hashed, corpus=replace(corpus, thumbnails=[b""] * len(corpus.thumbnails)))
+
+
+def scores(title: str, hashed: HashedCorpus) -> Iterator[list[str]]:
+    """Yield rows of precision and recall over the pairs that share a group."""
+    codes = duplicates.picture_codes(hashed, silent)
+    n_photos = len(codes) // 2
+
+    def row(case: str, radius: int, groups: list[list[int]]) -> list[str]:
+        pairs = {pair for group in groups for pair in combinations(group, 2)}
+        found = np.array([(photo, n_photos + photo) in pairs for photo in range(n_photos)])
+        by_kind = (found[kind :: len(KINDS)].mean() for kind in range(len(KINDS)))
+        shares = (f"{share:.3f}" for share in (found.sum() / max(len(pairs), 1), found.mean()))
+        return [title, case, str(radius), *shares, *(f"{share:.2f}" for share in by_kind)]
+
+    radius = duplicates.search_radius(codes, len(codes))
+    yield row("As built", radius, duplicates.find_duplicates(hashed, silent))
+    smaller = {
+        f"Radius for {size:,}": duplicates.search_radius(codes[:n_photos], size)
+        for size in LARGER_COLLECTIONS
+    }
+    for case, reach in {**smaller, "Least radius": duplicates.least_radius(codes)}.items():
+        yield row(case, reach, duplicates.confirmed_groups(hashed, codes, reach, silent))
+    yield row("No thumbnails", radius, duplicates.find_duplicates(without_thumbnails(hashed), silent))
+
+
+def margins(title: str, hashed: HashedCorpus) -> Iterator[list[str]]:
+    """Yield, for each measure, its values among copies and its nearest among different photos."""
+    codes, thumbnails = (
+        duplicates.picture_codes(hashed, silent),
+        duplicates.Thumbnails(hashed.corpus.thumbnails),
+    )
+    n_photos, features = len(codes) // 2, unit_rows(hashed.corpus.picture_features[np.arange(len(codes))])
+    pairs = [(photo, n_photos + photo) for photo in range(n_photos)] + list(combinations(range(n_photos), 2))
+    first, second = np.array(pairs).T
+    gaps = np.array([thumbnails.gap(*pair) for pair in pairs]).T
+    measures: list[tuple[str, float, np.ndarray]] = [
+        ("Hamming distance", duplicates.least_radius(codes), hamming_distances(codes, codes)[first, second]),
+        ("1 - cosine", 1 - duplicates.LEAST_COSINE, 1 - (features @ features.T)[first, second]),
+        *zip(duplicates.PixelGap._fields, duplicates.MOST_PIXEL_GAP, gaps, strict=True),
+    ]
+    for name, limit, values in measures:
+        figures = (limit, *np.quantile(values[:n_photos], (0.5, 0.95, 1)), values[n_photos:].min())
+        yield [title, name.capitalize(), *(f"{figure:.3g}" for figure in figures)]
+
+
+def print_quality(encoders: Sequence[str], validation: bool) -> None:
+    captions: dict[str, list[str]] = {}
+    for image, text in read_rows("train" if validation else "test"):
+        captions.setdefault(image, []).append(text)
+    captions = dict(list(captions.items())[: VALIDATION_PHOTOS if validation else None])
+    scored: list[list[str]] = []
+    measured: list[list[str]] = []
+    for name in encoders:
+        with tempfile.TemporaryDirectory() as folder:
+            is_classic = name == "classic"
+            hashed = (
+                classic_collection(captions, Path(folder)) if is_classic else siglip_collection([*captions])
+            )
+            scored += scores(name, hashed)
+            measured += margins(name, hashed) if validation else []
+    title = f"{len(captions)} {'training' if validation else 'test'} photos and one copy of each"
+    report(title, ["Encoder", "Case", "Radius", "Precision", "Recall", *KINDS], scored)
+    if validation:
+        header = ["Encoder", "Measure", "Limit", "Copies: median", "95%", "worst", "Nearest different photos"]
+        report("The limits", header, measured)
+
+
+def print_sample() -> None:
+    rows = []
+    for name in SAMPLE_ENCODERS:
+        cases = (hashed := load_sample(name), without_thumbnails(hashed))
+        rows.append([name, *(sum(map(len, duplicates.find_duplicates(case, silent))) for case in cases)])
+    title = f"Pictures wrongly grouped among the sample's {len(hashed.corpus.thumbnails):,} different emoji"
+    report(title, ["Encoder", "As built", "No thumbnails"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="siglip needs its extra")
+    parser.add_argument("--validation", action="store_true", help="measure training photos, and the limits")
+    options = parser.parse_args()
+    if "race" in options.only and not options.validation:
+        print_race()
+    if encoders := [name for name in ("classic", "siglip") if name in options.only]:
+        if FLICKR.is_dir():
+            print_quality(encoders, options.validation)
+        else:
+            print(f"\nPrecision and recall were not measured: they need {FLICKR}.")
+    if "sample" in options.only and not options.validation:
+        print_sample()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,148 @@
+"""Regenerate docs/tuning-baselines.md: the search that chose the later baselines' defaults.
+
+It sees only Wiki's training items, never the test queries.
+"""
+
+import argparse
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.baselines import SETTINGS, mean_scores, slashed
+from benchmarks.common import DATA, ROOT, table
+from crossbits import evaluation as ev
+from crossbits.hashing.registry import make_model, method_title
+
+RUNS, PASSES = 3, 2
+LEAST_GAIN = 0.005  # relative; less is taken for noise
+# The search starts from each list's first value.
+GRIDS: dict[str, dict[str, list[Any]]] = {
+    "qch": {"correlation_weight": [30.0, 10.0, 100.0, 1000.0], "shrinkage": [0.5, 0.1, 0.25, 0.75]},
+    "cbh": {
+        "gamma": [0.01, 1.0, 10.0, 30.0],
+        "consensus_weight": [1.0, 0.1, 10.0],
+        "ridge": [0.3, 0.1, 1.0, 3.0],
+        "n_clusters": [20, 10],
+    },
+    "kshcv": {"kernel_width": [2.0, 0.5, 1.0], "alpha": [0.2, 0.1, 0.5], "ridge": [0.3, 0.01, 0.03, 0.1]},
+    "smh": {
+        "kernel_width": [2.0, 0.5, 1.0],
+        "ridge": [0.3, 0.1, 1.0, 3.0],
+        "label_weight": [1.0, 0.1, 10.0],
+    },
+    "crh": {
+        "pair_weight": [1000.0, 1.0, 10.0, 100.0],
+        "ridge": [0.3, 0.03, 3.0, 10.0],
+        "pairs_per_item": [10, 3, 30],
+    },
+    "mlbe": {
+        "graph_weight": [0.1, 0.01, 1.0],
+        "kernel_width": [2.0, 0.1, 0.25, 0.5, 1.0],
+        "ridge": [0.01, 1.0],
+        "pairs_per_item": [10, 30],
+    },
+    "chmis": {
+        "graph_weight": [0.1, 0.01, 1.0],
+        "ridge": [0.3, 3.0, 10.0, 30.0],
+        "n_neighbors": [7, 16],
+    },
+    "mvsh": {"decorrelation": [1.0, 0.1, 0.3, 3.0], "n_neighbors": [10, 4, 32]},
+    "scratch": {
+        "kernel_width": [2.0, 0.25, 0.5, 1.0],
+        "n_landmarks": [500, 1000, 3000],
+        "gamma": [5.0, 50.0, 500.0],
+        "embedding_weight": [1000.0, 10.0, 100.0],
+        "label_weight": [500.0, 5000.0],
+    },
+    "batch": {
+        "kernel_width": [2.0, 0.1, 0.25, 0.5, 1.0],
+        "ridge": [0.01, 0.1, 1.0, 3.0],
+        "n_landmarks": [1000, 500, 3000],
+    },
+    "dlfh": {
+        "sharpness": [8.0, 4.0, 6.0, 12.0],
+        "ridge": [0.0, 0.1, 0.3, 1.0],
+        "n_sampled": [32, 16, 64],
+        "max_iter": [30, 60],
+    },
+}
+
+
+def search(method: str, training: ev.Dataset) -> Iterator[str]:
+    """Yield a method's section: every setting tried, one parameter at a time, and the one chosen."""
+    grid, setting, rows = GRIDS[method], SETTINGS[method], {}
+
+    @cache
+    def merit(values: tuple[Any, ...]) -> float:
+        model = make_model(method, **dict(zip(grid, values, strict=True)))
+        rows[values] = mean_scores(training, model, setting, RUNS, test_share=0.25)
+        return float(np.exp(np.log(rows[values][0]).mean()))
+
+    best = tuple(values[0] for values in grid.values())
+    for place, values in [*enumerate(grid.values())] * PASSES:
+        rival = max(((*best[:place], value, *best[place + 1 :]) for value in values), key=merit)
+        if merit(rival) > (1 + LEAST_GAIN) * merit(best):
+            best = rival
+    defaults = make_model(method).get_params()
+    departures = [
+        f"`{name}={defaults[name]}`"
+        for name, value in zip(grid, best, strict=True)
+        if defaults[name] != value
+    ]
+    chances = " and ".join(f"{chance:.3f}" for chance in rows[best][1])
+    yield f"## {method_title(method)}"
+    yield (
+        f"{setting.metric} at {setting.bits} bits; chance is {chances}. "
+        + (
+            f"The defaults differ from the choice: {', '.join(departures)}."
+            if departures
+            else "The choice is the default."
+        )
+    )
+    yield table(
+        [*(f"`{name}`" for name in grid), *setting.protocols],
+        [
+            [f"**{cell}**" if values == best else cell for cell in (*values, *map(slashed, scores))]
+            for values, (scores, _) in rows.items()
+        ],
+    )
+
+
+def page(methods: list[str]) -> Iterator[str]:
+    wiki = ev.read_features(DATA / "wiki" / "wiki.mat")
+    training = wiki.take(ev.make_split(wiki).train)
+    yield "# The baselines' defaults, on validation data"
+    yield (
+        f"`python -m benchmarks.tuning_baselines` wrote this page. Each score is the mean over {RUNS} random "
+        f"splits of Wiki's {len(training):,} training items, with 25% as queries, as image-to-text / "
+        "text-to-image. The standard split's test queries play no part. The tables in "
+        "[results.md](results.md) that split all of Wiki at random do have some of these items as queries."
+    )
+    yield (
+        f"The search starts from a table's first row and changes one parameter at a time, in {PASSES} "
+        "passes. It keeps a change that raises the geometric mean of a row's scores by more than "
+        f"{LEAST_GAIN:.1%}. Rows are in the order tried, and **bold** marks the choice. The `unseen` column "
+        "counts against a narrow kernel that only memorises the training items. SCRATCH, BATCH and DLFH are "
+        "tuned for the protocol of their papers alone. `joint` encodes both sides from both views."
+    )
+    for method in methods:
+        yield from search(method, training)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*", help="print only these methods' sections, and write no page")
+    methods, blocks = parser.parse_args().methods, []
+    with threadpool_limits(1):
+        for block in page(methods or list(GRIDS)):
+            print(block, end="\n\n", flush=True)
+            blocks.append(block)
+    if not methods:
+        (ROOT / "docs" / "tuning-baselines.md").write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

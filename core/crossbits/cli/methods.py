@@ -1,0 +1,136 @@
+"""The methods that --method, --preset and --param describe. Only here may a name be a module to import."""
+
+import ast
+import importlib
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import clone
+
+from crossbits.collection import Paired
+from crossbits.hashing.base import Hasher, check_bits
+from crossbits.hashing.registry import make_model
+
+_WORDS = {"true": True, "false": False, "none": None}
+_SET_ELSEWHERE = {"n_bits": "--bits", "random_state": "--seed"}
+
+
+@dataclass
+class Choice:
+    """One method under one preset: a row of the table."""
+
+    name: str
+    default: Hasher
+    preset: str | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.preset})" if self.preset else self.name
+
+    def model(self, as_built: Paired | None) -> Hasher:
+        """Return the unfitted model; with `as_built`, as a build on those pairs would train it."""
+        pairs = self._built_on(as_built)
+        model = pairs.model_as_built(self.name, self.default.n_bits) if pairs else clone(self.default)
+        return model.set_params(**self._changes())
+
+    def settings(self, as_built: Paired | None) -> str:
+        """Return, in words, how that model differs from the method's defaults."""
+        pairs = self._built_on(as_built)
+        if pairs:
+            return pairs.settings_as_built(self.name, self.parameters)
+        return ", ".join(f"{name}={value!r}" for name, value in self._changes().items()) or "its defaults"
+
+    def _changes(self) -> dict[str, Any]:
+        return {**self.default.presets.get(self.preset or "", {}), **self.parameters}
+
+    def _built_on(self, pairs: Paired | None) -> Paired | None:
+        # A build's settings are ours, and exist only for our methods.
+        return None if self.preset == "paper" or ":" in self.name else pairs
+
+
+def choose_methods(names: Sequence[str], presets: Sequence[str], bits: Sequence[int]) -> list[Choice]:
+    """Return each method once for each of the presets, or just once if it has none."""
+    choices = []
+    for name in dict.fromkeys(name if ":" in name else name.lower() for name in names):
+        model = _own_model(name, max(bits)) if ":" in name else make_model(name, n_bits=max(bits))
+        check_bits(model)
+        for preset in dict.fromkeys(map(str.lower, presets)) if presets and model.presets else [None]:
+            if preset is not None:
+                model.preset(preset)
+            choices.append(Choice(name, model, preset))
+    if presets and not any(choice.preset for choice in choices):
+        raise ValueError("None of these methods has presets; cmfh, ucmfh, scmfh and plmh have.")
+    return choices
+
+
+def read_parameters(entries: Sequence[str]) -> dict[str, list[Any]]:
+    """Return the values that each entry lists, as in "mu=1,10" or "hash_function=ridge"."""
+    found = {}
+    for entry in entries:
+        name, _, text = (part.strip() for part in entry.partition("="))
+        if not name or not text:
+            raise ValueError(f"Give a parameter as NAME=VALUE, such as mu=10; got {entry!r}.")
+        if name in found:
+            raise ValueError(f"--param {name} is given twice.")
+        try:
+            parsed = ast.parse(f"[{text}]", mode="eval").body
+            found[name] = list(_value(parsed))
+        except (
+            SyntaxError,
+            ValueError,
+            TypeError,
+            RecursionError,
+        ):  # words that are not Python, such as per-view
+            found[name] = [part.strip() for part in text.split(",")]
+    return found
+
+
+def set_parameters(choices: Sequence[Choice], parameters: Mapping[str, list[Any]]) -> None:
+    """Give NAME to each method that has such a parameter, and METHOD.NAME to that method alone."""
+    for key in sorted(parameters, key=lambda key: "." in key):  # one method's own value comes last, and wins
+        method, _, name = key.rpartition(".")
+        if name in _SET_ELSEWHERE:
+            raise ValueError(f"Set {name} with {_SET_ELSEWHERE[name]}.")
+        meant = [
+            choice
+            for choice in choices
+            if method.lower() in ("", choice.name.lower(), choice.name.lower().rpartition(":")[2])
+        ]
+        if not meant:
+            raise ValueError(f"--param {key} is for {method}, which no --method names.")
+        takers = [choice for choice in meant if name in choice.default.get_params()]
+        if not takers:
+            known = {
+                choice.name: choice.default.get_params().keys() - _SET_ELSEWHERE.keys() for choice in meant
+            }
+            listed = "; ".join(f"{one} has {', '.join(sorted(has)) or 'none'}" for one, has in known.items())
+            raise ValueError(f"There is no parameter {name!r}: {listed}.")
+        for choice in takers:
+            values = parameters[key]
+            choice.parameters[name] = values[0] if len(values) == 1 else tuple(values)
+
+
+def _value(node: ast.expr) -> Any:
+    if isinstance(node, ast.Name):
+        return _WORDS.get(node.id.lower(), node.id)
+    if isinstance(node, ast.Tuple | ast.List):
+        return tuple(map(_value, node.elts))
+    return ast.literal_eval(node)
+
+
+def _own_model(name: str, n_bits: int) -> Hasher:
+    """Return a model of the class in "module:Class" or "path/file.py:Class"."""
+    place, _, class_name = name.rpartition(":")
+    folder, module = (Path(place).parent, Path(place).stem) if place.endswith(".py") else (Path(), place)
+    sys.path.insert(0, str(folder.resolve()))  # as `python -m` does; an installed command does not
+    try:
+        found = getattr(importlib.import_module(module), class_name)
+        if isinstance(found, type) and issubclass(found, Hasher):
+            return clone(found(n_bits=n_bits))
+    except Exception as error:  # the user's module can fail in any way
+        raise ValueError(f"Cannot use {name}: {type(error).__name__}: {error}") from error
+    raise ValueError(f"{name} is not a subclass of crossbits.Hasher.")

@@ -1,0 +1,57 @@
+"""Keep a search to some labels, or to a folder."""
+
+import os
+import posixpath
+from collections.abc import Collection, Sequence
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbits.collection.ingest.records import tidy
+from crossbits.collection.items import Corpus, Tag
+
+_MOST_LISTED = 20
+
+
+def having(corpus: Corpus, tags: Collection[Tag]) -> NDArray[np.bool_]:
+    """Return whether each item has any of the tags."""
+    known, items, numbers = corpus.tagging
+    mask = np.zeros(len(corpus.items), bool)
+    mask[items[np.array([tag in tags for tag in known], dtype=bool)[numbers]]] = True
+    return mask
+
+
+def label_tags(corpus: Corpus, labels: Sequence[str]) -> set[Tag]:
+    """Return the tags of some labels, refusing one that no item has."""
+    if unknown := [label for label in labels if label not in corpus.label_names]:
+        known = ", ".join(corpus.label_names[:_MOST_LISTED]) or "none"
+        raise ValueError(f"No item has the label {unknown[0]!r}. The labels are: {known}.")
+    return {Tag("label", label) for label in labels}
+
+
+def folder_tags(corpus: Corpus, folder: str | os.PathLike[str]) -> set[Tag]:
+    """Return the tags of a folder and those below it. It is named from a source's folder, or by its path."""
+    folders = [tag for tag in corpus.tagging.tags if tag.kind == "folder"]
+    name = PurePosixPath(posixpath.normpath(tidy(os.fspath(folder)).replace("\\", "/")))
+    if found := {tag for tag in folders if PurePosixPath(tidy(tag.name)).is_relative_to(name)}:
+        return found
+    path = Path(folder).expanduser().resolve()
+    located = ((tag, corpus.history.locate(tag.source, tag.name)) for tag in folders)
+    if found := {tag for tag, place in located if place and place.is_relative_to(path)}:
+        return found
+    known = ", ".join(subfolders(corpus)[:_MOST_LISTED]) or "none"
+    raise ValueError(f"No item lies in the folder {os.fspath(folder)!r}. The subfolders are: {known}.")
+
+
+def subfolders(corpus: Corpus) -> list[str]:
+    """Return, in order, each folder inside a source that has items in it or below it."""
+    names = (tidy(tag.name) for tag in corpus.tagging.tags if tag.kind == "folder")
+    inside = [PurePosixPath(name) for name in names if not leads_outside(name)]
+    return sorted({str(folder) for path in inside for folder in (path, *path.parents)} - {"."})
+
+
+def leads_outside(name: str) -> bool:
+    """Return whether a file's name tells of more than its source's folder, on any system."""
+    path = PureWindowsPath(name)
+    return bool(path.anchor) or ".." in path.parts

@@ -1,0 +1,97 @@
+"""CSV, TSV and Flickr's token files."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from crossbits.collection.ingest.records import tidy
+from crossbits.collection.ingest.sources.cells import LIST_SEPARATOR
+from crossbits.collection.ingest.sources.grids import HEADER_WITHIN, Grid, below_header, find_header, limited
+from crossbits.collection.ingest.sources.text_files import MAX_TABLE_BYTES
+
+_SEPARATORS = ",;\t|"
+_TOKEN_LINE = re.compile(r"\s*([^\t\n]+?\.[\w.]+)#\d+[\t ](.*)")  # dog.jpg#0, a tab, and a caption
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+
+csv.field_size_limit(MAX_TABLE_BYTES)
+
+
+def read_delimited(path: Path, text: str, chosen: Mapping[str, str]) -> Grid:
+    """Return the table in a text."""
+    if _TOKEN_LINE.match(text[:1000].lstrip("\ufeff")):
+        return _token_file(path, text)
+    separator = _separator(text, chosen)
+    rows = limited(path, _records(text, separator))
+    header = rows[find_header(rows, chosen)[1]] if rows else []
+    if len(header) == 1:  # so a comma in a row is part of its text
+        rows = limited(path, _records(text, separator := LIST_SEPARATOR))
+    if '"' in text:
+        rows = _with_quotes_kept(path, text, separator, rows, len(header))
+    grid = below_header(path, rows, chosen)
+    grid.is_delimited = True
+    return grid
+
+
+def starts_as_table(text: str, chosen: Mapping[str, str]) -> bool:
+    """Return whether a text begins with a header or as a token file does, and so is not prose."""
+    first_lines = list(islice(_records(text, _separator(text, chosen)), HEADER_WITHIN))
+    (n_roles, _), _ = find_header(first_lines, chosen)
+    return n_roles > 1 or bool(_TOKEN_LINE.match(text[:1000].lstrip("\ufeff")))
+
+
+def _records(text: str, separator: str, **dialect: Any) -> Iterator[list[str]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, **dialect)
+    return ([tidy(cell) for cell in cells] for cells in reader)
+
+
+def _separator(text: str, chosen: Mapping[str, str]) -> str:
+    def likeness(separator: str) -> tuple[int, int]:
+        return find_header(list(islice(_records(text, separator), HEADER_WITHIN)), chosen)[0]
+
+    return max(_SEPARATORS, key=likeness)
+
+
+def _with_quotes_kept(
+    path: Path, text: str, separator: str, rows: list[list[str]], width: int
+) -> list[list[str]]:
+    """Return the rows with the quotation marks that are part of a text, as in: "Stop" sign."""
+    lines = [
+        [tidy(match[1].replace('""', '"')) if (match := _QUOTED.fullmatch(cell)) else cell for cell in cells]
+        for cells in _records(text, separator, quoting=csv.QUOTE_NONE)
+    ]
+    if len(lines) == len(rows):  # no cell spans lines, so quoting is needed only round a separator
+        return [line if len(line) == len(row) else row for line, row in zip(lines, rows, strict=True)]
+    # A quote left open swallows the rows after it without a word.
+    faulty_row = _first_badly_quoted(text, separator)
+    if separator == "\t" and (faulty_row or all(len(line) == width for line in lines if line)):
+        return limited(path, lines)  # TSV is often written with no quoting at all
+    if faulty_row and width > 1:
+        raise ValueError(
+            f"{path.name}, row {faulty_row}: a quotation mark is not closed. "
+            'Inside quoted text, write " as "".'
+        )
+    return limited(path, lines) if faulty_row else rows
+
+
+def _first_badly_quoted(text: str, separator: str) -> int | None:
+    done = 0
+    try:
+        for _ in _records(text, separator, strict=True):
+            done += 1
+    except csv.Error:
+        return done + 1
+    return None
+
+
+def _token_file(path: Path, text: str) -> Grid:
+    lines = enumerate(map(tidy, limited(path, io.StringIO(text, newline=None))), 1)
+    body = {
+        number: list(map(tidy, match.groups())) if (match := _TOKEN_LINE.match(f"{line} ")) else [line]
+        for number, line in lines
+        if line
+    }
+    return Grid(["image", "text"], body, is_data_set=True)

@@ -1,0 +1,97 @@
+"""The files under a folder.
+
+Paths are plain strings here, because a sync passes over every file, and pathlib would take most of its time.
+"""
+
+import os
+from collections import Counter, deque
+from collections.abc import Iterable
+from pathlib import Path
+
+from crossbits.collection.ingest.records import Skipped, tidy
+
+# What macOS, Windows, Linux, Synology and QNAP keep among a user's files.
+_CLUTTER = frozenset(
+    {
+        *("__macosx", "network trash folder", "temporary items", "icon\r"),
+        *("thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "recycler", "system volume information"),
+        *("lost+found", "@eadir", "#recycle", "#snapshot", "@tmp", "@sharebin", "@sharesnap"),
+        *("@recycle", "@recently-snapshot", "@__thumb", "@transcode", "~snapshot"),
+    }
+)
+_KINDS = {
+    "RAW": ".arw .cr2 .cr3 .crw .dng .iiq .mrw .nef .nrw .orf .pef .raf .raw .rw2 .rwl .sr2 .srw .x3f",
+    "video": ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .webm .wmv",
+    "table(s) that do not describe the pictures": ".csv .jsonl .ndjson .parquet .tab .tsv .xlsm .xlsx",
+    "archive": ".7z .gz .rar .tar .tgz .zip",
+}
+_KIND_OF = {suffix: kind for kind, suffixes in _KINDS.items() for suffix in suffixes.split()}
+_SUFFIXES_SHOWN = 5
+
+
+def is_clutter(name: str) -> bool:
+    """Return whether a system or an editor, not the user, put this file or folder there."""
+    lower = name.lower()
+    return lower.startswith((".", "~$")) or lower in _CLUTTER or lower.endswith(".lrdata")
+
+
+def last_part(name: str) -> str:
+    """Return a file's name without its folders."""
+    return name.rpartition("/")[2]
+
+
+def suffix_of(name: str) -> str:
+    """Return the end of a file's name, from its last dot, in lower case."""
+    dot = name.rfind(".")
+    return name[dot:].lower() if dot > name.rfind("/") else ""
+
+
+def folded(name: str) -> str:
+    """Return a name as Windows and macOS compare it: in any case, and with accents in either form."""
+    return tidy(name).casefold()
+
+
+def list_files(folder: Path) -> tuple[list[str], list[Skipped]]:
+    """Return the names of the files under a folder, in a fixed order, and what could not be looked into.
+
+    Links to folders are followed last, so that a folder is listed once, under its own name if it has one.
+    """
+    names, closed, waiting = [], [], deque([(str(folder), "")])
+    seen = {str(parent) for parent in folder.resolve().parents}  # a link upwards is a loop too
+
+    def walk(path: str, prefix: str) -> None:
+        if (real := os.path.realpath(path)) in seen:
+            return
+        seen.add(real)
+        try:
+            with os.scandir(path) as listing:
+                entries = sorted((e for e in listing if not is_clutter(e.name)), key=lambda e: e.name)
+        except OSError as error:
+            if not prefix:
+                raise
+            closed.append(Skipped(name := tidy(prefix[:-1]), name, f"{error.strerror}."))
+            return
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                walk(entry.path, f"{prefix}{entry.name}/")
+            elif entry.is_symlink() and not os.path.isfile(entry.path):  # noqa: PTH113
+                waiting.append((entry.path, f"{prefix}{entry.name}/"))  # a broken one is then reported
+            else:
+                names.append(prefix + entry.name)
+
+    while waiting:
+        walk(*waiting.popleft())
+    return names, closed
+
+
+def passed_over(names: Iterable[str]) -> list[str]:
+    """Return a note that counts unused files by kind, if there are any."""
+    kinds: dict[str, Counter[str]] = {}
+    for suffix in map(suffix_of, names):
+        kinds.setdefault(_KIND_OF.get(suffix, "other"), Counter())[tidy(suffix) or "no suffix"] += 1
+    counts = [
+        f"{found.total():,} {kind} ({', '.join(suffix for suffix, _ in found.most_common(_SUFFIXES_SHOWN))})"
+        for kind in (*_KINDS, "other")
+        if (found := kinds.get(kind))
+    ]
+    return [f"Passed over some files: {', '.join(counts)}."] if counts else []

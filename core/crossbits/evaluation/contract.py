@@ -1,0 +1,160 @@
+"""What every hashing method must do, as checks that can be run on any `Hasher`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from crossbits.hashing.base import Hasher
+from crossbits.index.distances import hamming_distances
+from crossbits.utils.arrays import Matrix
+
+_N_CLASSES = 4
+# Wide enough for methods that give at most one bit a feature, at up to 64 bits.
+_N_ITEMS, _WIDTHS = 200, (80, 72)
+_N_TRAINING = 160
+
+
+def check_hasher(model: Hasher, *, learns: bool = True) -> None:
+    """Run the suite that every built-in method passes, on copies of `model` and two synthetic views.
+
+    Raises AssertionError, listing each check that fails. `learns=False` leaves out the check that unseen
+    queries find their class.
+    """
+    if not isinstance(model, Hasher):
+        raise ValueError(f"check_hasher takes an instance of a subclass of crossbits.Hasher, got {model!r}.")
+    failures: list[tuple[str, Exception]] = []
+    try:
+        seeded = clone(model).set_params(
+            **{"random_state": 0} if "random_state" in model.get_params() else {}
+        )
+        fitted = clone(seeded).fit(*_data())
+    except Exception as error:
+        failures.append(("It can be cloned and fitted.", error))
+    else:
+        for check in (*_CHECKS, *[_unseen_queries_find_their_class] * learns):
+            try:
+                check(fitted)
+            except Exception as error:
+                failures.append((str(check.__doc__), error))
+    if failures:
+        lines = [f"- {claim} ({type(error).__name__}: {error})" for claim, error in failures]
+        raise AssertionError("\n".join([f"These do not hold of {model.title}:", *lines])) from failures[0][1]
+
+
+def _data(seed: int = 0, widths: tuple[int, ...] = _WIDTHS) -> tuple[list[Matrix], Any]:
+    """Return noisy linear views of one hidden vector an item, and labels as `evaluate` passes them."""
+    rng = np.random.default_rng(seed)
+    classes = np.arange(_N_ITEMS) % _N_CLASSES
+    hidden = 2 * rng.standard_normal((_N_CLASSES, 6))[classes] + rng.standard_normal((_N_ITEMS, 6)) / 2
+    views = [hidden @ rng.standard_normal((6, width)) for width in widths]
+    return [view + rng.standard_normal(view.shape) / 2 for view in views], np.eye(_N_CLASSES, dtype=bool)[
+        classes
+    ]
+
+
+def _require(holds: Any, otherwise: str) -> None:
+    if not holds:
+        raise AssertionError(otherwise)
+
+
+def _require_same_codes(first: Hasher, second: Hasher, views: list[Matrix], otherwise: str) -> None:
+    for view, rows in enumerate(views):
+        _require(np.array_equal(first.encode(rows, view), second.encode(rows, view)), otherwise)
+
+
+def _codes_are_packed_signs(fitted: Hasher) -> None:
+    """Codes are the packed signs of the projections."""
+    for view, rows in enumerate(_data()[0]):
+        projections = fitted.project(rows, view)
+        _require(projections.shape == (_N_ITEMS, fitted.n_bits), f"their shape is {projections.shape}")
+        signs = np.packbits(projections > 0, axis=1)
+        _require(np.array_equal(fitted.encode(rows, view), signs), "two calls give different signs")
+    _require(np.isfinite(fitted.objective_).all(), "objective_ is not finite")
+    if fitted.unified:
+        _require(fitted.codes_.shape == signs.shape, f"codes_ has shape {fitted.codes_.shape}")
+
+
+def _a_code_does_not_depend_on_its_batch(fitted: Hasher) -> None:
+    """A row has one code, alone or in a batch, and no rows give no codes."""
+    for view, rows in enumerate(_data()[0]):
+        alone = np.vstack([fitted.encode(row[None], view) for row in rows[:8]])
+        same = np.array_equal(alone, fitted.encode(rows, view)[:8])
+        _require(same, "centre and cut by what fit learned, not by the rows being encoded")
+        _require(fitted.encode(rows[:0], view).shape == (0, alone.shape[1]), "no rows give some codes")
+
+
+def _a_joint_code_of_one_view_is_its_code(fitted: Hasher) -> None:
+    """The joint code of one view is that view's code."""
+    texts = _data()[0][1]
+    _require(np.array_equal(fitted.encode_joint([None, texts]), fitted.encode(texts, 1)), "they differ")
+
+
+def _a_clone_learns_the_same_codes(fitted: Hasher) -> None:
+    """A clone is unfitted, and with the same seed learns the same codes."""
+    views, labels = _data()
+    twin = clone(fitted)
+    try:
+        twin.encode(views[0], 0)
+    except NotFittedError:
+        pass
+    else:
+        raise AssertionError("it encodes before fit")
+    before = repr(twin.get_params())
+    _require(repr(twin.fit(views, labels).get_params()) == before, "fit changes a parameter")
+    _require_same_codes(twin, fitted, views, "draw all random numbers from a parameter random_state")
+
+
+def _a_second_fit_forgets_the_first(fitted: Hasher) -> None:
+    """A second fit, with other features and fewer bits, forgets the first."""
+    views, labels = _data(seed=1, widths=(70, 90))
+    shorter = {"n_bits": max(1, fitted.n_bits - 3)}
+    again = clone(fitted).fit(*_data()).set_params(**shorter).fit(views, labels)
+    fresh = clone(fitted).set_params(**shorter).fit(views, labels)
+    _require_same_codes(again, fresh, views, "the codes differ from a new model's")
+
+
+def _the_input_is_left_as_it_was(fitted: Hasher) -> None:
+    """Neither fit nor project changes the features or the labels."""
+    (views, labels), (kept_views, kept_labels) = _data(), _data()
+    clone(fitted).fit(views, labels).encode_joint(views)
+    _require(all(map(np.array_equal, [*views, labels], [*kept_views, kept_labels])), "work on a copy")
+
+
+def _other_forms_give_the_same_codes(fitted: Hasher) -> None:
+    """Lists and sparse matrices give the codes that arrays give."""
+    views, labels = _data()
+    twin = clone(fitted).fit([scipy.sparse.coo_array(views[0]), views[1].tolist()], labels)
+    _require_same_codes(twin, fitted, views, "the codes differ")
+
+
+def _labels_are_needed_only_if_declared(fitted: Hasher) -> None:
+    """It trains with labels of None, unless the class sets needs_labels = True."""
+    if not fitted.needs_labels:
+        clone(fitted).fit(_data()[0], None)
+
+
+def _unseen_queries_find_their_class(fitted: Hasher) -> None:
+    """Unseen queries find their class among the other view's training items, well above chance."""
+    (views, labels), seen, unseen = _data(), slice(_N_TRAINING), slice(_N_TRAINING, None)
+    model, classes = clone(fitted).fit([rows[seen] for rows in views], labels[seen]), labels.argmax(axis=1)
+    for asked, searched in ((0, 1), (1, 0)):
+        codes = model.encode(views[asked][unseen], asked), model.encode(views[searched][seen], searched)
+        nearest = np.argsort(hamming_distances(*codes), axis=1, kind="stable")[:, :10]
+        precision = np.mean(classes[nearest] == classes[unseen, None])
+        _require(precision > 0.5, f"precision@10 is {precision:.2f}, and chance {1 / _N_CLASSES}")
+
+
+_CHECKS: tuple[Callable[[Hasher], None], ...] = (
+    _codes_are_packed_signs,
+    _a_code_does_not_depend_on_its_batch,
+    _a_joint_code_of_one_view_is_its_code,
+    _a_clone_learns_the_same_codes,
+    _a_second_fit_forgets_the_first,
+    _the_input_is_left_as_it_was,
+    _other_forms_give_the_same_codes,
+    _labels_are_needed_only_if_declared,
+)

@@ -1,0 +1,89 @@
+"""Results as the papers print them: a block a task, a row a method and a column a code length."""
+
+from collections.abc import Sequence
+from itertools import product
+
+from crossbits.evaluation.comparison import CONFIDENCE, has_several_protocols, rivals
+from crossbits.evaluation.results import SPLITS, Result
+
+_ESCAPES = str.maketrans(
+    {sign: "\\" + sign for sign in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "\n": " ",
+    }
+)
+
+
+def to_latex(results: Sequence[Result]) -> str:
+    """Return a booktabs table for each metric, with the best of each task and code length in bold."""
+    several = has_several_protocols(results)
+    tables: dict[tuple[str, str], list[Result]] = {}
+    for one in results:
+        tables.setdefault((one.metric, one.protocol if several else ""), []).append(one)
+    return "\n\n".join(map(_table, tables.values()))
+
+
+def _table(results: list[Result]) -> str:
+    lengths = sorted({one.bits for one in results})
+    protocols = list(dict.fromkeys(one.protocol for one in results))
+    best = {
+        id(one): max(round(other.mean, 4) for other in group) for group in rivals(results) for one in group
+    }
+
+    def cell(one: Result) -> str:
+        if round(one.mean, 4) == best[id(one)]:
+            return rf"\textbf{{{one.mean:.4f}}}"
+        return f"{one.mean:.4f}" + r"$^\dagger$" * one.is_within_noise
+
+    # One protocol is named in the caption, and several in a column.
+    n_names = 2 if len(protocols) == 1 else 3
+    lines = [_row(["Task", "Method", "Protocol"][:n_names], [f"{bits} bits" for bits in lengths])]
+    for direction in dict.fromkeys(one.direction for one in results):
+        rows: dict[tuple[str, str], dict[int, str]] = {}
+        chosen = [one for one in results if one.direction == direction]
+        for one in chosen:
+            rows.setdefault((one.title, one.protocol), {})[one.bits] = cell(one)
+        for one, bits in product(chosen, lengths):
+            rows.setdefault(("Chance", one.protocol * (len({r.chance for r in chosen}) > 1)), {})[bits] = (
+                f"{one.chance:.4f}"
+            )
+        lines.append(r"\midrule")
+        for number, (names, cells) in enumerate(rows.items()):
+            task = "" if number else direction
+            lines.append(_row([task, *names][:n_names], [cells.get(bits, "--") for bits in lengths]))
+    return "\n".join(
+        [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{_caption(results, protocols)}}}",
+            rf"\begin{{tabular}}{{{'l' * n_names}{'c' * len(lengths)}}}",
+            r"\toprule",
+            *lines,
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+    )
+
+
+def _row(names: list[str], cells: list[str]) -> str:
+    return " & ".join([*(name.translate(_ESCAPES) for name in names), *cells]) + r" \\"
+
+
+def _caption(results: list[Result], protocols: list[str]) -> str:
+    first = results[0]
+    metric = first.metric if first.cutoff else f"{first.metric} over the whole database"
+    protocol = f", {protocols[0]} protocol" if len(protocols) == 1 else ""
+    runs = "one run" if first.runs == 1 else f"mean of {first.runs} runs"
+    caption = f"{metric}{protocol}, {runs} on {SPLITS[first.split]}. The best is in bold."
+    if any(one.is_within_noise for one in results):
+        caption += (
+            rf" $\dagger$: the paired {100 * CONFIDENCE:g}\% interval of the gap to the best includes 0."
+        )
+    return caption

@@ -1,0 +1,108 @@
+"""An approximation of Cluster-Based Hashing (Rafailidis and Crestani, SIGIR 2016).
+
+Each view is clustered, and the items' soft memberships of all the clusters are joined as one more view. Over
+each such view F's factors V_F and basis U_F, and a consensus V, it minimises
+
+    the sum over F of |F - V_F U_F|^2 + consensus_weight |V_F - V|^2 + gamma (|U_F|^2 + |V_F|^2)
+
+A view's hash function is a ridge regression onto V, cut at its median, where a bit's entropy is greatest.
+
+Only the outline is the paper's, taken from its abstract. Every formula is a reconstruction.
+
+>>> CBH(n_bits=32, random_state=0).fit([images, texts]).encode(new_texts, view=1)
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from crossbits.hashing.base import Callback
+from crossbits.hashing.baselines.linear import LinearHasher, medians, unit_views
+from crossbits.hashing.common.algebra import misfit, ridge_regression, squared_distances, squares
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_count, check_real, check_seed, check_views
+
+_KMEANS_ROUNDS = 15
+
+
+class CBH(LinearHasher):
+    """Joint factorisation of any number of views and of their clusters.
+
+    `n_clusters` is for each view. `ridge` is added to each view's covariance, in units of its mean variance.
+    `objective_` is per item.
+    """
+
+    title = "CBH"
+    summary = "Baseline, approximated: factorises the views together with their clusters."
+    _most_bits = 8_192  # every iteration works on matrices of bits by bits
+
+    def __init__(
+        self,
+        n_bits: int = 32,
+        *,
+        n_clusters: int = 20,
+        consensus_weight: float = 1.0,
+        gamma: float = 1.0,
+        ridge: float = 0.1,
+        max_iter: int = 30,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.n_clusters = n_clusters
+        self.consensus_weight = consensus_weight
+        self.gamma = gamma
+        self.ridge = ridge
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Learn from one (n, n_features) matrix a view; labels are ignored."""
+        check_count("n_clusters", self.n_clusters, least=2, most=10_000)
+        check_real("consensus_weight", self.consensus_weight, positive=True)
+        check_real("gamma", self.gamma, positive=True)
+        check_real("ridge", self.ridge)
+        check_count("max_iter", self.max_iter)
+        check_seed(self.random_state)
+        principal = unit_views(check_views(views))
+        rng = np.random.default_rng(self.random_state)
+        clusters = np.hstack([memberships(view.points, self.n_clusters, rng) for view in principal])
+        clusters -= clusters.mean(axis=0)
+        clusters /= np.sqrt(squares(clusters) / len(clusters)) or 1
+        consensus = self._factorise([*(view.points for view in principal), clusters], rng, callback)
+        weights = [view.regress(consensus, self.ridge) for view in principal]
+        cuts = [medians(view.points @ part) for view, part in zip(principal, weights, strict=True)]
+        self._keep(principal, weights, cuts)
+        return self
+
+    def _factorise(self, tables: list[Matrix], rng: np.random.Generator, callback: Callback | None) -> Matrix:
+        """Return the consensus V."""
+        tie, gamma = self.consensus_weight, self.gamma
+        consensus = 0.1 * rng.standard_normal((len(tables[0]), self.n_bits))
+        factors = [consensus] * len(tables)
+        self.objective_ = []
+        for done in range(1, self.max_iter + 1):
+            loss = 0.0
+            for index, table in enumerate(tables):
+                basis = ridge_regression(factors[index], table, gamma)
+                inverse = np.linalg.inv(basis @ basis.T + (tie + gamma) * np.eye(self.n_bits))
+                own = factors[index] = (table @ basis.T + tie * consensus) @ inverse
+                loss += misfit(table, own, basis) + gamma * (squares(basis) + squares(own))
+            consensus = np.mean(factors, axis=0)
+            loss += tie * sum(squares(own - consensus) for own in factors)
+            self.objective_.append(loss / len(consensus))
+            if callback:
+                callback(done, self.max_iter, self.objective_[-1])
+        return consensus
+
+
+def memberships(points: Matrix, n_clusters: int, rng: np.random.Generator) -> Matrix:
+    """Return exp(-d / mean d), for d a squared distance to a k-means centre, with rows that sum to 1."""
+    centres = points[rng.permutation(len(points))[:n_clusters]]
+    for _ in range(_KMEANS_ROUNDS):
+        nearest = squared_distances(points, centres).argmin(axis=1)
+        for cluster in np.unique(nearest):
+            centres[cluster] = points[nearest == cluster].mean(axis=0)
+    distances = squared_distances(points, centres)
+    closeness = np.exp((distances.min(axis=1, keepdims=True) - distances) / (distances.mean() or 1))
+    return closeness / closeness.sum(axis=1, keepdims=True)

@@ -1,0 +1,120 @@
+"""Composite Hashing with Multiple Information Sources (Zhang, Wang and Si, SIGIR 2011), weights adjusted.
+
+With Lap the sum of the views' neighbour-graph Laplacians, and Z = [a_1 X_1, a_2 X_2, ...] for view weights a
+that sum to 1, it minimises
+
+    graph_weight tr(V' Lap V) + |V - ZW|^2 + ridge |W|^2
+
+over W, a, and real codes V with V'V = nI and V'1 = 0. An item's code is sign(zW), from all its views.
+
+The objective is the CMFH paper's Eq. 3. The solver and the graph are reconstructions. Encoding one view is
+an extension; see `IntegratedHasher`.
+
+>>> CHMIS(n_bits=32, random_state=0).fit([images, texts]).encode_joint([new_images, new_texts])
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import scipy.linalg
+import scipy.optimize
+from scipy.sparse.csgraph import laplacian
+
+from crossbits.hashing.base import Callback
+from crossbits.hashing.baselines.integrated import IntegratedHasher
+from crossbits.hashing.baselines.linear import fill_bits, leading_signs, unit_views
+from crossbits.hashing.baselines.sampling import sample_items
+from crossbits.hashing.common.algebra import squares
+from crossbits.hashing.common.neighbors import neighbor_graph
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_count, check_real, check_seed, check_views
+
+
+class CHMIS(IntegratedHasher):
+    """One code from all of an item's views, which keeps each view's neighbours together.
+
+    `ridge` is in units of a feature's mean variance. The eigenproblem is n by n, so training uses a random
+    `max_items` of a larger set. `objective_` is per item.
+    """
+
+    title = "CHMIS"
+    summary = "Baseline: one code from all of an item's views. Not made for search across views."
+    search_caveat = "CHMIS is made for items with every view; from one view it can only guess the code."
+
+    def __init__(
+        self,
+        n_bits: int = 32,
+        *,
+        n_neighbors: int = 7,
+        graph_weight: float = 1.0,
+        ridge: float = 30.0,
+        max_items: int = 1_000,
+        max_iter: int = 3,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.n_neighbors = n_neighbors
+        self.graph_weight = graph_weight
+        self.ridge = ridge
+        self.max_items = max_items
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Learn from one (n, n_features) matrix a view; labels are ignored."""
+        check_count("n_neighbors", self.n_neighbors)
+        check_real("graph_weight", self.graph_weight)
+        check_real("ridge", self.ridge, positive=True)
+        check_count("max_iter", self.max_iter)
+        check_seed(self.random_state)
+        matrices = check_views(views)
+        rng = np.random.default_rng(self.random_state)
+        chosen = sample_items("CHMIS", len(matrices[0]), self.max_items, rng)
+        principal = unit_views([rows[chosen] for rows in matrices])
+        graph = self.graph_weight * sum(
+            laplacian(neighbor_graph(view.points, self.n_neighbors)) for view in principal
+        )
+        ranks = [view.points.shape[1] for view in principal]
+        ends, n_items = np.cumsum(ranks)[:-1], len(chosen)
+        penalty = self.ridge * n_items / sum(rows.shape[1] for rows in matrices)
+        count = min(self.n_bits, n_items - 1)
+
+        shares = np.full(len(principal), 1 / len(principal))
+        self.objective_ = []
+        for done in range(1, self.max_iter + 1):
+            joined = np.hstack([share * view.points for share, view in zip(shares, principal, strict=True)])
+            regression = np.linalg.solve(joined.T @ joined + penalty * np.eye(sum(ranks)), joined.T)
+            codes = lowest_balanced(graph - joined @ regression, count)
+            weights = regression @ codes
+            fits = [view.points @ part for view, part in zip(principal, np.split(weights, ends), strict=True)]
+            shares = best_shares(fits, codes, shares)
+            loss = squares(codes - np.tensordot(shares, fits, 1)) + penalty * squares(weights)
+            self.objective_.append(float(loss + np.vdot(codes, graph @ codes)) / n_items)
+            if callback:
+                callback(done, self.max_iter, self.objective_[-1])
+        self._keep(principal, np.repeat(shares, ranks)[:, None] * fill_bits(weights, self.n_bits, rng))
+        return self
+
+
+def lowest_balanced(cost: Matrix, count: int) -> Matrix:
+    """Return the V with V'V = nI and V'1 = 0 that minimises tr(V' cost V), for a cost with cost 1 = 0."""
+    # The constant vector is an eigenvector but no code; this moves it past all the others.
+    shifted = cost + 2 * np.abs(cost).sum(axis=1).max() / len(cost)
+    _, vectors = scipy.linalg.eigh(shifted, subset_by_index=(0, count - 1), overwrite_a=True)
+    return np.sqrt(len(cost)) * vectors * leading_signs(vectors)
+
+
+def best_shares(fits: Sequence[Matrix], codes: Matrix, start: Matrix) -> Matrix:
+    """Return the weights, summing to 1, under which the views' fits add up nearest to the codes."""
+    flat = np.reshape(fits, (len(fits), -1))
+    gram, target = flat @ flat.T / codes.size, flat @ codes.ravel() / codes.size
+    return scipy.optimize.minimize(
+        lambda shares: (shares @ (gram @ shares - 2 * target), 2 * (gram @ shares - target)),
+        start,
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, 1)] * len(fits),
+        constraints=scipy.optimize.LinearConstraint(np.ones(len(fits)), 1, 1),
+        tol=1e-12,
+    ).x

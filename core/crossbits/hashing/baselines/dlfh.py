@@ -1,0 +1,90 @@
+"""DLFH: discrete latent factor hashing (Jiang and Li, IEEE TIP 2019), with linear hash functions.
+
+With S_ij = 1 where items share a label and 0 elsewhere, and T = sharpness UV' / n_bits, it minimises
+
+    the mean over i, j of log(1 + exp(T_ij)) - S_ij T_ij
+
+over the two views' +-1 codes U and V. Features play no part in that. Each round draws a few items, and lowers
+a quadratic bound on their pairs' loss one bit at a time. A view's hash function is a ridge regression onto
+its codes.
+
+The updates are those of the authors' code. Departures: the authors search U with texts and V with images,
+whereas `codes_` is one code an item, V; features are scaled first; and the defaults are tuned. The authors'
+are sharpness=8, n_sampled=n_bits, max_iter=30 and next to no ridge.
+
+>>> DLFH(n_bits=32, random_state=0).fit([images, texts], labels).codes_
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from crossbits.hashing.base import Callback
+from crossbits.hashing.baselines.discrete import DiscreteHasher
+from crossbits.hashing.baselines.linear import check_two_views, principal_views
+from crossbits.hashing.common.algebra import signs
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_count, check_real
+
+
+class DLFH(DiscreteHasher):
+    """Codes of two views under which the label similarity is most likely.
+
+    A round pairs every item with `n_sampled` random ones, and `objective_` is the loss on those pairs, so it
+    can rise. `ridge` is added to each view's covariance, in units of its mean variance.
+    """
+
+    title = "DLFH"
+    summary = "Baseline: discrete codes that make shared labels likely, then linear regression. Needs labels."
+
+    def __init__(
+        self,
+        n_bits: int = 32,
+        *,
+        sharpness: float = 6.0,
+        n_sampled: int = 32,
+        ridge: float = 0.3,
+        max_iter: int = 60,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.sharpness = sharpness
+        self.n_sampled = n_sampled
+        self.ridge = ridge
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def _learn(
+        self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, callback: Callback | None
+    ) -> Matrix:
+        check_real("sharpness", self.sharpness, positive=True)
+        check_count("n_sampled", self.n_sampled)
+        check_real("ridge", self.ridge)
+        principal = principal_views(check_two_views(views, "DLFH"))
+        scale = self.sharpness / self.n_bits
+        first, second = signs(rng.standard_normal((2, len(labels), self.n_bits)))
+        for _ in range(self.max_iter):
+            sampled = rng.permutation(len(labels))[: self.n_sampled]
+            similar = (labels @ labels[sampled].T > 0).astype(np.float64)
+            first = update_codes(first, second[sampled], similar, scale)
+            second = update_codes(second, first[sampled], similar, scale)
+            logits = scale * second @ first[sampled].T
+            self._record(float(np.mean(np.logaddexp(0, logits) - similar * logits)), callback)
+        self.hash_functions_ = [
+            view.hash_function(view.regress(codes, self.ridge))
+            for view, codes in zip(principal, (first, second), strict=True)
+        ]
+        return second
+
+
+def update_codes(codes: Matrix, others: Matrix, similar: Matrix, scale: float) -> Matrix:
+    """Return one view's codes after a pass over the bits, given the other view's for the sampled items."""
+    codes = codes.copy()
+    products = codes @ others.T
+    residuals = similar - expit(scale * products)
+    inertia = len(others) * scale / 4  # the bound on the loss's curvature
+    for bit, column in enumerate(others.T):
+        flipped = np.flatnonzero(codes[:, bit] * (residuals @ column) + inertia < 0)
+        codes[flipped, bit] *= -1
+        products[flipped] += 2 * np.outer(codes[flipped, bit], column)
+        residuals[flipped] = similar[flipped] - expit(scale * products[flipped])
+    return codes

@@ -1,0 +1,103 @@
+"""Quantized Correlation Hashing (Wu, Yang, Zheng, Wang and Wang, IJCAI 2015).
+
+With S the cross-view similarity, D its row sums and W = [Wx; Wy] orthonormal, it minimises
+
+    |Bx - X Wx|^2 + |By - Y Wy|^2
+      + correlation_weight (shrinkage (tr(Wx'X'DX Wx) + tr(Wy'Y'DY Wy)) - 2 tr(Wx'X'SY Wy))
+
+over W and the +-1 codes Bx and By.
+
+A reconstruction: the objective was not checked against the paper, and W is found by majorisation, which
+never raises it, in place of the paper's descent along Cayley transforms.
+
+>>> QCH(n_bits=32, random_state=0).fit([images, texts]).encode(new_texts, view=1)
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from crossbits.hashing.base import Callback
+from crossbits.hashing.baselines.linear import LinearHasher, agreeing, check_two_views, fill_bits, unit_views
+from crossbits.hashing.common.algebra import polar, signs
+from crossbits.hashing.common.labels import informative_labels
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_choice, check_count, check_real, check_seed
+
+_STEPS_A_ROUND = 10
+
+
+class QCH(LinearHasher):
+    """Linear hashing of two views that weighs their correlation against the loss in taking signs.
+
+    S is the identity, plus the number of shared labels if `use_labels` is set, scaled to a mean row sum of 1.
+    Bits on which the views come out opposed, and those past W's width, are random mixtures of the rest.
+    `objective_` is per item.
+    """
+
+    title = "QCH"
+    summary = "Baseline: correlated projections that lose little to the sign."
+
+    def __init__(
+        self,
+        n_bits: int = 32,
+        *,
+        correlation_weight: float = 30.0,
+        shrinkage: float = 0.75,
+        use_labels: bool = False,
+        max_iter: int = 50,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.correlation_weight = correlation_weight
+        self.shrinkage = shrinkage
+        self.use_labels = use_labels
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Learn from two (n, n_features) matrices; labels count only with `use_labels`."""
+        check_real("correlation_weight", self.correlation_weight, positive=True)
+        check_real("shrinkage", self.shrinkage)
+        check_choice("use_labels", self.use_labels, (False, True))
+        check_count("max_iter", self.max_iter)
+        check_seed(self.random_state)
+        matrices = check_two_views(views, "QCH")
+        n_items = len(matrices[0])
+        members = informative_labels(labels, n_items) if self.use_labels else np.zeros((n_items, 0))
+        principal = unit_views(matrices)
+        left, right = (view.points for view in principal)
+        cost = quadratic_cost(left, right, members.astype(float), self.correlation_weight, self.shrinkage)
+        # Under W'W = I this shift changes the cost by a constant, and it makes the cost concave.
+        pull = np.linalg.eigvalsh(cost)[-1] * np.eye(len(cost)) - cost
+
+        def quantised(stacked: Matrix) -> Matrix:
+            """Return [X'Bx; Y'By] for the best codes."""
+            parts = zip((left, right), np.split(stacked, [left.shape[1]]), strict=True)
+            return np.vstack([points.T @ signs(points @ part) for points, part in parts])
+
+        rng = np.random.default_rng(self.random_state)
+        stacked = polar(rng.standard_normal((len(cost), min(self.n_bits, len(cost)))))
+        target, self.objective_ = quantised(stacked), []
+        for done in range(1, self.max_iter + 1):
+            for _ in range(_STEPS_A_ROUND):
+                stacked = polar(pull @ stacked + target)
+            target = quantised(stacked)
+            loss = np.vdot(stacked, cost @ stacked - 2 * target) / n_items + 2 * stacked.shape[1]
+            self.objective_.append(float(loss))
+            if callback:
+                callback(done, self.max_iter, self.objective_[-1])
+        first, second = np.split(stacked, [left.shape[1]])
+        directions = fill_bits(stacked[:, agreeing([left @ first, right @ second])], self.n_bits, rng)
+        self._keep(principal, np.split(directions, [left.shape[1]]))
+        return self
+
+
+def quadratic_cost(left: Matrix, right: Matrix, labels: Matrix, weight: float, shrinkage: float) -> Matrix:
+    """Return the M for which the objective's quadratic part is tr(W'MW), without forming S."""
+    degrees = 1 + labels @ labels.sum(axis=0)
+    weight /= degrees.mean()
+    across = -weight * (left.T @ right + (left.T @ labels) @ (labels.T @ right))
+    first, second = ((points.T * (1 + weight * shrinkage * degrees)) @ points for points in (left, right))
+    return np.block([[first, across], [across.T, second]])

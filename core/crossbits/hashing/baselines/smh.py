@@ -1,0 +1,94 @@
+"""Spectral Multimodal Hashing (Zhen, Gao, Yeung, Zha and Li, IEEE Trans. Cybernetics 2016), with labels.
+
+With K a view's centred kernel features and Lap the Laplacian of the graph of shared labels, a direction
+maximises p'Kx'Ky q subject to
+
+    p'(Kx'Kx + label_weight Kx' Lap Kx + ridge I) p = 1, and the same for q
+
+and later directions are uncorrelated with earlier ones. One singular value decomposition gives them all.
+
+A reconstruction: the objective was not checked against the paper. Bits are cut at their medians, where the
+paper searches for thresholds, and those past `n_components` are random mixtures of the directions.
+
+>>> SMH(n_bits=32, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.baselines.linear import check_two_views, fill_bits, leading_signs, medians
+from crossbits.hashing.baselines.sampling import labelled_items
+from crossbits.hashing.common.kernel_features import kernel_features
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_count, check_real, check_seed
+
+
+class SMH(Hasher):
+    """Kernel CCA of two views, in which a direction pays for varying within a class.
+
+    The kernel is exp(-d / (kernel_width * mean d)), for d a squared distance, to `n_landmarks` random items.
+    `ridge` is in units of K's mean variance. `n_components` limits the directions; the default is as many
+    as there are labels. Unlabelled items are left out.
+    """
+
+    title = "SMH"
+    summary = "Baseline: kernel CCA that keeps each class together. Needs labels."
+    needs_labels = True
+
+    def __init__(
+        self,
+        n_bits: int = 32,
+        *,
+        label_weight: float = 10.0,
+        ridge: float = 0.1,
+        n_components: int | None = None,
+        n_landmarks: int = 500,
+        kernel_width: float = 0.5,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.label_weight = label_weight
+        self.ridge = ridge
+        self.n_components = n_components
+        self.n_landmarks = n_landmarks
+        self.kernel_width = kernel_width
+        self.random_state = random_state
+
+    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+        """Learn from two (n, n_features) matrices and one label, or several, an item."""
+        check_real("label_weight", self.label_weight)
+        check_real("ridge", self.ridge)
+        check_seed(self.random_state)
+        if self.n_components is not None:
+            check_count("n_components", self.n_components)
+        matrices, members = labelled_items(check_two_views(views, "SMH"), labels)
+        rng = np.random.default_rng(self.random_state)
+        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in matrices]
+        first, second = (
+            kernel.whitener(self.ridge, self.label_weight * label_scatter(kernel.values, members))
+            for kernel in kernels
+        )
+        lefts, _, rights = np.linalg.svd(first.T @ (kernels[0].values.T @ kernels[1].values) @ second)
+        count = min(self.n_bits, self.n_components or members.shape[1])
+        canonical = np.vstack([first @ lefts[:, :count], second @ rights[:count].T])
+        directions = fill_bits(canonical * leading_signs(canonical), self.n_bits, rng)
+        functions = []
+        for kernel, part in zip(kernels, np.split(directions, 2), strict=True):
+            values = kernel.values @ part
+            spread = values.std(axis=0)  # at unit spread, the views count alike when joined
+            spread[spread == 0] = 1
+            functions.append(kernel.hash_function(part / spread, medians(values) / spread))
+        self.hash_functions_ = functions
+        self.n_features_ = [rows.shape[1] for rows in matrices]
+        self.objective_ = []
+        return self
+
+
+def label_scatter(values: Matrix, members: Any) -> Matrix:
+    """Return K'(D - S)K over the mean of D, for S = LL' and its row sums D, without forming S."""
+    labels = members.astype(np.float64)
+    degrees, by_class = labels @ labels.sum(axis=0), labels.T @ values
+    return ((values.T * degrees) @ values - by_class.T @ by_class) / degrees.mean()

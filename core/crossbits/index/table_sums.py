@@ -1,0 +1,239 @@
+"""Vector code that sums byte tables over many codes at once, for the weighted scan.
+
+A code is cut into fields of a few bits, and each field indexes a table. One byte shuffle looks up a whole
+vector of codes, as in FAISS's fast scan. That needs the same field of many codes side by side, so tiles of
+codes are transposed as they are read: in registers for one query, and into the first-level cache for several
+to share. The stored codes stay as they are.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+from crossbits.index.compiling import I8, I16, I32, I64, call, concatenate, load, shuffle, splat, store
+
+# numba keys its cache on the same features, so a cached kernel always fits the CPU.
+_TRIPLE, _, _listed = cpu_target.target_context.codegen().magic_tuple()
+_FEATURES = _listed.split(",")
+_SIX_BITS = "+avx512vbmi" in _FEATURES  # Its shuffle reaches 64 entries, and any other 16.
+TILE = 64 if "+avx512bw" in _FEATURES else 32 if "+avx2" in _FEATURES else 16  # Codes in one vector.
+TILES = 4  # Stored together, to share each load of a table.
+RUN = 16  # A lane: the bytes of a code that are transposed together, and summed in one saturating byte.
+_LANES = TILE // RUN
+_VECTOR, _TOTALS = ir.VectorType(I8, TILE), ir.VectorType(I16, TILE)
+_WHOLE_WIDTHS = (4, 8, 16)  # Loaded a vector at a time; others a lane at a time.
+CACHE_LINE = 64
+_PREFETCH_BYTES = 8_192  # Into the second-level cache: a burst into the first measured slower than none.
+
+
+def _field_bits() -> list[list[int]]:
+    """Return, lowest first, the bits of a run that make each field, in the order of `_cut_fields`."""
+    if not _SIX_BITS:
+        return [[4 * nibble + 3 - bit for bit in range(4)] for nibble in range(2 * RUN)]
+    fields = []
+    for byte in range(RUN):
+        if byte % 3 == 0:
+            fields.append(
+                [8 * top + bit if top < RUN else -1 for top in range(byte, byte + 3) for bit in (1, 0)]
+            )
+        fields.append([8 * byte + 7 - bit for bit in range(6)])
+    return fields
+
+
+FIELD_BITS = np.array(_field_bits())
+"""Numbered as numpy.unpackbits does, with -1 for a place that holds no bit of the run."""
+RUN_FIELDS, ENTRIES = len(FIELD_BITS), 1 << FIELD_BITS.shape[1]
+
+
+@numba.njit(inline="always")
+def count_fields(width: int) -> int:
+    """Return how many fields, from the first, cover a code of `width` bytes."""
+    rest = width % RUN
+    return width // RUN * RUN_FIELDS + rest + ((rest + 2) // 3 if _SIX_BITS else rest)
+
+
+def _cut_fields(builder: Any, columns: list[Any]) -> list[Any]:
+    """Emit: each byte's two nibbles; or its low six bits, with a field for the top two of three bytes."""
+    if not _SIX_BITS:
+        four, low = _VECTOR([4] * TILE), _VECTOR([15] * TILE)
+        return [field for byte in columns for field in (builder.lshr(byte, four), builder.and_(byte, low))]
+    fields, pairs = [], ir.VectorType(I16, TILE // 2)  # There is no shift of single bytes.
+    for first in range(0, len(columns), 3):
+        three, tops = columns[first : first + 3], []
+        for place, byte in enumerate(three):
+            moved = builder.lshr(builder.bitcast(byte, pairs), pairs([6 - 2 * place] * pairs.count))
+            tops.append(builder.and_(moved, pairs([0x0303 << 2 * place] * pairs.count)))
+        # The shuffle reads only six bits, so the bytes need no mask.
+        fields += [builder.bitcast(reduce(builder.or_, tops), _VECTOR), *three]
+    return fields
+
+
+def _load_table(builder: Any, tables: Any, field: Any) -> Any:
+    """Emit: a field's table, repeated to fill a vector."""
+    table = load(builder, builder.add(tables, builder.mul(field, I64(ENTRIES))), ir.VectorType(I8, ENTRIES))
+    return shuffle(builder, table, table, list(range(ENTRIES)) * (TILE // ENTRIES))
+
+
+def _add_entries(builder: Any, sums: Any, table: Any, fields: Any) -> Any:
+    """Emit: sums + table[fields], saturating."""
+    if _SIX_BITS:
+        entries = call(builder, "llvm.x86.avx512.permvar.qi.512", _VECTOR, table, fields)
+    elif TILE > RUN:
+        name = "llvm.x86.avx512.pshuf.b.512" if TILE == 64 else "llvm.x86.avx2.pshuf.b"
+        entries = call(builder, name, _VECTOR, table, fields)
+    elif _TRIPLE.startswith(("aarch64", "arm64")):
+        entries = call(builder, "llvm.aarch64.neon.tbl1.v16i8", _VECTOR, table, fields)
+    else:  # Right on any CPU, and one instruction with SSSE3.
+        entries = _VECTOR(None)
+        for place in map(I32, range(TILE)):
+            entry = builder.extract_element(table, builder.extract_element(fields, place))
+            entries = builder.insert_element(entries, entry, place)
+    return call(builder, f"llvm.uadd.sat.v{TILE}i8", _VECTOR, sums, entries)
+
+
+def _add_run(builder: Any, total: Any, sums: Any) -> None:
+    builder.store(builder.add(builder.load(total), builder.zext(sums, _TOTALS)), total)
+
+
+def _marks(builder: Any, total: Any, limit: Any) -> Any:
+    """Emit: a word with one bit set for each total that is at most `limit`."""
+    close = builder.icmp_unsigned("<=", builder.load(total), splat(builder, limit, _TOTALS))
+    return builder.zext(builder.bitcast(close, ir.IntType(TILE)), I64)
+
+
+def _neighbours_first(n_rows: int) -> list[int]:
+    """Return the rows in bit-reversed order, so that the first round of interleaving pairs neighbours.
+
+    Memory is then read upwards. Jumping about in a tile misleads the prefetcher, and can halve the speed.
+    """
+    return sorted(range(n_rows), key=lambda row: f"{row:04b}"[::-1])
+
+
+def _transposed_fields(builder: Any, rows: list[Any]) -> list[Any]:
+    """Emit: transpose each lane of `rows`, and cut the columns into fields."""
+    rows, half = [rows[row] for row in _neighbours_first(len(rows))], len(rows) // 2
+    low = [lane + i // 2 + i % 2 * TILE for lane in range(0, TILE, RUN) for i in range(RUN)]
+    high = [place + RUN // 2 for place in low]
+    for _ in range(4):  # Each round of interleaving rotates a byte's (vector, place) address by one bit.
+        rows = [shuffle(builder, rows[i], rows[i + half], side) for i in range(half) for side in (low, high)]
+    return _cut_fields(builder, rows)
+
+
+def _for_each_run(builder: Any, codes: Any, width: Any, use: Callable[[Any, list[Any]], None]) -> None:
+    """Emit `use(first field, columns)` for each run of the tile at `codes`, in `code_at`'s order.
+
+    Whole lanes are read, so the last run may hold up to 15 bytes of what follows each code.
+    """
+    other, done = builder.append_basic_block(), builder.append_basic_block()
+    by_width = builder.switch(width, other)
+    for size in _WHOLE_WIDTHS:
+        by_width.add_case(I64(size), block := builder.append_basic_block())
+        builder.position_at_end(block)
+        for ahead in range(_PREFETCH_BYTES, _PREFETCH_BYTES + size * TILE, CACHE_LINE):
+            line = builder.inttoptr(builder.add(codes, I64(ahead)), cgutils.voidptr_t)
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(1), I32(1))
+        rows = [load(builder, builder.add(codes, I64(row * TILE)), _VECTOR) for row in range(size)]
+        use(I64(0), _transposed_fields(builder, rows))
+        builder.branch(done)
+    builder.position_at_end(other)
+    with cgutils.for_range_slice(builder, I64(0), width, I64(RUN)) as (start, _):
+        rows = []
+        for row in range(RUN):
+            first = builder.add(builder.add(codes, start), builder.mul(width, I64(row * _LANES)))
+            starts = [builder.add(first, builder.mul(width, I64(code))) for code in range(_LANES)]
+            rows.append(concatenate(builder, [load(builder, at, ir.VectorType(I8, RUN)) for at in starts]))
+        use(builder.mul(builder.udiv(start, I64(RUN)), I64(RUN_FIELDS)), _transposed_fields(builder, rows))
+    builder.branch(done)
+    builder.position_at_end(done)
+
+
+def _tile_order(per_lane: int) -> list[int]:
+    """Return the code that the transposition puts at each place, if a lane is loaded with `per_lane`."""
+    rows = _neighbours_first(RUN // per_lane)
+    return [
+        (row * _LANES + lane) * per_lane + i
+        for lane in range(_LANES)
+        for row in rows
+        for i in range(per_lane)
+    ]
+
+
+_TILE_ORDERS = np.array([_tile_order(per_lane) for per_lane in (1, 2, 4)])
+
+
+@numba.njit(inline="always")
+def code_at(place: int, width: int) -> int:
+    """Return which of a tile's codes has the mark at `place`."""
+    return _TILE_ORDERS[2 if width == 4 else 1 if width == 8 else 0, place]
+
+
+@intrinsic
+def mark_tile(_context: Any, codes: Any, width: Any, tables: Any, limit: Any) -> Any:
+    """Return a bit for each code of a tile whose entries sum to at most `limit`."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        codes, width, tables, limit = arguments
+        total = cgutils.alloca_once_value(builder, _TOTALS(None))
+
+        def add(first: Any, columns: list[Any]) -> None:
+            sums = _VECTOR(None)
+            for place, fields in enumerate(columns):
+                table = _load_table(builder, tables, builder.add(first, I64(place)))
+                sums = _add_entries(builder, sums, table, fields)
+            _add_run(builder, total, sums)
+
+        _for_each_run(builder, codes, width, add)
+        return _marks(builder, total, limit)
+
+    return types.int64(*[types.int64] * 4), emit
+
+
+@intrinsic
+def store_tile(_context: Any, codes: Any, width: Any, address: Any) -> Any:
+    """Write a tile's columns to `address`, one after another, in whole runs."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        codes, width, address = arguments
+
+        def write(first: Any, columns: list[Any]) -> None:
+            run = builder.add(address, builder.mul(first, I64(TILE)))
+            for place, fields in enumerate(columns):
+                store(builder, builder.add(run, I64(place * TILE)), fields)
+
+        _for_each_run(builder, codes, width, write)
+
+    return types.void(*[types.int64] * 3), emit
+
+
+@intrinsic
+def mark_stored(_context: Any, columns: Any, n_fields: Any, tables: Any, limit: Any, marks: Any) -> Any:
+    """Write to `marks` what `mark_tile` gives for each stored tile of a group. Return whether any is set."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        columns, n_fields, tables, limit, marks = arguments
+        tiles = [builder.add(columns, builder.mul(n_fields, I64(tile * TILE))) for tile in range(TILES)]
+        totals = [cgutils.alloca_once_value(builder, _TOTALS(None)) for _ in tiles]
+        with cgutils.for_range_slice(builder, I64(0), n_fields, I64(RUN_FIELDS)) as (first, _):
+            runs = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in tiles]
+            last = call(builder, "llvm.smin.i64", I64, builder.add(first, I64(RUN_FIELDS)), n_fields)
+            with cgutils.for_range_slice(builder, first, last, I64(1)) as (field, _):
+                table, offset = _load_table(builder, tables, field), builder.mul(field, I64(TILE))
+                for tile, run in zip(tiles, runs, strict=True):
+                    fields = load(builder, builder.add(tile, offset), _VECTOR)
+                    builder.store(_add_entries(builder, builder.load(run), table, fields), run)
+            for total, run in zip(totals, runs, strict=True):
+                _add_run(builder, total, builder.load(run))
+        words = [_marks(builder, total, limit) for total in totals]
+        for tile, word in enumerate(words):
+            store(builder, builder.add(marks, I64(8 * tile)), word)
+        return cgutils.is_not_null(builder, reduce(builder.or_, words))
+
+    return types.boolean(*[types.int64] * 5), emit

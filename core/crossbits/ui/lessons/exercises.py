@@ -1,0 +1,146 @@
+"""Exercises: the student predicts how a number moves, runs the experiment, and is told why."""
+
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import streamlit as st
+
+from crossbits.evaluation.toys import TOYS
+from crossbits.ui.app import page_link
+from crossbits.ui.lessons import by_hand, weights
+from crossbits.ui.lessons.data import LESSON_BITS, sample_inputs
+from crossbits.ui.state.datasets import relearned, toy_inputs
+from crossbits.ui.state.runs import Setup, measure, run
+from crossbits.ui.state.url import Settings, cleared, spelled
+from crossbits.ui.widgets.controls import FIRST_SIZE
+from crossbits.utils.paths import ASSETS
+
+# About what a new seed does to a score on the sample.
+NOISE = 0.04
+ANSWERS = {"rises": "It rises", "stays": "It stays about the same", "falls": "It falls"}
+_MOST_EXERCISES = 3
+EXERCISE_SETTINGS = [f"{name}{n}" for name in ("guess", "ran") for n in range(1, _MOST_EXERCISES + 1)]
+
+
+class Reading(NamedTuple):
+    """A number, what it is, and the largest change that counts as none."""
+
+    value: float
+    name: str
+    tolerance: float = 0.0
+
+
+def _playground_score(
+    direction: int,
+    data: str = "collection",
+    encoder: str = "classic",
+    topics: int | None = None,
+    method: str = "ucmfh",
+    protocol: str = "unified",
+    size: int = FIRST_SIZE,
+    weight1: float | None = None,
+    **parameters: Any,
+) -> Reading:
+    inputs = toy_inputs(data) if data in TOYS else relearned(sample_inputs(encoder), None, topics)
+    parameters |= {} if weight1 is None else {"view_weights": (1.0, weight1)}
+    trained = run(inputs, Setup(method, {"n_bits": LESSON_BITS, **parameters}, size))
+    score = measure(trained, protocol).held_out[direction]
+    name = f"{score.direction} {score.metric}, {score.protocol}, chance {score.chance:.2f}"
+    return Reading(score.value, name, NOISE)
+
+
+def _recall(**given: str) -> Reading:
+    value, chance = weights.recall(weights.trained_on(sample_inputs()), given["weights"])
+    return Reading(value, f"unseen recall@10 on the sample, chance {chance:.2f}", NOISE)
+
+
+def _distance(start: float) -> Reading:
+    distances = by_hand.states(start=start)[-1].distances(by_hand.QUERIES["tomato"])
+    return Reading(distances[by_hand.ITEMS.index("🚕 taxi")], "Hamming distance")
+
+
+_EXPERIMENTS: dict[str, Callable[..., Reading]] = {
+    "objective by hand": lambda rounds: Reading(by_hand.states(rounds)[-1].objective, "the objective"),
+    "distance by hand": _distance,
+    "recall by weights": _recall,
+}
+
+
+@dataclass(frozen=True)
+class Exercise:
+    """One entry of assets/lessons/exercises.toml, which explains the fields."""
+
+    question: str
+    after: dict[str, Any]
+    answer: str
+    reason: str
+    before: dict[str, Any] = field(default_factory=dict)
+    direction: int = 1
+    experiment: str | None = None
+
+    @property
+    def setups(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The whole settings before and after."""
+        return self.before, {**self.before, **self.after}
+
+    def readings(self) -> list[Reading]:
+        """Run the experiment, before and after."""
+        if self.experiment:
+            return [_EXPERIMENTS[self.experiment](**setup) for setup in self.setups]
+        return [_playground_score(self.direction, **setup) for setup in self.setups]
+
+
+def outcome(before: Reading, after: Reading) -> str:
+    """Return which of `ANSWERS` happened."""
+    change = after.value - before.value
+    return "stays" if abs(change) <= before.tolerance else "rises" if change > 0 else "falls"
+
+
+def exercises_of(lesson: str) -> list[Exercise]:
+    """Return a lesson's exercises."""
+    listed = tomllib.loads((ASSETS / "lessons" / "exercises.toml").read_text(encoding="utf-8"))
+    return [Exercise(**entry) for entry in listed.get(lesson, [])[:_MOST_EXERCISES]]
+
+
+def playground_link(setup: dict[str, Any]) -> dict[str, str]:
+    """Return the playground's settings for one side of an exercise."""
+    return {"collection": "sample", "encoder": "classic"} | {name: spelled(v) for name, v in setup.items()}
+
+
+def show_exercises(settings: Settings, lesson: str) -> None:
+    """Draw a lesson's exercises. An answer is shown only once it has been predicted and run."""
+    st.markdown("#### Predict, then run")
+    for number, exercise in enumerate(exercises_of(lesson), 1):
+        with st.container(border=True, gap="xsmall", key=f"exercise-{number}"):
+            st.markdown(f"**{number}.** {exercise.question}")
+            guess = settings.segments(
+                f"Your prediction for exercise {number}",
+                f"guess{number}",
+                [None, *ANSWERS],
+                None,
+                format_func=lambda answer: ANSWERS.get(answer, "No prediction yet"),
+                also=cleared(f"ran{number}"),
+                label_visibility="collapsed",
+            )
+            if guess and settings.get(f"ran{number}"):
+                _show_answer(settings, exercise, guess)
+            else:
+                settings.button(
+                    "Run it", f"run-{lesson}-{number}", {f"ran{number}": True}, disabled=not guess
+                )
+
+
+def _show_answer(settings: Settings, exercise: Exercise, guess: str) -> None:
+    with st.spinner("Running it"):
+        before, after = exercise.readings()
+    happened = outcome(before, after)
+    (st.success if guess == happened else st.info)(
+        f"**{'Right' if guess == happened else 'Not so'}. {ANSWERS[happened]}:** {before.value:.3g} → "
+        f"{after.value:.3g} ({after.name}). {exercise.reason}"
+    )
+    if not exercise.experiment:
+        with st.container(horizontal=True):
+            for label, setup in zip(("Open it before", "Open it after"), exercise.setups, strict=True):
+                page_link(settings, "playground", label, playground_link(setup))

@@ -1,0 +1,82 @@
+"""The host's task of following a collection's folders and tables."""
+
+import os
+from functools import partial
+
+import streamlit as st
+
+from crossbits.collection import InspectableCollection
+from crossbits.ui.state.collections import Target
+from crossbits.ui.state.jobs import Outcome, in_turn
+from crossbits.ui.state.url import Settings, cleared
+from crossbits.ui.widgets.cards import show_table
+from crossbits.ui.widgets.jobs import job_button
+from crossbits.ui.widgets.messages import storable
+from crossbits.utils.progress import Progress
+
+SYNC_SETTINGS = ("source", "moved_to")
+_MOST_LISTED = 20
+
+
+def sync(settings: Settings, target: Target, collection: InspectableCollection) -> None:
+    """Draw the sources, the form for one that has moved, and the buttons that follow them."""
+    places = [source.path for source in collection.sources]
+    if not places:
+        st.info(
+            "This collection remembers no folder or table: it came from uploads, a zip or vectors, or from "
+            "an earlier crossbits. Name its folder or table once under Add, and it will follow that."
+        )
+        return
+    st.caption(
+        "Adds what is new, describes again what was edited, follows what was moved or renamed, and drops "
+        "what was deleted. Your files are only read. A source that is not there loses none of its items."
+    )
+    absent = [place for place in places if not os.path.exists(place)]  # noqa: PTH110  (never raises)
+    _show_sources(collection, absent)
+    likely = places.index(absent[0]) if absent else 0
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        if len(places) > 1:
+            settings.select(
+                "A source that has moved",
+                "source",
+                range(len(places)),
+                likely,
+                format_func=lambda number: storable(places[number]),
+            )
+        settings.text("Its new place" if len(places) > 1 else "Its new place, if it has moved", "moved_to")
+
+    def work(progress: Progress, *, dry_run: bool) -> Outcome:
+        new = settings.values.get("moved_to", "").strip().strip("\"'")
+        old = places[int(settings.values.get("source", likely)) if len(places) > 1 else 0]
+        with in_turn(progress):
+            target.check_unchanged()
+            report = collection.to_change().sync(
+                dry_run=dry_run, moved={old: new} if new else None, progress=progress
+            )
+        if dry_run:
+            return Outcome(f"A dry run on {target.name}, so nothing was changed: {report}.", report)
+        return Outcome(f"Synced {target.name}: {report}.", report, cleared(*SYNC_SETTINGS))
+
+    with st.container(horizontal=True):
+        job_button(settings, "Sync", f"Syncing {target.name}", partial(work, dry_run=False), target)
+        dry_run = partial(work, dry_run=True)
+        job_button(settings, "Dry run", f"A dry run on {target.name}", dry_run, target, primary=False)
+
+
+def _show_sources(collection: InspectableCollection, absent: list[str]) -> None:
+    sources = sorted(collection.sources, key=lambda source: source.path not in absent)
+    rows = [
+        (
+            source.path,
+            "folder" if source.is_folder else "file",
+            "not there"
+            if source.path in absent
+            else "not followed: it came with your own vectors"
+            if source.with_vectors
+            else "there",
+        )
+        for source in sources[:_MOST_LISTED]
+    ]
+    show_table(("Source", "Kind", "State"), rows)
+    if len(sources) > _MOST_LISTED:
+        st.caption(f"And {len(sources) - _MOST_LISTED:,} more.")

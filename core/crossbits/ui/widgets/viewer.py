@@ -1,0 +1,68 @@
+"""Cards that open when clicked, and the dialog that then shows one item large."""
+
+from collections.abc import Iterable
+from html import escape
+
+import streamlit as st
+
+from crossbits.collection import InspectableCollection
+from crossbits.ui.state.items import item_link, linked_item
+from crossbits.ui.state.originals import large_picture
+from crossbits.ui.state.url import Settings, cleared
+from crossbits.ui.widgets.cards import data_url
+from crossbits.ui.widgets.messages import storable
+
+OPEN = "open"
+_MOST_CAPTIONS = 200  # one placeholder picture may stand for thousands of texts
+
+
+def clickable_card(
+    settings: Settings, collection: InspectableCollection, number: int, card: str, place: object = ""
+) -> None:
+    """Draw an item's card under a button that opens it. `place` tells two cards of one item apart."""
+    link = item_link(collection, number)
+    with st.container(gap=None, key=f"clickable-{link}-{place}"):
+        st.html(card)
+        label = f"Open item {collection.item(number).id}"
+        settings.button(label, f"open-{link}-{place}", {OPEN: link}, width="stretch")
+
+
+def show_opened(settings: Settings, collection: InspectableCollection) -> None:
+    """Draw the dialog, if the URL names an item to open."""
+    if (number := linked_item(settings, OPEN, collection)) is None:
+        return
+
+    # The title is Markdown, so it is never a user's text.
+    @st.dialog(
+        f"Item {collection.item(number).id}", width="large", on_dismiss=lambda: settings.set(cleared(OPEN))
+    )
+    def dialog() -> None:
+        st.html(_large_item(collection, number))
+
+    dialog()
+
+
+def _large_item(collection: InspectableCollection, number: int) -> str:
+    sharing = collection.same_picture(number)
+    numbers = list(dict.fromkeys([number, *sharing[:_MOST_CAPTIONS]]))
+    items = [collection.item(other) for other in numbers]
+    paths = list(dict.fromkeys(path for other in numbers for path in collection.paths(other)))
+    picture = large_picture(collection, number, paths)
+    captions = [item.text for item in items]
+    if n_more := len(sharing) - len(numbers):
+        captions.append(f"… and {n_more:,} more")
+    facts = (
+        _listed("Caption" if items[0].picture is not None else "Text", captions)
+        + _listed("Label", (label for item in items for label in item.labels))
+        + (_listed("File", map(str, paths)) or _listed("Name", (item.image for item in items)))
+        + f'<p class="remark">{escape(picture.remark)}</p>'
+    )
+    image = f'<img src="{data_url(picture.data)}" alt="{escape(items[0].image or "")}">'
+    return f'<div class="large">{image if picture.data else ""}<div>{facts}</div></div>'
+
+
+def _listed(title: str, texts: Iterable[str | None]) -> str:
+    distinct = [storable(text) for text in dict.fromkeys(texts) if text]
+    entries = "".join(f"<li>{escape(text)}</li>" for text in distinct)
+    heading = title + "s" * (len(distinct) > 1)
+    return f'<b>{heading}</b><ul class="{title.lower()}s">{entries}</ul>' if distinct else ""

@@ -1,0 +1,50 @@
+"""The commands that lead back to a collection's files."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.sources import build, make_photos, picture, snapshot
+
+
+@pytest.fixture
+def photos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    build(make_photos(tmp_path / "my photos"), "built")
+    return tmp_path / "my photos"
+
+
+def test_sync_prints_its_four_counts_and_a_dry_run_only_prints(run, photos):
+    shutil.copy(picture("rose"), photos / "rose.webp")
+    counts = "1 added, 0 edited, 0 moved, 0 removed."
+    assert run("sync", "built", "--dry-run")[1].startswith(f"{counts} This was a dry run")
+    assert run("sync", "built")[:2] == (0, f"{counts}\n")
+    assert run("sync", "built")[1].startswith("0 added")
+
+
+def test_sync_tells_of_a_folder_that_has_moved_and_takes_its_new_place(run, photos):
+    photos.rename("elsewhere")
+    _, out, err = run("sync", "built")
+    assert "0 removed" in out and "--to" in err
+    assert run("sync", "built", "--to", "elsewhere")[:2] == (0, "0 added, 0 edited, 0 moved, 0 removed.\n")
+    out = run("search", "built", "--text", "lemon", "-k", 1, "--paths")[1]
+    assert out == f"{photos.with_name('elsewhere') / 'food' / 'lemon.webp'}\n"
+
+
+def test_search_has_pages_folders_and_ids_that_remove_takes(run, photos):
+    search = ("search", "built", "--text", "lemon", "--folder", "food")
+    hits = json.loads(run(*search, "--json")[1])
+    assert len(hits) == 4 and json.loads(run(*search, "--offset", 3, "--json")[1]) == hits[3:]
+    header, first, *_ = run(*search)[1].splitlines()
+    assert header.split()[-3:] == ["score", "id", "path"] and first.endswith(hits[0]["path"])
+    assert run("remove", "built", "--item", 0)[0] == run("remove", "built", "--id", hits[0]["id"])[0] == 0
+    assert {hit["id"] for hit in json.loads(run(*search, "--json")[1])} == {hit["id"] for hit in hits[1:]}
+
+
+def test_duplicates_lists_paths_and_leaves_the_files(run, photos):
+    copy = shutil.copy(photos / "food" / "lemon.webp", photos / "lemon copy.webp")
+    run("sync", "built")
+    before, group = snapshot(photos), [str(photos / "food" / "lemon.webp"), str(copy)]
+    assert json.loads(run("duplicates", "built", "--json")[1]) == [group]
+    assert run("duplicates", "built")[1].splitlines() == [*group, ""] and snapshot(photos) == before

@@ -1,0 +1,107 @@
+"""Captions inside a picture and beside it."""
+
+import json
+import struct
+
+import pytest
+from PIL import Image, PngImagePlugin
+
+from tests.collection.reading import read, write
+from tests.sources import saved
+
+TEXT = "Café tables, 猫"
+SMALL = Image.new("RGB", (16, 16), "red")
+
+
+def xmp(text):
+    return f"""<?xpacket begin="\ufeff" id="W5M0"?><x:xmpmeta xmlns:x="adobe:ns:meta/">
+    <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+    <rdf:Description xmlns:dc="http://purl.org/dc/elements/1.1/"><dc:description> <rdf:Alt>
+    <rdf:li xml:lang="x-default">{text}</rdf:li><rdf:li xml:lang="de">anders</rdf:li>
+    </rdf:Alt></dc:description></rdf:Description></rdf:RDF></x:xmpmeta><?xpacket end="w"?>""".encode()
+
+
+def with_exif(value, tag=0x010E, kind="JPEG", **options):
+    exif = Image.Exif()
+    exif[tag] = value
+    return saved(SMALL, kind, exif=exif, **options)
+
+
+def with_iptc(caption):
+    record = b"\x1c\x02\x78" + struct.pack(">H", len(caption)) + caption
+    block = b"Photoshop 3.0\x008BIM\x04\x04\0\0" + struct.pack(">I", len(record)) + record
+    return b"\xff\xd8\xff\xed" + struct.pack(">H", len(block) + 2) + block + saved(SMALL, "JPEG")[2:]
+
+
+def with_png_text(key, text):
+    (info := PngImagePlugin.PngInfo()).add_itxt(key, text)
+    return saved(SMALL, pnginfo=info)
+
+
+def caption(folder, files):
+    ((_, text, _),), skipped = read(write(folder, files))
+    assert not skipped
+    return text
+
+
+INSIDE = {
+    **{kind: with_exif(TEXT.encode(), kind=kind) for kind in ("JPEG", "PNG", "WEBP", "TIFF", "HEIF")},
+    "padded": with_exif(TEXT.encode() + b"   \0\0"),
+    "Windows title": with_exif(f"{TEXT}\0".encode("utf-16-le"), 0x9C9B),
+    "IPTC": with_iptc(TEXT.encode()),
+    "XMP over EXIF": with_exif("older", xmp=xmp(TEXT)),
+    "XMP on two lines": saved(SMALL, "WEBP", xmp=xmp(TEXT.replace(" ", "\n", 1))),
+    "XMP in PNG": with_png_text("XML:com.adobe.xmp", xmp(TEXT).decode()),
+    "PNG's own": with_png_text("Description", TEXT),
+    "EXIF under stock XMP": with_exif(TEXT.encode(), xmp=xmp("SONY DSC")),
+    "EXIF under broken XMP": with_exif(TEXT.encode(), xmp=b"<open"),
+}
+
+
+@pytest.mark.parametrize("where", INSIDE)
+def test_a_description_inside_a_picture_is_its_caption(tmp_path, where):
+    assert caption(tmp_path, {"a.jpg": INSIDE[where]}) == TEXT
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("OLYMPUS DIGITAL CAMERA         ", "KONICA MINOLTA DIGITAL CAMERA", "SONY DSC", "   ", "default"),
+        *("SAMSUNG CAMERA PICTURES", "<KENOX S630  / Samsung S630>", "DCIM\\100GOPRO", "Created with GIMP"),
+    ],
+)
+def test_a_cameras_stock_text_is_no_caption(tmp_path, text):
+    assert (
+        caption(tmp_path, {"a.jpg": with_exif(text), "a.jpg.json": json.dumps({"description": text})}) == ""
+    )
+
+
+@pytest.mark.parametrize("text", ["My new digital camera", "A digital camera", "Samsung store", "🐕"])
+def test_a_caption_may_speak_of_cameras(tmp_path, text):
+    assert caption(tmp_path, {"a.jpg": with_exif(text.encode())}) == text
+
+
+@pytest.mark.parametrize(
+    ("picture", "sidecar"),
+    [
+        ("a.jpg", "a.json"),
+        ("a.JPG", "a.jpg.json"),
+        ("a.jpg", "a.jpg.supplemental-metadata.json"),
+        ("a.b.jpg", "a.b.jpg.supplemental-me.json"),
+        ("a(1).jpg", "a.jpg(1).json"),
+        ("a(1).jpg", "a.jpg.supplemental-metadata(1).json"),
+        ("a-edited.jpg", "a.jpg.json"),
+        ("x" * 47 + ".jpg", "x" * 46 + ".json"),
+    ],
+)
+def test_google_takeouts_file_is_found_under_each_of_its_names(tmp_path, picture, sidecar):
+    record = json.dumps({"title": picture, "description": TEXT, "people": [{"name": "x"}]})
+    album = json.dumps({"title": "Album", "description": "no"})
+    assert caption(tmp_path, {picture: with_exif("older"), sidecar: record, "metadata.json": album}) == TEXT
+
+
+def test_a_typed_caption_comes_first_and_an_empty_one_gives_way(tmp_path):
+    assert caption(tmp_path, {"a.jpg": with_exif("inside"), "a.jpg.json": '{"description": ""}'}) == "inside"
+    assert caption(tmp_path, {"a.xmp": xmp("beside")}) == "beside"
+    assert caption(tmp_path, {"a.txt": "typed"}) == "typed"
+    assert read(tmp_path / "a.jpg") == ([("a.jpg", "typed", ())], [])

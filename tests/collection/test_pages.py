@@ -1,0 +1,49 @@
+"""Further pages of a search, keeping to a folder, and what a hit says of its item."""
+
+import pytest
+
+from crossbits import Collection, Term
+from crossbits.utils.paths import SAMPLE_DATA
+from tests.sources import build, make_photos, picture
+
+QUERIES = [{"text": "red fruit"}, {"image": picture("horse")}, {"text": "dog", "image": picture("bus")}]
+
+
+@pytest.mark.parametrize("order", [{}, {"rerank": False}, {"rerank": False, "weighted": True}])
+@pytest.mark.parametrize("query", QUERIES)
+def test_pages_neither_repeat_nor_lose_a_hit(query, order):
+    sample = Collection.sample()
+    pages = [sample.search(**query, k=70, offset=start, **order) for start in range(0, 1330, 70)]
+    hits = [hit for page in pages for hit in page]
+    assert [hit.rank for hit in hits] == list(range(1, len(sample) + 1)) and not pages[-1]
+    assert len({hit.id for hit in hits}) == len(sample)
+    assert hits[:100] == sample.search(**query, k=100, **order)
+
+
+@pytest.mark.parametrize("encoder", ["classic", "siglip"])
+def test_the_score_is_what_ordered_the_hits(encoder):
+    sample, terms = Collection.sample(encoder), [Term(item=7)]
+    scores = [hit.score for hit in sample.search(terms=terms, k=50)]
+    assert scores == sorted(scores, reverse=True) and 0.85 < scores[0] < 1.01
+    assert all(hit.score == -hit.distance for hit in sample.search(terms=terms, rerank=False))
+
+
+def test_the_samples_hits_lead_to_its_pictures():
+    (hit,) = Collection.sample().search("horse", k=1)
+    assert hit.path == SAMPLE_DATA / hit.image and hit.path.is_file()
+
+
+def test_a_search_keeps_to_a_folder_however_it_is_named(tmp_path, monkeypatch):
+    photos = make_photos(tmp_path / "photos")
+    make_photos(photos / "food" / "garden", ["rose"])
+    make_photos(photos / "food stalls", ["tulip"])
+    monkeypatch.chdir(tmp_path)
+    collection = build("photos", "built")
+    expected = set((photos / "food").rglob("*.webp"))
+    for folder in ("food", "food/", "./food", "food\\", photos / "food", "photos/food"):
+        assert {hit.path for hit in collection.search("red", k=99, folder=folder)} == expected
+    assert len(expected) == 5 and len(collection.search("red", k=99, folder=photos)) == 14
+    with pytest.raises(ValueError, match=r"No item lies in the folder 'fod'.*animals, food"):
+        collection.search("red", folder="fod")
+    with pytest.raises(ValueError, match="offset"):
+        collection.search("red", offset=-1)

@@ -1,0 +1,195 @@
+"""A collection follows its folders and tables, and each item keeps its id."""
+
+import os
+import shutil
+
+import pytest
+
+from crossbits import Collection
+from crossbits.collection.ingest import selection
+from crossbits.collection.ingest.sources import captions
+from tests.sources import TITLES, build, make_photos, make_source, picture, snapshot, write_table
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return make_photos(tmp_path / "photos")
+
+
+@pytest.fixture
+def collection(photos, tmp_path):
+    return build(photos, tmp_path / "built")
+
+
+def counts(report):
+    return report.added, report.edited, report.moved, report.removed
+
+
+def ids(collection):
+    return {item.image: item.id for item in Collection.open(collection.path).items}
+
+
+def move(old, new):
+    new.parent.mkdir(exist_ok=True)
+    for suffix in (".webp", ".txt"):
+        old.with_suffix(suffix).rename(new.with_suffix(suffix))
+
+
+def delete(file):
+    for suffix in (".webp", ".txt"):
+        file.with_suffix(suffix).unlink()
+
+
+def test_each_kind_of_change_is_followed_and_counted(photos, collection):
+    before = ids(collection)
+    shutil.copy(picture("rose"), photos / "rose.webp")
+    shutil.copy(picture("cat", "fluent3d"), photos / "animals/cat.webp")
+    (photos / "animals/dog.txt").write_text("a yellow banana")
+    move(photos / "food/lemon", photos / "sour/citrus")
+    delete(photos / "travel/taxi")
+
+    stored, files = snapshot(collection.path), snapshot(photos)
+    assert counts(collection.sync(dry_run=True)) == (1, 2, 1, 1) and snapshot(collection.path) == stored
+    assert str(collection.sync()) == "1 added, 2 edited, 1 moved, 1 removed" and snapshot(photos) == files
+
+    del before["travel/taxi.webp"]
+    before["sour/citrus.webp"] = before.pop("food/lemon.webp")
+    assert ids(collection) == before | {"rose.webp": 12}
+    (lemon,) = collection.search("lemon", k=1)
+    assert (lemon.path, lemon.labels) == (photos / "sour/citrus.webp", ["sour"])
+    assert "animals/dog.webp" in [hit.image for hit in collection.search("banana", k=2)]
+    cat = collection.search(image=picture("cat", "fluent3d"), find="pictures", k=1)[0]
+    assert cat.image == "animals/cat.webp"
+
+    stored = snapshot(collection.path)
+    assert counts(collection.sync()) == (0, 0, 0, 0) and snapshot(collection.path) == stored
+
+
+def test_two_files_that_swap_names_keep_their_ids(photos, collection):
+    before = ids(collection)
+    move(photos / "animals/cat", photos / "spare")
+    move(photos / "animals/dog", photos / "animals/cat")
+    move(photos / "spare", photos / "animals/dog")
+    assert counts(collection.sync()) == (0, 0, 2, 0)
+    assert ids(collection)["animals/cat.webp"] == before["animals/dog.webp"]
+
+
+def test_a_picture_moved_without_its_caption_keeps_its_id(photos, collection):
+    before = ids(collection)
+    (photos / "food/lemon.webp").rename(photos / "lemon.webp")
+    (photos / "food/lemon.txt").unlink()
+    assert counts(collection.sync()) == (0, 1, 0, 0)
+    assert ids(collection)["lemon.webp"] == before["food/lemon.webp"]
+
+
+def test_unchanged_files_are_not_read(photos, collection, monkeypatch):
+    (photos / "broken.jpg").write_bytes(b"no picture")
+    assert len(collection.sync().skipped) == 1
+    read, digest, text = [], selection.file_digest, captions.read_text
+    monkeypatch.setattr(selection, "file_digest", lambda path: read.append(path) or digest(path))
+    monkeypatch.setattr(captions, "read_text", lambda path, *rest: read.append(path) or text(path, *rest))
+    monkeypatch.setattr(captions, "read_embedded", read.append)
+    assert len(collection.sync().skipped) == 1 and not read
+    os.utime(photos / "animals/dog.webp", (1, 1))
+    assert counts(collection.sync()) == counts(collection.sync()) == (0, 0, 0, 0)
+    assert read == [str(photos / "animals/dog.webp")]
+
+
+def test_a_table_is_followed_row_by_row(tmp_path):
+    table = make_source(tmp_path / "source")
+    collection = build(table, tmp_path / "built")
+    before = ids(collection)
+    rows = [[item.image, item.text, ";".join(item.labels)] for item in collection.items]
+    rows[1][1], rows[2][2] = "a red apple", "pet"
+    write_table(table, [*reversed(rows[1:]), ("", "a bus on its own", "")])
+    assert counts(collection.sync()) == (1, 2, 0, 1)
+    del before["horse.webp"]
+    assert ids(collection) == before | {None: 12}
+    assert [hit.image for hit in collection.search("cat", labels="pet")] == ["cat.webp"]
+
+
+@pytest.mark.parametrize("loss", ["absent", "empty", "captions alone"])
+def test_a_source_that_is_gone_deletes_nothing_and_says_so(photos, collection, loss):
+    for file in snapshot(photos):
+        if loss != "captions alone" or file.suffix != ".txt":
+            file.unlink()
+    if loss == "absent":
+        shutil.rmtree(photos)
+    stored = snapshot(collection.path)
+    report = collection.sync()
+    assert counts(report) == (0, 0, 0, 0) and snapshot(collection.path) == stored
+    assert report.notes[0].startswith(f"Nothing from {photos} was changed or deleted")
+
+
+def test_the_other_sources_are_followed_while_one_is_unplugged(tmp_path, photos, collection):
+    drive = make_photos(tmp_path / "drive", TITLES[12:])
+    collection.add(drive)
+    drive.rename(tmp_path / "unplugged")
+    delete(photos / "travel/taxi")
+    assert counts(collection.sync()) == (0, 0, 0, 1) and len(collection) == 15
+
+
+def test_a_file_that_is_being_written_keeps_its_item(photos, collection):
+    before = ids(collection)
+    (photos / "animals/dog.webp").write_bytes(picture("dog").read_bytes()[:500])
+    for _ in range(2):
+        report = collection.sync()
+        assert counts(report) == (0, 0, 0, 0) and report.skipped[0].name == "animals/dog.webp"
+    assert ids(collection) == before
+
+
+def test_it_can_be_pointed_to_a_folders_new_place(tmp_path, photos, collection):
+    before, new = ids(collection), photos.rename(tmp_path / "elsewhere")
+    wrong = make_photos(tmp_path / "wrong", TITLES[12:])
+    with pytest.raises(ValueError, match="holds none of the items"):
+        collection.sync(moved={photos: wrong})
+    assert counts(collection.sync(moved={photos: new})) == (0, 0, 0, 0) and ids(collection) == before
+    assert Collection.open(collection.path).search("lemon")[0].path == new / "food/lemon.webp"
+
+
+def test_an_item_removed_by_hand_stays_out_until_it_is_added_by_hand(photos, collection):
+    collection.remove([collection.search("lemon")[0].item])
+    assert counts(collection.sync()) == (0, 0, 0, 0) and (photos / "food/lemon.webp").exists()
+    assert collection.add(photos).added == 1 and ids(collection)["food/lemon.webp"] == 12
+
+
+def test_deleting_one_of_two_copies_leaves_the_item_with_the_other(photos, collection):
+    before = ids(collection)
+    shutil.copytree(photos / "food", photos / "backup")
+    assert "gained or lost a copy" in collection.sync().notes[0] and len(collection) == 12
+    assert collection.search("lemon", folder="backup")[0].path == photos / "backup/lemon.webp"
+    shutil.rmtree(photos / "food")
+    assert counts(collection.sync()) == (0, 0, 0, 0)
+    hit = collection.search("lemon")[0]
+    assert (hit.id, hit.path) == (before["food/lemon.webp"], photos / "backup/lemon.webp")
+
+
+def test_it_says_when_retraining_would_help_and_that_it_teaches_new_words(photos, collection):
+    (photos / "animals/dog.txt").write_text("a zzyzx")
+    (note,) = collection.sync().notes
+    assert "zzyzx" in note and "crossbits retrain will teach" in note
+    with pytest.raises(ValueError, match="retrain"):
+        collection.search("zzyzx")
+    for title in ("taxi", "bus"):
+        delete(photos / "travel" / title)
+    assert "Retraining would help" in collection.sync().notes[-1]
+    before = ids(collection)
+    collection.retrain()
+    assert not collection.sync().notes and ids(collection) == before
+    assert collection.search("zzyzx")[0].path == photos / "animals/dog.webp"
+
+
+def test_an_id_is_never_given_again_whatever_rewrites_the_files(tmp_path, collection):
+    collection.remove(range(6, 12))  # enough to compact the files
+    collection.retrain(bits=16)
+    collection.save(tmp_path / "copy")
+    copy = Collection.open(tmp_path / "copy")
+    copy.add(picture("rose"))
+    assert [item.id for item in copy.items] == [0, 1, 2, 3, 4, 5, 12]
+
+
+def test_a_zip_gives_no_paths_and_nothing_to_follow(tmp_path, photos):
+    collection = build(shutil.make_archive(tmp_path / "photos", "zip", photos), tmp_path / "built")
+    assert [hit.path for hit in collection.search("lemon", folder="food")] == [None] * 4
+    with pytest.raises(ValueError, match="remembers no folder or table"):
+        collection.sync()

@@ -1,0 +1,104 @@
+"""The weighted order, and the shortlist that it chooses for re-ranking."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.flickr import siglip_splits
+from benchmarks.weighted import exact_top, found, recalls, replace_items, share_held, trained_on
+from crossbits import Collection, HammingIndex, Term
+from crossbits.collection.items import PICTURES, Corpus
+from crossbits.collection.sample import load_sample
+from crossbits.collection.search import SIDES, answer, shortlist_length
+from crossbits.collection.training import new_model, train, with_codes
+from crossbits.hashing.registry import METHODS
+from crossbits.utils.arrays import unit_rows
+
+WEIGHTED = {"reranked": False, "weighted": True}
+
+
+def plain_scores(hashed, features, view, side):
+    """Return each item's weighted score and Hamming distance."""
+    projection = unit_rows(hashed.model.project(features[None], view))[0]
+    bits = np.unpackbits(hashed.codes[side], axis=1, count=hashed.model.n_bits)
+    return (2.0 * bits - 1) @ projection, np.sum(bits != (projection > 0), axis=1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_ranks_both_ways_by_its_projections_times_the_bits(method):
+    corpus = load_sample("siglip").corpus.only(np.arange(0, 1246, 20))
+    hashed = train(corpus, new_model(corpus.encoder, method, 12, 0))
+    for view, kind in enumerate(("image", "text")):
+        result = answer(hashed, [Term(**{kind: corpus.features(view, np.array([5]))[0]})], 20, **WEIGHTED)
+        scores, distances = plain_scores(hashed, result.query.parts[0][1], view, 1 - view)
+        hits, items = result.hits, [hit.item for hit in result.hits]
+        assert [hit.score for hit in hits] == pytest.approx(np.sort(scores)[::-1][:20], abs=1e-4)
+        assert [hit.score for hit in hits] == pytest.approx(scores[items], abs=1e-4)
+        assert [hit.distance for hit in hits] == distances[items].tolist()
+
+
+@pytest.mark.parametrize("find", SIDES)
+def test_filters_only_leave_hits_out_of_the_weighted_order(find):
+    def search(**options):
+        terms = [Term(text="green", weight=-0.5)]
+        hits = Collection.sample().search(
+            "fruit", terms=terms, find=find, rerank=False, weighted=True, **options
+        )
+        return [(hit.item, hit.distance, hit.labels) for hit in hits]
+
+    every = search(k=2000)
+    radius = sorted(distance for _, distance, _ in every)[80]
+    kept = [hit for hit in every if hit[1] <= radius and hit[2] != ["plant"]]
+    labels = sorted({hit[2][0] for hit in every} - {"plant"})
+    assert search(k=15, offset=20, radius=radius, labels=labels, folder="images") == kept[20:35] != []
+    assert search(radius=0) == []
+    assert [distance for _, distance, _ in every] != sorted(distance for _, distance, _ in every)
+
+
+@pytest.mark.parametrize("options", [WEIGHTED, {}])
+def test_pages_hold_each_picture_once_among_ties_and_further_captions(options):
+    whole = load_sample("siglip").corpus
+    items = [replace(item, picture=item.picture // 3) for item in whole.items]
+    n_pictures = items[-1].picture + 1
+    pictures = (whole.picture_digests, whole.thumbnails, whole.picture_features)
+    corpus = Corpus(whole.encoder, items, *(part[:n_pictures] for part in pictures), whole.text_features)
+    model = new_model(corpus.encoder, "random", 4, 0).fit([whole.features(PICTURES, np.arange(9))] * 2)
+    hashed, terms = with_codes(corpus, model, np.arange(0)), [Term(text=whole.text_features[7])]
+    pages = [answer(hashed, terms, 45, offset=start, **options) for start in range(0, n_pictures, 45)]
+    assert sorted(items[hit.item].picture for page in pages for hit in page.hits) == list(range(n_pictures))
+    assert [page.has_more for page in pages] == [True] * (len(pages) - 1) + [False]
+
+
+def test_terms_that_cancel_still_give_hits():
+    terms = [Term(item=3), Term(item=3, weight=-1)]
+    assert [hit.score for hit in answer(load_sample("siglip"), terms, 2, **WEIGHTED).hits] == [0, 0]
+
+
+def test_re_ranking_reads_only_its_shortlists_rows(monkeypatch):
+    hashed, read, features = load_sample("siglip"), [], Corpus.features
+    monkeypatch.setattr(Corpus, "features", lambda *given: read.extend(given[2]) or features(*given))
+    assert answer(hashed, [Term(text=hashed.corpus.text_features[0])]).shortlist == len(read)
+    assert 100 == shortlist_length(1) < len(read) < shortlist_length(10**6) == shortlist_length(10**9)
+
+
+def test_own_vectors_in_one_space_get_its_settings_unless_others_are_chosen(tmp_path):
+    corpus = load_sample("siglip").corpus
+    np.savez(tmp_path / "own.npz", image=corpus.picture_features[::20], text=corpus.text_features[::20])
+    Collection.build(tmp_path / "own.npz", tmp_path / "built", parameters={"power": 1.0})
+    model = Collection.open(tmp_path / "built").model
+    assert (model.power, model.refine) == (1.0, load_sample("siglip").model.refine) and model.refine
+
+
+def test_unseen_photos_are_found_and_the_shortlist_holds_the_exact_top_ten(shared_data, tmp_path):
+    trained, test, others = siglip_splits()
+    collection = trained_on(trained, tmp_path)
+    for pairs, least, least_by_hamming in ((test, (0.62, 0.945), 0.919), (others, (0.34, 0.72), 0.63)):
+        replace_items(collection, tmp_path, pairs.photos)
+        index, model = HammingIndex(collection.codes()[0]), collection.model
+        ids = index.search_weighted(model.project(pairs.captions, 1))[1]
+        assert np.all(np.array(recalls(ids)) >= least)
+        assert np.mean(found(collection, pairs.captions[:50], rerank=False, weighted=True) == ids[:50]) > 0.98
+        assert recalls(index.search(model.encode(pairs.captions, 1))[1])[1] >= least_by_hamming
+    asked = others.captions[::15]
+    assert share_held(found(collection, asked), exact_top(asked, others.photos)) >= 0.97
