@@ -17,13 +17,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import scipy.linalg
 import scipy.optimize
 from scipy.sparse.csgraph import laplacian
 
 from crossbits.hashing.base import Callback
 from crossbits.hashing.baselines.integrated import IntegratedHasher
-from crossbits.hashing.baselines.linear import fill_bits, leading_signs, unit_views
+from crossbits.hashing.baselines.linear import fill_bits, lowest_balanced, unit_views
 from crossbits.hashing.baselines.sampling import sample_items
 from crossbits.hashing.common.algebra import squares
 from crossbits.hashing.common.neighbors import neighbor_graph
@@ -85,7 +84,7 @@ class CHMIS(IntegratedHasher):
         for done in range(1, self.max_iter + 1):
             joined = np.hstack([share * view.points for share, view in zip(shares, principal, strict=True)])
             regression = np.linalg.solve(joined.T @ joined + penalty * np.eye(sum(ranks)), joined.T)
-            codes = lowest_balanced(graph - joined @ regression, count)
+            codes = np.sqrt(n_items) * lowest_balanced(graph - joined @ regression, count)
             weights = regression @ codes
             fits = [view.points @ part for view, part in zip(principal, np.split(weights, ends), strict=True)]
             shares = best_shares(fits, codes, shares)
@@ -95,14 +94,6 @@ class CHMIS(IntegratedHasher):
                 callback(done, self.max_iter, self.objective_[-1])
         self._keep(principal, np.repeat(shares, ranks)[:, None] * fill_bits(weights, self.n_bits, rng))
         return self
-
-
-def lowest_balanced(cost: Matrix, count: int) -> Matrix:
-    """Return the V with V'V = nI and V'1 = 0 that minimises tr(V' cost V), for a cost with cost 1 = 0."""
-    # The constant vector is an eigenvector but no code; this moves it past all the others.
-    shifted = cost + 2 * np.abs(cost).sum(axis=1).max() / len(cost)
-    _, vectors = scipy.linalg.eigh(shifted, subset_by_index=(0, count - 1), overwrite_a=True)
-    return np.sqrt(len(cost)) * vectors * leading_signs(vectors)
 
 
 def best_shares(fits: Sequence[Matrix], codes: Matrix, start: Matrix) -> Matrix:

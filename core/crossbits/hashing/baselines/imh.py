@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import scipy.linalg
 from scipy.sparse.csgraph import laplacian
 
 from crossbits.hashing.base import Callback
@@ -19,10 +18,11 @@ from crossbits.hashing.baselines.linear import (
     LinearHasher,
     agreeing,
     fill_bits,
-    leading_signs,
+    lowest_balanced,
     medians,
     principal_views,
 )
+from crossbits.hashing.baselines.sampling import sample_items
 from crossbits.hashing.common.neighbors import neighbor_graph
 from crossbits.utils.validation import check_choice, check_count, check_real, check_views
 
@@ -62,17 +62,12 @@ class IMH(LinearHasher):
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view; labels are ignored."""
         check_count("n_neighbors", self.n_neighbors)
-        check_count("max_items", self.max_items, least=2)
         check_real("graph_weight", self.graph_weight)
         check_real("ridge", self.ridge)
         check_choice("skip_opposed", self.skip_opposed, (True, False))
         matrices = check_views(views)
         rng = np.random.default_rng(self.random_state)
-        chosen = np.sort(rng.permutation(len(matrices[0]))[: self.max_items])
-        if len(chosen) > _MOST_ITEMS:
-            raise ValueError(
-                f"IMH trains on at most {_MOST_ITEMS:,} items, got {len(chosen):,}; lower max_items."
-            )
+        chosen = sample_items("IMH", len(matrices[0]), self.max_items, rng, limit=_MOST_ITEMS)
         principal = principal_views([rows[chosen] for rows in matrices])
 
         cost = len(principal) * np.eye(len(chosen))
@@ -81,10 +76,7 @@ class IMH(LinearHasher):
             cost -= whitened @ whitened.T
             unit_points = view.points / np.sqrt(view.axes.eigenvalues.sum() / len(chosen))
             cost += self.graph_weight * laplacian(neighbor_graph(unit_points, self.n_neighbors)).toarray()
-        # The constant vector is an eigenvector but no code; this moves it past all the others.
-        cost += 2 * np.abs(cost).sum(axis=1).max() / len(cost)
-        _, codes = scipy.linalg.eigh(cost, subset_by_index=(0, min(self.n_bits, len(cost) - 1) - 1))
-        codes *= leading_signs(codes)
+        codes = lowest_balanced(cost, min(self.n_bits, len(cost) - 1))
         regressions = [view.whitener(self.ridge)[:, None] ** 2 * view.points.T for view in principal]
         if self.skip_opposed:
             fitted = [view.points @ (onto @ codes) for view, onto in zip(principal, regressions, strict=True)]

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse.linalg
 from numpy.typing import NDArray
 
@@ -123,13 +124,24 @@ def leading_signs(vectors: Matrix) -> Matrix:
     return np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
 
 
+def lowest_balanced(cost: Matrix, count: int) -> Matrix:
+    """Return the V with V'V = I and V'1 = 0 that minimises tr(V' cost V), overwriting `cost`.
+
+    The constant vector must be an eigenvector of `cost`.
+    """
+    # The constant vector is no code; this moves it past all the others.
+    cost += 2 * np.abs(cost).sum(axis=1).max() / len(cost)
+    _, vectors = scipy.linalg.eigh(cost, subset_by_index=(0, count - 1), overwrite_a=True)
+    return vectors * leading_signs(vectors)
+
+
 def fill_bits(directions: Matrix, n_bits: int, rng: np.random.Generator) -> Matrix:
     """Return n_bits columns: the directions, then random mixtures of them where they are too few."""
     count = directions.shape[1]
     return np.hstack([directions, directions @ rng.standard_normal((n_bits - count, count)).T])
 
 
-def agreeing(projections: list[Matrix]) -> NDArray[np.bool_]:
+def agreeing(projections: Sequence[Matrix]) -> NDArray[np.bool_]:
     """Return which bits the views agree on more than not, given each view's (n, n_bits) projections.
 
     The relaxed eigenproblems also return directions on which one view is the other's negative. Such a bit

@@ -20,11 +20,13 @@ def labelled_items(views: list[Matrix], labels: Any) -> tuple[list[Matrix], NDAr
     return [rows[labelled] for rows in views], members[labelled]
 
 
-def sample_items(method: str, n_items: int, max_items: int, rng: np.random.Generator) -> NDArray[np.intp]:
+def sample_items(
+    method: str, n_items: int, max_items: int, rng: np.random.Generator, *, limit: int = MOST_ITEMS
+) -> NDArray[np.intp]:
     """Return at most `max_items` random rows, ascending, and refuse too many for an n-by-n matrix."""
     check_count("max_items", max_items, least=2)
-    if (count := min(n_items, max_items)) > MOST_ITEMS:
-        raise ValueError(f"{method} trains on at most {MOST_ITEMS:,} items, got {count:,}; lower max_items.")
+    if (count := min(n_items, max_items)) > limit:
+        raise ValueError(f"{method} trains on at most {limit:,} items, got {count:,}; lower max_items.")
     return np.sort(rng.permutation(n_items)[:count])
 
 
