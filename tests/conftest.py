@@ -23,9 +23,11 @@ def shared_data():
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
-    """Keep every test out of the user's own data folder."""
+    """Keep every test out of the user's own data folder, and away from the data sets' real hosts."""
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("CROSSBITS_HOME", str(folder))
+    for mirror in ("CROSSBITS_WIKI_URL", "CROSSBITS_COCO_URL"):
+        monkeypatch.setenv(mirror, "http://127.0.0.1:9/")
     return folder / "collections"
 
 

@@ -71,14 +71,34 @@ def show_jobs(settings: Settings, page: str) -> None:
 
 
 def encoder_is_ready(settings: Settings, encoder: Encoder) -> bool:
-    """Return whether the encoder can read a query. If not, download it, once for all visitors."""
+    """Return whether the encoder can read a query. If not, offer its download, once for all visitors."""
+    label = f"Download {encoder.title} ({encoder.download_size})"
+    return done_on_request(settings, repr(encoder), label, *_download(encoder), encoder.is_fetched)
 
-    def download(progress: Progress) -> Outcome:
-        encoder.fetch(progress)
-        return Outcome("The model was downloaded, but is no longer there.")
 
-    title = "Getting the pretrained model, once"
-    return done_once(settings, repr(encoder), title, download, encoder.is_fetched, "Download it again")
+def start_download(encoder: Encoder) -> None:
+    """Start that download from a button's callback, unless it is done or running."""
+    if not encoder.is_fetched():
+        _start_shared(repr(encoder), *_download(encoder))
+
+
+def done_on_request(
+    settings: Settings, owner: Hashable, label: str, title: str, work: Work, is_done: Callable[[], bool]
+) -> bool:
+    """Do as `done_once` does, but leave it to a button to start the work."""
+    if is_done():
+        return True
+    job = next(iter(jobs.jobs_of(owner)), None)
+    if job and job.running:
+        _watch(job)
+        return False
+    if is_done():  # it has just ended
+        return True
+    if job and job.error:
+        _show_ending(settings, owner, job, "Dismiss")
+    start = partial(_start_shared, owner, title, work)
+    settings.button(label, f"start-{title}", action=start, type="primary", icon=":material/download:")
+    return False
 
 
 def done_once(
@@ -97,6 +117,19 @@ def done_once(
     else:
         _show_ending(settings, owner, job, again)
     return False
+
+
+def _start_shared(owner: Hashable, title: str, work: Work) -> None:
+    if not any(job.running for job in jobs.jobs_of(owner)):
+        jobs.start(owner, title, work)
+
+
+def _download(encoder: Encoder) -> tuple[str, Work]:
+    def work(progress: Progress) -> Outcome:
+        encoder.fetch(progress)
+        return Outcome("")
+
+    return f"Getting {encoder.title}, once", work
 
 
 @st.fragment(run_every=0.5)
