@@ -11,7 +11,7 @@ from crossbits import Collection, Term
 from crossbits.collection.sample import load_sample
 from crossbits.collection.search import answer
 from crossbits.collection.training import new_model, train
-from crossbits.features import pretrained
+from crossbits.features import pretrained, torch_models
 from crossbits.features.pictures import decode_picture
 from crossbits.hashing.registry import METHODS
 from crossbits.utils import extras
@@ -82,7 +82,7 @@ def test_vectors_stored_in_single_precision_match_new_ones(encoder, shared_data)
 
 def test_a_typed_query_matches_the_plain_model(encoder):
     texts = ["dog", "A child in a pink dress is climbing up a set of stairs."]
-    plain = pretrained._forward(*pretrained._load.__wrapped__(encoder.model), texts, pictures=False)
+    plain = torch_models._forward(*torch_models._load.__wrapped__(encoder.model), texts, pictures=False)
     assert np.sum(encoder.text_features(texts) * unit_rows(plain), axis=1).min() > 0.9995
 
 
@@ -104,10 +104,10 @@ def test_without_native_bfloat16_the_model_stays_as_it_was(encoder, monkeypatch,
     if lacking == "the operators":
         monkeypatch.setattr(torch.ops, "mkldnn", object())
     monkeypatch.setattr(bfloat16, "is_native", bfloat16.is_native.__wrapped__)
-    network, _ = pretrained._load.__wrapped__(encoder.model)
+    network, _ = torch_models._load.__wrapped__(encoder.model)
     before = str(network), [weights.dtype for weights in network.parameters()]
     for pictures in (True, False):
-        pretrained._speed_up(network, pictures)
+        torch_models._speed_up(network, pictures)
     assert (str(network), [weights.dtype for weights in network.parameters()]) == before
 
 
@@ -175,7 +175,7 @@ def test_a_half_precision_checkpoint_runs_in_single_precision_on_a_cpu(encoder, 
     import torch
 
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available: None)
-    assert pretrained._load(save_tiny_altclip(tmp_path, "float16"))[0].dtype == torch.float32
+    assert torch_models._load(save_tiny_altclip(tmp_path, "float16"))[0].dtype == torch.float32
 
 
 def test_a_model_of_texts_alone_is_refused(encoder, tmp_path):

@@ -11,6 +11,7 @@ from typing import Any
 
 from crossbits.utils.progress import Progress
 
+DEFAULT_MODEL = "google/siglip-base-patch16-224"
 # Safetensors only: the older weight files are pickles.
 _FILES = ["*.safetensors", "*.json", "*.model", "*.txt"]
 _REPORT_SECONDS = 0.2
@@ -55,7 +56,7 @@ def download(model: str, progress: Progress) -> Path:
         return folder
     raise OSError(
         f"The model {model!r} could not be downloaded from Hugging Face. Check its name and the network, "
-        f"or give a folder that holds it with --model. ({cause})"
+        f"or give a folder that holds it (--model). ({cause})"
     )
 
 

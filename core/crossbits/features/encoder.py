@@ -42,6 +42,11 @@ class Encoder(ABC):
         """Where pictures and texts are best compared, if it has learned that."""
         return None
 
+    @property
+    def download_size(self) -> str:
+        """How much `fetch` downloads, in words, or "" if there is never anything to download."""
+        return ""
+
     def is_fetched(self) -> bool:
         """Return whether the encoder can run without a download."""
         return True
@@ -49,6 +54,10 @@ class Encoder(ABC):
     def fetch(self, progress: Progress) -> None:
         """Download what the encoder needs, if that has not been done."""
         return
+
+    def for_many(self, count: int, *, pictures: bool) -> "Encoder":
+        """Return the quickest encoder of these features for so many pictures or texts. Do not store it."""
+        return self
 
     def learn_pictures(self, pictures: Iterable[Image.Image], seed: int) -> Self:
         """Return an encoder that has learned what it needs from some of the pictures."""
@@ -89,8 +98,8 @@ class Encoder(ABC):
         return [
             f"The texts seem to be in {language_name(language)}. {self.title} reads "
             f"{' and '.join(map(language_name, self.languages))} best: other languages find less, and of a "
-            "script such as Chinese it reads only the first 20 or so characters. --encoder classic learns "
-            "the texts' own words, and --model takes a multilingual model."
+            "script such as Chinese it reads only the first 20 or so characters. The classic encoder "
+            "learns the texts' own words (--encoder classic), and a multilingual model reads more (--model)."
         ]
 
     def unknown_words(self, text: str) -> list[str]:

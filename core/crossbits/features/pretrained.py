@@ -1,17 +1,17 @@
-"""A pretrained picture-and-text model from transformers. torch is imported only when one is run."""
+"""A pretrained picture-and-text model. The default one runs in NumPy, and any other in torch."""
 
-import logging
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
 
-from crossbits.features.download import download, local_folder
+from crossbits.features import torch_models
+from crossbits.features.download import DEFAULT_MODEL, download, local_folder
 from crossbits.features.encoder import Encoder
 from crossbits.features.own_vectors import SHARED_SPACE_CCA
 from crossbits.utils.arrays import Matrix, unit_rows
@@ -19,10 +19,14 @@ from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.serialise import storable
 
-DEFAULT_MODEL = "google/siglip-base-patch16-224"
-_BATCH = 32
-# One forward pass already uses every core, and a tokenizer cannot be shared between threads.
-_TURN = threading.Lock()
+if TYPE_CHECKING:
+    from crossbits.features.siglip import Siglip
+
+_TORCH_MODULES = ("torch", "transformers")
+_TORCH_BATCH = 32
+_PICTURE_BATCH, _TEXT_BATCH = 2, 8  # in NumPy; more gain nothing, and leave the CPU's cache
+# With fewer, loading torch takes longer than it saves. `python -m benchmarks.siglip_speed` measures both.
+_MANY_PICTURES, _MANY_TEXTS = 200, 600
 
 
 @storable
@@ -48,13 +52,21 @@ class PretrainedEncoder(Encoder):
     def languages(self) -> tuple[str, ...]:
         return ("en",) if self.model == DEFAULT_MODEL else ()
 
+    @property
+    def download_size(self) -> str:
+        return "0.8 GB" if self.model == DEFAULT_MODEL else "some GB"
+
     def is_fetched(self) -> bool:
-        _check_installed()
+        self._check_installed()
         return local_folder(self.model) is not None
 
     def fetch(self, progress: Progress) -> None:
-        _check_installed()
+        self._check_installed()
         download(self.model, progress)
+
+    def for_many(self, count: int, *, pictures: bool) -> Encoder:
+        many = count >= (_MANY_PICTURES if pictures else _MANY_TEXTS)
+        return _PreferringTorch(self.model) if many else self
 
     def picture_features(self, prepared: Sequence[Image.Image]) -> Matrix:
         return self._run(prepared, pictures=True)
@@ -62,100 +74,42 @@ class PretrainedEncoder(Encoder):
     def text_features(self, texts: Sequence[str]) -> Matrix:
         return self._run(texts, pictures=False)
 
+    def _uses_torch(self) -> bool:
+        return self.model != DEFAULT_MODEL
+
+    def _check_installed(self) -> None:
+        if self.model != DEFAULT_MODEL:
+            require_extra("siglip", "The siglip encoder", _TORCH_MODULES)
+
     def _run(self, inputs: Sequence[Any], *, pictures: bool) -> Matrix:
-        rows = []
-        for start in range(0, len(inputs), _BATCH):
-            with _TURN:
-                network, processor = _load(self.model)
-                _speed_up(network, pictures)
-                rows.append(_forward(network, processor, list(inputs[start : start + _BATCH]), pictures))
-        return unit_rows(np.vstack(rows))
-
-
-def _check_installed() -> None:
-    require_extra("siglip", "The siglip encoder", ("torch", "transformers"))
-
-
-def _speed_up(network: Any, pictures: bool) -> None:
-    """Convert a tower on its first use, so that a typed query neither waits for the other nor holds it."""
-    from crossbits.features import bfloat16
-
-    if network.config.model_type == "siglip" and network.device.type == "cpu" and bfloat16.is_native():
-        bfloat16.convert(network.vision_model if pictures else network.text_model)
-
-
-def _forward(network: Any, processor: Any, batch: list[Any], pictures: bool) -> Matrix:
-    import torch
-
-    with torch.inference_mode():
-        if pictures:
-            tensors = processor(images=batch, return_tensors="pt")
-            output = network.get_image_features(**tensors.to(network.device))
+        describe: Callable[[list[Any]], Matrix]
+        if self._uses_torch():
+            self._check_installed()
+            describe, size = partial(torch_models.describe, self.model, pictures=pictures), _TORCH_BATCH
+        elif pictures:
+            describe, size = _default_model().picture_vectors, _PICTURE_BATCH
         else:
-            # SigLIP reads its last position, and was trained on lower-case text padded to full length.
-            tensors = processor(
-                text=[text.lower() for text in batch],
-                padding="max_length",
-                truncation=True,
-                max_length=_most_tokens(network.config.text_config),
-                return_tensors="pt",
-            )
-            output = network.get_text_features(**tensors.to(network.device))
-    return output.pooler_output.float().cpu().numpy()
+            describe, size = _default_model().text_vectors, _TEXT_BATCH
+        batches = (list(inputs[start : start + size]) for start in range(0, len(inputs), size))
+        return unit_rows(np.vstack([describe(batch) for batch in batches]))
 
 
-def _most_tokens(config: Any) -> int:
-    # RoBERTa, AltCLIP's text model, numbers its positions from past the padding token's id.
-    unused = config.pad_token_id + 1 if config.model_type == "altclip_text_model" else 0
-    return config.max_position_embeddings - unused
+class _PreferringTorch(PretrainedEncoder):
+    """Never stored. It looks for torch where it runs, since a cluster's worker may lack it."""
+
+    def _uses_torch(self) -> bool:
+        return super()._uses_torch() or all(map(find_spec, _TORCH_MODULES))
 
 
-def _is_not_about_token_ids(record: logging.LogRecord) -> bool:
-    return "_token_id must be" not in record.getMessage()
+@cache
+def _default_model() -> "Siglip":
+    from crossbits.features.siglip import Siglip
 
-
-@lru_cache(maxsize=2)
-def _load(model: str) -> tuple[Any, Any]:
-    _check_installed()
-    folder = download(model, silent)
-    import torch
-    from transformers import AutoModel, AutoProcessor
-
-    # SigLIP's published configuration names two token ids that it never uses, and each load warns of them.
-    logging.getLogger("transformers.configuration_utils").addFilter(_is_not_about_token_ids)
-    device = torch.accelerator.current_accelerator(check_available=True)
-    # Most CPUs are several times slower in half precision, whatever the checkpoint was saved in.
-    dtype = "auto" if device else torch.float32
+    folder = download(DEFAULT_MODEL, silent)
     try:
-        # From its folder, since by name transformers asks the hub on every load, for minutes if offline.
-        network = AutoModel.from_pretrained(
-            folder, dtype=dtype, use_safetensors=True, trust_remote_code=False
-        )
-        processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-    except Exception as error:  # transformers has a kind for each missing file, library and setting
+        return Siglip(folder)
+    except (OSError, ValueError, RuntimeError):
         raise OSError(
-            f"The model {model!r} could not be loaded. Give --model a name on Hugging Face, or a folder "
-            f"that holds a whole model. ({_first_line(error)})"
+            f"The files of the model {DEFAULT_MODEL!r} are damaged. Delete the folder {folder.parents[1]}, "
+            "and download the model again."
         ) from None
-    network = network.to(device or "cpu").eval()
-    if model != DEFAULT_MODEL:
-        _check_shared_space(model, network, processor)
-    return network, processor
-
-
-def _check_shared_space(model: str, network: Any, processor: Any) -> None:
-    """Each architecture takes and returns something of its own, and only a trial shows what."""
-    try:
-        picture = _forward(network, processor, [Image.new("RGB", (224, 224))], pictures=True)
-        text = _forward(network, processor, ["a photo"], pictures=False)
-        if picture.ndim != 2 or picture.shape != text.shape:
-            raise ValueError(f"It gives shapes {picture.shape} and {text.shape}.")
-    except Exception as error:
-        raise ValueError(
-            f"The model {model!r} does not read both pictures and texts into one space; choose a SigLIP, "
-            f"CLIP or AltCLIP. ({_first_line(error)})"
-        ) from None
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

@@ -56,6 +56,7 @@ def extract_pictures(
     waiting = deque(digest for digest in files if digest not in kept)
     n_done = len(files) - len(waiting)
     stage = f"Describing pictures ({n_done:,} kept from before)" if n_done else "Describing pictures"
+    describer = encoder.for_many(len(waiting), pictures=True)
     running: dict[Future[list[Extracted | str]], list[str]] = {}
     with ExitStack() as stack:
         if cluster:
@@ -71,7 +72,7 @@ def extract_pictures(
                 chunk = [waiting.popleft() for _ in range(min(_CHUNK, len(waiting)))]
                 # Workers elsewhere cannot see this machine's files.
                 inputs = [Path(files[digest]).read_bytes() if cluster else files[digest] for digest in chunk]
-                running[executor.submit(extract_chunk, encoder, inputs)] = chunk
+                running[executor.submit(extract_chunk, describer, inputs)] = chunk
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 done = dict(zip(running.pop(future), future.result(), strict=True))
                 kept.keep({digest: found for digest, found in done.items() if isinstance(found, Extracted)})

@@ -152,13 +152,14 @@ def describe_texts(
 ) -> dict[str, Matrix]:
     """Return each distinct text's features."""
     distinct = list(dict.fromkeys(texts))
+    describer = encoder.for_many(len(distinct), pictures=False)
     features: dict[str, Matrix] = {}
     for start in range(0, len(distinct), _TEXT_CHUNK):
         progress("Describing texts", start, len(distinct))
         chunk = distinct[start : start + _TEXT_CHUNK]
 
         def describe(chunk: list[str] = chunk) -> Matrix:
-            return encoder.text_features(chunk).astype(np.float16)
+            return describer.text_features(chunk).astype(np.float16)
 
         # Only a pretrained model is slow enough on texts for its work to be worth keeping.
         if checkpoint and not encoder.has_vocabularies:
