@@ -1,0 +1,180 @@
+"""Photos of COCO's val2017 (Lin et al., ECCV 2014), with their captions, classes and credits."""
+
+import csv
+import io
+import json
+import os
+import zipfile
+from collections import defaultdict, deque
+from itertools import islice
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from typing import NamedTuple
+
+import requests
+
+from crossbits.datasets import download
+from crossbits.features.pictures import decode_picture
+from crossbits.utils.progress import Progress, silent
+from crossbits.utils.validation import check_count
+
+NAME = "coco"
+DEFAULT_PHOTOS = 1000
+_URL = "http://images.cocodataset.org"
+_ZIP = "annotations/annotations_trainval2017.zip"
+_ZIP_SHA256 = "113a836d90195ee1f884e704da6304dfaaecff1f023f49b6ca93c4aaae470268"
+_ZIP_MB, _PHOTO_MB = 253, 0.16
+_AT_ONCE = 8
+_TRIES = 3
+_MOST_LACKING_IN_A_ROW = 100
+
+
+class _Photo(NamedTuple):
+    path: str  # on the host, and in our folder
+    captions: list[str]
+    labels: list[str]
+    credit: str
+
+
+def fetch_coco(n_photos: int = DEFAULT_PHOTOS, *, progress: Progress = silent) -> Path:
+    """Return a table of COCO photos that `Collection.build` reads: image, text, label and credit.
+
+    Each caption is a row. The photos are spread over the 80 classes, and a larger table starts with a smaller
+    one's. Where fewer are on offer, it holds them all. The first call downloads 253 MB, and about 160 kB a
+    photo. An exception from `progress` stops that, and the next call goes on from there.
+    """
+    n_photos = check_count("The number of photos", n_photos)
+    folder = download.folder_of(NAME)
+    table = folder / f"photos-{n_photos}.csv"
+    if _is_complete(table):
+        return table
+
+    def report(done: int, total: int) -> None:
+        progress("Downloading COCO's captions and labels, in MB", done // 10**6, -(-total // 10**6))
+
+    url = download.address("CROSSBITS_COCO_URL", _URL)
+    sha256 = os.environ.get("CROSSBITS_COCO_SHA256") or _ZIP_SHA256
+    with download.locked(folder, progress):
+        annotations = download.fetch_file(f"{url}/{_ZIP}", sha256, folder, report)
+        photos = _fetch_photos(_spread(_read_photos(annotations)), n_photos, url, folder, progress)
+        text = io.StringIO()
+        rows = [(p.path, caption, "; ".join(p.labels), p.credit) for p in photos for caption in p.captions]
+        csv.writer(text).writerows([("image", "text", "label", "credit"), *rows])
+        download.write_whole(table, text.getvalue().encode())
+    return table
+
+
+def download_size(n_photos: int = DEFAULT_PHOTOS) -> str:
+    """Return about how much a first call downloads."""
+    return f"{(_ZIP_MB + _PHOTO_MB * min(n_photos, 5000)) / 1000:.1f} GB"
+
+
+def _is_complete(table: Path) -> bool:
+    if not table.is_file():
+        return False
+    with table.open(newline="", encoding="utf-8") as file:
+        paths = {row.get("image") or "" for row in csv.DictReader(file)}
+    return bool(paths) and all((table.parent / path).is_file() for path in paths)
+
+
+def _read_photos(annotations: Path) -> list[_Photo]:
+    """Return the photos that have a caption and an object, in the order of their ids."""
+    with zipfile.ZipFile(annotations) as archive:
+        described, outlined = (
+            json.loads(archive.read(f"annotations/{kind}_val2017.json")) for kind in ("captions", "instances")
+        )
+    classes = {one["id"]: one["name"] for one in outlined["categories"]}
+    licences = {one["id"]: f"{one['name']} ({one['url']})" for one in described["licenses"]}
+    captions, labels = defaultdict(list), defaultdict(set)
+    for one in described["annotations"]:
+        captions[one["image_id"]].append(" ".join(one["caption"].split()))
+    for one in outlined["annotations"]:
+        labels[one["image_id"]].add(classes[one["category_id"]])
+    return [
+        _Photo(
+            f"val2017/{Path(one['file_name']).name}",
+            captions[one["id"]],
+            sorted(labels[one["id"]]),
+            f"Photo: {one['flickr_url']} · {licences.get(one['license'], 'Licence unknown')}",
+        )
+        for one in sorted(described["images"], key=lambda one: one["id"])
+        if captions[one["id"]] and labels[one["id"]]
+    ]
+
+
+def _spread(photos: list[_Photo]) -> list[_Photo]:
+    """Order the photos so that any first few are spread: the class with the fewest so far picks the next."""
+    waiting = defaultdict[str, deque[_Photo]](deque)
+    for photo in photos:
+        for label in photo.labels:
+            waiting[label].append(photo)
+    counts, chosen = dict.fromkeys(waiting, 0), dict[str, _Photo]()
+    while waiting:
+        rarest = min(waiting, key=lambda label: (counts[label], len(waiting[label])))
+        photo = waiting[rarest].popleft()
+        if not waiting[rarest]:
+            del waiting[rarest]
+        if photo.path not in chosen:
+            chosen[photo.path] = photo
+            for label in photo.labels:
+                counts[label] += 1
+    return list(chosen.values())
+
+
+def _fetch_photos(
+    offered: list[_Photo], n_photos: int, url: str, folder: Path, progress: Progress
+) -> list[_Photo]:
+    """Return the first `n_photos` that can be had, each in its file."""
+    (folder / "val2017").mkdir(exist_ok=True)
+    notes = folder / "lacking.txt"  # so that every table passes over the same photos, without asking again
+    lacking = notes.read_text().split() if notes.is_file() else []
+    untried = (photo for photo in offered if photo.path not in lacking)
+    kept: list[_Photo] = []
+    total, in_a_row = min(n_photos, len(offered)), 0
+
+    def report() -> None:
+        progress("Downloading photos", len(kept), total)
+
+    with ThreadPool(_AT_ONCE) as pool, download.explained(url):
+        # A second round replaces what the first did not get.
+        while in_a_row < _MOST_LACKING_IN_A_ROW and (batch := list(islice(untried, total - len(kept)))):
+            absent = [photo.path for photo in batch if not (folder / photo.path).is_file()]
+            asked = {
+                path: pool.apply_async(_fetch_photo, (f"{url}/{path}", folder / path)) for path in absent
+            }
+            for photo in batch:
+                if photo.path not in asked or download.awaited(asked[photo.path], report):
+                    kept.append(photo)
+                    in_a_row = 0
+                else:
+                    lacking.append(photo.path)
+                    in_a_row += 1
+                if in_a_row == _MOST_LACKING_IN_A_ROW:
+                    break
+    if not kept or in_a_row == _MOST_LACKING_IN_A_ROW:
+        raise OSError(
+            "COCO's host answers, but not with its photos. If this network has a sign-in page, sign in; "
+            "then try again. What has arrived is kept."
+        )
+    progress("Downloading photos", len(kept), len(kept))
+    download.write_whole(notes, "\n".join(lacking).encode())
+    return kept
+
+
+def _fetch_photo(url: str, path: Path) -> bool:
+    """Keep a photo if the host has it and it decodes, and return whether so. Photos have no checksums."""
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            with download.get(url) as answer:
+                if answer.status_code in (403, 404, 410):
+                    return False
+                answer.raise_for_status()
+                decode_picture(answer.content)
+                download.write_whole(path, answer.content)
+                return True
+        except (requests.ConnectionError, requests.Timeout, requests.HTTPError) as error:
+            if not tries_left or isinstance(error, requests.Timeout):
+                raise
+        except (requests.RequestException, ValueError):
+            pass  # cut short, or no picture
+    return False

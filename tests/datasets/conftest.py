@@ -1,0 +1,27 @@
+import pytest
+
+from crossbits.datasets import wiki
+from tests import mirror as mirrors
+from tests.cli.conftest import run  # noqa: F401
+from tests.ui.conftest import listening_on, without_component_scan  # noqa: F401
+
+
+@pytest.fixture
+def mirror(monkeypatch):
+    """Both hosts, with small made-up files."""
+    files = mirrors.made_up_wiki()
+    monkeypatch.setattr(wiki, "_FILES", {name: mirrors.sha256(data) for name, data in files.items()})
+    yield from _chosen(files | mirrors.made_up_coco(), monkeypatch)
+
+
+@pytest.fixture
+def stand_in(shared_data, monkeypatch):
+    """Both hosts, with Wiki's own files and 789 of COCO's photos."""
+    yield from _chosen(mirrors.stand_in(shared_data), monkeypatch)
+
+
+def _chosen(files, monkeypatch):
+    with mirrors.serving(files) as server:
+        for name, value in server.variables.items():
+            monkeypatch.setenv(name, value)
+        yield server
