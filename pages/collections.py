@@ -3,7 +3,7 @@
 import streamlit as st
 
 from crossbits.ui.app import open_page
-from crossbits.ui.panels import browse, collections, duplicates, sync
+from crossbits.ui.panels import browse, collections, duplicates, public_data, sync
 from crossbits.ui.state.collections import choose_target, open_target
 from crossbits.ui.state.visitors import HOW_LONG, current_visitor
 from crossbits.ui.widgets.messages import explained
@@ -12,6 +12,7 @@ TASKS = {
     "look": "Look through",
     "duplicates": "Duplicates",
     "build": "Build a new one",
+    "photos": "Get real photos",
     "open": "Open a download",
     "download": "Download",
 }
@@ -44,6 +45,8 @@ if not is_host:
 
 if task == "build":
     collections.build(settings)
+elif task == "photos":
+    public_data.get_photos(settings, collections.ANOTHER_COLLECTION)
 elif task == "open":
     collections.open_download(settings)
 elif task == "delete":

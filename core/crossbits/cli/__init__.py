@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from crossbits.cli import evaluate, manage, originals, search, serve
+from crossbits.cli import evaluate, get, manage, originals, search, serve
 from crossbits.cli.console import warn
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 _COMMANDS = {
     "app": serve.app,
     "search": search.search,
+    "get": get.get,
     "build": manage.build,
     "add": manage.add,
     "remove": manage.remove,

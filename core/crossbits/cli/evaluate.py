@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from crossbits.cli.console import progress_bar, warn
+from crossbits.cli.get import PublicData, get_wiki
 from crossbits.utils.progress import Progress
 
 if TYPE_CHECKING:
@@ -26,7 +27,10 @@ _USUAL_PROTOCOL, _USUAL_METRIC = "unified; unseen for recall", "map@50; recall@1
 
 _Source = Annotated[
     Path,
-    Argument(help="A collection, a table, a folder, a zip, an .npz or .mat file, or a folder of .mat files."),
+    Argument(
+        help="A collection, a table, a folder, a zip, an .npz or .mat file, a folder of .mat files, "
+        "or wiki for the papers' benchmark."
+    ),
 ]
 _Runs = Annotated[int, Option(help="Repeats, each with its own seed.")]
 _TestShare = Annotated[
@@ -258,10 +262,17 @@ def _curve_keeper(
 def _load(
     source: Path, variables: list[str], encoder: str | None, progress: Progress
 ) -> tuple["Dataset", "Paired | None"]:
+    from crossbits.collection import named, paired_features
     from crossbits.evaluation import Dataset, read_features
     from crossbits.evaluation.layouts import parse_names
     from crossbits.evaluation.sources import holds_features
 
+    if str(source) in list(PublicData) and not named.locate(str(source)).exists():
+        if str(source) == PublicData.coco:
+            raise ValueError("There is no collection named coco yet; make it with: crossbits get coco")
+        if encoder or variables:
+            raise ValueError("wiki is a fixed set of features, so it takes no --encoder or --variable.")
+        return get_wiki(progress), None
     if holds_features(source):
         if encoder:
             raise ValueError(
@@ -270,8 +281,6 @@ def _load(
         return read_features(source, parse_names(variables)), None
     if variables:
         raise ValueError(f"--variable is for .npz and .mat files, got {source.name}.")
-
-    from crossbits.collection import paired_features
 
     paired = paired_features(source, progress, encoder)
     for warning in paired.warnings:

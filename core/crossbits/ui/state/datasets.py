@@ -10,19 +10,24 @@ from numpy.typing import NDArray
 from streamlit.delta_generator import DeltaGenerator
 
 from crossbits.collection import InspectableCollection, Paired
+from crossbits.datasets import wiki
 from crossbits.evaluation import Dataset, read_features
 from crossbits.evaluation.layouts import parse_names
 from crossbits.evaluation.splits import whole_groups
 from crossbits.evaluation.toys import TOYS, toy_dataset
 from crossbits.ui.state.collections import choose_collection
+from crossbits.ui.state.jobs import Outcome
 from crossbits.ui.state.uploads import choose_upload
 from crossbits.ui.state.url import Settings, cleared
+from crossbits.ui.widgets.jobs import done_on_request
+from crossbits.utils.progress import Progress
 
 _MOST_ITEMS = 1_500
 _MOST_FILE_ITEMS = 5_000
 _MOST_FILE_BYTES = 1_500_000_000
 _DATA_TITLES = {
     "collection": "The open collection",
+    "wiki": "Wiki, the papers' benchmark",
     "blobs": "Toy: four blobs",
     "rings": "Toy: rings (no line separates them)",
     "checkerboard": "Toy: checkerboard (no line either)",
@@ -67,6 +72,8 @@ def choose_inputs(
     )
     if kind in TOYS:
         return toy_inputs(kind)
+    if kind == "wiki":
+        return _choose_wiki(settings)
     if kind == "file":
         return _choose_file(settings)
     with more or st.container():
@@ -132,6 +139,31 @@ def _with_words(key: str, count: int, _paired: Paired) -> Paired:
 @st.cache_resource(max_entries=6, show_spinner=False)
 def _with_topics(key: str, count: int, _paired: Paired) -> Paired:
     return _paired.with_topics(count)
+
+
+def _choose_wiki(settings: Settings) -> RunInputs:
+    """Return the benchmark. Until it is here, offer its download and end the page."""
+
+    def work(progress: Progress) -> Outcome:
+        wiki.fetch_wiki(progress=progress)
+        return Outcome("")
+
+    if not wiki.is_fetched():
+        with settings.notices:
+            st.markdown(
+                "Wiki (Rasiwasia et al., 2010) is the papers' benchmark: the SIFT and LDA features of 2,866 "
+                "Wikipedia pictures and texts, in 10 classes. It is downloaded from GitHub, once."
+            )
+            label = f"Download Wiki ({wiki.SIZE})"
+            if done_on_request(settings, "wiki", label, "Getting Wiki", work, wiki.is_fetched):
+                st.rerun()  # it has just arrived
+        st.stop()
+    return _wiki_inputs()
+
+
+@st.cache_resource(show_spinner=False)
+def _wiki_inputs() -> RunInputs:
+    return RunInputs(wiki.fetch_wiki())
 
 
 def _choose_file(settings: Settings) -> RunInputs:
