@@ -52,13 +52,11 @@ def get_wiki(progress: Progress) -> "Dataset":
 def _get_coco(photos: int | None, encoder: str | None, name: str | None, overwrite: bool) -> None:
     from crossbits.collection import InspectableCollection, is_collection, named
     from crossbits.datasets import coco
-    from crossbits.features.registry import ENCODERS
     from crossbits.utils.validation import check_choice, check_count
 
     # All that can be refused is refused before the download.
     n_photos = check_count("--photos", coco.DEFAULT_PHOTOS if photos is None else photos, least=2)
     check_choice("--encoder", encoder or "classic", ("classic", "siglip"))
-    ENCODERS[encoder or "classic"].from_settings({})
     folder = named.folder_of(coco.NAME if name is None else name)
     if is_collection(folder) and not overwrite:
         there = InspectableCollection.open(folder)
