@@ -1,14 +1,14 @@
 """The download's progress and cancelling, against a small stand-in for the hub on loopback."""
 
 import json
+import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.util import find_spec
 
 import pytest
 
-from crossbits.features.download import download, local_folder
-from tests.optional import needs
+from crossbits.features.download import DEFAULT_MODEL, download, local_folder
 
 COMMIT, SIZE = "a" * 40, 40_000_000
 
@@ -44,7 +44,6 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    needs(find_spec("huggingface_hub"), "the extra crossbits[siglip]")
     Hub.finish_now.clear()
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.handle_error = lambda *_: None  # a cancelled download breaks its connection
@@ -77,3 +76,21 @@ def test_a_download_reports_can_be_stopped_and_is_then_not_needed_again(hub, tmp
 def test_a_model_that_the_hub_lacks_says_what_to_do(hub):
     with pytest.raises(OSError, match=r"could not be downloaded.*network.*--model"):
         download("some/missing", lambda *_: None)
+
+
+@pytest.mark.parametrize("network", ["refuses", "is silent"])
+def test_being_offline_gives_one_message_soon(hub, monkeypatch, capfd, network):
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        if network == "is silent":
+            dead.listen()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{dead.getsockname()[1]}")
+        monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1")
+        deadline = time.monotonic() + 30
+
+        def progress(*_):
+            assert time.monotonic() < deadline
+
+        with pytest.raises(OSError, match=r"could not be downloaded.*Check the network, and try again"):
+            download(DEFAULT_MODEL, progress)
+    assert not capfd.readouterr().err

@@ -54,10 +54,12 @@ def download(model: str, progress: Progress) -> Path:
                 file.unlink(missing_ok=True)
     if folder := local_folder(model):
         return folder
-    raise OSError(
-        f"The model {model!r} could not be downloaded from Hugging Face. Check its name and the network, "
-        f"or give a folder that holds it (--model). ({cause})"
+    remedy = (
+        "Check the network, and try again."
+        if model == DEFAULT_MODEL
+        else "Check its name and the network, or give a folder that holds it (--model)."
     )
+    raise OSError(f"The model {model!r} could not be downloaded from Hugging Face. {remedy} ({cause})")
 
 
 def _unfinished_files(model: str) -> set[Path]:
@@ -68,7 +70,7 @@ def _unfinished_files(model: str) -> set[Path]:
 
 def _download_and_report(model: str) -> None:
     """Print "progress DONE TOTAL" several times a second, even while no byte arrives, or "error CAUSE"."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, model_info, snapshot_download
     from tqdm import tqdm
 
     byte_bars: list[tqdm] = []
@@ -82,7 +84,12 @@ def _download_and_report(model: str) -> None:
         def display(self, *_: Any, **__: Any) -> None:
             return None
 
-    work = ThreadPoolExecutor(1).submit(snapshot_download, model, allow_patterns=_FILES, tqdm_class=UnseenBar)
+    def fetch() -> None:
+        # The download's own first request has no time limit, and a network may drop it without a word.
+        model_info(model, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+        snapshot_download(model, allow_patterns=_FILES, tqdm_class=UnseenBar)
+
+    work = ThreadPoolExecutor(1).submit(fetch)
     while wait([work], _REPORT_SECONDS).not_done:
         done, total = max(((bar.n, bar.total or 0) for bar in byte_bars), default=(0, 0))
         print("progress", int(done // 1e6), int(total // 1e6), flush=True)
