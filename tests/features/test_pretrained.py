@@ -16,14 +16,19 @@ from crossbits.features.pictures import decode_picture
 from crossbits.hashing.registry import METHODS
 from crossbits.utils import extras
 from crossbits.utils.arrays import unit_rows
+from tests.features.default_model import default_encoder
 from tests.optional import needs
 from tests.sources import SAMPLE, TITLES, best, make_source, picture, sample_row, write_table
 
 
 @pytest.fixture(scope="module")
 def encoder():
+    return default_encoder()
+
+
+@pytest.fixture(scope="module")
+def with_torch():
     needs(find_spec("transformers"), "the extra crossbits[siglip]")
-    return pretrained.PretrainedEncoder()
 
 
 def test_the_base_product_never_imports_torch(tmp_path):
@@ -50,10 +55,10 @@ def test_without_the_extra_the_message_says_what_to_install(tmp_path, monkeypatc
     with pytest.raises(
         ValueError, match=rf'\[siglip\].*"{re.escape(sys.executable)}" -m pip install .*"torch'
     ):
-        Collection.build(make_source(tmp_path), tmp_path / "built", encoder="siglip")
+        Collection.build(make_source(tmp_path), tmp_path / "built", features={"model": "some/model"})
 
 
-def test_a_model_that_cannot_be_loaded_says_what_to_do(encoder, tmp_path):
+def test_a_model_that_cannot_be_loaded_says_what_to_do(with_torch, tmp_path):
     (tmp_path / "no-model").mkdir()
     with pytest.raises(OSError, match=r"could not be loaded.*--model"):
         Collection.build(make_source(tmp_path), tmp_path / "built", features={"model": tmp_path / "no-model"})
@@ -80,13 +85,16 @@ def test_vectors_stored_in_single_precision_match_new_ones(encoder, shared_data)
     np.testing.assert_allclose(queries @ fresh.T, queries @ stored.T, atol=0.003)
 
 
-def test_a_typed_query_matches_the_plain_model(encoder):
+def test_texts_in_a_big_build_match_the_plain_model(encoder, with_torch):
+    encoder = encoder.for_many(10_000, pictures=False)
     texts = ["dog", "A child in a pink dress is climbing up a set of stairs."]
     plain = torch_models._forward(*torch_models._load.__wrapped__(encoder.model), texts, pictures=False)
     assert np.sum(encoder.text_features(texts) * unit_rows(plain), axis=1).min() > 0.9995
 
 
-def test_a_vector_does_not_depend_on_its_batch(encoder):
+@pytest.mark.parametrize("count", [1, 10_000])
+def test_a_vector_does_not_depend_on_its_batch(encoder, count):
+    encoder = encoder.for_many(count, pictures=True)
     titles = ["horse", "lemon", "bus"]
     pictures = [decode_picture(picture(title)) for title in titles]
     for describe, inputs in ((encoder.picture_features, pictures), (encoder.text_features, titles)):
@@ -94,7 +102,7 @@ def test_a_vector_does_not_depend_on_its_batch(encoder):
 
 
 @pytest.mark.parametrize("lacking", ["the instructions", "the operators"])
-def test_without_native_bfloat16_the_model_stays_as_it_was(encoder, monkeypatch, lacking):
+def test_without_native_bfloat16_the_model_stays_as_it_was(encoder, with_torch, monkeypatch, lacking):
     import torch
 
     from crossbits.features import bfloat16
@@ -163,7 +171,7 @@ def save_tiny_altclip(folder, dtype):
     return str(folder)
 
 
-def test_altclip_reads_a_text_longer_than_its_positions(encoder, tmp_path):
+def test_altclip_reads_a_text_longer_than_its_positions(with_torch, tmp_path):
     model = pretrained.PretrainedEncoder(save_tiny_altclip(tmp_path, "float32"))
     texts = model.text_features(["a dog " * 20, "a dog a dog a dog", "a dog"])
     np.testing.assert_allclose(texts[0], texts[1], atol=1e-6)  # six tokens fit between the two marks
@@ -171,14 +179,14 @@ def test_altclip_reads_a_text_longer_than_its_positions(encoder, tmp_path):
     assert model.picture_features([decode_picture(picture("horse"))]).shape == (1, 8)
 
 
-def test_a_half_precision_checkpoint_runs_in_single_precision_on_a_cpu(encoder, tmp_path, monkeypatch):
+def test_a_half_precision_checkpoint_runs_in_single_precision_on_a_cpu(with_torch, tmp_path, monkeypatch):
     import torch
 
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available: None)
     assert torch_models._load(save_tiny_altclip(tmp_path, "float16"))[0].dtype == torch.float32
 
 
-def test_a_model_of_texts_alone_is_refused(encoder, tmp_path):
+def test_a_model_of_texts_alone_is_refused(with_torch, tmp_path):
     import transformers
 
     folder = save_tiny_altclip(tmp_path, "float32")

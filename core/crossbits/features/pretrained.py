@@ -24,9 +24,10 @@ if TYPE_CHECKING:
 
 _TORCH_MODULES = ("torch", "transformers")
 _TORCH_BATCH = 32
-_PICTURE_BATCH, _TEXT_BATCH = 2, 8  # in NumPy; more gain nothing, and leave the CPU's cache
-# With fewer, loading torch takes longer than it saves. `python -m benchmarks.siglip_speed` measures both.
-_MANY_PICTURES, _MANY_TEXTS = 200, 600
+_PICTURE_BATCH, _TEXT_BATCH = 2, 8  # in NumPy; more gain little, and take memory
+# Loading torch costs as much as 10 to 20 photos or 30 to 60 texts do in NumPy, and it is quicker only with
+# bfloat16 or a GPU. From these counts it gains much there, and loses little elsewhere (docs/encoders.md).
+_MANY_PICTURES, _MANY_TEXTS = 100, 300
 
 
 @storable

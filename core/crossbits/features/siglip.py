@@ -6,6 +6,7 @@ file, so a typed query reads only the text tower. Nothing changes after loading,
 """
 
 import json
+import math
 import string
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ Rows = NDArray[np.float32]  # (n_inputs, n_positions, width), unless a docstring
 _N_LAYERS, _N_HEADS, _WIDTH = 12, 12, 768
 _N_TOKENS = 64
 _SIDE, _PATCH = 224, 16  # in pixels
+_GELU_SLOPE = -2 * math.sqrt(2 / math.pi)
 _NO_PUNCTUATION = str.maketrans("▁", " ", string.punctuation)  # "▁" is sentencepiece's own space
 
 
@@ -118,8 +120,18 @@ def layer_norm(rows: Rows, weight: Rows, bias: Rows) -> Rows:
 
 
 def gelu(x: Rows) -> Rows:
-    """Return x (1 + tanh u) / 2, with u = sqrt(2 / pi) (x + 0.044715 x^3)."""
-    return 0.5 * x * (1 + np.tanh(0.7978845608 * (x + 0.044715 * x * x * x)))
+    """Return x (1 + tanh u) / 2, where u = sqrt(2 / pi) (x + 0.044715 x^3).
+
+    That equals x / (1 + exp(-2u)), which takes half the time when it is worked out in one array.
+    """
+    out = x * x
+    out *= _GELU_SLOPE * 0.044715
+    out += _GELU_SLOPE
+    out *= x
+    with np.errstate(over="ignore"):  # far below zero, x / inf is the right answer
+        np.exp(out, out=out)
+    out += 1
+    return np.divide(x, out, out=out)
 
 
 def attend(queries: Rows, keys: Rows, values: Rows) -> Rows:
