@@ -1,86 +1,112 @@
-"""The SigLIP encoder beside the plain float32 model: time, and what its precision does to recall."""
+"""SigLIP in NumPy beside torch: a first answer's cost, warm times, and whether they find the same photos."""
 
 import argparse
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
+from threadpoolctl import threadpool_limits
 
-from benchmarks.common import report
-from benchmarks.flickr import FLICKR, first_captions, read_rows, siglip_pictures
-from benchmarks.racing import race
-from crossbits.features import bfloat16, pretrained
+from benchmarks.common import cost_of_python, report
+from benchmarks.flickr import FLICKR, first_captions, read_rows
+from crossbits.features import pretrained
 from crossbits.features.pictures import decode_picture
-from crossbits.index.pool import usable_cores
-from crossbits.utils.arrays import Matrix, unit_rows
+from crossbits.utils.arrays import Matrix
 
-Describe = Callable[[list[Any], bool], Matrix]
-N_TIMED_PHOTOS = 8
-
-
-def plain_model() -> Describe:
-    """Return a second copy of the network, as transformers loads it, which is never converted."""
-    network, processor = pretrained._load.__wrapped__(pretrained.DEFAULT_MODEL)
-    return lambda inputs, pictures: unit_rows(pretrained._forward(network, processor, inputs, pictures))
-
-
-def ours(inputs: list[Any], pictures: bool) -> Matrix:
-    encoder = pretrained.PretrainedEncoder()
-    return encoder.picture_features(inputs) if pictures else encoder.text_features(inputs)
+Describe = Callable[[list[Any]], Matrix]
+ENCODERS = {"NumPy": pretrained.PretrainedEncoder(), "torch": pretrained._PreferringTorch()}
+N_TIMED_PHOTOS, N_TIMED_TEXTS = 8, 32
+FIRST_ANSWER = """
+import sys
+from crossbits import Collection
+from crossbits.features.pretrained import PretrainedEncoder
+PretrainedEncoder._uses_torch = lambda self: sys.argv[1] == "torch"
+Collection.sample("siglip").search(**{sys.argv[2]: sys.argv[3]})
+"""
 
 
 def describe_files(describe: Describe, images: list[str]) -> Matrix:
-    return describe([decode_picture(FLICKR / image) for image in images], True)
+    return describe([decode_picture(FLICKR / image) for image in images])
 
 
-def print_times(plain: Describe, images: list[str], caption: str, threads: list[int]) -> None:
-    rows, few = [], images[:N_TIMED_PHOTOS]
-    for n_threads in threads:
-        torch.set_num_threads(n_threads)
-        for title, works, n_items, n_rounds in (
-            ("A typed query", [partial(model, [caption], False) for model in (ours, plain)], 1, 12),
-            (
-                f"A photo, in a batch of {len(few)}",
-                [partial(describe_files, model, few) for model in (ours, plain)],
-                len(few),
-                4,
-            ),
-        ):
-            new, old = (1e3 * seconds / n_items for seconds in race(works, n_rounds, n_calls=1))
-            rows.append([title, n_threads, f"{new:.0f}", f"{old:.0f}", f"{old / new:.1f}x"])
-    header = ["Work", "Threads", "crossbits, ms", "float32, ms", "Speed-up"]
-    report(f"SigLIP on a CPU {'with' if bfloat16.is_native() else 'without'} native bfloat16", header, rows)
+def print_first_answers(image: str, caption: str) -> float:
+    """Return the CPU seconds that loading torch adds. Call it before this process has grown."""
+    rows, extra = [], []
+    for title, query in (("Words", ("text", caption)), ("A photo", ("image", FLICKR / image))):
+        ours, theirs = (cost_of_python("-c", FIRST_ANSWER, name, *query) for name in ENCODERS)
+        rows.append([title, *(f"{c.cpu_seconds:.1f} s, {c.peak_megabytes:,.0f} MB" for c in (ours, theirs))])
+        extra.append(theirs.cpu_seconds - ours.cpu_seconds)
+    report("A new process searches the sample: CPU time and peak memory", ["Query", *ENCODERS], rows)
+    return min(extra)
 
 
-def print_recall(plain: Describe, images: list[str], captions: list[str]) -> None:
-    stored, fresh = siglip_pictures(images), describe_files(ours, images)
-    old = np.vstack([plain(captions[first : first + 32], False) for first in range(0, len(captions), 32)])
-    new, rows = ours(captions, False), []
+def least_cpu_seconds(works: list[Callable[[], Any]], n_rounds: int) -> list[float]:
+    """Time the rivals in turn. CPU time changes little when other programs share the machine."""
+    best = [float("inf")] * len(works)
+    for _ in range(n_rounds):
+        for place, work in enumerate(works):
+            started = time.process_time()
+            work()
+            best[place] = min(best[place], time.process_time() - started)
+    return best
+
+
+def print_times(images: list[str], captions: list[str], loading_seconds: float) -> None:
+    import torch
+
+    from crossbits.features import bfloat16
+
+    torch.set_num_threads(1)
+    texts = [encoder.text_features for encoder in ENCODERS.values()]
+    photos = [partial(describe_files, encoder.picture_features) for encoder in ENCODERS.values()]
+    rows = []
+    for title, rivals, inputs, n_rounds in (
+        ("A typed query", texts, captions[:1], 8),
+        ("A photo", photos, images[:1], 4),
+        (f"A text, in a batch of {N_TIMED_TEXTS}", texts, captions[:N_TIMED_TEXTS], 2),
+        (f"A photo, in a batch of {N_TIMED_PHOTOS}", photos, images[:N_TIMED_PHOTOS], 2),
+    ):
+        with threadpool_limits(1):
+            seconds = least_cpu_seconds([partial(rival, inputs) for rival in rivals], n_rounds)
+        ours, theirs = (total / len(inputs) for total in seconds)
+        even = f"{loading_seconds / (ours - theirs):,.0f}" if theirs < 0.9 * ours else "no clear gain"
+        rows.append([title, f"{1e3 * ours:.0f}", f"{1e3 * theirs:.0f}", even])
+    header = ["Work", "NumPy, ms", "torch, ms", "Items that repay loading torch"]
+    report(
+        f"Warm, on one thread, with torch in {'bfloat16' if bfloat16.is_native() else 'float32'}",
+        header,
+        rows,
+    )
+
+
+def print_recall(images: list[str], captions: list[str]) -> None:
+    fresh, stored = (describe_files(encoder.picture_features, images) for encoder in ENCODERS.values())
+    new, old = (encoder.text_features(captions) for encoder in ENCODERS.values())
+    rows = []
     for title, photos, queries in (
-        ("float32 photos and queries", stored, old),
-        ("float32 photos, crossbits's queries", stored, new),
-        ("crossbits's photos and queries", fresh, new),
+        ("torch's photos and queries", stored, old),
+        ("torch's photos, NumPy's queries", stored, new),
+        ("NumPy's photos and queries", fresh, new),
     ):
         scores = queries @ photos.T
         ranks = np.sum(scores > scores.diagonal()[:, None], axis=1)
         rows.append([title, *(f"{np.mean(ranks < k):.3f}" for k in (1, 10))])
     report(f"A caption among {len(images)} photos, unhashed", ["Vectors", "Recall@1", "Recall@10"], rows)
     least = [np.sum(left * right, axis=1).min() for left, right in ((fresh, stored), (new, old))]
-    print("\nThe least cosine with float32 is {:.5f} for a photo and {:.5f} for a caption.".format(*least))
+    print("\nThe least cosine with torch is {:.5f} for a photo and {:.5f} for a caption.".format(*least))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, usable_cores()}))
-    parser.add_argument("--recall", action="store_true", help="describe the test photos instead of timing")
+    parser.add_argument("--recall", type=int, metavar="N", help="describe N test photos instead of timing")
     options = parser.parse_args()
     images, captions = map(list, zip(*first_captions(read_rows("test")), strict=True))
     if options.recall:
-        print_recall(plain_model(), images, captions)
+        print_recall(images[: options.recall], captions[: options.recall])
     else:
-        print_times(plain_model(), images, captions[0], options.threads)
+        print_times(images, captions, print_first_answers(images[0], captions[0]))
 
 
 if __name__ == "__main__":
