@@ -106,3 +106,11 @@ def test_whitening_helps_where_the_loudest_directions_are_not_shared():
         return np.mean((order[:, :10] == np.arange(200)[:, None]).any(axis=1))
 
     assert recall(1.0) > recall(0.0) + 0.4
+
+
+def test_each_view_may_have_its_own_ridge():
+    views = [np.random.default_rng(width).normal(size=(60, width)) for width in (9, 7)]
+    mixed, *alike = (UCMFH(8, ridge=ridge, random_state=0).fit(views) for ridge in ((5, 0.1), 5, 0.1))
+    for view, rows in enumerate(views):
+        np.testing.assert_allclose(mixed.project(rows, view), alike[view].project(rows, view))
+        assert not np.allclose(mixed.project(rows, view), alike[1 - view].project(rows, view))

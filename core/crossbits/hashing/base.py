@@ -40,6 +40,9 @@ class Hasher(BaseEstimator, ABC):
     title: ClassVar[str]  # the class's name, unless it gives another
     summary: ClassVar[str]  # one line
     search_caveat: ClassVar[str] = ""  # why it is a poor one to find single items with
+    reconstructed: ClassVar[bool] = False  # its formulas were not checked against its authors'
+    # Roughly, for 1,000 items and 128 bits on one core. It decides whether the app warns of a wait.
+    training_seconds: ClassVar[float] = 1.0
     needs_labels: ClassVar[bool] = False
     unified: ClassVar[bool] = False
     bit_by_bit: ClassVar[bool] = False  # a training step is one more bit, not one more iteration

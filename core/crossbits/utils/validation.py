@@ -119,6 +119,16 @@ def check_view_weights(view_weights: Any, n_views: int) -> Matrix:
     return np.asarray(view_weights, dtype=np.float64)
 
 
+def check_each_view(name: str, value: Any, n_views: int, *, positive: bool = False) -> list[float]:
+    """Return one number a view, given those or one for all."""
+    if np.shape(value) not in ((), (n_views,)):
+        raise ValueError(f"{name} must be one number, or {n_views}, one a view, got {value!r}.")
+    values = list(value) if np.shape(value) else [value] * n_views
+    for one in values:
+        check_real(name, one, positive=positive)
+    return values
+
+
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """Return a parameter that is a whole number from `least` to `most`, and refuse any other."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:

@@ -34,6 +34,7 @@ class CBH(LinearHasher):
     """
 
     title = "CBH"
+    reconstructed = True
     summary = "Baseline, approximated: factorises the views together with their clusters."
     _most_bits = 8_192  # every iteration works on matrices of bits by bits
 

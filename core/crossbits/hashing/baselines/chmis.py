@@ -38,6 +38,7 @@ class CHMIS(IntegratedHasher):
     """
 
     title = "CHMIS"
+    reconstructed = True
     summary = "Baseline: one code from all of an item's views. Not made for search across views."
     search_caveat = "CHMIS is made for items with every view; from one view it can only guess the code."
 

@@ -38,6 +38,8 @@ class CMSSH(LinearHasher):
     """
 
     title = "CMSSH"
+    reconstructed = True
+    training_seconds = 5.0
     summary = "Baseline: boosting over similar and dissimilar pairs."
     search_caveat = "CMSSH's codes are coarse: they often miss the very item that a query names."
     bit_by_bit = True

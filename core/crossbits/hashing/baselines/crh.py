@@ -41,6 +41,8 @@ class CRH(LinearHasher):
     """
 
     title = "CRH"
+    reconstructed = True
+    training_seconds = 15.0
     summary = "Baseline: boosted bits that keep a margin in each view. Needs labels."
     bit_by_bit = True
     needs_labels = True

@@ -38,6 +38,8 @@ class KSHCV(Hasher):
     """
 
     title = "KSH-CV"
+    reconstructed = True
+    training_seconds = 3.0
     summary = "Baseline: boosted kernel bits, over all pairs of items. Needs labels."
     bit_by_bit = True
     needs_labels = True

@@ -43,6 +43,8 @@ class MLBE(Hasher):
     """
 
     title = "MLBE"
+    reconstructed = True
+    training_seconds = 8.0
     summary = "Baseline: binary factors that explain similarities within and across views. Needs labels."
     needs_labels = True
     _most_bits = 1_024  # each bit's update works on a matrix of bits by bits

@@ -40,6 +40,7 @@ class MVSH(IntegratedHasher):
     """
 
     title = "MVSH"
+    reconstructed = True
     summary = (
         "Baseline, approximated: one code from all of an item's views. Not made for search across views."
     )

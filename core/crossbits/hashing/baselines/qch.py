@@ -37,6 +37,8 @@ class QCH(LinearHasher):
     """
 
     title = "QCH"
+    reconstructed = True
+    training_seconds = 12.0
     summary = "Baseline: correlated projections that lose little to the sign."
 
     def __init__(

@@ -20,6 +20,7 @@ class RandomCodes(Hasher):
     """
 
     title = "Random codes"
+    training_seconds = 0.1
     summary = "Learns nothing: the floor that every method must beat."
     search_caveat = "Random codes learn nothing, so these hits are chance, at best re-ranked."
     _paired = False

@@ -35,6 +35,7 @@ class SMH(Hasher):
     """
 
     title = "SMH"
+    reconstructed = True
     summary = "Baseline: kernel CCA that keeps each class together. Needs labels."
     needs_labels = True
 

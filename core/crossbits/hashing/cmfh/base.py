@@ -17,7 +17,14 @@ from crossbits.hashing.common.pca import JointPCA, fit_pca
 from crossbits.hashing.common.scaling import ROW_LENGTH, SCALINGS
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.reuse import stage
-from crossbits.utils.validation import check_choice, check_count, check_real, check_seed, check_view_weights
+from crossbits.utils.validation import (
+    check_choice,
+    check_count,
+    check_each_view,
+    check_real,
+    check_seed,
+    check_view_weights,
+)
 
 # Bounds a stored model's size and a query's cost.
 _MOST_LANDMARKS = 2_500
@@ -48,7 +55,7 @@ class CMFHBase(Hasher):
     gamma: float
     view_weights: Sequence[float] | None
     hash_function: str
-    ridge: float
+    ridge: float | Sequence[float]
     kernel_width: float
     rotate: bool
     scaling: str
@@ -81,8 +88,9 @@ class CMFHBase(Hasher):
 
     def _check_parameters(self) -> None:
         check_count("max_iter", self.max_iter)
-        for name in ("gamma", "ridge", "whiten", "tol"):
+        for name in ("gamma", "whiten", "tol"):
             check_real(name, getattr(self, name))
+        check_each_view("ridge", self.ridge, len(self.n_features_))
         check_real("kernel_width", self.kernel_width, positive=True)
         if self.whiten > 1:
             raise ValueError(f"whiten must be from 0 (none) to 1 (full), got {self.whiten!r}.")
@@ -94,6 +102,10 @@ class CMFHBase(Hasher):
     @property
     def _alphas(self) -> Matrix:
         return check_view_weights(self.view_weights, len(self.n_features_))
+
+    @property
+    def _ridges(self) -> list[float]:
+        return check_each_view("ridge", self.ridge, len(self.n_features_))
 
     def _fit_pca(self, blocks: Blocks) -> JointPCA:
         settings = self.scaling, self.whiten, self._row_length
@@ -127,8 +139,8 @@ class CMFHBase(Hasher):
 
     def _ridge_hashes(self, correlations: list[Matrix]) -> list[LinearHash]:
         """Return each view's ridge regression to the targets T, given Z'T."""
-        pairs = zip(self._axes, correlations, strict=True)
-        return self._linear_hashes([axes.regress(part, self.ridge) for axes, part in pairs])
+        views = zip(self._axes, correlations, self._ridges, strict=True)
+        return self._linear_hashes([axes.regress(part, ridge) for axes, part, ridge in views])
 
     def _kernel_hashes(
         self, views: list[Matrix], targets: Matrix, rng: np.random.Generator
@@ -141,8 +153,8 @@ class CMFHBase(Hasher):
         """Return a kernel regression for each view, all on the same landmark items."""
         n_items = len(views[0])
         landmarks = np.sort(rng.permutation(n_items)[:_MOST_LANDMARKS])
-        fit = partial(fit_one, landmarks=landmarks, ridge=self.ridge, width=self.kernel_width)
-        return list(map(fit, views))
+        fit = partial(fit_one, landmarks=landmarks, width=self.kernel_width)
+        return [fit(rows, ridge=ridge) for rows, ridge in zip(views, self._ridges, strict=True)]
 
     def _guess_unlabelled(
         self, views: list[Matrix], values: Matrix, members: NDArray[np.bool_], rng: np.random.Generator

@@ -54,7 +54,7 @@ class KCMFH(CMFHBase):
         gamma: float = 0.01,
         view_weights: Sequence[float] | None = None,
         hash_function: str = "auto",
-        ridge: float = 1.0,
+        ridge: float | Sequence[float] = 1.0,
         kernel_width: float = 0.25,
         rotate: bool = True,
         scaling: str = "auto",

@@ -51,6 +51,7 @@ class SCMFH(CMFHBase):
     """
 
     title = "SCMFH"
+    training_seconds = 4.0
     presets: ClassVar = {"ours": {}, "paper": {**AS_PRINTED, "init": "random"}}
     summary = "The same factorisation, with a margin between classes. Needs labels."
     needs_labels = True
@@ -67,7 +68,7 @@ class SCMFH(CMFHBase):
         C: float = 1.0,
         view_weights: Sequence[float] | None = None,
         hash_function: str = "kernel",
-        ridge: float = 1.0,
+        ridge: float | Sequence[float] = 1.0,
         kernel_width: float = 0.5,
         rotate: bool = True,
         scaling: str = "auto",

@@ -38,6 +38,7 @@ class UCMFH(CMFHBase):
     """
 
     title = "UCMFH"
+    training_seconds = 0.4
     presets: ClassVar = {"ours": {}, "paper": AS_PRINTED}
     summary = "Factorises both views into one shared code. No labels."
     reads_blocks = True
@@ -53,7 +54,7 @@ class UCMFH(CMFHBase):
         gamma: float = 0.01,
         view_weights: Sequence[float] | None = None,
         hash_function: str = "ridge",
-        ridge: float = 1.0,
+        ridge: float | Sequence[float] = 1.0,
         kernel_width: float = 0.5,
         rotate: bool = True,
         scaling: str = "auto",
@@ -142,7 +143,7 @@ class CMFH(UCMFH):
         gamma: float = 0.01,
         view_weights: Sequence[float] | None = None,
         hash_function: str = "ridge",
-        ridge: float = 1.0,
+        ridge: float | Sequence[float] = 1.0,
         kernel_width: float = 0.5,
         rotate: bool = True,
         scaling: str = "auto",

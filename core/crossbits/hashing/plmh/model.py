@@ -27,7 +27,14 @@ from crossbits.hashing.plmh.supervision import cross_blocks, read_labels
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.reuse import stage
 from crossbits.utils.threads import one_blas_thread
-from crossbits.utils.validation import check_choice, check_count, check_real, check_size, check_views
+from crossbits.utils.validation import (
+    check_choice,
+    check_count,
+    check_each_view,
+    check_real,
+    check_size,
+    check_views,
+)
 
 # With few pairs an item, a flexible model can make any code agree across the views, so it is held tighter.
 _WITH_MANY_PAIRS = {"n_nearest_anchors": 5, "ridge": 0.5, "eta": 0.7, "alpha": 0.2, "tol": 0.2}
@@ -72,6 +79,7 @@ class PLMH(Hasher):
     """
 
     title = "PLMH"
+    training_seconds = 1.5
     presets: ClassVar = {
         "ours": {},
         "paper": {
@@ -244,9 +252,8 @@ class PLMH(Hasher):
             raise ValueError(f"pair_share must be at most 1, which is every pair, got {self.pair_share!r}.")
         for name in ("balance", "use_labels", "use_pairing"):
             check_choice(name, getattr(self, name), (True, False))
-        if np.shape(self.ridge) not in ((), (n_views,)):  # type: ignore[arg-type]
-            raise ValueError(f"ridge must be one number, or {n_views}, one a view, got {self.ridge!r}.")
-        for ridge in [] if self.ridge is None else np.ravel(self.ridge).tolist():
-            check_real("ridge", ridge, positive=True)
+        for ridge in (
+            [] if self.ridge is None else check_each_view("ridge", self.ridge, n_views, positive=True)
+        ):
             if ridge < _LEAST_RIDGE:
                 raise ValueError(f"ridge must be at least {_LEAST_RIDGE}, or F is singular; got {ridge!r}.")
