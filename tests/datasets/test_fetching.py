@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from crossbits import datasets
-from crossbits.datasets import download
 from crossbits.evaluation import read_features
+from crossbits.utils import download
 from tests.mirror import ZIP
 
 FIRST = "val2017/000000000000.jpg"

@@ -5,10 +5,14 @@ import socket
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
 
 import pytest
 
+from crossbits.features import download as downloads
 from crossbits.features.download import DEFAULT_MODEL, download, local_folder
+from tests.mirror import serving, sha256
+from tests.optional import needs
 
 COMMIT, SIZE = "a" * 40, 40_000_000
 
@@ -44,6 +48,7 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
+    needs(find_spec("huggingface_hub"), "the extra crossbits[siglip]")
     Hub.finish_now.clear()
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.handle_error = lambda *_: None  # a cancelled download breaks its connection
@@ -91,6 +96,31 @@ def test_being_offline_gives_one_message_soon(hub, monkeypatch, capfd, network):
         def progress(*_):
             assert time.monotonic() < deadline
 
-        with pytest.raises(OSError, match=r"could not be downloaded.*Check the network, and try again"):
-            download(DEFAULT_MODEL, progress)
+        with pytest.raises(OSError, match=r"could not be downloaded.*Check its name and the network"):
+            download("some/model", progress)
     assert not capfd.readouterr().err
+
+
+def test_the_default_model_needs_no_client_and_goes_on_from_where_it_stopped(tmp_path, monkeypatch):
+    weights = bytes(range(256)) * 20_000
+    path = f"{DEFAULT_MODEL}/resolve/{downloads._REVISION}/model.safetensors"
+    monkeypatch.setattr(downloads, "_FILES", {"model.safetensors": sha256(weights)})
+    monkeypatch.setattr(downloads, "hub", None)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+
+    def stop(stage, done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    with serving({path: weights}) as mirror:
+        monkeypatch.setenv("HF_ENDPOINT", mirror.variables["CROSSBITS_WIKI_URL"])
+        mirror.faults[path] = ["stall"]
+        with pytest.raises(KeyboardInterrupt):
+            download(DEFAULT_MODEL, stop)
+        assert local_folder(DEFAULT_MODEL) is None
+        folder = download(DEFAULT_MODEL, lambda *_: None)
+    assert (folder / "model.safetensors").read_bytes() == weights and mirror.asked[-1][1] >= 10**6
+    assert download(DEFAULT_MODEL, stop) == folder
+    (folder / "model.safetensors").unlink()
+    with pytest.raises(OSError, match="Check that you are online"):
+        download(DEFAULT_MODEL, stop)

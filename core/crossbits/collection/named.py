@@ -1,25 +1,21 @@
 """Named collections in the user's data folder."""
 
-import os
 import re
 import shutil
 import uuid
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 from crossbits.collection.ingest.checkpoint import checkpoint_at, checkpoint_folder
 from crossbits.collection.storage import store
+from crossbits.utils.paths import data_folder
 
 SAMPLE = "sample"
 _NAME = re.compile(r"\w([\w .\-]{0,62}\w)?")
 
 
 def home() -> Path:
-    """Return the folder of named collections; CROSSBITS_HOME moves it."""
-    return (
-        Path(os.environ.get("CROSSBITS_HOME") or user_data_path("crossbits", appauthor=False)) / "collections"
-    )
+    """Return the folder of named collections."""
+    return data_folder() / "collections"
 
 
 def names(folder: Path) -> list[str]:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import requests
 
-from crossbits.datasets import download
 from crossbits.features.pictures import decode_picture
+from crossbits.utils import download
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.validation import check_count
 

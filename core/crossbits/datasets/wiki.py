@@ -4,8 +4,8 @@ import numpy as np
 import pooch
 import scipy.io
 
-from crossbits.datasets import download
 from crossbits.evaluation import Dataset
+from crossbits.utils import download
 from crossbits.utils.progress import Progress, silent
 
 SIZE = "1.3 MB"

@@ -50,10 +50,6 @@ class ClassicEncoder(Encoder):
     tuned: ClassVar = {"ucmfh": {"view_weights": (1.0, 10.0)}, "cmfh": {"view_weights": (1.0, 10.0)}}
     has_vocabularies = True
     most_pairs = 8_000
-    caveat = (
-        "SIFT features match shapes and colours, not subjects: with this encoder a photo will not find an "
-        "emoji of its subject. The SigLIP features do."
-    )
 
     sift: SiftSettings = field(default_factory=SiftSettings)
     topics: TopicSettings = field(default_factory=TopicSettings)

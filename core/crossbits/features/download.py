@@ -1,101 +1,57 @@
-"""Download a pretrained model from Hugging Face, with progress.
+"""Find or download a pretrained model's files.
 
-The hub's client cannot be interrupted from another thread, so it runs in a child process, which can.
+The default model's are fetched by address and checksum, which spares the base install Hugging Face's client.
+They go where that client puts them, so a model that either has fetched serves both.
 """
 
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor, wait
+import os
 from pathlib import Path
-from typing import Any
 
+from crossbits.features import hub
 from crossbits.utils.progress import Progress
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
-# Safetensors only: the older weight files are pickles.
-_FILES = ["*.safetensors", "*.json", "*.model", "*.txt"]
-_REPORT_SECONDS = 0.2
+_REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
+_FILES = {
+    "preprocessor_config.json": "d11ccb80f15d358a11bdb070e92e2d889005874b7db15823d5f10d9b2533b14a",
+    "special_tokens_map.json": "2b6a1ff67a27e0df9ac0c7d93250fc0d87431c7b366b3d5669217104f9088a26",
+    "config.json": "cd85b3d28829722820bcb89a2cfbb4160e55fd359249a3044da724166a8d9688",
+    "tokenizer_config.json": "d6423dae508cc3a129d22ea443841c111832a1a73125b8f25ea8736951698bcb",
+    "spiece.model": "1e5036bed065526c3c212dfbe288752391797c4bb1a284aa18c9a0b23fcaf8ec",
+    "tokenizer.json": "c6e405cb7c670d56636a9402c81023a55bc6c3c53d89cf02b92f5c5005bfe920",
+    "model.safetensors": "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+}
 
 
 def local_folder(model: str) -> Path | None:
     """Return the folder that holds the model, or None if it has to be downloaded. Asks no server."""
-    if Path(model).is_dir():
-        return Path(model)
-    from huggingface_hub import snapshot_download
-
-    try:
-        folder = Path(snapshot_download(model, allow_patterns=_FILES, local_files_only=True))
-    except (OSError, ValueError):
-        return None
-    return folder if any(folder.glob("*.safetensors")) else None
+    if model != DEFAULT_MODEL:
+        return hub.local_folder(model)
+    folder = _default_folder()
+    return folder if all((folder / name).is_file() for name in _FILES) else None
 
 
 def download(model: str, progress: Progress) -> Path:
     """Return the model's folder, downloading what is missing. An exception from `progress` stops that."""
+    if model != DEFAULT_MODEL:
+        return hub.download(model, progress)
     if folder := local_folder(model):
         return folder
-    cause = "It has no safetensors weights."
-    others = _unfinished_files(model)
-    with subprocess.Popen(
-        [sys.executable, "-m", __name__, model], stdout=subprocess.PIPE, text=True
-    ) as child:
-        try:
-            for line in child.stdout or ():
-                kind, _, rest = line.strip().partition(" ")
-                if kind == "error":
-                    cause = rest
-                else:
-                    done, total = map(int, rest.split())
-                    progress("Downloading the model, in MB", done, total)
-        finally:
-            child.kill()
-            child.wait()
-            for file in _unfinished_files(model) - others:  # the client never resumes them
-                file.unlink(missing_ok=True)
-    if folder := local_folder(model):
-        return folder
-    remedy = (
-        "Check the network, and try again."
-        if model == DEFAULT_MODEL
-        else "Check its name and the network, or give a folder that holds it (--model)."
-    )
-    raise OSError(f"The model {model!r} could not be downloaded from Hugging Face. {remedy} ({cause})")
+    if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true"):
+        raise OSError("SigLIP has not been downloaded, and HF_HUB_OFFLINE forbids that.")
+    from crossbits.utils.download import address, fetch_file, locked  # pooch is a slow import
+
+    def report(done: int, total: int) -> None:
+        progress("Downloading the model, in MB", done // 10**6, total // 10**6)
+
+    url = f"{address('HF_ENDPOINT', 'https://huggingface.co')}/{model}/resolve/{_REVISION}"
+    with locked(folder := _default_folder(), progress):
+        for name, sha256 in _FILES.items():
+            fetch_file(f"{url}/{name}", sha256, folder, report)
+    return folder
 
 
-def _unfinished_files(model: str) -> set[Path]:
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    return set(Path(HF_HUB_CACHE, f"models--{model.replace('/', '--')}", "blobs").glob("*.incomplete"))
-
-
-def _download_and_report(model: str) -> None:
-    """Print "progress DONE TOTAL" several times a second, even while no byte arrives, or "error CAUSE"."""
-    from huggingface_hub import constants, model_info, snapshot_download
-    from tqdm import tqdm
-
-    byte_bars: list[tqdm] = []
-
-    class UnseenBar(tqdm):
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options)
-            if options.get("unit") == "B":
-                byte_bars.append(self)
-
-        def display(self, *_: Any, **__: Any) -> None:
-            return None
-
-    def fetch() -> None:
-        # The download's own first request has no time limit, and a network may drop it without a word.
-        model_info(model, timeout=constants.HF_HUB_ETAG_TIMEOUT)
-        snapshot_download(model, allow_patterns=_FILES, tqdm_class=UnseenBar)
-
-    work = ThreadPoolExecutor(1).submit(fetch)
-    while wait([work], _REPORT_SECONDS).not_done:
-        done, total = max(((bar.n, bar.total or 0) for bar in byte_bars), default=(0, 0))
-        print("progress", int(done // 1e6), int(total // 1e6), flush=True)
-    if error := work.exception():
-        print("error", str(error).partition("\n")[0], flush=True)
-
-
-if __name__ == "__main__":
-    _download_and_report(sys.argv[1])
+def _default_folder() -> Path:
+    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    cache = Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
+    return cache / f"models--{DEFAULT_MODEL.replace('/', '--')}" / "snapshots" / _REVISION

@@ -24,7 +24,6 @@ class Encoder(ABC):
     shared_space: ClassVar[bool] = False  # a picture's and a text's features can be compared directly
     reads_queries: ClassVar[bool] = True  # it reads words and pictures, and not only vectors
     has_vocabularies: ClassVar[bool] = False  # it learns them from the collection, and so needs captions
-    caveat: ClassVar[str] = ""  # shown under the hits
     most_pairs: ClassVar[int] = 500  # about as many as `learn_pairs` is shown
 
     @classmethod

@@ -19,7 +19,7 @@ import filelock
 import pooch
 import requests
 
-from crossbits.collection import named
+from crossbits.utils.paths import data_folder
 from crossbits.utils.progress import Progress
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ _PIECE_BYTES = 1 << 16
 
 def folder_of(name: str) -> Path:
     """Return where a data set's files are kept."""
-    return named.home().parent.absolute() / "datasets" / name
+    return data_folder().absolute() / "datasets" / name
 
 
 def address(variable: str, default: str) -> str:
