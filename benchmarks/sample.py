@@ -11,6 +11,7 @@ from benchmarks.common import report
 from crossbits import Collection
 from crossbits.hashing.registry import METHODS, labels_are_optional, method_class
 from crossbits.utils.paths import SAMPLE_DATA
+from sample_data.make import BITS, FEATURES, PARAMETERS
 
 K = 10
 
@@ -43,7 +44,9 @@ def held_out_precision(folder: Path) -> list[float]:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows({**row, "image": SAMPLE_DATA / row["image"]} for row in kept)
-    collection = Collection.build(folder / "kept.csv", folder / "collection")
+    collection = Collection.build(
+        folder / "kept.csv", folder / "collection", features=FEATURES, bits=BITS, parameters=PARAMETERS
+    )
 
     def precision(row: dict[str, str], rerank: bool) -> float:
         hits = collection.search(image=SAMPLE_DATA / row["image"], k=K, rerank=rerank)
@@ -57,10 +60,11 @@ def every_method(folder: Path) -> None:
     """Report the titles' recall under each method that the search page offers, as `retrain` trains it."""
     Collection.sample().save(folder / "retrained")
     collection, rows = Collection.open(folder / "retrained"), []
-    for method in METHODS:
+    collection.retrain(method="random")  # so that UCMFH, too, starts from a build's parameters
+    for method in (name for name in METHODS if not method_class(name).reconstructed):
         optional = labels_are_optional(method)
         for labels in (False, True) if optional else (method_class(method).needs_labels,):
-            collection.retrain(method=method, parameters={"use_labels": labels} if optional else {})
+            collection.retrain(method=method, bits=128, parameters={"use_labels": labels} if optional else {})
             recalls = (f"{title_recall(collection, rerank):.3f}" for rerank in (False, True))
             rows.append([collection.model.title, "yes" if labels else "no", *recalls])
     report("A title finds its concept, recall@10", ["Method", "Labels", "Hamming alone", "Re-ranked"], rows)

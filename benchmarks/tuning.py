@@ -6,18 +6,22 @@ Wiki's test queries and the sample's titles, which the docs report, are never us
 import hashlib
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks import later_methods
+from benchmarks import descriptive, later_methods
 from benchmarks.common import DATA, ROOT, table
 from benchmarks.papers import both
 from benchmarks.sample import K, read_items
+from crossbits import HammingIndex, Hasher
 from crossbits import evaluation as ev
 from crossbits.collection import InspectableCollection
+from crossbits.collection.sample import load_sample
+from crossbits.collection.training import new_model, train
 from crossbits.hashing.registry import make_model, method_title
 
 BITS, RUNS = 32, 3
@@ -175,6 +179,57 @@ def sample_rows(queries: dict[str, str]) -> Iterator[list[str]]:
         ]
 
 
+def shipped_model_rows(queries: dict[str, str]) -> Iterator[list[str]]:
+    sample, described = InspectableCollection.sample(), descriptive.read_queries("tuning")
+    cases = [(method, bits, {}) for method in ("ucmfh", "cmfh") for bits in (128, 256)]
+    cases += [("ucmfh", 256, {"ridge": r, "whiten": w}) for r in (0.1, (1, 0.1)) for w in (0, 0.25, 0.5)]
+    for method, bits, parameters in cases:
+        tried = sample.with_model(method, bits, parameters)
+        search = partial(descriptive.found_items, tried, rerank=False)
+        first = np.mean([tried.item(search(words)[0]).group == group for group, words in queries.items()])
+        gain = descriptive.scores(search, described)[:, 1].mean()
+        scores = (first, gain, held_out_precision(new_model(sample.encoder, method, bits, 0, parameters)))
+        yield [method_title(method), str(bits), spelled(parameters), *(f"{one:.3f}" for one in scores)]
+
+
+def held_out_precision(model: Hasher) -> float:
+    """Return precision@10 of pictures by label, for a fifth of the concepts that the docs do not report."""
+    corpus = load_sample().corpus
+    groups, labels = np.transpose([(item.group, item.labels[0]) for item in corpus.items])
+    held = np.isin(groups, sorted(set(groups))[1::5])
+    hashed = train(corpus.only(np.flatnonzero(~held)), model)
+    _, found = HammingIndex(hashed.codes[1]).search(
+        model.encode(corpus.features(0, np.flatnonzero(held)), 0), K
+    )
+    return float(np.mean(labels[~held][found] == labels[held][:, None]))
+
+
+def sample_sections() -> Iterator[str]:
+    yield "## A collection on SIFT and LDA"
+    queries = keyword_queries()
+    yield (
+        f"Recall@{K} on the sample at 128 bits. Each of {len(queries)} concepts is sought by three of its "
+        "keywords that are not in its title. Chance is 0.016. A build uses UCMFH with "
+        "`view_weights=(1, 10)`, and gives KCMFH `detail=1`."
+    )
+    yield table(["Method", "Parameters", "Hamming alone", "Re-ranked"], sample_rows(queries))
+    yield "## The sample's own model"
+    yield (
+        "Hamming order, on those keywords (chance 0.002), on the tuning half of the model-labelled "
+        "descriptive queries (chance 0.01), and on held-out pictures by label (chance 0.09). The first row "
+        "is a build's default. The sample ships the last: the best on keywords, at a small cost to pictures."
+    )
+    header = [
+        "Method",
+        "Bits",
+        "Parameters",
+        "Keywords, recall@1",
+        "Descriptions, nDCG@10",
+        "Pictures, precision@10",
+    ]
+    yield table(header, shipped_model_rows(queries))
+
+
 def page() -> Iterator[str]:
     wiki = ev.read_features(DATA / "wiki" / "wiki.mat")
     yield "# The defaults, on validation data"
@@ -211,14 +266,7 @@ def page() -> Iterator[str]:
     )
     titles = ("unified mAP", "unseen mAP@50")
     yield table(["Change", *(f"{n} bits, {title}" for n in KCMFH_BITS for title in titles)], kcmfh_rows(wiki))
-    yield "## A collection on SIFT and LDA"
-    queries = keyword_queries()
-    yield (
-        f"Recall@{K} on the sample at 128 bits. Each of {len(queries)} concepts is sought by three of its "
-        "keywords that are not in its title. Chance is 0.016. A build uses UCMFH with "
-        "`view_weights=(1, 10)`, and gives KCMFH `detail=1`."
-    )
-    yield table(["Method", "Parameters", "Hamming alone", "Re-ranked"], sample_rows(queries))
+    yield from sample_sections()
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def one_round(address: str, token: str, row: dict[str, str], picture: bytes, wai
         return client
 
     def library(**query: object) -> list[str]:
-        return [hit.image for hit in Collection.sample().search(k=12, **query)]
+        return [hit.image for hit in Collection.sample().search(k=12, rerank=False, **query)]
 
     with timed("Open the search page", lambda: Client(address, token, BEHIND_A_PROXY)) as client:
         timed("Type words", lambda: client.type("Type a few words", row["title"]))

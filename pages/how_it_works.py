@@ -1,9 +1,9 @@
-"""How it works: the method by hand, one query followed to its hits, then a lesson for each method."""
+"""How it works: the idea, the method by hand, a query followed to its hits, then each method."""
 
 import streamlit as st
 
 from crossbits.ui.app import open_page
-from crossbits.ui.lessons import by_hand, factorising, following, local, scoring, weights
+from crossbits.ui.lessons import by_hand, factorising, following, idea, local, scoring, weights
 from crossbits.ui.lessons.exercises import EXERCISE_SETTINGS, show_exercises
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.collections import choose_collection
@@ -12,6 +12,7 @@ from crossbits.ui.widgets.messages import explained
 from crossbits.ui.widgets.query import QUERY_PARTS
 
 LESSONS = {
+    "idea": ("The idea", idea.idea),
     "by_hand": ("By hand", by_hand.by_hand),
     "query": ("Follow a query", following.query),
     "bit": ("One bit", following.bit),
@@ -36,15 +37,15 @@ with st.sidebar:
 
 settings.show_chips()
 # A visitor who brings a query, from the search page or in a link, is shown what became of it.
-settings.values.setdefault("lesson", "query" if settings.values.keys() & QUERY_PARTS else "by_hand")
+settings.values.setdefault("lesson", "query" if settings.values.keys() & QUERY_PARTS else "idea")
 name = settings.segments(
     "Lesson",
     "lesson",
     list(LESSONS),
-    "by_hand",
+    "idea",
     format_func=lambda name: LESSONS[name][0],
     label_visibility="collapsed",
-    also=cleared("bit", "text", *EXERCISE_SETTINGS),
+    also=cleared("bit", "text", "pair", *EXERCISE_SETTINGS),
 )
 lesson = LessonText(name)
 with st.container(width=1000):

@@ -1,74 +1,74 @@
 """Search: a text finds pictures, a picture finds texts."""
 
+from pathlib import Path
+
 import streamlit as st
 
-from crossbits.collection import SIDES
+from crossbits.collection import PICTURES
 from crossbits.ui.app import open_page
-from crossbits.ui.panels.search import (
-    MODEL_SETTINGS,
-    choose_folder,
-    choose_model,
-    choose_order,
-    extra_terms,
-    search_page,
-    show_answer,
-)
+from crossbits.ui.panels.search import Result, search_page, show_results
+from crossbits.ui.panels.search_models import MODEL_SETTINGS, choose_beside, choose_model, side_by_side_button
+from crossbits.ui.panels.search_options import choose_filters, choose_order, rename_old_switches
+from crossbits.ui.panels.unlike import show_if_unlike
 from crossbits.ui.state.collections import choose_collection
 from crossbits.ui.state.url import cleared
 from crossbits.ui.widgets.messages import explained
-from crossbits.ui.widgets.query import QUERY_PARTS, ask, can_read
+from crossbits.ui.widgets.query import QUERY_PARTS, ask, readable, with_extra_terms
 from crossbits.ui.widgets.viewer import OPEN, show_opened
+from crossbits.ui.widgets.why import explain_numbers, show_why
 
-settings = open_page("search", "Search pictures with words, and words with pictures")
+settings = open_page("search", "crossbits · Search pictures and words by learned hashing")
 settings.keep_only_through("page", (OPEN, "combine"))
+rename_old_switches(settings)
 
-answering = None
+models = []
 with st.sidebar:
     collection = choose_collection(settings, cleared(*QUERY_PARTS, *MODEL_SETTINGS, "label", "folder", OPEN))
     with st.container(), explained(settings.notices, stop=False):
-        answering = choose_model(settings, collection)
-    k = settings.slider("Number of hits", "k", range(1, 101), 12)
-    radius = settings.slider(
-        "Hamming radius",
-        "radius",
-        [*range((answering or collection).model.n_bits), None],
-        None,
-        format_func=lambda r: "any" if r is None else str(r),
-    )
-    labels = settings.several("Only these labels", "label", collection.label_names)
-    folder = choose_folder(settings, collection)
-    find = settings.select(
-        "Find", "find", [None, *SIDES], None, format_func=lambda side: side or "the other modality"
-    )
-    reranked, weighted = choose_order(settings)
-    extras, picture_weight = extra_terms(settings)
+        models.append(choose_model(settings, collection))
+        models += choose_beside(settings, collection, models[0])
+    lengths = [model.n_bits for model in models] or [collection.model.n_bits]
+    with st.expander("Filters and number of hits"):
+        filters = choose_filters(settings, collection, max(lengths))
 
+saving = collection.feature_bytes(PICTURES) // -(-lengths[0] // 8)
+st.markdown(
+    f"Every picture and text here is a code of **{lengths[0]} bits**"
+    + f", {saving:,} times smaller than a picture's features" * (saving > 1)
+    + ", so a search only counts the bits that differ."
+)
 asked = ask(settings, collection)
-terms = [*asked.terms(picture_weight), *extras]
-settings.show_chips(first=QUERY_PARTS)
-with st.container(), explained(stop=False):
+with st.sidebar.expander("Add and subtract"):
+    terms = with_extra_terms(settings, asked)
+with st.container(horizontal=True, vertical_alignment="center", key="above-hits"):
+    settings.show_chips(first=QUERY_PARTS)
+    order = choose_order(settings, collection)
+    if models:
+        side_by_side_button(settings, models)
+
+results: list[Result] = []
+with st.container(gap="xsmall"), explained(stop=False):
     if not terms:
         st.info("Type a few words, upload a picture, or click an example.")
-    elif answering and can_read(settings, collection, terms):
-        with st.spinner("Searching", show_time=True):
-            found, page = search_page(
-                settings,
-                answering,
-                terms,
-                k,
-                find=find,
-                labels=labels,
-                folder=folder,
-                radius=radius,
-                reranked=reranked,
-                weighted=weighted,
-            )
-        show_answer(settings, answering, asked, terms, found, page, reranked, weighted)
-with explained(stop=False):
-    show_opened(settings, collection)
+    elif models and (terms := readable(settings, collection, terms)):
+        results, page = search_page(settings, [one.collection() for one in models], terms, order, **filters)
+        if isinstance(asked.picture, Path) and any(term.image == asked.picture for term in terms):
+            show_if_unlike(settings, results[0], asked.picture, is_sample=collection.path is None)
+        kind = "Joint query" if len(terms) > 1 else "Query" if asked.like is None else "More like this"
+        show_results(settings, results, kind, page, order)
 
-if collection.encoder.caveat:
-    st.caption(collection.encoder.caveat)
+
+def show_reasons(item: int) -> None:
+    """Draw why an opened hit is near, by each model."""
+    if results and collection.encoder.reads_queries and collection.encoder.is_fetched():
+        for answering, found in results:
+            show_why(answering, terms, found.side, item)
+        explain_numbers(terms)
+
+
+with explained(stop=False):
+    show_opened(settings, collection, show_reasons)
+
 if collection.path is None:
     st.caption(
         "The sample is 623 emoji in two styles (Noto, and Microsoft's Fluent), "

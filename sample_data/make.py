@@ -19,6 +19,8 @@ from crossbits.utils.paths import SAMPLE_DATA
 
 # Fewer Fisher values than the default, since the playground trains on the features at every slider move.
 FEATURES = {"fisher": 80}
+# The app shows the sample in Hamming order, so its codes must be good alone. docs/tuning.md has the choice.
+BITS, PARAMETERS = 256, {"ridge": (1.0, 0.1), "whiten": 0.5}
 
 
 def save_siglip(pictures: np.ndarray, texts: np.ndarray) -> None:
@@ -50,4 +52,5 @@ if __name__ == "__main__":
             encoder.text_features([item["text"] for item in items]),
         )
     with tempfile.TemporaryDirectory() as scratch:
-        ship(Collection.build(SAMPLE_TABLE, Path(scratch, "built"), features=FEATURES))
+        place = Path(scratch, "built")
+        ship(Collection.build(SAMPLE_TABLE, place, features=FEATURES, bits=BITS, parameters=PARAMETERS))

@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 from crossbits import Collection, Term
 from crossbits.collection import relearning
 from crossbits.collection.pairs import Paired
+from crossbits.collection.sample import load_sample_under_shipped_model
 from crossbits.collection.search import answer
 from crossbits.collection.training import new_model, train
 from crossbits.evaluation import Dataset, fit_on, make_split, read_features, score
@@ -41,11 +42,11 @@ def _scores(shown, home, feature_file):
 
 def search_hits(controls, home, uploads, items, page):
     """Return the hits' names. `uploads` and `items` hold the query's parts that are in no control."""
-    method = next(name for name in METHODS if search_title(name) == controls["Model"])
+    method = next(name for name in METHODS if search_title(name) == controls["Model"].partition(" · ")[0])
     bits, labels = int(controls["Code length in bits"]), controls.get("Learn from the labels")
     hashed = _trained(_hashed(controls, home), method, bits, labels)
     added, pictured, subtracted = (
-        float(controls[f"Weight of {what}"])
+        float(controls.get(f"Weight of {what}", 1))
         for what in ("the added words", "the query's picture", "what is subtracted")
     )
     picture = uploads.get("upload") or (
@@ -70,8 +71,8 @@ def search_hits(controls, home, uploads, items, page):
         find=controls["Find"] if controls["Find"] in ("pictures", "texts") else None,
         labels=controls["Only these labels"],
         radius=None if controls["Hamming radius"] == "any" else int(controls["Hamming radius"]),
-        reranked=controls["Re-rank by real-valued features"],
-        weighted=controls["Weigh the query's bits"],
+        reranked=controls["Order"] == "Re-ranked",
+        weighted=controls["Order"] == "Weighted",
     )
     return [hit.image for hit in found.hits if hit.thumbnail]
 
@@ -89,7 +90,7 @@ def _value(shown):
 
 def _hashed(controls, home):
     if controls["Collection"] == "sample":
-        return Collection.sample("siglip" if controls["Features"] == "SigLIP" else "classic")._hashed
+        return _sample("siglip" if controls["Features"] == "SigLIP" else "classic")
     return _opened(home / "collections" / controls["Collection"])._hashed
 
 
@@ -98,7 +99,8 @@ def _trained(stored, method, bits, labels):
     own = (method_name(stored.model), stored.model.n_bits, getattr(stored.model, "use_labels", None))
     if (method, bits, labels) == own:
         return stored
-    parameters = {} if labels is None else {"use_labels": labels}
+    parameters = stored.model.get_params() if method == own[0] else {}
+    parameters |= {} if labels is None else {"use_labels": labels}
     return train(stored.corpus, new_model(stored.corpus.encoder, method, bits, 0, parameters))
 
 
@@ -122,4 +124,5 @@ def _relearned(corpus, words, topics):
 
 
 _described = lru_cache(maxsize=2)(relearning.describe_thumbnails)
+_sample = lru_cache(load_sample_under_shipped_model)
 _opened = lru_cache(Collection.open)

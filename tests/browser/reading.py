@@ -23,7 +23,7 @@ _READ_DOCUMENT = """() => {
                 [group.getAttribute('aria-label'), group.querySelector('[aria-checked=true]').textContent]),
         ],
         chips: all('[class*=st-key-chip-]').map(chip => chip.className.match(/st-key-(chip-\\S+)/)[1]),
-        pictures: all('.card img').map(image => image.src),
+        pictures: all('.card img, .pair img').map(image => image.src),
         names: all('.st-key-hits img.picture').map(image => image.alt),
         summary: all('.summary').map(line => line.textContent),
         scores: of('stMetricValue').map(score => score.textContent),

@@ -68,7 +68,7 @@ def test_words_find_pictures_an_upload_finds_texts_and_both_join(visit):
     expect(hits(page).first).to_contain_text("Lemon")
     settle(page)
     assert page.locator(".st-key-hits img.picture").evaluate_all("all => all.every(i => i.naturalWidth > 0)")
-    expected = Collection.sample().search("lemon", k=12)
+    expected = Collection.sample().search("lemon", k=12, rerank=False)
     assert page.locator(".st-key-hits .distance").all_inner_texts() == [
         f"distance {hit.distance}" for hit in expected
     ]
@@ -88,9 +88,11 @@ def test_words_find_pictures_an_upload_finds_texts_and_both_join(visit):
 
 
 def test_a_click_on_a_hit_opens_it_and_back_and_reload_follow(visit):
-    page, (_, hit) = visit("/?q=lemon"), Collection.sample().search("lemon", k=2)
+    page, (_, hit) = visit("/?q=lemon"), Collection.sample().search("lemon", k=2, rerank=False)
     dialog, box = page.get_by_role("dialog"), page.locator(".st-key-hits img.picture").nth(1).bounding_box()
-    page.mouse.click(box["x"] + box["width"] - 5, box["y"] + box["height"] - 5)
+    caption = hits(page).nth(1).bounding_box()
+    page.mouse.click(caption["x"] + 20, caption["y"] + 10)
+    expect(dialog.locator(".why")).to_contain_text(f"lemon +{128 - hit.distance}")
     expect(dialog).to_contain_text(str(hit.path))
     expect(dialog).to_contain_text(hit.text)
     assert dialog.locator("img").bounding_box()["height"] > 2 * box["height"]
@@ -122,17 +124,16 @@ def test_a_cold_server_opens_at_a_deep_link(visit, tmp_path, path):
         expect(page.locator("h3").first).to_contain_text(HEADINGS[path])
         expect(page.get_by_role("link", name="How it works")).to_be_visible()
         assert (
-            page.locator(".card, .js-plotly-plot, .matrices").count()
-            and not page.get_by_role("dialog").count()
+            page.locator(".card, .js-plotly-plot, .pair").count() and not page.get_by_role("dialog").count()
         )
 
 
 def test_a_query_lives_in_the_url_and_survives_a_page_switch_but_stays_its_visitors(visit):
     page = visit("/?k=5")
     ask(page, "red apple")
-    page.get_by_text("Re-rank by real-valued features").click()
-    expect(page.locator(".summary")).to_contain_text("re-ranking off")
-    expect(page).to_have_url(re.compile("rerank=off"))
+    page.get_by_role("radio", name="Re-ranked").click()
+    expect(page.locator(".summary")).to_contain_text("best 215 re-ranked")
+    expect(page).to_have_url(re.compile("order=reranked"))
     found = hits(settle(page)).all_inner_texts()
     assert len(found) == 5 and hits(visit(page.url)).all_inner_texts() == found
 
@@ -140,7 +141,8 @@ def test_a_query_lives_in_the_url_and_survives_a_page_switch_but_stays_its_visit
     expect(page.locator(".summary")).to_contain_text("5 texts")
     texts = hits(settle(page)).all_inner_texts()
     go_to(page, "Collections")
-    go_to(page, "Search")
+    page.reload()
+    go_to(settle(page), "Search")
     assert hits(page).all_inner_texts() == texts != found
     page.reload()
     assert hits(settle(page)).all_inner_texts() == texts
@@ -149,6 +151,38 @@ def test_a_query_lives_in_the_url_and_survives_a_page_switch_but_stays_its_visit
         page.go_back()
         settle(page)
     assert hits(page).all_inner_texts() == found
+
+
+def test_the_first_screen_shows_the_subject_and_one_click_sets_plmh_beside_it(visit):
+    page = visit(viewport={"width": 1366, "height": 768})
+    expect(page.locator("h3")).to_contain_text(re.compile("crossbits.*hashing"))
+    for shown in (page.get_by_text("times smaller"), page.locator(".query .bits"), hits(page).nth(5)):
+        expect(shown).to_be_in_viewport(ratio=1)
+    assert len({hits(page).nth(place).bounding_box()["y"] for place in range(6)}) == 1
+    page.get_by_role("button", name="Side by side with PLMH").click()
+    expect(page.locator(".summary b")).to_have_text([re.compile("UCMFH, 256"), re.compile("PLMH, 256")])
+    expect(page.locator(".st-key-hitsbeside .both").first).to_be_in_viewport()
+    page = visit("/how_it_works", viewport={"width": 1366, "height": 768})
+    expect(page.get_by_role("button", name="Next: work it out by hand")).to_be_in_viewport()
+    assert not page.locator(".katex").count()
+
+
+def test_controls_used_while_a_model_trains_all_count(visit):
+    page = visit("/?bits=128")
+    page.get_by_role("combobox", name="Model", exact=True).click()
+    page.get_by_role("option", name="PLMH").click()
+    page.get_by_text("Learn from the labels").click()
+    ask(page, "lemon")
+    expect(page).to_have_url(re.compile("method=plmh&q=lemon&use_labels=on"))
+    expect(settle(page).get_by_text("PLMH has learned from the labels")).to_be_visible()
+
+
+def test_new_words_never_open_on_a_further_page(visit):
+    page = visit("/?q=lemon&k=4")
+    page.get_by_label("Type a few words").fill("bus")
+    page.get_by_role("button", name="Next").click(delay=20)
+    expect(hits(page).first).to_contain_text(re.compile("bus", re.IGNORECASE))
+    assert "page" not in settle(page).url and "page 2" not in page.locator(".summary").inner_text()
 
 
 def select(page, label, option):

@@ -155,7 +155,18 @@ class Walk:
         return self.click("[role=radio]")
 
     def button(self):
-        keys = ("chip-", "like-", "example-", "page-", "reset", "pin-", "clear-", "remove-uploads")
+        keys = (
+            "chip-",
+            "like-",
+            "beside-",
+            "one-model",
+            "example-",
+            "page-",
+            "reset",
+            "pin-",
+            "clear-",
+            "remove-uploads",
+        )
         return self.click(", ".join(f"[class*=st-key-{key}] button:enabled" for key in keys))
 
     def link(self):

@@ -74,7 +74,7 @@ def test_plmh_learns_from_labels_only_when_asked(run, folder):
 
 def test_faiss_reads_exported_codes_as_they_are(run, tmp_path):
     assert run("export", "sample", tmp_path / "codes.npy")[0] == 0
-    index = faiss.IndexBinaryFlat(128)
+    index = faiss.IndexBinaryFlat(256)
     index.add(np.load(tmp_path / "codes.npy"))
     (distances,), _ = index.search(Collection.sample().encode("rain"), 10)
     assert distances.tolist() == [hit.distance for hit in Collection.sample().search("rain", rerank=False)]

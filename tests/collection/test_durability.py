@@ -247,8 +247,8 @@ def test_any_part_of_a_checked_file_reads_as_it_was_appended(tmp_path_factory, s
 
 def test_a_newer_format_is_named_and_left_untouched(folder):
     collection = Collection.open(folder)
-    (folder / "collection.json").write_text(json.dumps({"version": 3}))
+    (folder / "collection.json").write_text(json.dumps({"version": 4}))
     before = snapshot(folder)
-    with pytest.raises(ValueError, match=r"newer format \(version 3\).*Upgrade"):
+    with pytest.raises(ValueError, match=r"newer format \(version 4\).*Upgrade"):
         collection.remove([0])
     assert snapshot(folder) == before

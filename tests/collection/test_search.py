@@ -30,6 +30,8 @@ def test_the_shipped_collection_is_the_samples_table():
 
 def test_titles_find_their_concepts():
     assert title_recall(sample, rerank=True) >= 0.9
+    assert title_recall(sample, rerank=False, k=1) >= 0.85
+    assert sample.search("banana", k=1, rerank=False)[0].text.startswith("Banana")
 
 
 def test_hamming_order_radius_and_filter_match_brute_force():

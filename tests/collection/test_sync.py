@@ -167,7 +167,7 @@ def test_deleting_one_of_two_copies_leaves_the_item_with_the_other(photos, colle
 def test_it_says_when_retraining_would_help_and_that_it_teaches_new_words(photos, collection):
     (photos / "animals/dog.txt").write_text("a zzyzx")
     (note,) = collection.sync().notes
-    assert "zzyzx" in note and "crossbits retrain will teach" in note
+    assert "zzyzx" in note and "Retrain to learn them (crossbits retrain)" in note
     with pytest.raises(ValueError, match="retrain"):
         collection.search("zzyzx")
     for title in ("taxi", "bus"):

@@ -78,7 +78,7 @@ def test_terms_that_cancel_still_give_hits():
 def test_re_ranking_reads_only_its_shortlists_rows(monkeypatch):
     hashed, read, features = load_sample("siglip"), [], Corpus.features
     monkeypatch.setattr(Corpus, "features", lambda *given: read.extend(given[2]) or features(*given))
-    assert answer(hashed, [Term(text=hashed.corpus.text_features[0])]).shortlist == len(read)
+    assert answer(hashed, [Term(text=hashed.corpus.text_features[0])]).shortlist == range(len(read))
     assert 100 == shortlist_length(1) < len(read) < shortlist_length(10**6) == shortlist_length(10**9)
 
 

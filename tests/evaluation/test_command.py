@@ -8,7 +8,7 @@ import typer
 from PIL import Image
 from typer.testing import CliRunner
 
-from crossbits import UCMFH, Collection, evaluation
+from crossbits import UCMFH, evaluation
 from crossbits.cli.evaluate import evaluate
 from crossbits.collection import Paired, paired_features
 from crossbits.collection.sample import load_sample
@@ -83,7 +83,7 @@ def test_a_mistake_is_named(run, options, message):
 def test_a_collection_is_scored_with_the_settings_that_a_build_uses(run):
     paired = paired_features("sample")
     data = evaluation.Dataset(paired.views, paired.labels, paired.groups)
-    for flag, model in (("", Collection.sample().model), ("--library-defaults", UCMFH())):
+    for flag, model in (("", UCMFH(view_weights=(1, 10))), ("--library-defaults", UCMFH())):
         result = run(f"--bits 16 --runs 1 --train-size 100 --json {flag}", "sample")
         expected = evaluation.evaluate(data, {"": model}, [16], runs=1, train_size=100)
         assert [record["mean"] for record in json.loads(result.stdout)] == [one.mean for one in expected]

@@ -93,7 +93,7 @@ def test_a_link_shows_what_it_says(label, link):
     assert np.all(LINKS[label](page)), vars(page)
 
 
-@pytest.mark.parametrize("lesson", LESSONS)
+@pytest.mark.parametrize("lesson", sorted(set(LESSONS) - {"idea"}))  # which is one screen
 def test_each_exercise_comes_out_as_its_reason_explains(lesson):
     exercises = exercises_of(lesson)
     assert len(exercises) in (2, 3)

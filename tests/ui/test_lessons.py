@@ -16,7 +16,7 @@ LESSONS = sorted(file.stem for file in (ASSETS / "lessons").glob("*.md"))
 
 
 def draws(app):
-    return app.get("plotly_chart") or re.search('class="(card|matrices)', html(app))
+    return app.get("plotly_chart") or re.search('class="(card|matrices|pair)', html(app))
 
 
 @pytest.mark.parametrize("lesson", LESSONS)
@@ -58,9 +58,12 @@ def test_the_lesson_by_hand_holds_what_is_worked_out_on_paper():
     assert last.distances(by_hand.QUERIES["tomato"]) == [0, 1, 1, 1, 2, 1]
 
 
-def test_a_first_visit_starts_by_hand_and_a_query_is_followed():
-    assert 'class="matrices"' in html(visit("how_it_works"))
-    assert 'class="matrices"' not in html(visit("how_it_works", q="lemon"))
+def test_a_first_visit_starts_with_the_idea_then_by_hand_and_a_query_is_followed():
+    app = visit("how_it_works")
+    own, other = map(int, re.findall(r"<b>(\d+)</b> of 256 bits differ", html(app)))
+    assert own < 256 / 8 and 0.4 < other / 256 < 0.6
+    assert 'class="matrices"' in html(press(app, "Next: work it out by hand"))
+    assert "XOR" in html(visit("how_it_works", q="lemon"))
 
 
 def test_an_exercise_hides_its_answer_until_it_is_predicted_and_run():

@@ -239,7 +239,7 @@ def test_a_source_that_is_not_there_loses_nothing_and_can_be_pointed_to(photos, 
     Collection.open(home / "mine").add(second := make_photos(tmp_path / "second", ["rose"]))
     moved = second.rename(tmp_path / "elsewhere")
     app = act(syncing(), "Sync")
-    assert "0 removed" in app.success[0].value and "give its new place under Sync" in notices(app)
+    assert "0 removed" in app.success[0].value and "give its new place." in notices(app)
     assert f"<td>{second}</td><td>folder</td><td>not there</td>" in html(app)
     labelled(app.text_input, "Its new place").set_value(str(tmp_path / "nowhere"))
     assert "There is nothing at" in warnings(act(app, "Sync"))

@@ -1,14 +1,18 @@
+import ast
 import re
 import shutil
 import threading
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from crossbits import Collection, Term
+from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import METHODS
-from crossbits.ui.widgets.messages import plain
+from crossbits.ui.widgets.messages import COMMAND_HINT, plain
+from tests.conftest import ROOT
 from tests.sources import TITLES, blank, build, make_source, names, picture, sample_row
 from tests.ui.pages import (
     chips,
@@ -30,9 +34,12 @@ from tests.ui.pages import (
     ("link", "options"),
     [
         ({}, {}),
-        ({"rerank": "off", "k": 3}, {"rerank": False, "k": 3}),
-        ({"rerank": "off", "weighted": "on"}, {"rerank": False, "weighted": True}),
-        ({"radius": 40}, {"radius": 40}),
+        ({"order": "reranked"}, {"rerank": True}),
+        ({"order": "weighted"}, {"weighted": True}),
+        ({"rerank": "on"}, {"rerank": True}),
+        ({"rerank": "off", "k": 3}, {"k": 3}),
+        ({"rerank": "off", "weighted": "on"}, {"weighted": True}),
+        ({"radius": 80}, {"radius": 80}),
         ({"page": 3, "k": 5}, {"offset": 10, "k": 5}),
         ({"minus": "xyzzy"}, {}),
         ({"label": "plant"}, {"labels": "plant"}),
@@ -40,7 +47,7 @@ from tests.ui.pages import (
     ],
 )
 def test_the_page_shows_the_librarys_hits(link, options):
-    expected = Collection.sample().search("apple", **{"k": 12, **options})
+    expected = Collection.sample().search("apple", **{"k": 12, "rerank": False, **options})
     assert shown(visit("search", q="apple", **link)) == [hit.image for hit in expected] != []
 
 
@@ -95,7 +102,11 @@ def test_an_unknown_word_gets_suggestions_and_no_hits():
 @pytest.mark.parametrize(("data", "cause"), [(blank(), "no keypoints"), (b"words", "not a readable picture")])
 def test_a_bad_upload_is_explained(data, cause):
     app = rerun(visit("search").main.file_uploader[0].set_value(("a.png", data, "image/png")))
-    assert cause in warnings(app) and not shown(app)
+    assert cause in warnings(app) and "a.png" in warnings(app) and not shown(app)
+    app = visit("search", q="apple")
+    before = shown(app)
+    rerun(labelled(app.file_uploader, "Minus this").set_value(("b.png", data, "image/png")))
+    assert cause in warnings(app) and "b.png is left out" in warnings(app) and shown(app) == before
 
 
 def test_an_upload_outlives_a_reload_and_never_reaches_another_visitor():
@@ -114,11 +125,11 @@ def test_a_new_query_replaces_the_old_one_unless_they_are_combined():
     rerun(labelled(app.text_input, "Type a few").set_value("horse"))
     assert chips(app) == ["Words: horse"]
     upload(rerun(labelled(app.toggle, "Combine").set_value(True)), "Or upload", picture("bus"))
-    assert shown(app) == [hit.image for hit in Collection.sample().search("horse", picture("bus"), k=12)]
+    assert shown(app) == names(Collection.sample().search("horse", picture("bus"), k=12, rerank=False))
 
 
 def test_every_part_of_a_query_is_shown_and_can_be_removed():
-    app = visit("search", q="apple", picture=5, plus="tree", minus="green", label="plant", rerank="off")
+    app = visit("search", q="apple", picture=5, plus="tree", minus="green", label="plant", plus_weight=2)
     upload(app, "Minus this picture", picture("bus"))
     assert len(chips(app)) == 7
     while chips(app):
@@ -175,7 +186,7 @@ def test_a_bare_number_in_a_link_is_a_position(built, home):
 def test_the_hits_name_their_model_and_say_if_it_finds_classes(link, classes, folder, home):
     Collection.open(folder).save(home / "small")
     app = visit("search", collection="small", q="horse", bits=16, **link)
-    assert f"by {link['method'].upper()}, 16 bits, on SIFT and LDA" in html(app)
+    assert f"by {link['method'].upper()}, 16 bits</b>, on SIFT and LDA" in html(app)
     assert any("finds a query's class" in caption.value for caption in app.caption) == classes
 
 
@@ -189,11 +200,13 @@ def test_the_models_download_runs_on_and_can_be_cancelled(monkeypatch):
     monkeypatch.setattr(PretrainedEncoder, "is_fetched", lambda self: go_on.is_set())
     monkeypatch.setattr(PretrainedEncoder, "fetch", fetch)
     monkeypatch.setattr(PretrainedEncoder, "text_features", lambda self, texts: np.ones((1, 768), "f"))
-    visit("search", encoder="siglip")
+    app = visit("search", encoder="siglip")
+    assert not app.get("progress") and not shown(app)  # a link alone downloads nothing
+    press(app, "Download SigLIP (0.8 GB)")
     app = visit("search", encoder="siglip")
     assert "3 of 800" in app.get("progress")[0].proto.text
     assert "Cancelled" in warnings(finish(press(app, "Cancel")))
-    assert press(app, "Download it again").get("progress")
+    assert press(app, "Download SigLIP").get("progress")
     go_on.set()
     assert len(shown(finish(app))) == 12
 
@@ -205,3 +218,96 @@ def test_markdown_in_a_message_is_escaped():
 def test_a_link_to_a_missing_collection_says_so_and_keeps_its_words():
     app = visit("search", collection="gone", q="apple", picture=5)
     assert "no collection named gone" in notices(app) and chips(app) == ["Words: apple"]
+
+
+def test_an_own_collection_opens_re_ranked(built, home):
+    shutil.copytree(built, home / "mine")
+    assert "re-ranked in" in html(visit("search", collection="mine", q="horse"))
+    assert "Hamming order, no re-ranking" in html(visit("search", collection="mine", q="horse", rerank="off"))
+
+
+def test_the_status_line_counts_the_bytes_and_the_codes_that_were_re_ranked():
+    sizes = r"described in [\d.]+ ms · 1,246 codes scanned in [\d.]+ ms: 39.9 kB, .* take 1.74 MB"
+    assert re.search(sizes, html(visit("search")))  # 32 bytes a code, and 700 half-precision values
+    for page, which in ((1, "best 215"), (18, "best 430"), (20, "codes 216 to 430")):
+        assert f"{which} re-ranked" in html(visit("search", order="reranked", page=page))
+
+
+def test_an_upload_is_described_once(monkeypatch):
+    described, prepare = [], ClassicEncoder.prepare
+    monkeypatch.setattr(ClassicEncoder, "prepare", lambda *given: described.append(1) or prepare(*given))
+    app = press(upload(visit("search", beside="cca", beside_bits=8), "Or upload", picture("bus")), "Next")
+    rerun(labelled(app.text_input, "Plus these").set_value("red"))
+    assert len(shown(app)) == 24 and len(described) == 1
+
+
+def test_the_list_leads_with_the_papers_and_keeps_a_reconstruction_for_its_link(folder, home):
+    offered = labelled(visit("search").selectbox, "Model").options
+    assert [title.split()[0] for title in offered[:4]] == ["UCMFH", "CMFH", "SCMFH", "PLMH"]
+    assert [title for title in offered if "slow" in title] == ["SCMFH (finds classes) · slow to train"]
+    Collection.open(folder).save(home / "small")
+    linked = labelled(visit("search", collection="small", method="cbh", bits=8).selectbox, "Model")
+    assert linked.value == "cbh" and "CBH" not in offered
+
+
+def test_side_by_side_marks_the_hits_that_two_models_share(tmp_path):
+    Collection.sample().save(tmp_path / "copy")
+    other = Collection.open(tmp_path / "copy")
+    left = names(other.search("red fruit", k=12, rerank=False))
+    other.retrain(method="cca", bits=32)
+    right = names(other.search("red fruit", k=12, rerank=False))
+    app = visit("search", q="red fruit", beside="cca", beside_bits=32)
+    marked = re.findall(r'alt="([^"]+)" title="[^"]+"><div><span class="both">', html(app))
+    assert shown(app) == left + right and 0 < len(marked) < 24
+    assert marked == [name for name in left + right if name in left and name in right]
+    assert shown(press(app, "One model")) == left and url(app) == {"q": "red fruit"}
+
+
+def test_siglip_keeps_the_visitors_model():
+    app = rerun(labelled(visit("search", like=5).selectbox, "Features").set_value("siglip"))
+    assert "by UCMFH, 256 bits</b>, on SigLIP" in html(app)
+
+
+def test_a_photo_among_emoji_is_called_unlike_them_and_offered_remedies(tmp_path, monkeypatch):
+    monkeypatch.setattr(PretrainedEncoder, "is_fetched", lambda self: False)
+    fetched = []
+    monkeypatch.setattr(PretrainedEncoder, "fetch", lambda self, progress: fetched.append(self))
+    Image.fromarray(np.random.default_rng(0).integers(0, 160, (40, 60, 3), "u1")).resize((300, 200)).save(
+        texture := tmp_path / "gravel.png"
+    )
+    app = upload(visit("search"), "Or upload", picture("bus"))
+    assert not warnings(app)
+    assert "unlike anything" in warnings(upload(app, "Or upload", texture)) and shown(app) and not fetched
+    assert labelled(app.button, "Get 1,000 real photos")
+    finish(press(app, "Use SigLIP (downloads 0.8 GB)"))
+    assert fetched and url(app)["encoder"] == "siglip" and "upload" in url(app)
+
+
+def test_giving_the_files_that_a_link_names_completes_it():
+    first = upload(visit("search"), "Or upload", picture("bus"))
+    rerun(labelled(first.text_input, "Minus these").set_value("red"))
+    upload(first, "Minus this picture", picture("cat"))
+    second = upload(visit("search", **url(first)), "Or upload", picture("bus"))
+    upload(second, "Minus this picture", picture("cat"))
+    assert (url(second), shown(second)) == (url(first), shown(first))
+
+
+def test_a_weight_goes_with_its_term():
+    app = press(visit("search", q="apple", plus="tree", plus_weight=2), "Plus these words")
+    assert chips(app) == ["Words: apple"]
+    rerun(labelled(app.text_input, "Plus these").set_value("red"))
+    assert url(app) == {"q": "apple", "plus": "red"}
+
+
+def test_the_librarys_messages_name_commands_only_where_a_page_can_leave_them_out():
+    package, named = ROOT / "core" / "crossbits", []
+    for file in (file for file in package.rglob("*.py") if package / "cli" not in file.parents):
+        tree = ast.parse(file.read_text(encoding="utf-8"))
+        docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+        for node in set(ast.walk(tree)) - docstrings:
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                rest = COMMAND_HINT.sub("", node.value)
+                named += re.findall(
+                    r".*(?: --[a-z]| crossbits (?:add|build|copy|get|sync|retrain|dup)).*", rest
+                )
+    assert not named

@@ -175,7 +175,7 @@ def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
     if as_json:
         records = [
             {"item": i, "image": item.image, "text": item.text, "labels": item.labels, "group": item.group}
-            | {"id": item.id, "path": next(map(str, opened.paths(i)), None)}
+            | {"id": item.id, "path": next(map(str, opened.paths(i)), None), "credit": item.credit}
             for i, item in enumerate(items)
         ]
         typer.echo(json.dumps(records, indent=2))

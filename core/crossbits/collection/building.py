@@ -8,13 +8,13 @@ from typing import Any
 
 from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at, checkpoint_folder
 from crossbits.collection.ingest.pipeline import Work, new_corpus
-from crossbits.collection.ingest.records import Reading, Report
+from crossbits.collection.ingest.records import Reading, Report, Skipped
 from crossbits.collection.ingest.sources.opening import open_source
-from crossbits.collection.items import Corpus, HashedCorpus
+from crossbits.collection.items import HashedCorpus
 from crossbits.collection.storage import store
 from crossbits.collection.storage.atomic import sync_file, sync_folder
 from crossbits.collection.storage.writer import Writer
-from crossbits.collection.training import train
+from crossbits.collection.training import check_enough_pairs, train
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
@@ -45,6 +45,9 @@ def build(
         _cluster(scheduler) as cluster,
         _making(folder, overwrite) as (checkpoint, ready),
     ):
+        if encoder.has_vocabularies:  # now, and not after every picture has been described
+            with _naming_skipped(rows.skipped):
+                check_enough_pairs(encoder, sum(bool(row.path and row.text) for row in rows.rows))
         writer, seed = Writer(ready), model.get_params()["random_state"]
         corpus = new_corpus(rows, encoder, seed, writer, Work(checkpoint, report, progress, cluster))
         rows.rows.clear()  # training needs their memory
@@ -52,7 +55,9 @@ def build(
             tuned = corpus.encoder.tuned.get(method_name(model), {})
             model.set_params(**{name: value for name, value in tuned.items() if name not in chosen})
         try:
-            writer.add_model(_train(corpus, model, report, progress, cluster))
+            with _naming_skipped(report.skipped):
+                hashed = train(corpus, model, progress, cluster)
+            writer.add_model(hashed)
             store.commit(writer, corpus.history)
         finally:
             store.close(corpus)
@@ -67,11 +72,11 @@ def copy(hashed: HashedCorpus, path: Path) -> None:
         store.save(hashed, ready)
 
 
-def _train(corpus: Corpus, model: Hasher, report: Report, progress: Progress, cluster: Any) -> HashedCorpus:
+@contextmanager
+def _naming_skipped(skipped: list[Skipped]) -> Iterator[None]:
     try:
-        return train(corpus, model, progress, cluster)
+        yield
     except ValueError as error:
-        skipped = report.skipped
         causes = f" {len(skipped):,} row(s) were skipped, such as {skipped[0]}" if skipped else ""
         raise ValueError(f"{error}{causes}") from None
 
@@ -113,7 +118,7 @@ def _check_target(path: Path, overwrite: bool) -> None:
     if store.is_collection(path) and (path.is_dir() or not store.foreign_files(path)):
         if not overwrite:
             raise FileExistsError(
-                f"The collection {path.name} already exists; choose another name, or build with --overwrite."
+                f"The collection {path.name} already exists; choose another name (--overwrite replaces it)."
             )
     elif path.is_file() or any(entry.name != ".partial" for entry in path.iterdir()):
         raise FileExistsError(f"{path} already exists and is not a collection; choose a new or empty folder.")
@@ -124,7 +129,7 @@ def _cluster(scheduler: str | None) -> Iterator[Any]:
     if scheduler is None:
         yield None
         return
-    require_extra("cluster", "--scheduler", ("distributed",))
+    require_extra("cluster", "A cluster", ("distributed",))
     from distributed import Client
 
     with Client(scheduler, timeout=10) as client:

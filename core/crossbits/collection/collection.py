@@ -15,8 +15,9 @@ from crossbits.collection.ingest.encoders import choose_encoder
 from crossbits.collection.ingest.records import Reading, Report
 from crossbits.collection.ingest.sources.opening import Uploads
 from crossbits.collection.items import HashedCorpus, Item
+from crossbits.collection.query import PictureQuery, Term, TextQuery, check_items
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search import SIDES, Hit, PictureQuery, Term, TextQuery, answer, check_items
+from crossbits.collection.search import SIDES, Hit, answer
 from crossbits.collection.storage import store
 from crossbits.collection.sync import SyncReport, follow_sources
 from crossbits.collection.training import new_model
@@ -228,7 +229,9 @@ class Collection:
     def _editing(self) -> Iterator[Path]:
         """Keep other writers out, catch up with them, and yield the folder. Then take on what it holds."""
         if self.path is None:
-            raise ValueError("The sample is read-only. Copy it first: crossbits copy sample my-sample")
+            raise ValueError(
+                "The sample is read-only; change a copy of it (crossbits copy sample my-sample)."
+            )
         store.check_is_collection(self.path)
         if not self.path.is_dir():
             raise ValueError(

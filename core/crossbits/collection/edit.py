@@ -110,7 +110,7 @@ class Change:
         if words := list(self._unknown_words):
             notes.append(
                 f"{len(words):,} new word(s), such as {', '.join(words[:_WORDS_SHOWN])}, cannot be searched "
-                "for yet. Retrain to learn them: crossbits retrain will teach them to the collection."
+                "for yet. Retrain to learn them (crossbits retrain)."
             )
         return notes
 
@@ -136,7 +136,7 @@ def retraining_advice(n_changed: int, n_items: int) -> list[str]:
         return []
     return [
         f"{n_changed:,} item(s) have been added, edited or removed since the model was trained, and there "
-        f"are now {n_items:,}. Retraining would help: run crossbits retrain."
+        f"are now {n_items:,}. Retraining would help (crossbits retrain)."
     ]
 
 

@@ -18,17 +18,21 @@ from crossbits.collection.collection import Collection, PathLike
 from crossbits.collection.copies import Copy, duplicate_groups
 from crossbits.collection.filters import leads_outside, subfolders
 from crossbits.collection.history import RememberedSource
-from crossbits.collection.items import Corpus, Item, Tagging, keys_of
+from crossbits.collection.influence import Influence, influences
+from crossbits.collection.items import PICTURES, Corpus, Item, Tagging, keys_of
+from crossbits.collection.novelty import Likeness
 from crossbits.collection.pairs import Paired
-from crossbits.collection.search import Answer, Term, answer, new_words_advice
+from crossbits.collection.query import Describe, Query, Term, describe, new_words_advice, read_query
+from crossbits.collection.sample import load_sample_under_shipped_model
+from crossbits.collection.search import Answer, answer
 from crossbits.collection.storage import store
 from crossbits.collection.storage.columns import LazyList
 from crossbits.collection.storage.format_v2 import StoredCorpus, Tables
-from crossbits.collection.training import new_model, train
+from crossbits.collection.training import n_training_rows, new_model, train
 from crossbits.features.encoder import Encoder
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.base import Hasher
-from crossbits.utils.arrays import Matrix
+from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.progress import Progress, silent
 
 _PAIRS_READ = 20_000
@@ -58,6 +62,11 @@ class InspectableCollection(Collection):
             held = [tables for tables, place in _OPENED.items() if place == path.resolve()]
         for tables in held:
             tables.close()
+
+    @classmethod
+    def sample_under_shipped_model(cls, encoder: str) -> Self:
+        """Return the sample with one method and code length, whichever its features."""
+        return cls(load_sample_under_shipped_model(encoder), None)
 
     @classmethod
     def of_pairs(
@@ -100,6 +109,19 @@ class InspectableCollection(Collection):
     def has_features(self) -> NDArray[np.bool_]:
         """(2, n_items): whether each item has picture features, and text features."""
         return self._hashed.corpus.described
+
+    @property
+    def n_training_rows(self) -> int:
+        """About how many rows a model of it is trained on."""
+        return n_training_rows(self._hashed.corpus)
+
+    def feature_bytes(self, view: int) -> int:
+        """Return the size of one item's stored features."""
+        return self.model.n_features_[view] * np.dtype(np.float16).itemsize
+
+    def code(self, side: int, item: int) -> Codes:
+        """Return the code by which an item is found as a picture, or as a text."""
+        return self._hashed.codes[side, item]
 
     def features(self, view: int, items: NDArray[np.intp]) -> Matrix:
         """Return one view's features of items that have it."""
@@ -172,9 +194,26 @@ class InspectableCollection(Collection):
         pairs = self._hashed.corpus.pairs
         return Paired(self._hashed.corpus, pairs[:: len(pairs) // _PAIRS_READ or 1])
 
-    def explain(self, terms: Sequence[Term], k: int, **options: Any) -> Answer:
+    def read_query(self, terms: Sequence[Term], describe: Describe = describe) -> Query:
+        """Return a query's features."""
+        return read_query(self._hashed.corpus, terms, describe)
+
+    def explain(self, query: Query, k: int, **options: Any) -> Answer:
         """Search as `search` does, and return each stage beside the hits."""
-        return answer(self._hashed, terms, k, **options)
+        return answer(self._hashed, query, k, **options)
+
+    def influences(self, terms: Sequence[Term]) -> list[Influence]:
+        """Return a query's features with each word and region left out in turn."""
+        return influences(self._hashed.corpus, terms)
+
+    def is_unlike(self, features: Matrix, hits: Sequence[int]) -> bool:
+        """Return whether a picture is unlike all of its own, given the items that the picture found."""
+        pictured = np.array([item for item in hits if self.has_features[PICTURES, item]], np.intp)
+        return self._likeness.is_unlike(features, self.features(PICTURES, pictured))
+
+    @cached_property
+    def _likeness(self) -> Likeness:
+        return Likeness.of(self._hashed.corpus)
 
     def with_model(self, method: str, bits: int, parameters: Mapping[str, Any]) -> Self:
         """Return the collection under another model, trained now. Nothing is stored."""

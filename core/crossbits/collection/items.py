@@ -41,6 +41,7 @@ class Item:
     picture: int | None  # its row among the collection's distinct pictures
     id: int = field(default=0, compare=False)  # stays through every change, and is never given again
     origins: tuple[Origin, ...] = field(default=(), compare=False, repr=False)  # several if it has copies
+    credit: str = field(default="", compare=False, repr=False)  # whose picture it is, and on what terms
 
     @property
     def folders(self) -> list[Tag]:

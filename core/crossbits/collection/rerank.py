@@ -3,6 +3,7 @@
 import numpy as np
 
 from crossbits.collection.items import PICTURES, TEXTS, HashedCorpus
+from crossbits.collection.query import Part
 from crossbits.utils.arrays import Matrix, unit_rows
 
 # Beside its caption's 1. Only the picture knows which of "red, yellow or green" this apple is.
@@ -13,13 +14,13 @@ _SPREAD_FROM = 100
 
 def rerank(
     hashed: HashedCorpus,
-    parts: list[tuple[int, Matrix, float]],
+    parts: list[Part],
     side: int,
     ids: np.ndarray,
     *,
     is_typed: bool = False,
 ) -> tuple[np.ndarray, Matrix]:
-    """Return the new order of `ids` and each rank's score, given the query's (view, features, weight) parts.
+    """Return the new order of `ids` and each rank's score, given the query's parts.
 
     Cosines within one view run far higher than those across views, and so would favour any item that has
     the query's view. The shortlist is therefore split by which views its items have, and each kind is sorted

@@ -7,13 +7,15 @@ from functools import cache
 import numpy as np
 
 from crossbits.collection.history import RememberedSource
-from crossbits.collection.items import HashedCorpus
+from crossbits.collection.items import Corpus, HashedCorpus
 from crossbits.collection.storage import store
 from crossbits.collection.storage.packing import unpack_arrays
 from crossbits.collection.training import new_model, train
 from crossbits.features.pretrained import PretrainedEncoder
+from crossbits.hashing.registry import method_name
 from crossbits.utils.arrays import unit_rows
 from crossbits.utils.paths import SAMPLE_DATA
+from crossbits.utils.threads import one_blas_thread
 from crossbits.utils.validation import check_choice
 
 SAMPLE_FOLDER = SAMPLE_DATA / "collection"
@@ -30,21 +32,35 @@ def load_sample(encoder: str = "classic") -> HashedCorpus:
         return _load(encoder)
 
 
+def load_sample_under_shipped_model(encoder: str) -> HashedCorpus:
+    """Do as `load_sample` does, but give any features the method and code length of the shipped ones."""
+    shipped = load_sample()
+    if encoder == shipped.corpus.encoder.name:
+        return shipped
+    return _on_siglip(method_name(shipped.model), shipped.model.n_bits)
+
+
 @cache
 def _load(encoder: str) -> HashedCorpus:
-    if encoder == "classic":
-        shipped = store.load(SAMPLE_FOLDER)
-        # Its table and pictures lie wherever crossbits is installed.
-        history = replace(shipped.corpus.history, sources=(RememberedSource(str(SAMPLE_TABLE), False),))
-        return replace(shipped, corpus=replace(shipped.corpus.in_memory(), history=history))
+    if encoder == "siglip":
+        return _on_siglip(None, None)
+    shipped = store.load(SAMPLE_FOLDER)
+    # Its table and pictures lie wherever crossbits is installed.
+    history = replace(shipped.corpus.history, sources=(RememberedSource(str(SAMPLE_TABLE), False),))
+    return replace(shipped, corpus=replace(shipped.corpus.in_memory(), history=history))
+
+
+def _on_siglip(method: str | None, bits: int | None) -> HashedCorpus:
+    corpus = _siglip_corpus()
+    with one_blas_thread():  # more gain little at this size, and on a busy machine lose much
+        return train(corpus, new_model(corpus.encoder, method, bits, 0))
+
+
+@cache
+def _siglip_corpus() -> Corpus:
     stored = unpack_arrays(SAMPLE_SIGLIP)
     pictures, texts = (
         unit_rows(stored[side] * stored[f"{side}_step"]).astype(np.float16) for side in ("image", "text")
     )
-    corpus = replace(
-        _load("classic").corpus,
-        encoder=PretrainedEncoder(),
-        picture_features=pictures,
-        text_features=texts,
-    )
-    return train(corpus, new_model(corpus.encoder, None, None, 0))
+    corpus = _load("classic").corpus
+    return replace(corpus, encoder=PretrainedEncoder(), picture_features=pictures, text_features=texts)

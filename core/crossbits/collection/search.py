@@ -1,4 +1,4 @@
-"""The steps from a query to its hits: decode, features, project, sign and pack, scan, re-rank."""
+"""The steps from a query's features to its hits: project, sign and pack, scan, re-rank."""
 
 import math
 import os
@@ -6,40 +6,24 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.collection.filters import folder_tags, having, label_tags
-from crossbits.collection.ingest.sources.vector_files import check_vectors
-from crossbits.collection.items import PICTURES, TEXTS, Corpus, FeatureRows, HashedCorpus, Tag, folder_tag
+from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Tag, folder_tag
+from crossbits.collection.query import Query, Term, project, read_query
 from crossbits.collection.rerank import rerank
-from crossbits.features.pictures import PictureFile, decode_picture
-from crossbits.features.words import check_text_length
 from crossbits.hashing.base import pack_signs
 from crossbits.index.distances import hamming_distances
 from crossbits.index.hamming import OneQueryIndex
-from crossbits.utils.arrays import Codes, Matrix, unit_rows
+from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.validation import check_choice, check_count
 
 SIDES = ("pictures", "texts")
 SHORTLIST = 100  # at the least
 _LONGEST_SHORTLIST = 500  # whose rows take about 8 ms to read and check
 _SHORTLIST_A_CUBE_ROOT = 20
-
-TextQuery: TypeAlias = str | np.ndarray
-PictureQuery: TypeAlias = PictureFile | np.ndarray
-
-
-@dataclass(frozen=True, kw_only=True)
-class Term:
-    """One part of a query: a text, a picture, or a stored item. A negative weight subtracts it."""
-
-    text: TextQuery | None = None
-    image: PictureQuery | None = None
-    item: int | None = None
-    weight: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -63,15 +47,6 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Query:
-    """A query's parts as (view, features, weight)."""
-
-    parts: list[tuple[int, Matrix, float]]
-    unknown_words: list[str]
-    is_typed: bool = False  # whether any part was given as words
-
-
-@dataclass(frozen=True)
 class Answer:
     """The hits, and each stage that led to them."""
 
@@ -83,13 +58,14 @@ class Answer:
     code: Codes
     side: int
     n_searched: int
-    seconds: float
-    shortlist: int = 0  # how many results were re-ranked together
+    scan_seconds: float  # with the filters
+    rerank_seconds: float
+    shortlist: range  # the ranks, counted from 0, of the results that were re-ranked
 
 
 def answer(
     hashed: HashedCorpus,
-    terms: Sequence[Term],
+    query: Query | Sequence[Term],
     k: int = 10,
     *,
     find: str | None = None,
@@ -102,16 +78,12 @@ def answer(
     among: NDArray[np.bool_] | None = None,
 ) -> Answer:
     """Search the collection; `among` narrows it to some items. A shortlist is always a weighted one."""
-    started, corpus = time.perf_counter(), hashed.corpus
+    corpus = hashed.corpus
     end = check_count("k", k) + check_count("offset", offset, 0)
-    query = read_query(corpus, terms)
-    # At unit length, each part has the say that its weight gives it, whatever its view's scale.
-    projection = np.sum(
-        [weight * unit_rows(hashed.model.project(row[None], view))[0] for view, row, weight in query.parts],
-        axis=0,
-    )
+    query = query if isinstance(query, Query) else read_query(corpus, query)
+    projection = project(hashed.model, query.parts)
     code = pack_signs(projection[None])
-    side = _side(corpus, terms, find)
+    started, side = time.perf_counter(), _side(corpus, query, find)
     allowed = corpus.findable[side] if among is None else corpus.findable[side] & among
     folders = set() if folder is None else folder_tags(corpus, folder)
     for tags in filter(None, (label_tags(corpus, labels), folders)):
@@ -128,8 +100,10 @@ def answer(
     scanned, ids = _scan(hashed, projection, side, allowed, wanted, weighted=weighted or reranked)
     (distances,) = hamming_distances(code, hashed.codes[side, ids])
     firsts = _first_of_each(corpus, side, ids)
+    scan_ended = time.perf_counter()
     found: list[tuple[int, float]] = []
-    for start in range(offset - offset % length, min(end, len(firsts)), length):
+    starts = range(offset - offset % length, min(end, len(firsts)), length)
+    for start in starts:
         places = _shortlist(corpus, side, ids, firsts, start, length)
         scores = scanned[places]
         if reranked:
@@ -139,14 +113,15 @@ def answer(
             places = places[order]
         shown = _first_of_each(corpus, side, ids[places])[max(offset - start, 0) : end - start]
         found += zip(places[shown].tolist(), scores[shown].tolist(), strict=True)
+    seconds = (scan_ended - started, time.perf_counter() - scan_ended)
     hits = [
         _hit(corpus, rank, int(ids[place]), int(distances[place]), score, folders)
         for rank, (place, score) in enumerate(found, offset + 1)
     ]
     codes = hashed.codes[side, [hit.item for hit in hits]]
     stages = (query, projection, code[0], side, n_searched)
-    shortlist = min(length, len(firsts)) * reranked
-    return Answer(hits, codes, len(firsts) > end, *stages, time.perf_counter() - started, shortlist)
+    shortlist = range(starts[0], min(starts[-1] + length, len(firsts))) if reranked and starts else range(0)
+    return Answer(hits, codes, len(firsts) > end, *stages, *seconds, shortlist)
 
 
 def shortlist_length(n_results: int) -> int:
@@ -154,78 +129,11 @@ def shortlist_length(n_results: int) -> int:
     return min(max(SHORTLIST, round(_SHORTLIST_A_CUBE_ROOT * math.cbrt(n_results))), _LONGEST_SHORTLIST)
 
 
-def read_query(corpus: Corpus, terms: Sequence[Term]) -> Query:
-    """Return the features of each of a query's terms."""
-    is_typed = any(isinstance(term.text, str) and term.weight > 0 for term in terms)
-    encoder, query, refusals = corpus.encoder, Query([], [], is_typed), []
-    for term in terms:
-        if sum(part is not None for part in (term.text, term.image, term.item)) != 1 or not np.isfinite(
-            term.weight
-        ):
-            raise ValueError("A term takes exactly one of text, image and item, and a finite weight.")
-        if term.item is not None:
-            check_items(corpus, [term.item])
-            # In a shared space the picture says it all, and does so for uncaptioned items too.
-            views = np.flatnonzero(corpus.described[:, term.item])[: 1 if encoder.shared_space else 2]
-            found = [(int(view), corpus.features(view, np.array([term.item]))[0]) for view in views]
-        elif isinstance(term.text, str):
-            if not term.text.strip():
-                raise ValueError("The query is empty; type a word or give a picture.")
-            check_text_length(term.text)
-            unknown = encoder.unknown_words(term.text)
-            try:
-                encoder.check_query(term.text)
-            except ValueError as error:  # left out, unless nothing else is left to search for
-                refusals += [error] * (term.weight > 0)
-                query.unknown_words.extend(unknown or [term.text])
-                continue
-            query.unknown_words.extend(unknown)
-            found = [(TEXTS, encoder.text_features([term.text])[0])]
-        elif term.text is not None:
-            found = [(TEXTS, _own_vector(term.text, corpus.text_features))]
-        elif isinstance(term.image, np.ndarray):
-            found = [(PICTURES, _own_vector(term.image, corpus.picture_features))]
-        else:
-            assert term.image is not None
-            found = [(PICTURES, encoder.picture_features([encoder.prepare(decode_picture(term.image))])[0])]
-        query.parts.extend((view, row, term.weight / len(found)) for view, row in found if term.weight)
-    if not any(weight > 0 for _, _, weight in query.parts):
-        if not refusals:
-            raise ValueError(
-                "There is nothing to search for; give a text or a picture with a weight above 0."
-            )
-        raise ValueError(f"{refusals[0]}{new_words_advice(corpus)}")
-    return query
-
-
-def new_words_advice(corpus: Corpus) -> str:
-    """Return what to add to a message about unknown words, if they may be in captions added since."""
-    is_behind = corpus.history.n_changed and corpus.encoder.has_vocabularies
-    return " If a new caption has the word, crossbits retrain will teach it." if is_behind else ""
-
-
-def check_items(corpus: Corpus, items: Sequence[int]) -> None:
-    """Refuse an item number that the collection does not have."""
-    if wrong := [item for item in items if item not in range(len(corpus.items))]:
-        raise ValueError(
-            f"There is no item {wrong[0]!r}; items are numbered from 0 to {len(corpus.items) - 1}."
-        )
-
-
-def _own_vector(vector: np.ndarray, stored: FeatureRows) -> Matrix:
-    rows = check_vectors(np.asarray(vector), "The query")
-    if rows.shape != (1, stored.shape[1]):
-        raise ValueError(
-            f"The query must be one vector of {stored.shape[1]} values, got shape {np.shape(vector)}."
-        )
-    return rows[0]
-
-
-def _side(corpus: Corpus, terms: Sequence[Term], find: str | None) -> int:
+def _side(corpus: Corpus, query: Query, find: str | None) -> int:
     if find is not None:
         check_choice("find", find, SIDES)
         return SIDES.index(find)
-    wanted = TEXTS if all(term.image is not None for term in terms) else PICTURES
+    wanted = TEXTS if query.is_pictures_only else PICTURES
     return wanted if corpus.findable[wanted].any() else 1 - wanted
 
 

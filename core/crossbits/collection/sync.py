@@ -35,7 +35,7 @@ def follow_sources(
     if not corpus.history.sources:
         raise ValueError(
             "This collection remembers no folder or table: it came from uploads, a zip or vectors, or from "
-            "an earlier crossbits. Name its folder or table once with crossbits add, and it will follow that."
+            "an earlier crossbits. Add its folder or table once (crossbits add), and it will follow that."
         )
     sources, items = _relocated(corpus.history.sources, moved), list(corpus.items)
     known_notes = corpus.history.file_notes()
@@ -61,7 +61,7 @@ def follow_sources(
     report.edited, report.moved = len(described) - report.added + plan.n_relabelled, plan.n_moved
     if plan.n_copies:
         report.notes.append(
-            f"{plan.n_copies:,} item(s) have gained or lost a copy; see crossbits duplicates."
+            f"{plan.n_copies:,} item(s) have gained or lost a copy (crossbits duplicates lists them)."
         )
     n_changed, n_items = n_changed + len(described) + report.removed, n_items + report.added - report.removed
     report.notes += edit.retraining_advice(n_changed, n_items)
@@ -155,7 +155,7 @@ def _read(
     if known.with_vectors:
         raise ValueError("its features came from your own vectors, so use add and remove for it.")
     if not path.is_absolute() or not (path.is_dir() if known.is_folder else path.is_file()):
-        raise ValueError("it is not there. If it has moved, give its new place: crossbits sync --to PLACE.")
+        raise ValueError("it is not there. If it has moved, give its new place (crossbits sync --to PLACE).")
     with open_source(path, Reading(known.columns, known.encoding), notes) as source:
         if not source.remembered:
             raise ValueError("it now holds its pictures inside other files, which a sync cannot follow.")

@@ -86,10 +86,13 @@ def _is_unread(origin: Origin, listings: dict[int, Listing]) -> bool:
 def _relist(plan: Plan, place: int, item: Item, origins: tuple[Origin, ...], row: Row | None) -> None:
     """Note an item whose content is the same, if anything else about it is not. Its first origin names it."""
     image = item.image and origins[0].name
-    labels, group = (row.labels, row.group) if row else (item.labels, item.group)
-    if (origins, image, labels, group) == (item.origins, item.image, item.labels, item.group):
+    told = row or item
+    now_listed = replace(
+        item, image=image, labels=told.labels, group=told.group, origins=origins, credit=told.credit
+    )
+    if vars(now_listed) == vars(item):
         return
-    plan.relisted[place] = replace(item, image=image, labels=labels, group=group, origins=origins)
+    plan.relisted[place] = now_listed
     before, now = set(item.origins), set(origins)
     if before - now and now - before:
         plan.n_moved += 1

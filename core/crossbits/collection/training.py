@@ -77,6 +77,18 @@ def train(corpus: Corpus, model: Hasher, progress: Progress = silent, cluster: A
     return with_codes(corpus, model, ids, progress)
 
 
+def check_enough_pairs(encoder: Encoder, n_pairs: int) -> None:
+    """Refuse too few pictures with a text, for an encoder that needs them."""
+    advice = " Pictures without captions need the SigLIP features (--encoder siglip)."
+    _check_enough(n_pairs, "pictures with a text", advice * encoder.has_vocabularies)
+
+
+def n_training_rows(corpus: Corpus) -> int:
+    """Return about how many rows `train` fits on."""
+    made_up = len(corpus.thumbnails) + int(corpus.described[TEXTS].sum())
+    return min(len(corpus.pairs) + made_up * corpus.encoder.shared_space, _MOST_TRAINING_ROWS)
+
+
 def with_codes(
     corpus: Corpus, model: Hasher, trained: NDArray[np.intp], progress: Progress = silent
 ) -> HashedCorpus:
@@ -119,8 +131,8 @@ def _own_pairs(corpus: Corpus) -> tuple[NDArray[np.intp], list[Matrix]]:
         ids = _enough(np.flatnonzero(corpus.described[PICTURES]), "vectors")
         ids = _spread(ids)
         return ids, [corpus.features(PICTURES, ids)] * 2
-    advice = " Pictures without captions need --encoder siglip." if corpus.encoder.has_vocabularies else ""
-    ids = _spread(_enough(corpus.pairs, "pictures with a text", advice))
+    check_enough_pairs(corpus.encoder, len(corpus.pairs))
+    ids = _spread(corpus.pairs)
     return ids, [corpus.features(view, ids) for view in (PICTURES, TEXTS)]
 
 
@@ -155,7 +167,11 @@ def _thinned(ids: NDArray[np.intp]) -> NDArray[np.intp]:
     return ids[:: -(-len(ids) // (_MOST_TRAINING_ROWS // 3)) or 1]
 
 
-def _enough(ids: NDArray[np.intp], what: str, advice: str = "") -> NDArray[np.intp]:
-    if len(ids) < MIN_PAIRS:
-        raise ValueError(f"Training needs at least {MIN_PAIRS} {what}, and there are {len(ids)}.{advice}")
+def _enough(ids: NDArray[np.intp], what: str) -> NDArray[np.intp]:
+    _check_enough(len(ids), what)
     return ids
+
+
+def _check_enough(count: int, what: str, advice: str = "") -> None:
+    if count < MIN_PAIRS:
+        raise ValueError(f"Training needs at least {MIN_PAIRS} {what}, and there are {count}.{advice}")

@@ -86,6 +86,6 @@ def _help(variables: Mapping[str, Variable]) -> str:
     listed = [f"{name} ({'x'.join(map(str, one.shape)) or 1} {one.kind})" for name, one in variables.items()]
     return (
         f"It holds {', '.join(listed[:40]) or 'no variables'}{', ...' if len(listed) > 40 else ''}. "
-        "Name the ones to use, as in --variable image=A --variable text=B --variable labels=C "
-        '(in Python, names={"image": "A", ...}); write A_train+A_test for a standard split'
+        "Name the ones to use, as in image=A, text=B, labels=C (--variable image=A; in Python, "
+        'names={"image": "A", ...}); write A_train+A_test for a standard split'
     )

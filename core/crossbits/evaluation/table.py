@@ -44,9 +44,8 @@ def _differences(results: list[Result]) -> list[str]:
         return []
     title = f"Difference from the best other row, with a paired {CONFIDENCE:.0%} interval over the runs"
     if results[0].split != "random":
-        title += (
-            ".\nThe runs share their queries, so it covers only the seeds' noise; --test-share draws new ones"
-        )
+        title += ".\nThe runs share their queries, so it covers only the seeds' noise"
+        title += " (--test-share draws new ones)"
     return [f"{title}.", _aligned([_header(results), *rows])]
 
 

@@ -1,12 +1,13 @@
 """What surrounds every page: the routes, the menu, and any running work."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
 from crossbits.ui.state.url import Settings
-from crossbits.ui.state.visitors import note_visit
+from crossbits.ui.state.visitors import KEPT_HOURS, current_visitor, note_visit
 from crossbits.ui.widgets.jobs import follow_outcomes, show_jobs
 from crossbits.ui.widgets.query import MAIN_PARTS
 from crossbits.ui.widgets.viewer import OPEN
@@ -67,10 +68,18 @@ def _page(name: str) -> StreamlitPage:
     )
 
 
+@st.cache_resource(max_entries=2_000, ttl=KEPT_HOURS * 3600, show_spinner=False)
+def _pages_left_at(visitor: Path, page: str, values: list[tuple[str, str]]) -> dict[str, dict[str, str]]:
+    return {}
+
+
 def _show_menu(settings: Settings, current: str) -> None:
     """Link to each page as this tab left it, unless that was on another collection."""
-    left_at = st.session_state.setdefault("pages_left_at", {})
+    # A reload starts a new session at the same address, which takes over what the old one knew.
+    kept = _pages_left_at(current_visitor().folder, current, sorted(settings.values.items()))
+    left_at = st.session_state.setdefault("pages_left_at", dict(kept))
     left_at[current] = settings.values
+    kept.update(left_at)
     for page, (title, _) in PAGES.items():
         values = left_at.get(page, {})
         if values.get("collection") != settings.get("collection"):

@@ -191,7 +191,7 @@ def _known_pictures(base: Corpus, rows: Rows) -> dict[str, int]:
 
 def _item(row: Row, picture: int | None, new_ids: Iterator[int]) -> Item:
     id = next(new_ids) if row.id is None else row.id
-    return Item(row.name, row.text, row.labels, row.group, picture, id, row.origins)
+    return Item(row.name, row.text, row.labels, row.group, picture, id, row.origins, row.credit)
 
 
 def _matrix(rows: Sequence[Matrix | None], width: int, side: str) -> Matrix:

@@ -39,6 +39,7 @@ class Row:
     labels: tuple[str, ...] = ()
     group: str | None = None
     text_file: str | None = None  # of a text with no picture
+    credit: str = ""
     # Filled in once the row has been chosen.
     position: int = 0  # among the source's rows, and so among its vectors
     origins: tuple[Origin, ...] = ()

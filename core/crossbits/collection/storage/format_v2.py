@@ -89,10 +89,11 @@ class Tables:
         row, picture = int(self.item_rows[place]), int(self.picture_of[place])
 
         def understand(record: list[Any]) -> Item:
-            image, text, labels, group, origins = record
+            image, text, labels, group, origins, *credit = record  # version 2 has none
             found = tuple(Origin(*origin) for origin in origins)
             id = int(self.items["id"][row])
-            return Item(image, text, tuple(labels), group, None if picture < 0 else picture, id, found)
+            shown = None if picture < 0 else picture
+            return Item(image, text, tuple(labels), group, shown, id, found, *credit)
 
         record = self.files["records"].read(*_span(self.items["record_end"], row))
         return self._parsed("records", bytes(record), understand)

@@ -29,7 +29,7 @@ from crossbits.collection.storage.format_v2 import StoredCorpus
 from crossbits.collection.storage.writer import Writer
 from crossbits.utils.progress import Progress, silent
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "collection.json"
 _FORMAT = "crossbits collection"
 _PART_FILE = re.compile(f"{format_v1.FILE_NAME.pattern}|{format_v2.FILE_NAME.pattern}")
@@ -77,10 +77,10 @@ def stamp(path: Path) -> str:
 def check_is_collection(path: Path) -> None:
     """Say what is at a path that holds no collection."""
     if not path.exists():
-        raise FileNotFoundError(f"There is no collection at {path}; make one with crossbits build.")
+        raise FileNotFoundError(f"There is no collection at {path}; build one first (crossbits build).")
     if not is_collection(path):
         raise ValueError(
-            f"{path.name} is not a collection that crossbits wrote. Make one with crossbits build."
+            f"{path.name} is not a collection that crossbits wrote. Build one first (crossbits build)."
         )
 
 

@@ -70,7 +70,8 @@ class Writer:
         rows["text_row"] = np.where(described, n_texts + np.cumsum(described) - 1, -1)
         self._append("text_features", batch.text_features[described].astype("<f2").tobytes())
         records = [
-            _line([item.image, item.text, item.labels, item.group, item.origins]) for item in batch.items
+            _line([item.image, item.text, item.labels, item.group, item.origins, item.credit])
+            for item in batch.items
         ]
         rows["record_end"] = self._append_each("records", records)
         self._append("items", rows.tobytes())

@@ -111,8 +111,9 @@ def playground_link(setup: dict[str, Any]) -> dict[str, str]:
 
 def show_exercises(settings: Settings, lesson: str) -> None:
     """Draw a lesson's exercises. An answer is shown only once it has been predicted and run."""
-    st.markdown("#### Predict, then run")
-    for number, exercise in enumerate(exercises_of(lesson), 1):
+    if exercises := exercises_of(lesson):
+        st.markdown("#### Predict, then run")
+    for number, exercise in enumerate(exercises, 1):
         with st.container(border=True, gap="xsmall", key=f"exercise-{number}"):
             st.markdown(f"**{number}.** {exercise.question}")
             guess = settings.segments(

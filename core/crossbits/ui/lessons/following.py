@@ -13,7 +13,7 @@ from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.cards import BIT_LEGEND, bit_strip, facts_line, item_card, show_cards, swatch
 from crossbits.ui.widgets.palette import MINUS, PLUS
-from crossbits.ui.widgets.query import MAIN_PARTS, Asked, ask, can_read
+from crossbits.ui.widgets.query import MAIN_PARTS, Asked, ask, read_query, readable
 
 _MOST_RANKS = 50
 _MOST_PAIRS = 3_000
@@ -25,9 +25,9 @@ def query(lesson: LessonText, settings: Settings, collection: InspectableCollect
     lesson.show("opening")
     asked = ask(settings, collection)
     settings.show_chips(first=MAIN_PARTS)
-    if not can_read(settings, collection, asked.terms()):
+    if len(terms := readable(settings, collection, asked.terms())) < len(asked.terms()):
         return
-    found = collection.explain(asked.terms(), _MOST_RANKS, reranked=False)
+    found = collection.explain(read_query(collection, terms), _MOST_RANKS, reranked=False)
     _show_features(lesson, collection, asked, found)
 
     bits, first = collection.model.n_bits, found.projection[:3]

@@ -10,7 +10,7 @@ from typing import Any
 import streamlit as st
 
 from crossbits.collection import DEFAULT_BITS, Collection, InspectableCollection, named
-from crossbits.features.pretrained import DEFAULT_MODEL
+from crossbits.features.pretrained import DEFAULT_MODEL, PretrainedEncoder
 from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import METHODS, method_name
 from crossbits.ui.panels.sources import SOURCE_SETTINGS, SourceForm
@@ -43,8 +43,8 @@ def build(settings: Settings) -> None:
         settings.select("Features", "features", list(ENCODERS), "classic", format_func=encoder_title)
     _choose_model(settings, None)
     st.caption(
-        "SIFT and LDA need captions. SigLIP understands photos far better and needs none, "
-        "but takes the extra crossbits[siglip]."
+        "SIFT and LDA need captions. SigLIP understands photos far better and needs none; "
+        f"the first build with it downloads {PretrainedEncoder().download_size}."
     )
 
     def work(progress: Progress) -> Outcome:

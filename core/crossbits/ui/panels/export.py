@@ -11,7 +11,7 @@ import crossbits
 from crossbits import baselines
 from crossbits.collection import model_bytes
 from crossbits.ui.app import page_link
-from crossbits.ui.panels.search import PLAYGROUND
+from crossbits.ui.panels.search_models import PLAYGROUND
 from crossbits.ui.state.runs import Run
 from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.controls import SETUP_SETTINGS

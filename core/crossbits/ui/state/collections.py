@@ -120,6 +120,6 @@ def _open(path: Path, stamp: str) -> InspectableCollection:
     return InspectableCollection.open(path)
 
 
-@st.cache_resource(max_entries=len(SAMPLE_ENCODERS), show_spinner=False)
+@st.cache_resource(max_entries=len(SAMPLE_ENCODERS), show_spinner="Opening the sample")
 def _sample(encoder: str) -> InspectableCollection:
-    return InspectableCollection.sample(encoder)
+    return InspectableCollection.sample_under_shipped_model(encoder)

@@ -19,6 +19,7 @@ from crossbits.hashing.registry import make_model, method_class
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.reuse import Stages, reusing
+from crossbits.utils.threads import one_blas_thread
 
 SPREAD_SEEDS = 5
 _FITS_AT_ONCE = threading.Semaphore(4)
@@ -127,7 +128,8 @@ def seed_spread(inputs: RunInputs, setup: Setup, protocol: str) -> list[float]:
 @contextmanager
 def training_turn() -> Iterator[None]:
     """Wait while several other fits run: thirty at once would be no faster, and would fill the memory."""
-    with _FITS_AT_ONCE:
+    # BLAS's threads spin while they wait for each other, which on a busy machine takes many times as long.
+    with _FITS_AT_ONCE, one_blas_thread():
         st.session_state.get("routed")  # reading the session ends a run whose visitor has moved on meanwhile
         yield
 

@@ -41,17 +41,24 @@ def choose_upload(
     settings: Settings, label: str, name: str, also: Changes | None = None, **more: Any
 ) -> Path | None:
     """Draw an uploader of one file, which the URL then names by its digest. Return that file."""
-    uploader(settings, label, name, lambda files: {**(also or {}), name: _keep(files[0])}, **more)
-    if (digest := settings.get(name)) is None:
+    digest = settings.get(name)
+
+    def receive(files: list[UploadedFile]) -> Changes:
+        # The very file that a link names completes that link, and is no new choice.
+        return {name: kept} if (kept := _keep(files[0])) == digest else {**(also or {}), name: kept}
+
+    uploader(settings, label, name, receive, **more)
+    if digest is None:
         return None
     if re.fullmatch("[0-9a-f]{16}", digest) and (file := next((_folder() / digest).glob("*"), None)):
         file.parent.touch()
         settings.chip(name, plain(f"{label}: {file.name}"))
         return file
-    settings.refuse(
-        name,
+    settings.chip(name, plain(f"{label}: not here"))
+    settings.notices.info(
         "This link names an upload that is not here; upload the file again. Uploads belong to one browser, "
         f"and its latest {MOST_KEPT} are kept {HOW_LONG}.",
+        icon=":material/info:",
     )
     return None
 

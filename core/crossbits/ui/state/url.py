@@ -37,6 +37,7 @@ def cleared(*names: str) -> dict[str, object]:
 @dataclass
 class _Widget:
     key: str
+    options: object
     shown: object
     changes: Callable[[Any], Changes]
 
@@ -51,7 +52,9 @@ class Settings:
         self.values = st.query_params.to_dict()
         # Above the page's own content, because a phone hides the sidebar.
         self.notices = st.container()
-        self._widgets: list[_Widget] = []
+        # While this run works, the page still shows earlier runs' controls, which must build on its values.
+        st.session_state["settings"] = self
+        self._as_drawn: dict[str, str] | None = None
         self._chips: dict[str, tuple[str, Changes]] = {}
         self._kept_through: dict[str, Sequence[str]] = {}
         self._is_folded = False
@@ -66,15 +69,17 @@ class Settings:
 
     def set(self, changes: Changes | None = None) -> None:
         """Write the URL, with what the visitor has just done to the widgets, and then `changes`."""
-        before = dict(self.values)
+        if self._as_drawn is None:
+            self._as_drawn = dict(self.values)
+        self.values = _latest().values
         # Every widget is read, and the browser's URL is not: after two quick changes, the first one's
         # callback may have been cut short, or the browser may not have its URL yet.
-        for widget in self._widgets:
+        for widget in list(_widgets().values()):
             if (held := st.session_state.get(widget.key, widget.shown)) != widget.shown:
                 widget.shown = held
                 self._change(widget.changes(held))
         self._change(changes or {})
-        changed = {name for name, _ in before.items() ^ self.values.items()}
+        changed = {name for name, _ in self._as_drawn.items() ^ self.values.items()}
         for name, harmless in self._kept_through.items():
             if changed - {name, *harmless}:
                 self._change({name: None})
@@ -83,6 +88,10 @@ class Settings:
     def keep_only_through(self, name: str, harmless: Sequence[str]) -> None:
         """Make a change to any setting but the `harmless` ones remove this one."""
         self._kept_through[name] = harmless
+
+    def forget(self, *names: str) -> None:
+        """Pass over settings that mean nothing now. They leave the URL with the visitor's next change."""
+        self._change(cleared(*names))
 
     def refuse(self, name: str, message: str, instead: object = None) -> None:
         """Say that a setting cannot be honoured. It leaves the URL with the visitor's next change."""
@@ -176,7 +185,7 @@ class Settings:
         """Draw a box that is ticked while the setting lists `part`."""
 
         def changes(ticked: bool) -> Changes:
-            parts = [other for other in self.listed(name) if other != part] + [part] * ticked
+            parts = [other for other in _latest().listed(name) if other != part] + [part] * ticked
             return {name: "|".join(parts) or None}
 
         value = part in self.listed(name)
@@ -207,11 +216,10 @@ class Settings:
         """Return the arguments that make a widget show `shown`, and write `changes(its value)` when used."""
         # The browser clings to a widget's last value. So a widget keeps its key only while it holds what it
         # should, among the same options; otherwise a new one takes its place.
-        keys = st.session_state.setdefault("widget_keys", {})
-        key, offered = keys.get(name, ("", None))
-        if offered != options or key not in st.session_state or st.session_state[key] != shown:
-            key, _ = keys[name] = uuid.uuid4().hex, options
-        self._widgets.append(_Widget(key, shown, changes))
+        last = _widgets().pop(name, None)
+        is_right = last and last.options == options and st.session_state.get(last.key, last) == shown
+        key = last.key if last and is_right else uuid.uuid4().hex
+        _widgets()[name] = _Widget(key, options, shown, changes)
         return {"key": key, "on_change": self.set}
 
     def chip(self, name: str, markdown: str, also: Changes | None = None) -> None:
@@ -282,6 +290,15 @@ class Settings:
                 self.values.pop(name, None)
             else:
                 self.values[name] = spelled(value)
+
+
+def _latest() -> Settings:
+    return st.session_state["settings"]
+
+
+def _widgets() -> dict[str, _Widget]:
+    """Return each setting's widget, whichever run drew it last."""
+    return st.session_state.setdefault("widgets", {})
 
 
 def _slider(label: str, options: list[str], value: str, **more: Any) -> None:

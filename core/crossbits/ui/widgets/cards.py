@@ -86,13 +86,19 @@ def facts_line(left: str, right: str = "") -> str:
     return f'<div class="facts"><b>{escape(left)}</b><span class="distance">{escape(right)}</span></div>'
 
 
-def hit_card(collection: InspectableCollection, found: Answer, hit: Hit, *, wide: bool = False) -> str:
+def hit_card(
+    collection: InspectableCollection, found: Answer, hit: Hit, *, wide: bool = False, is_shared: bool = False
+) -> str:
     """Return a hit with its rank, its distance, and its bits against the query's."""
     strip = bit_strip(found.hit_codes[found.hits.index(hit)], collection.model.n_bits, found.code)
-    facts = (
-        facts_line(f"#{hit.rank}", f"distance {hit.distance}") + f'<div style="max-width:150px">{strip}</div>'
-    )
-    return item_card(collection, hit.item, facts, wide=wide)
+    facts = facts_line(f"#{hit.rank}", f"distance {hit.distance}") + f'<div class="strip">{strip}</div>'
+    return item_card(collection, hit.item, '<span class="both">both</span>' * is_shared + facts, wide=wide)
+
+
+def byte_size(n_bytes: int) -> str:
+    """Return a size to three digits."""
+    power = min((len(str(n_bytes)) - 1) // 3, 3)
+    return f"{float(f'{n_bytes / 1000**power:.3g}'):g} {('bytes', 'kB', 'MB', 'GB')[power]}"
 
 
 def show_cards(cards: Iterable[str], width: int = 110) -> None:

@@ -116,7 +116,13 @@ def search_title(method: str) -> str:
     return method_title(method) + " (finds classes)" * method_class(method).needs_labels
 
 
-def choose_labels(settings: Settings, method: str, stored: InspectableCollection | None) -> dict[str, bool]:
+def choose_labels(
+    settings: Settings,
+    method: str,
+    stored: InspectableCollection | None,
+    label: str = "Learn from the labels",
+    name: str = "use_labels",
+) -> dict[str, bool]:
     """Draw whether a collection's model learns from labels, if it has the choice. Return that parameter."""
     if not labels_are_optional(method) or (stored is not None and not stored.is_labelled):
         return {}
@@ -124,7 +130,7 @@ def choose_labels(settings: Settings, method: str, stored: InspectableCollection
         stored is not None and method == method_name(stored.model) and stored.model.get_params()["use_labels"]
     )
     why = "Labels teach it to find a query's class. From the pairs alone, it learns to find single items."
-    return {"use_labels": settings.toggle("Learn from the labels", "use_labels", now, help=why)}
+    return {"use_labels": settings.toggle(label, name, now, help=why)}
 
 
 def choose_protocol(settings: Settings, inputs: RunInputs) -> str:

@@ -5,7 +5,6 @@ from functools import partial
 
 import streamlit as st
 
-from crossbits.collection import UnclearColumns
 from crossbits.features.encoder import Encoder
 from crossbits.ui.state import jobs
 from crossbits.ui.state.jobs import Job, Outcome, Work
@@ -147,9 +146,7 @@ def _show_ending(settings: Settings, owner: Hashable, job: Job, dismissal: str) 
     report = outcome.report
     with st.container(horizontal=True, vertical_alignment="center", key=f"outcome-{job.id}"):
         with st.container():
-            if isinstance(job.error, UnclearColumns):  # whose own message names the command's options
-                st.warning(plain(f"{job.error.problem} Choose the columns, and try again."))
-            elif job.error:
+            if job.error:
                 st.warning(plain(f"{job.title}: {for_this_visitor(job.error)}"), icon=":material/info:")
             if outcome.message:
                 st.success(plain(outcome.message))

@@ -12,13 +12,8 @@ from crossbits.utils.progress import Progress
 
 # The folders of an absolute path, on any system. Their names may hold spaces.
 _FOLDERS = re.compile(r"""(?<![\w/\\:.])(?:[A-Za-z]:)?[/\\]+(?:[^/\\\n"]*[^/\\\s'"][/\\]+)+""")
-# The library's messages name its commands, and here a task does the same.
-_TASKS_FOR_COMMANDS = {
-    ": crossbits sync --to PLACE": " under Sync",
-    "see crossbits duplicates": "see Duplicates",
-    "run crossbits retrain": "choose Retrain",
-    ": crossbits retrain will teach them to the collection": "",
-}
+# How the library's messages give the command line's spelling of a remedy, which a page does not offer.
+COMMAND_HINT = re.compile(r" \((?:--|crossbits )[^)]*\)")
 
 
 def storable(text: str) -> str:
@@ -28,9 +23,7 @@ def storable(text: str) -> str:
 
 def for_this_visitor(message: object) -> str:
     """Return a message of the library's or the system's. Only the host is told where a file lies."""
-    text = storable(str(message))
-    for command, task in _TASKS_FOR_COMMANDS.items():
-        text = text.replace(command, task)
+    text = COMMAND_HINT.sub("", storable(str(message)))
     return text if current_visitor().is_host else _FOLDERS.sub("", text)
 
 

@@ -26,13 +26,15 @@ def refuse_page(settings: Settings, instead: int) -> int:
 
 def page_buttons(settings: Settings, page: int, has_more: bool) -> None:
     """Draw the ways to the page before and the page after."""
+    # Typing new words and then clicking must not turn the page of a list that the visitor has not seen.
+    paged = hash(frozenset((name, value) for name, value in settings.values.items() if name != "page"))
     for label, side, target, is_there in (
         ("Previous", "left", page - 1, page > 1),
         ("Next", "right", page + 1, has_more),
     ):
         settings.button(
             label,
-            f"page-{side}",
+            f"page-{side}-{paged}",
             {"page": target},
             icon=f":material/chevron_{side}:",
             icon_position=side,

@@ -3,26 +3,29 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import streamlit as st
 
-from crossbits.collection import InspectableCollection, Term
-from crossbits.features.pictures import MAX_PICTURE_BYTES, decode_picture, make_thumbnail
+from crossbits.collection import PICTURES, Described, InspectableCollection, Query, Term, describe
+from crossbits.features.encoder import Encoder
+from crossbits.features.pictures import MAX_PICTURE_BYTES, PictureFile, decode_picture, make_thumbnail
 from crossbits.features.words import split_words
 from crossbits.ui.state.items import item_link, linked_item
 from crossbits.ui.state.uploads import choose_upload
 from crossbits.ui.state.url import Changes, Settings, cleared
 from crossbits.ui.widgets.cards import data_url
 from crossbits.ui.widgets.jobs import encoder_is_ready
-from crossbits.ui.widgets.messages import plain
+from crossbits.ui.widgets.messages import for_this_visitor, plain
 
 # Words, an uploaded picture, one of the collection's pictures, and one of its items.
 MAIN_PARTS = ("q", "upload", "picture", "like")
 QUERY_PARTS = (*MAIN_PARTS, "plus", "minus", "minus_upload")
 # The words are empty and not absent, since a page that was asked nothing shows an example.
-NO_QUERY: Changes = {**cleared(*QUERY_PARTS), "q": ""}
+NO_QUERY: Changes = {**cleared(*QUERY_PARTS, "plus_weight", "minus_weight", "picture_weight"), "q": ""}
+_WEIGHTS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 _SAMPLE_QUERIES = ("horse", "baby bird", "rain cloud", "red fruit", "train")
 _N_EXAMPLES = 5
 
@@ -53,7 +56,7 @@ def ask(settings: Settings, collection: InspectableCollection) -> Asked:
     if given:
         settings.values.setdefault("q", "")  # so that no example stands in for a part that is removed
 
-    left, right = st.columns([3, 2])
+    left, right = st.columns([2, 1])
     with left:
         words_box, examples_row = st.container(), st.container(horizontal=True, gap="xsmall")
     with right:
@@ -84,9 +87,48 @@ def ask(settings: Settings, collection: InspectableCollection) -> Asked:
     return Asked(text, upload or (None if picture is None else collection.thumbnail(picture) or None), like)
 
 
-def can_read(settings: Settings, collection: InspectableCollection, terms: Sequence[Term]) -> bool:
-    """Return whether the query can be read now. If its encoder must first be downloaded, draw that."""
-    return all(term.item is not None for term in terms) or encoder_is_ready(settings, collection.encoder)
+def with_extra_terms(settings: Settings, asked: Asked) -> list[Term]:
+    """Draw what can be added to a query and subtracted from it, and return all of its terms."""
+
+    def weight(label: str, name: str, default: float, has_term: object) -> float:
+        if not has_term:
+            settings.forget(name)
+            return default
+        return settings.slider(label, name, _WEIGHTS, default)
+
+    plus = settings.text("Plus these words", "plus", placeholder="sand")
+    added = weight("Weight of the added words", "plus_weight", 1.0, plus)
+    minus = settings.text("Minus these words", "minus", placeholder="people")
+    minus_picture = choose_picture(settings, "Minus this picture", "minus_upload", "Minus this picture")
+    subtracted = weight("Weight of what is subtracted", "minus_weight", 0.5, minus or minus_picture)
+    extras = [
+        *([Term(text=plus, weight=added)] if plus else []),
+        *([Term(text=minus, weight=-subtracted)] if minus else []),
+        *([Term(image=minus_picture, weight=-subtracted)] if minus_picture else []),
+    ]
+    is_joint = asked.picture and len(asked.terms()) + len(extras) > 1
+    return [*asked.terms(weight("Weight of the query's picture", "picture_weight", 1.0, is_joint)), *extras]
+
+
+def readable(settings: Settings, collection: InspectableCollection, terms: Sequence[Term]) -> list[Term]:
+    """Return the terms that can be read now, and draw what keeps the others from it."""
+    if any(term.item is None for term in terms) and not encoder_is_ready(settings, collection.encoder):
+        return []
+    kept = []
+    for term in terms:
+        try:
+            if isinstance(term.image, Path):
+                _described(collection.key, collection.encoder, PICTURES, term.image)
+            kept.append(term)
+        except ValueError as error:
+            name = Path(str(term.image)).name
+            st.warning(plain(f"{name} is left out. {for_this_visitor(error)}"), icon=":material/info:")
+    return kept
+
+
+def read_query(collection: InspectableCollection, terms: Sequence[Term]) -> Query:
+    """Return a query's features. Each text and picture is described once, and not on every rerun."""
+    return collection.read_query(terms, partial(_described, collection.key))
 
 
 def choose_picture(
@@ -126,10 +168,15 @@ def _inline(thumbnail: bytes, described: str = "") -> str:
     return f"![{described}]({data_url(thumbnail)})" if thumbnail else ""
 
 
+@st.cache_resource(max_entries=300, show_spinner="Describing the query")
+def _described(key: str, _encoder: Encoder, view: int, given: PictureFile) -> Described:
+    return describe(_encoder, view, given)
+
+
 @st.cache_resource(max_entries=100, show_spinner=False)
 def _preview(file: Path) -> bytes:
     """Return an upload's thumbnail. Its path holds both the visitor's token and the picture's digest."""
     try:
         return make_thumbnail(decode_picture(file))
-    except ValueError:  # the search says why
+    except ValueError:  # `readable` says why
         return b""

@@ -1,6 +1,6 @@
 """Cards that open when clicked, and the dialog that then shows one item large."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from html import escape
 
 import streamlit as st
@@ -10,7 +10,7 @@ from crossbits.ui.state.items import item_link, linked_item
 from crossbits.ui.state.originals import large_picture
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.cards import data_url
-from crossbits.ui.widgets.messages import storable
+from crossbits.ui.widgets.messages import explained, storable
 
 OPEN = "open"
 _MOST_CAPTIONS = 200  # one placeholder picture may stand for thousands of texts
@@ -27,8 +27,10 @@ def clickable_card(
         settings.button(label, f"open-{link}-{place}", {OPEN: link}, width="stretch")
 
 
-def show_opened(settings: Settings, collection: InspectableCollection) -> None:
-    """Draw the dialog, if the URL names an item to open."""
+def show_opened(
+    settings: Settings, collection: InspectableCollection, more: Callable[[int], None] | None = None
+) -> None:
+    """Draw the dialog, if the URL names an item to open. `more` draws beside it, given its number."""
     if (number := linked_item(settings, OPEN, collection)) is None:
         return
 
@@ -37,12 +39,21 @@ def show_opened(settings: Settings, collection: InspectableCollection) -> None:
         f"Item {collection.item(number).id}", width="large", on_dismiss=lambda: settings.set(cleared(OPEN))
     )
     def dialog() -> None:
-        st.html(_large_item(collection, number))
+        picture, facts = _large_item(collection, number)
+        left, right = st.columns([3, 2], gap="medium") if picture else (None, st.container())
+        if left:
+            left.html(f'<div class="large">{picture}</div>')
+        with right:
+            reasons = st.container(gap="xsmall")
+            st.html(f'<div class="large">{facts}</div>')
+        if more:
+            with reasons, explained(stop=False):
+                more(number)
 
     dialog()
 
 
-def _large_item(collection: InspectableCollection, number: int) -> str:
+def _large_item(collection: InspectableCollection, number: int) -> tuple[str, str]:
     sharing = collection.same_picture(number)
     numbers = list(dict.fromkeys([number, *sharing[:_MOST_CAPTIONS]]))
     items = [collection.item(other) for other in numbers]
@@ -54,11 +65,12 @@ def _large_item(collection: InspectableCollection, number: int) -> str:
     facts = (
         _listed("Caption" if items[0].picture is not None else "Text", captions)
         + _listed("Label", (label for item in items for label in item.labels))
+        + _listed("Credit", (item.credit for item in items))
         + (_listed("File", map(str, paths)) or _listed("Name", (item.image for item in items)))
         + f'<p class="remark">{escape(picture.remark)}</p>'
     )
     image = f'<img src="{data_url(picture.data)}" alt="{escape(items[0].image or "")}">'
-    return f'<div class="large">{image if picture.data else ""}<div>{facts}</div></div>'
+    return image if picture.data else "", facts
 
 
 def _listed(title: str, texts: Iterable[str | None]) -> str:

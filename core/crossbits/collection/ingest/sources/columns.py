@@ -1,4 +1,4 @@
-"""Decide which of a table's columns hold the picture, the text, the label and the group."""
+"""Decide which of a table's columns hold the picture, the text, the label, the group and the credit."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from crossbits.features.pictures import PICTURE_SUFFIXES
 
-ROLES = ("image", "text", "label", "group")
+ROLES = ("image", "text", "label", "group", "credit")
 # Each role's usual names, without case or separators. An earlier pattern outranks a later one.
 _USUAL = {
     "image": (
@@ -17,6 +17,7 @@ _USUAL = {
     "text": (r"text\d*", r"(captions?|descriptions?|texts|sentences?)\d*", "alt|alttext|comment|title"),
     "label": (r"label\d*", r"(labels|category|categories|class|classes|classname)\d*", "tags?"),
     "group": ("group", "groupid"),
+    "credit": ("credit", "attribution"),
 }
 
 
@@ -24,10 +25,10 @@ class UnclearColumns(ValueError):
     """The table can be read once the user says which of `columns` is which."""
 
     def __init__(self, problem: str, columns: Sequence[str]) -> None:
-        self.problem, self.columns = problem, [name for name in columns if name]
+        self.columns = [name for name in columns if name]
         super().__init__(
             f"{problem} The columns are: {', '.join(self.columns[:30])}. "
-            'Name them with --image-column and --text-column (or --label-column); "" means none.'
+            'Choose among them (--image-column, --text-column and --label-column; "" means none).'
         )
 
 

@@ -74,8 +74,8 @@ def table_rows(grid: Grid, locator: Locator, chosen: Mapping[str, str], prefix: 
             continue
         faults += [f"in {place}, the {fault}" for fault in faulty.values()]
         labels = tuple(dict.fromkeys(label for cell in values["label"] for label in labels_in(cell)))
-        group = next(iter(values["group"]), None)
-        source.rows += [Row(place, name, file, text, labels, group) for text in texts or [""]]
+        group, credit = next(iter(values["group"]), None), "; ".join(values["credit"])
+        source.rows += [Row(place, name, file, text, labels, group, credit=credit) for text in texts or [""]]
     if faults:
         source.notes.append(f"{len(faults):,} cell(s) were taken as empty: {'; '.join(faults[:3])}.")
     return source

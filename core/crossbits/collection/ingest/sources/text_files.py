@@ -53,14 +53,16 @@ def text_of(data: bytes, what: str, encoding: str | None) -> tuple[str, list[str
     if encoding is None:
         text, doubt, is_ambiguous = decode(data)
         if is_ambiguous:
-            raise ValueError(f"{what} {doubt}. Save it as UTF-8, or name its encoding with --encoding.")
-        return text, [f"{what} {doubt}. If that is wrong, name the right one with --encoding."] * bool(doubt)
+            raise ValueError(f"{what} {doubt}. Save it as UTF-8 (--encoding names another).")
+        return text, [
+            f"{what} {doubt}. If that is wrong, save it as UTF-8 (--encoding names another)."
+        ] * bool(doubt)
     try:
         return data.decode(encoding), []
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(
-            f"{what}, line {line}: not valid {encoding}. Correct the line, or give another --encoding."
+            f"{what}, line {line}: not valid {encoding}. Correct the line (--encoding names another)."
         ) from None
     except (LookupError, UnicodeError):
-        raise ValueError(f"--encoding {encoding} is not known; try utf-8, cp1252 or cp932.") from None
+        raise ValueError(f"The encoding {encoding} is not known; try utf-8, cp1252 or cp932.") from None

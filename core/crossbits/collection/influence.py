@@ -1,0 +1,106 @@
+"""Why a hit is near: leave one word or region out of the query, and encode it again.
+
+This asks nothing of the encoder or the model but their answers, so it is true of all of them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import regex
+from PIL import Image
+
+from crossbits.collection.items import PICTURES, TEXTS, Corpus
+from crossbits.collection.query import Part, Term, item_views, project
+from crossbits.features.encoder import Encoder
+from crossbits.features.pictures import decode_picture
+from crossbits.hashing.base import Hasher, pack_signs
+from crossbits.index.distances import hamming_distances
+from crossbits.utils.arrays import Codes, Matrix
+
+GRID = 4  # regions along each side of a picture
+MOST_WORDS = 40  # of a text, since each costs one more encoding
+_WORD = regex.compile(r"(\p{Han}|\p{Extended_Pictographic}|[\w--\p{Han}]+(?:['’]\w+)?)", regex.VERSION1)
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """One text or picture of a query: its features, and those with each of its pieces left out in turn."""
+
+    whole: Part
+    without: list[Matrix | None]  # None where nothing is left to describe
+    words: list[str]  # a text's pieces
+    picture: Image.Image | None = None  # whose pieces are its regions, row by row
+    n_untried: int = 0  # the words past `MOST_WORDS`
+
+    def bits_gained(self, query: Sequence["Influence"], model: Hasher, code: Codes) -> list[int]:
+        """Return, for each piece, how many bits further from `code` the query lies without it."""
+        others = [other.whole for other in query if other is not self]
+
+        def distance(features: Matrix | None) -> int:
+            parts = others if features is None else [*others, self.whole._replace(features=features)]
+            if not any(part.weight > 0 for part in parts):
+                return model.n_bits // 2  # as far as an unrelated code
+            return int(hamming_distances(pack_signs(project(model, parts)[None]), code[None])[0, 0])
+
+        whole = distance(self.whole.features)
+        return [distance(features) - whole for features in self.without]
+
+
+def influences(corpus: Corpus, terms: Sequence[Term]) -> list[Influence]:
+    """Return those of a query's words and pictures. A stored item stands for its text and its thumbnail."""
+    found = []
+    for term in [part for given in terms for part in _spelled_out(corpus, given)]:
+        if isinstance(term.text, str):
+            found.append(_of_text(corpus.encoder, term.text, term.weight))
+        elif term.image is not None and not isinstance(term.image, np.ndarray):
+            found.append(_of_picture(corpus.encoder, decode_picture(term.image), term.weight))
+    return [influence for influence in found if influence.whole.features.any()]
+
+
+def _spelled_out(corpus: Corpus, term: Term) -> list[Term]:
+    if term.item is None:
+        return [term]
+    views, thumbnail = item_views(corpus, term.item), corpus.thumbnail(term.item)
+    weight = term.weight / max(len(views), 1)
+    picture = Term(image=thumbnail or None, weight=weight)
+    return [
+        picture if view == PICTURES else Term(text=corpus.items[term.item].text, weight=weight)
+        for view in views
+    ]
+
+
+def _of_text(encoder: Encoder, text: str, weight: float) -> Influence:
+    pieces = _WORD.split(text)
+    words = list({piece.casefold(): piece for piece in pieces[1::2]}.values())
+
+    def without(word: str) -> Matrix | None:
+        # Words have the odd places. Punctuation stays, since a word's sentence sets its weight.
+        kept = [
+            "" if i % 2 and piece.casefold() == word.casefold() else piece for i, piece in enumerate(pieces)
+        ]
+        features = encoder.text_features(["".join(kept)])[0] if any(kept[1::2]) else None
+        return features if features is not None and features.any() else None
+
+    tried, whole = words[:MOST_WORDS], Part(TEXTS, encoder.text_features([text])[0], weight)
+    return Influence(whole, [without(word) for word in tried], tried, n_untried=len(words) - len(tried))
+
+
+def _of_picture(encoder: Encoder, picture: Image.Image, weight: float) -> Influence:
+    pixels = np.asarray(picture)
+    # The border's colour, so that a region of plain background is no loss.
+    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    background = tuple(np.median(border, axis=0).astype(int).tolist())
+    xs, ys = (np.linspace(0, side, GRID + 1).round().astype(int).tolist() for side in picture.size)
+
+    def without(row: int, column: int) -> Matrix | None:
+        covered = picture.copy()
+        covered.paste(background, (xs[column], ys[row], xs[column + 1], ys[row + 1]))
+        try:
+            return encoder.picture_features([encoder.prepare(covered)])[0]
+        except ValueError:  # it is blank now
+            return None
+
+    whole = Part(PICTURES, encoder.picture_features([encoder.prepare(picture)])[0], weight)
+    return Influence(whole, [without(*region) for region in product(range(GRID), repeat=2)], [], picture)

@@ -1,0 +1,158 @@
+"""From a query's terms to their features, and from those to one projection."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from crossbits.collection.ingest.sources.vector_files import check_vectors
+from crossbits.collection.items import PICTURES, TEXTS, Corpus, FeatureRows
+from crossbits.features.encoder import Encoder
+from crossbits.features.pictures import PictureFile, decode_picture
+from crossbits.features.words import check_text_length
+from crossbits.hashing.base import Hasher
+from crossbits.utils.arrays import Matrix, unit_rows
+
+TextQuery: TypeAlias = str | np.ndarray
+PictureQuery: TypeAlias = PictureFile | np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Term:
+    """One part of a query: a text, a picture, or a stored item. A negative weight subtracts it."""
+
+    text: TextQuery | None = None
+    image: PictureQuery | None = None
+    item: int | None = None
+    weight: float = 1.0
+
+
+class Part(NamedTuple):
+    """One view of a term."""
+
+    view: int
+    features: Matrix
+    weight: float
+
+
+@dataclass
+class Query:
+    """A query as features, which any model of the collection can project."""
+
+    parts: list[Part] = field(default_factory=list)
+    unknown_words: list[str] = field(default_factory=list)
+    is_typed: bool = False  # whether any part was given as words
+    is_pictures_only: bool = False
+    seconds: float = 0.0  # that describing its words and pictures took
+
+
+class Described(NamedTuple):
+    """The features of a text or a picture, and how long they took."""
+
+    features: Matrix
+    seconds: float
+
+
+Describe: TypeAlias = Callable[[Encoder, int, PictureFile], Described]
+
+
+def describe(encoder: Encoder, view: int, given: PictureFile) -> Described:
+    """Return the features of some words, or of a picture file."""
+    started = time.perf_counter()
+    if view == TEXTS:
+        (features,) = encoder.text_features([str(given)])
+    else:
+        (features,) = encoder.picture_features([encoder.prepare(decode_picture(given))])
+    return Described(features, time.perf_counter() - started)
+
+
+def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = describe) -> Query:
+    """Return the features of each of a query's terms. The app gives a `describe` that remembers."""
+    encoder, refusals = corpus.encoder, []
+    query = Query(
+        is_typed=any(isinstance(term.text, str) and term.weight > 0 for term in terms),
+        is_pictures_only=all(term.image is not None for term in terms),
+    )
+    for term in terms:
+        _check_term(term)
+        if isinstance(term.text, str):
+            unknown = encoder.unknown_words(term.text)
+            try:
+                encoder.check_query(term.text)
+            except ValueError as error:  # left out, unless nothing else is left to search for
+                refusals += [error] * (term.weight > 0)
+                query.unknown_words += unknown or [term.text]
+                continue
+            query.unknown_words += unknown
+        found = _features(corpus, term, describe)
+        query.seconds += sum(one.seconds for one in found.values())
+        if term.weight:
+            query.parts += [Part(view, one.features, term.weight / len(found)) for view, one in found.items()]
+    if not any(part.weight > 0 for part in query.parts):
+        if not refusals:
+            raise ValueError(
+                "There is nothing to search for; give a text or a picture with a weight above 0."
+            )
+        raise ValueError(f"{refusals[0]}{new_words_advice(corpus)}")
+    return query
+
+
+def project(model: Hasher, parts: Sequence[Part]) -> Matrix:
+    """Return the real values whose signs are a query's code."""
+    # At unit length, each part has the say that its weight gives it, whatever its view's scale.
+    return np.sum([weight * unit_rows(model.project(row[None], view))[0] for view, row, weight in parts], 0)
+
+
+def item_views(corpus: Corpus, item: int) -> list[int]:
+    """Return the views by which a stored item serves as a query."""
+    # In a shared space the picture says it all, and does so for uncaptioned items too.
+    return np.flatnonzero(corpus.described[:, item])[: 1 if corpus.encoder.shared_space else 2].tolist()
+
+
+def new_words_advice(corpus: Corpus) -> str:
+    """Return what to add to a message about unknown words, if they may be in captions added since."""
+    is_behind = corpus.history.n_changed and corpus.encoder.has_vocabularies
+    return " If a new caption has the word, retrain to learn it (crossbits retrain)." if is_behind else ""
+
+
+def check_items(corpus: Corpus, items: Sequence[int]) -> None:
+    """Refuse an item number that the collection does not have."""
+    if wrong := [item for item in items if item not in range(len(corpus.items))]:
+        raise ValueError(
+            f"There is no item {wrong[0]!r}; items are numbered from 0 to {len(corpus.items) - 1}."
+        )
+
+
+def _check_term(term: Term) -> None:
+    n_given = sum(part is not None for part in (term.text, term.image, term.item))
+    if n_given != 1 or not np.isfinite(term.weight):
+        raise ValueError("A term takes exactly one of text, image and item, and a finite weight.")
+    if isinstance(term.text, str):
+        if not term.text.strip():
+            raise ValueError("The query is empty; type a word or give a picture.")
+        check_text_length(term.text)
+
+
+def _features(corpus: Corpus, term: Term, describe: Describe) -> dict[int, Described]:
+    """Return a term's features by view."""
+    if term.item is not None:
+        check_items(corpus, [term.item])
+        rows = {view: corpus.features(view, np.array([term.item])) for view in item_views(corpus, term.item)}
+        return {view: Described(row, 0.0) for view, (row,) in rows.items()}
+    view, given = (PICTURES, term.image) if term.text is None else (TEXTS, term.text)
+    assert given is not None
+    if isinstance(given, np.ndarray) or (view == TEXTS and not isinstance(given, str)):
+        stored = (corpus.picture_features, corpus.text_features)[view]
+        return {view: Described(_own_vector(np.asarray(given), stored), 0.0)}
+    return {view: describe(corpus.encoder, view, given)}
+
+
+def _own_vector(vector: np.ndarray, stored: FeatureRows) -> Matrix:
+    rows = check_vectors(vector, "The query")
+    if rows.shape != (1, stored.shape[1]):
+        raise ValueError(
+            f"The query must be one vector of {stored.shape[1]} values, got shape {vector.shape}."
+        )
+    return rows[0]
