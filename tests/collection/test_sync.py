@@ -7,7 +7,7 @@ import pytest
 
 from crossbits import Collection
 from crossbits.collection.ingest import selection
-from crossbits.collection.ingest.sources import captions
+from crossbits.sources import captions
 from tests.sources import TITLES, build, make_photos, make_source, picture, snapshot, write_table
 
 

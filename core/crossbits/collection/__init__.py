@@ -7,20 +7,20 @@ from crossbits.collection.collection import Collection
 from crossbits.collection.copies import Copy
 from crossbits.collection.exports import HIT_FIELDS, export_codes, hit_records, to_csv
 from crossbits.collection.influence import GRID, Influence
-from crossbits.collection.ingest.records import Report
-from crossbits.collection.ingest.sources.columns import UnclearColumns
-from crossbits.collection.ingest.sources.opening import Uploads
-from crossbits.collection.ingest.sources.vectors import read_vectors
 from crossbits.collection.inspection import InspectableCollection
 from crossbits.collection.items import PICTURES, TEXTS
 from crossbits.collection.pairs import Paired, paired_features
 from crossbits.collection.query import Described, Query, Term, describe
+from crossbits.collection.report import Report
 from crossbits.collection.sample import SAMPLE_ENCODERS
 from crossbits.collection.search import SIDES, Answer, Hit
 from crossbits.collection.storage.model_file import load_model, model_bytes, save_model
 from crossbits.collection.storage.store import is_collection, stamp
 from crossbits.collection.sync import SyncReport
 from crossbits.collection.training import DEFAULT_BITS
+from crossbits.sources.columns import UnclearColumns
+from crossbits.sources.opening import Uploads
+from crossbits.sources.vectors import read_vectors
 
 __all__ = [
     "DEFAULT_BITS",

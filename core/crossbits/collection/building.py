@@ -8,9 +8,8 @@ from typing import Any
 
 from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at, checkpoint_folder
 from crossbits.collection.ingest.pipeline import Work, new_corpus
-from crossbits.collection.ingest.records import Reading, Report, Skipped
-from crossbits.collection.ingest.sources.opening import open_source
 from crossbits.collection.items import HashedCorpus
+from crossbits.collection.report import Report
 from crossbits.collection.storage import store
 from crossbits.collection.storage.atomic import sync_file, sync_folder
 from crossbits.collection.storage.writer import Writer
@@ -18,6 +17,8 @@ from crossbits.collection.training import check_enough_pairs, train
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
+from crossbits.sources.opening import open_source
+from crossbits.sources.rows import Reading, Skipped
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress
 

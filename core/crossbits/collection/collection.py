@@ -12,10 +12,9 @@ import numpy as np
 from crossbits.collection import building, edit
 from crossbits.collection.copies import duplicate_groups
 from crossbits.collection.ingest.encoders import choose_encoder
-from crossbits.collection.ingest.records import Reading, Report
-from crossbits.collection.ingest.sources.opening import Uploads
 from crossbits.collection.items import HashedCorpus, Item
 from crossbits.collection.query import PictureQuery, Term, TextQuery, check_items
+from crossbits.collection.report import Report
 from crossbits.collection.sample import load_sample
 from crossbits.collection.search import SIDES, Hit, answer
 from crossbits.collection.storage import store
@@ -23,6 +22,8 @@ from crossbits.collection.sync import SyncReport, follow_sources
 from crossbits.collection.training import new_model
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
+from crossbits.sources.opening import Uploads
+from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Codes
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.validation import check_choice
@@ -264,7 +265,7 @@ def _reading(
     source: PathLike, columns: Mapping[str, str] | None, encoding: str | None, *vectors: PathLike | None
 ) -> Reading:
     image_vectors, text_vectors = (Path(file) if file else None for file in vectors)
-    return Reading(columns or {}, encoding, image_vectors, text_vectors, isinstance(source, Uploads))
+    return Reading(columns or {}, encoding, image_vectors, text_vectors, uploaded=isinstance(source, Uploads))
 
 
 def _terms(text: TextQuery | None, image: PictureQuery | None) -> list[Term]:

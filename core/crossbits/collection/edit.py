@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.history import FileNotes
+from crossbits.collection.history import FileNotes, RememberedSource
 from crossbits.collection.ingest.checkpoint import checkpoint_at
 from crossbits.collection.ingest.pipeline import (
     Description,
@@ -18,14 +18,15 @@ from crossbits.collection.ingest.pipeline import (
     fetch_if_needed,
     learn_pairs,
 )
-from crossbits.collection.ingest.records import Reading, Report, Source
 from crossbits.collection.ingest.selection import Rows, distinct_rows, lookalike_labels, pooled
-from crossbits.collection.ingest.sources.opening import open_source
 from crossbits.collection.items import Corpus, HashedCorpus, Item, batches, keys_of, look_up
+from crossbits.collection.report import Report
 from crossbits.collection.storage import store
 from crossbits.collection.storage.writer import Writer
 from crossbits.collection.training import encode_items, new_model, train
 from crossbits.hashing.registry import method_name
+from crossbits.sources.opening import open_source
+from crossbits.sources.rows import Reading, Source
 from crossbits.utils.progress import Progress
 
 _WORDS_SHOWN = 5
@@ -146,7 +147,7 @@ def add(folder: Path, old: HashedCorpus, path: Path, reading: Reading, progress:
     with open_source(path, reading) as source:
         sources = list(corpus.history.sources)
         paths = [known.path for known in sources]
-        own = source.remembered
+        own = RememberedSource.of(source)
         number = paths.index(own.path) if own and own.path in paths else len(sources)
         rows = distinct_rows(source, number, report, progress)
         if own and rows:

@@ -6,10 +6,10 @@ import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, Self
 
-FileNotes: TypeAlias = dict[str, list[Any]]
-"""What was read from each of a source's files, with the file's size and time then."""
+from crossbits.sources.file_memory import FileNotes
+from crossbits.sources.rows import Layout, Reading, Source
 
 
 class Origin(NamedTuple):
@@ -29,6 +29,22 @@ class RememberedSource:
     columns: Mapping[str, str] = field(default_factory=dict)
     encoding: str | None = None
     with_vectors: bool = False  # its features came from elsewhere, so a sync cannot describe its changes
+    layout: Layout | None = None  # None in older collections, until their next sync
+
+    @classmethod
+    def of(cls, source: Source) -> Self | None:
+        """Return how to find and read a source again, if its files last."""
+        if source.path is None:
+            return None
+        reading = source.reading
+        with_vectors = bool(reading.image_vectors or reading.text_vectors)
+        place = (str(source.path), source.path.is_dir())
+        return cls(*place, dict(reading.columns), reading.encoding, with_vectors, reading.layout)
+
+    @property
+    def reading(self) -> Reading:
+        """What reads it as it was read before."""
+        return Reading(self.columns, self.encoding, layout=self.layout)
 
     @property
     def folder(self) -> str:

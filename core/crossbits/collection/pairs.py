@@ -15,9 +15,8 @@ from crossbits.collection import named, relearning
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.encoders import choose_encoder
 from crossbits.collection.ingest.pipeline import Work, new_corpus
-from crossbits.collection.ingest.records import Reading, Report
-from crossbits.collection.ingest.sources.opening import open_source
 from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
+from crossbits.collection.report import Report
 from crossbits.collection.sample import load_sample
 from crossbits.collection.shared_space import TrainedWithMadeUpPairs
 from crossbits.collection.storage import store
@@ -25,6 +24,8 @@ from crossbits.collection.storage.writer import Writer
 from crossbits.collection.training import new_model, tuned_parameters, with_codes
 from crossbits.features.visual_words import Description
 from crossbits.hashing.base import Hasher, check_can_train
+from crossbits.sources.opening import open_source
+from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
 

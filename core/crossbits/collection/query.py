@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from crossbits.collection.ingest.sources.vector_files import check_vectors
 from crossbits.collection.items import PICTURES, TEXTS, Corpus, FeatureRows
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import PictureFile, decode_picture
 from crossbits.features.words import check_text_length
 from crossbits.hashing.base import Hasher
+from crossbits.sources.vector_files import check_vectors
 from crossbits.utils.arrays import Matrix, unit_rows
 
 TextQuery: TypeAlias = str | np.ndarray

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from crossbits.collection import edit
 from crossbits.collection.history import FileNotes, RememberedSource
-from crossbits.collection.ingest.records import Reading, Report, Source
 from crossbits.collection.ingest.selection import Rows, distinct_rows
-from crossbits.collection.ingest.sources.opening import EmptySource, open_source
 from crossbits.collection.items import Corpus, HashedCorpus, Item
+from crossbits.collection.report import Report
 from crossbits.collection.sync_plan import Listing, make_plan
+from crossbits.sources.opening import EmptySource, open_source
+from crossbits.sources.rows import Source
 from crossbits.utils.progress import Progress
 
 
@@ -156,8 +157,8 @@ def _read(
         raise ValueError("its features came from your own vectors, so use add and remove for it.")
     if not path.is_absolute() or not (path.is_dir() if known.is_folder else path.is_file()):
         raise ValueError("it is not there. If it has moved, give its new place (crossbits sync --to PLACE).")
-    with open_source(path, Reading(known.columns, known.encoding), notes) as source:
-        if not source.remembered:
+    with open_source(path, known.reading, notes) as source:
+        if not source.path:
             raise ValueError("it now holds its pictures inside other files, which a sync cannot follow.")
         return source, distinct_rows(source, number, report, progress)
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from crossbits.collection.history import Origin
-from crossbits.collection.ingest.records import Row
-from crossbits.collection.ingest.selection import Rows, pooled
+from crossbits.collection.ingest.selection import ChosenRow, Rows, pooled
 from crossbits.collection.items import Corpus, Identity, Item, keys_of
 
 
@@ -21,7 +20,7 @@ class Listing(NamedTuple):
 class _Found(NamedTuple):
     source: int
     identity: Identity
-    row: Row
+    row: ChosenRow
 
 
 @dataclass
@@ -83,7 +82,7 @@ def _is_unread(origin: Origin, listings: dict[int, Listing]) -> bool:
     return any("/".join(parts[: end + 1]) in listings[origin.source].unread for end in range(len(parts)))
 
 
-def _relist(plan: Plan, place: int, item: Item, origins: tuple[Origin, ...], row: Row | None) -> None:
+def _relist(plan: Plan, place: int, item: Item, origins: tuple[Origin, ...], row: ChosenRow | None) -> None:
     """Note an item whose content is the same, if anything else about it is not. Its first origin names it."""
     image = item.image and origins[0].name
     told = row or item
@@ -110,7 +109,7 @@ def _claim_edits(
     sign: Callable[[Origin, str | None, str], Hashable],
 ) -> list[int]:
     """Give new rows the ids of the vanished items that they share a sign with, and return the other items."""
-    waiting: dict[Hashable, deque[Row]] = {}
+    waiting: dict[Hashable, deque[ChosenRow]] = {}
     for _, (digest, text), row in new:
         if row.id is None and (key := sign(row.origins[0], digest, text)):
             waiting.setdefault(key, deque()).append(row)

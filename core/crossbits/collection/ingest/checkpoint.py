@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE
 from crossbits.collection.storage.atomic import write_whole
 from crossbits.collection.storage.packing import (
     join_blobs,
@@ -24,6 +23,7 @@ from crossbits.collection.storage.packing import (
     unpack_state,
 )
 from crossbits.collection.storage.store import locked
+from crossbits.sources.archives import ZIP_DAMAGE
 from crossbits.utils.arrays import Matrix
 
 _FILES_HELD = 32

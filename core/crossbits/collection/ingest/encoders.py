@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from crossbits.collection.ingest.records import Reading
-from crossbits.collection.ingest.sources.vectors import VECTOR_SUFFIXES
 from crossbits.features.encoder import Encoder
 from crossbits.features.registry import ENCODERS
+from crossbits.sources.rows import Reading
+from crossbits.sources.vectors import VECTOR_SUFFIXES
 from crossbits.utils.validation import check_choice
 
 

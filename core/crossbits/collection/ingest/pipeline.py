@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from crossbits.collection.history import History
+from crossbits.collection.history import History, RememberedSource
 from crossbits.collection.ingest.checkpoint import Checkpoint, Extracted
 from crossbits.collection.ingest.extraction import extract_pictures, learn_pictures
-from crossbits.collection.ingest.records import Report, Row, Source
-from crossbits.collection.ingest.selection import DIGEST, Rows, distinct_rows, lookalike_labels
+from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Rows, distinct_rows, lookalike_labels
 from crossbits.collection.items import BATCH, PICTURES, TEXTS, Corpus, Item, keys_of, look_up
+from crossbits.collection.report import Report
 from crossbits.collection.storage.writer import Writer
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
+from crossbits.sources.rows import Source
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
 
@@ -69,7 +70,7 @@ class Description:
         for done in range(0, len(self.rows), BATCH):
             self._work.progress("Storing the items", done, len(self.rows))
             rows = dict(islice(waiting, BATCH))
-            first_rows: dict[str, Row] = {}
+            first_rows: dict[str, ChosenRow] = {}
             for (digest, _), row in rows.items():
                 if digest:
                     first_rows.setdefault(digest, row)
@@ -85,7 +86,7 @@ class Description:
             )
             self._work.progress("Storing the items", done + len(rows), len(self.rows))
 
-    def _picture(self, digest: str, row: Row) -> Extracted:
+    def _picture(self, digest: str, row: ChosenRow) -> Extracted:
         if self._base and digest in self._known:
             picture = self._known[digest]
             return Extracted(self._base.picture_features[[picture]][0], self._base.thumbnails[picture])
@@ -99,7 +100,7 @@ class Description:
                 thumbnail = make_thumbnail(decode_picture(row.path))
         return Extracted(self._source.picture_vectors[row.position], thumbnail)
 
-    def _texts(self, encoder: Encoder, rows: list[Row]) -> list[Matrix | None]:
+    def _texts(self, encoder: Encoder, rows: list[ChosenRow]) -> list[Matrix | None]:
         if vectors := self._source.text_vectors:
             return [vectors[row.position] for row in rows]
         texts = [row.text for row in rows if row.text]
@@ -125,9 +126,9 @@ def new_corpus(source: Source, encoder: Encoder, seed: int, writer: Writer, work
     for batch in description.batches(encoder, count()):
         writer.add_items(batch)
         n_wordless += int(np.sum(batch.findable[TEXTS] & ~batch.described[TEXTS]))
-    if source.remembered:
+    if remembered := RememberedSource.of(source):
         writer.add_notes(0, source.memory.notes)
-    sources = (source.remembered,) if source.remembered else ()
+    sources = (remembered,) if remembered else ()
     corpus = writer.written(encoder, History(next_id=len(rows), sources=sources))
     report.added = len(rows)
     if n_wordless:
@@ -189,7 +190,7 @@ def _known_pictures(base: Corpus, rows: Rows) -> dict[str, int]:
     return {digest: place for digest, place in zip(digests, places, strict=True) if place >= 0}
 
 
-def _item(row: Row, picture: int | None, new_ids: Iterator[int]) -> Item:
+def _item(row: ChosenRow, picture: int | None, new_ids: Iterator[int]) -> Item:
     id = next(new_ids) if row.id is None else row.id
     return Item(row.name, row.text, row.labels, row.group, picture, id, row.origins, row.credit)
 

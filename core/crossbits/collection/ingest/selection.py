@@ -3,18 +3,30 @@
 import hashlib
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
 from crossbits.collection.history import Origin
 from crossbits.collection.ingest.extraction import file_digest
-from crossbits.collection.ingest.records import Report, Row, Source
 from crossbits.collection.items import Identity
+from crossbits.collection.report import Report
 from crossbits.features.words import check_text_length
+from crossbits.sources.rows import Row, Source
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
 
-Rows: TypeAlias = dict[Identity, Row]
+
+@dataclass(slots=True, kw_only=True)
+class ChosenRow(Row):
+    """A row that is to be an item."""
+
+    position: int  # among the source's rows, and so among its vectors
+    origins: tuple[Origin, ...] = ()
+    id: int | None = None  # of the item that it is an edit of, or that has come back
+
+
+Rows: TypeAlias = dict[Identity, ChosenRow]
 DIGEST = "digest"  # what a file memory calls it
 _MOST_LABEL_NOTES = 5
 _ROWS_A_REPORT = 64
@@ -28,7 +40,8 @@ def distinct_rows(source: Source, number: int, report: Report, progress: Progres
     rows: Rows = {}
     report.skipped += source.skipped
     report.notes += source.notes
-    for position, row in enumerate(source.rows):
+    for position, given in enumerate(source.rows):
+        row = ChosenRow(*(getattr(given, name) for name in Row.__match_args__), position=position)
         if position % _ROWS_A_REPORT == 0:
             progress("Reading the source", position, len(source.rows))
         try:
@@ -37,12 +50,11 @@ def distinct_rows(source: Source, number: int, report: Report, progress: Progres
         except (ValueError, OSError) as error:
             report.skip(row, getattr(error, "strerror", None) or error)
             continue
-        row.position = position
         if source.text_vectors and not row.text:
             row.text = f"text vector {_vector_digest(source.text_vectors[position])[:10]}"
         if source.picture_vectors and not digest:
             digest = _vector_digest(source.picture_vectors[position])
-        if source.remembered:
+        if source.path:
             file = row.path or row.text_file
             name = row.name or (row.place if file else "")
             row.origins = (Origin(number, name, file and source.memory.name(file)),)

@@ -19,6 +19,7 @@ from crossbits.collection.storage.columns import LazyList, StoredMatrix
 from crossbits.collection.storage.packing import unpack_serialised, unpack_state
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.registry import restore_model
+from crossbits.sources.rows import Layout
 from crossbits.utils.arrays import Codes, Matrix
 
 PARTS = (
@@ -222,12 +223,16 @@ def read(manifest: Mapping[str, Any], open_file: Callable[[str], IO[bytes]], nam
         manifest["lineage"],
         manifest["next_id"],
         manifest["n_changed"],
-        tuple(RememberedSource(**source) for source in manifest["sources"]),
+        tuple(_source(**source) for source in manifest["sources"]),
         frozenset(tables.array("declined", "<u8").tolist()),
         tables.file_notes,
     )
     corpus = StoredCorpus.of(tables, unpack_state(bytes(files["encoder"].read())), history)
     return HashedCorpus(corpus, model, tables.codes(-(-model.n_bits // 8)))
+
+
+def _source(layout: Mapping[str, Any] | None = None, **fields: Any) -> RememberedSource:
+    return RememberedSource(**fields, layout=None if layout is None else Layout(**layout))
 
 
 def _span(ends: np.ndarray, row: int) -> tuple[int, int]:

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE
 from crossbits.collection.storage.atomic import write_whole
 from crossbits.collection.storage.packing import pack_state, unpack_serialised
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import model_state, restore_model
+from crossbits.sources.archives import ZIP_DAMAGE
 
 MODEL_VERSION = 1
 

@@ -20,13 +20,13 @@ from typing import IO, Any
 from filelock import FileLock, Timeout
 
 from crossbits.collection.history import History
-from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE, check_archive
 from crossbits.collection.items import Corpus, HashedCorpus
 from crossbits.collection.storage import format_v1, format_v2
 from crossbits.collection.storage.atomic import sync_file, sync_folder, write_whole
 from crossbits.collection.storage.checked_file import Damaged
 from crossbits.collection.storage.format_v2 import StoredCorpus
 from crossbits.collection.storage.writer import Writer
+from crossbits.sources.archives import ZIP_DAMAGE, check_archive
 from crossbits.utils.progress import Progress, silent
 
 FORMAT_VERSION = 3

@@ -6,7 +6,7 @@ import struct
 import pytest
 from PIL import Image, PngImagePlugin
 
-from tests.collection.reading import read, write
+from tests.reading.files import read, write
 from tests.sources import saved
 
 TEXT = "Café tables, 猫"

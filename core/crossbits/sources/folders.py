@@ -4,12 +4,12 @@ import os
 from functools import partial
 from pathlib import Path
 
-from crossbits.collection.ingest.file_memory import FileMemory
-from crossbits.collection.ingest.records import Row, Skipped, Source, tidy
-from crossbits.collection.ingest.sources import captions
-from crossbits.collection.ingest.sources.archives import is_archive
-from crossbits.collection.ingest.sources.listing import folded, last_part, passed_over, suffix_of
 from crossbits.features.pictures import PICTURE_SUFFIXES
+from crossbits.sources import captions
+from crossbits.sources.archives import is_archive
+from crossbits.sources.file_memory import FileMemory
+from crossbits.sources.listing import folded, last_part, passed_over, suffix_of
+from crossbits.sources.rows import Row, Skipped, Source, tidy
 
 _PAPERWORK = ("readme", "license", "licence", "credits")
 _SPLITS = frozenset({"train", "training", "test", "testing", "val", "valid", "validation", "dev"})

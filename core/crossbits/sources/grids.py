@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from crossbits.collection.ingest.sources.columns import header_score, names_picture
+from crossbits.sources.columns import header_score, names_picture
 
 MAX_ROWS = 1_000_000
 MAX_CELLS = 30_000_000  # empty ones included, where a format need not write them

@@ -6,17 +6,17 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from crossbits.collection.ingest.file_memory import FileMemory
-from crossbits.collection.ingest.records import Reading, Source, tidy
-from crossbits.collection.ingest.sources.archives import is_archive, unpack
-from crossbits.collection.ingest.sources.columns import names_picture
-from crossbits.collection.ingest.sources.delimited import starts_as_table
-from crossbits.collection.ingest.sources.folders import pair_sidecars, read_files
-from crossbits.collection.ingest.sources.grids import Grid, NotATable
-from crossbits.collection.ingest.sources.listing import folded, last_part, list_files, passed_over, suffix_of
-from crossbits.collection.ingest.sources.locate import Locator
-from crossbits.collection.ingest.sources.scratch import Scratch
-from crossbits.collection.ingest.sources.tables import TABLE_SUFFIXES, read_grid, table_rows
+from crossbits.sources.archives import is_archive, unpack
+from crossbits.sources.columns import names_picture
+from crossbits.sources.delimited import starts_as_table
+from crossbits.sources.file_memory import FileMemory
+from crossbits.sources.folders import pair_sidecars, read_files
+from crossbits.sources.grids import Grid, NotATable
+from crossbits.sources.listing import folded, last_part, list_files, passed_over, suffix_of
+from crossbits.sources.locate import Locator
+from crossbits.sources.rows import Reading, Source, tidy
+from crossbits.sources.scratch import Scratch
+from crossbits.sources.tables import TABLE_SUFFIXES, read_grid, table_rows
 
 # Beside their captions, COCO ships these large files without any, and Flickr8k a lemmatised copy.
 _NOT_CAPTIONS = re.compile(

@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 from openpyxl.styles import Font
 
-from tests.collection.reading import notes, read, write, zipped
+from tests.reading.files import notes, read, write, zipped
 
 ROWS = [["a.jpg", "a dog", "pets"], ["b.jpg", "a cat", "pets"]]
 EXPECTED = ([(name, text, (label,)) for name, text, label in ROWS], [])

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from crossbits.collection.ingest.records import MISSING, tidy
-from crossbits.collection.ingest.sources.listing import folded, is_clutter, last_part
+from crossbits.sources.listing import folded, is_clutter, last_part
+from crossbits.sources.rows import MISSING, tidy
 
 _DEEPEST = 4  # folders below the one that is searched
 

@@ -3,9 +3,9 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from crossbits.collection.ingest.records import Row, Source, tidy
-from crossbits.collection.ingest.sources.text_files import text_of
-from crossbits.collection.ingest.sources.vector_files import ArrayFile, Vectors, check_vectors
+from crossbits.sources.rows import Row, Source, tidy
+from crossbits.sources.text_files import text_of
+from crossbits.sources.vector_files import ArrayFile, Vectors, check_vectors
 from crossbits.utils.arrays import Matrix
 
 VECTOR_SUFFIXES = frozenset({".npy", ".npz"})

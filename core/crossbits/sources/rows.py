@@ -1,20 +1,29 @@
-"""What a source hands to a build, and what a build reports back."""
+"""What a source is read into: rows, and remarks on them."""
 
 import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from crossbits.collection.history import Origin, RememberedSource
-from crossbits.collection.ingest.file_memory import FileMemory
+from crossbits.sources.file_memory import FileMemory
 
 if TYPE_CHECKING:
-    from crossbits.collection.ingest.sources.vector_files import Vectors
+    from crossbits.sources.vector_files import Vectors
 
 MISSING = "The picture file is missing."
 _LEFTOVERS = re.compile(r"\x00|\x1b\[[\d;]*m")  # padding, and a terminal's colours
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a source is laid out. Its fields are plain JSON values, since a collection stores them."""
+
+    tables: Mapping[str, Any] = field(default_factory=dict)  # by name, the tables that are read, and how
+
+    def __str__(self) -> str:
+        return ""
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,7 @@ class Reading:
     encoding: str | None = None
     image_vectors: Path | None = None
     text_vectors: Path | None = None
+    layout: Layout | None = None  # None has it worked out
     uploaded: bool = False  # the source is a folder of loose uploads, and nothing outside it may be read
 
 
@@ -40,10 +50,6 @@ class Row:
     group: str | None = None
     text_file: str | None = None  # of a text with no picture
     credit: str = ""
-    # Filled in once the row has been chosen.
-    position: int = 0  # among the source's rows, and so among its vectors
-    origins: tuple[Origin, ...] = ()
-    id: int | None = None  # of the item that it is an edit of
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,8 @@ class Source:
     notes: list[str] = field(default_factory=list)
     picture_vectors: "Vectors | None" = None  # one a row
     text_vectors: "Vectors | None" = None
-    remembered: RememberedSource | None = None  # None where its files do not last, as an upload's do not
+    path: Path | None = None  # absolute; None where its files do not last, as an upload's do not
+    reading: Reading = field(default_factory=Reading)  # what reads it in the same way again
     memory: FileMemory = field(default_factory=FileMemory)
 
     def extend(self, other: "Source") -> "Source":
@@ -82,26 +89,6 @@ class Source:
         self.skipped += other.skipped
         self.notes += other.notes
         return self
-
-
-@dataclass
-class Report:
-    """What a build or an add did."""
-
-    added: int = 0
-    duplicates: int = 0
-    skipped: list[Skipped] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    def skip(self, row: Row, cause: object) -> None:
-        """Note why a row cannot be used."""
-        skipped = Skipped(row.place, row.name, str(cause))
-        if skipped not in self.skipped[-1:]:  # one row may hold several captions
-            self.skipped.append(skipped)
-
-    def sort_skipped(self) -> None:
-        """Put the skipped rows in the source's order."""
-        self.skipped.sort(key=lambda skipped: (len(skipped.place), skipped.place))
 
 
 def tidy(text: str) -> str:

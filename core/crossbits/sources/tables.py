@@ -4,15 +4,15 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from crossbits.collection.ingest.records import Reading, Row, Skipped, Source
-from crossbits.collection.ingest.sources.cells import captions_in, labels_in
-from crossbits.collection.ingest.sources.columns import assign_columns
-from crossbits.collection.ingest.sources.delimited import read_delimited
-from crossbits.collection.ingest.sources.grids import Grid
-from crossbits.collection.ingest.sources.json_tables import read_json, read_json_lines
-from crossbits.collection.ingest.sources.locate import Locator
-from crossbits.collection.ingest.sources.scratch import Scratch
-from crossbits.collection.ingest.sources.text_files import read_text
+from crossbits.sources.cells import captions_in, labels_in
+from crossbits.sources.columns import assign_columns
+from crossbits.sources.delimited import read_delimited
+from crossbits.sources.grids import Grid
+from crossbits.sources.json_tables import read_json, read_json_lines
+from crossbits.sources.locate import Locator
+from crossbits.sources.rows import Reading, Row, Skipped, Source
+from crossbits.sources.scratch import Scratch
+from crossbits.sources.text_files import read_text
 
 TABLE_SUFFIXES = frozenset(".csv .tsv .tab .txt .token .xlsx .xlsm .json .jsonl .ndjson .parquet".split())
 _CODE_FENCE = re.compile(r"\A```\w*|(?<=\n)```\s*\Z")  # around a table pasted from a chat
@@ -22,11 +22,11 @@ def read_grid(path: Path, reading: Reading, scratch: Scratch) -> Grid:
     """Return the table in a file of any kind."""
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xlsm"):
-        from crossbits.collection.ingest.sources.workbooks import read_workbook
+        from crossbits.sources.workbooks import read_workbook
 
         return read_workbook(path, reading.columns)
     if suffix == ".parquet":
-        from crossbits.collection.ingest.sources.parquet import read_parquet  # pyarrow is a slow import
+        from crossbits.sources.parquet import read_parquet  # pyarrow is a slow import
 
         return read_parquet(path, scratch)
     text, notes = read_text(path, reading.encoding)

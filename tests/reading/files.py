@@ -4,8 +4,8 @@ import io
 import tarfile
 import zipfile
 
-from crossbits.collection.ingest.records import Reading
-from crossbits.collection.ingest.sources.opening import open_source
+from crossbits.sources.opening import open_source
+from crossbits.sources.rows import Reading
 
 
 def as_bytes(content):

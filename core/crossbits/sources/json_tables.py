@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from crossbits.collection.ingest.records import tidy
-from crossbits.collection.ingest.sources.cells import MAX_DEPTH, cell_of
-from crossbits.collection.ingest.sources.columns import names_picture
-from crossbits.collection.ingest.sources.grids import Grid, NotATable, check_size
+from crossbits.sources.cells import MAX_DEPTH, cell_of
+from crossbits.sources.columns import names_picture
+from crossbits.sources.grids import Grid, NotATable, check_size
+from crossbits.sources.rows import tidy
 
 MAX_KEYS = 1_000
 

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE, check_archive
+from crossbits.sources.archives import ZIP_DAMAGE, check_archive
 from crossbits.utils.arrays import Matrix, unit_rows
 
 _VALUES_AT_ONCE = 1 << 20

@@ -9,12 +9,12 @@ from typing import Any
 from defusedxml import ElementTree
 from PIL import ExifTags, Image, IptcImagePlugin
 
-from crossbits.collection.ingest.records import tidy
-from crossbits.collection.ingest.sources.cells import CAPTION_KEYS, LIST_SEPARATOR, cell_of
-from crossbits.collection.ingest.sources.json_tables import parse_json
-from crossbits.collection.ingest.sources.listing import folded, suffix_of
-from crossbits.collection.ingest.sources.text_files import decode, read_text
 from crossbits.features.pictures import PICTURE_FAULTS, open_picture
+from crossbits.sources.cells import CAPTION_KEYS, LIST_SEPARATOR, cell_of
+from crossbits.sources.json_tables import parse_json
+from crossbits.sources.listing import folded, suffix_of
+from crossbits.sources.rows import tidy
+from crossbits.sources.text_files import decode, read_text
 
 SIDECAR_SUFFIXES = (".txt", ".caption", ".json", ".xmp", ".cls")  # an earlier one's caption is preferred
 _MOST_SIDECAR_BYTES = 10_000_000

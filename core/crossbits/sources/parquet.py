@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from crossbits.collection.ingest.records import tidy
-from crossbits.collection.ingest.sources.cells import cell_of
-from crossbits.collection.ingest.sources.grids import Grid, check_size
-from crossbits.collection.ingest.sources.scratch import Scratch
+from crossbits.sources.cells import cell_of
+from crossbits.sources.grids import Grid, check_size
+from crossbits.sources.rows import tidy
+from crossbits.sources.scratch import Scratch
 
 _ROWS_AT_ONCE = 64
 

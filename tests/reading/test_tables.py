@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossbits.collection.ingest.records import Reading, tidy
-from crossbits.collection.ingest.sources.cells import captions_in, labels_in
-from crossbits.collection.ingest.sources.opening import open_source
+from crossbits.sources.cells import captions_in, labels_in
+from crossbits.sources.opening import open_source
+from crossbits.sources.rows import Reading, tidy
 
 HEADER = ["image", "text", "label"]
 ROWS = [

@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from pathlib import Path
 
-from crossbits.collection.ingest.records import Skipped, tidy
+from crossbits.sources.rows import Skipped, tidy
 
 # What macOS, Windows, Linux, Synology and QNAP keep among a user's files.
 _CLUTTER = frozenset(

@@ -13,10 +13,10 @@ from typing import IO
 import inflate64
 from chardet import EncodingEra
 
-from crossbits.collection.ingest.records import Skipped, Source
-from crossbits.collection.ingest.sources.listing import is_clutter
-from crossbits.collection.ingest.sources.scratch import MAX_UNPACKED_BYTES, Scratch, check_unpacked_size
-from crossbits.collection.ingest.sources.text_files import decode
+from crossbits.sources.listing import is_clutter
+from crossbits.sources.rows import Skipped, Source
+from crossbits.sources.scratch import MAX_UNPACKED_BYTES, Scratch, check_unpacked_size
+from crossbits.sources.text_files import decode
 
 MAX_ENTRIES = 100_000
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)

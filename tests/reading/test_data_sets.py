@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from crossbits import Collection
-from crossbits.collection.ingest.records import Reading
-from crossbits.collection.ingest.sources.opening import open_source
 from crossbits.features.pictures import decode_picture
-from tests.collection.reading import notes, read, tarred, write, zipped
+from crossbits.sources.opening import open_source
+from crossbits.sources.rows import Reading
+from tests.reading.files import notes, read, tarred, write, zipped
 from tests.sources import TITLES, build, make_source, picture, sample_row
 
 CAPTIONS = {"a.jpg": ["A dog runs.", 'Two kites, one "red"'], "b.jpg": ["Café tables"]}

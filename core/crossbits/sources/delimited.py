@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from crossbits.collection.ingest.records import tidy
-from crossbits.collection.ingest.sources.cells import LIST_SEPARATOR
-from crossbits.collection.ingest.sources.grids import HEADER_WITHIN, Grid, below_header, find_header, limited
-from crossbits.collection.ingest.sources.text_files import MAX_TABLE_BYTES
+from crossbits.sources.cells import LIST_SEPARATOR
+from crossbits.sources.grids import HEADER_WITHIN, Grid, below_header, find_header, limited
+from crossbits.sources.rows import tidy
+from crossbits.sources.text_files import MAX_TABLE_BYTES
 
 _SEPARATORS = ",;\t|"
 _TOKEN_LINE = re.compile(r"\s*([^\t\n]+?\.[\w.]+)#\d+[\t ](.*)")  # dog.jpg#0, a tab, and a caption

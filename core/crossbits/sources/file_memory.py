@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable
-from typing import TypeVar
-
-from crossbits.collection.history import FileNotes
+from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
+FileNotes: TypeAlias = dict[str, list[Any]]
+"""What was read from each of a source's files, with the file's size and time then."""
 
 
 class FileMemory:

@@ -12,10 +12,10 @@ from typing import IO, Any
 from defusedxml import DefusedXmlException, ElementTree
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from crossbits.collection.ingest.records import tidy
-from crossbits.collection.ingest.sources.archives import ZIP_DAMAGE, check_archive
-from crossbits.collection.ingest.sources.grids import MAX_CELLS, Grid, below_header, check_size, find_header
-from crossbits.collection.ingest.sources.text_files import MAX_TABLE_BYTES
+from crossbits.sources.archives import ZIP_DAMAGE, check_archive
+from crossbits.sources.grids import MAX_CELLS, Grid, below_header, check_size, find_header
+from crossbits.sources.rows import tidy
+from crossbits.sources.text_files import MAX_TABLE_BYTES
 
 _UNREADABLE = (CalamineError, DefusedXmlException, LookupError, SyntaxError, OSError, *ZIP_DAMAGE)
 

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from crossbits.collection.ingest.records import tidy
+from crossbits.sources.rows import tidy
 
 LIST_SEPARATOR = "\x1f"  # joins a list into one cell
 MAX_DEPTH = 100

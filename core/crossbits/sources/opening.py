@@ -5,18 +5,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from crossbits.collection.history import FileNotes, RememberedSource
-from crossbits.collection.ingest.file_memory import FileMemory
-from crossbits.collection.ingest.records import Reading, Source
-from crossbits.collection.ingest.sources.archives import is_archive, unpack
-from crossbits.collection.ingest.sources.folders import pair_sidecars, read_files
-from crossbits.collection.ingest.sources.layouts import FolderReader
-from crossbits.collection.ingest.sources.listing import is_clutter, list_files, suffix_of
-from crossbits.collection.ingest.sources.locate import Locator
-from crossbits.collection.ingest.sources.scratch import Scratch
-from crossbits.collection.ingest.sources.tables import TABLE_SUFFIXES, read_grid, table_rows
-from crossbits.collection.ingest.sources.vectors import VECTOR_SUFFIXES, attach_vectors, read_vector_source
 from crossbits.features.pictures import PICTURE_SUFFIXES
+from crossbits.sources.archives import is_archive, unpack
+from crossbits.sources.file_memory import FileMemory, FileNotes
+from crossbits.sources.folders import pair_sidecars, read_files
+from crossbits.sources.layouts import FolderReader
+from crossbits.sources.listing import is_clutter, list_files, suffix_of
+from crossbits.sources.locate import Locator
+from crossbits.sources.rows import Layout, Reading, Source
+from crossbits.sources.scratch import Scratch
+from crossbits.sources.tables import TABLE_SUFFIXES, read_grid, table_rows
+from crossbits.sources.vectors import VECTOR_SUFFIXES, attach_vectors, read_vector_source
 
 
 @dataclass(frozen=True)
@@ -39,15 +38,13 @@ def open_source(path: Path, reading: Reading, known: FileNotes | None = None) ->
     if not path.exists():
         raise FileNotFoundError(f"The source {path} does not exist.")
     path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-    with_vectors = bool(reading.image_vectors or reading.text_vectors)
-    place = RememberedSource(str(path), path.is_dir(), dict(reading.columns), reading.encoding, with_vectors)
-    memory = FileMemory(place.folder, known)
+    memory = FileMemory(str(path if path.is_dir() else path.parent), known)
     with ExitStack() as stack:
         scratch = Scratch(stack)
         source = _read(path, reading, memory, scratch, stack)
-        source.memory = memory
+        source.memory, source.reading = memory, replace(reading, layout=reading.layout or Layout())
         if not (reading.uploaded or scratch.is_used or source.picture_vectors or source.text_vectors):
-            source.remembered = place  # each item has a file of its own, which lasts
+            source.path = path  # each item has a file of its own, which lasts
         for side, file in (("image", reading.image_vectors), ("text", reading.text_vectors)):
             if file:
                 attach_vectors(source, file, side, stack)

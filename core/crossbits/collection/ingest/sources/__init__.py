@@ -1,1 +1,0 @@
-"""Read tables, folders, zips and vector files into rows."""
