@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from crossbits.cli import evaluate, get, manage, originals, search, serve
+from crossbits.cli import duplicates, evaluate, get, manage, originals, search, serve
 from crossbits.cli.console import warn
 
 app = typer.Typer(
@@ -24,7 +24,7 @@ _COMMANDS = {
     "add": manage.add,
     "remove": manage.remove,
     "sync": originals.sync,
-    "duplicates": originals.duplicates,
+    "duplicates": duplicates.duplicates,
     "retrain": manage.retrain,
     "list": manage.list_collections,
     "show": manage.show,

@@ -1,6 +1,5 @@
 """The commands about a collection's original files. Neither changes or deletes one."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +9,8 @@ from typer import Argument, Option
 from crossbits.cli.console import (
     COLLECTION_HELP,
     open_collection,
-    print_path,
     print_warnings,
     progress_bar,
-    warn,
 )
 
 _Collection = Annotated[str, Argument(help=COLLECTION_HELP)]
@@ -36,22 +33,6 @@ def sync(
         report = opened.sync(dry_run=dry_run, moved=moved, progress=progress)
     print_warnings(report)
     typer.echo(f"{report}." + " This was a dry run, so nothing was changed." * dry_run)
-
-
-def duplicates(
-    collection: _Collection, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
-) -> None:
-    """List groups of copies and near copies, with an empty line after each group."""
-    with progress_bar() as progress:
-        groups = open_collection(collection).duplicates(progress=progress)
-    if as_json:
-        typer.echo(json.dumps([list(map(str, group)) for group in groups], indent=2))
-        return
-    for group in groups:
-        for path in group:
-            print_path(path)
-        typer.echo()
-    warn(f"{len(groups):,} group(s) of copies. No file was changed.")
 
 
 def _moved_source(places: list[str]) -> Path:

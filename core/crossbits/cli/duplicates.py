@@ -1,0 +1,26 @@
+"""crossbits duplicates."""
+
+import json
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from crossbits.cli.console import COLLECTION_HELP, open_collection, print_path, progress_bar, warn
+
+
+def duplicates(
+    collection: Annotated[str, Argument(help=COLLECTION_HELP)],
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """List groups of copies and near copies, with an empty line after each group."""
+    with progress_bar() as progress:
+        groups = open_collection(collection).duplicates(progress=progress)
+    if as_json:
+        typer.echo(json.dumps([list(map(str, group)) for group in groups], indent=2))
+        return
+    for group in groups:
+        for path in group:
+            print_path(path)
+        typer.echo()
+    warn(f"{len(groups):,} group(s) of copies. No file was changed.")
