@@ -20,7 +20,8 @@ CHANGES = {"add": "Add", "sync": "Sync", "retrain": "Retrain", "delete": "Delete
 
 settings = open_page("collections", "Collections")
 
-with st.container(width=400):
+ways_out = st.container(key="ways-out")  # the browser shuts these while files are uploading
+with ways_out, st.container(width=400):
     target = choose_target(
         settings, collections.ANOTHER_COLLECTION, only_for_it=collections.ANOTHER_COLLECTION
     )
@@ -28,15 +29,17 @@ is_host = current_visitor().is_host
 tasks = TASKS | CHANGES if target.can_change() else dict(TASKS)
 if not is_host:  # a sync reads the server's files
     tasks.pop("sync", None)
-task = settings.segments(
-    "Task",
-    "task",
-    list(tasks),
-    "look",
-    format_func=tasks.get,
-    also=collections.ANOTHER_TASK,
-    label_visibility="collapsed",
-)
+with ways_out:
+    task = settings.segments(
+        "Task",
+        "task",
+        list(tasks),
+        "look",
+        format_func=tasks.get,
+        also=collections.ANOTHER_TASK,
+        label_visibility="collapsed",
+    )
+    collections.unfinished_builds(settings)
 if not is_host:
     st.caption(
         "The host's collections are read-only. What you build or open here is yours alone, "

@@ -7,11 +7,14 @@ import pytest
 
 from crossbits import Collection
 from crossbits.collection import named
+from crossbits.collection.ingest.checkpoint import checkpoint_at, checkpoint_folder
 from crossbits.collection.storage.format_v2 import Tables
-from crossbits.ui.state import visitors
-from tests.sources import best, make_source, picture, snapshot, write_table
+from crossbits.features.encoder import Encoder
+from crossbits.ui.state import uploads, visitors
+from tests.sources import best, build, make_source, picture, snapshot, write_table
 from tests.ui.pages import (
     act,
+    everything,
     finish,
     html,
     labelled,
@@ -198,3 +201,125 @@ def test_a_damaged_collection_says_so_and_can_be_deleted(mine):
     assert "is damaged" in warnings(visit("search", collection="mine"))
     act(ready_to("Delete"), "Delete")
     assert not mine.exists()
+
+
+def waiting(app):
+    return " ".join(text.value for text in app.markdown if " uploaded: " in text.value)
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_uploads_that_arrive_during_a_job_are_kept(mine, tmp_path, monkeypatch, cancelled):
+    started, go_on, real_add = threading.Event(), threading.Event(), Collection.add
+
+    def slow_add(*given, **options):
+        started.set()
+        go_on.wait(60)
+        return real_add(*given, **options)
+
+    monkeypatch.setattr(Collection, "add", slow_add)
+    rose, tulip = (shutil.copy(picture(title), tmp_path / f"{title}.webp") for title in ("rose", "tulip"))
+    app = upload(visit("collections", collection="mine", task="add"), "Files", rose)
+    other_tab = visit("collections", visitor=app, **url(app))
+    press(app, "Add")
+    assert started.wait(60)
+    upload(other_tab, "Files", tulip, shutil.copy(picture("cactus"), rose))
+    if cancelled:
+        press(app, "Cancel")
+    go_on.set()
+    assert ("2 upload(s) came too late" in notices(finish(app))) != cancelled
+    assert len(Collection.open(mine)) == (12 if cancelled else 13) and "2 uploaded" in waiting(app)
+    assert "Added 2 item" in act(app, "Add").success[0].value and not waiting(app)
+
+
+def test_an_upload_that_cannot_be_saved_is_named_and_the_rest_are_kept(mine, monkeypatch):
+    def move(file, target, real=uploads._move):
+        if file.name == picture("rose").name:
+            raise OSError(28, "No space left on device")
+        real(file, target)
+
+    monkeypatch.setattr(uploads, "_move", move)
+    files = [picture(title) for title in ("rose", "tulip", "cactus", "cactus")]
+    app = upload(visit("collections", collection="mine", task="add"), "Files", *files)
+    assert "2 uploaded" in waiting(app)
+    for said in (warnings(app), notices(act(app, "Add"))):
+        assert "No space left" in said and "Replaced the earlier upload" in said
+
+
+@pytest.mark.parametrize("successor", ["built anew", "its copy"])
+def test_uploads_wait_for_their_own_collection_only(mine, built, home, tmp_path, successor):
+    shutil.copytree(built, home / "another")
+    app = ready_to("Add")
+
+    def waits_under(name, task="add"):
+        return waiting(visit("collections", visitor=app, collection=name, task=task))
+
+    assert not waits_under("another") and not waits_under("mine", "build")
+    Collection.open(mine).remove([0])
+    assert waits_under("mine")
+    if successor == "built anew":
+        build(make_source(tmp_path), mine, overwrite=True)
+    else:
+        act(ready_to("Delete"), "Delete")
+        shutil.copytree(built, mine)
+    assert not waits_under("mine")
+
+
+def test_add_says_first_what_it_will_download(mine, monkeypatch):
+    assert "downloads" not in notices(visit("collections", collection="mine", task="add"))
+    monkeypatch.setattr(Encoder, "is_fetched", lambda _: False)
+    monkeypatch.setattr(Encoder, "download_size", "0.8 GB")
+    assert "(0.8 GB)" in notices(visit("collections", collection="mine", task="add"))
+
+
+def interrupted_build(source, folder):
+    def stop(*_):
+        if any(checkpoint_folder(folder).glob("pictures-*")):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        build(source, folder, progress=stop)
+
+
+def test_an_unfinished_build_is_listed_and_deleted_unless_it_is_running(tmp_path, home):
+    interrupted_build(make_source(tmp_path), home / "half")
+    app = visit("collections")
+    with pytest.raises(KeyboardInterrupt), checkpoint_at(checkpoint_folder(home / "half")):
+        running = everything(visit("collections"))
+        assert "is being built" in running and "Delete the unfinished" not in running
+        assert "Another process" in warnings(act(app, "Delete the unfinished"))
+        raise KeyboardInterrupt
+    assert url(press(rerun(app), "Resume")) == {"task": "build", "name": "half"}
+    assert act(app, "Delete the unfinished").success and not list(home.iterdir())
+
+
+def test_a_build_that_has_since_ended_is_not_deleted_as_unfinished(tmp_path, home):
+    interrupted_build(source := make_source(tmp_path), home / "half")
+    app = visit("collections")
+    build(source, home / "half")
+    assert "nothing was done" in warnings(act(app, "Delete the unfinished")) and (home / "half").is_dir()
+
+
+def test_a_guest_sees_only_their_own_unfinished_builds(home, listening_on):
+    listening_on("0.0.0.0")
+    app = visit("collections")
+    for folder in (home / "hosts", visitors_folder(app) / "collections" / "guests"):
+        checkpoint_folder(folder).mkdir(parents=True)
+    assert "**guests**" in everything(rerun(app)) and "**hosts**" not in everything(app)
+    assert "unfinished" not in everything(visit("collections"))
+
+
+def test_a_picture_is_shown_once_and_removed_with_all_its_captions_or_one(tmp_path, home):
+    extra = [
+        (f"{title}.webp", f"{title} {word}", "") for word in ("again", "anew") for title in ("dog", "cat")
+    ]
+    folder = build(make_source(tmp_path, extra=extra), home / "mine").path
+    app = visit("collections", collection="mine")
+    assert len(shown(app)) == len(set(shown(app))) == 12
+    rerun(labelled(app.text_input, "Only names").set_value("anew"))
+    assert shown(app) == ["dog.webp", "cat.webp"]
+    rerun(labelled(app.checkbox, "Picture and its 3 captions").check())
+    rerun(labelled(app.toggle, "A card for each caption").set_value(True))
+    rerun(app.checkbox[1].check())
+    assert "Removed 4 item" in act(visit("collections", **url(app)), "Remove 2").success[0].value
+    left = [item.image for item in Collection.open(folder).items]
+    assert (left.count("dog.webp"), left.count("cat.webp"), len(left)) == (0, 2, 12)

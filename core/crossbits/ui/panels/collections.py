@@ -5,24 +5,25 @@ A job reads its form's settings when it starts, since a quick visitor clicks bef
 
 import hashlib
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from crossbits.collection import DEFAULT_BITS, Collection, InspectableCollection, named
+from crossbits.collection import DEFAULT_BITS, Collection, InspectableCollection, is_collection, named
 from crossbits.features.pretrained import DEFAULT_MODEL, PretrainedEncoder
 from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import METHODS, method_name
-from crossbits.ui.panels.sources import SOURCE_SETTINGS, SourceForm
+from crossbits.ui.panels.sources import SOURCE_SETTINGS, SourceForm, guarded_uploads
 from crossbits.ui.panels.sync import SYNC_SETTINGS
-from crossbits.ui.state.collections import Target, close_target, encoder_title, new_folder
+from crossbits.ui.state.collections import Target, close_target, encoder_title, is_building, new_folder
 from crossbits.ui.state.jobs import Outcome, in_turn
-from crossbits.ui.state.uploads import choose_upload
+from crossbits.ui.state.uploads import Waiting, choose_upload, forget_waiting
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.state.visitors import current_visitor
 from crossbits.ui.widgets.controls import choose_labels, search_title
-from crossbits.ui.widgets.jobs import job_button
-from crossbits.ui.widgets.messages import plain
+from crossbits.ui.widgets.jobs import is_busy, job_button
+from crossbits.ui.widgets.messages import plain, storable
 from crossbits.ui.widgets.viewer import OPEN
 from crossbits.utils.progress import Progress
 
@@ -30,7 +31,7 @@ EMPTY_FORMS = cleared(
     "name", "features", "method", "bits", "use_labels", "zip", "sure", *SOURCE_SETTINGS, *SYNC_SETTINGS
 )
 ANOTHER_TASK = {**EMPTY_FORMS, **cleared("page", OPEN)}
-ANOTHER_COLLECTION = {**ANOTHER_TASK, **cleared("task", "filter", "ticked")}
+ANOTHER_COLLECTION = {**ANOTHER_TASK, **cleared("task", "filter", "each", "ticked", "ticked_pictures")}
 _LENGTHS = (16, 32, 64, 128, 256)
 
 
@@ -38,7 +39,7 @@ def build(settings: Settings) -> None:
     """Draw the form for a new collection."""
     visitor = current_visitor()
     settings.text("Name", "name", placeholder="holiday photos")
-    source = SourceForm(settings, "build")
+    source = SourceForm(settings, Waiting())
     with st.container(width=300):
         settings.select("Features", "features", list(ENCODERS), "classic", format_func=encoder_title)
     _choose_model(settings, None)
@@ -56,9 +57,41 @@ def build(settings: Settings) -> None:
             )
         assert built.report is not None
         then = {**ANOTHER_COLLECTION, "collection": name}
-        return Outcome(f"Built {name} with {built.report.added:,} items.", built.report, then)
+        return Outcome(
+            f"Built {name} with {built.report.added:,} items.", source.with_notes(built.report), then
+        )
 
-    job_button(settings, "Build", "Building", work)
+    with st.container(key="after-uploads"):
+        job_button(settings, "Build", "Building", work)
+
+
+def unfinished_builds(settings: Settings) -> None:
+    """List this visitor's builds that have not ended, each with the ways to resume and to delete it."""
+    home = current_visitor().collections
+
+    def work(folder: Path, _: Progress) -> Outcome:
+        if is_collection(folder):  # which `delete` would take too
+            raise ValueError(f"{folder.name} has been built since the page was drawn, so nothing was done.")
+        named.delete(folder)
+        return Outcome(f"Deleted the unfinished build of {storable(folder.name)}.")
+
+    # A running job has its own bar, and asking whether it is building could take its lock from it.
+    for name in () if is_busy() else named.unfinished_names(home):
+        if is_collection(folder := home / name):
+            continue
+        shown = plain(storable(name))
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            if is_building(folder):
+                st.markdown(f"**{shown}** is being built by another program.")
+                continue
+            st.container().markdown(
+                f"The build of **{shown}** is unfinished. To resume it, build it again with the same name, "
+                "files and features: the pictures already described are kept."
+            )
+            form = {**({} if settings.get("task") == "build" else ANOTHER_TASK), "task": "build"}
+            settings.button("Resume…", f"resume-{hash(name)}", {**form, "name": storable(name)})
+            label, title = "Delete the unfinished build", "Deleting an unfinished build"
+            job_button(settings, label, title, partial(work, folder), folder, primary=False)
 
 
 def add(settings: Settings, target: Target, collection: InspectableCollection) -> None:
@@ -67,7 +100,9 @@ def add(settings: Settings, target: Target, collection: InspectableCollection) -
         "Pictures need no text, and texts no picture. They are encoded by the model as it is; "
         "what is already there is skipped."
     )
-    source = SourceForm(settings, "add")
+    source = SourceForm(settings, Waiting(target.path, collection.lineage))
+    if not (encoder := collection.encoder).is_fetched():
+        st.info(plain(f"Add first downloads {encoder.title} ({encoder.download_size}), once."))
 
     def work(progress: Progress) -> Outcome:
         with in_turn(progress):
@@ -76,9 +111,10 @@ def add(settings: Settings, target: Target, collection: InspectableCollection) -
             with source.read() as (path, columns):
                 report = changed.add(path, columns=columns, progress=progress)
         message = f"Added {report.added:,} item(s) to {target.name}; {report.duplicates:,} already there."
-        return Outcome(message, report, EMPTY_FORMS)
+        return Outcome(message, source.with_notes(report), EMPTY_FORMS)
 
-    job_button(settings, "Add", f"Adding to {target.name}", work, target)
+    with st.container(key="after-uploads"):
+        job_button(settings, "Add", f"Adding to {target.name}", work, target)
 
 
 def retrain(settings: Settings, target: Target, collection: InspectableCollection) -> None:
@@ -120,7 +156,8 @@ def download(settings: Settings, target: Target, collection: InspectableCollecti
 def open_download(settings: Settings) -> None:
     """Draw the form that opens a downloaded collection."""
     visitor = current_visitor()
-    file = choose_upload(settings, "A downloaded collection", "zip", cleared("name"), type="zip")
+    with guarded_uploads():
+        file = choose_upload(settings, "A downloaded collection", "zip", cleared("name"), type="zip")
     st.text(file.name if file else "")
     suggested = file.stem if file else ""
     settings.text("Name for it", "name", suggested)
@@ -138,16 +175,19 @@ def open_download(settings: Settings) -> None:
             (collection if visitor.is_host else collection.without_paths()).save(new_folder(visitor, name))
         return Outcome(f"Opened {name}.", then={**ANOTHER_COLLECTION, "collection": name})
 
-    job_button(settings, "Open", "Opening", work, file, disabled=file is None)
+    with st.container(key="after-uploads"):
+        job_button(settings, "Open", "Opening", work, file, disabled=file is None)
 
 
 def delete(settings: Settings, target: Target) -> None:
     """Draw the deletion of a collection, which may be a damaged one."""
+    everyones = current_visitor().folder.parent
 
     def work(_: Progress) -> Outcome:
         folder = target.check_unchanged()
         close_target(target)
         named.delete(folder)
+        forget_waiting(everyones, folder)  # its download, opened under its name, has its lineage
         return Outcome(f"Deleted {target.name}.", then={**ANOTHER_COLLECTION, "collection": None})
 
     # The tick agrees to delete this very state of the collection.

@@ -1,47 +1,82 @@
 """The form that says where new items come from: uploads, or a path on the host's machine."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import streamlit as st
-from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from crossbits.collection import Report, UnclearColumns, Uploads
-from crossbits.ui.state.jobs import Outcome
-from crossbits.ui.state.uploads import save_together, uploader
-from crossbits.ui.state.url import Changes, Settings, cleared
+from crossbits.ui.state.uploads import Waiting, collect, some
+from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.state.visitors import current_visitor
-from crossbits.ui.widgets.jobs import is_busy, own_jobs, start_job
+from crossbits.ui.widgets.jobs import is_busy, own_jobs
 from crossbits.ui.widgets.messages import plain
-from crossbits.utils.progress import Progress
 
 _ROLES = {"image": "image_column", "text": "text_column", "label": "label_column"}
 SOURCE_SETTINGS = ("path", *_ROLES.values())
 _NO_COLUMN = "(none)"
-_NAMES_SHOWN = 5
 _HELP = (
     "Pictures with a table (CSV, TSV, xlsx, JSON, Parquet), with same-named .txt captions or with "
     "descriptions inside them; or a zip or tar of those, whose subfolders become labels."
 )
+# Only the browser knows that files are on their way. style.css words each state.
+_GUARD = """<script>if (!window.guardsUploads) {
+window.guardsUploads = true;
+const all = (selector) => [...document.querySelectorAll(selector)];
+const part = (name) => document.querySelector(`.st-key-uploads [data-testid=stFile${name}]`);
+const chips = () => all('.st-key-uploads [data-testid=stFileChip]').length;
+let chosenAt = null, busyBox = null, asked = null, patience;
+const look = () => {
+    if (busyBox && !busyBox.isConnected) {
+        chosenAt = null;
+        setTimeout(alert, 0, 'The form closed while files were uploading, so those were not saved.');
+    }
+    if (chosenAt !== chips()) chosenAt = null;
+    busyBox = chosenAt !== null || part('ChipIconSpinner') ? part('Uploader') : null;
+    const failed = part('ChipIconError'), button = asked;
+    if (failed || !busyBox) asked = null;
+    if (button && !failed && !busyBox) setTimeout(() => button.isConnected && button.click(), 100);
+    document.body.dataset.uploads = failed ? 'failed' : asked ? 'asked' : busyBox ? 'arriving' : '';
+    for (const way of all('.st-key-menu, .st-key-ways-out')) way.inert = !!busyBox;
+    // A job's end may close the form, so no upload starts during one.
+    for (const box of all('.st-key-uploads')) box.inert = !busyBox && !!all('[class*=st-key-job-]').length;
+};
+new MutationObserver(look).observe(document.body, {childList: true, subtree: true});
+for (const kind of ['change', 'drop']) addEventListener(kind, (event) => {
+    const files = (event.dataTransfer ?? event.target).files;
+    if (!files?.length || !event.target.closest?.('.st-key-uploads')) return;
+    chosenAt = chips();  // a file is listed only once the server has given it an address
+    clearTimeout(patience);
+    patience = setTimeout(() => { chosenAt = null; look(); }, 20000);  // an empty folder is never listed
+    look();
+}, true);
+addEventListener('click', (event) => {
+    const button = event.target.closest?.('.st-key-after-uploads button');
+    if (button && document.body.dataset.uploads) { event.stopPropagation(); asked = button; }
+    else if (event.target.closest?.('.st-key-uploads, [class*=st-key-remove-uploads]')) asked = null;
+    look();
+}, true);
+addEventListener('beforeunload', (event) => busyBox && event.preventDefault());
+}</script>"""
+
+
+@contextmanager
+def guarded_uploads() -> Iterator[None]:
+    """Hold an uploader. While it works, a click in the container "after-uploads" waits for it."""
+    with st.container(key="uploads"):
+        st.html(_GUARD, unsafe_allow_javascript=True)
+        yield
 
 
 class SourceForm:
-    """Draws itself. Uploads wait in the visitor's folder until a job has used them all."""
+    """Draws itself. Uploads wait in the visitor's folder until a job has used them."""
 
-    def __init__(self, settings: Settings, task: str) -> None:
-        self._settings, self._visitor = settings, current_visitor()
-        self._folder = self._visitor.folder / f"to-{task}"
-        uploader(
-            settings,
-            "Files",
-            "files",
-            self._receive,
-            accept_multiple_files=True,
-            help=_HELP,
-            disabled=is_busy(),
-        )
+    def __init__(self, settings: Settings, waiting: Waiting) -> None:
+        self._settings, self._visitor, self._waiting = settings, current_visitor(), waiting
+        with guarded_uploads():
+            self._notes = collect(settings, "Files", waiting, cleared(*_ROLES.values()), help=_HELP)
         self._show_waiting_files()
         if self._visitor.is_host:
             settings.text("Or a folder, table or zip on this machine", "path", also=cleared(*_ROLES.values()))
@@ -51,7 +86,9 @@ class SourceForm:
     def read(self) -> Iterator[tuple[Path | Uploads, dict[str, str]]]:
         """Yield the source and its columns, in a job. If all goes well, its uploads are then deleted."""
         path = (self._settings.get("path") or "").strip().strip("\"'") if self._visitor.is_host else ""
-        if bool(path) == bool(self._waiting()):
+        with self._waiting.lock:  # some may be being saved
+            has_uploads = bool(self._waiting.names())
+        if bool(path) == has_uploads:
             raise ValueError(
                 "Give either uploaded files or a path."
                 if self._visitor.is_host
@@ -61,36 +98,38 @@ class SourceForm:
         columns = {
             role: "" if name == _NO_COLUMN else name for role, name in chosen.items() if name != "auto"
         }
-        yield Path(path).expanduser() if path else Uploads(self._folder), columns
-        shutil.rmtree(self._folder, ignore_errors=True)
+        if path:
+            yield Path(path).expanduser(), columns
+        else:
+            with self._waiting.used() as folder:
+                yield Uploads(folder), columns
 
-    def _waiting(self) -> list[str]:
-        return sorted(file.name for file in self._folder.glob("*"))
-
-    def _receive(self, files: list[UploadedFile]) -> Changes:
-        def save(_: Progress) -> Outcome:
-            replaced = save_together(files, self._folder)
-            notes = [f"Replaced the earlier upload of {_some(replaced)}."] if replaced else []
-            return Outcome("", Report(notes=notes))
-
-        start_job(self._settings, "Saving the uploads", save)
-        return cleared(*_ROLES.values())
+    def with_notes(self, report: Report) -> Report:
+        """Return a job's report, which also names the uploads that it did not get."""
+        notes, self._notes[:] = list(self._notes), []
+        if late := self._waiting.names():
+            notes.append(
+                f"{len(late):,} upload(s) came too late for this, and wait in its form: {some(late)}"
+            )
+        return replace(report, notes=[*notes, *report.notes])
 
     def _show_waiting_files(self) -> None:
-        def remove(_: Progress) -> Outcome:
-            shutil.rmtree(self._folder, ignore_errors=True)
-            return Outcome("")
+        def remove() -> None:
+            self._waiting.clear()
+            self._notes.clear()
 
         with st.container(horizontal=True, vertical_alignment="center"):
-            if names := self._waiting():
-                st.markdown(plain(f"{len(names):,} uploaded: {_some(names)}"), width="content")
+            if names := self._waiting.names():
+                st.markdown(plain(f"{len(names):,} uploaded: {some(names)}"), width="content")
                 self._settings.button(
                     "Remove the uploads",
-                    "remove-uploads",
+                    f"remove-uploads-{self._waiting.folder.name}",
                     cleared(*_ROLES.values()),
-                    lambda: start_job(self._settings, "Removing the uploads", remove),
+                    remove,
                     disabled=is_busy(),
                 )
+            if self._notes:
+                st.warning(plain(" ".join(self._notes)), icon=":material/info:")
 
     def _choose_columns(self) -> None:
         unclear = [job.error.columns for job in own_jobs() if isinstance(job.error, UnclearColumns)]
@@ -107,7 +146,3 @@ class SourceForm:
                     None,
                     format_func=lambda column: column or "Guess",
                 )
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN]) + ", …" * (len(names) > _NAMES_SHOWN)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import streamlit as st
+from filelock import FileLock
 
 from crossbits.collection import SAMPLE_ENCODERS, InspectableCollection, is_collection, named, stamp
 from crossbits.features.registry import ENCODERS
@@ -64,6 +65,18 @@ def new_folder(visitor: Visitor, name: str) -> Path:
     if not visitor.is_host and len(named.names(visitor.collections)) >= MOST_VISITOR_COLLECTIONS:
         raise ValueError(f"A visitor can keep {MOST_VISITOR_COLLECTIONS} collections; delete one first.")
     return visitor.collections / name
+
+
+def is_building(folder: Path) -> bool:
+    """Return whether some process is at work on the unfinished build of this collection."""
+    lock = folder.with_name(f".{folder.name}.partial") / ".lock"
+    try:
+        if lock.exists():
+            with FileLock(lock, timeout=0):
+                pass
+    except OSError:  # a Timeout is one
+        return True
+    return False
 
 
 def choose_target(settings: Settings, also: Changes, only_for_it: Iterable[str] = ()) -> Target:
