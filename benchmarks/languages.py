@@ -50,6 +50,7 @@ def main() -> None:
         every_row = list(csv.DictReader(file))
     classic, siglip = (load_sample(name).corpus.encoder for name in ("classic", "siglip"))
     assert isinstance(classic, ClassicEncoder)
+    classic = replace(classic, topics=ClassicEncoder.from_settings({}).topics)  # a new collection's
     encoders = {
         "Classic": classic,
         "Classic, English stemmer": replace(classic, topics=replace(classic.topics, language=ENGLISH)),

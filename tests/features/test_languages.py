@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,9 @@ import pytest
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.languages import STEMMERS, detect_language
 from crossbits.features.pretrained import PretrainedEncoder
-from crossbits.features.words import stem
+from crossbits.features.topics import TopicModel
+from crossbits.features.words import split_words, stem
+from crossbits.utils.serialise import deserialise, serialise
 
 KOREAN = [
     "갈색 개가 해변에서 달리고 있다",
@@ -65,3 +68,35 @@ def test_names_and_numbers_are_no_evidence_of_another_language(texts):
 
 def test_every_listed_stemmer_exists():
     assert all(stem("abc", language) for language in STEMMERS)
+
+
+RUSSIAN = ["красная машина", "синий дом", "белые лошади", "зелёная ёлка"]
+FRENCH = ["des tasses cassées", "un verre fêlé", "une école fermée", "un musée fermé", "du thé vert"]
+
+
+def learned_in(language, texts, stem_first=True):
+    settings = replace(ClassicEncoder.from_settings({"topics": 2}).topics, language=language)
+    assert settings.stem_first
+    model, arrays = TopicModel.learn(texts, replace(settings, stem_first=stem_first), seed=0), {}
+    return deserialise(serialise(model, arrays), arrays)
+
+
+@pytest.mark.parametrize(
+    ("language", "texts", "queries"),
+    [
+        ("ru", RUSSIAN, ["красный", "синяя", "белой", "елки"]),
+        ("fr", FRENCH, ["cassé", "fe\u0302le\u0301es", "ÉCOLES", "musees", "thé"]),
+    ],
+)
+def test_an_ending_is_known_by_its_accents(language, texts, queries):
+    model = learned_in(language, texts)
+    assert (model.features(queries) @ model.features(texts).T).argmax(axis=1).tolist() == [*range(len(texts))]
+    assert learned_in(language, texts, stem_first=False).unknown_words(queries[0])
+
+
+@pytest.mark.parametrize("language", ["ru", "fr", "es", "de"])
+def test_every_word_is_found_when_typed_without_its_accents(language):
+    texts = {"ru": RUSSIAN, "fr": [*FRENCH, "tasses cassees", "fermé"]}.get(language) or captions(language)
+    known = learned_in(language, texts).vocabulary
+    for word in known.split(" ".join(texts)):
+        assert all(known.find(plain) == known.find(word) != "" for plain in split_words(word))

@@ -1,16 +1,19 @@
 """Named collections in the user's data folder."""
 
-import re
 import shutil
+import unicodedata
 import uuid
 from pathlib import Path
+
+import regex
 
 from crossbits.collection.ingest.checkpoint import checkpoint_at, checkpoint_folder
 from crossbits.collection.storage import store
 from crossbits.utils.paths import data_folder
 
 SAMPLE = "sample"
-_NAME = re.compile(r"\w([\w .\-]{0,62}\w)?")
+# Marks are vowels in Hindi and Thai, and Persian and Sinhala spell with joiners.
+_NAME = regex.compile(r"[\p{L}\p{N}_]([\w\p{N} .\-]{0,62}[\p{L}\p{M}\p{N}_])?")
 
 
 def home() -> Path:
@@ -23,7 +26,7 @@ def names(folder: Path) -> list[str]:
     return sorted(
         entry.name
         for entry in folder.glob("*")
-        if _NAME.fullmatch(entry.name) and entry.is_dir() and _may_be_collection(entry)
+        if _NAME.fullmatch(_composed(entry.name)) and entry.is_dir() and _may_be_collection(entry)
     )
 
 
@@ -41,24 +44,35 @@ def _may_be_collection(folder: Path) -> bool:
 
 def check_name(name: str) -> None:
     """Refuse a name that a collection cannot have."""
-    if not _NAME.fullmatch(name) or name.lower() == SAMPLE or name.lower().endswith(".zip"):
+    if not _NAME.fullmatch(_composed(name)) or name.lower() == SAMPLE or name.lower().endswith(".zip"):
         raise ValueError(
             "A collection's name has up to 64 letters, digits, spaces, dots and dashes, "
             f"does not end in .zip, and is not {SAMPLE!r}."
         )
 
 
-def folder_of(name: str) -> Path:
-    """Return where the collection of this name lives, or would."""
+def folder_of(name: str, folder: Path | None = None) -> Path:
+    """Return where the collection of this name lives, or would, in the data folder or another."""
     check_name(name)
-    return home() / name
+    folder = folder or home()
+    return folder / (_as_listed(name, folder) or _composed(name))
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _as_listed(name: str, folder: Path) -> str | None:
+    """Return a collection's name as the disk spells it: "é" may be one character there, or two."""
+    listed = [*names(folder), *unfinished_names(folder)]
+    return name if name in listed else {_composed(own): own for own in listed}.get(_composed(name))
 
 
 def locate(name_or_path: str) -> Path:
     """Return the path given if something is there, or else the named collection if there is one."""
     path = Path(name_or_path).expanduser()
-    is_named = name_or_path in (*names(home()), *unfinished_names(home()))
-    return home() / name_or_path if is_named and not store.is_collection(path) else path
+    name = _as_listed(name_or_path, home())
+    return home() / name if name and not store.is_collection(path) else path
 
 
 def is_sample(name_or_path: str) -> bool:

@@ -26,6 +26,7 @@ _TEXT_SETTINGS = TopicSettings(
     opening_boost=0.25,
     lsi_taper=0.5,
     language=None,
+    stem_first=True,
 )
 _FISHER_VALUES = 256
 _COMMON_AXES = 64

@@ -1,23 +1,21 @@
 """A text as LDA topics, alone or joined with word-level (LSI) features."""
 
 import difflib
-from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.util import find_spec
 
 import numpy as np
 import scipy.sparse
 from scipy.special import digamma
-from sklearn.feature_extraction.text import CountVectorizer
 
 from crossbits.features.languages import ENGLISH, detect_language
-from crossbits.features.words import split_sentences, split_words, stem
+from crossbits.features.vocabulary import Vocabulary
+from crossbits.features.words import split_sentences
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
-MAX_VOCABULARY = 50_000
 _MOST_LDA_TEXTS = 8_000
 _LDA_TEXT_VISITS = 12_000
 _INFERENCE_STEPS = 30
@@ -43,6 +41,7 @@ class TopicSettings:
     # Above 0, the weaker LSI directions count for less: they tell rare words apart, but hide related ones.
     lsi_taper: float = 0.0
     language: str | None = ENGLISH  # whose stemmer is used; None detects it
+    stem_first: bool = False  # whether the stemmer sees a word's accents, by which it knows many endings
 
     def __post_init__(self) -> None:
         if not 2 <= self.n_topics <= 1024:
@@ -63,36 +62,39 @@ class TopicModel:
     alpha: Matrix  # (n_topics,)
     idf: Matrix  # (n_words,)
     lsi_basis: Matrix  # (n_words, n_lsi)
+    variants: dict[str, str] = field(default_factory=dict)  # see Vocabulary
 
     @classmethod
     def learn(cls, texts: Sequence[str], settings: TopicSettings, seed: int) -> "TopicModel":
         """Learn the vocabulary, the topics and the LSI basis."""
         distinct = list(dict.fromkeys(texts))
         language = settings.language or detect_language(distinct)
-        settings, words = replace(settings, language=language), _vocabulary(distinct, language)
-        if not words:
+        settings = replace(settings, language=language)
+        vocabulary = Vocabulary.learn(distinct, language, settings.stem_first)
+        if not vocabulary.words:
             raise ValueError("The texts hold no words to learn from.")
-        counts, weights = _counts_and_weights(distinct, _counter(words, language), settings)
+        counts, weights = _counts_and_weights(distinct, vocabulary, settings)
         worded = np.diff(counts.indptr) > 0
         idf = (np.log((1 + worded.sum()) / np.bincount(counts.indices)) ** settings.idf_power).astype(
             np.float32
         )
         topic_words, alpha = _learn_topics(counts[worded], settings.n_topics, seed)
         basis = _learn_lsi(_times_idf(weights[worded], idf), settings, seed)
-        return cls(settings, words, topic_words, alpha, idf, basis)
+        return cls(settings, vocabulary.words, topic_words, alpha, idf, basis, vocabulary.variants)
 
     @property
     def language(self) -> str:
         """The ISO 639 code of the language that its texts were read in."""
         return self.settings.language or ENGLISH
 
-    def stem(self, word: str) -> str:
-        """Return the form by which a word is looked up."""
-        return stem(word, self.language)
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """What splits a text into words, and looks them up."""
+        return Vocabulary(self.words, self.variants, self.language, self.settings.stem_first)
 
     def features(self, texts: Sequence[str]) -> Matrix:
         """Return one row of unit length a text, or zeros where no word is known."""
-        counts, weights = _counts_and_weights(texts, self._counter, self.settings)
+        counts, weights = _counts_and_weights(texts, self.vocabulary, self.settings)
         shares = self._infer(counts)
         topics = unit_rows(np.sqrt(shares))
         lsi = unit_rows(_times_idf(weights, self.idf) @ self._wide_basis)
@@ -103,14 +105,16 @@ class TopicModel:
         settings = replace(self.settings, n_topics=n_topics, n_lsi=0)
         numbers: dict[str, int] = {}
         rows = [numbers.setdefault(text, len(numbers)) for text in texts]
-        counts = _count(list(numbers), self._counter)
+        counts = self.vocabulary.count(list(numbers))
         topic_words, alpha = _quick_lda(counts, n_topics)
-        model = TopicModel(settings, self.words, topic_words, alpha, self.idf, self.lsi_basis[:, :0])
+        model = replace(
+            self, settings=settings, topic_words=topic_words, alpha=alpha, lsi_basis=self.lsi_basis[:, :0]
+        )
         return model, unit_rows(np.sqrt(model._infer(counts)))[rows]
 
     def topic_shares(self, texts: Sequence[str]) -> Matrix:
         """Return the share of each text's known words that each topic explains."""
-        return self._infer(_count(texts, self._counter))
+        return self._infer(self.vocabulary.count(texts))
 
     def top_words(self, topic: int, count: int = 6) -> list[str]:
         """Return a topic's likeliest words."""
@@ -118,11 +122,11 @@ class TopicModel:
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words of a text that are not in the vocabulary."""
-        return list(dict.fromkeys(word for word in split_words(text) if self.stem(word) not in self._stems))
+        return [word for word in dict.fromkeys(self.vocabulary.split(text)) if not self.vocabulary.find(word)]
 
     def check_query(self, text: str) -> None:
         """Refuse a query that holds no known word, and offer near words to try."""
-        if any(self.stem(word) in self._stems for word in split_words(text)):
+        if any(map(self.vocabulary.find, self.vocabulary.split(text))):
             return
         unknown = self.unknown_words(text)[:3]
         near = [match for word in unknown for match in _near_words(word[:40], self.words)]
@@ -132,14 +136,6 @@ class TopicModel:
             f"No known word in the query “{text[:80]}”: this collection has not learned any of them. "
             f"{advice}: {offered}{'?' if near else '.'}"
         )
-
-    @cached_property
-    def _stems(self) -> set[str]:
-        return set(map(self.stem, self.words))
-
-    @cached_property
-    def _counter(self) -> CountVectorizer:
-        return _counter(self.words, self.language)
 
     @cached_property
     def _wide_basis(self) -> Matrix:
@@ -164,44 +160,18 @@ class TopicModel:
         return shares
 
 
-def _vocabulary(texts: Sequence[str], language: str) -> list[str]:
-    """Return the commonest spelling of each stem, commonest stem first."""
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for text in texts:
-        for word in dict.fromkeys(split_words(text)):
-            spellings[stem(word, language)][word] += 1
-    ranked = sorted(spellings.values(), key=lambda counter: -counter.total())
-    return [counter.most_common(1)[0][0] for counter in ranked[:MAX_VOCABULARY]]
-
-
-def _counter(words: Sequence[str], language: str) -> CountVectorizer:
-    """Return what counts each of a text's words in the column of the known word with the same stem."""
-    known = {stem(word, language): word for word in words}
-    return CountVectorizer(
-        vocabulary=words, analyzer=partial(_known_words, known, language), dtype=np.float32
-    )
-
-
-def _known_words(known: dict[str, str], language: str, text: str) -> list[str]:
-    return [known.get(stem(word, language), "") for word in split_words(text)]
-
-
-def _count(texts: Sequence[str], counter: CountVectorizer) -> scipy.sparse.csr_array:
-    return scipy.sparse.csr_array(counter.transform(texts))
-
-
 def _counts_and_weights(
-    texts: Sequence[str], counter: CountVectorizer, settings: TopicSettings
+    texts: Sequence[str], vocabulary: Vocabulary, settings: TopicSettings
 ) -> tuple[scipy.sparse.csr_array, scipy.sparse.csr_array]:
     """Return how often each text has each word, and how much the word counts in it."""
     if not settings.brevity:
-        counts = _count(texts, counter)
+        counts = vocabulary.count(texts)
         weights = counts.copy()
         weights.data = 1 + np.log(counts.data)
         return counts, weights
     sentences = [split_sentences(text) for text in texts]
     starts = np.cumsum([0, *map(len, sentences)])
-    counts = _count([sentence for own in sentences for sentence in own], counter)
+    counts = vocabulary.count([sentence for own in sentences for sentence in own])
     lengths = np.maximum(np.diff(counts.indptr), 1).astype(np.float32)
     emphasis = lengths**-settings.brevity
     emphasis[starts[:-1]] *= 1 + settings.opening_boost / lengths[starts[:-1]] ** 2

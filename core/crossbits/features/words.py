@@ -11,8 +11,9 @@ from crossbits.features.languages import ENGLISH, STEMMERS
 MAX_TEXT_LENGTH = 100_000
 
 # Marks are accents in these scripts; in others, such as Devanagari, they are vowels.
-_ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Hebrew}\p{Arabic}])\p{Mn}+|\p{Cf}|\ufe0f")
-_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "\u200b": " "})
+_ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Hebrew}\p{Arabic}])\p{Mn}+")
+_INVISIBLE = regex.compile(r"\p{Cf}|\ufe0f")
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 _APOSTROPHES = regex.compile(r"(?<=\w)['’ʼ`](?:s\b)?")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORDS = regex.compile(
@@ -36,13 +37,15 @@ _IRREGULAR_PLURALS = dict(
 )
 
 
-def split_words(text: str) -> list[str]:
-    """Return a text's words in lower case and without accents.
+def split_words(text: str, accents: bool = False) -> list[str]:
+    """Return a text's words in lower case, and without accents unless those are asked for.
 
     Scripts written without spaces give their characters and each pair of neighbours.
     """
-    folded = unicodedata.normalize("NFKD", text.replace("´", "'")).casefold().translate(_PLAIN_LETTERS)
-    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", folded))
+    folded = unicodedata.normalize("NFKD", text.replace("´", "'").replace("\u200b", " ")).casefold()
+    if not accents:
+        folded = _ACCENTS.sub("", folded.translate(_PLAIN_LETTERS))
+    plain = unicodedata.normalize("NFC", _INVISIBLE.sub("", folded))
     words: list[str] = []
     for match in _WORDS.finditer(_APOSTROPHES.sub(" ", plain)):
         word = match.group()
@@ -67,6 +70,20 @@ def stem(word: str, language: str = ENGLISH) -> str:
         return snowballstemmer.stemmer(STEMMERS[language]).stemWord(word)
     # A stemmer holds state, so threads cannot share one.
     return snowballstemmer.stemmer("english").stemWord(_IRREGULAR_PLURALS.get(word, word))
+
+
+@lru_cache(maxsize=200_000)
+def stems(word: str, language: str = ENGLISH) -> tuple[str, str]:
+    """Return a word's stem, and the stem that it has when typed without accents. Neither has accents.
+
+    The two may differ, since Snowball knows endings by their accents: "cassées" gives "cass" and "casse".
+    """
+    return _without_accents(stem(word, language)), stem(_without_accents(word), language)
+
+
+def _without_accents(word: str) -> str:
+    letters = unicodedata.normalize("NFD", word).translate(_PLAIN_LETTERS)
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", letters))
 
 
 def check_text_length(text: str) -> None:

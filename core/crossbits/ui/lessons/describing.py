@@ -8,7 +8,6 @@ from crossbits.features.pictures import PictureFile, decode_picture
 from crossbits.features.sift import at_working_size
 from crossbits.features.topics import TopicModel
 from crossbits.features.visual_words import Description, VisualWords, describe
-from crossbits.features.words import split_words
 from crossbits.ui.figures import features
 from crossbits.ui.figures.base import show
 from crossbits.ui.lessons.text import LessonText
@@ -47,8 +46,8 @@ def show_picture(
 def show_text(lesson: LessonText, model: TopicModel, text: str, whose: str) -> None:
     """Draw a text's words, and the topics that explain it."""
     lesson.show("text", whose=whose)
-    unknown = set(model.unknown_words(text))
-    words = [f"{word} (unknown)" if word in unknown else model.stem(word) for word in split_words(text)[:60]]
+    known = model.vocabulary
+    words = [known.stem(word) if known.find(word) else f"{word} (unknown)" for word in known.split(text)[:60]]
     st.text(" · ".join(words))
     lesson.show("topics", n_topics=len(model.alpha), n_lsi=model.lsi_basis.shape[1])
     (shares,) = model.topic_shares([text])

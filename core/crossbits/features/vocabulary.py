@@ -1,0 +1,76 @@
+"""The words that a collection knows, each found by any of its endings, with or without accents."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.feature_extraction.text import CountVectorizer
+
+from crossbits.features.words import split_words, stem, stems
+
+MAX_VOCABULARY = 50_000
+
+
+class Vocabulary:
+    """`words` stand for one stem each. `variants` leads to them from spellings that have a further stem."""
+
+    def __init__(self, words: list[str], variants: dict[str, str], language: str, stem_first: bool) -> None:
+        self.words, self.variants = words, variants
+        self._language, self._stem_first = language, stem_first
+        spellings = [*variants.items(), *zip(words, words, strict=True)]
+        self._known = {key: word for spelling, word in spellings for key in self._stems(spelling)}
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], language: str, stem_first: bool) -> Self:
+        """Keep the commonest spelling of each stem, commonest stem first."""
+        reader = cls([], {}, language, stem_first)
+        uses = Counter(word for text in texts for word in dict.fromkeys(reader.split(text)))
+        families: dict[int, Counter[str]] = defaultdict(Counter)
+        for word, family in zip(uses, _families([reader._stems(word) for word in uses]), strict=True):
+            families[family][word] = uses[word]
+        words: list[str] = []
+        variants: dict[str, str] = {}
+        for spellings in sorted(families.values(), key=lambda counter: -counter.total())[:MAX_VOCABULARY]:
+            words.append(word := spellings.most_common(1)[0][0])
+            own = set(reader._stems(word))
+            variants |= {other: word for other in spellings if not own.issuperset(reader._stems(other))}
+        return cls(words, variants, language, stem_first)
+
+    def split(self, text: str) -> list[str]:
+        """Return a text's words, known or not."""
+        return split_words(text, accents=self._stem_first)
+
+    def stem(self, word: str) -> str:
+        """Return the form by which a word is looked up first."""
+        return self._stems(word)[0]
+
+    def find(self, word: str) -> str:
+        """Return the known word that this is a form of, or ""."""
+        as_written, as_plain = self._stems(word)
+        return self._known.get(as_written) or self._known.get(as_plain, "")
+
+    def count(self, texts: Sequence[str]) -> scipy.sparse.csr_array:
+        """Return how often each text has each known word, (n_texts, n_words)."""
+        return scipy.sparse.csr_array(self._counter.transform(texts))
+
+    @cached_property
+    def _counter(self) -> CountVectorizer:
+        return CountVectorizer(vocabulary=self.words, analyzer=self._found, dtype=np.float32)
+
+    def _found(self, text: str) -> list[str]:
+        return [self.find(word) for word in self.split(text)]
+
+    def _stems(self, word: str) -> tuple[str, str]:
+        return stems(word, self._language) if self._stem_first else (stem(word, self._language),) * 2
+
+
+def _families(pairs: Sequence[tuple[str, str]]) -> list[int]:
+    """Return a number for each pair of stems, which is the same for pairs that a stem links."""
+    numbers: dict[str, int] = {}
+    ends = np.array([numbers.setdefault(key, len(numbers)) for pair in pairs for key in pair], np.intp)
+    links = scipy.sparse.coo_array((np.ones(len(pairs)), (ends[::2], ends[1::2])), (len(numbers),) * 2)
+    return connected_components(links, directed=False)[1][ends[::2]].tolist()
