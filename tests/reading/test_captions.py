@@ -6,7 +6,7 @@ import struct
 import pytest
 from PIL import Image, PngImagePlugin
 
-from tests.reading.files import read, write
+from tests.reading.files import read, write, zipped
 from tests.sources import saved
 
 TEXT = "Café tables, 猫"
@@ -27,8 +27,8 @@ def with_exif(value, tag=0x010E, kind="JPEG", **options):
     return saved(SMALL, kind, exif=exif, **options)
 
 
-def with_iptc(caption):
-    record = b"\x1c\x02\x78" + struct.pack(">H", len(caption)) + caption
+def with_iptc(*texts, number=120):
+    record = b"".join(struct.pack(">BBBH", 0x1C, 2, number, len(text)) + text for text in texts)
     block = b"Photoshop 3.0\x008BIM\x04\x04\0\0" + struct.pack(">I", len(record)) + record
     return b"\xff\xd8\xff\xed" + struct.pack(">H", len(block) + 2) + block + saved(SMALL, "JPEG")[2:]
 
@@ -49,6 +49,9 @@ INSIDE = {
     "padded": with_exif(TEXT.encode() + b"   \0\0"),
     "Windows title": with_exif(f"{TEXT}\0".encode("utf-16-le"), 0x9C9B),
     "IPTC": with_iptc(TEXT.encode()),
+    "IPTC title": with_iptc(TEXT.encode(), number=5),
+    "XMP title": with_exif("_cuva", xmp=xmp(TEXT).replace(b"dc:description", b"dc:title")),
+    "EXIF over a title": with_exif(TEXT.encode(), xmp=xmp("no").replace(b"dc:description", b"dc:title")),
     "XMP over EXIF": with_exif("older", xmp=xmp(TEXT)),
     "XMP on two lines": saved(SMALL, "WEBP", xmp=xmp(TEXT.replace(" ", "\n", 1))),
     "XMP in PNG": with_png_text("XML:com.adobe.xmp", xmp(TEXT).decode()),
@@ -68,6 +71,8 @@ def test_a_description_inside_a_picture_is_its_caption(tmp_path, where):
     [
         *("OLYMPUS DIGITAL CAMERA         ", "KONICA MINOLTA DIGITAL CAMERA", "SONY DSC", "   ", "default"),
         *("SAMSUNG CAMERA PICTURES", "<KENOX S630  / Samsung S630>", "DCIM\\100GOPRO", "Created with GIMP"),
+        *("_cuva", "HELLOMOTO", "rhdr", "cof_soft", "LEAD Technologies Inc. V1.01", '{"shape": [3, 4]}'),
+        *("Type=N, Mode=P, DE=None", "ImageJ=1.53t\nunit=micron", "filter: 0; module: photo; touch: 1;"),
     ],
 )
 def test_a_cameras_stock_text_is_no_caption(tmp_path, text):
@@ -76,7 +81,14 @@ def test_a_cameras_stock_text_is_no_caption(tmp_path, text):
     )
 
 
-@pytest.mark.parametrize("text", ["My new digital camera", "A digital camera", "Samsung store", "🐕"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("My new digital camera", "A digital camera", "Samsung store", "🐕", "sky", "BMW", "[1945, Berlin]"),
+        *("Lead technician at work", "E=mc2 on a blackboard", "Left: Anna; middle: Bob; right: Carl"),
+        *("Created with GIMP by my daughter", "Final score: 3, a good day"),
+    ],
+)
 def test_a_caption_may_speak_of_cameras(tmp_path, text):
     assert caption(tmp_path, {"a.jpg": with_exif(text.encode())}) == text
 
@@ -91,6 +103,9 @@ def test_a_caption_may_speak_of_cameras(tmp_path, text):
         ("a(1).jpg", "a.jpg(1).json"),
         ("a(1).jpg", "a.jpg.supplemental-metadata(1).json"),
         ("a-edited.jpg", "a.jpg.json"),
+        ("a-1-modifié.jpg", "a-1.jpg.supplemental-metadata.json"),
+        ("a-ha editado(1).jpg", "a.jpg(1).json"),
+        ("a-編集済み.jpg", "a.jpg.json"),
         ("x" * 47 + ".jpg", "x" * 46 + ".json"),
     ],
 )
@@ -98,6 +113,33 @@ def test_google_takeouts_file_is_found_under_each_of_its_names(tmp_path, picture
     record = json.dumps({"title": picture, "description": TEXT, "people": [{"name": "x"}]})
     album = json.dumps({"title": "Album", "description": "no"})
     assert caption(tmp_path, {picture: with_exif("older"), sidecar: record, "metadata.json": album}) == TEXT
+    assert read(tmp_path / picture)[0] == [(picture, TEXT, ())]
+
+
+@pytest.mark.parametrize("is_zipped", [True, False])
+def test_takeouts_file_may_lie_in_another_part(tmp_path, is_zipped):
+    record = json.dumps({"description": TEXT})
+    parts = [{"2020/a.jpg": "x", "2021/a.jpg": "x"}, {"2020/a.jpg.json": record}]
+    for number, part in enumerate(parts):
+        files = {f"Takeout/Google Fotos/{name}": content for name, content in part.items()}
+        zipped(tmp_path / f"{number}.zip", files) if is_zipped else write(tmp_path / str(number), files)
+    assert [text for _, text, _ in read(tmp_path)[0]] == [TEXT, ""]
+
+
+KEYWORDS = xmp("dog").replace(b"dc:description", b"dc:subject").replace(b"anders", "café".encode())
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.jpg": saved(SMALL, "JPEG", xmp=KEYWORDS)},
+        {"a.jpg": with_iptc(b"dog", "café".encode(), number=25)},
+        {"a.jpg": with_exif("dog; café\0".encode("utf-16-le"), 0x9C9E)},
+        {"a.jpg": "x", "a.xmp": KEYWORDS},
+    ],
+)
+def test_keywords_are_labels_wherever_the_caption_is(tmp_path, files):
+    assert read(write(tmp_path, files | {"a.txt": "typed"}))[0] == [("a.jpg", "typed", ("dog", "café"))]
 
 
 def test_a_typed_caption_comes_first_and_an_empty_one_gives_way(tmp_path):

@@ -12,7 +12,7 @@ from crossbits import Collection
 from crossbits.features.pictures import decode_picture
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading
-from tests.reading.files import notes, read, tarred, write, zipped
+from tests.reading.files import read, tarred, write, zipped
 from tests.sources import TITLES, build, make_source, picture, sample_row
 
 CAPTIONS = {"a.jpg": ["A dog runs.", 'Two kites, one "red"'], "b.jpg": ["Café tables"]}
@@ -151,16 +151,63 @@ def test_a_sync_keeps_the_captions_of_a_table_that_has_become_unreadable(tmp_pat
     assert collection.items == before and "items.csv is empty" in report.notes[0]
 
 
-def test_a_folder_of_tables_says_where_the_pictures_were_found(tmp_path):
-    assert notes(write(tmp_path, LAYOUTS["kaggle"])) == [
-        "The pictures that captions.txt names were found in Images."
+@pytest.mark.parametrize("start", ["{}#0 ", "{} #0\t", "{} ", "{}\t"])
+def test_a_token_file_may_part_its_columns_by_a_space(tmp_path, start):
+    tokens = "\n".join(start.format(name) + text for name, text in PAIRS)
+    write(tmp_path, {"tokens.txt": tokens, **pictures_in("")})
+    assert pairs(tmp_path) == pairs(tmp_path / "tokens.txt") == PAIRS
+
+
+def test_a_webdataset_key_ends_at_the_first_dot(tmp_path):
+    files = {
+        "1.left.jpg": "x",
+        "1.right.jpg": "x",
+        "1.address.txt": "no",
+        "1.caption.txt": "a",
+        "1.n.cls": "3",
+    }
+    rows = [("1.left.jpg", "a", ("3",)), ("1.right.jpg", "a", ("3",))]
+    assert read(tarred(tmp_path / "0.tar", files)) == (rows, [])
+    assert read(write(tmp_path / "dated", {"2020.05.jpg": "x", "2020.plans.txt": "a"}))[0][0][1] == ""
+
+
+CLASSES = {"names": ["dog", "kite"], "_type": "ClassLabel"}
+
+
+@pytest.mark.parametrize(
+    "kind", [[CLASSES], *({"feature": CLASSES, "_type": t} for t in ("Sequence", "List"))]
+)
+def test_hugging_faces_schema_says_which_columns_hold_pictures_and_classes(tmp_path, kind):
+    features = {"sound": {"_type": "Audio"}, "views": [{"_type": "Image"}], "objects": kind}
+    columns = {
+        "sound": [{"bytes": b"wav", "path": "a.wav"}],
+        "views": [[{"bytes": name.encode(), "path": name} for name in CAPTIONS]],
+        "objects": [[1, 0]],
+        "text": ["both"],
+    }
+    table = pa.table(columns, metadata={"huggingface": json.dumps({"info": {"features": features}})})
+    pq.write_table(table, tmp_path / "0.parquet")
+    assert pairs(tmp_path) == [(name, "both") for name in CAPTIONS]
+    assert read(tmp_path)[0] == [(name, "both", ("kite", "dog")) for name in CAPTIONS]
+
+
+def test_a_record_may_name_several_pictures(tmp_path):
+    record = json.dumps({"file_names": list(CAPTIONS), "text": "both"})
+    assert pairs(write(tmp_path, {"metadata.jsonl": record, **pictures_in("")})) == [
+        (name, "both") for name in CAPTIONS
     ]
 
 
-def test_the_shared_sources_give_their_items(shared_data, tmp_path):
-    with zipfile.ZipFile(shared_data / "sources.zip") as archive:
+@pytest.mark.parametrize(("cases", "count"), [("sources.zip", 14), ("more_sources.zip", 12)])
+def test_the_shared_sources_give_their_items(shared_data, tmp_path, cases, count):
+    with zipfile.ZipFile(shared_data / cases) as archive:
         archive.extractall(tmp_path)
-    for name, case in json.loads((tmp_path / "expected.json").read_bytes()).items():
+    expected = json.loads((tmp_path / "expected.json").read_bytes())
+    assert len(expected) == count
+    for name, case in expected.items():
         with open_source(tmp_path / case["source"], Reading()) as source:
-            assert all(decode_picture(row.path).mode == "RGB" for row in source.rows)
-            assert sorted([Path(row.name).name, row.text] for row in source.rows) == case["items"], name
+            assert all(decode_picture(row.path).mode == "RGB" for row in source.rows if row.name)
+            found = sorted([Path(row.name or "").name, row.text, sorted(row.labels)] for row in source.rows)
+        items = sorted(case["items"])
+        assert [row[:2] for row in found] == [item[:2] for item in items], name
+        assert all(item[2:] in ([], [None], row[2:]) for row, item in zip(found, items, strict=True)), name

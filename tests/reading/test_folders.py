@@ -1,4 +1,5 @@
 import io
+import struct
 import tarfile
 import zipfile
 import zlib
@@ -72,7 +73,8 @@ def test_a_tar_writes_no_link_and_nothing_outside(tmp_path):
         link.type, link.linkname = tarfile.SYMTYPE, str(secret)
         for entry in (link, tarfile.TarInfo(f"{tmp_path}/out.png"), tarfile.TarInfo("a.png")):
             archive.addfile(entry, io.BytesIO())
-    assert read(tmp_path / "t.tar") == ([("a.png", "", ())], ["The path leads outside t.tar."])
+    causes = ["It is a link or a device, not a file.", "The path leads outside t.tar."]
+    assert read(tmp_path / "t.tar") == ([("a.png", "", ())], causes)
     assert not (tmp_path / "out.png").exists()
 
 
@@ -146,8 +148,75 @@ def test_a_broken_table_of_the_pictures_stops_the_build(tmp_path):
         read(write(tmp_path, {"a.jpg": "x", "t.csv": 'image,text\na.jpg,"open\na.jpg,next'}))
 
 
-def test_a_table_speaks_only_for_its_own_folder(tmp_path):
+def test_a_table_hides_no_picture(tmp_path):
     write(tmp_path, {"trip/t.csv": "image,text\na.jpg,a cat"})
     write(tmp_path, dict.fromkeys(["trip/a.jpg", "trip/unnamed.jpg", "home/b.jpg"], "x"))
-    assert read(tmp_path) == ([("a.jpg", "a cat", ()), ("home/b.jpg", "", ("home",))], [])
-    assert notes(tmp_path) == ["Passed over 1 picture(s) that are not named in trip/t.csv."]
+    rows = [("a.jpg", "a cat", ("trip",)), ("home/b.jpg", "", ("home",)), ("trip/unnamed.jpg", "", ("trip",))]
+    assert (read(tmp_path), notes(tmp_path)) == ((rows, []), [])
+
+
+def test_apples_tables_and_previews_are_no_items(tmp_path):
+    files = {
+        "Photo Details.csv": 'imgName,favorite,importDate\na.jpg,no,"Sunday July 4,2021 3:12 PM GMT"',
+        "Albums/Trip.csv": "Images\na.jpg",
+        "My.photoslibrary/resources/derivatives/b_4_5005_c.jpeg": "x",
+        "My.photoslibrary/originals/b.heic": "x",
+    }
+    rows, _ = read(write(tmp_path, files | {"a.jpg": "x"}))
+    assert [row[:2] for row in rows] == [("My.photoslibrary/originals/b.heic", ""), ("a.jpg", "")]
+    assert "Photo Details.csv: it names pictures" in notes(tmp_path)[1]
+
+
+def test_captions_under_an_unusual_name_are_asked_about(tmp_path):
+    write(tmp_path, {"a.jpg": "x", "t.csv": "Datei,Beschreibung\na.jpg,ein Hund"})
+    with pytest.raises(ValueError, match="The columns are: Datei, Beschreibung"):
+        read(tmp_path)
+    assert read(tmp_path, columns={"text": "Beschreibung"})[0] == [("a.jpg", "ein Hund", ())]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"data/train/dog": ("dog",), "data/test/kite": ("kite",)},
+        {"dog/train": ("dog",), "dog/val": ("dog",), "cat/train": ("cat",), "cat/val": ("cat",)},
+        {"train2017": (), "val2017": ()},
+        {"rail/train": ("rail", "train"), "road/bus": ("road", "bus")},
+    ],
+)
+def test_splits_are_no_labels_at_any_depth(tmp_path, labels):
+    rows, _ = read(write(tmp_path, {f"{folder}/a.jpg": "x" for folder in labels}))
+    assert {name.removesuffix("/a.jpg"): own for name, _, own in rows} == labels
+
+
+@pytest.mark.parametrize("is_current", [True, False])
+def test_a_zip_may_state_a_name_in_a_field(tmp_path, is_current):
+    entry, name = zipfile.ZipInfo("ni_o.jpg"), "niño.jpg".encode()
+    entry.extra = struct.pack("<HHBI", 0x7075, 5 + len(name), 1, zlib.crc32(b"ni_o.jpg") * is_current) + name
+    path = zipped(tmp_path / "t.zip", {entry: "x"})
+    assert read(path) == ([("niño.jpg" if is_current else "ni_o.jpg", "", ())], [])
+
+
+def test_one_unusable_entry_is_skipped_and_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w", zipfile.ZIP_BZIP2) as archive:
+        for name in ("damaged.jpg", "locked.jpg", "x" * 300 + ".jpg", "a.jpg"):
+            archive.writestr(name, "x")
+        archive.getinfo("locked.jpg").flag_bits |= 1
+    (tmp_path / "t.zip").write_bytes((tmp_path / "t.zip").read_bytes().replace(b"BZh", b"BZ?", 1))
+    causes = ["The archive's copy of this file is damaged.", "It has a password."]
+    assert read(tmp_path / "t.zip") == ([("a.jpg", "", ())], [*causes, "No file can have this name here."])
+
+
+@pytest.mark.parametrize("length", [1024, 1100, 1540])  # before a header, in one, and in a file
+def test_a_cut_shard_gives_its_whole_files_and_is_named(tmp_path, length):
+    tarred(tmp_path / "0.tar", {"a.jpg": "x"})
+    shard = tarred(tmp_path / "1.tar", {"b.jpg": "x", "c.jpg": "x" * 600})
+    shard.write_bytes(shard.read_bytes()[:length])
+    write(tmp_path, {"2.zip": "not a zip"})
+    rows, causes = read(tmp_path)
+    assert [name for name, _, _ in rows] == ["0.tar/a.jpg", "1.tar/b.jpg"]
+    assert [cause[:27] for cause in causes[-2:]] == [
+        "1.tar is not a readable tar",
+        "2.zip is not a readable zip",
+    ]
+    with pytest.raises(ValueError, match="not a readable zip"):
+        read(tmp_path / "2.zip")

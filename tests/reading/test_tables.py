@@ -216,3 +216,23 @@ def test_a_list_in_a_cell_is_several_captions_or_labels(texts, printed):
 @pytest.mark.parametrize("text", ["[Untitled]", "[1945, Berlin]", "['tis the season]", "['a'] and more"])
 def test_a_caption_in_brackets_stays_one(text):
     assert captions_in(text) == [text]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        ",text,kind\n0,one,post\n1,two,comment",
+        ",text,kind,medium\n0,one,post,film\n1,two,comment,photo",
+        "text,kind\none,title\ntwo,photo",
+        "My notes\ntext\none\ntwo",
+        "Exported,2024\nid,text\n1,one\n2,two",
+        "Title,Holidays\ntext,label\none,\ntwo,",
+    ],
+)
+def test_a_row_of_data_is_not_taken_for_the_header(tmp_path, table):
+    assert [row.text for row in read(tmp_path, "t.csv", table).rows] == ["one", "two"]
+
+
+def test_a_cell_of_data_does_not_settle_an_unusual_header(tmp_path):
+    with pytest.raises(ValueError, match="The columns are: post, kind"):
+        read(tmp_path, "t.csv", "post,kind\none,reply\ntwo,comment\nthree,reply")

@@ -1,28 +1,36 @@
 """Unpack a zip or a tar within stated limits, and never outside its folder."""
 
 import copy
+import errno
 import lzma
+import struct
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO
+from typing import IO, TypeAlias
 
 import inflate64
 from chardet import EncodingEra
 
 from crossbits.sources.listing import is_clutter
-from crossbits.sources.rows import Skipped, Source
+from crossbits.sources.rows import Skipped, Source, tidy
 from crossbits.sources.scratch import MAX_UNPACKED_BYTES, Scratch, check_unpacked_size
 from crossbits.sources.text_files import decode
 
 MAX_ENTRIES = 100_000
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
-_UTF8_FLAG = 0x800
+_DAMAGE = (*ZIP_DAMAGE, tarfile.TarError, OSError)  # gzip and bzip2 raise OSError, with no number
+_LOCKED_FLAG, _UTF8_FLAG, _UNICODE_PATH = 0x1, 0x800, 0x7075
 _DEFLATE64 = 9  # Windows Explorer's method for large zips
+_Files: TypeAlias = Iterator[
+    tuple[str, Iterator[bytes] | str]
+]  # each name, with its bytes or why it has none
 
 
 def is_archive(name: str) -> bool:
@@ -30,29 +38,54 @@ def is_archive(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
 
+def is_tar(name: str) -> bool:
+    """Return whether a name is a tar's."""
+    return name.lower().endswith(_SUFFIXES[1:])
+
+
+class UnreadableArchive(ValueError):
+    """An archive gives nothing, or nothing more."""
+
+
 def check_archive(archive: zipfile.ZipFile, name: str, most_bytes: int = MAX_UNPACKED_BYTES) -> None:
     """Refuse a zip past the limits. No more is read than an entry declares, so the sizes hold."""
-    entries = archive.infolist()
-    _check_count(name, len(entries))
-    packed = sum(entry.compress_size for entry in entries)
-    check_unpacked_size(name, sum(entry.file_size for entry in entries), packed, most_bytes)
-    if any(entry.flag_bits & 1 for entry in entries):
-        raise ValueError(f"{name} has a password; zip the files again without one.")
+    _check_limits(archive.infolist(), name, most_bytes)
+    if any(entry.flag_bits & _LOCKED_FLAG for entry in archive.infolist()):
+        raise UnreadableArchive(f"{name} has a password; zip the files again without one.")
 
 
-def unpack(path: Path, folder: Path, scratch: Scratch) -> Source:
-    """Write an archive's files into `folder`, and return a source with no rows that tells what went wrong."""
-    remarks = Source()
+def first_names(tar: Path) -> list[str]:
+    """Return the names with which a tar begins, if it can be read."""
+    names = []
+    with suppress(*_DAMAGE), tarfile.open(tar) as archive:
+        for entry in islice(archive, 200):
+            names.append(entry.name)  # one by one, so that those before any damage stay
+    return names
+
+
+def unpack(path: Path, folder: Path, scratch: Scratch, *, alone: bool) -> Source:
+    """Write an archive's whole files into `folder`, and return a source with no rows that names the rest.
+
+    One that gives nothing is refused if it is `alone`, and is otherwise named too.
+    """
+    remarks, n_written = Source(), 0
     scratch.admit(path)
-    is_zip = path.suffix.lower() == ".zip"
-    for given, chunks in _zip_files(path, scratch, remarks.notes) if is_zip else _tar_files(path, scratch):
-        name = given.replace("\\", "/")
-        parts = PurePosixPath(name).parts
-        if ".." in parts or name.startswith("/") or any(PureWindowsPath(part).drive for part in parts):
-            remarks.skipped.append(Skipped(name, name, f"The path leads outside {path.name}."))
-        elif parts and not name.endswith("/") and not any(map(is_clutter, parts)):
-            cause = _write(folder.joinpath(*parts), chunks)
-            remarks.skipped += [Skipped(name, name, cause)] if cause else []
+    files = _tar_files(path, scratch) if is_tar(path.name) else _zip_files(path, scratch, remarks.notes)
+    try:
+        for given, chunks in files:
+            name, cause = given.replace("\\", "/"), None
+            parts = PurePosixPath(name).parts
+            if ".." in parts or name.startswith("/") or any(PureWindowsPath(part).drive for part in parts):
+                cause = f"The path leads outside {path.name}."
+            elif parts and not name.endswith("/") and not any(map(is_clutter, parts)):
+                cause = chunks if isinstance(chunks, str) else _write(folder.joinpath(*parts), chunks)
+                n_written += not cause
+            place = tidy(name if alone else f"{path.name}/{name}")
+            remarks.skipped += [Skipped(place, place, cause)] if cause else []
+    except UnreadableArchive as error:
+        if alone and not n_written:
+            raise
+        remarks.skipped.append(Skipped(path.name, path.name, str(error)))
     return remarks
 
 
@@ -60,16 +93,30 @@ def _write(target: Path, chunks: Iterator[bytes]) -> str | None:
     """Return why a file could not be written, if so."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("xb") as file:
-            file.writelines(chunks)
+        file = target.open("xb")
     except (FileExistsError, NotADirectoryError):
         return "The archive holds this name twice; the first was used."
-    except (*ZIP_DAMAGE, tarfile.TarError) as error:
-        target.unlink(missing_ok=True)
+    except (OSError, ValueError) as error:
+        if getattr(error, "errno", None) not in (None, errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ):
+            raise  # such as a full disk
+        return "No file can have this name here."
+    try:
+        with file:
+            file.writelines(chunks)
+    except _DAMAGE as error:
+        if getattr(error, "errno", None):
+            raise
+        target.unlink()
         if isinstance(error, NotImplementedError):
             return "It is compressed in a way that cannot be read here; unzip it first."
         return "The archive's copy of this file is damaged."
     return None
+
+
+def _check_limits(entries: list[zipfile.ZipInfo], name: str, most_bytes: int) -> None:
+    _check_count(name, len(entries))
+    packed = sum(entry.compress_size for entry in entries)
+    check_unpacked_size(name, sum(entry.file_size for entry in entries), packed, most_bytes)
 
 
 def _check_count(name: str, n_entries: int) -> None:
@@ -80,37 +127,60 @@ def _check_count(name: str, n_entries: int) -> None:
         )
 
 
-def _tar_files(path: Path, scratch: Scratch) -> Iterator[tuple[str, Iterator[bytes]]]:
+def _tar_files(path: Path, scratch: Scratch) -> _Files:
     try:
         with tarfile.open(path) as archive:
             for count, entry in enumerate(archive, 1):
                 _check_count(path.name, count)
                 scratch.charge(path, entry.size)
-                if entry.isfile() and (file := archive.extractfile(entry)):  # never a link or a device
+                if entry.isfile() and (file := archive.extractfile(entry)):
                     yield entry.name, _chunks(file)
-    except (tarfile.TarError, *ZIP_DAMAGE):
-        raise ValueError(f"{path.name} is not a readable tar; it may be cut short.") from None
+                elif not entry.isdir():
+                    yield entry.name, "It is a link or a device, not a file."
+            # A tar ends with a block of zeros. tarfile also stops, without a word, at a broken header.
+            archive.fileobj.seek(archive.offset)
+            if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise EOFError
+    except _DAMAGE:
+        raise UnreadableArchive(f"{path.name} is not a readable tar; it may be cut short.") from None
 
 
-def _zip_files(path: Path, scratch: Scratch, notes: list[str]) -> Iterator[tuple[str, Iterator[bytes]]]:
+def _zip_files(path: Path, scratch: Scratch, notes: list[str]) -> _Files:
     try:
         archive = zipfile.ZipFile(path)
     except (*ZIP_DAMAGE, UnicodeError):
-        raise ValueError(f"{path.name} is not a readable zip; it may be cut short.") from None
+        raise UnreadableArchive(f"{path.name} is not a readable zip; it may be cut short.") from None
     with archive:
-        check_archive(archive, path.name)
-        scratch.charge(path, sum(entry.file_size for entry in archive.infolist()))
-        # Windows writes names in its own code page, and macOS in UTF-8 without saying so.
-        unmarked = [
-            e for e in archive.infolist() if not (e.flag_bits & _UTF8_FLAG or e.orig_filename.isascii())
-        ]
-        spelled = b"\n".join(entry.orig_filename.encode("cp437").replace(b"\n", b" ") for entry in unmarked)
+        entries = [entry for entry in archive.infolist() if not entry.filename.endswith("/")]
+        if all(entry.flag_bits & _LOCKED_FLAG for entry in entries):
+            check_archive(archive, path.name)
+        _check_limits(archive.infolist(), path.name, MAX_UNPACKED_BYTES)
+        scratch.charge(path, sum(entry.file_size for entry in entries))
+        name_of = {entry: name for entry in entries if (name := _stated_name(entry))}
+        # Windows writes the others in its own code page, and macOS in UTF-8 without saying so.
+        unstated = [entry for entry in entries if entry not in name_of]
+        spelled = b"\n".join(entry.orig_filename.encode("cp437").replace(b"\n", b" ") for entry in unstated)
         names, doubt, _ = decode(spelled, EncodingEra.DOS | EncodingEra.MODERN_WEB)
         if doubt:
             notes.append(f"The list of names in {path.name} {doubt}. If that is wrong, unzip it first.")
-        name_of = dict(zip(unmarked, names.split("\n"), strict=False))
-        for entry in archive.infolist():
-            yield name_of.get(entry, entry.filename), _zip_chunks(archive, entry)
+        name_of |= zip(unstated, names.split("\n"), strict=False)
+        for entry in entries:
+            chunks = "It has a password." if entry.flag_bits & _LOCKED_FLAG else _zip_chunks(archive, entry)
+            yield name_of.get(entry, entry.filename), chunks
+
+
+def _stated_name(entry: zipfile.ZipInfo) -> str | None:
+    """Return an entry's name if the zip says how it is spelled, by a flag or a field (APPNOTE 4.6.9)."""
+    if entry.flag_bits & _UTF8_FLAG:
+        return entry.filename
+    # The field holds its version and the checksum of the name that it stands for.
+    extra, start = entry.extra, struct.pack("<BI", 1, zlib.crc32(entry.orig_filename.encode("cp437")))
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        data, extra = extra[4 : 4 + size], extra[4 + size :]
+        if kind == _UNICODE_PATH and data.startswith(start) and data != start:
+            return data[len(start) :].decode(errors="replace")
+    return entry.filename if entry.orig_filename.isascii() else None
 
 
 def _zip_chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
 
 from crossbits.features.pictures import PICTURE_SUFFIXES
+from crossbits.sources.listing import suffix_of
 
 ROLES = ("image", "text", "label", "group", "credit")
 # Each role's usual names, without case or separators. An earlier pattern outranks a later one.
 _USUAL = {
     "image": (
         "image",
-        "(images?|img|picture|photo|file)(file)?(name|path|file)|filepath|path",
+        "(images?|img|picture|photo|file)(file)?(name|path|file)s?|filepath|path",
         "images|img|picture|photo|file",
     ),
     "text": (r"text\d*", r"(captions?|descriptions?|texts|sentences?)\d*", "alt|alttext|comment|title"),
@@ -39,7 +39,12 @@ def plain(name: str) -> str:
 
 def header_score(cells: Sequence[str], chosen: Mapping[str, str]) -> int:
     """Return for how many roles these cells name a column."""
-    return sum(bool(_candidates(role, cells, chosen)) for role in ROLES)
+    return sum(bool(columns_for(role, cells, chosen)) for role in ROLES)
+
+
+def tells_more(header: Sequence[str], chosen: Mapping[str, str]) -> bool:
+    """Return whether a table has a column for something beside its pictures, or the user says so."""
+    return any(chosen.get(role) or columns_for(role, header, chosen) for role in ROLES[1:])
 
 
 def assign_columns(
@@ -48,9 +53,9 @@ def assign_columns(
     """Return each role's column numbers; `chosen` holds the user's choices, "" for none."""
     if unknown := set(chosen) - set(ROLES):
         raise ValueError(f"A column's role is one of {', '.join(ROLES)}, not {', '.join(sorted(unknown))}.")
-    taken = {i for role in chosen for i in _candidates(role, header, chosen)}
+    taken = {i for role in chosen for i in columns_for(role, header, chosen)}
     roles = {
-        role: [i for i in _candidates(role, header, chosen) if role in chosen or i not in taken]
+        role: [i for i in columns_for(role, header, chosen) if role in chosen or i not in taken]
         for role in ROLES
     }
     for role, found in roles.items():
@@ -81,10 +86,11 @@ def assign_columns(
 
 def names_picture(cell: str) -> bool:
     """Return whether a cell ends as a picture file's name does."""
-    return PurePath(cell).suffix.lower() in PICTURE_SUFFIXES
+    return suffix_of(cell) in PICTURE_SUFFIXES
 
 
-def _candidates(role: str, cells: Sequence[str], chosen: Mapping[str, str]) -> list[int]:
+def columns_for(role: str, cells: Sequence[str], chosen: Mapping[str, str]) -> list[int]:
+    """Return the numbers of the cells that name a role's column, by the user's choice or as usual."""
     if role in chosen:
         exact = [i for i, cell in enumerate(cells) if cell and cell == chosen[role].strip()]
         return exact or [

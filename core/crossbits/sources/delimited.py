@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from crossbits.sources.cells import LIST_SEPARATOR
+from crossbits.sources.columns import names_picture
 from crossbits.sources.grids import HEADER_WITHIN, Grid, below_header, find_header, limited
 from crossbits.sources.rows import tidy
 from crossbits.sources.text_files import MAX_TABLE_BYTES
 
 _SEPARATORS = ",;\t|"
-_TOKEN_LINE = re.compile(r"\s*([^\t\n]+?\.[\w.]+)#\d+[\t ](.*)")  # dog.jpg#0, a tab, and a caption
+_TOKEN_LINE = re.compile(r"\s*([^\t\n]+?\.[\w.]+) ?#\d+[\t ](.*)")  # dog.jpg#0, a tab or a space, a caption
+_UNNUMBERED = re.compile(r"\s*([^\s,;|]+\.\w+)[\t ]+([^\W\d][^\t]*)$")  # and with no #0
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 csv.field_size_limit(MAX_TABLE_BYTES)
@@ -22,8 +24,8 @@ csv.field_size_limit(MAX_TABLE_BYTES)
 
 def read_delimited(path: Path, text: str, chosen: Mapping[str, str]) -> Grid:
     """Return the table in a text."""
-    if _TOKEN_LINE.match(text[:1000].lstrip("\ufeff")):
-        return _token_file(path, text)
+    if pattern := _token_pattern(text):
+        return _token_file(path, text, pattern)
     separator = _separator(text, chosen)
     rows = limited(path, _records(text, separator))
     header = rows[find_header(rows, chosen)[1]] if rows else []
@@ -40,7 +42,17 @@ def starts_as_table(text: str, chosen: Mapping[str, str]) -> bool:
     """Return whether a text begins with a header or as a token file does, and so is not prose."""
     first_lines = list(islice(_records(text, _separator(text, chosen)), HEADER_WITHIN))
     (n_roles, _), _ = find_header(first_lines, chosen)
-    return n_roles > 1 or bool(_TOKEN_LINE.match(text[:1000].lstrip("\ufeff")))
+    return n_roles > 1 or bool(_token_pattern(text))
+
+
+def _token_pattern(text: str) -> re.Pattern[str] | None:
+    """Return what the lines of a token file match, if this is one."""
+    lines = list(filter(None, map(tidy, text[:10_000].splitlines())))[:5]
+    if lines and _TOKEN_LINE.match(f"{lines[0][:1000]} "):
+        return _TOKEN_LINE
+    pairs = [match.groups() for match in map(_UNNUMBERED.match, lines) if match]
+    are_captions = all(names_picture(name) and not names_picture(text.split()[0]) for name, text in pairs)
+    return _UNNUMBERED if len(pairs) == len(lines) > 1 and are_captions else None
 
 
 def _records(text: str, separator: str, **dialect: Any) -> Iterator[list[str]]:
@@ -87,10 +99,10 @@ def _first_badly_quoted(text: str, separator: str) -> int | None:
     return None
 
 
-def _token_file(path: Path, text: str) -> Grid:
+def _token_file(path: Path, text: str, pattern: re.Pattern[str]) -> Grid:
     lines = enumerate(map(tidy, limited(path, io.StringIO(text, newline=None))), 1)
     body = {
-        number: list(map(tidy, match.groups())) if (match := _TOKEN_LINE.match(f"{line} ")) else [line]
+        number: list(map(tidy, match.groups())) if (match := pattern.match(f"{line} ")) else [line]
         for number, line in lines
         if line
     }

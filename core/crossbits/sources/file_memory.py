@@ -15,6 +15,7 @@ class FileMemory:
     def __init__(self, folder: str = "", known: FileNotes | None = None) -> None:
         self._prefix, self._known = os.path.join(folder, ""), known or {}  # noqa: PTH118
         self.notes: FileNotes = {}  # on the files that were asked about this time
+        self._files: dict[str, tuple[str, int, int]] = {}  # so that each is looked at once
 
     def name(self, path: str) -> str:
         """Return a file's name from the source's folder, or its whole path if it lies elsewhere."""
@@ -22,21 +23,24 @@ class FileMemory:
 
     def recall(self, what: str, path: str, read: Callable[[], T]) -> T:
         """Return what `read` gives for a file, which is JSON data, or raise the ValueError that it does."""
-        key, status = f"{what}:{self.name(path)}", os.stat(path)  # noqa: PTH116
-        state, note = [status.st_size, status.st_mtime_ns], self.notes.get(key) or self._known.get(key, [])
-        if note[:2] != state:
+        if (file := self._files.get(path)) is None:
+            status = os.stat(path)  # noqa: PTH116
+            file = self._files[path] = (self.name(path), status.st_size, status.st_mtime_ns)
+        name, size, time = file
+        note = self.notes.get(key := f"{what}:{name}") or self._known.get(key)
+        if not note or note[0] != size or note[1] != time:
             try:
-                note = [*state, read(), None]
+                note = [size, time, read(), None]
             except ValueError as error:
-                note = [*state, None, str(error)]
+                note = [size, time, None, str(error)]
         self.notes[key] = note
         if note[3] is not None:
             raise ValueError(note[3])
         return note[2]
 
-    def knew(self, what: str, path: str) -> bool:
-        """Return whether this was asked about a file the last time, however the file has changed since."""
-        return f"{what}:{self.name(path)}" in self._known
+    def knew(self, what: str) -> list[str]:
+        """Return the files that this was asked about the last time, however they have changed since."""
+        return [key.partition(":")[2] for key in self._known if key.startswith(f"{what}:")]
 
     def refuse(self, what: str, path: str, cause: str) -> None:
         """Note that a file which has been read turned out to be of no use."""

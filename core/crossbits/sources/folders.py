@@ -1,83 +1,143 @@
-"""Pictures with no table: captions from inside them or beside them, and labels from subfolders."""
+"""Read a folder by its layout: all its pictures and lone texts, with what its tables add to them."""
 
 import os
-from functools import partial
+import re
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 
-from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.sources import captions
-from crossbits.sources.archives import is_archive
+from crossbits.sources.columns import names_picture
+from crossbits.sources.delimited import starts_as_table
 from crossbits.sources.file_memory import FileMemory
+from crossbits.sources.folder_labels import labels_of
 from crossbits.sources.listing import folded, last_part, passed_over, suffix_of
-from crossbits.sources.rows import Row, Skipped, Source, tidy
+from crossbits.sources.rows import Layout, Reading, Row, Skipped, Source, tidy
+from crossbits.sources.scratch import Scratch
+from crossbits.sources.tables import TABLE_SUFFIXES, Table, relied_on
+from crossbits.sources.text_files import start_of
 
+TABLE_NOTE = "table"  # what a file memory calls a table in use
 _PAPERWORK = ("readme", "license", "licence", "credits")
-_SPLITS = frozenset({"train", "training", "test", "testing", "val", "valid", "validation", "dev"})
 _MOST_DOUBTS = 5
 
 
-def pair_sidecars(names: list[str]) -> dict[str, list[str]]:
-    """Return each picture with the files beside it that belong to it, the preferred first."""
-    suffixes = list(map(suffix_of, names))
-    kinds: dict[str, dict[str, str]] = {suffix: {} for suffix in captions.SIDECAR_SUFFIXES}
-    for name, suffix in zip(names, suffixes, strict=True):
-        if suffix in kinds:
-            kinds[suffix].update(dict.fromkeys(captions.owners(name), name))
-    present, paired = [files for files in kinds.values() if files], {}
-    for name, suffix in zip(names, suffixes, strict=True):
-        if suffix in PICTURE_SUFFIXES:
-            keys = captions.owner_names(name) if present else []
-            paired[name] = [
-                file for files in present if (file := next(filter(None, map(files.get, keys)), ""))
-            ]
-    return paired
+@dataclass
+class Folder:
+    """A folder's files, by their names from it. None of its tables' paths reaches outside `fence`."""
 
+    path: Path
+    pictures: dict[str, list[str]]  # each with its sidecars
+    others: list[str]
+    reading: Reading
+    memory: FileMemory
+    scratch: Scratch
+    fence: Path | None = None
+    opened: dict[str, Table] = field(default_factory=dict)
 
-def read_files(
-    pictures: dict[str, list[str]], others: list[str], folder: Path, encoding: str | None, memory: FileMemory
-) -> Source:
-    """Return a row for each caption, each picture without one, and each lone text among `others`."""
-    source, prefix, doubts = Source(), os.path.join(folder, ""), []  # noqa: PTH118
-    texts = {name for name in others if suffix_of(name) == ".txt"}
-    texts -= {name for name in texts if folded(last_part(name)).startswith(_PAPERWORK)}
-    labels = _folder_labels([*pictures, *texts])
+    def table(self, name: str) -> Table:
+        """Return a table, which is parsed only once."""
+        return self.opened.setdefault(name, Table(self.path / name, self.reading, self.scratch, self.fence))
 
-    def read(file: str) -> str:
-        path = prefix + file
-        if file in pictures:
-            text, notes = memory.recall("caption", path, partial(captions.read_embedded, path))
-        else:
-            text, notes = memory.recall("caption", path, lambda: captions.read_sidecar(Path(path), encoding))
-        doubts.extend(notes)
-        return text
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """Whether each of the other files is a "text", may be a "table", or is neither."""
+        return {name: self._kind(name) for name in self.others}
 
-    for name in [*pictures, *filter(texts.__contains__, others)]:
-        place, own = tidy(name), labels[name.rpartition("/")[0]]
-        classes = [file for file in pictures.get(name, ()) if suffix_of(file) == ".cls"]  # WebDataset's
+    def read(self, layout: Layout, *, again: bool = False) -> Source:
+        """Return the folder's rows. If it is read `again`, each table must give what it gave before."""
+        source = Source()
+        for name, own in layout.tables.items():
+            table, prefix = self.table(name), f"{tidy(name)}, " * (len(layout.tables) > 1)
+            if again:
+                with relied_on(name):
+                    source.extend(table.read_again(own, prefix))
+            else:
+                source.extend(table.read(own, prefix))
+            self.memory.recall(TABLE_NOTE, str(table.path), lambda: True)
+        unused = [name for name in self.others if name not in layout.tables and name not in layout.shards]
+        files = self._files([name for name in unused if self.kinds[name] == "text"], layout)
+        source.rows, files.rows = self._merged(source.rows, files.rows) if source.rows else files.rows, []
+        files.notes += passed_over(name for name in unused if self.kinds[name] != "text")
+        return source.extend(files)
+
+    def _kind(self, name: str) -> str:
+        def kind_of_text() -> str:
+            start = start_of(path)
+            if starts_as_table(start, self.reading.columns):
+                return "table"
+            # Such as a data set's splits. A sentence may begin with a picture's name too.
+            lines = start.strip().splitlines()[:10]
+            firsts = [re.split(r"[\t, ]" if len(lines) > 1 else r"\t", line)[0] for line in lines if line]
+            is_list = firsts and all(names_picture(first) and " " not in first for first in firsts)
+            return "list of pictures" if is_list else "text"
+
+        if suffix_of(name) != ".txt":
+            return "table" if suffix_of(name) in TABLE_SUFFIXES else "other"
         try:
-            own += tuple(filter(None, map(read, classes)))
-            files = [file for file in pictures.get(name, ()) if file not in classes]
-            text = next(filter(None, map(read, [*files, name])), "")
-        except (ValueError, OSError) as error:
-            source.skipped.append(Skipped(place, place, str(error)))
-            continue
-        if name in pictures:
-            lines = [line.strip() for line in text.split("\n") if line.strip()]
-            source.rows += [Row(place, place, prefix + name, line, own) for line in lines or [""]]
-        elif text:
-            source.rows.append(Row(place, None, None, text, own, text_file=prefix + name))
-    source.notes += doubts[:_MOST_DOUBTS]
-    if len(doubts) > _MOST_DOUBTS:
-        source.notes.append(f"The encoding of {len(doubts) - _MOST_DOUBTS:,} more caption(s) is not certain.")
-    source.notes += passed_over(name for name in others if name not in texts)
-    return source
+            kind = self.memory.recall("kind", path := f"{self.path}{os.sep}{name}", kind_of_text)
+        except OSError:  # reported when it is read as a text
+            kind = "text"
+        return "other" if kind == "text" and folded(last_part(name)).startswith(_PAPERWORK) else kind
+
+    def _files(self, texts: list[str], layout: Layout) -> Source:
+        """Return a row for each of a picture's own captions, each picture without one, and each text."""
+        source, prefix, doubts = Source(), os.path.join(self.path, ""), []  # noqa: PTH118
+        labels_in = cache(partial(labels_of, layout=layout))
+
+        def read() -> captions.Told:
+            if file in self.pictures:
+                return captions.read_embedded(prefix + file)
+            return captions.read_sidecar(Path(prefix + file), self.reading.encoding)
+
+        for name in [*self.pictures, *texts]:
+            place, text, labels = tidy(name), "", labels_in(name.rpartition("/")[0])
+            try:
+                for file in [*self.pictures.get(name, ()), name]:
+                    if text and file != name and suffix_of(file) not in (".xmp", ".cls"):
+                        continue  # it has no labels to add
+                    told, keywords, doubt = self.memory.recall("told", prefix + file, read)
+                    doubts += doubt if keywords or not text else []
+                    text, labels = text or told, _pooled(labels, keywords) if keywords else labels
+            except (ValueError, OSError) as error:
+                source.skipped.append(Skipped(place, place, str(error)))
+                continue
+            if name in self.pictures:
+                lines = [line.strip() for line in text.split("\n") if line.strip()]
+                source.rows += [Row(place, place, prefix + name, line, labels) for line in lines or [""]]
+            elif text:
+                source.rows.append(Row(place, None, None, text, labels, text_file=prefix + name))
+        source.notes += doubts[:_MOST_DOUBTS]
+        if len(doubts) > _MOST_DOUBTS:
+            source.notes.append(
+                f"The encoding of {len(doubts) - _MOST_DOUBTS:,} more caption(s) is not certain."
+            )
+        return source
+
+    def _merged(self, listed: list[Row], own: list[Row]) -> list[Row]:
+        """Return the tables' rows, then the files' own, with each caption of a picture once."""
+        rows_of: dict[str, list[Row]] = {row.path: [] for row in own if row.path}
+        spelled = cache(lambda: {folded(path): path for path in rows_of})
+        for row in listed:
+            if path := row.path:
+                path = path if path in rows_of else os.path.normpath(path)
+                if path not in rows_of:  # named through a link, or in another case
+                    path = spelled().get(folded(path)) or spelled().get(folded(os.path.realpath(path)), path)
+                rows_of.setdefault(path, []).append(row)
+        added, dropped = [], set()
+        for row in own:
+            if not (named := rows_of.get(row.path or "")):
+                added.append(row)
+                continue
+            if row.text and all(row.text != other.text for other in named):
+                labels = _pooled(*(other.labels for other in named), row.labels)
+                added.append(replace(row, labels=labels, group=named[0].group, credit=named[0].credit))
+            bare = [other for other in named if not other.text]  # which give only labels
+            for other in named if bare or row.labels else ():
+                other.labels = _pooled(other.labels, *(one.labels for one in bare), row.labels)
+            dropped.update(map(id, bare if row.text or len(bare) < len(named) else ()))
+        return [row for row in listed if id(row) not in dropped] + added
 
 
-def _folder_labels(names: list[str]) -> dict[str, tuple[str, ...]]:
-    """Return the labels of each folder: its name and those above it, but not an archive's or a split's."""
-    parts = {
-        folder: [part for part in tidy(folder).split("/") if part and not is_archive(part)]
-        for folder in {name.rpartition("/")[0] for name in names}
-    }
-    is_split = all(found[0].lower() in _SPLITS for found in parts.values() if found)
-    return {folder: tuple(dict.fromkeys(found[is_split:])) for folder, found in parts.items()}
+def _pooled(*labels: tuple[str, ...] | list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(label for some in labels for label in some))

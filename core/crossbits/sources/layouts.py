@@ -1,146 +1,150 @@
-"""Work out how a folder is laid out: which tables describe its pictures, and what must be unpacked."""
+"""Work out a folder's layout: which tables describe its pictures, and what must be unpacked."""
 
-import os
 import re
-import shutil
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterable
+from contextlib import suppress
 
-from crossbits.sources.archives import is_archive, unpack
-from crossbits.sources.columns import names_picture
-from crossbits.sources.delimited import starts_as_table
-from crossbits.sources.file_memory import FileMemory
-from crossbits.sources.folders import pair_sidecars, read_files
+from crossbits.sources.archives import first_names, is_archive, is_tar
+from crossbits.sources.cells import captions_in
+from crossbits.sources.columns import UnclearColumns, names_picture, plain, tells_more
+from crossbits.sources.folder_labels import guess_folders
+from crossbits.sources.folders import TABLE_NOTE, Folder
 from crossbits.sources.grids import Grid, NotATable
-from crossbits.sources.listing import folded, last_part, list_files, passed_over, suffix_of
-from crossbits.sources.locate import Locator
-from crossbits.sources.rows import Reading, Source, tidy
-from crossbits.sources.scratch import Scratch
-from crossbits.sources.tables import TABLE_SUFFIXES, read_grid, table_rows
+from crossbits.sources.listing import folded, last_part
+from crossbits.sources.rows import Layout, TableLayout, tidy
+from crossbits.sources.sidecars import pair_sidecars
+from crossbits.sources.tables import Table, relied_on
+from crossbits.sources.text_files import start_of
 
 # Beside their captions, COCO ships these large files without any, and Flickr8k a lemmatised copy.
 _NOT_CAPTIONS = re.compile(
     r"(instances|person_keypoints|stuff|panoptic)_\w+\d{4}\.json|.*\.lemma\.token\.txt"
 )
-_START_BYTES = 65_536
-_TABLE = "table"  # what a file memory calls a table that was used
+# The columns by which hits and exported lists are known. They repeat captions, which may since have changed.
+_EXPORTS = ({"rank", "distance"}, {"row", "item", "image", "text", "labels", "id"})
+_NOTES = {
+    "export": "Passed over {}: it holds hits or items that were saved from a collection.",
+    "list": "Passed over {}: it names pictures, but no column looks like captions (--text-column names one).",
+    "captions": "Passed over {}, which was not in use before. Adding the folder again will read it.",
+}
 
 
-@dataclass(frozen=True)
-class FolderReader:
-    """Reads one folder. With `fence` set, no table's path reaches outside that folder."""
+def guess_archives(folder: Folder) -> list[str]:
+    """Return the archives to unpack. Among loose pictures, all but a data set's shards are backups."""
+    archives = list(filter(is_archive, folder.others))
+    readmes = [name for name in folder.others if archives and name.lower() == "readme.md"]
+    shown = "".join(start_of(folder.path / name) for name in readmes)
+    if all(name in shown for name in folder.pictures):
+        return archives
+    own = _last_parts(folder.pictures) if archives else set()
 
-    folder: Path
-    reading: Reading
-    memory: FileMemory
-    scratch: Scratch
-    fence: Path | None = None
+    def is_shard(name: str) -> bool:
+        samples = pair_sidecars(first_names(folder.path / name), in_tar=True)
+        return any(samples.values()) and own.isdisjoint(_last_parts(samples))
 
-    def read(self) -> Source:
-        """Return the folder's rows."""
-        names, closed = list_files(self.folder)
-        pictures = pair_sidecars(names)
-        if not pictures and any(map(is_archive, names)) and not self.scratch.is_used:
-            return self._unpacked(names)
-        sidecars = {file for files in pictures.values() for file in files}
-        others = [name for name in names if name not in pictures and name not in sidecars]
-        source, tables = self._tables(others, pictures)
+    return [name for name in archives if is_tar(name) and is_shard(name)]
 
-        # A table speaks for all that lies below it, and for the folders of the pictures that it names.
-        named = {os.path.normpath(row.path) for row in source.rows if row.path}
-        unnamed = [p for p in pictures if not named or os.path.normpath(f"{self.folder}/{p}") not in named]
-        below = tuple(name.removesuffix(last_part(name)) for name in tables)
-        beside = {name.rpartition("/")[0] for name in pictures.keys() - unnamed}
-        free = {
-            p: pictures[p] for p in unnamed if not (p.startswith(below) or p.rpartition("/")[0] in beside)
-        }
-        if n_left := len(unnamed) - len(free):
-            source.notes.append(f"Passed over {n_left:,} picture(s) that are not named in {_some(tables)}.")
-        source.notes += passed_over(name for name in others if name.startswith(below) and name not in tables)
-        rest = [name for name in others if not name.startswith(below)]
-        source.extend(read_files(free, rest, self.folder, self.reading.encoding, self.memory))
-        source.skipped += closed
-        return source
 
-    def _unpacked(self, names: list[str]) -> Source:
-        """Read a folder whose pictures are all in archives, as if each had been unpacked in its place."""
-        root, source, unused = self.scratch.folder, Source(), []
-        for name in names:
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            if is_archive(name):
-                source.extend(unpack(self.folder / name, root / name, self.scratch))
-            elif suffix_of(name) in TABLE_SUFFIXES:
-                shutil.copyfile(self.folder / name, root / name)
-            else:
-                unused.append(name)
-        source.notes += passed_over(unused)
-        unflattened = replace(self.reading, uploaded=False)
-        return source.extend(replace(self, folder=root, fence=root, reading=unflattened).read())
-
-    def _tables(self, names: list[str], pictures: dict[str, list[str]]) -> tuple[Source, list[str]]:
-        """Return the rows of the tables that count, and those tables' names."""
-        candidates = list(filter(self._may_be_table, names))
-        own = {folded(last_part(name)) for name in pictures} if candidates else set()
-        has_texts = any(suffix_of(name) == ".txt" for name in set(names).difference(candidates))
-        source, used, faults = Source(), [], []
-        for name in candidates:
-            path, grid = self.folder / name, None
-            try:
-                grid = read_grid(path, self.reading, self.scratch)
-                if not (_names_any(grid, own) if own else not has_texts or _has_pictures(grid)):
-                    continue
-                prefix = f"{tidy(name)}, " * (len(candidates) > 1)
-                locator = Locator(path, self.folder, self.fence, flat=self.reading.uploaded)
-                source.extend(table_rows(grid, locator, self.reading.columns, prefix))
-                self.memory.recall(_TABLE, str(path), lambda: True)
-                used.append(name)
-            except (ValueError, OSError) as error:
-                if self.memory.knew(_TABLE, str(path)):  # or a sync would drop its captions
-                    raise
-                if not isinstance(error, NotATable):
-                    # It stops the build only if it was meant as the pictures' table, and no other serves.
-                    faults += [error] * bool(grid or not own or _mentions_any(path, own))
-                    source.notes.append(f"Passed over {tidy(name)}: {error}")
-        if faults and not used:
-            raise faults[0]
-        if len(used) > 1:
-            source.notes.append(f"Read {len(used):,} tables: {_some(used)}.")
-        return source, used
-
-    def _may_be_table(self, name: str) -> bool:
-        if suffix_of(name) not in TABLE_SUFFIXES or _NOT_CAPTIONS.fullmatch(last_part(name)):
-            return False
-        path, columns = self.folder / name, self.reading.columns
+def guess_layout(folder: Folder) -> tuple[Layout, list[str]]:
+    """Return a folder's layout, and notes on the tables that are no part of it."""
+    tables, notes, faults, own = {}, [], [], _last_parts(folder.pictures)
+    for name in _candidates(folder):
         try:
-            return suffix_of(name) != ".txt" or self.memory.recall(
-                "starts as a table", str(path), lambda: starts_as_table(_start_of(path), columns)
-            )
-        except OSError:  # reported when it is read as a text
-            return False
+            if (use := _use_of(folder, name, own)) == "captions":
+                tables[name] = folder.table(name).guess_layout(folder.path)
+            elif use:
+                notes.append(_NOTES[use].format(tidy(name)))
+        except (ValueError, OSError) as error:
+            # It stops the build only if it was meant as the pictures' table, and no other serves.
+            if not own or isinstance(error, UnclearColumns) or _mentions_any(folder.table(name), own):
+                faults.append(error)
+            notes.append(f"Passed over {tidy(name)}: {error}")
+    if faults and not tables:
+        raise faults[0]
+    return _with_folders(folder, tables, [name for name in tables if folder.table(name).grid.embedded]), notes
 
 
-def _start_of(path: Path) -> str:
-    """Return the ASCII in a file's first bytes, whatever its encoding."""
-    with path.open("rb") as file:
-        return file.read(_START_BYTES).decode("ascii", "ignore").replace("\0", "")
+def recall_layout(folder: Folder) -> Layout:
+    """Return the layout of a folder from an earlier release, whose file notes name the tables in use."""
+    tables = {}
+    for name in folder.memory.knew(TABLE_NOTE):
+        with relied_on(name):
+            tables[name] = as_before(folder.table(name).guess_layout(folder.path))
+    return _with_folders(folder, tables, [])
 
 
-def _mentions_any(path: Path, pictures: set[str]) -> bool:
+def as_before(guessed: TableLayout) -> TableLayout:
+    """Return the layout of a table that was read before, and so had what its columns are for."""
+    pictures = guessed["pictures"] or ["."] * ("image" in guessed["columns"])
+    return {**guessed, "pictures": pictures, "has_text": "text" in guessed["columns"]}
+
+
+def unread_tables(folder: Folder, layout: Layout) -> list[str]:
+    """Return a note on each table that is no part of a layout, but would be if it were worked out now."""
+    names = [name for name in _candidates(folder) if name not in layout.tables and name not in layout.shards]
+    own, notes = _last_parts(folder.pictures) if names else set(), []
+    for name in names:
+        with suppress(ValueError, OSError):
+            if (use := _use_of(folder, name, own)) in ("captions", "export"):
+                notes.append(_NOTES[use].format(tidy(name)))
+    return notes
+
+
+def _with_folders(folder: Folder, tables: dict[str, TableLayout], shards: list[str]) -> Layout:
+    texts = [name for name, kind in folder.kinds.items() if kind == "text"]
+    has_tables = len(tables) > len(shards)
+    splits_in, containers = guess_folders(folder.pictures or texts, has_tables=has_tables)
+    return Layout("folder", tables, shards, splits_in, containers)
+
+
+def _candidates(folder: Folder) -> list[str]:
+    tables = (name for name, kind in folder.kinds.items() if kind == "table")
+    return [name for name in tables if not _NOT_CAPTIONS.fullmatch(last_part(name))]
+
+
+def _use_of(folder: Folder, name: str, pictures: set[str]) -> str:
+    """Return what a table is to a folder with these pictures: one of the keys of _NOTES, or ""."""
+    use = folder.memory.recall("use", str(folder.path / name), lambda: _judge(folder, name, pictures))
+    if use != "captions":
+        folder.opened.pop(name, None)  # it may be large
+    return use
+
+
+def _judge(folder: Folder, name: str, pictures: set[str]) -> str:
     try:
-        start = _start_of(path).casefold()
-    except OSError:
-        return False
-    return any(name.encode("ascii", "ignore").decode() in start for name in pictures)
-
-
-def _names_any(grid: Grid, pictures: set[str]) -> bool:
+        grid, reading = folder.table(name).grid, folder.reading
+    except NotATable:
+        return ""
+    if grid.embedded:
+        return "captions"
+    if any(columns <= set(map(plain, grid.header)) for columns in _EXPORTS):
+        return "export"
     cells = (cell for row in grid.body.values() for cell in row if "://" not in cell)
-    return any(folded(last_part(cell.replace("\\", "/"))) in pictures for cell in cells)
+    names = (name for cell in cells for name in captions_in(cell))
+    if not pictures:  # so its own may lie elsewhere, or it may be all that there is
+        return "captions" if "text" not in folder.kinds.values() or any(map(names_picture, names)) else ""
+    if not any(folded(last_part(name.replace("\\", "/"))) in pictures for name in names):
+        return ""
+    is_meant = reading.uploaded or tells_more(grid.header, reading.columns) or _has_prose(grid)
+    return "captions" if is_meant else "list"
 
 
-def _has_pictures(grid: Grid) -> bool:
-    return bool(grid.embedded) or any(names_picture(cell) for row in grid.body.values() for cell in row)
+def _has_prose(grid: Grid) -> bool:
+    """Return whether a column could be captions, as against an inventory's dates, flags and checksums."""
+    for column in range(len(grid.header)):
+        cells = [cell for cell in grid.cells([column]) if not names_picture(cell)]
+        prose = [cell for cell in cells if re.search(r"[^!-~]", cell) and not re.search(r"\d[:/.-]\d", cell)]
+        if len(prose) > len(cells) / 2:
+            return True
+    return False
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(map(tidy, names[:5])) + f" and {len(names) - 5:,} more" * (len(names) > 5)
+def _mentions_any(table: Table, pictures: set[str]) -> bool:
+    with suppress(OSError):
+        start = start_of(table.path).casefold()
+        return any(name.encode("ascii", "ignore").decode() in start for name in pictures)
+    return False
+
+
+def _last_parts(names: Iterable[str]) -> set[str]:
+    return {folded(last_part(name)) for name in names}

@@ -3,6 +3,7 @@
 Paths are plain strings here, because a sync passes over every file, and pathlib would take most of its time.
 """
 
+import math
 import os
 from collections import Counter, deque
 from collections.abc import Iterable
@@ -19,10 +20,11 @@ _CLUTTER = frozenset(
         *("@recycle", "@recently-snapshot", "@__thumb", "@transcode", "~snapshot"),
     }
 )
+_LIBRARIES = (".photoslibrary", ".photolibrary", ".migratedphotolibrary", ".aplibrary")  # Apple's
 _KINDS = {
     "RAW": ".arw .cr2 .cr3 .crw .dng .iiq .mrw .nef .nrw .orf .pef .raf .raw .rw2 .rwl .sr2 .srw .x3f",
     "video": ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .webm .wmv",
-    "table(s) that do not describe the pictures": ".csv .jsonl .ndjson .parquet .tab .tsv .xlsm .xlsx",
+    "table(s) not in use": ".csv .jsonl .ndjson .parquet .tab .tsv .xlsm .xlsx",
     "archive": ".7z .gz .rar .tar .tgz .zip",
 }
 _KIND_OF = {suffix: kind for kind, suffixes in _KINDS.items() for suffix in suffixes.split()}
@@ -51,7 +53,7 @@ def folded(name: str) -> str:
     return tidy(name).casefold()
 
 
-def list_files(folder: Path) -> tuple[list[str], list[Skipped]]:
+def list_files(folder: Path, deepest: float = math.inf) -> tuple[list[str], list[Skipped]]:
     """Return the names of the files under a folder, in a fixed order, and what could not be looked into.
 
     Links to folders are followed last, so that a folder is listed once, under its own name if it has one.
@@ -60,7 +62,7 @@ def list_files(folder: Path) -> tuple[list[str], list[Skipped]]:
     seen = {str(parent) for parent in folder.resolve().parents}  # a link upwards is a loop too
 
     def walk(path: str, prefix: str) -> None:
-        if (real := os.path.realpath(path)) in seen:
+        if prefix.count("/") > deepest or (real := os.path.realpath(path)) in seen:
             return
         seen.add(real)
         try:
@@ -71,6 +73,8 @@ def list_files(folder: Path) -> tuple[list[str], list[Skipped]]:
                 raise
             closed.append(Skipped(name := tidy(prefix[:-1]), name, f"{error.strerror}."))
             return
+        if path.lower().endswith(_LIBRARIES):  # the rest are previews, and the program's own records
+            entries = [entry for entry in entries if entry.name.lower() in ("originals", "masters")]
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
                 walk(entry.path, f"{prefix}{entry.name}/")

@@ -1,7 +1,7 @@
 """Parquet tables, with their pictures named or embedded as Hugging Face's data sets have them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from crossbits.sources.cells import cell_of
+from crossbits.sources.cells import LIST_SEPARATOR, cell_of
+from crossbits.sources.columns import header_score, plain
 from crossbits.sources.grids import Grid, check_size
 from crossbits.sources.rows import tidy
 from crossbits.sources.scratch import Scratch
@@ -17,42 +18,50 @@ from crossbits.sources.scratch import Scratch
 _ROWS_AT_ONCE = 64
 
 
-def read_parquet(path: Path, scratch: Scratch) -> Grid:
-    """Return the table in a file. Embedded pictures are written to `scratch`."""
+def read_parquet(path: Path, scratch: Scratch, chosen: Mapping[str, str]) -> Grid:
+    """Return the table in a file. The pictures of one column, the first or the `chosen`, go to `scratch`."""
     try:
         with pq.ParquetFile(path) as file:
-            return _grid(path, file, scratch)
+            return _grid(path, file, scratch, chosen)
     except (pa.ArrowException, UnicodeError):
         raise ValueError(f"{path.name} is not a readable Parquet file; it may be cut short.") from None
 
 
-def _grid(path: Path, file: pq.ParquetFile, scratch: Scratch) -> Grid:
-    schema = file.schema_arrow
-    picture = next((field.name for field in schema if _holds_files(field.type)), None)
-    others = [field.name for field in schema if not (_holds_files(field.type) or _holds_vectors(field.type))]
+def _grid(path: Path, file: pq.ParquetFile, scratch: Scratch, chosen: Mapping[str, str]) -> Grid:
+    schema, features = file.schema_arrow, _features(file.schema_arrow)
+    files = [field.name for field in schema if _holds_files(field.type)]
+    others = [field.name for field in schema if field.name not in files and not _holds_vectors(field.type)]
+    files = [name for name in files if features.get(name, {}).get("_type", "Image") == "Image"]
+    picture = min(files, key=lambda name: plain(name) != plain(chosen.get("image", "image")), default=None)
+    columns = [picture, *others] if picture else others
     check_size(path, file.metadata.num_rows, len(others))
     scratch.admit(path)
-    grid, class_names = Grid(["image"] * bool(picture) + list(map(tidy, others)), {}), _class_names(schema)
-    for number, record in enumerate(_records(file, [picture, *others] if picture else others), 1):
-        cells = [cell_of(_named(record[name], class_names.get(name))) for name in others]
+    classes = {name: dict(enumerate(kind["names"])) for name, kind in features.items() if "names" in kind}
+    grid = Grid(list(map(tidy, columns)), {}, roles={"image": tidy(picture)} if picture else {})
+    if labels := [name for name in others if name in classes]:
+        grid.roles["label"] = tidy(min(labels, key=lambda name: not header_score([name], {})))
+    records = (
+        row for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns) for row in batch.to_pylist()
+    )
+    for number, record in enumerate(records, 1):
+        cells = [cell_of(_named(record[name], classes.get(name))) for name in others]
         scratch.charge(path, sum(map(len, cells)))
         if picture:
-            value = record[picture]
-            data, name = (value["bytes"], value.get("path")) if isinstance(value, dict) else (value, None)
-            if data:
-                grid.embedded[number] = scratch.keep(path, data)
-            cells.insert(0, tidy(name or "") or f"{path.name}, row {number}" * bool(data))
+            names: list[str] = []
+            for value in record[picture] if isinstance(record[picture], list) else [record[picture]]:
+                data, name = (value["bytes"], value.get("path")) if isinstance(value, dict) else (value, None)
+                if data:
+                    grid.embedded[number, len(names)] = scratch.keep(path, data)
+                unnamed = f"{path.name}, row {number}" + f", picture {len(names) + 1}" * bool(names)
+                names += filter(None, [tidy(name or "") or unnamed * bool(data)])
+            cells.insert(0, LIST_SEPARATOR.join(names))
         if any(cells):
             grid.body[number] = cells
     return grid
 
 
-def _records(file: pq.ParquetFile, columns: list[str]) -> Iterator[dict[str, Any]]:
-    for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns):
-        yield from batch.to_pylist()
-
-
 def _holds_files(kind: pa.DataType) -> bool:
+    kind = getattr(kind, "value_type", kind)  # of a list's members
     if pa.types.is_struct(kind):
         return kind.get_field_index("bytes") >= 0
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
@@ -62,15 +71,21 @@ def _holds_vectors(kind: pa.DataType) -> bool:
     return pa.types.is_floating(getattr(kind, "value_type", pa.null()))
 
 
-def _class_names(schema: pa.Schema) -> dict[str, dict[int, str]]:
-    """Return, by column, the names that Hugging Face records for class numbers."""
+def _features(schema: pa.Schema) -> dict[str, dict[str, Any]]:
+    """Return, by column, what Hugging Face says its values are or, if they are lists, their members."""
+
+    def member(kind: Any) -> dict[str, Any]:
+        if isinstance(kind, list):
+            return member(kind[0])
+        return member(kind["feature"]) if "feature" in kind else {**kind}
+
     with suppress(LookupError, TypeError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return {
-            column: dict(enumerate(kind["names"])) for column, kind in features.items() if "names" in kind
-        }
+        return {column: member(kind) for column, kind in features.items()}
     return {}
 
 
 def _named(value: Any, names: dict[int, str] | None) -> Any:
+    if names and isinstance(value, list):
+        return [_named(member, names) for member in value]
     return names.get(value) if names and isinstance(value, int) else value  # -1 means no class

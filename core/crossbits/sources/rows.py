@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 from crossbits.sources.file_memory import FileMemory
 
@@ -13,17 +13,50 @@ if TYPE_CHECKING:
     from crossbits.sources.vector_files import Vectors
 
 MISSING = "The picture file is missing."
+_MOST_NAMED = 3
 _LEFTOVERS = re.compile(r"\x00|\x1b\[[\d;]*m")  # padding, and a terminal's colours
+
+
+class TableLayout(TypedDict):
+    """How one table is read."""
+
+    columns: dict[str, list[str]]  # the names of each role's columns
+    pictures: list[str]  # the folders in which its pictures were found, starting at its own
+    has_text: bool
 
 
 @dataclass(frozen=True)
 class Layout:
     """How a source is laid out. Its fields are plain JSON values, since a collection stores them."""
 
-    tables: Mapping[str, Any] = field(default_factory=dict)  # by name, the tables that are read, and how
+    kind: str = "folder"  # or "table", "picture" or "file of vectors". An archive holds a folder
+    tables: dict[str, TableLayout] = field(default_factory=dict)  # those that are read, by name
+    shards: list[str] = field(default_factory=list)  # files with pictures inside, which a sync leaves alone
+    splits_in: list[str] = field(default_factory=list)  # folders whose train, test and so on are no labels
+    containers: list[str] = field(default_factory=list)  # the names of other folders that are no labels
 
     def __str__(self) -> str:
-        return ""
+        parts = []
+        for name, table in list(self.tables.items())[:_MOST_NAMED]:
+            roles = [f"{role} from {_some(map(repr, names))}" for role, names in table["columns"].items()]
+            where = [f"its pictures are in {_some(table['pictures'])}"] * bool({*table["pictures"]} - {"."})
+            parts.append(", and ".join([f"{tidy(name)} gives {', '.join(roles)}", *where]))
+        parts += [f"{len(self.tables) - len(parts):,} more table(s) are read"] * (
+            len(self.tables) > len(parts)
+        )
+        parts += [f"pictures are unpacked from {_some(self.shards)}"] * bool(self.shards)
+        if self.kind in ("folder", "picture"):
+            parts.append("captions inside and beside pictures count")
+        if self.kind == "folder":
+            others = ["splits such as train"] * bool(self.splits_in) + list(map(repr, self.containers))
+            parts.append("subfolders are labels" + f", except {_some(others)}" * bool(others))
+        return f"Read as a {self.kind}{': ' * bool(parts)}{'; '.join(parts)}."
+
+
+def _some(names: Iterable[str]) -> str:
+    found = list(map(tidy, names))
+    more = len(found) - _MOST_NAMED
+    return ", ".join(found[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 @dataclass(frozen=True)
@@ -50,6 +83,7 @@ class Row:
     group: str | None = None
     text_file: str | None = None  # of a text with no picture
     credit: str = ""
+    is_packed: bool = False  # it came out of a shard, so its file does not last and a sync does not see it
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,19 @@
-"""A table's rows as pictures, texts and labels."""
+"""A table's layout, and its rows as pictures, texts and labels."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from crossbits.sources.cells import captions_in, labels_in
-from crossbits.sources.columns import assign_columns
+from crossbits.sources.columns import ROLES, assign_columns, columns_for, plain
 from crossbits.sources.delimited import read_delimited
 from crossbits.sources.grids import Grid
 from crossbits.sources.json_tables import read_json, read_json_lines
-from crossbits.sources.locate import Locator
-from crossbits.sources.rows import Reading, Row, Skipped, Source
+from crossbits.sources.locate import Locator, folders_holding
+from crossbits.sources.rows import Reading, Row, Skipped, Source, TableLayout
 from crossbits.sources.scratch import Scratch
 from crossbits.sources.text_files import read_text
 
@@ -18,64 +21,139 @@ TABLE_SUFFIXES = frozenset(".csv .tsv .tab .txt .token .xlsx .xlsm .json .jsonl 
 _CODE_FENCE = re.compile(r"\A```\w*|(?<=\n)```\s*\Z")  # around a table pasted from a chat
 
 
-def read_grid(path: Path, reading: Reading, scratch: Scratch) -> Grid:
-    """Return the table in a file of any kind."""
-    suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xlsm"):
-        from crossbits.sources.workbooks import read_workbook
+@dataclass
+class Table:
+    """A file of any kind that holds a table. None of its paths reaches outside `fence`."""
 
-        return read_workbook(path, reading.columns)
-    if suffix == ".parquet":
-        from crossbits.sources.parquet import read_parquet  # pyarrow is a slow import
+    path: Path
+    reading: Reading
+    scratch: Scratch
+    fence: Path | None = None
 
-        return read_parquet(path, scratch)
-    text, notes = read_text(path, reading.encoding)
-    text = _CODE_FENCE.sub("", text)
-    if suffix == ".json":
-        grid = read_json(path, text)
-    elif suffix in (".jsonl", ".ndjson"):
-        grid = read_json_lines(path, text)
-    else:
-        grid = read_delimited(path, text, reading.columns)
-    grid.notes += notes
-    return grid
+    @cached_property
+    def grid(self) -> Grid:
+        """Its cells."""
+        path, suffix = self.path, self.path.suffix.lower()
+        if suffix in (".xlsx", ".xlsm"):
+            from crossbits.sources.workbooks import read_workbook
 
+            return read_workbook(path, self.reading.columns)
+        if suffix == ".parquet":
+            from crossbits.sources.parquet import read_parquet  # pyarrow is a slow import
 
-def table_rows(grid: Grid, locator: Locator, chosen: Mapping[str, str], prefix: str = "") -> Source:
-    """Return one row for each caption. `prefix` tells this table's rows from another's."""
-    roles, source = assign_columns(grid.header, list(grid.body.values()), chosen), Source(notes=[*grid.notes])
-    names = (cells[i] for cells in grid.body.values() for i in roles["image"] if i < len(cells))
-    source.notes += [] if grid.embedded else locator.look_further(list(filter(None, names)))
-    faults = []
-    for number, cells in grid.body.items():
-        values = {
-            role: [cells[i] for i in found if i < len(cells) and cells[i]] for role, found in roles.items()
-        }
-        place, name = f"{prefix}row {number}", next(iter(values["image"]), None)
-        texts = [text for cell in values["text"] for text in captions_in(cell)]
-        faulty = {
-            role: f"{role} cell {grid.faults[number, i]}"
-            for role, found in (roles.items() if grid.faults else ())
-            for i in found
-            if (number, i) in grid.faults
-        }
-        try:
+            return read_parquet(path, self.scratch, self.reading.columns)
+        text, notes = read_text(path, self.reading.encoding)
+        text = _CODE_FENCE.sub("", text)
+        if suffix == ".json":
+            grid = read_json(path, text)
+        elif suffix in (".jsonl", ".ndjson"):
+            grid = read_json_lines(path, text)
+        else:
+            grid = read_delimited(path, text, self.reading.columns)
+        grid.notes += notes
+        return grid
+
+    def guess_layout(self, wider: Path | None) -> TableLayout:
+        """Work out its columns, and where its pictures lie: as it says, below it, or else below `wider`."""
+        grid = self.grid
+        roles = assign_columns(grid.header, list(grid.body.values()), grid.roles | dict(self.reading.columns))
+        cells = [] if grid.embedded else grid.cells(roles["image"])
+        names = [name for cell in cells for name in captions_in(cell)]
+        folders = ["."] if any(map(self._locator(["."]).finds, names)) else []
+        for root in (self.path.parent, wider):
+            if names and root and not folders:
+                folders = folders_holding(self.path, names, root)
+        columns = {role: [grid.header[i] for i in found] for role, found in roles.items() if found}
+        return {"columns": columns, "pictures": folders, "has_text": bool(grid.cells(roles["text"]))}
+
+    def read(self, layout: TableLayout, prefix: str = "") -> Source:
+        """Return one row for each caption. `prefix` tells this table's rows from another's."""
+        grid, locator, roles = self.grid, self._locator(layout["pictures"]), self._roles(layout)
+        source, faults = Source(notes=[*grid.notes]), []
+        for number, cells in grid.body.items():
+            values = {
+                role: [cells[i] for i in at if i < len(cells) and cells[i]] for role, at in roles.items()
+            }
+            place, cause = f"{prefix}row {number}", ""
+            names = captions_in(values["image"][0]) if values["image"] else []
+            texts = [text for cell in values["text"] for text in captions_in(cell)]
+            faulty = {
+                role: f"{role} cell {grid.faults[number, i]}"
+                for role, found in (roles.items() if grid.faults else ())
+                for i in found
+                if (number, i) in grid.faults
+            }
             if "image" in faulty:
-                raise ValueError(f"The {faulty['image']}.")
-            if grid.is_delimited and any(cells[len(grid.header) :]):
-                raise ValueError(
+                cause = f"The {faulty['image']}."
+            elif grid.is_delimited and any(cells[len(grid.header) :]):
+                cause = (
                     "The row has more cells than the header; put quotes round text that holds the separator."
                 )
-            if not name and not texts:
-                raise ValueError("The row has neither a picture nor a text.")
-            file = grid.embedded.get(number) or (locator.find(name) if name else None)
-        except ValueError as error:
-            source.skipped.append(Skipped(place, name, str(error)))
-            continue
-        faults += [f"in {place}, the {fault}" for fault in faulty.values()]
-        labels = tuple(dict.fromkeys(label for cell in values["label"] for label in labels_in(cell)))
-        group, credit = next(iter(values["group"]), None), "; ".join(values["credit"])
-        source.rows += [Row(place, name, file, text, labels, group, credit=credit) for text in texts or [""]]
-    if faults:
-        source.notes.append(f"{len(faults):,} cell(s) were taken as empty: {'; '.join(faults[:3])}.")
-    return source
+            elif not names and not texts:
+                cause = "The row has neither a picture nor a text."
+            if cause:
+                source.skipped.append(Skipped(place, next(iter(names), None), cause))
+                continue
+            faults += [f"in {place}, the {fault}" for fault in faulty.values()]
+            labels = tuple(dict.fromkeys(label for cell in values["label"] for label in labels_in(cell)))
+            group, credit = next(iter(values["group"]), None), "; ".join(values["credit"])
+            for i, name in enumerate(names or [""]):
+                try:
+                    file = (grid.embedded.get((number, i)) or locator.find(name)) if name else None
+                except ValueError as error:
+                    source.skipped.append(Skipped(place, name, str(error)))
+                    continue
+                source.rows += [
+                    Row(place, name or None, file, text, labels, group, None, credit, bool(grid.embedded))
+                    for text in texts or [""]
+                ]
+        if faults:
+            source.notes.append(f"{len(faults):,} cell(s) were taken as empty: {'; '.join(faults[:3])}.")
+        return source
+
+    def read_again(self, layout: TableLayout, prefix: str = "") -> Source:
+        """Do as `read` does, but refuse a table that has lost what it gave before, lest its items go too."""
+        grid, roles = self.grid, self._roles(layout)
+        if not grid.body:
+            raise ValueError("It has no rows.")
+        present, columns = set(map(plain, grid.header)), layout["columns"].items()
+        lost = {role: name for role, names in columns for name in names if plain(name) not in present}
+        changes = {role: f"Its {role} column {name!r} is gone." for role, name in lost.items()}
+        if cause := changes.get("text") or changes.get("image"):
+            raise ValueError(cause)
+        if layout["has_text"] and not grid.cells(roles["text"]):
+            raise ValueError("Its text column is empty.")
+        source = self.read(layout, prefix)
+        if layout["pictures"] and not any(row.path for row in source.rows):
+            raise ValueError("It names no picture that is there.")
+        used = {i for found in roles.values() for i in found}
+        for role in ROLES:
+            new = [i for i in columns_for(role, grid.header, self.reading.columns) if i not in used]
+            if new:
+                changes[role] = f"Its column {grid.header[new[0]]!r} is read once the source is added again."
+        source.notes += [f"{self.path.name} has changed. {change}" for change in changes.values()]
+        return source
+
+    def _roles(self, layout: TableLayout) -> dict[str, list[int]]:
+        """Return each role's column numbers. A name is matched as it stands, or else in any spelling."""
+        header, roles = list(enumerate(self.grid.header)), {role: list[int]() for role in ROLES}
+        for role, names in layout["columns"].items():
+            for name in dict.fromkeys(names):
+                exact = [i for i, cell in header if cell == name]
+                roles[role] += exact or [i for i, cell in header if plain(cell) == plain(name)]
+        return roles
+
+    def _locator(self, folders: list[str]) -> Locator:
+        return Locator(self.path, folders, self.fence, flat=self.reading.uploaded)
+
+
+@contextmanager
+def relied_on(name: str) -> Iterator[None]:
+    """Name the table, and the remedy, in any fault of one that was read before."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        cause = f"{error.strerror}." if isinstance(error, OSError) else error
+        raise ValueError(
+            f"The table {name} cannot be read as before. {cause} If that is meant, add the source again."
+        ) from None

@@ -48,6 +48,12 @@ def read_text(path: Path, encoding: str | None, most_bytes: int = MAX_TABLE_BYTE
     return text_of(path.read_bytes(), path.name, encoding)
 
 
+def start_of(path: Path | str) -> str:
+    """Return the ASCII in a file's first bytes, whatever its encoding."""
+    with open(path, "rb") as file:  # noqa: PTH123
+        return file.read(65_536).decode("ascii", "ignore").replace("\0", "")
+
+
 def text_of(data: bytes, what: str, encoding: str | None) -> tuple[str, list[str]]:
     """Do as `read_text` does, for bytes that messages call `what`."""
     if encoding is None:
