@@ -73,6 +73,7 @@ ORDINARY = {
     "leftovers.csv": CLEAN.replace("null", "\x1b[32mnull\x1b[0m\0"),
     "fenced.csv": f"```csv\n{CLEAN}```\n",
     "book.xlsx": workbook([["A title"], [], HEADER, *ROWS]),
+    "array.jsonl": json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS], indent=1),
     "lines.jsonl": "\n\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS),
 }
 

@@ -37,7 +37,12 @@ class Folder:
 
     def table(self, name: str) -> Table:
         """Return a table, which is parsed only once."""
-        return self.opened.setdefault(name, Table(self.path / name, self.reading, self.scratch, self.fence))
+        table = Table(self.path / name, self.reading, self.scratch, self.fence, self._paths)
+        return self.opened.setdefault(name, table)
+
+    @cached_property
+    def _paths(self) -> frozenset[str]:
+        return frozenset(map(os.path.join(self.path, "").__add__, self.pictures))  # noqa: PTH118
 
     @cached_property
     def kinds(self) -> dict[str, str]:
@@ -82,29 +87,32 @@ class Folder:
 
     def _files(self, texts: list[str], layout: Layout) -> Source:
         """Return a row for each of a picture's own captions, each picture without one, and each text."""
-        source, prefix, doubts = Source(), os.path.join(self.path, ""), []  # noqa: PTH118
+        source, prefix, doubts = Source(), os.path.join(self.path, ""), list[str]()  # noqa: PTH118
         labels_in = cache(partial(labels_of, layout=layout))
 
-        def read() -> captions.Told:
+        def read() -> captions.Told | None:
             if file in self.pictures:
-                return captions.read_embedded(prefix + file)
-            return captions.read_sidecar(Path(prefix + file), self.reading.encoding)
+                told = captions.read_embedded(prefix + file)
+            else:
+                told = captions.read_sidecar(Path(prefix + file), self.reading.encoding)
+            return told if any(told) else None  # as for most pictures, whose notes a sync loads
 
-        for name in [*self.pictures, *texts]:
+        for name, sidecars in (self.pictures | dict.fromkeys(texts, ())).items():
             place, text, labels = tidy(name), "", labels_in(name.rpartition("/")[0])
             try:
-                for file in [*self.pictures.get(name, ()), name]:
+                for file in (*sidecars, name):
                     if text and file != name and suffix_of(file) not in (".xmp", ".cls"):
                         continue  # it has no labels to add
-                    told, keywords, doubt = self.memory.recall("told", prefix + file, read)
-                    doubts += doubt if keywords or not text else []
-                    text, labels = text or told, _pooled(labels, keywords) if keywords else labels
+                    if told := self.memory.recall("told", prefix + file, read):
+                        caption, keywords, doubt = told
+                        doubts += doubt if keywords or not text else ()
+                        text, labels = text or caption, _pooled(labels, keywords) if keywords else labels
             except (ValueError, OSError) as error:
                 source.skipped.append(Skipped(place, place, str(error)))
                 continue
             if name in self.pictures:
-                lines = [line.strip() for line in text.split("\n") if line.strip()]
-                source.rows += [Row(place, place, prefix + name, line, labels) for line in lines or [""]]
+                for line in filter(str.strip, text.split("\n")) if "\n" in text.strip() else [text]:
+                    source.rows.append(Row(place, place, prefix + name, line.strip(), labels))
             elif text:
                 source.rows.append(Row(place, None, None, text, labels, text_file=prefix + name))
         source.notes += doubts[:_MOST_DOUBTS]
@@ -124,10 +132,12 @@ class Folder:
                 if path not in rows_of:  # named through a link, or in another case
                     path = spelled().get(folded(path)) or spelled().get(folded(os.path.realpath(path)), path)
                 rows_of.setdefault(path, []).append(row)
-        added, dropped = [], set()
+        added, dropped = [], set[int]()
         for row in own:
             if not (named := rows_of.get(row.path or "")):
                 added.append(row)
+                continue
+            if not row.text and not row.labels and len(named) == 1:  # as for most
                 continue
             if row.text and all(row.text != other.text for other in named):
                 labels = _pooled(*(other.labels for other in named), row.labels)

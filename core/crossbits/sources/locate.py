@@ -1,7 +1,7 @@
 """Find the file that a table's cell names."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -14,9 +14,12 @@ _DEEPEST = 4  # folders below the one that is searched
 class Locator:
     """Resolves a table's names from `folders`, which start at its own. No name reaches outside `fence`."""
 
-    def __init__(self, table: Path, folders: Sequence[str], fence: Path | None, *, flat: bool) -> None:
+    def __init__(
+        self, table: Path, folders: Sequence[str], fence: Path | None, listed: Container[str], *, flat: bool
+    ) -> None:
         self._table, self._fence, self._flat = table, fence and fence.resolve(), flat
         self._folders = [Path(os.path.normpath(table.parent / folder)) for folder in folders or ["."]]
+        self._first, self._listed = str(self._folders[0]), listed
         self._listings: dict[Path, dict[str, list[str]]] = {}
         self._claims: dict[str, str] = {}
         self._holders: dict[str, list[Path]] = {}  # by a file's or a subfolder's name
@@ -29,8 +32,8 @@ class Locator:
         if "://" in name:
             raise ValueError("The picture is a web address; download it and give the file's name.")
         # As most names are, and quick, since a sync looks for every one.
-        plain = os.path.join(self._folders[0], name)  # noqa: PTH118
-        if not (self._fence or self._holders) and os.path.isfile(plain):  # noqa: PTH113
+        plain = os.path.join(self._first, name)  # noqa: PTH118
+        if not (self._fence or self._holders) and (plain in self._listed or os.path.isfile(plain)):  # noqa: PTH113
             return plain
         given = PurePosixPath(name.replace("\\", "/"))
         if self._flat:

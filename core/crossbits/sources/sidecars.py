@@ -14,7 +14,7 @@ SIDECAR_SUFFIXES = (".txt", ".caption", ".json", ".xmp", ".cls")  # an earlier o
 _SUPPLEMENT, _LONGEST = ".supplemental-metadata", 46
 _SUPPLEMENTED = re.compile(r"(.+)(\.(?!s)\w+)(\.[a-z-]*)?(\(\d+\))?")
 _EDITED = re.compile(r"-[^-\d/.()_]+(?=(\(\d+\))?\.\w+$)")  # "-edited", in the account's language
-_PART = re.compile(r"^(.*/)?takeout[^/]*/")  # a photo and its JSON may lie in different parts of an export
+_PART = re.compile(r"^(.*/)?takeout[^/]*/")
 
 
 def pair_sidecars(names: list[str], *, in_tar: bool = False) -> dict[str, list[str]]:
@@ -28,12 +28,13 @@ def pair_sidecars(names: list[str], *, in_tar: bool = False) -> dict[str, list[s
         elif suffix in kinds:
             kinds[suffix][folded(name).rpartition(".")[0]] = name
     takeout = {_takeout_owner(stem): name for stem, name in kinds[".json"].items()}
-    for suffix, files in kinds.items():
-        for picture, own in paired.items() if files else ():
-            key = folded(picture)
-            file = files.get(key) or (suffix == ".json" and takeout.get(_PART.sub("/", key)))
+    present = [(files, suffix == ".json") for suffix, files in kinds.items() if files]
+    for picture, own in paired.items() if present else ():
+        key = folded(picture)
+        for files, is_json in present:
+            file = files.get(key) or (is_json and takeout.get(_in_export(key)))
             file = file or files.get(key.rpartition(".")[0])
-            if file := file or (suffix == ".json" and _takeout_file(_PART.sub("/", key), takeout)):
+            if file := file or (is_json and _takeout_file(_in_export(key), takeout)):
                 own.append(file)
     if in_tar:
         _pair_by_first_dot(paired, [name for files in kinds.values() for name in files.values()])
@@ -56,9 +57,14 @@ def sidecars_of(picture: Path) -> list[str]:
     return pair_sidecars([picture.name, *found])[picture.name]
 
 
+def _in_export(name: str) -> str:
+    """Return a name from its Takeout folder on, since a photo and its JSON may lie in different parts."""
+    return _PART.sub("/", name) if "takeout" in name else name
+
+
 def _takeout_owner(stem: str) -> str:
     """Return the name of the picture that a JSON file of Takeout describes, as far as its own name tells."""
-    stem = _PART.sub("/", stem)
+    stem = _in_export(stem)
     if (match := _SUPPLEMENTED.fullmatch(stem)) and _SUPPLEMENT.startswith(match[3] or ""):
         return f"{match[1]}{match[4] or ''}{match[2]}"
     return stem

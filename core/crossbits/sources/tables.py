@@ -1,7 +1,7 @@
 """A table's layout, and its rows as pictures, texts and labels."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,7 @@ from crossbits.sources.scratch import Scratch
 from crossbits.sources.text_files import read_text
 
 TABLE_SUFFIXES = frozenset(".csv .tsv .tab .txt .token .xlsx .xlsm .json .jsonl .ndjson .parquet".split())
+_LINES = (".jsonl", ".ndjson")
 _CODE_FENCE = re.compile(r"\A```\w*|(?<=\n)```\s*\Z")  # around a table pasted from a chat
 
 
@@ -29,6 +30,7 @@ class Table:
     reading: Reading
     scratch: Scratch
     fence: Path | None = None
+    listed: Container[str] = ()  # files that are known to be there
 
     @cached_property
     def grid(self) -> Grid:
@@ -44,9 +46,9 @@ class Table:
             return read_parquet(path, self.scratch, self.reading.columns)
         text, notes = read_text(path, self.reading.encoding)
         text = _CODE_FENCE.sub("", text)
-        if suffix == ".json":
+        if suffix == ".json" or (suffix in _LINES and re.match(r"\s*\[\s*\{", text)):
             grid = read_json(path, text)
-        elif suffix in (".jsonl", ".ndjson"):
+        elif suffix in _LINES:
             grid = read_json_lines(path, text)
         else:
             grid = read_delimited(path, text, self.reading.columns)
@@ -70,9 +72,13 @@ class Table:
         """Return one row for each caption. `prefix` tells this table's rows from another's."""
         grid, locator, roles = self.grid, self._locator(layout["pictures"]), self._roles(layout)
         source, faults = Source(notes=[*grid.notes]), []
+        used, no_values = (
+            [(role, at) for role, at in roles.items() if at],
+            {role: list[str]() for role in ROLES},
+        )
         for number, cells in grid.body.items():
-            values = {
-                role: [cells[i] for i in at if i < len(cells) and cells[i]] for role, at in roles.items()
+            values = no_values | {
+                role: [cells[i] for i in at if i < len(cells) and cells[i]] for role, at in used
             }
             place, cause = f"{prefix}row {number}", ""
             names = captions_in(values["image"][0]) if values["image"] else []
@@ -144,7 +150,7 @@ class Table:
         return roles
 
     def _locator(self, folders: list[str]) -> Locator:
-        return Locator(self.path, folders, self.fence, flat=self.reading.uploaded)
+        return Locator(self.path, folders, self.fence, self.listed, flat=self.reading.uploaded)
 
 
 @contextmanager
