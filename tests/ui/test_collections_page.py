@@ -10,7 +10,7 @@ from crossbits.collection import named
 from crossbits.collection.ingest.checkpoint import checkpoint_at, checkpoint_folder
 from crossbits.collection.storage.format_v2 import Tables
 from crossbits.features.encoder import Encoder
-from crossbits.ui.state import uploads, visitors
+from crossbits.ui.state import jobs, uploads, visitors
 from tests.sources import best, build, make_source, picture, snapshot, write_table
 from tests.ui.pages import (
     act,
@@ -323,3 +323,18 @@ def test_a_picture_is_shown_once_and_removed_with_all_its_captions_or_one(tmp_pa
     assert "Removed 4 item" in act(visit("collections", **url(app)), "Remove 2").success[0].value
     left = [item.image for item in Collection.open(folder).items]
     assert (left.count("dog.webp"), left.count("cat.webp"), len(left)) == (0, 2, 12)
+
+
+def test_a_job_that_ends_while_the_page_is_drawn_is_still_followed(home, monkeypatch):
+    go_on = threading.Event()
+    app = visit("collections", task="build")
+    jobs.start(
+        home, "Building", lambda _: go_on.wait(60) and jobs.Outcome("Built", then={"task": "open"}), url(app)
+    )
+
+    def end_the_job():
+        go_on.set()
+        jobs.jobs_of(home)[0].thread.join(60)
+
+    monkeypatch.setattr("crossbits.ui.app.note_visit", end_the_job)
+    assert rerun(app).success and url(app) == {"task": "open"}

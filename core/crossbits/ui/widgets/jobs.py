@@ -50,7 +50,7 @@ def job_button(
 def follow_outcomes(settings: Settings) -> None:
     """Move on to a job's result, once, if the visitor is still where they started it."""
     for job in own_jobs():
-        if job.outcome and job.outcome.then and job.started_at == settings.values:
+        if job.outcome and _leads_on(job, settings):
             settings.set(job.outcome.then)
             job.started_at = None
 
@@ -62,6 +62,8 @@ def show_jobs(settings: Settings, page: str) -> None:
         for job in shown:
             if job.running:
                 _watch(job)
+            elif _leads_on(job, settings):  # it has ended since this run began
+                st.rerun()
             else:
                 job.seen_on = page
                 _show_ending(settings, current_visitor().collections, job, "Dismiss")
@@ -116,6 +118,10 @@ def done_once(
     else:
         _show_ending(settings, owner, job, again)
     return False
+
+
+def _leads_on(job: Job, settings: Settings) -> bool:
+    return bool(job.outcome and job.outcome.then and job.started_at == settings.values)
 
 
 def _start_shared(owner: Hashable, title: str, work: Work) -> None:
