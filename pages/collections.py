@@ -16,7 +16,7 @@ TASKS = {
     "open": "Open a download",
     "download": "Download",
 }
-CHANGES = {"add": "Add", "sync": "Sync", "retrain": "Retrain", "delete": "Delete"}
+CHANGES = {"add": "Add", "sync": "Sync", "retrain": "Retrain", "check": "Check", "delete": "Delete"}
 
 settings = open_page("collections", "Collections")
 
@@ -52,6 +52,10 @@ elif task == "photos":
     public_data.get_photos(settings, collections.ANOTHER_COLLECTION)
 elif task == "open":
     collections.open_download(settings)
+elif task == "check":
+    from crossbits.ui.panels import check
+
+    check.check(settings, target)
 elif task == "delete":
     collections.delete(settings, target)
 else:

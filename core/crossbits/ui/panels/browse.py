@@ -90,7 +90,7 @@ def _remove_ticked(settings: Settings, target: Target, collection: InspectableCo
         alone, whole = read_ticks()
         now = set(alone.values()).union(*map(collection.same_picture, whole.values()))
         target.check_unchanged()
-        collection.to_change().remove(sorted(now))
+        collection.to_change().remove(ids=[collection.item(number).id for number in now])
         return Outcome(f"Removed {len(now):,} item(s) from {target.name}.", then=cleared(*_TICKS))
 
     with st.container(horizontal=True, vertical_alignment="center"):
