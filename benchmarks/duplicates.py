@@ -19,17 +19,19 @@ from typing import Any
 
 import faiss
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from benchmarks.common import report
 from benchmarks.flickr import CACHE, FLICKR, read_rows, siglip_pictures
 from crossbits import Collection, HammingIndex
-from crossbits.collection import duplicates
+from crossbits.collection import duplicates, same_picture
+from crossbits.collection.history import History, Origin, RememberedSource
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.items import Corpus, HashedCorpus, Item
 from crossbits.collection.sample import SAMPLE_ENCODERS, load_sample
 from crossbits.collection.storage import store
 from crossbits.collection.training import new_model, train
+from crossbits.features.own_vectors import OwnVectors
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.index import hamming_distances
@@ -37,7 +39,7 @@ from crossbits.index.multi_index import pairs_within, plan
 from crossbits.utils.arrays import Codes, Matrix, unit_rows
 from crossbits.utils.progress import silent
 
-PARTS = ("race", "classic", "siglip", "sample")
+PARTS = ("race", "classic", "siglip", "sample", "frames")
 # (codes, bits, radius)
 RACES = [(100_000, 64, 4), (100_000, 64, 12), (100_000, 128, 12), (100_000, 128, 24), (100_000, 128, 36)]
 RACES += [(1_000_000, 64, 4), (1_000_000, 128, 12), (1_000_000, 128, 24)]
@@ -56,6 +58,7 @@ KINDS = {
 VALIDATION_PHOTOS = 300
 LARGER_COLLECTIONS = (10_000, 100_000)
 CACHED_AT_ONCE = 20
+FRAMES, COPIED_FRAMES = (4_000, 8_000), 100
 
 
 def cpu_seconds(work: Callable[[], Any], repeats: int = 1) -> float:
@@ -183,6 +186,12 @@ def siglip_collection(images: list[str]) -> HashedCorpus:
     return train(corpus, new_model(corpus.encoder, None, None, 0))
 
 
+def without_originals(hashed: HashedCorpus) -> HashedCorpus:
+    """Return the collection as if its files had been uploaded."""
+    corpus = hashed.corpus.in_memory()
+    return replace(hashed, corpus=replace(corpus, history=History()))
+
+
 def without_thumbnails(hashed: HashedCorpus) -> HashedCorpus:
     """Return the collection as if its features were the user's own vectors."""
     corpus = hashed.corpus.in_memory()
@@ -209,6 +218,7 @@ def scores(title: str, hashed: HashedCorpus) -> Iterator[list[str]]:
     }
     for case, reach in {**smaller, "Least radius": duplicates.least_radius(codes)}.items():
         yield row(case, reach, duplicates.confirmed_groups(hashed, codes, reach, silent))
+    yield row("No originals", radius, duplicates.find_duplicates(without_originals(hashed), silent))
     yield row("No thumbnails", radius, duplicates.find_duplicates(without_thumbnails(hashed), silent))
 
 
@@ -216,7 +226,7 @@ def margins(title: str, hashed: HashedCorpus) -> Iterator[list[str]]:
     """Yield, for each measure, its values among copies and its nearest among different photos."""
     codes, thumbnails = (
         duplicates.picture_codes(hashed, silent),
-        duplicates.Thumbnails(hashed.corpus.thumbnails),
+        same_picture.Thumbnails(hashed.corpus.thumbnails),
     )
     n_photos, features = len(codes) // 2, unit_rows(hashed.corpus.picture_features[np.arange(len(codes))])
     pairs = [(photo, n_photos + photo) for photo in range(n_photos)] + list(combinations(range(n_photos), 2))
@@ -225,11 +235,23 @@ def margins(title: str, hashed: HashedCorpus) -> Iterator[list[str]]:
     measures: list[tuple[str, float, np.ndarray]] = [
         ("Hamming distance", duplicates.least_radius(codes), hamming_distances(codes, codes)[first, second]),
         ("1 - cosine", 1 - duplicates.LEAST_COSINE, 1 - (features @ features.T)[first, second]),
-        *zip(duplicates.PixelGap._fields, duplicates.MOST_PIXEL_GAP, gaps, strict=True),
+        *zip(same_picture.PixelGap._fields, same_picture.MOST_PIXEL_GAP, gaps, strict=True),
     ]
     for name, limit, values in measures:
         figures = (limit, *np.quantile(values[:n_photos], (0.5, 0.95, 1)), values[n_photos:].min())
         yield [title, name.capitalize(), *(f"{figure:.3g}" for figure in figures)]
+    corpus = hashed.corpus
+    originals = [path for item in corpus.items for path in corpus.paths(item)]
+    cases: list[tuple[str, same_picture.DetailGap, Sequence[Path | bytes]]] = [
+        ("Originals", same_picture.MOST_DETAIL_GAP, originals),
+        ("Thumbnails", same_picture.MOST_THUMBNAIL_DETAIL_GAP, corpus.thumbnails),
+    ]
+    for case, limits, files in cases:
+        greys = [np.asarray(decode_picture(file).convert("L")) for file in files]
+        details = map(same_picture.detail_gap, greys[:n_photos], greys[n_photos:])
+        for name, limit, found in zip(limits._fields, limits, zip(*details, strict=True), strict=False):
+            figures = (limit, *np.quantile(found, (0.5, 0.95, 1)))
+            yield [title, f"{case}: {name}", *(f"{figure:.3g}" for figure in figures), ""]
 
 
 def print_quality(encoders: Sequence[str], validation: bool) -> None:
@@ -263,6 +285,47 @@ def print_sample() -> None:
     report(title, ["Encoder", "As built", "No thumbnails"], rows)
 
 
+def camera_frames(folder: Path, n_frames: int) -> HashedCorpus:
+    """Return frames of one scene, each with noise and a small figure somewhere, then copies of the first."""
+    rng = np.random.default_rng(0)
+    scene = Image.fromarray(rng.integers(60, 200, (12, 16, 3), np.uint8)).resize((320, 240))
+    files = []
+    for place in rng.permutation(100 * 100)[:n_frames]:
+        frame = Image.fromarray(np.asarray(scene) + rng.integers(5, size=(240, 320, 1), dtype=np.uint8))
+        left, top = 3 * (place % 100), 2 * (place // 100)
+        ImageDraw.Draw(frame).rectangle((left, top, left + 10, top + 20), "black")
+        frame.save(file := io.BytesIO(), "JPEG", quality=85)
+        files.append(file.getvalue())
+    for data in files[:COPIED_FRAMES]:
+        decode_picture(data, 240).save(file := io.BytesIO(), "JPEG", quality=70)
+        files.append(file.getvalue())
+    items = []
+    for number, data in enumerate(files):
+        (folder / (name := f"{number}.jpg")).write_bytes(data)
+        items.append(Item(name, "", (), None, number, origins=(Origin(0, name, name),)))
+    # The worst case: features, and so codes, that tell no frame from another.
+    features = np.ones((len(files), 64), np.float16)
+    digests = [hashlib.sha256(data).hexdigest() for data in files]
+    thumbnails = [make_thumbnail(decode_picture(data)) for data in files]
+    history = History(sources=(RememberedSource(str(folder), is_folder=True),))
+    corpus = Corpus(OwnVectors(), items, digests, thumbnails, features, 0 * features, history)
+    varied = replace(corpus, picture_features=rng.normal(size=features.shape).astype(np.float16))
+    return replace(train(varied, new_model(corpus.encoder, None, None, 0)), corpus=corpus)
+
+
+def print_frames() -> None:
+    rows = []
+    for n_frames in FRAMES:
+        with tempfile.TemporaryDirectory() as folder:
+            collection, started = Collection(camera_frames(Path(folder), n_frames), None), time.process_time()
+            groups = [[int(path.stem) for path in group] for group in collection.duplicates()]
+            seconds = time.process_time() - started
+        n_right = sum(group == [group[0], group[0] + n_frames] for group in groups)
+        rows.append([f"{n_frames:,}", f"{seconds:.1f}", n_right, len(groups) - n_right])
+    header = ["Frames", "CPU, s", f"Copies found, of {COPIED_FRAMES}", "Other groups"]
+    report("Frames from a fixed camera", header, rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="siglip needs its extra")
@@ -277,6 +340,8 @@ def main() -> None:
             print(f"\nPrecision and recall were not measured: they need {FLICKR}.")
     if "sample" in options.only and not options.validation:
         print_sample()
+    if "frames" in options.only and not options.validation:
+        print_frames()
 
 
 if __name__ == "__main__":

@@ -48,3 +48,5 @@ def test_duplicates_lists_paths_and_leaves_the_files(run, photos):
     before, group = snapshot(photos), [str(photos / "food" / "lemon.webp"), str(copy)]
     assert json.loads(run("duplicates", "built", "--json")[1]) == [group]
     assert run("duplicates", "built")[1].splitlines() == [*group, ""] and snapshot(photos) == before
+    details = f"identical: 160 × 160 pixels, {len(before[copy]):,} bytes"
+    assert run("duplicates", "built")[2].count(details) == 2

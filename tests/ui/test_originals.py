@@ -255,6 +255,7 @@ def test_duplicates_are_shown_with_their_paths_a_page_at_a_time(photos, home):
     groups, files = Collection.open(home / "mine").duplicates(), snapshot(photos.parent)
     app = finish(visit("collections", collection="mine", task="duplicates"))
     first = shown(app)
+    assert "<b>Identical</b><br>160 × 160 pixels" in html(app)
     assert first + shown(press(app, "Next")) == [str(path) for group in groups for path in group] != first
     assert snapshot(photos.parent) == files
 

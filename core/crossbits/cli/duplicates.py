@@ -13,14 +13,18 @@ def duplicates(
     collection: Annotated[str, Argument(help=COLLECTION_HELP)],
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """List groups of copies and near copies, with an empty line after each group."""
+    """List groups of copies and near copies, with an empty line after each group.
+
+    Each file's pixels and bytes, and whether it is identical to another, go to stderr.
+    """
     with progress_bar() as progress:
-        groups = open_collection(collection).duplicates(progress=progress)
+        groups = open_collection(collection).duplicate_groups(progress)
     if as_json:
-        typer.echo(json.dumps([list(map(str, group)) for group in groups], indent=2))
+        typer.echo(json.dumps([[str(copy.path) for copy in group] for group in groups], indent=2))
         return
     for group in groups:
-        for path in group:
-            print_path(path)
+        for copy in group:
+            print_path(copy.path)
+            typer.echo(f"    {copy.kind}: {copy.size}", err=True)
         typer.echo()
     warn(f"{len(groups):,} group(s) of copies. No file was changed.")

@@ -3,16 +3,16 @@
 `python -m benchmarks.duplicates --validation` shows how far copies and other photos lie from each limit.
 """
 
-import io
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from crossbits.collection.items import BATCH, PICTURES, FeatureRows, HashedCorpus, batches
+from crossbits.collection.crowds import NEIGHBOURS, in_a_crowd, nearest_pairs
+from crossbits.collection.items import BATCH, PICTURES, Corpus, FeatureRows, HashedCorpus, batches
+from crossbits.collection.picture_files import PictureFiles
+from crossbits.collection.same_picture import MOST_PIXEL_GAP, CloseLook, Thumbnails, within
 from crossbits.hashing.base import Hasher, pack_signs
 from crossbits.hashing.common.additive import AdditiveHash
 from crossbits.utils.arrays import Codes, Matrix, unit_rows
@@ -30,72 +30,19 @@ _LEAST_BITS, _RANDOM_BITS = 64, 128
 _COLLAPSED_SHARE = 0.01  # of all pairs, within the least radius
 _SAMPLED_PAIRS, _SAMPLED_PICTURES = 1 << 18, 512
 
-_BRIGHTNESS_CELLS, _COLOUR_CELLS = 48, 16  # a side; compression keeps far less of the colour
-_FINEST_GRID = (_BRIGHTNESS_CELLS, _BRIGHTNESS_CELLS)
-_OUTLINE_CELLS, _MOST_OUTLINE_GAP = 8, 10
-_SKETCHES_HELD = 8_192
-_COMPARING = "Comparing pictures"
+# Once the spare refusals are used up, a picture that is refused so often counts as one of a crowd.
+_SPARE_REFUSALS, _REFUSALS_A_PICTURE = 500, 2
+_COMPARING, _COMPARING_CROWDS = "Comparing pictures", "Comparing pictures that look alike"
 
 
-class PixelGap(NamedTuple):
-    """How two thumbnails differ. The worst cell counts, since a shared background would dilute a mean."""
-
-    brightness: float  # in the worst cell, in levels of 255
-    colour: float  # likewise
-    pattern: float  # the spread of the brightness gaps over the pictures' own, which tells faint ones apart
-
-
-MOST_PIXEL_GAP = PixelGap(brightness=26, colour=16, pattern=0.2)
-
-
-class _Sketch(NamedTuple):
-    outline: NDArray[np.uint8]
-    brightness: NDArray[np.uint8]
-    colour: NDArray[np.uint8]
-    contrast: float
-
-
-class Thumbnails:
-    """Compares pictures by their thumbnails, keeping the latest ones decoded."""
-
-    def __init__(self, thumbnails: Sequence[bytes]) -> None:
-        self._sketch = lru_cache(_SKETCHES_HELD)(lambda picture, cells: _sketch(thumbnails[picture], cells))
-        self._outlines = np.zeros((len(thumbnails), _OUTLINE_CELLS**2), np.int16)
-        self._is_read, self._is_missing = np.zeros((2, len(thumbnails)), np.bool_)
-
-    def may_match(self, first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Rule out most pairs by a coarse outline, for which each picture is decoded only once."""
-        pictures = np.concatenate([first, second])
-        for picture in np.unique(pictures[~self._is_read[pictures]]).tolist():
-            sketch = self._sketch(picture, _FINEST_GRID)
-            self._is_read[picture], self._is_missing[picture] = True, sketch is None
-            self._outlines[picture] = 0 if sketch is None else sketch.outline.ravel()
-        gaps = np.abs(self._outlines[first] - self._outlines[second]).max(axis=1)
-        return (gaps <= _MOST_OUTLINE_GAP) | self._is_missing[first] | self._is_missing[second]
-
-    def gap(self, first: int, second: int) -> PixelGap | None:
-        """Return how two pictures differ, or None if either has no thumbnail."""
-        one, other = self._sketch(first, _FINEST_GRID), self._sketch(second, _FINEST_GRID)
-        if one is None or other is None:
-            return None
-        if one.brightness.shape != other.brightness.shape:  # a tiny copy has less detail to compare
-            cells = tuple(map(min, one.brightness.shape, other.brightness.shape))
-            one, other = self._sketch(first, cells), self._sketch(second, cells)
-            assert one and other
-        brightness = one.brightness.astype(np.float32) - other.brightness
-        return PixelGap(
-            float(np.abs(brightness).max()),
-            float(np.abs(one.colour.astype(np.int16) - other.colour).max()),
-            float(brightness.std()) / max(one.contrast, other.contrast, 1),
-        )
-
-
-def find_duplicates(hashed: HashedCorpus, progress: Progress) -> list[list[int]]:
+def find_duplicates(
+    hashed: HashedCorpus, progress: Progress, files: PictureFiles | None = None
+) -> list[list[int]]:
     """Return groups of two or more distinct pictures, by number, each rising."""
     if len(hashed.corpus.thumbnails) < 2:
         return []
     codes = picture_codes(hashed, progress)
-    return confirmed_groups(hashed, codes, search_radius(codes, len(codes)), progress)
+    return confirmed_groups(hashed, codes, search_radius(codes, len(codes)), progress, files)
 
 
 def picture_codes(hashed: HashedCorpus, progress: Progress) -> Codes:
@@ -129,48 +76,103 @@ def search_radius(codes: Codes, n_pictures: int) -> int:
     return max(least_radius(codes), int(n_affordable) - 1)
 
 
-def confirmed_groups(hashed: HashedCorpus, codes: Codes, radius: int, progress: Progress) -> list[list[int]]:
-    """Return the groups that the confirmed pairs within `radius` link."""
+def confirmed_groups(
+    hashed: HashedCorpus, codes: Codes, radius: int, progress: Progress, files: PictureFiles | None = None
+) -> list[list[int]]:
+    """Return the groups that the confirmed pairs within `radius`, or within a crowd, link."""
     from crossbits.index.multi_index import pairs_within  # numba is a slow import
 
-    features, thumbnails = hashed.corpus.picture_features, Thumbnails(hashed.corpus.thumbnails)
-    least_alone, groups = _least_cosine_alone(features), _Groups(len(codes))
-
-    def is_copy(first: int, second: int, cosine: float) -> bool:
-        gap = thumbnails.gap(first, second)
-        if gap is None:
-            return cosine >= least_alone
-        return all(found <= most for found, most in zip(gap, MOST_PIXEL_GAP, strict=True))
-
-    for pairs in pairs_within(codes, radius):
+    corpus, n_pictures = hashed.corpus, len(codes)
+    groups, crowded = _Groups(corpus, files or PictureFiles(corpus)), in_a_crowd(codes, radius)
+    crowded[crowded] = [bool(corpus.thumbnails[picture]) for picture in np.flatnonzero(crowded).tolist()]
+    rest = np.flatnonzero(~crowded)
+    for pairs in pairs_within(codes[rest], radius) if len(rest) > 1 else ():
+        report = partial(progress, _COMPARING, int(pairs.done * (n_pictures - 1)), n_pictures)
         for start in range(0, len(pairs.first) or 1, BATCH):
-            progress(_COMPARING, int(pairs.done * (len(codes) - 1)), len(codes))
-            first, second = pairs.first[start : start + BATCH], pairs.second[start : start + BATCH]
-            # Pairs already linked are skipped, or k copies of one picture would take k * k comparisons.
-            undecided = (groups.of[first] != groups.of[second]) & thumbnails.may_match(first, second)
-            first, second = first[undecided], second[undecided]
-            cosines = _cosines(features, first, second)
-            for place in np.flatnonzero(cosines >= LEAST_COSINE):
-                one, other = int(first[place]), int(second[place])
-                if groups.of[one] != groups.of[other] and is_copy(one, other, cosines[place]):
-                    groups.join(one, other)
-    progress(_COMPARING, len(codes), len(codes))
+            first, second = (
+                rest[pairs.first[start : start + BATCH]],
+                rest[pairs.second[start : start + BATCH]],
+            )
+            groups.compare(first, second, report, sparing=True)
+    progress(_COMPARING, n_pictures, n_pictures)
+    if (crowded := crowded | groups.often_refused).any():
+        _compare_crowds(groups, crowded, progress)
     return sorted(sorted(members) for members in groups.members.values())
 
 
 class _Groups:
-    """Disjoint sets, in which `of` names each picture's set at once."""
+    """Disjoint sets of copies, each led by its largest picture.
 
-    def __init__(self, n_pictures: int) -> None:
-        self.of = np.arange(n_pictures)
-        self.members: dict[int, list[int]] = {}  # of the sets with two or more
+    Only leaders are compared. Otherwise a small copy, in which a word is a blur, would link two forms.
+    """
 
-    def join(self, one: int, other: int) -> None:
-        names = self.of[[one, other]].tolist()
-        smaller, larger = sorted((self.members.pop(name, [name]) for name in names), key=len)
-        self.of[smaller] = larger[0]
-        larger += smaller
-        self.members[larger[0]] = larger
+    def __init__(self, corpus: Corpus, files: PictureFiles) -> None:
+        self.leader = np.arange(len(corpus.thumbnails))
+        self.members: dict[int, list[int]] = {}  # by leader, of the sets with two or more
+        self.often_refused = np.zeros(len(self.leader), np.bool_)
+        self.thumbnails, self._close_look = Thumbnails(corpus.thumbnails), CloseLook(corpus.thumbnails, files)
+        self._features, self._least_alone = (
+            corpus.picture_features,
+            _least_cosine_alone(corpus.picture_features),
+        )
+        self._refused: set[tuple[int, int]] = set()
+        self._n_refusals = np.zeros(len(self.leader), np.intp)
+
+    def compare(
+        self, first: NDArray[np.int64], second: NDArray[np.int64], report: Callable[[], None], sparing: bool
+    ) -> None:
+        """Join the pairs that are copies. If `sparing`, pass over pictures that are often refused."""
+        report()
+        skipped = self.often_refused if sparing else np.zeros_like(self.often_refused)
+        # Pairs already linked are skipped, or k copies of one picture would take k * k comparisons.
+        is_open = (self.leader[first] != self.leader[second]) & ~(skipped[first] | skipped[second])
+        is_open[is_open] = self.thumbnails.may_match(first[is_open], second[is_open])
+        first, second = first[is_open], second[is_open]
+        cosines = _cosines(self._features, first, second)
+        for place in np.flatnonzero(cosines >= LEAST_COSINE):
+            pair = [first[place], second[place]]
+            one, other = sorted(self.leader[pair].tolist())
+            if one == other or (one, other) in self._refused or skipped[pair].any():
+                continue
+            report()  # originals are slow to read, and the user may cancel
+            if (gap := self.thumbnails.gap(one, other)) is None:
+                if cosines[place] >= self._least_alone:
+                    self._join(one, other)
+            elif within(gap, MOST_PIXEL_GAP) and self._close_look.agrees(one, other):
+                self._join(one, other)
+            else:
+                self._refused.add((one, other))
+                self._n_refusals[pair] += len(self._refused) > _SPARE_REFUSALS
+                self.often_refused[pair] = self._n_refusals[pair] >= _REFUSALS_A_PICTURE
+
+    def _join(self, one: int, other: int) -> None:
+        def rank(leader: int) -> tuple[int, int]:
+            return self._close_look.n_pixels(leader), len(self.members.get(leader, ()))
+
+        leader, led = sorted((one, other), key=rank, reverse=True)
+        joining = self.members.pop(led, [led])
+        self.leader[joining] = leader
+        self.members.setdefault(leader, [leader]).extend(joining)
+
+
+def _compare_crowds(groups: _Groups, crowded: NDArray[np.bool_], progress: Progress) -> None:
+    """Compare each picture of a crowd with the few nearest to it, and again if its group has grown."""
+    n_pictures, done = len(crowded), 0
+    for batch in batches(n_pictures):
+        progress("Reading the thumbnails", int(batch[0]), n_pictures)
+        groups.thumbnails.outlines(batch)
+    progress("Reading the thumbnails", n_pictures, n_pictures)
+    outlines, has_outline = groups.thumbnails.outlines(np.arange(n_pictures))
+    asked = groups.leader[crowded]
+    while len(asked):
+        before = groups.leader.copy()
+        leaders = np.unique(before[has_outline])
+        for pairs in nearest_pairs(outlines[leaders], np.isin(leaders, asked)):
+            report = partial(progress, _COMPARING_CROWDS, min(done, n_pictures - 1), n_pictures)
+            groups.compare(leaders[pairs[0]], leaders[pairs[1]], report, sparing=False)
+            done += pairs.shape[1] // NEIGHBOURS
+        asked = groups.leader[groups.leader != before]
+    progress(_COMPARING_CROWDS, n_pictures, n_pictures)
 
 
 def _encoded(features: FeatureRows, encode: Callable[[Matrix], Codes], progress: Progress) -> Codes:
@@ -214,21 +216,3 @@ def _cosines(features: FeatureRows, first: NDArray[np.int64], second: NDArray[np
     pictures, places = np.unique(np.concatenate([first, second]), return_inverse=True)
     rows = unit_rows(features[pictures])
     return np.vecdot(rows[places[: len(first)]], rows[places[len(first) :]])
-
-
-def _sketch(thumbnail: bytes, most_cells: tuple[int, int]) -> _Sketch | None:
-    """Return a thumbnail on a grid of at most (rows, columns) cells, each two pixels wide or more."""
-    if not thumbnail:
-        return None
-    with Image.open(io.BytesIO(thumbnail), formats=["WEBP"]) as image:
-        pixels = image.convert("RGB").convert("YCbCr")
-    size = [
-        max(1, min(most, length // 2)) for most, length in zip(most_cells[::-1], pixels.size, strict=True)
-    ]
-    coarse = [max(1, length * _COLOUR_CELLS // _BRIGHTNESS_CELLS) for length in size]
-    outline, brightness = (
-        np.asarray(pixels.getchannel("Y").resize(grid, Image.Resampling.BILINEAR))
-        for grid in ((_OUTLINE_CELLS, _OUTLINE_CELLS), size)
-    )
-    colour = np.asarray(pixels.resize(coarse, Image.Resampling.BILINEAR))[..., 1:]
-    return _Sketch(outline, brightness, colour, float(brightness.std()))

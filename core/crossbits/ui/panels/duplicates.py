@@ -48,6 +48,7 @@ def duplicates(settings: Settings, target: Target, collection: InspectableCollec
             width="stretch",
         )
         numbers = choose_page(settings, range(len(groups)), _GROUPS_A_PAGE)
+    st.caption("Identical files have the same bytes. Near copies only look the same, so check them first.")
     with st.container(key="duplicates", horizontal=True):
         for number in numbers:
             _show_group(settings, collection, number, groups[number])
@@ -66,10 +67,14 @@ def _show_group(
             name = storable(str(copy.path))
             picture = picture_html(collection.thumbnail(copy.item), name)
             wrapping = escape(name).replace("/", "/<wbr>")
-            card = f'<div class="card">{picture}<div class="path">{wrapping}</div></div>'
+            facts = f"<b>{copy.kind.capitalize()}</b><br>{copy.size.replace(', ', '<br>')}"
+            card = f'<div class="card">{picture}<div>{facts}</div><div class="path">{wrapping}</div></div>'
             with st.container(width=150):
                 clickable_card(settings, collection, copy.item, card, f"{number}-{place}")
         if len(group) > _MOST_IN_A_GROUP:
             with st.container(width=330, height=220, border=False):
-                rest = [storable(str(copy.path)) for copy in group[_MOST_IN_A_GROUP:]]
+                rest = [
+                    f"{storable(str(copy.path))}\n    {copy.kind}: {copy.size}"
+                    for copy in group[_MOST_IN_A_GROUP:]
+                ]
                 st.text("\n".join([f"And {len(rest):,} more:", *rest]))

@@ -1,0 +1,176 @@
+"""Which files are listed as copies. Users delete what is listed, so most of these must not be."""
+
+import os
+import shutil
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, ImageDraw, ImageFont
+
+from crossbits.collection import InspectableCollection, crowds, duplicates
+from crossbits.collection.copies import duplicate_groups
+from crossbits.collection.items import Item
+from crossbits.features.pictures import decode_picture
+from crossbits.utils.progress import silent
+from tests.collection.test_duplicates import copy_of, corpus_of, hashed_of
+from tests.sources import TITLES, build, make_photos, picture, saved
+
+
+def scene(seed=0, size=(960, 640), colour=60):
+    rng = np.random.default_rng(seed)
+    cells = rng.integers(70, 180, (12, 16, 1)) + rng.integers(-colour, colour + 1, (12, 16, 3))
+    return Image.fromarray(cells.astype(np.uint8)).resize(size, Image.Resampling.BICUBIC)
+
+
+def written(image, words, size, ink="black"):
+    ImageDraw.Draw(image).text((500, 310), words, ink, ImageFont.load_default(size))
+    return image
+
+
+def form(words, ink="black"):
+    page = Image.new("RGB", (1240, 1754), "white")
+    for top in range(100, 1600, 70):
+        ImageDraw.Draw(page).text((100, top), "Name and number:", "black", ImageFont.load_default(22))
+    return written(page, words, 16, ink)
+
+
+def animation(kind, last):
+    frames = [scene(seed, (200, 150)) for seed in (0, last)]
+    return saved(frames[0], kind, save_all=True, append_images=frames[1:])
+
+
+def shot(second):
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = f"2020:01:01 12:00:{second}"
+    return saved(scene(), "JPEG", exif=exif)
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return make_photos(tmp_path / "photos", TITLES[:5])
+
+
+def built(photos, files=None, zipped=False):
+    for name, data in (files or {}).items():
+        (photos / name).write_bytes(data)
+    source = shutil.make_archive(photos, "zip", photos) if zipped else photos
+    return InspectableCollection.open(build(source, photos.with_name("built")).path)
+
+
+def listed(collection):
+    return [sorted(path.name for path in group) for group in collection.duplicates()]
+
+
+DIFFERENT = {
+    "grey": lambda: (".jpg", [saved(scene(colour=6).convert(mode), "JPEG") for mode in ("RGB", "L")]),
+    "digit": lambda: (".jpg", [saved(form(words), "JPEG") for words in ("1038", "1088")]),
+    "pencil": lambda: (".png", [saved(form(words, "silver")) for words in ("Ann Lee", "Bob Ray")]),
+    "wallpaper": lambda: (".jpg", [saved(written(scene(), day, 20), "JPEG") for day in ("Monday", "Friday")]),
+    "faint words": lambda: (
+        ".jpg",
+        [saved(written(scene(1), day, 16, "white"), "JPEG") for day in ("May", "June")],
+    ),
+    **{
+        kind: lambda kind=kind: (f".{kind}", [animation(kind, last) for last in (1, 2)])
+        for kind in ("gif", "tiff", "webp", "png")
+    },
+}
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_pictures_that_differ_where_thumbnails_hardly_show_it_are_not_copies(photos, zipped):
+    files = {"photo.png": saved(scene(5)), "photo small.jpg": copy_of(scene(5), 0.5)}
+    for kind, make in DIFFERENT.items():
+        suffix, pair = make()
+        files |= {f"{kind} {number}{suffix}": data for number, data in enumerate(pair)}
+    assert listed(built(photos, files, zipped)) == [["photo small.jpg", "photo.png"]]
+
+
+def test_a_form_is_grouped_with_its_own_copy_and_a_tiny_one_links_no_two(photos):
+    files = {f"{words}.png": saved(form(words)) for words in ("1038", "1088", "1033")}
+    files |= {"0.jpg": copy_of(form("1088"), 0.2, quality=90), "1038 half.jpg": copy_of(form("1038"), 0.5)}
+    groups = listed(built(photos, files))
+    assert all(sum(name.endswith(".png") for name in group) == 1 for group in groups)
+    assert any({"1038 half.jpg", "1038.png"} <= set(group) for group in groups)
+
+
+def test_frames_that_differ_in_one_digit_of_their_clock_are_not_copies(photos):
+    frames = {
+        f"{digit}.jpg": saved(written(scene(), f"12:0{digit}", 10, "white"), "JPEG") for digit in "035689"
+    }
+    assert listed(built(photos, frames)) == []
+
+
+def test_shots_taken_at_different_moments_are_not_copies(photos):
+    assert listed(built(photos, {"a.jpg": shot(10), "b.jpg": shot(11)})) == []
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_a_link_is_no_copy_of_its_target(photos, link):
+    horse = photos / "animals" / "horse.webp"
+    try:
+        link(horse, photos / "a link.webp")
+    except OSError:
+        pytest.skip("This file system has no such links.")
+    collection = built(photos)
+    assert listed(collection) == []
+    collection.add(shutil.copy(horse, photos / "real.webp"))
+    (group,) = collection.duplicates()
+    assert len(group) == 2 and not group[0].samefile(group[1]) and not any(map(os.path.islink, group))
+
+
+@pytest.mark.parametrize("mishap", [os.remove, lambda path: path.write_bytes(picture("bus").read_bytes())])
+def test_a_copy_that_has_gone_or_changed_does_not_make_the_last_file_look_spare(photos, mishap):
+    collection = built(photos, {"copy.webp": picture("horse").read_bytes()})
+    assert listed(collection) == [["copy.webp", "horse.webp"]]
+    mishap(photos / "copy.webp")
+    assert listed(collection) == []
+
+
+def test_identical_files_are_marked_apart_from_near_copies_and_have_their_sizes(photos):
+    files = {
+        "same.webp": picture("horse").read_bytes(),
+        "small.jpg": copy_of(decode_picture(picture("horse")), 0.5),
+    }
+    (group,) = built(photos, files).duplicate_groups()
+    whole = ("identical", f"160 × 160 pixels, {len(files['same.webp']):,} bytes")
+    half = ("near copy", f"80 × 80 pixels, {len(files['small.jpg']):,} bytes")
+    found = {copy.path.name: (copy.kind, copy.size) for copy in group}
+    assert found == {"horse.webp": whole, "same.webp": whole, "small.jpg": half}
+
+
+def test_zipped_copies_are_found_though_they_have_one_name_or_one_caption(photos, tmp_path):
+    collection, horse = built(photos), scene(7)
+    additions = [{"a.png": saved(horse), "b.png": saved(horse)}, {"a.png": saved(horse.reduce(2))}]
+    for number, entries in enumerate(additions):
+        with zipfile.ZipFile(path := tmp_path / f"{number}.zip", "w") as archive:
+            for name, data in entries.items():
+                archive.writestr(name, data)
+        collection.add(path)
+    assert listed(collection) == [["a.png", "a.png", "b.png"]]
+
+
+@pytest.mark.parametrize("copies", [(), ("a.png",), ("b.png", "b.png")])
+def test_a_file_with_several_captions_is_one_file(copies):
+    hashed = hashed_of(np.eye(8))
+    items = [Item("a.png", text, (), None, 0, copies=copies) for text in ("one", "two")]
+    corpus = replace(hashed.corpus, items=[*items, *hashed.corpus.items[1:]])
+    groups = duplicate_groups(replace(hashed, corpus=corpus), silent)
+    assert [[copy.path.name for copy in group] for group in groups] == [["a.png", *copies]] * bool(copies)
+
+
+@pytest.mark.parametrize("least_crowd", [16, 1_024])
+def test_a_fixed_cameras_frames_take_a_few_comparisons_each(monkeypatch, least_crowd):
+    compared, gap, frames = [], duplicates.Thumbnails.gap, []
+    monkeypatch.setattr(duplicates.Thumbnails, "gap", lambda *pair: compared.append(pair) or gap(*pair))
+    monkeypatch.setattr(duplicates, "_SPARE_REFUSALS", 0)
+    monkeypatch.setattr(crowds, "_LEAST_CROWD", least_crowd)
+    for left, top in np.ndindex(20, 15):
+        frames.append(frame := scene(size=(200, 150)))
+        ImageDraw.Draw(frame).rectangle((10 * left, 10 * top, 10 * left + 4, 10 * top + 4), "black")
+    files = [*map(saved, frames), *(copy_of(frame, quality=80) for frame in frames[100:110])]
+    hashed = replace(hashed_of(np.eye(8)), corpus=corpus_of(np.ones((len(files), 8)), files))
+    assert duplicates.find_duplicates(hashed, silent) == [[100 + n, 300 + n] for n in range(10)]
+    assert len(compared) <= 4 * len(files)
