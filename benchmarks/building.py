@@ -3,7 +3,11 @@
 import argparse
 import csv
 import hashlib
+import shutil
 import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -37,6 +41,34 @@ def sync_row(collection: Path, photos: Path) -> list[str]:
     return [f"{in_library:.2f}", f"{command:.2f}", f"{reading:.2f}", f"{in_library / reading:.1f}x"]
 
 
+def cpu_seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+def alike_rows(scratch: Path) -> Iterator[list[str]]:
+    """Time the cases whose cost must grow with their size, and not with its square."""
+    (photos := scratch / "few").mkdir()
+    write_pictures(photos, range(20))
+    base = Collection.build(photos, scratch / "base")
+    for count in (1_000, 20_000):
+        (copies := scratch / f"copies{count}").mkdir()
+        for number in range(count):
+            shutil.copy(photos / "0.jpg", copies / f"{number}.jpg")
+        base.save(scratch / f"with{count}")
+        collection = Collection.open(scratch / f"with{count}")
+        yield [f"Add {count:,} identical files", f"{cpu_seconds(partial(collection.add, copies)):.2f}"]
+    (many := scratch / "many").mkdir()
+    write_pictures(many, range(100, 1_100))
+    for title, sources in (("one folder", [many]), ("1,000 sources", sorted(many.glob("*.jpg")))):
+        base.save(scratch / title)
+        collection = Collection.open(scratch / title)
+        for source in sources:
+            collection.add(source)
+        yield [f"Sync 1,000 unchanged pictures in {title}", f"{cpu_seconds(collection.sync):.2f}"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[2_000, 20_000])
@@ -59,6 +91,7 @@ def main() -> None:
                 ]
             )
             syncs.append([count, *sync_row(target, photos)])
+        report("Alike pictures and many sources", ["Work", "CPU seconds"], alike_rows(Path(scratch)))
     report("Building a collection", ["Pictures", "Seconds", "ms a picture", "Peak MB", "MB on disk"], builds)
     header = [
         "Pictures",

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from crossbits.ui.app import open_page
-from crossbits.ui.panels import browse, collections, duplicates, public_data, sync
+from crossbits.ui.panels import browse, check, collections, duplicates, public_data, sync
 from crossbits.ui.state.collections import choose_target, open_target
 from crossbits.ui.state.visitors import HOW_LONG, current_visitor
 from crossbits.ui.widgets.messages import explained
@@ -53,8 +53,6 @@ elif task == "photos":
 elif task == "open":
     collections.open_download(settings)
 elif task == "check":
-    from crossbits.ui.panels import check
-
     check.check(settings, target)
 elif task == "delete":
     collections.delete(settings, target)

@@ -12,7 +12,7 @@ import numpy as np
 from crossbits import Collection
 from crossbits.collection.history import History
 from crossbits.collection.sample import SAMPLE_FOLDER, SAMPLE_SIGLIP, SAMPLE_TABLE
-from crossbits.collection.storage import store
+from crossbits.collection.storage import manifest, store
 from crossbits.features.pictures import decode_picture
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.utils.paths import SAMPLE_DATA
@@ -40,6 +40,7 @@ def ship(built: Collection) -> None:
     shutil.rmtree(SAMPLE_FOLDER, ignore_errors=True)
     SAMPLE_FOLDER.mkdir()
     store.save(replace(hashed, corpus=replace(hashed.corpus, history=history)), SAMPLE_FOLDER)
+    (SAMPLE_FOLDER / manifest.COPY).unlink()  # nothing writes here
 
 
 if __name__ == "__main__":

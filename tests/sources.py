@@ -7,6 +7,7 @@ import shutil
 from PIL import Image
 
 from crossbits import Collection, Term
+from crossbits.collection import check_collection
 from crossbits.utils.paths import SAMPLE_DATA
 
 with (SAMPLE_DATA / "items.csv").open(newline="", encoding="utf-8") as _file:
@@ -86,6 +87,7 @@ WRITES = {
     "remove": lambda path, _: Collection.open(path).remove([3]),
     "compact": lambda path, _: Collection.open(path).remove(range(6)),
     "sync": lambda path, _: Collection.open(path).sync(),
+    "repair": lambda path, _: check_collection(path, repair=True),
     "migrate": lambda path, source: Collection.open(path).add(source),
 }
 

@@ -329,6 +329,8 @@ def test_uploads_become_a_collection_whose_text_stays_text(visit, tmp_path):
     upload(settle(page), tmp_path / "moved.zip")
     expect(page.get_by_label("Name for it")).to_have_value("moved")
     press(page, "Open")
+    expect(page.locator(".st-key-items img.picture")).to_have_count(12)
+    settle(page).get_by_text("A card for each caption").click()
     expect(page.locator(".st-key-items img.picture")).to_have_count(13)
 
 

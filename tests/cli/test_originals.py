@@ -1,7 +1,9 @@
 """The commands that lead back to a collection's files."""
 
+import io
 import json
 import shutil
+import sys
 
 import pytest
 
@@ -50,3 +52,22 @@ def test_duplicates_lists_paths_and_leaves_the_files(run, photos):
     assert run("duplicates", "built")[1].splitlines() == [*group, ""] and snapshot(photos) == before
     details = f"identical: 160 × 160 pixels, {len(before[copy]):,} bytes"
     assert run("duplicates", "built")[2].count(details) == 2
+
+
+def test_only_a_terminal_is_asked_before_much_is_removed(run, photos, monkeypatch):
+    shutil.rmtree(photos / "travel")
+    with monkeypatch.context() as terminal:
+        terminal.setattr(sys, "stdin", io.StringIO("n\n"))
+        for stream in (sys.stdin, sys.stdout):
+            terminal.setattr(stream, "isatty", lambda: True)
+        status, _, err = run("sync", "built")
+    assert status == 1 and "4 of the 12 items" in err and "travel/bus.webp" in err
+    assert run("sync", "built", "--reread")[1] == "0 added, 0 edited, 0 moved, 4 removed.\n"
+
+
+def test_check_fails_while_damage_remains(run, photos):
+    assert run("check", "built")[:2] == run("check", "sample")[:2] == (0, "No damage.\n")
+    (file := next(photos.with_name("built").glob("thumbnails-*"))).unlink()
+    assert run("check", "built")[:2] == (1, f"Damaged: {file.name} is missing.\n")
+    status, out, _ = run("check", "built", "--repair")
+    assert status == run("check", "built")[0] == 0 and "nothing was lost" in out

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from crossbits import Collection
+from crossbits import Collection, Term
 from crossbits.collection import named
 from crossbits.collection.storage import store
 from crossbits.hashing.registry import METHODS
@@ -150,7 +150,7 @@ def test_a_small_change_only_appends_to_the_files(folder):
     collection.remove([0])
     after = snapshot(folder)
     rewritten = [file.name for file, data in before.items() if not after.get(file, b"").startswith(data)]
-    assert rewritten == ["collection.json"]
+    assert sorted(rewritten) == ["collection.json", "manifest-copy.bin"]
 
 
 def test_files_with_many_unused_rows_are_compacted(folder):
@@ -172,3 +172,30 @@ def test_a_backup_made_of_hard_links_is_not_changed_with_the_original(folder, tm
     Collection.open(backup).add(picture("tulip"))
     last = [Collection.open(path).items[-1].image for path in (folder, backup)]
     assert last == [picture("rose").name, picture("tulip").name]
+
+
+def test_ids_name_the_same_items_after_a_removal(folder):
+    collection = Collection.open(folder)
+    bus, lemon = best(collection, "bus"), best(collection, "lemon")
+    collection.remove(ids=[lemon.id])
+    assert best(collection, terms=[Term(id=bus.id)]).image == "bus.webp"
+    collection.remove(ids=[bus.id])
+    assert {"bus.webp", "lemon.webp"}.isdisjoint(item.image for item in collection.items)
+    with pytest.raises(ValueError, match=f"No item has the id {bus.id}"):
+        collection.remove(ids=[bus.id])
+    assert len(collection) == 10
+
+
+def test_items_read_during_a_change_are_not_kept_past_it(folder, monkeypatch):
+    collection, commit = Collection.open(folder), store.commit
+    monkeypatch.setattr(store, "commit", lambda *given: (commit(*given), collection.items)[0])
+    for count in range(11, 5, -1):  # some of them compact the files
+        collection.remove([0])
+        assert collection.items == Collection.open(folder).items and len(collection.items) == count
+
+
+def test_refresh_takes_on_another_writers_change(folder):
+    collection = Collection.open(folder)
+    assert not collection.refresh() and len(collection.items) == 12
+    Collection.open(folder).remove([0])
+    assert collection.refresh() and len(collection.items) == 11 and not collection.refresh()

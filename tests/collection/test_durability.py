@@ -18,10 +18,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crossbits import Collection
+from crossbits.collection import check_collection
 from crossbits.collection.ingest import extraction
 from crossbits.collection.storage import checked_file
 from tests.conftest import ROOT
-from tests.sources import SAMPLE, TITLES, WRITES, build, make_source, picture, snapshot, write_table
+from tests.sources import SAMPLE, TITLES, WRITES, best, build, make_source, picture, snapshot, write_table
 
 VERSION_1, VERSION_2 = (Path(__file__).parent / f"version{number}" / "classic" for number in (1, 2))
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
@@ -65,6 +66,12 @@ def write(request, tmp_path, built):
         built = build(make_source(tmp_path / "followed"), tmp_path / "old").path
         make_source(tmp_path / "followed", TITLES[2:], extra=[("", "a horse", "")])
         shutil.copy(picture("bus", "fluent3d"), tmp_path / "followed" / "bus.webp")
+    if task == "repair":
+        built = shutil.copytree(built, tmp_path / "old")
+        older = (built / "collection.json").read_bytes()
+        Collection.open(built).add(picture("rose"))
+        (built / "collection.json").write_bytes(older)
+        (file := next(built.glob("text_features-*"))).write_bytes(flipped(file.read_bytes()))
     return task, VERSION_1 if task == "migrate" else built, source
 
 
@@ -72,6 +79,8 @@ def state(path):
     """All that a collection holds, read from every one of its files."""
     if not path.exists():
         return None
+    if damage := check_collection(path).damage:
+        return damage
     collection = Collection.open(path)
     hits = [collection.search("horse", k=99, find=side) for side in ("pictures", "texts")]
     return collection.items, [item.id for item in collection.items], hits
@@ -130,7 +139,8 @@ def test_every_write_works_where_open_files_cannot_be_moved_or_deleted(tmp_path,
     target, reader = tmp_path / "target", None
     monkeypatch.setattr(checked_file, "MOST_HELD_BYTES", 0)
     if task != "build":
-        reader = Collection.open(shutil.copytree(old, target))
+        shutil.copytree(old, target)
+        reader = None if task == "repair" else Collection.open(target)
     seen = reader and reader.search("horse")
 
     def as_on_windows(act):
@@ -205,24 +215,27 @@ def test_writers_at_once_all_land_while_a_reader_never_fails(tmp_path, folder):
 
 @pytest.mark.parametrize("harm", ["delete", "cut", "flip"])
 @pytest.mark.parametrize("stored", [VERSION_1, VERSION_2], ids=["version1", "version2"])
-def test_harm_to_any_file_is_reported_as_damage(tmp_path, stored, harm):
-    folder = shutil.copytree(stored, tmp_path / "harmed")
+def test_harm_to_any_file_is_found_and_stops_only_what_needs_that_file(tmp_path, stored, harm):
+    folder, spare = shutil.copytree(stored, tmp_path / "harmed"), ("codes", "tag", "means", "decl", "file_")
     for file, data in snapshot(folder).items():
         file.unlink() if harm == "delete" else file.write_bytes(data[:-2] if harm == "cut" else flipped(data))
-        with pytest.raises(ValueError, match="is damaged"):
-            Collection.open(folder)
+        assert check_collection(folder).damage
+        if stored == VERSION_2 and file.name.startswith(spare):
+            assert best(Collection.open(folder), "bananas", labels="food").image == "food/banana.webp"
+        else:
+            with pytest.raises(ValueError, match="is damaged"):
+                Collection.open(folder)
         file.write_bytes(data)
 
 
 def test_harm_to_a_large_file_is_reported_when_that_part_is_read(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(checked_file, "MOST_HELD_BYTES", 0)
-    for file, data in snapshot(folder).items():
-        if data:
-            file.write_bytes(flipped(data))
-            with pytest.raises(ValueError, match="is damaged"):
-                Collection.open(folder).search("horse", labels="mammal")
-                Collection.open(folder).save(tmp_path / "copy")
-            file.write_bytes(data)
+    for part in ("items", "records", "pictures", "thumbnails", "picture_features", "text_features", "model"):
+        data = (file := next(folder.glob(f"{part}-*"))).read_bytes()
+        file.write_bytes(flipped(data))
+        with pytest.raises(ValueError, match="is damaged"):
+            Collection.open(folder).save(tmp_path / "copy")
+        file.write_bytes(data)
 
 
 def flipped(data):

@@ -8,7 +8,8 @@ import pytest
 from crossbits import Collection
 from crossbits.collection.ingest import selection
 from crossbits.sources import captions
-from tests.sources import TITLES, build, make_photos, make_source, picture, snapshot, write_table
+from tests.reading.files import tarred
+from tests.sources import TITLES, blank, build, make_photos, make_source, picture, snapshot, write_table
 
 
 @pytest.fixture
@@ -88,11 +89,11 @@ def test_unchanged_files_are_not_read(photos, collection, monkeypatch):
     read, digest, text = [], selection.file_digest, captions.read_text
     monkeypatch.setattr(selection, "file_digest", lambda path: read.append(path) or digest(path))
     monkeypatch.setattr(captions, "read_text", lambda path, *rest: read.append(path) or text(path, *rest))
-    monkeypatch.setattr(captions, "read_embedded", read.append)
+    monkeypatch.setattr(captions, "read_embedded", lambda path: read.append(path) or ("", [], []))
     assert len(collection.sync().skipped) == 1 and not read
     os.utime(photos / "animals/dog.webp", (1, 1))
     assert counts(collection.sync()) == counts(collection.sync()) == (0, 0, 0, 0)
-    assert read == [str(photos / "animals/dog.webp")]
+    assert read == [str(photos / "animals/dog.webp")] * 2  # for its keywords, and for its digest
 
 
 def test_a_table_is_followed_row_by_row(tmp_path):
@@ -148,9 +149,9 @@ def test_it_can_be_pointed_to_a_folders_new_place(tmp_path, photos, collection):
 
 
 def test_an_item_removed_by_hand_stays_out_until_it_is_added_by_hand(photos, collection):
-    collection.remove([collection.search("lemon")[0].item])
+    collection.remove(ids=[id := collection.search("lemon")[0].id])
     assert counts(collection.sync()) == (0, 0, 0, 0) and (photos / "food/lemon.webp").exists()
-    assert collection.add(photos).added == 1 and ids(collection)["food/lemon.webp"] == 12
+    assert collection.add(photos).added == 1 and ids(collection)["food/lemon.webp"] == id
 
 
 def test_deleting_one_of_two_copies_leaves_the_item_with_the_other(photos, collection):
@@ -193,3 +194,106 @@ def test_a_zip_gives_no_paths_and_nothing_to_follow(tmp_path, photos):
     assert [hit.path for hit in collection.search("lemon", folder="food")] == [None] * 4
     with pytest.raises(ValueError, match="remembers no folder or table"):
         collection.sync()
+
+
+@pytest.fixture
+def table(tmp_path):
+    return make_source(
+        tmp_path / "source", extra=[("cat.webp", "a second cat", ""), ("", "a bus on its own", "")]
+    )
+
+
+def by_text(collection):
+    return {item.text: item.id for item in collection.items}
+
+
+@pytest.mark.parametrize("given", ["the table", "its folder"])
+def test_a_photo_renamed_before_its_rows_keeps_its_ids(tmp_path, table, given):
+    collection = build(table if given == "the table" else table.parent, tmp_path / "built")
+    before = by_text(collection)
+    (table.parent / "cat.webp").rename(table.parent / "tom.webp")
+    collection.sync()
+    collection.retrain()  # which writes all the files again
+    table.write_text(table.read_text(encoding="utf-8").replace("cat.webp", "tom.webp"), encoding="utf-8")
+    collection.sync()
+    assert by_text(collection) == before
+
+
+def test_a_wrong_new_place_that_is_corrected_loses_no_id(tmp_path, photos, collection):
+    before, wrong = ids(collection), make_photos(tmp_path / "wrong", TITLES[10:])
+    assert counts(collection.sync(moved={photos: wrong})) == (4, 0, 0, 10)
+    assert counts(collection.sync(moved={wrong: photos})) == (10, 0, 0, 4) and ids(collection) == before
+
+
+@pytest.mark.parametrize("edited", ["a red bus on its own", "something else"])
+def test_an_edited_lone_text_keeps_its_id(tmp_path, table, edited):
+    collection = build(table, tmp_path / "built")
+    id = by_text(collection)["a bus on its own"]
+    text = table.read_text(encoding="utf-8").replace("a bus on its own", edited)
+    table.write_text(text.replace("label\n", "label\n,a new first row,\n"), encoding="utf-8")
+    assert counts(collection.sync()) == (1, 1, 0, 0) and by_text(collection)[edited] == id
+
+
+def test_removing_one_caption_leaves_the_picture_free_to_gain_another(tmp_path, table):
+    collection = build(table, tmp_path / "built")
+    collection.remove(ids=[by_text(collection)["a second cat"]])
+    table.write_text(table.read_text(encoding="utf-8") + "cat.webp,a third cat,\n", encoding="utf-8")
+    assert counts(collection.sync()) == (1, 0, 0, 0) and by_text(collection)["a third cat"] == 14
+
+
+def test_a_picture_in_two_sources_has_the_labels_of_both(tmp_path, photos, collection):
+    (more := tmp_path / "more" / "sour").mkdir(parents=True)
+    for file in photos.glob("food/lemon.*"):
+        shutil.copy(file, more)
+    collection.add(more.parent)
+    for _ in range(2):  # and then with one of them unplugged
+        assert collection.search("lemon")[0].labels == ["food", "sour"]
+        assert counts(collection.sync()) == (0, 0, 0, 0)
+        shutil.rmtree(more.parent, ignore_errors=True)
+    assert collection.search("lemon")[0].labels == ["food", "sour"]
+
+
+def test_a_new_table_waits_until_its_folder_is_added_again(photos, collection):
+    shutil.copy(picture("rose"), photos / "rose.webp")
+    collection.sync()
+    write_table(photos / "new.csv", [("rose.webp", "a red flower")], ("image", "text"))
+    report = collection.sync()
+    assert counts(report) == (0, 0, 0, 0) and "new.csv" in report.notes[0]
+    assert "new.csv gives" in collection.add(photos).layout and counts(collection.sync()) == (0, 0, 0, 0)
+    assert (len(collection), by_text(collection)["a red flower"]) == (13, 12)
+
+
+def test_a_sync_leaves_a_shard_among_the_photos_alone(tmp_path, photos):
+    tarred(photos / "0.tar", {"a.webp": picture("rose").read_bytes(), "a.txt": "a rose"})
+    collection = build(photos, tmp_path / "built")
+    assert counts(collection.sync()) == (0, 0, 0, 0) and len(collection) == 13
+
+
+def test_it_says_why_a_caption_became_a_lone_text(photos, collection):
+    (photos / "food/lemon.webp").unlink()
+    assert "food/lemon.txt, became lone texts because their pictures are gone" in collection.sync().notes[0]
+
+
+def test_a_dry_run_counts_no_picture_that_cannot_be_described(photos, collection):
+    (photos / "blank.png").write_bytes(blank())
+    (photos / "animals/dog.webp").write_bytes(b"half written")
+    dry, real = collection.sync(dry_run=True), collection.sync()
+    assert counts(dry) == counts(real) == (0, 0, 0, 0) and dry.skipped == real.skipped != []
+
+
+def test_reread_finds_an_edit_that_kept_the_size_and_the_time(photos, collection):
+    status = (file := photos / "animals/dog.txt").stat()
+    file.write_bytes(file.read_bytes().replace(b"Dog", b"Cat"))
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert (collection.sync().edited, collection.sync(reread=True).edited) == (0, 1)
+
+
+def test_it_asks_only_before_removing_much(photos, collection):
+    asked = []
+    delete(photos / "food/lemon")
+    assert collection.sync(confirm=asked.append).removed == 1 and not asked
+    shutil.rmtree(photos / "travel")
+    with pytest.raises(ValueError, match="would remove 4 of 11"):
+        collection.sync(confirm=asked.append)
+    assert [item.labels for item in asked[0]] == [("travel",)] * 4 and len(collection) == 11
+    assert collection.sync(confirm=lambda _: True).removed == 4

@@ -38,3 +38,17 @@ def test_it_still_follows_its_folder(tmp_path):
     assert str(collection.sync(moved={"/photos": photos})) == "1 added, 1 edited, 0 moved, 2 removed"
     assert [item.id for item in collection.items] == [0, 1, 2, *range(4, 12), 14]
     assert best(collection, "lemon").path == photos / "food" / "lemon.webp"
+
+
+def test_its_first_change_migrates_it_whole_with_what_was_removed_by_hand(tmp_path):
+    old, folder = (
+        Collection.open(STORED / "classic"),
+        shutil.copytree(STORED / "classic", tmp_path / "classic"),
+    )
+    Collection.open(folder).add(picture("sunflower"))
+    new = Collection.open(folder)
+    assert json.loads((folder / "collection.json").read_text())["version"] == 3
+    assert list(map(vars, new.items[:-1])) == list(map(vars, old.items))
+    assert (new.codes()[0][:-1] == old.codes()[0]).all()
+    new.add(make_photos(tmp_path / "photos", ["pig"]))
+    assert best(new, "pig").id == 3

@@ -8,7 +8,7 @@ import pytest
 from crossbits import Collection
 from crossbits.collection import named
 from crossbits.collection.ingest.checkpoint import checkpoint_at, checkpoint_folder
-from crossbits.collection.storage.format_v2 import Tables
+from crossbits.collection.storage.tables import Tables
 from crossbits.features.encoder import Encoder
 from crossbits.ui.state import jobs, uploads, visitors
 from tests.sources import best, build, make_source, picture, snapshot, write_table
@@ -197,10 +197,17 @@ def test_a_visitor_keeps_three_collections_for_the_stated_time(built, tmp_path, 
 
 
 def test_a_damaged_collection_says_so_and_can_be_deleted(mine):
-    next(mine.glob("codes-*")).unlink()
+    next(mine.glob("model-*")).unlink()
     assert "is damaged" in warnings(visit("search", collection="mine"))
     act(ready_to("Delete"), "Delete")
     assert not mine.exists()
+
+
+def test_a_damaged_collection_is_checked_and_repaired(mine):
+    next(mine.glob("model-*")).unlink()
+    app = act(visit("collections", collection="mine", task="check"), "Check")
+    assert "is missing" in warnings(app) and "nothing was lost" in act(app, "Repair").success[0].value
+    assert "no damage" in act(app, "Check").success[0].value and shown(visit("search", collection="mine"))
 
 
 def waiting(app):

@@ -295,3 +295,13 @@ def test_no_file_is_open_when_a_collection_is_deleted(photos, home, monkeypatch,
     act(rerun(app.checkbox[0].check()), "Delete")
     assert held == [[]] and (home / "mine").exists() == refused
     assert not refused or shown(rerun(tabs[-1]))[0] == "animals/dog.webp"
+
+
+def test_a_sync_that_would_remove_much_asks_first_and_agrees_to_no_more(photos, home):
+    shutil.rmtree(photos / "travel")
+    app = act(visit("collections", collection="mine", task="sync"), "Sync")
+    assert "would remove 4 of the 12" in notices(app) and "travel/bus.webp" in notices(app)
+    shutil.rmtree(photos / "food")
+    assert "would remove 8 of the 12" in notices(act(app, "Remove them and sync"))
+    assert len(Collection.open(home / "mine")) == 12
+    assert "8 removed" in act(app, "Remove them and sync").success[0].value and "removing" not in url(app)

@@ -24,6 +24,7 @@ _COMMANDS = {
     "add": manage.add,
     "remove": manage.remove,
     "sync": originals.sync,
+    "check": originals.check,
     "duplicates": duplicates.duplicates,
     "retrain": manage.retrain,
     "list": manage.list_collections,

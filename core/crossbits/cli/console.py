@@ -35,8 +35,8 @@ def print_path(path: Path) -> None:
 
 
 def print_warnings(report: "Report") -> None:
-    """List each skipped row with its cause, and then the notes."""
-    for line in (*(f"Skipped {skipped}" for skipped in report.skipped), *report.notes):
+    """Say how the source was read, and list each skipped row with its cause, and then the notes."""
+    for line in filter(None, (report.layout, *(f"Skipped {one}" for one in report.skipped), *report.notes)):
         warn(line)
 
 

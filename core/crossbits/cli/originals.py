@@ -1,18 +1,26 @@
-"""The commands about a collection's original files. Neither changes or deletes one."""
+"""The commands that read a collection's original files again. Neither changes or deletes one."""
 
+import sys
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from crossbits.cli.console import (
     COLLECTION_HELP,
+    one_line,
     open_collection,
     print_warnings,
     progress_bar,
+    warn,
 )
 
+if TYPE_CHECKING:
+    from crossbits.collection import Item
+
+_MOST_LISTED = 10
 _Collection = Annotated[str, Argument(help=COLLECTION_HELP)]
 
 
@@ -23,16 +31,67 @@ def sync(
     old: Annotated[
         Path | None, Option("--from", help="Its old place.", show_default="the one source that is not there")
     ] = None,
+    reread: Annotated[bool, Option("--reread", help="Read unchanged files too.")] = False,
+    yes: Annotated[bool, Option("--yes", help="At a terminal, do not ask before removing much.")] = False,
 ) -> None:
     """Follow the folders and tables that a collection came from: add, describe again, move and remove."""
     opened = open_collection(collection)
     if old and not new:
         raise ValueError("--from needs --to, the source's new place.")
     moved = {old or _moved_source([source.path for source in opened.sources]): new} if new else {}
-    with progress_bar() as progress:
-        report = opened.sync(dry_run=dry_run, moved=moved, progress=progress)
+    asks = not yes and sys.stdin.isatty() and sys.stdout.isatty()
+    with ExitStack() as drawing:
+        bars = [drawing.enter_context(progress_bar())]
+
+        def confirm(items: "list[Item]") -> bool:
+            drawing.close()  # or the bars would be drawn over the question
+            is_agreed = _agrees(items, len(opened))
+            bars.append(drawing.enter_context(progress_bar()))
+            return is_agreed
+
+        report = opened.sync(
+            dry_run=dry_run,
+            moved=moved,
+            reread=reread,
+            confirm=confirm if asks else None,
+            progress=lambda *state: bars[-1](*state),
+        )
     print_warnings(report)
     typer.echo(f"{report}." + " This was a dry run, so nothing was changed." * dry_run)
+
+
+def check(
+    collection: _Collection,
+    repair: Annotated[
+        bool, Option("--repair", help="Rebuild what is damaged, keeping ids and settings.")
+    ] = False,
+) -> None:
+    """Read all of a collection's files, and list any damage. The status is 1 while damage remains."""
+    from crossbits.collection import check_collection, named
+    from crossbits.utils.paths import SAMPLE_DATA
+
+    path = SAMPLE_DATA / "collection" if named.is_sample(collection) else named.locate(collection)
+    with progress_bar() as progress:
+        found = check_collection(path, repair=repair, progress=progress)
+    for line in (*(f"Damaged: {cause}." for cause in found.damage), *found.losses):
+        typer.echo(one_line(line))
+    if found.is_repaired:
+        typer.echo(
+            "Repaired" + (", but for the losses above." if found.losses else ", and nothing was lost.")
+        )
+    elif found.damage:
+        raise ValueError("The collection is damaged; --repair rebuilds what it can.")
+    else:
+        typer.echo("No damage.")
+
+
+def _agrees(items: "list[Item]", n_items: int) -> bool:
+    warn(f"These {len(items):,} of the {n_items:,} items are no longer in their sources:")
+    for item in items[:_MOST_LISTED]:
+        warn(one_line(f"{item.image or ''} {item.text}", 100))
+    if len(items) > _MOST_LISTED:
+        warn(f"and {len(items) - _MOST_LISTED:,} more.")
+    return typer.confirm("Remove them from the collection?", err=True)
 
 
 def _moved_source(places: list[str]) -> Path:

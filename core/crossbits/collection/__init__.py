@@ -8,9 +8,10 @@ from crossbits.collection.copies import Copy
 from crossbits.collection.exports import HIT_FIELDS, export_codes, hit_records, to_csv
 from crossbits.collection.influence import GRID, Influence
 from crossbits.collection.inspection import InspectableCollection
-from crossbits.collection.items import PICTURES, TEXTS
+from crossbits.collection.items import PICTURES, TEXTS, Item
 from crossbits.collection.pairs import Paired, paired_features
 from crossbits.collection.query import Described, Query, Term, describe
+from crossbits.collection.repair import check_collection
 from crossbits.collection.report import Report
 from crossbits.collection.sample import SAMPLE_ENCODERS
 from crossbits.collection.search import SIDES, Answer, Hit
@@ -37,6 +38,7 @@ __all__ = [
     "Hit",
     "Influence",
     "InspectableCollection",
+    "Item",
     "Paired",
     "Query",
     "Report",
@@ -44,6 +46,7 @@ __all__ = [
     "Term",
     "UnclearColumns",
     "Uploads",
+    "check_collection",
     "describe",
     "export_codes",
     "hit_records",

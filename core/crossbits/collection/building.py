@@ -1,8 +1,9 @@
 """Make a new collection, from a source or as a copy. It appears whole, or not at all."""
 
+import os
 import shutil
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ def build(
             with _naming_skipped(report.skipped):
                 hashed = train(corpus, model, progress, cluster)
             writer.add_model(hashed)
-            store.commit(writer, corpus.history)
+            store.close(store.commit(writer, corpus.history).corpus)
         finally:
             store.close(corpus)
     return report
@@ -70,7 +71,7 @@ def copy(hashed: HashedCorpus, path: Path) -> None:
     path = path.resolve()
     _check_target(path, overwrite=False)
     with _making(path, overwrite=False) as (_, ready):
-        store.save(hashed, ready)
+        store.close(store.save(hashed, ready).corpus)
 
 
 @contextmanager
@@ -97,7 +98,7 @@ def _making(path: Path, overwrite: bool) -> Iterator[tuple[Checkpoint, Path]]:
 
 
 def _place(ready: Path, path: Path) -> None:
-    if path.is_dir() and (any(path.iterdir()) or path == Path.cwd() or path.is_mount()):
+    if path.is_dir() and (any(path.iterdir()) or path == Path.cwd() or os.path.ismount(path)):
         with store.locked(path):
             store.move_into(ready, path)
         return
@@ -110,7 +111,8 @@ def _place(ready: Path, path: Path) -> None:
     elif path.exists():
         path.rmdir()
     ready.replace(path)
-    sync_folder(path.parent)
+    with suppress(OSError):  # it is in place, and so must not be reported as failed
+        sync_folder(path.parent)
 
 
 def _check_target(path: Path, overwrite: bool) -> None:
@@ -121,7 +123,9 @@ def _check_target(path: Path, overwrite: bool) -> None:
             raise FileExistsError(
                 f"The collection {path.name} already exists; choose another name (--overwrite replaces it)."
             )
-    elif path.is_file() or any(entry.name != ".partial" for entry in path.iterdir()):
+    elif path.is_file() or not all(
+        entry.name == ".partial" or store.is_systems_own(entry.name) for entry in path.iterdir()
+    ):
         raise FileExistsError(f"{path} already exists and is not a collection; choose a new or empty folder.")
 
 

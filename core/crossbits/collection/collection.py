@@ -1,8 +1,8 @@
 """The public face of a collection."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -13,12 +13,12 @@ from crossbits.collection import building, edit
 from crossbits.collection.copies import duplicate_groups
 from crossbits.collection.ingest.encoders import choose_encoder
 from crossbits.collection.items import HashedCorpus, Item
-from crossbits.collection.query import PictureQuery, Term, TextQuery, check_items
+from crossbits.collection.query import PictureQuery, Term, TextQuery, check_items, place_of
 from crossbits.collection.report import Report
 from crossbits.collection.sample import load_sample
 from crossbits.collection.search import SIDES, Hit, answer
 from crossbits.collection.storage import store
-from crossbits.collection.sync import SyncReport, follow_sources
+from crossbits.collection.sync import Sync, SyncReport
 from crossbits.collection.training import new_model
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
@@ -43,7 +43,7 @@ class Collection:
     ) -> None:
         self._hashed, self.path, self.report = hashed, path, report
         self._stamp = stamp  # of the stored state that `hashed` was read from
-        self._items: tuple[Item, ...] | None = None
+        self._items: tuple[str, tuple[Item, ...]] = ("", ())  # with the key of the state that they are of
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
@@ -105,9 +105,10 @@ class Collection:
     @property
     def items(self) -> tuple[Item, ...]:
         """Each item's image name, text, labels, group and id, in the order that numbers them."""
-        if self._items is None:
-            self._items = tuple(self._hashed.corpus.items)
-        return self._items
+        corpus, (key, items) = self._hashed.corpus, self._items
+        if key != corpus.key:
+            self._items = corpus.key, (items := tuple(corpus.items))
+        return items
 
     @property
     def model(self) -> Hasher:
@@ -181,30 +182,46 @@ class Collection:
     ) -> Report:
         """Encode and append a source's items without retraining, skipping those already there."""
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
-        with self._editing() as folder:
-            return edit.add(folder, self._hashed, Path(source), reading, progress)
+        with self._editing() as editing:
+            return edit.add(editing, Path(source), reading, progress)
 
-    def remove(self, items: Iterable[int]) -> None:
-        """Remove items by number. Later items move up. Their files stay, and a sync leaves them out."""
-        numbers = list(items)
-        check_items(self._hashed.corpus, numbers)
-        chosen = edit.Chosen.among(self._hashed.corpus, list(map(int, numbers)))
-        with self._editing() as folder:
-            edit.remove(folder, self._hashed, chosen.places_in(self._hashed.corpus), silent)
+    def remove(self, items: Iterable[int] = (), *, ids: Iterable[int] = ()) -> None:
+        """Remove items by id, or by position. Their files stay, and a sync leaves them out."""
+        corpus, numbers = self._hashed.corpus, list(items)
+        check_items(corpus, numbers)
+        chosen = edit.Chosen.among(corpus, [*map(int, numbers), *(place_of(corpus, id) for id in ids)])
+        del corpus  # Windows cannot delete the old files while they are open
+        with self._editing() as editing:
+            edit.remove(editing, chosen)
 
     def sync(
         self,
         *,
         dry_run: bool = False,
         moved: Mapping[Any, PathLike] | None = None,
+        reread: bool = False,
+        confirm: Callable[[list[Item]], bool] | None = None,
         progress: Progress = silent,
     ) -> SyncReport:
-        """Follow the folders and tables that it came from. `moved` maps old places of those to new ones."""
+        """Follow the folders and tables that it came from. `moved` maps old places of those to new ones.
+
+        `reread` reads unchanged files too. Before many items are removed, `confirm` is asked with them.
+        """
         places = {Path(old): Path(new) for old, new in (moved or {}).items()}
         if dry_run:
-            return follow_sources(None, self._latest(), places, progress)
-        with self._editing() as folder:
-            return follow_sources(folder, self._hashed, places, progress)
+            return Sync(self._latest().corpus, places, reread, progress).count()
+        with self._editing() as editing:
+            return Sync(editing.latest.corpus, places, reread, progress).store(editing, confirm)
+
+    def refresh(self) -> bool:
+        """Take on what other writers have changed since it was opened, and return whether they had."""
+        if self.path is None:
+            return False
+        store.check_is_collection(self.path)
+        if store.stamp(self.path) == self._stamp:
+            return False
+        self._hashed, self._stamp = store.load_stamped(self.path)
+        return True
 
     def retrain(
         self,
@@ -216,9 +233,10 @@ class Collection:
         progress: Progress = silent,
     ) -> None:
         """Train again on the stored features; what is not given stays as it was."""
-        with self._editing() as folder:
-            self._hashed = edit.retrain(self._hashed, method, bits, seed, parameters or {}, progress)
-            store.save(self._hashed, folder, progress)
+        with self._editing() as editing:
+            editing.save(
+                edit.retrain(editing.latest, method, bits, seed, parameters or {}, progress), progress
+            )
 
     def _latest(self) -> HashedCorpus:
         """Return the stored state, read again only if another writer has changed it."""
@@ -227,8 +245,8 @@ class Collection:
         return store.load(self.path)
 
     @contextmanager
-    def _editing(self) -> Iterator[Path]:
-        """Keep other writers out, catch up with them, and yield the folder. Then take on what it holds."""
+    def _editing(self) -> Iterator[edit.Editing]:
+        """Keep other writers out, catch up with them, and if the block ends well take on its changes."""
         if self.path is None:
             raise ValueError(
                 "The sample is read-only; change a copy of it (crossbits copy sample my-sample)."
@@ -239,26 +257,10 @@ class Collection:
                 f"{self.path.name} is a zip, which can be searched but not changed; unzip it first."
             )
         with store.locked(self.path):
-            before = self._hashed, self._stamp
-            self._hashed, self._stamp = self._latest(), store.stamp(self.path)
-            try:
-                yield self.path
-            except BaseException:
-                self._hashed, self._stamp = before  # its numbers must mean what the caller last saw
-                raise
-            del before  # Windows cannot delete the old files while they are open
-            self._items = None
-            if store.stamp(self.path) != self._stamp:
-                self._reopen(self.path)
-
-    def _reopen(self, folder: Path) -> None:
-        self._hashed = replace(store.load(folder), model=self.model)
-        if store.is_worth_compacting(self._hashed.corpus):
-            with suppress(OSError):  # the change is stored, and a later one will try again
-                store.save(self._hashed, folder)
-                self._hashed = replace(store.load(folder), model=self.model)
-        store.tidy(folder)
-        self._stamp = store.stamp(folder)
+            editing = edit.Editing(self.path, self._latest())
+            yield editing
+            self._hashed, self._stamp = editing.latest, store.stamp(self.path)
+            store.tidy(self.path)
 
 
 def _reading(

@@ -1,7 +1,7 @@
-"""The changes to a collection's folder. Each is given its latest state, by a caller that holds the lock."""
+"""The changes to a collection's folder. Each goes through an `Editing`, whose maker holds the lock."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.history import FileNotes, RememberedSource
+from crossbits.collection.history import Departed, FileNotes, Gone, RememberedSource
 from crossbits.collection.ingest.checkpoint import checkpoint_at
 from crossbits.collection.ingest.pipeline import (
     Description,
@@ -22,12 +22,13 @@ from crossbits.collection.ingest.selection import Rows, distinct_rows, lookalike
 from crossbits.collection.items import Corpus, HashedCorpus, Item, batches, keys_of, look_up
 from crossbits.collection.report import Report
 from crossbits.collection.storage import store
+from crossbits.collection.storage.checked_file import Damaged
 from crossbits.collection.storage.writer import Writer
 from crossbits.collection.training import encode_items, new_model, train
 from crossbits.hashing.registry import method_name
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading, Source
-from crossbits.utils.progress import Progress
+from crossbits.utils.progress import Progress, silent
 
 _WORDS_SHOWN = 5
 _CHANGED_SHARE = 0.2  # of the items; past it, the model has seen too few of them
@@ -58,11 +59,12 @@ class Change:
     def __init__(self, old: HashedCorpus, writer: Writer, work: Work) -> None:
         self._old, self._writer, self._work = old, writer, work
         self.history, self.n_items = old.corpus.history, len(old.corpus.items)
+        self.gone = self._gone_before = self.history.gone()
         self._unknown_words: dict[str, None] = {}
         self._labels: set[str] = set()
 
     def describe(self, source: Source, rows: Rows) -> None:
-        """Store rows as items; one with an id replaces that item. Unusable rows are taken out of `rows`."""
+        """Store rows as items, each in place of any with its id. Unusable rows are taken out of `rows`."""
         corpus = self._old.corpus
         fetch_if_needed(corpus.encoder, source, rows, self._work.progress)
         description = Description(source, rows, corpus.encoder, corpus, self._work)
@@ -72,11 +74,14 @@ class Change:
             self._labels.update(batch.label_names)
             for item in batch.items:
                 self._unknown_words |= dict.fromkeys(corpus.encoder.unknown_words(item.text))
-        replaced = np.searchsorted(corpus.ids, [row.id for row in rows.values() if row.id is not None])
+        ids = {row.id for row in rows.values() if row.id is not None}
+        replaced = np.flatnonzero(np.isin(corpus.ids, list(ids)))
         self._writer.drop(replaced)
         self.n_items += len(rows) - len(replaced)
-        declined = self.history.declined - set(keys_of(rows).tolist())
-        self.history = replace(self.history, n_changed=self.history.n_changed + len(rows), declined=declined)
+        self.history = replace(self.history, n_changed=self.history.n_changed + len(rows))
+        keys = keys_of([*rows, *(digest for digest, _ in rows)]).tolist()
+        departed = {id: item for id, item in self.gone.departed.items() if id not in ids}
+        self.gone = Gone(departed, self.gone.declined.difference(keys))
 
     def relist(self, items: Mapping[int, Item]) -> None:
         """Give items, by number, other names, labels or origins. Their features and codes stay."""
@@ -89,13 +94,24 @@ class Change:
             self._writer.add_codes(self._old.codes[:, places[part]])
         self._writer.drop(places)
 
-    def drop(self, items: Sequence[int]) -> None:
-        """Take items out, by number."""
-        if len(items) == self.n_items:
-            raise ValueError("That would remove every item; delete the collection instead.")
+    def drop(self, items: list[int], *, by_hand: bool = False) -> None:
+        """Take items out, by number, and keep their ids for them."""
+        check_some_are_left(self.n_items - len(items))
+        corpus = self._old.corpus
+        picture_keys = np.append(corpus.picture_keys, np.uint64(0))[corpus.picture_of[items]]
+        known = (corpus.ids[items].tolist(), corpus.identity_keys[items].tolist(), picture_keys.tolist())
+        left = {id: Departed(key, picture, by_hand) for id, key, picture in zip(*known, strict=True)}
+        self.gone = replace(self.gone, departed={**self.gone.departed, **left})
+        if by_hand:
+            kept = np.delete(corpus.picture_of, items)
+            self.decline(declined_keys(left.values(), corpus.picture_keys[kept[kept >= 0]]))
         self._writer.drop(items)
         self.n_items -= len(items)
         self.history = replace(self.history, n_changed=self.history.n_changed + len(items))
+
+    def decline(self, keys: Iterable[int]) -> None:
+        """Keep a sync from bringing in these identities and pictures."""
+        self.gone = replace(self.gone, declined=self.gone.declined.union(keys))
 
     def add_notes(self, source: int, notes: FileNotes) -> None:
         """Remember what was read from some of a source's files."""
@@ -115,20 +131,54 @@ class Change:
             )
         return notes
 
+    def commit(self) -> HashedCorpus:
+        """Store it all, and return the new state."""
+        if self.gone != self._gone_before:
+            self._writer.replace_gone(self.gone)
+        return store.commit(self._writer, self.history)
+
     def _new_ids(self) -> Iterator[int]:
         while True:
             self.history = replace(self.history, next_id=self.history.next_id + 1)
             yield self.history.next_id - 1
 
 
-@contextmanager
-def changing(folder: Path, old: HashedCorpus, report: Report, progress: Progress) -> Iterator[Change]:
-    """Yield a change, which is stored if the block ends well."""
-    with checkpoint_at(folder / ".partial") as checkpoint, store.changing(folder, old, progress) as writer:
-        change = Change(old, writer, Work(checkpoint, report, progress))
-        yield change
-        report.notes += change.advice()
-        store.commit(writer, change.history)
+class Editing:
+    """A locked folder, and its latest state. Once a change has been stored, nothing here raises."""
+
+    def __init__(self, folder: Path, latest: HashedCorpus) -> None:
+        self.folder, self.latest = folder, latest
+
+    @contextmanager
+    def change(self, report: Report, progress: Progress) -> Iterator[Change]:
+        """Yield a change, which is stored if the block ends well."""
+        with (
+            checkpoint_at(self.folder / ".partial") as checkpoint,
+            store.changing(self.folder, self.latest, progress) as writer,
+        ):
+            change = Change(self.latest, writer, Work(checkpoint, report, progress))
+            yield change
+            report.notes += change.advice()
+            self.latest = replace(change.commit(), model=self.latest.model)
+        if store.is_worth_compacting(self.latest.corpus):
+            with suppress(OSError, Damaged):  # a later change will try again
+                self.save(self.latest)
+
+    def save(self, hashed: HashedCorpus, progress: Progress = silent) -> None:
+        """Store a whole new state. Its model stays as it was fitted, with what is not stored."""
+        self.latest = replace(store.save(hashed, self.folder, progress), model=hashed.model)
+
+
+def check_some_are_left(n_items: int) -> None:
+    """Refuse to empty a collection."""
+    if not n_items:
+        raise ValueError("That would remove every item; delete the collection instead.")
+
+
+def declined_keys(removed: Iterable[Departed], pictures_left: NDArray[np.uint64]) -> set[int]:
+    """Return the identities of items removed by hand, and the pictures that have no item left."""
+    identities, pictures = np.array([item[:2] for item in removed], np.uint64).reshape(-1, 2).T
+    return {*identities.tolist(), *pictures[~np.isin(pictures, pictures_left)].tolist()} - {0}
 
 
 def retraining_advice(n_changed: int, n_items: int) -> list[str]:
@@ -141,10 +191,11 @@ def retraining_advice(n_changed: int, n_items: int) -> list[str]:
     ]
 
 
-def add(folder: Path, old: HashedCorpus, path: Path, reading: Reading, progress: Progress) -> Report:
+def add(editing: Editing, path: Path, reading: Reading, progress: Progress) -> Report:
     """Append a source's new items, and remember the source as an origin of all that it holds."""
-    corpus, report = old.corpus, Report()
+    corpus, report = editing.latest.corpus, Report()
     with open_source(path, reading) as source:
+        report.note_layout(source)
         sources = list(corpus.history.sources)
         paths = [known.path for known in sources]
         own = RememberedSource.of(source)
@@ -153,8 +204,9 @@ def add(folder: Path, old: HashedCorpus, path: Path, reading: Reading, progress:
         if own and rows:
             sources[number : number + 1] = [own]
         relisted = _take_out_present(corpus, rows, report)
+        _give_back_ids(corpus, rows)
         if rows or relisted or tuple(sources) != corpus.history.sources:
-            with changing(folder, old, report, progress) as change:
+            with editing.change(report, progress) as change:
                 change.describe(source, rows)
                 change.relist(relisted)
                 if own and (rows or report.duplicates):
@@ -165,16 +217,11 @@ def add(folder: Path, old: HashedCorpus, path: Path, reading: Reading, progress:
     return report
 
 
-def remove(folder: Path, old: HashedCorpus, items: NDArray[np.intp], progress: Progress) -> None:
+def remove(editing: Editing, chosen: Chosen) -> None:
     """Take items out, and keep a sync from bringing them back."""
-    if not len(items):
-        return
-    corpus = old.corpus
-    with changing(folder, old, Report(), progress) as change:
-        change.drop(items.tolist())
-        if corpus.history.sources:
-            declined = change.history.declined.union(corpus.identity_keys[items].tolist())
-            change.history = replace(change.history, declined=declined)
+    if items := chosen.places_in(editing.latest.corpus).tolist():
+        with editing.change(Report(), silent) as change:
+            change.drop(items, by_hand=True)
 
 
 def retrain(
@@ -203,14 +250,35 @@ def retrain(
 
 
 def _take_out_present(corpus: Corpus, rows: Rows, report: Report) -> dict[int, Item]:
-    """Leave only new rows, and return by number the items for which the others are further origins."""
+    """Leave only new rows, and return by number the items of which the others tell more."""
     relisted = {}
-    for identity, place in zip(
-        list(rows), look_up(corpus.identity_keys, keys_of(rows)).tolist(), strict=True
-    ):
-        if place >= 0:
-            report.duplicates += 1
-            found = rows.pop(identity).origins
-            if found and not set(found) <= set((item := corpus.items[place]).origins):
-                relisted[place] = replace(item, origins=pooled(item.origins, found))
+    places = look_up(corpus.identity_keys, keys_of(rows)).tolist()
+    for identity, place in [found for found in zip(rows, places, strict=True) if found[1] >= 0]:
+        report.duplicates += 1
+        row, item = rows.pop(identity), corpus.items[place]
+        # A file that has no origin is known only by its name.
+        names = (row.name, *row.copies) if row.path and not row.origins else ()
+        known = {item.image, *item.copies}
+        more = replace(
+            item,
+            labels=pooled(item.labels, row.labels),
+            origins=pooled(item.origins, row.origins),
+            copies=(*item.copies, *(name for name in names if name and name not in known)),
+        )
+        if vars(more) != vars(item):
+            relisted[place] = more
     return relisted
+
+
+def _give_back_ids(corpus: Corpus, rows: Rows) -> None:
+    """Give a row the id that it had before, or that of its own file's item if that had no caption."""
+    departed = corpus.history.gone().ids_by_identity()
+    uncaptioned = look_up(corpus.identity_keys, keys_of((digest, "") for digest, _ in rows)).tolist()
+    taken = {-1}
+    for row, key, place in zip(rows.values(), keys_of(rows).tolist(), uncaptioned, strict=True):
+        row.id = departed.get(key)
+        if row.id is None and place not in taken and row.origins:
+            item = corpus.items[place]
+            if {(source, file) for source, _, file in item.origins} == {(s, f) for s, _, f in row.origins}:
+                row.id = item.id
+                taken.add(place)

@@ -52,6 +52,26 @@ class RememberedSource:
         return self.path if self.is_folder else os.path.dirname(self.path)  # noqa: PTH120
 
 
+class Departed(NamedTuple):
+    """What is remembered of an item that has left, so that it gets its id back."""
+
+    identity_key: int
+    picture_key: int  # 0 for a lone text
+    by_hand: bool
+
+
+@dataclass(frozen=True)
+class Gone:
+    """The items that have left. Keys are those of `items.keys_of`."""
+
+    departed: Mapping[int, Departed] = field(default_factory=dict)  # by id
+    declined: frozenset[int] = frozenset()  # identities and pictures removed by hand, which a sync leaves out
+
+    def ids_by_identity(self) -> dict[int, int]:
+        """Return the id that waits for each identity."""
+        return {item.identity_key: id for id, item in self.departed.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class History:
     """Kept through every change, and in copies."""
@@ -61,8 +81,9 @@ class History:
     next_id: int = 0
     n_changed: int = 0  # items added, edited or removed since the model was trained
     sources: tuple[RememberedSource, ...] = ()
-    declined: frozenset[int] = frozenset()  # the keys of items removed by hand, which a sync leaves out
-    file_notes: Callable[[], dict[int, FileNotes]] = dict  # by source; read only when asked for
+    # A search needs neither of these, so they are read only when asked for.
+    gone: Callable[[], Gone] = Gone
+    file_notes: Callable[[], dict[int, FileNotes]] = dict  # by source
 
     def locate(self, source: int | None, file: str | None) -> Path | None:
         """Return where a source's file or subfolder is, if this machine can have such a path."""

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from crossbits.collection.collection import Collection, PathLike
 from crossbits.collection.copies import Copy, duplicate_groups
 from crossbits.collection.filters import leads_outside, subfolders
-from crossbits.collection.history import RememberedSource
+from crossbits.collection.history import Gone, RememberedSource
 from crossbits.collection.influence import Influence, influences
 from crossbits.collection.items import PICTURES, Corpus, Item, Tagging, keys_of
 from crossbits.collection.novelty import Likeness
@@ -27,7 +27,7 @@ from crossbits.collection.sample import load_sample_under_shipped_model
 from crossbits.collection.search import Answer, answer
 from crossbits.collection.storage import store
 from crossbits.collection.storage.columns import LazyList
-from crossbits.collection.storage.format_v2 import StoredCorpus, Tables
+from crossbits.collection.storage.tables import StoredCorpus, Tables
 from crossbits.collection.training import n_training_rows, new_model, train
 from crossbits.features.encoder import Encoder
 from crossbits.features.pretrained import PretrainedEncoder
@@ -114,6 +114,11 @@ class InspectableCollection(Collection):
     def n_training_rows(self) -> int:
         """About how many rows a model of it is trained on."""
         return n_training_rows(self._hashed.corpus)
+
+    @property
+    def picture_of(self) -> NDArray[np.integer]:
+        """Each item's picture, or -1."""
+        return self._hashed.corpus.picture_of
 
     def feature_bytes(self, view: int) -> int:
         """Return the size of one item's stored features."""
@@ -240,7 +245,7 @@ class InspectableCollection(Collection):
 
 def _pathless_corpus(corpus: Corpus) -> Corpus:
     items = LazyList(len(corpus.items), lambda number: _without_paths(corpus.items[number]))
-    history = replace(corpus.history, sources=(), declined=frozenset(), file_notes=dict)
+    history = replace(corpus.history, sources=(), gone=Gone, file_notes=dict)
     pathless = replace(corpus, items=items, history=history)
     # A stored corpus reads its tags from the disk, and not from its items.
     tags, tagged, numbers = corpus.tagging
@@ -251,5 +256,9 @@ def _pathless_corpus(corpus: Corpus) -> Corpus:
 
 
 def _without_paths(item: Item) -> Item:
-    is_path = item.image is not None and leads_outside(item.image)
-    return replace(item, image=PureWindowsPath(str(item.image)).name if is_path else item.image, origins=())
+    def bare(name: str) -> str:
+        return PureWindowsPath(name).name if leads_outside(name) else name
+
+    return replace(
+        item, image=item.image and bare(item.image), origins=(), copies=tuple(map(bare, item.copies))
+    )

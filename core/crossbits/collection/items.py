@@ -42,6 +42,8 @@ class Item:
     id: int = field(default=0, compare=False)  # stays through every change, and is never given again
     origins: tuple[Origin, ...] = field(default=(), compare=False, repr=False)  # several if it has copies
     credit: str = field(default="", compare=False, repr=False)  # whose picture it is, and on what terms
+    # The names of further files with its very bytes and text, where those have no origin, as uploads do not.
+    copies: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def folders(self) -> list[Tag]:

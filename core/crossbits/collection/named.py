@@ -3,6 +3,7 @@
 import shutil
 import unicodedata
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import regex
@@ -33,6 +34,17 @@ def names(folder: Path) -> list[str]:
 def unfinished_names(folder: Path) -> list[str]:
     """Return the names of the builds in a folder that have not ended, in order."""
     return sorted(entry.name[1:].removesuffix(".partial") for entry in folder.glob(".*.partial"))
+
+
+def is_building(folder: Path) -> bool:
+    """Return whether some process is at work on the unfinished build of this collection."""
+    unfinished = checkpoint_folder(folder)
+    with suppress(OSError):
+        if (unfinished / ".lock").exists():
+            with store.locked(unfinished, wait=False):
+                pass
+        return False
+    return True
 
 
 def _may_be_collection(folder: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,11 +21,15 @@ PictureQuery: TypeAlias = PictureFile | np.ndarray
 
 @dataclass(frozen=True, kw_only=True)
 class Term:
-    """One part of a query: a text, a picture, or a stored item. A negative weight subtracts it."""
+    """One part of a query: a text, a picture, or a stored item. A negative weight subtracts it.
+
+    An item is named by its `id`, or by its position now, `item`.
+    """
 
     text: TextQuery | None = None
     image: PictureQuery | None = None
     item: int | None = None
+    id: int | None = None
     weight: float = 1.0
 
 
@@ -77,6 +81,7 @@ def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = descr
     )
     for term in terms:
         _check_term(term)
+        term = term if term.id is None else replace(term, id=None, item=place_of(corpus, term.id))
         if isinstance(term.text, str):
             unknown = encoder.unknown_words(term.text)
             try:
@@ -125,10 +130,17 @@ def check_items(corpus: Corpus, items: Sequence[int]) -> None:
         )
 
 
+def place_of(corpus: Corpus, id: int) -> int:
+    """Return the position of the item with an id, refusing one that the collection does not have."""
+    if not isinstance(id, int | np.integer) or (place := corpus.place_of(int(id))) is None:
+        raise ValueError(f"No item has the id {id!r}; it may have been removed.")
+    return place
+
+
 def _check_term(term: Term) -> None:
-    n_given = sum(part is not None for part in (term.text, term.image, term.item))
+    n_given = sum(part is not None for part in (term.text, term.image, term.item, term.id))
     if n_given != 1 or not np.isfinite(term.weight):
-        raise ValueError("A term takes exactly one of text, image and item, and a finite weight.")
+        raise ValueError("A term takes exactly one of text, image, id and item, and a finite weight.")
     if isinstance(term.text, str):
         if not term.text.strip():
             raise ValueError("The query is empty; type a word or give a picture.")

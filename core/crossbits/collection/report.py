@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from crossbits.sources.rows import Row, Skipped
+from crossbits.sources.rows import Row, Skipped, Source
 
 
 @dataclass
@@ -13,6 +13,11 @@ class Report:
     duplicates: int = 0
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    layout: str = ""  # how the source was read
+
+    def note_layout(self, source: Source) -> None:
+        """Say how a source was found to be laid out."""
+        self.layout = str(source.reading.layout or "")
 
     def skip(self, row: Row, cause: object) -> None:
         """Note why a row cannot be used."""

@@ -1,19 +1,25 @@
 """Bring a collection up to date with the folders and tables that it came from."""
 
 import os
-from collections.abc import Mapping
+import posixpath
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crossbits.collection import edit
 from crossbits.collection.history import FileNotes, RememberedSource
-from crossbits.collection.ingest.selection import Rows, distinct_rows
-from crossbits.collection.items import Corpus, HashedCorpus, Item
+from crossbits.collection.ingest.pipeline import known_pictures
+from crossbits.collection.ingest.selection import ChosenRow, Rows, distinct_rows
+from crossbits.collection.items import Corpus, Item
 from crossbits.collection.report import Report
 from crossbits.collection.sync_plan import Listing, make_plan
+from crossbits.features.pictures import decode_picture
 from crossbits.sources.opening import EmptySource, open_source
 from crossbits.sources.rows import Source
 from crossbits.utils.progress import Progress
+
+# Removing this many items, or this share of them, is worth a question.
+_MANY_ITEMS, _MUCH_OF_THE_ITEMS = 100, 0.2
 
 
 @dataclass
@@ -28,46 +34,101 @@ class SyncReport(Report):
         return f"{self.added:,} added, {self.edited:,} edited, {self.moved:,} moved, {self.removed:,} removed"
 
 
-def follow_sources(
-    folder: Path | None, old: HashedCorpus, moved: Mapping[Path, Path], progress: Progress
-) -> SyncReport:
-    """Read every source again, and store the differences in `folder` or, without one, only count them."""
-    corpus, report = old.corpus, SyncReport()
-    if not corpus.history.sources:
-        raise ValueError(
-            "This collection remembers no folder or table: it came from uploads, a zip or vectors, or from "
-            "an earlier crossbits. Add its folder or table once (crossbits add), and it will follow that."
+class Sync:
+    """What every source holds now, and how that differs from the collection."""
+
+    def __init__(self, corpus: Corpus, moved: Mapping[Path, Path], reread: bool, progress: Progress) -> None:
+        if not corpus.history.sources:
+            raise ValueError(
+                "This collection remembers no folder or table: it came from uploads, a zip or vectors, or "
+                "from an earlier crossbits. Add its folder or table once (crossbits add), and it will follow "
+                "that."
+            )
+        self._corpus, self._progress, self._report = corpus, progress, SyncReport()
+        self._items, self._known = list(corpus.items), corpus.history.file_notes()
+        sources = _relocated(corpus.history.sources, moved)
+        trusted = (
+            {number: _distrusted(notes) for number, notes in self._known.items()} if reread else self._known
         )
-    sources, items = _relocated(corpus.history.sources, moved), list(corpus.items)
-    known_notes = corpus.history.file_notes()
-    read, listings = _read_all(sources, items, known_notes, report, progress)
-    _check_relocated(corpus, items, sources, listings)
-    plan = make_plan(corpus, items, listings)
-
-    def notes() -> dict[int, FileNotes]:
-        return known_notes | {number: source.memory.notes for number, source in read.items()}
-
-    n_changed, n_items = corpus.history.n_changed, len(items)
-    if folder and (plan or sources != corpus.history.sources or notes() != known_notes):
-        with edit.changing(folder, old, report, progress) as change:
-            for number, rows in plan.to_describe.items():
-                change.describe(read[number], rows)
-            change.relist(plan.relisted)
-            change.drop(plan.dropped)
-            change.history = replace(change.history, sources=sources)
-            change.replace_notes(notes())
-
-    described = [row for rows in plan.to_describe.values() for row in rows.values()]
-    report.added, report.removed = sum(row.id is None for row in described), len(plan.dropped)
-    report.edited, report.moved = len(described) - report.added + plan.n_relabelled, plan.n_moved
-    if plan.n_copies:
-        report.notes.append(
-            f"{plan.n_copies:,} item(s) have gained or lost a copy (crossbits duplicates lists them)."
+        self._read, listings = _read_all(sources, self._items, trusted, self._report, progress)
+        _check_relocated(corpus, self._items, sources, listings)
+        self._sources = tuple(
+            replace(source, layout=self._read[number].reading.layout) if number in self._read else source
+            for number, source in enumerate(sources)
         )
-    n_changed, n_items = n_changed + len(described) + report.removed, n_items + report.added - report.removed
-    report.notes += edit.retraining_advice(n_changed, n_items)
-    report.sort_skipped()
-    return report
+        self._plan = make_plan(corpus, self._items, listings, self._known)
+
+    def count(self) -> SyncReport:
+        """Return what `store` would. For that, each new picture must show that it can be described."""
+        for rows in self._plan.to_describe.values():
+            known = known_pictures(self._corpus, rows)
+            files = {digest: row.path for (digest, _), row in rows.items() if digest and digest not in known}
+            causes = {}
+            for done, (digest, path) in enumerate(files.items()):
+                self._progress("Trying the new pictures", done, len(files))
+                try:
+                    self._corpus.encoder.prepare(decode_picture(str(path)))
+                except ValueError as error:
+                    causes[digest] = error
+            for identity in [identity for identity in rows if identity[0] in causes]:
+                self._report.skip(rows.pop(identity), causes[str(identity[0])])
+        return self._counted()
+
+    def store(self, editing: edit.Editing, confirm: Callable[[list[Item]], bool] | None) -> SyncReport:
+        """Make the changes, unless `confirm` is against removing so much."""
+        plan, n_dropped = self._plan, len(self._plan.dropped)
+        is_much = n_dropped >= min(_MANY_ITEMS, max(_MUCH_OF_THE_ITEMS * len(self._items), 2))
+        if confirm and is_much and not confirm([self._items[place] for place in plan.dropped]):
+            raise ValueError(
+                f"It would remove {n_dropped:,} of {len(self._items):,} items, so nothing was changed."
+            )
+        if plan or self._sources != self._corpus.history.sources or self._notes() != self._known:
+            with editing.change(self._report, self._progress) as change:
+                for number, rows in plan.to_describe.items():
+                    change.describe(self._read[number], rows)
+                change.relist(plan.relisted)
+                change.drop(plan.dropped)
+                change.decline(plan.declined)
+                change.history = replace(change.history, sources=self._sources)
+                change.replace_notes(self._notes())
+        return self._counted()
+
+    def _notes(self) -> dict[int, FileNotes]:
+        return self._known | {number: source.memory.notes for number, source in self._read.items()}
+
+    def _counted(self) -> SyncReport:
+        plan, report, ids = self._plan, self._report, set(self._corpus.ids.tolist())
+        described = [row for rows in plan.to_describe.values() for row in rows.values()]
+        report.added, report.removed = sum(row.id not in ids for row in described), len(plan.dropped)
+        report.edited, report.moved = len(described) - report.added + plan.n_relabelled, plan.n_moved
+        edit.check_some_are_left(n_items := len(ids) + report.added - report.removed)
+        report.notes += _orphaned_captions(described, [self._items[place] for place in plan.dropped])
+        if plan.n_copies:
+            report.notes.append(
+                f"{plan.n_copies:,} item(s) have gained or lost a copy (crossbits duplicates lists them)."
+            )
+        n_changed = self._corpus.history.n_changed + len(described) + report.removed
+        report.notes = [*dict.fromkeys(report.notes), *edit.retraining_advice(n_changed, n_items)]
+        report.sort_skipped()
+        return report
+
+
+def _distrusted(notes: FileNotes) -> FileNotes:
+    """Return notes that match no file's size and time."""
+    return {key: [None, None, *note[2:]] for key, note in notes.items()}
+
+
+def _orphaned_captions(described: list[ChosenRow], dropped: list[Item]) -> list[str]:
+    """Return a note on the new lone texts that were captions until their pictures went."""
+    files = {origin.file for item in dropped if item.image for origin in item.origins if origin.file}
+    stems = files | {posixpath.splitext(file)[0] for file in files}
+    texts = (row.origins[0].file or "" for row in described if row.text_file)
+    if not (orphans := [file for file in texts if posixpath.splitext(file)[0] in stems]):
+        return []
+    return [
+        f"{len(orphans):,} caption file(s), such as {orphans[0]}, became lone texts because their pictures "
+        "are gone. If you do not want them, delete them too and sync again."
+    ]
 
 
 def _relocated(
@@ -103,7 +164,7 @@ def _check_relocated(
 ) -> None:
     """Refuse a new place that holds none of a source's items, which a sync would otherwise all replace."""
     for number, (before, now) in enumerate(zip(corpus.history.sources, sources, strict=True)):
-        own = [place for place, item in enumerate(items) if before != now and _is_from(item, number)]
+        own = [] if before == now else [place for place, item in enumerate(items) if _is_from(item, number)]
         if own and not now.with_vectors:
             found = listings[number].rows if number in listings else {}
             digests = {corpus.picture_digests[picture] for picture in corpus.picture_of[own] if picture >= 0}
@@ -127,7 +188,7 @@ def _read_all(
     for number, known in enumerate(sources):
         own = Report()
         try:
-            source, rows = _read(known, number, notes.get(number, {}), own, progress)
+            source, rows = read_again(known, number, notes.get(number, {}), own, progress)
             if number in had_pictures and not any(digest for digest, _ in rows):
                 raise EmptySource
         except EmptySource:
@@ -138,20 +199,26 @@ def _read_all(
             held = {skipped.name for skipped in own.skipped if skipped.name and not skipped.is_missing}
             read[number], listings[number] = source, Listing(rows, held)
             report.skipped += own.skipped
-    folders = [sources[number].path for number in read if sources[number].is_folder]
+            report.notes += own.notes
+    folders = {Path(sources[number].path) for number in read if sources[number].is_folder}
     in_use = {origin.source for item in items for origin in item.origins}
     for number, cause in lost.items():
         path = sources[number].path
-        if not os.path.lexists(path) and Path(path).parent.is_dir() and _lies_in(path, folders):
+        if (
+            not os.path.lexists(path)
+            and Path(path).parent.is_dir()
+            and folders.intersection(Path(path).parents)
+        ):
             listings[number] = Listing({}, set())  # the disk is there, so this was moved or deleted
         elif number in in_use:
             report.notes.append(f"Nothing from {path} was changed or deleted: {cause}")
     return read, listings
 
 
-def _read(
+def read_again(
     known: RememberedSource, number: int, notes: FileNotes, report: Report, progress: Progress
 ) -> tuple[Source, Rows]:
+    """Return what a remembered source holds now, or raise the reason why it cannot be followed."""
     path = Path(known.path)
     if known.with_vectors:
         raise ValueError("its features came from your own vectors, so use add and remove for it.")
@@ -165,7 +232,3 @@ def _read(
 
 def _is_from(item: Item, source: int) -> bool:
     return any(origin.source == source for origin in item.origins)
-
-
-def _lies_in(path: str, folders: list[str]) -> bool:
-    return any(map(Path(path).is_relative_to, folders))

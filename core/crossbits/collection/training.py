@@ -101,6 +101,17 @@ def with_codes(
     return HashedCorpus(corpus, model, codes)
 
 
+def codes_again(corpus: Corpus, model: Hasher, progress: Progress = silent) -> HashedCorpus:
+    """Return a corpus's codes from its features and its trained model."""
+    # The model's own codes are those of the items that it was trained on, while nothing has changed.
+    trained = (
+        _spread(corpus.pairs) if len(corpus.pairs) and not corpus.history.n_changed else corpus.pairs[:0]
+    )
+    if _unifies(corpus, model) and len(trained) == len(model.codes_):
+        return with_codes(corpus, model, trained, progress)
+    return HashedCorpus(corpus, model, encode_items(corpus, model, np.arange(len(corpus.items)), progress))
+
+
 def encode_items(corpus: Corpus, model: Hasher, ids: NDArray[np.intp], progress: Progress = silent) -> Codes:
     """Return (2, len(ids), bytes): the codes by which items are found as pictures, and as texts."""
     codes = np.zeros((2, len(ids), -(-model.n_bits // 8)), np.uint8)

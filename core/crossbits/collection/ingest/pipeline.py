@@ -22,7 +22,7 @@ from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
 
 _TEXT_CHUNK = 256
-_PICTURES_SHOWN = 2_000
+PICTURES_SHOWN = 2_000  # to an encoder that learns to shorten their features
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Description:
         """Do the slow part, the picture files, and leave in `rows` only those that can be used."""
         self._source, self._base, self._work, self.rows = source, base, work, rows
         self._shorten: Callable[[Matrix], Matrix] | None = None
-        self._known = _known_pictures(base, rows) if base else {}
+        self._known = known_pictures(base, rows) if base else {}
         files = {digest: path for digest, path in _files(source, rows).items() if digest not in self._known}
         self._extracted, causes = extract_pictures(
             encoder, files, work.checkpoint, work.progress, work.cluster
@@ -56,7 +56,7 @@ class Description:
     def learn_shortening(self, encoder: Encoder, seed: int) -> Encoder:
         """Return an encoder that has learned to shorten the pictures' features, as `batches` then does."""
         digests = list(_files(self._source, self.rows))
-        chosen = set(sorted(digests)[:_PICTURES_SHOWN])
+        chosen = set(sorted(digests)[:PICTURES_SHOWN])
         # In the order that they were kept in, which reads each of the checkpoint's files once.
         features = (self._extracted[digest].features for digest in digests if digest in chosen)
         learned = encoder.learn_shortening(features, seed)
@@ -111,6 +111,7 @@ class Description:
 def new_corpus(source: Source, encoder: Encoder, seed: int, writer: Writer, work: Work) -> Corpus:
     """Write a source's items, described by an encoder that has first learned from them, and return them."""
     report, progress = work.report, work.progress
+    report.note_layout(source)
     rows = distinct_rows(source, 0, report, progress)
     fetch_if_needed(encoder, source, rows, progress)
     encoder = learn_pictures(encoder, _files(source, rows), seed, work.checkpoint, progress)
@@ -184,7 +185,8 @@ def _files(source: Source, rows: Rows) -> Mapping[str, str]:
     return {digest: row.path for (digest, _), row in rows.items() if digest and row.path}
 
 
-def _known_pictures(base: Corpus, rows: Rows) -> dict[str, int]:
+def known_pictures(base: Corpus, rows: Rows) -> dict[str, int]:
+    """Return, by digest, the numbers of the rows' pictures that a corpus has already."""
     digests = [digest for digest, _ in rows if digest]
     places = look_up(base.picture_keys, keys_of(digests)).tolist()
     return {digest: place for digest, place in zip(digests, places, strict=True) if place >= 0}
@@ -192,7 +194,7 @@ def _known_pictures(base: Corpus, rows: Rows) -> dict[str, int]:
 
 def _item(row: ChosenRow, picture: int | None, new_ids: Iterator[int]) -> Item:
     id = next(new_ids) if row.id is None else row.id
-    return Item(row.name, row.text, row.labels, row.group, picture, id, row.origins, row.credit)
+    return Item(row.name, row.text, row.labels, row.group, picture, id, row.origins, row.credit, row.copies)
 
 
 def _matrix(rows: Sequence[Matrix | None], width: int, side: str) -> Matrix:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import TypeAlias
 
 from crossbits.collection.history import Origin
@@ -23,6 +24,7 @@ class ChosenRow(Row):
 
     position: int  # among the source's rows, and so among its vectors
     origins: tuple[Origin, ...] = ()
+    copies: tuple[str, ...] = ()
     id: int | None = None  # of the item that it is an edit of, or that has come back
 
 
@@ -38,6 +40,7 @@ def distinct_rows(source: Source, number: int, report: Report, progress: Progres
     `number` is the source's place among those remembered, if it is to be.
     """
     rows: Rows = {}
+    repeats: dict[Identity, list[ChosenRow]] = {}
     report.skipped += source.skipped
     report.notes += source.notes
     for position, given in enumerate(source.rows):
@@ -54,20 +57,25 @@ def distinct_rows(source: Source, number: int, report: Report, progress: Progres
             row.text = f"text vector {_vector_digest(source.text_vectors[position])[:10]}"
         if source.picture_vectors and not digest:
             digest = _vector_digest(source.picture_vectors[position])
-        if source.path:
+        if source.path and not row.is_packed:
             file = row.path or row.text_file
             name = row.name or (row.place if file else "")
             row.origins = (Origin(number, name, file and source.memory.name(file)),)
         if (first := rows.setdefault((digest, row.text), row)) is not row:
             report.duplicates += 1
-            first.labels, first.origins = pooled(first.labels, row.labels), pooled(first.origins, row.origins)
+            repeats.setdefault((digest, row.text), [first]).append(row)
+    for first, *others in repeats.values():
+        first.labels = pooled(first.labels, *(row.labels for row in others))
+        first.origins = pooled(first.origins, *(row.origins for row in others))
+        names = {row.path: row.name for row in others if row.path != first.path and not row.origins}
+        first.copies = tuple(filter(None, names.values()))
     progress("Reading the source", len(source.rows), len(source.rows))
     return rows
 
 
-def pooled(first: tuple, second: tuple) -> tuple:
-    """Return the first's members, then those that only the second has."""
-    return tuple(dict.fromkeys(first + second))
+def pooled(*groups: Iterable) -> tuple:
+    """Return the groups' members in order, each once."""
+    return tuple(dict.fromkeys(chain(*groups)))
 
 
 def lookalike_labels(labels: Iterable[str]) -> list[str]:

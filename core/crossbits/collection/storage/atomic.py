@@ -1,5 +1,6 @@
 """Write files so that a kill or a full disk leaves the old one or the new one."""
 
+import errno
 import os
 import sys
 import time
@@ -41,6 +42,9 @@ def sync_folder(folder: Path) -> None:
         handle = os.open(folder, os.O_RDONLY)
         try:
             sync_file(handle)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # as some shares answer for a folder
+                raise
         finally:
             os.close(handle)
 

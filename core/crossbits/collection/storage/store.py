@@ -21,18 +21,18 @@ from filelock import FileLock, Timeout
 
 from crossbits.collection.history import History
 from crossbits.collection.items import Corpus, HashedCorpus
-from crossbits.collection.storage import format_v1, format_v2
-from crossbits.collection.storage.atomic import sync_file, sync_folder, write_whole
+from crossbits.collection.storage import format_v1, tables
+from crossbits.collection.storage import manifest as manifests
+from crossbits.collection.storage.atomic import sync_file
 from crossbits.collection.storage.checked_file import Damaged
-from crossbits.collection.storage.format_v2 import StoredCorpus
+from crossbits.collection.storage.tables import StoredCorpus
 from crossbits.collection.storage.writer import Writer
 from crossbits.sources.archives import ZIP_DAMAGE, check_archive
 from crossbits.utils.progress import Progress, silent
 
-FORMAT_VERSION = 3
-MANIFEST = "collection.json"
-_FORMAT = "crossbits collection"
-_PART_FILE = re.compile(f"{format_v1.FILE_NAME.pattern}|{format_v2.FILE_NAME.pattern}")
+MANIFEST = manifests.NAME
+_OWN_FILES = (MANIFEST, f"{MANIFEST}.tmp", manifests.COPY, f"{manifests.COPY}.tmp", ".lock", ".partial")
+_PART_FILE = re.compile(f"{format_v1.FILE_NAME.pattern}|{tables.FILE_NAME.pattern}")
 _NOT_UNDERSTOOD = (ValueError, LookupError, TypeError, AttributeError, RecursionError, *ZIP_DAMAGE)
 _LOCK_WAIT_SECONDS = 600
 _MOST_UNUSED_SHARE = 0.25  # of the rows; past it, the files are written again without them
@@ -47,7 +47,7 @@ def is_collection(path: Path) -> bool:
         if any(_PART_FILE.fullmatch(file.name) for file in path.iterdir()):
             return True
         with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-            return json.loads((path / MANIFEST).read_bytes())["format"] == _FORMAT
+            return json.loads((path / MANIFEST).read_bytes())["format"] == manifests.FORMAT
         return False
     with suppress(OSError, *ZIP_DAMAGE), zipfile.ZipFile(path) as archive:
         entries = (PurePosixPath(entry).name for entry in archive.namelist())
@@ -62,8 +62,16 @@ def foreign_files(path: Path) -> list[str]:
     else:
         with zipfile.ZipFile(path) as archive:
             names = [PurePosixPath(entry.filename).name for entry in archive.infolist() if not entry.is_dir()]
-    own = (MANIFEST, f"{MANIFEST}.tmp", ".lock", ".partial", ".DS_Store")
-    return [name for name in names if name not in own and not _PART_FILE.fullmatch(name)]
+    return [
+        name
+        for name in names
+        if not (name in _OWN_FILES or _PART_FILE.fullmatch(name) or is_systems_own(name))
+    ]
+
+
+def is_systems_own(name: str) -> bool:
+    """Return whether macOS or Windows put a file there, beside another or in any folder that is looked at."""
+    return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "desktop.ini")
 
 
 def stamp(path: Path) -> str:
@@ -100,11 +108,14 @@ def load_stamped(path: Path) -> tuple[HashedCorpus, str]:
                 prefix = str(_manifest_entry(archive)).removesuffix(MANIFEST)
                 return _read(path, partial(_unpacked, archive, prefix)), before
         try:
-            return _read(path, lambda name: (path / name).open("rb")), before
+            hashed = _read(path, partial(open_part, path))
         except ValueError:
-            # A writer may have finished, and cleared the old files away, while they were being opened.
             if stamp(path) == before:
                 raise
+        else:
+            if stamp(path) == before or not _has_faults(hashed.corpus):
+                return hashed, before
+        # A writer has finished, and cleared the old files away, while they were being opened.
 
 
 def close(corpus: Corpus) -> None:
@@ -113,12 +124,12 @@ def close(corpus: Corpus) -> None:
         corpus.tables.close()
 
 
-def save(hashed: HashedCorpus, folder: Path, progress: Progress = silent) -> None:
-    """Make `hashed` the folder's collection, in new files. The caller holds the lock."""
+def save(hashed: HashedCorpus, folder: Path, progress: Progress = silent) -> HashedCorpus:
+    """Make `hashed` the folder's collection, in new files, and return those. The caller holds the lock."""
     with _tidied(folder):
         writer = Writer(folder)
         writer.copy(hashed, progress)
-        commit(writer, hashed.corpus.history)
+        return commit(writer, hashed.corpus.history)
 
 
 @contextmanager
@@ -126,23 +137,29 @@ def changing(folder: Path, latest: HashedCorpus, progress: Progress = silent) ->
     """Yield a writer that goes on from the folder's `latest` state. The caller locks, and commits."""
     corpus, writer = latest.corpus, Writer(folder)
     with _tidied(folder):
-        if isinstance(corpus, StoredCorpus) and not _has_hard_links(folder):
-            writer.resume(corpus)
+        if (
+            isinstance(corpus, StoredCorpus)
+            and "departed" in corpus.tables.files
+            and not _has_hard_links(folder)
+        ):
+            writer.resume(corpus, latest.model)
             yield writer
-        else:  # copied first, and that copy counts only together with the change
+        else:  # an older version is copied first, and that copy counts only together with the change
             writer.copy(latest, progress)
-            writer.resume(copied := writer.written(corpus.encoder, History()))
+            writer.resume(copied := writer.written(corpus.encoder, History()), latest.model)
             try:
                 yield writer
             finally:
                 close(copied)
 
 
-def commit(writer: Writer, history: History) -> None:
-    """Make what a writer has written the collection."""
-    manifest = {"format": _FORMAT, "version": FORMAT_VERSION, **writer.finish(history)}
-    manifest["checksum"] = format_v2.checksum(manifest)
-    _put_manifest(writer.folder, json.dumps(manifest, indent=1).encode())
+def commit(writer: Writer, history: History) -> HashedCorpus:
+    """Make what a writer has written the collection, and return that."""
+    folder, manifest = writer.folder, manifests.next_manifest(writer.folder, writer.finish(history))
+    # Opened first, so that damage found now stops the change and does not follow it.
+    stored = tables.read(manifest, partial(open_part, folder), folder.name)
+    manifests.put(folder, manifest)
+    return stored
 
 
 def is_worth_compacting(corpus: Corpus) -> bool:
@@ -157,7 +174,7 @@ def move_into(ready: Path, folder: Path) -> None:
         for file in _parts(ready):
             with Path(shutil.move(file, folder / file.name)).open("r+b") as moved:
                 sync_file(moved.fileno())  # it was copied, if the folder is on another disk
-        _put_manifest(folder, (ready / MANIFEST).read_bytes())
+        manifests.put(folder, json.loads((ready / MANIFEST).read_bytes()))
 
 
 def write_zip(folder: Path, target: IO[bytes]) -> None:
@@ -189,12 +206,6 @@ def tidy(folder: Path) -> None:
         pass
 
 
-def _put_manifest(folder: Path, manifest: bytes) -> None:
-    sync_folder(folder)
-    write_whole(folder / MANIFEST, manifest)
-    sync_folder(folder)
-
-
 @contextmanager
 def _tidied(folder: Path) -> Iterator[None]:
     """However a write ends, clear away what the manifest that then stands does not count."""
@@ -206,8 +217,8 @@ def _tidied(folder: Path) -> Iterator[None]:
             manifest = json.loads((folder / MANIFEST).read_bytes())
             if manifest["version"] == 1:
                 sizes = dict.fromkeys(format_v1.file_names(manifest).values())
-            else:
-                sizes = {extent.name: extent.size for extent in format_v2.extents(manifest).values()}
+            elif not manifests.is_overtaken(folder, manifest):
+                sizes = {extent.name: extent.size for extent in tables.extents(manifest).values()}
         for file in _parts(folder):
             with suppress(OSError):  # on Windows a reader may hold it; the next writer tries again
                 if file.name not in sizes:
@@ -230,8 +241,21 @@ def _has_hard_links(folder: Path) -> bool:
     return any(file.stat().st_nlink > 1 for file in _parts(folder))
 
 
-def _unpacked(archive: zipfile.ZipFile, prefix: str, name: str) -> IO[bytes]:
+def _has_faults(corpus: Corpus) -> bool:
+    return isinstance(corpus, StoredCorpus) and any(file.fault for file in corpus.tables.files.values())
+
+
+def open_part(folder: Path, name: str) -> IO[bytes] | None:
+    """Return one of a collection's files, open, or None if it is missing."""
+    with suppress(FileNotFoundError):
+        return (folder / name).open("rb")
+    return None
+
+
+def _unpacked(archive: zipfile.ZipFile, prefix: str, name: str) -> IO[bytes] | None:
     """Return an entry as a file with no name, which even a kill does not leave behind."""
+    if prefix + name not in archive.namelist():
+        return None
     with archive.open(prefix + name) as entry:
         file = tempfile.TemporaryFile()  # noqa: SIM115
         shutil.copyfileobj(entry, file)
@@ -243,20 +267,21 @@ def _manifest_entry(archive: zipfile.ZipFile) -> str | None:
     return next((name for name in archive.namelist() if re.fullmatch(f"([^/]+/)?{MANIFEST}", name)), None)
 
 
-def _read(path: Path, open_file: Callable[[str], IO[bytes]]) -> HashedCorpus:
+def _read(path: Path, open_file: Callable[[str], IO[bytes] | None]) -> HashedCorpus:
     def present(name: str) -> IO[bytes]:
-        try:
-            return open_file(name)
-        except (FileNotFoundError, KeyError):
-            raise ValueError(f"{name} is missing") from None
+        if (file := open_file(name)) is None:
+            raise ValueError(f"{name} is missing")
+        return file
 
     try:
         with present(MANIFEST) as file:
             manifest: dict[str, Any] = json.load(file)
         if manifest["version"] <= 1:
             return format_v1.read(manifest, present)
-        if manifest["version"] <= FORMAT_VERSION:
-            return format_v2.read(manifest, present, path.name)
+        if manifest["version"] <= manifests.VERSION:
+            if manifests.is_overtaken(path, manifest):
+                raise ValueError(f"{MANIFEST} is older than the other files, or is another copy's")
+            return tables.read(manifest, open_file, path.name)
     except Damaged:
         raise
     except _NOT_UNDERSTOOD as error:
@@ -264,5 +289,5 @@ def _read(path: Path, open_file: Callable[[str], IO[bytes]]) -> HashedCorpus:
         raise Damaged(path.name, str(cause)) from None
     raise ValueError(
         f"The collection {path.name!r} has a newer format (version {manifest['version']}) than "
-        f"this crossbits reads (version {FORMAT_VERSION}). Upgrade crossbits to open it."
+        f"this crossbits reads (version {manifests.VERSION}). Upgrade crossbits to open it."
     )

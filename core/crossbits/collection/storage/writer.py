@@ -1,25 +1,35 @@
-"""Write format version 2. Readers see none of it until `store` puts the manifest in place."""
+"""Write format version 3. Readers see none of it until `store` puts the manifest in place."""
 
-import json
 import secrets
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.history import FileNotes, History
+from crossbits.collection.history import FileNotes, Gone, History
 from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Tag, batches, look_up
 from crossbits.collection.storage import checked_file
 from crossbits.collection.storage.checked_file import CheckedFile, Extent
-from crossbits.collection.storage.format_v2 import ITEM_ROW, PARTS, PICTURE_ROW, StoredCorpus, Tables
 from crossbits.collection.storage.packing import pack_state
+from crossbits.collection.storage.tables import (
+    DEPARTED_ROW,
+    ITEM_ROW,
+    PARTS,
+    PICTURE_ROW,
+    Record,
+    StoredCorpus,
+    Tables,
+    json_line,
+)
 from crossbits.features.encoder import Encoder
-from crossbits.hashing.registry import model_state
+from crossbits.hashing.base import Hasher
+from crossbits.hashing.registry import method_name, model_state
 from crossbits.utils.arrays import Codes
 from crossbits.utils.progress import Progress, silent
+from crossbits.utils.serialise import serialise
 
 
 class Writer:
@@ -33,17 +43,24 @@ class Writer:
         self._widths = [0, 0]
         self._tags: dict[Tag, int] = {}
         self._new_pictures: dict[int, int] = {}  # their rows, by key
+        self._settings: Any = None
 
     def start(self) -> None:
         """Begin with new, empty files."""
         for part in PARTS:
             self._replace(part, b"")
 
-    def resume(self, base: StoredCorpus) -> None:
+    def resume(self, base: StoredCorpus, model: Hasher) -> None:
         """Go on from a state that lies in this folder."""
         self._base, self._widths, self._new_pictures = base, base.tables.widths, {}
         self._extents = {part: file.extent for part, file in base.tables.files.items()}
         self._tags = {tag: number for number, tag in enumerate(base.stored_tags)}
+        self._settings = _settings(base.encoder, model)
+        for part, file in base.tables.files.items():
+            if part == "file_notes" and file.fault:
+                self.replace_notes({})
+            else:
+                file.check()
 
     def copy(self, hashed: HashedCorpus, progress: Progress = silent) -> None:
         """Write a whole collection into new files."""
@@ -54,6 +71,7 @@ class Writer:
             self.add_items(corpus.only(items))
         self.add_model(hashed)
         self.replace_notes(corpus.history.file_notes())
+        self.replace_gone(corpus.history.gone())
 
     def add_items(self, batch: Corpus) -> None:
         """Append items, and those of their pictures that are not there yet. Their codes follow."""
@@ -69,15 +87,16 @@ class Writer:
         n_texts = self._count("text_features", 2 * self._widths[TEXTS])
         rows["text_row"] = np.where(described, n_texts + np.cumsum(described) - 1, -1)
         self._append("text_features", batch.text_features[described].astype("<f2").tobytes())
-        records = [
-            _line([item.image, item.text, item.labels, item.group, item.origins, item.credit])
-            for item in batch.items
-        ]
+        records = []
+        for item, stored_rows in zip(batch.items, rows[["picture", "text_row"]].tolist(), strict=True):
+            digest = None if item.picture is None else batch.picture_digests[item.picture]
+            told = (item.image, item.text, list(item.labels), item.group, list(item.origins))
+            records.append(Record(*told, item.credit, item.copies, item.id, digest, *stored_rows).line())
         rows["record_end"] = self._append_each("records", records)
         self._append("items", rows.tobytes())
 
         tags, items, numbers = batch.tagging
-        self._append("tags", b"".join(_line(tag) for tag in tags if tag not in self._tags))
+        self._append("tags", b"".join(json_line(tag) for tag in tags if tag not in self._tags))
         stored = np.array([self._tags.setdefault(tag, len(self._tags)) for tag in tags], dtype=np.intp)
         self._append("tagged", np.column_stack([first_row + items, stored[numbers]]).astype("<i4").tobytes())
 
@@ -91,6 +110,7 @@ class Writer:
         self._append("encoder", pack_state(hashed.corpus.encoder))
         self._append("model", pack_state(model_state(hashed.model)))
         self._append("means", pack_state(hashed.corpus.means))
+        self._settings = _settings(hashed.corpus.encoder, hashed.model)
 
     def drop(self, items: Iterable[int]) -> None:
         """Put some of the base's items out of use. One that has been added again under its id stays."""
@@ -99,11 +119,17 @@ class Writer:
 
     def add_notes(self, source: int, notes: FileNotes) -> None:
         """Append what was read from some of a source's files."""
-        self._append("file_notes", _line([source, notes]))
+        self._append("file_notes", json_line([source, notes]))
 
     def replace_notes(self, notes: dict[int, FileNotes]) -> None:
         """Write what was read from all the sources' files."""
-        self._replace("file_notes", b"".join(map(_line, notes.items())))
+        self._replace("file_notes", b"".join(map(json_line, notes.items())))
+
+    def replace_gone(self, gone: Gone) -> None:
+        """Write what is remembered of the items that have left."""
+        departed = [(id, *item) for id, item in gone.departed.items()]
+        self._replace("departed", np.array(departed, DEPARTED_ROW).tobytes())
+        self._replace("declined", np.array(sorted(gone.declined), "<u8").tobytes())
 
     def written(self, encoder: Encoder, history: History) -> StoredCorpus:
         """Return the items written so far."""
@@ -116,8 +142,6 @@ class Writer:
 
     def finish(self, history: History) -> dict[str, Any]:
         """Wait until all is on the disk, and return what the manifest must say of it."""
-        if history.declined != (self._base.history.declined if self._base else frozenset()):
-            self._replace("declined", np.array(sorted(history.declined), "<u8").tobytes())
         for part in sorted(self._unsynced):
             checked_file.sync(self.folder, self._extents[part])
         return {
@@ -125,6 +149,7 @@ class Writer:
             "next_id": history.next_id,
             "n_changed": history.n_changed,
             "sources": [asdict(source) for source in history.sources],
+            "settings": self._settings,
             "parts": self._extents,
         }
 
@@ -169,6 +194,12 @@ class Writer:
         self._unsynced.add(part)
 
 
-def _line(value: Any) -> bytes:
-    # Escaped to ASCII, which also keeps a file name that is not valid Unicode.
-    return json.dumps(value, separators=(",", ":")).encode() + b"\n"
+def _settings(encoder: Encoder, model: Hasher) -> Any:
+    """Return, for the manifest, what it takes to learn both again."""
+    own: Any = encoder  # a dataclass, whose learned fields start as None
+    unlearned = replace(own, **{field.name: None for field in fields(own) if field.default is None})
+    parameters = {
+        name: value.tolist() if isinstance(value, np.ndarray) else value
+        for name, value in model.get_params().items()
+    }
+    return serialise({"encoder": unlearned, "method": method_name(model), "parameters": parameters}, {})

@@ -56,7 +56,7 @@ def look_through(settings: Settings, target: Target, collection: InspectableColl
 @st.cache_resource(max_entries=4, show_spinner=False)
 def _first_items(key: str, _collection: InspectableCollection) -> NDArray[np.intp] | None:
     """Return, for each item, the first with its picture. None if no two share one."""
-    pictures = _collection._hashed.corpus.picture_of
+    pictures = _collection.picture_of
     _, firsts, groups = np.unique(pictures, return_index=True, return_inverse=True)
     own = np.arange(len(pictures))
     found = np.where(pictures < 0, own, firsts[groups])

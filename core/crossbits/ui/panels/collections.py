@@ -16,7 +16,7 @@ from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import METHODS, method_name
 from crossbits.ui.panels.sources import SOURCE_SETTINGS, SourceForm, guarded_uploads
 from crossbits.ui.panels.sync import SYNC_SETTINGS
-from crossbits.ui.state.collections import Target, close_target, encoder_title, is_building, new_folder
+from crossbits.ui.state.collections import Target, close_target, encoder_title, new_folder
 from crossbits.ui.state.jobs import Outcome, in_turn
 from crossbits.ui.state.uploads import Waiting, choose_upload, forget_waiting
 from crossbits.ui.state.url import Settings, cleared
@@ -81,7 +81,7 @@ def unfinished_builds(settings: Settings) -> None:
             continue
         shown = plain(storable(name))
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            if is_building(folder):
+            if named.is_building(folder):
                 st.markdown(f"**{shown}** is being built by another program.")
                 continue
             st.container().markdown(

@@ -1,11 +1,12 @@
 """The host's task of following a collection's folders and tables."""
 
+import hashlib
 import os
 from functools import partial
 
 import streamlit as st
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import InspectableCollection, Item, Report
 from crossbits.ui.state.collections import Target
 from crossbits.ui.state.jobs import Outcome, in_turn
 from crossbits.ui.state.url import Settings, cleared
@@ -14,7 +15,7 @@ from crossbits.ui.widgets.jobs import job_button
 from crossbits.ui.widgets.messages import storable
 from crossbits.utils.progress import Progress
 
-SYNC_SETTINGS = ("source", "moved_to")
+SYNC_SETTINGS = ("source", "moved_to", "reread", "removing")
 _MOST_LISTED = 20
 
 
@@ -31,6 +32,8 @@ def sync(settings: Settings, target: Target, collection: InspectableCollection) 
         "Adds what is new, describes again what was edited, follows what was moved or renamed, and drops "
         "what was deleted. Your files are only read. A source that is not there loses none of its items."
     )
+    if not collection.encoder.is_fetched():
+        st.caption(f"Anything new first needs a download of {collection.encoder.download_size}.")
     absent = [place for place in places if not os.path.exists(place)]  # noqa: PTH110  (never raises)
     _show_sources(collection, absent)
     likely = places.index(absent[0]) if absent else 0
@@ -44,23 +47,61 @@ def sync(settings: Settings, target: Target, collection: InspectableCollection) 
                 format_func=lambda number: storable(places[number]),
             )
         settings.text("Its new place" if len(places) > 1 else "Its new place, if it has moved", "moved_to")
+    settings.toggle("Read unchanged files too", "reread", False)
 
-    def work(progress: Progress, *, dry_run: bool) -> Outcome:
+    def work(progress: Progress, *, dry_run: bool = False, agreed: str | None = None) -> Outcome:
         new = settings.values.get("moved_to", "").strip().strip("\"'")
         old = places[int(settings.values.get("source", likely)) if len(places) > 1 else 0]
-        with in_turn(progress):
-            target.check_unchanged()
-            report = collection.to_change().sync(
-                dry_run=dry_run, moved={old: new} if new else None, progress=progress
-            )
+
+        def confirm(items: list[Item]) -> bool:
+            if _token(items) != agreed:
+                raise _MustAsk(items)
+            return True
+
+        try:
+            with in_turn(progress):
+                target.check_unchanged()
+                report = collection.to_change().sync(
+                    dry_run=dry_run,
+                    moved={old: new} if new else None,
+                    reread=settings.get("reread") == "on",
+                    confirm=confirm,
+                    progress=progress,
+                )
+        except _MustAsk as asking:
+            return _question(asking.args[0], len(collection))
         if dry_run:
             return Outcome(f"A dry run on {target.name}, so nothing was changed: {report}.", report)
         return Outcome(f"Synced {target.name}: {report}.", report, cleared(*SYNC_SETTINGS))
 
+    title = f"Syncing {target.name}"
     with st.container(horizontal=True):
-        job_button(settings, "Sync", f"Syncing {target.name}", partial(work, dry_run=False), target)
+        if agreed := settings.get("removing"):
+            job_button(
+                settings, "Remove them and sync", title, partial(work, agreed=agreed), (target, agreed)
+            )
+        job_button(settings, "Sync", title, work, target, primary=not agreed)
         dry_run = partial(work, dry_run=True)
         job_button(settings, "Dry run", f"A dry run on {target.name}", dry_run, target, primary=False)
+
+
+class _MustAsk(Exception):
+    """Holds the many items that a sync would remove, which the visitor has not agreed to."""
+
+
+def _token(items: list[Item]) -> str:
+    """Return what stands for these very items, so that agreeing to lose them agrees to no others."""
+    return hashlib.sha256(repr([(item.id, item.text) for item in items]).encode()).hexdigest()[:12]
+
+
+def _question(items: list[Item], n_items: int) -> Outcome:
+    names = ", ".join(dict.fromkeys(item.image or item.text[:40] for item in items[:_MOST_LISTED]))
+    note = (
+        f"Nothing was changed yet. This sync would remove {len(items):,} of the {n_items:,} items, which are "
+        f"no longer in their sources: {names}{', …' * (len(items) > _MOST_LISTED)}. "
+        "If that is right, choose “Remove them and sync”."
+    )
+    return Outcome("", Report(notes=[note]), {"removing": _token(items)})
 
 
 def _show_sources(collection: InspectableCollection, absent: list[str]) -> None:

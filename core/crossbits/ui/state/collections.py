@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import streamlit as st
-from filelock import FileLock
 
 from crossbits.collection import SAMPLE_ENCODERS, InspectableCollection, is_collection, named, stamp
 from crossbits.features.registry import ENCODERS
@@ -59,24 +58,12 @@ def offered_collections(visitor: Visitor) -> dict[str, Path | None]:
 
 def new_folder(visitor: Visitor, name: str) -> Path:
     """Return where a visitor's new collection goes."""
-    named.check_name(name)
-    if name in offered_collections(visitor):
+    folders = [named.folder_of(name, home) for home in (named.home(), visitor.collections)]
+    if {folder.name for folder in folders} & offered_collections(visitor).keys():
         raise ValueError(f"There is a collection named {name} already; choose another name.")
     if not visitor.is_host and len(named.names(visitor.collections)) >= MOST_VISITOR_COLLECTIONS:
         raise ValueError(f"A visitor can keep {MOST_VISITOR_COLLECTIONS} collections; delete one first.")
-    return visitor.collections / name
-
-
-def is_building(folder: Path) -> bool:
-    """Return whether some process is at work on the unfinished build of this collection."""
-    lock = folder.with_name(f".{folder.name}.partial") / ".lock"
-    try:
-        if lock.exists():
-            with FileLock(lock, timeout=0):
-                pass
-    except OSError:  # a Timeout is one
-        return True
-    return False
+    return folders[-1]
 
 
 def choose_target(settings: Settings, also: Changes, only_for_it: Iterable[str] = ()) -> Target:

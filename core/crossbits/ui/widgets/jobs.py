@@ -156,7 +156,7 @@ def _show_ending(settings: Settings, owner: Hashable, job: Job, dismissal: str) 
                 st.warning(plain(f"{job.title}: {for_this_visitor(job.error)}"), icon=":material/info:")
             if outcome.message:
                 st.success(plain(outcome.message))
-            for note in report.notes:
+            for note in filter(None, (report.layout, *report.notes)):
                 st.info(plain(for_this_visitor(note)))
             if report.skipped:
                 st.warning(f"{len(report.skipped):,} skipped:")

@@ -19,6 +19,7 @@ from crossbits.ui.state.url import Changes, Settings, cleared
 from crossbits.ui.widgets.cards import data_url
 from crossbits.ui.widgets.jobs import encoder_is_ready
 from crossbits.ui.widgets.messages import for_this_visitor, plain
+from crossbits.utils.threads import one_blas_thread
 
 # Words, an uploaded picture, one of the collection's pictures, and one of its items.
 MAIN_PARTS = ("q", "upload", "picture", "like")
@@ -147,7 +148,10 @@ def example_texts(key: str, _collection: InspectableCollection) -> tuple[str, ..
         return ()
     texts = [_collection.item(i).text for i in range(0, len(_collection), len(_collection) // 2000 or 1)]
     counts = Counter(
-        word for text in texts for word in dict.fromkeys(split_words(text)) if not word.isdigit()
+        word
+        for text in texts
+        for word in dict.fromkeys(split_words(text, accents=True))
+        if not word.isdigit()
     )
     telling = [word for word, count in counts.most_common(200) if count <= max(len(texts) / 3, 2)]
     known = [word for word in telling if not _collection.encoder.unknown_words(word)]
@@ -170,7 +174,8 @@ def _inline(thumbnail: bytes, described: str = "") -> str:
 
 @st.cache_resource(max_entries=300, show_spinner="Describing the query")
 def _described(key: str, _encoder: Encoder, view: int, given: PictureFile) -> Described:
-    return describe(_encoder, view, given)
+    with one_blas_thread():  # as for training: on a busy machine, more threads take many times as long
+        return describe(_encoder, view, given)
 
 
 @st.cache_resource(max_entries=100, show_spinner=False)

@@ -9,6 +9,7 @@ from PIL import Image
 from crossbits.collection import GRID, Influence, InspectableCollection, Term
 from crossbits.features.pictures import make_thumbnail
 from crossbits.ui.widgets.cards import data_url
+from crossbits.utils.threads import one_blas_thread
 
 _NEARER, _FURTHER = "0, 158, 115", "213, 94, 0"  # the palette's green and vermilion
 
@@ -69,4 +70,5 @@ def _shade(gain: int, largest: float) -> str:
 def _influences(
     key: str, spelled: str, _collection: InspectableCollection, _terms: Sequence[Term]
 ) -> list[Influence]:
-    return _collection.influences(_terms)
+    with one_blas_thread():
+        return _collection.influences(_terms)

@@ -1,22 +1,25 @@
-"""Read format version 2: files that only grow, and are read as needed. docs/format.md describes them."""
+"""Read format versions 2 and 3: files that only grow, and are read as needed. See docs/format.md."""
 
 import hashlib
 import json
 import re
+import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 import crossbits.features.registry  # noqa: F401  (declares the classes that a stored encoder names)
-from crossbits.collection.history import FileNotes, History, Origin, RememberedSource
+from crossbits.collection.history import Departed, FileNotes, Gone, History, Origin, RememberedSource
 from crossbits.collection.items import Corpus, HashedCorpus, Item, Tag, Tagging
 from crossbits.collection.storage.checked_file import CheckedFile, Damaged, Extent
 from crossbits.collection.storage.columns import LazyList, StoredMatrix
 from crossbits.collection.storage.packing import unpack_serialised, unpack_state
+from crossbits.collection.training import codes_again
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.registry import restore_model
 from crossbits.sources.rows import Layout
@@ -25,7 +28,10 @@ from crossbits.utils.arrays import Codes, Matrix
 PARTS = (
     *("items", "records", "dropped", "codes", "text_features", "tags", "tagged"),
     *("pictures", "thumbnails", "picture_features", "encoder", "model", "means", "declined", "file_notes"),
+    "departed",  # since version 3
 )
+# A search does without these, or works them out from the others.
+_SPARE_PARTS = ("codes", "tags", "tagged", "means", "declined", "departed", "file_notes")
 FILE_NAME = re.compile(rf"({'|'.join(PARTS)})-[0-9a-f]{{16}}\.bin")
 ITEM_ROW = np.dtype(
     [
@@ -34,8 +40,45 @@ ITEM_ROW = np.dtype(
     ]
 )
 PICTURE_ROW = np.dtype([("key", "<u8"), ("thumbnail_end", "<i8")])
+DEPARTED_ROW = np.dtype([("id", "<i8"), ("identity_key", "<u8"), ("picture_key", "<u8"), ("by_hand", "?")])
 DIGEST_BYTES = 32
 _CODES_AT_ONCE = 1 << 16
+
+
+class Record(NamedTuple):
+    """A line of `records`. Its last fields repeat other parts, so that those can be repaired."""
+
+    image: str | None
+    text: str
+    labels: list[str]
+    group: str | None
+    origins: list[Any]
+    # Since version 3.
+    credit: str = ""
+    copies: tuple[str, ...] = ()
+    id: int | None = None
+    digest: str | None = None
+    picture_row: int = -1
+    text_row: int = -1
+
+    @classmethod
+    def parse(cls, line: bytes) -> Self:
+        """Return the record on a line, which in version 3 starts with a CRC of its own."""
+        if not line.startswith(b"["):
+            crc, _, line = line.partition(b" ")
+            if int(crc, 16) != zlib.crc32(line):
+                raise ValueError("The record does not match its checksum.")
+        return cls(*json.loads(line.decode()))
+
+    def line(self) -> bytes:
+        """Return what `parse` reads."""
+        return b"%08x %s" % (zlib.crc32(line := json_line(self)), line)
+
+    def item(self, picture: int | None, id: int) -> Item:
+        """Return its item."""
+        origins = tuple(Origin(*origin) for origin in self.origins)
+        told = (self.image, self.text, tuple(self.labels), self.group)
+        return Item(*told, picture, id, origins, self.credit, tuple(self.copies))
 
 
 class Tables:
@@ -83,21 +126,15 @@ class Tables:
 
     def lines(self, part: str, understand: Callable[[Any], Any]) -> list[Any]:
         """Return the values of a part that holds a line of JSON for each."""
-        return [self._parsed(part, line, understand) for line in bytes(self.files[part].read()).splitlines()]
+        data = bytes(self.files[part].read())
+        return self._parsed(part, lambda: [understand(json.loads(line)) for line in data.splitlines()])
 
     def item(self, place: int) -> Item:
         """Return an item."""
         row, picture = int(self.item_rows[place]), int(self.picture_of[place])
-
-        def understand(record: list[Any]) -> Item:
-            image, text, labels, group, origins, *credit = record  # version 2 has none
-            found = tuple(Origin(*origin) for origin in origins)
-            id = int(self.items["id"][row])
-            shown = None if picture < 0 else picture
-            return Item(image, text, tuple(labels), group, shown, id, found, *credit)
-
-        record = self.files["records"].read(*_span(self.items["record_end"], row))
-        return self._parsed("records", bytes(record), understand)
+        line = bytes(self.files["records"].read(*_span(self.items["record_end"], row)))
+        shown, id = None if picture < 0 else picture, int(self.items["id"][row])
+        return self._parsed("records", lambda: Record.parse(line).item(shown, id))
 
     def digest(self, picture: int) -> str:
         """Return a picture's SHA-256."""
@@ -112,17 +149,32 @@ class Tables:
     def file_notes(self) -> dict[int, FileNotes]:
         """Return what was read from each source's files; a later line overrides an earlier one."""
         notes: dict[int, FileNotes] = {}
-        self.lines("file_notes", lambda line: notes.setdefault(line[0], {}).update(line[1]))
+        with suppress(Damaged):  # then the files are read again
+            self.lines("file_notes", lambda line: notes.setdefault(line[0], {}).update(line[1]))
         return notes
+
+    def gone(self) -> Gone:
+        """Return what is remembered of the items that have left."""
+        declined = frozenset(self.array("declined", "<u8").tolist())
+        if "departed" in self.files:
+            rows = self.array("departed", DEPARTED_ROW).tolist()
+        else:  # version 2 remembers only those whose rows are still there
+            left = self.items[~np.isin(self.items["id"], self.column("id"))]
+            picture_keys = np.append(self.pictures["key"], np.uint64(0))[left["picture"]]
+            listed = zip(
+                *(keys.tolist() for keys in (left["id"], left["identity_key"], picture_keys)), strict=True
+            )
+            rows = [(id, key, picture, key in declined) for id, key, picture in listed]
+        return Gone({id: Departed(*rest) for id, *rest in rows}, declined)
 
     def close(self) -> None:
         """Let go of the files."""
         for file in self.files.values():
             file.close()
 
-    def _parsed(self, part: str, data: bytes, understand: Callable[[Any], Any]) -> Any:
+    def _parsed(self, part: str, parse: Callable[[], Any]) -> Any:
         try:
-            return understand(json.loads(data.decode()))
+            return parse()
         except (ValueError, TypeError, LookupError, RecursionError):
             file = self.files[part]
             raise Damaged(file.collection, f"{file.extent.name} cannot be understood") from None
@@ -185,17 +237,25 @@ class StoredCorpus(Corpus):
 
     @cached_property
     def tagging(self) -> Tagging:
-        rows, numbers = self.tables.array("tagged", "<i4").reshape(-1, 2).T
+        try:
+            stored_tags, (rows, numbers) = (
+                self.stored_tags,
+                self.tables.array("tagged", "<i4").reshape(-1, 2).T,
+            )
+        except Damaged:
+            return super().tagging
         items = self.tables.places()[rows]
         items, numbers = items[items >= 0], numbers[items >= 0]
-        used = np.bincount(numbers, minlength=len(self.stored_tags)) > 0
-        tags = [self.stored_tags[number] for number in np.flatnonzero(used).tolist()]
+        used = np.bincount(numbers, minlength=len(stored_tags)) > 0
+        tags = [stored_tags[number] for number in np.flatnonzero(used).tolist()]
         return Tagging(tags, items, (np.cumsum(used, dtype=np.int32) - 1)[numbers])
 
     @cached_property
     def means(self) -> list[Matrix]:
-        stored = self.tables.files["means"].read()  # empty until a build has trained its model
-        return unpack_state(bytes(stored)) if stored else self._current_means()
+        with suppress(Damaged):
+            if stored := self.tables.files["means"].read():  # empty until a build has trained its model
+                return unpack_state(bytes(stored))
+        return self._current_means()
 
 
 def checksum(manifest: Mapping[str, Any]) -> str:
@@ -208,27 +268,39 @@ def extents(manifest: Mapping[str, Any]) -> dict[str, Extent]:
     """Return each part's file, from a manifest that is whole."""
     if manifest["checksum"] != checksum(manifest):
         raise ValueError("collection.json does not match its checksum")
-    found = {part: Extent(*manifest["parts"][part]) for part in PARTS}
+    parts = [part for part in PARTS if part != "departed" or manifest["version"] > 2]
+    found = {part: Extent(*manifest["parts"][part]) for part in parts}
     if not all(FILE_NAME.fullmatch(extent.name) for extent in found.values()):
         raise ValueError("collection.json names a file that is not its own")
     return found
 
 
-def read(manifest: Mapping[str, Any], open_file: Callable[[str], IO[bytes]], name: str) -> HashedCorpus:
+def read(
+    manifest: Mapping[str, Any], open_file: Callable[[str], IO[bytes] | None], name: str
+) -> HashedCorpus:
     """Return the collection whose files `open_file` gives by name."""
     files = {part: CheckedFile(at, open_file(at.name), name) for part, at in extents(manifest).items()}
+    for part in (part for part in files if part not in _SPARE_PARTS):
+        files[part].check()
     model = restore_model(*unpack_serialised(bytes(files["model"].read())))
     tables = Tables(files, list(model.n_features_))
-    history = History(
-        manifest["lineage"],
-        manifest["next_id"],
-        manifest["n_changed"],
-        tuple(_source(**source) for source in manifest["sources"]),
-        frozenset(tables.array("declined", "<u8").tolist()),
-        tables.file_notes,
-    )
+    history = replace(history_in(manifest), gone=tables.gone, file_notes=tables.file_notes)
     corpus = StoredCorpus.of(tables, unpack_state(bytes(files["encoder"].read())), history)
-    return HashedCorpus(corpus, model, tables.codes(-(-model.n_bits // 8)))
+    try:
+        return HashedCorpus(corpus, model, tables.codes(-(-model.n_bits // 8)))
+    except Damaged:
+        return codes_again(corpus, model)
+
+
+def history_in(manifest: Mapping[str, Any]) -> History:
+    """Return the part of a history that the manifest holds."""
+    sources = tuple(_source(**source) for source in manifest["sources"])
+    return History(manifest["lineage"], manifest["next_id"], manifest["n_changed"], sources)
+
+
+def json_line(value: Any) -> bytes:
+    """Return a value as a line of ASCII, which also keeps a file name that is not valid Unicode."""
+    return json.dumps(value, separators=(",", ":")).encode() + b"\n"
 
 
 def _source(layout: Mapping[str, Any] | None = None, **fields: Any) -> RememberedSource:
