@@ -167,7 +167,7 @@ def sample_rows(queries: dict[str, str]) -> Iterator[list[str]]:
         ("cca", {}),
     ]
     for method, parameters in cases:
-        tried, recalls = sample.with_model(method, 128, parameters), []
+        tried, recalls = sample.with_method(method, 128, parameters), []
         for rerank in (False, True):
             hits = {group: tried.search(words, k=K, rerank=rerank) for group, words in queries.items()}
             found = [any(tried.items[hit.item].group == group for hit in own) for group, own in hits.items()]
@@ -184,7 +184,7 @@ def shipped_model_rows(queries: dict[str, str]) -> Iterator[list[str]]:
     cases = [(method, bits, {}) for method in ("ucmfh", "cmfh") for bits in (128, 256)]
     cases += [("ucmfh", 256, {"ridge": r, "whiten": w}) for r in (0.1, (1, 0.1)) for w in (0, 0.25, 0.5)]
     for method, bits, parameters in cases:
-        tried = sample.with_model(method, bits, parameters)
+        tried = sample.with_method(method, bits, parameters)
         search = partial(descriptive.found_items, tried, rerank=False)
         first = np.mean([tried.item(search(words)[0]).group == group for group, words in queries.items()])
         gain = descriptive.scores(search, described)[:, 1].mean()

@@ -16,7 +16,7 @@ def collection(request):
         default_encoder()
         return InspectableCollection.sample("siglip")
     sample = InspectableCollection.sample()
-    return sample if request.param == "ucmfh" else sample.with_model("plmh", 256, {})
+    return sample if request.param == "ucmfh" else sample.with_method("plmh", 256, {})
 
 
 def code(collection, side, title):

@@ -130,7 +130,7 @@ def test_a_heavy_penalty_leaves_the_classes_apart():
 
 def test_a_collection_keeps_the_detail_that_finds_single_items():
     collection = InspectableCollection.sample()
-    codes = collection.with_model("kcmfh", 128, {}).model.codes_
+    codes = collection.with_method("kcmfh", 128, {}).model.codes_
     assert len(np.unique(codes, axis=0)) > len(codes) / 2
 
 

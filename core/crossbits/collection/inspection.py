@@ -220,8 +220,8 @@ class InspectableCollection(Collection):
     def _likeness(self) -> Likeness:
         return Likeness.of(self._hashed.corpus)
 
-    def with_model(self, method: str, bits: int, parameters: Mapping[str, Any]) -> Self:
-        """Return the collection under another model, trained now. Nothing is stored."""
+    def with_method(self, method: str, bits: int, parameters: Mapping[str, Any]) -> Self:
+        """Return the collection under a method, trained now as a build would. Nothing is stored."""
         corpus = self._hashed.corpus
         return type(self)(train(corpus, new_model(corpus.encoder, method, bits, 0, parameters)), None)
 

@@ -125,4 +125,4 @@ def _trained(
     key: str, method: str, parameters: dict[str, Any], _stored: InspectableCollection
 ) -> InspectableCollection:
     with training_turn():
-        return _stored.with_model(method, parameters["n_bits"], parameters)
+        return _stored.with_method(method, parameters["n_bits"], parameters)
