@@ -193,10 +193,19 @@ def export(
     collection: _Collection,
     file: Annotated[Path, Argument(help="A new .npy file; the rows' items go in a .csv beside it.")],
     of: Annotated[str, Option(help="pictures or texts.")] = "pictures",
+    features: Annotated[
+        bool,
+        Option("--features", help="Write the pairs' features, labels and groups, to a .npz or .mat FILE."),
+    ] = False,
 ) -> None:
-    """Write packed codes that FAISS's binary indexes read as they are."""
-    from crossbits.collection import export_codes
+    """Write packed codes that FAISS's binary indexes read as they are, or the features."""
+    from crossbits.collection import export_codes, export_features
 
+    if features:
+        typer.echo(
+            f"Wrote the features of {export_features(open_collection(collection), file):,} pairs to {file}."
+        )
+        return
     codes, listing = export_codes(open_collection(collection), file, of), file.with_suffix(".csv")
     typer.echo(
         f"Wrote {len(codes):,} codes of {8 * codes.shape[1]} bits to {file}, and their items to {listing}."

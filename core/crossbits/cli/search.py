@@ -1,6 +1,5 @@
 """crossbits search."""
 
-import json
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -42,7 +41,7 @@ def search(
     paths: Annotated[bool, Option("--paths", help="Print only the originals' paths, one a line.")] = False,
 ) -> None:
     """Search a collection, or the sample, with words, a picture or both."""
-    from crossbits.collection import Term, hit_records, read_vectors
+    from crossbits.collection import Term, read_vectors
 
     if paths and as_json:
         raise ValueError("Give --paths or --json, not both.")
@@ -75,7 +74,7 @@ def search(
         left_out = ", ".join(unknown)
         warn(f"Not learned from this collection's texts, so left out: {left_out}.{opened.new_words_advice}")
     if as_json:
-        typer.echo(json.dumps(hit_records(hits), indent=2))
+        typer.echo(hits.to_json())
     elif paths:
         for path in filter(None, (hit.path for hit in hits)):
             print_path(path)

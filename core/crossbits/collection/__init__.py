@@ -5,7 +5,8 @@ The commands and the app use only the names here, and `named`, which finds a col
 
 from crossbits.collection.collection import Collection
 from crossbits.collection.copies import Copy
-from crossbits.collection.exports import HIT_FIELDS, export_codes, hit_records, to_csv
+from crossbits.collection.exports import export_codes, export_features, to_csv
+from crossbits.collection.hits import HIT_FIELDS, Hit, hit_records
 from crossbits.collection.influence import GRID, Influence
 from crossbits.collection.inspection import InspectableCollection
 from crossbits.collection.items import PICTURES, TEXTS, Item
@@ -14,7 +15,7 @@ from crossbits.collection.query import Described, Query, Term, describe
 from crossbits.collection.repair import check_collection
 from crossbits.collection.report import Report
 from crossbits.collection.sample import SAMPLE_ENCODERS
-from crossbits.collection.search import SIDES, Answer, Hit
+from crossbits.collection.search import SIDES, Answer
 from crossbits.collection.storage.model_file import load_model, model_bytes, save_model
 from crossbits.collection.storage.store import is_collection, stamp
 from crossbits.collection.sync import SyncReport
@@ -49,6 +50,7 @@ __all__ = [
     "check_collection",
     "describe",
     "export_codes",
+    "export_features",
     "hit_records",
     "is_collection",
     "load_model",

@@ -5,28 +5,34 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from crossbits.collection import building, edit
+from crossbits.collection import building, edit, named
 from crossbits.collection.copies import duplicate_groups
+from crossbits.collection.hits import Hits
 from crossbits.collection.ingest.encoders import choose_encoder
 from crossbits.collection.items import HashedCorpus, Item
+from crossbits.collection.pairs import Paired
 from crossbits.collection.query import PictureQuery, Term, TextQuery, check_items, place_of
 from crossbits.collection.report import Report
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search import SIDES, Hit, answer
+from crossbits.collection.search import SIDES, answer
 from crossbits.collection.storage import store
 from crossbits.collection.sync import Sync, SyncReport
-from crossbits.collection.training import new_model
+from crossbits.collection.training import new_model, under_model
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import method_name
+from crossbits.hashing.registry import METHODS, method_class, method_name
 from crossbits.sources.opening import Uploads
 from crossbits.sources.rows import Reading
+from crossbits.utils.arguments import check_kind, described
 from crossbits.utils.arrays import Codes
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.validation import check_choice
+
+if TYPE_CHECKING:
+    from crossbits.evaluation import Dataset
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -47,9 +53,12 @@ class Collection:
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
-        """Open a collection's folder, or a zip of one."""
-        hashed, stamp = store.load_stamped(Path(path))
-        return cls(hashed, Path(path).resolve(), stamp=stamp)
+        """Open a collection's folder or zip, or else the collection of that name in the data folder."""
+        check_kind("a path", optional=False, path=path)
+        if named.is_sample(os.fspath(path)):
+            return cls.sample()
+        hashed, stamp = store.load_stamped(place := named.locate(os.fspath(path)))
+        return cls(hashed, place.resolve(), stamp=stamp)
 
     @classmethod
     def sample(cls, encoder: str = "classic") -> Self:
@@ -77,6 +86,10 @@ class Collection:
         progress: Progress = silent,
     ) -> Self:
         """Make a collection at `path` from a table, a folder, a zip or vectors (docs/library.md)."""
+        check_kind("a path", optional=False, path=path)
+        check_kind("a dict", features=features)
+        check_kind("a string", encoder=encoder, scheduler=scheduler)
+        _check_training(method, bits, seed, parameters, progress)
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         chosen = choose_encoder(encoder, features or {}, Path(source), reading)
         model = new_model(chosen, method, bits, seed, parameters)
@@ -99,7 +112,11 @@ class Collection:
         return len(self._hashed.corpus.items)
 
     def __repr__(self) -> str:
-        encoder, method = self._hashed.corpus.encoder.name, method_name(self.model)
+        is_ours = any(type(self.model) is method_class(name) for name in METHODS)
+        encoder, method = (
+            self._hashed.corpus.encoder.name,
+            method_name(self.model) if is_ours else self.model.title,
+        )
         return f"<Collection of {len(self):,} items: {encoder}, {method}, {self.model.n_bits} bits>"
 
     @property
@@ -129,14 +146,20 @@ class Collection:
         offset: int = 0,
         folder: PathLike | None = None,
         weighted: bool = False,
-    ) -> list[Hit]:
+    ) -> Hits:
         """Return pictures for a text or a joint query, and texts for a picture; `find` asks for either.
 
         Without `rerank` the order is by Hamming distance or, if `weighted`, by the query's real projections.
         """
-        wanted = [labels] if isinstance(labels, str) else labels
-        return answer(
+        check_kind("a list", optional=False, terms=terms)
+        check_kind("a list", labels=labels)
+        check_kind("a path", folder=folder)
+        wanted, hashed = (
+            [labels] if isinstance(labels, str) else list(() if labels is None else labels),
             self._hashed,
+        )
+        found = answer(
+            hashed,
             [*_terms(text, image), *terms],
             k,
             find=find,
@@ -146,10 +169,28 @@ class Collection:
             radius=radius,
             reranked=rerank,
             weighted=weighted,
-        ).hits
+        )
+        codes = {hit.id: code for hit, code in zip(found.hits, found.hit_codes, strict=True)}
+        return Hits(found.hits, found.code, codes, hashed.model.n_bits)
+
+    def dataset(self) -> "Dataset":
+        """Return the features, labels and groups of the items that have both a picture and a text."""
+        from crossbits.evaluation import Dataset  # which a search need not wait for
+
+        paired = Paired(corpus := self._hashed.corpus, corpus.pairs)
+        return Dataset(
+            paired.views, paired.labels, paired.groups, name=self.path.stem if self.path else "collection"
+        )
+
+    def with_model(self, model: Hasher) -> Self:
+        """Return the same items, read-only, under `model`, which is fitted unless it has been."""
+        if not isinstance(model, Hasher):
+            raise ValueError(f"model must be a Hasher, such as UCMFH(n_bits=64), got {described(model)}.")
+        return type(self)(under_model(self._hashed.corpus, model), None)
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words of a query that a search leaves out, because no text taught them."""
+        check_kind("a string", optional=False, text=text)
         return self._hashed.corpus.encoder.unknown_words(text)
 
     def duplicates(self, *, progress: Progress = silent) -> list[list[Path]]:
@@ -158,6 +199,7 @@ class Collection:
 
     def save(self, path: PathLike) -> None:
         """Copy the collection to a new folder, or to one file if `path` ends in .zip."""
+        check_kind("a path", optional=False, path=path)
         building.copy(self._hashed, Path(path))
 
     def codes(self, of: str = "pictures") -> tuple[Codes, np.ndarray]:
@@ -181,12 +223,14 @@ class Collection:
         progress: Progress = silent,
     ) -> Report:
         """Encode and append a source's items without retraining, skipping those already there."""
+        check_kind("a function", optional=False, progress=progress)
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         with self._editing() as editing:
             return edit.add(editing, Path(source), reading, progress)
 
     def remove(self, items: Iterable[int] = (), *, ids: Iterable[int] = ()) -> None:
         """Remove items by id, or by position. Their files stay, and a sync leaves them out."""
+        check_kind("a list", optional=False, items=items, ids=ids)
         corpus, numbers = self._hashed.corpus, list(items)
         check_items(corpus, numbers)
         chosen = edit.Chosen.among(corpus, [*map(int, numbers), *(place_of(corpus, id) for id in ids)])
@@ -207,6 +251,8 @@ class Collection:
 
         `reread` reads unchanged files too. Before many items are removed, `confirm` is asked with them.
         """
+        check_kind("a dict", moved=moved)
+        check_kind("a function", confirm=confirm, progress=progress)
         places = {Path(old): Path(new) for old, new in (moved or {}).items()}
         if dry_run:
             return Sync(self._latest().corpus, places, reread, progress).count()
@@ -233,6 +279,7 @@ class Collection:
         progress: Progress = silent,
     ) -> None:
         """Train again on the stored features; what is not given stays as it was."""
+        _check_training(method, bits, seed, parameters, progress)
         with self._editing() as editing:
             editing.save(
                 edit.retrain(editing.latest, method, bits, seed, parameters or {}, progress), progress
@@ -249,7 +296,8 @@ class Collection:
         """Keep other writers out, catch up with them, and if the block ends well take on its changes."""
         if self.path is None:
             raise ValueError(
-                "The sample is read-only; change a copy of it (crossbits copy sample my-sample)."
+                "The sample, like any collection in memory, is read-only; save a copy, and change that "
+                "(crossbits copy sample my-sample)."
             )
         store.check_is_collection(self.path)
         if not self.path.is_dir():
@@ -266,8 +314,21 @@ class Collection:
 def _reading(
     source: PathLike, columns: Mapping[str, str] | None, encoding: str | None, *vectors: PathLike | None
 ) -> Reading:
+    check_kind("a path", optional=False, source=source)
+    check_kind("a path", image_vectors=vectors[0], text_vectors=vectors[1])
+    check_kind("a dict", columns=columns)
+    check_kind("a string", encoding=encoding)
     image_vectors, text_vectors = (Path(file) if file else None for file in vectors)
     return Reading(columns or {}, encoding, image_vectors, text_vectors, uploaded=isinstance(source, Uploads))
+
+
+def _check_training(method: object, bits: object, seed: object, parameters: object, progress: object) -> None:
+    if isinstance(method, Hasher | type):
+        raise ValueError('method must be a name, such as "ucmfh". To search under a model, use with_model.')
+    check_kind("a string", method=method)
+    check_kind("a whole number", bits=bits, seed=seed)
+    check_kind("a dict", parameters=parameters)
+    check_kind("a function", optional=False, progress=progress)
 
 
 def _terms(text: TextQuery | None, image: PictureQuery | None) -> list[Term]:

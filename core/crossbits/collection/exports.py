@@ -1,4 +1,4 @@
-"""Codes for other programs, and results and items as CSV that a spreadsheet shows as text."""
+"""Codes and features for other programs, and results and items as CSV that a spreadsheet shows as text."""
 
 import csv
 import io
@@ -7,21 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.io
 
 from crossbits.collection.collection import Collection
-from crossbits.collection.search import Hit
-from crossbits.collection.storage.atomic import write_together
+from crossbits.collection.storage.atomic import write_together, write_whole
 from crossbits.utils.arrays import Codes
-
-HIT_FIELDS = ("rank", "image", "text", "labels", "distance", "id", "path", "score")
-
-
-def hit_records(hits: Sequence[Hit]) -> list[dict[str, Any]]:
-    """Return hits as the plain records that JSON and CSV hold."""
-    return [
-        {name: getattr(hit, name) for name in HIT_FIELDS} | {"path": hit.path and str(hit.path)}
-        for hit in hits
-    ]
 
 
 def to_csv(records: Iterable[Mapping[str, Any]], fields: Sequence[str]) -> bytes:
@@ -43,6 +33,30 @@ def export_codes(collection: Collection, file: Path, of: str) -> Codes:
         {listing: to_csv(records, ("row", "item", "image", "text", "labels", "id")), file: packed.getvalue()}
     )
     return codes
+
+
+def export_features(collection: Collection, file: Path) -> int:
+    """Write its pairs to a new .npz or .mat file that `read_features` reads, and return their number."""
+    if file.suffix not in (".npz", ".mat") or file.exists():
+        raise ValueError("Give a name that ends in .npz or .mat, where there is no file yet.")
+    data, packed = collection.dataset(), io.BytesIO()
+    corpus = collection._hashed.corpus
+    arrays: dict[str, Any] = dict(zip(data.view_names, data.views, strict=True))
+    arrays |= {"groups": data.group_ids, "ids": corpus.ids[corpus.pairs]}
+    if data.labels is not None:
+        names = sorted({label for item in corpus.pairs for label in corpus.items[item].labels})
+        arrays |= {
+            "labels": data.labels,
+            "label_names": np.array(names, object if file.suffix == ".mat" else str),
+        }
+    if file.suffix == ".npz":
+        np.savez(packed, allow_pickle=False, **arrays)
+    elif max(rows.nbytes for rows in data.views) >= 2**31:
+        raise ValueError("A .mat file holds at most 2 GB a matrix; give a name that ends in .npz.")
+    else:
+        scipy.io.savemat(packed, arrays, oned_as="column")
+    write_whole(file, packed.getvalue())
+    return len(data)
 
 
 def _cell(value: Any) -> Any:

@@ -14,7 +14,7 @@ from PIL import Image
 from crossbits.collection.items import PICTURES, TEXTS, Corpus
 from crossbits.collection.query import Part, Term, item_views, project
 from crossbits.features.encoder import Encoder
-from crossbits.features.pictures import decode_picture
+from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.hashing.base import Hasher, pack_signs
 from crossbits.index.distances import hamming_distances
 from crossbits.utils.arrays import Codes, Matrix
@@ -55,7 +55,9 @@ def influences(corpus: Corpus, terms: Sequence[Term]) -> list[Influence]:
         if isinstance(term.text, str):
             found.append(_of_text(corpus.encoder, term.text, term.weight))
         elif term.image is not None and not isinstance(term.image, np.ndarray):
-            found.append(_of_picture(corpus.encoder, decode_picture(term.image), term.weight))
+            found.append(
+                _of_picture(corpus.encoder, decode_picture(as_picture_file(term.image)), term.weight)
+            )
     return [influence for influence in found if influence.whole.features.any()]
 
 

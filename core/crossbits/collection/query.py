@@ -3,20 +3,22 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from crossbits.collection.items import PICTURES, TEXTS, Corpus, FeatureRows
 from crossbits.features.encoder import Encoder
-from crossbits.features.pictures import PictureFile, decode_picture
+from crossbits.features.pictures import PictureFile, as_picture_file, decode_picture
 from crossbits.features.words import check_text_length
 from crossbits.hashing.base import Hasher
 from crossbits.sources.vector_files import check_vectors
+from crossbits.utils.arguments import check_kind, described
 from crossbits.utils.arrays import Matrix, unit_rows
 
 TextQuery: TypeAlias = str | np.ndarray
-PictureQuery: TypeAlias = PictureFile | np.ndarray
+PictureQuery: TypeAlias = PictureFile | Image.Image | IO[bytes] | np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,12 +77,13 @@ def describe(encoder: Encoder, view: int, given: PictureFile) -> Described:
 def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = describe) -> Query:
     """Return the features of each of a query's terms. The app gives a `describe` that remembers."""
     encoder, refusals = corpus.encoder, []
+    for term in terms:
+        _check_term(term)
     query = Query(
         is_typed=any(isinstance(term.text, str) and term.weight > 0 for term in terms),
         is_pictures_only=all(term.image is not None for term in terms),
     )
     for term in terms:
-        _check_term(term)
         term = term if term.id is None else replace(term, id=None, item=place_of(corpus, term.id))
         if isinstance(term.text, str):
             unknown = encoder.unknown_words(term.text)
@@ -126,7 +129,7 @@ def check_items(corpus: Corpus, items: Sequence[int]) -> None:
     """Refuse an item number that the collection does not have."""
     if wrong := [item for item in items if item not in range(len(corpus.items))]:
         raise ValueError(
-            f"There is no item {wrong[0]!r}; items are numbered from 0 to {len(corpus.items) - 1}."
+            f"There is no item {described(wrong[0])}; items are numbered from 0 to {len(corpus.items) - 1}."
         )
 
 
@@ -138,6 +141,11 @@ def place_of(corpus: Corpus, id: int) -> int:
 
 
 def _check_term(term: Term) -> None:
+    if not isinstance(term, Term):
+        raise ValueError(
+            f'terms must be a list of Term, such as [Term(text="red")], but holds {described(term)}.'
+        )
+    check_kind("a number", optional=False, weight=term.weight)
     n_given = sum(part is not None for part in (term.text, term.image, term.item, term.id))
     if n_given != 1 or not np.isfinite(term.weight):
         raise ValueError("A term takes exactly one of text, image, id and item, and a finite weight.")
@@ -155,10 +163,14 @@ def _features(corpus: Corpus, term: Term, describe: Describe) -> dict[int, Descr
         return {view: Described(row, 0.0) for view, (row,) in rows.items()}
     view, given = (PICTURES, term.image) if term.text is None else (TEXTS, term.text)
     assert given is not None
-    if isinstance(given, np.ndarray) or (view == TEXTS and not isinstance(given, str)):
-        stored = (corpus.picture_features, corpus.text_features)[view]
-        return {view: Described(_own_vector(np.asarray(given), stored), 0.0)}
-    return {view: describe(corpus.encoder, view, given)}
+    if view == PICTURES and not isinstance(given, np.ndarray):
+        return {view: describe(corpus.encoder, view, as_picture_file(given))}
+    if isinstance(given, str):
+        return {view: describe(corpus.encoder, view, given)}
+    if (vector := np.asarray(given)).dtype.kind not in "biuf" or not vector.ndim:
+        name, other = (("image", "a picture"), ("text", "a string"))[view]
+        raise ValueError(f"{name} must be {other} or a vector of numbers, got {described(given)}.")
+    return {view: Described(_own_vector(vector, (corpus.picture_features, corpus.text_features)[view]), 0.0)}
 
 
 def _own_vector(vector: np.ndarray, stored: FeatureRows) -> Matrix:

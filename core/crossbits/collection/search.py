@@ -4,13 +4,13 @@ import math
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.collection.filters import folder_tags, having, label_tags
+from crossbits.collection.hits import Hit
 from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Tag, folder_tag
 from crossbits.collection.query import Query, Term, project, read_query
 from crossbits.collection.rerank import rerank
@@ -24,26 +24,6 @@ SIDES = ("pictures", "texts")
 SHORTLIST = 100  # at the least
 _LONGEST_SHORTLIST = 500  # whose rows take about 8 ms to read and check
 _SHORTLIST_A_CUBE_ROOT = 20
-
-
-@dataclass(frozen=True)
-class Hit:
-    """One result. `distance` is the Hamming distance, which need rise with `rank` only in Hamming order.
-
-    `item` is a place in the collection as it is now, and `id` stays through every change. `path` is the
-    original file, if there is one. `score` ordered the hits, highest first.
-    """
-
-    rank: int
-    image: str | None
-    text: str
-    labels: list[str]
-    distance: int
-    item: int
-    thumbnail: bytes = field(repr=False)
-    id: int = field(default=0, compare=False)
-    path: Path | None = field(default=None, compare=False)
-    score: float = field(default=0.0, compare=False)
 
 
 @dataclass(frozen=True)

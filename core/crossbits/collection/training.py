@@ -11,6 +11,7 @@ from crossbits.collection.shared_space import with_made_up_pairs
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.collapse import CollapseError
+from crossbits.hashing.common.labels import label_matrix
 from crossbits.hashing.registry import make_model
 from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.progress import Progress, silent
@@ -53,8 +54,28 @@ def new_model(
     return make_model(method, **{**tuned, "n_bits": bits, "random_state": seed})
 
 
-def train(corpus: Corpus, model: Hasher, progress: Progress = silent, cluster: Any = None) -> HashedCorpus:
-    """Fit `model` and return the corpus with its codes."""
+def under_model(corpus: Corpus, model: Hasher) -> HashedCorpus:
+    """Return the corpus under any model, which is fitted first unless it has been."""
+    if not hasattr(model, "n_features_"):
+        return train(corpus, model, labels_as_matrix=True)
+    widths = [corpus.picture_features.shape[1], corpus.text_features.shape[1]]
+    if list(model.n_features_) != widths:
+        raise ValueError(
+            f"model was fitted on views of {model.n_features_} features, but these have {widths}. "
+            "Fit it on collection.dataset(), or give it unfitted."
+        )
+    return HashedCorpus(corpus, model, encode_items(corpus, model, np.arange(len(corpus.items))))
+
+
+def train(
+    corpus: Corpus,
+    model: Hasher,
+    progress: Progress = silent,
+    cluster: Any = None,
+    *,
+    labels_as_matrix: bool = False,
+) -> HashedCorpus:
+    """Fit `model` and return the corpus with its codes. A user's method is promised labels as a matrix."""
     ids, views = _shared_space_pairs(corpus) if corpus.encoder.shared_space else _own_pairs(corpus)
     labels = [corpus.items[i].labels for i in ids]
     labelled = len({label for row in labels for label in row}) > 1
@@ -68,7 +89,7 @@ def train(corpus: Corpus, model: Hasher, progress: Progress = silent, cluster: A
     try:
         model.fit(
             views,
-            labels if labelled else None,
+            (label_matrix(labels, len(ids)) if labels_as_matrix else labels) if labelled else None,
             callback=lambda done, most, _: progress(stage, done, most + 1),
         )
     except CollapseError as error:

@@ -12,6 +12,7 @@ import pillow_heif
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from crossbits.features.colour import to_eight_bits, to_srgb_on_white
+from crossbits.utils.arguments import described
 
 MAX_PIXELS = 260_000_000
 MAX_METADATA_BYTES = 64_000_000
@@ -41,6 +42,25 @@ pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_BYTES)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def as_picture_file(image: object) -> PictureFile:
+    """Return a path or bytes as they are, and an open file or a Pillow picture as bytes."""
+    if isinstance(image, str | os.PathLike | bytes | bytearray | memoryview):
+        return image  # type: ignore[return-value]
+    if isinstance(image, Image.Image):
+        # TIFF holds every mode, a colour profile and an orientation, but no palette's transparency.
+        picture = image.convert("RGBA") if "transparency" in image.info or image.mode == "PA" else image
+        tags = {ExifTags.Base.Orientation: image.getexif().get(ExifTags.Base.Orientation, 1)}
+        picture.save(buffer := io.BytesIO(), "TIFF", compression="raw", tiffinfo=tags)
+        return buffer.getvalue()
+    if hasattr(image, "read") and not isinstance(image, io.TextIOBase):
+        with suppress(OSError, AttributeError):  # so that a second search reads it too
+            image.seek(0)  # type: ignore[attr-defined]
+        return image.read(MAX_PICTURE_BYTES + 1)
+    raise ValueError(
+        f"image must be a path, bytes, a binary file, a Pillow picture or a vector, got {described(image)}."
+    )
 
 
 def picture_bytes(file: PictureFile) -> bytes:

@@ -1,18 +1,16 @@
 """Items, hits and codes as HTML. Every piece of a user's text is escaped here."""
 
-import base64
-import io
 from collections.abc import Iterable, Sequence
 from html import escape
 
-import numpy as np
 import streamlit as st
-from PIL import Image, ImageColor
 
 from crossbits.collection import Answer, Hit, InspectableCollection
 from crossbits.ui.widgets.messages import storable
 from crossbits.ui.widgets.palette import MINUS, PLUS
-from crossbits.utils.arrays import Codes
+from crossbits.utils.strips import bit_strip as bit_strip
+from crossbits.utils.strips import data_url as data_url
+from crossbits.utils.strips import png_url as png_url
 
 _MOST_SHOWN = 600  # characters of a text
 
@@ -23,30 +21,6 @@ def swatch(colour: str) -> str:
 
 
 BIT_LEGEND = f"<span>{swatch(MINUS)} −1 {swatch(PLUS)} +1</span>"
-
-
-def data_url(data: bytes, kind: str = "webp") -> str:
-    """Return a picture's bytes as an address that a page can show."""
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-
-
-def png_url(pixels: np.ndarray) -> str:
-    """Return pixels as such an address."""
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG")
-    return data_url(buffer.getvalue(), "png")
-
-
-def bit_strip(code: Codes, n_bits: int, against: Codes | None = None) -> str:
-    """Return a code as rows of squares; bits that agree with `against` are faded."""
-    bits = np.unpackbits(code)[:n_bits]
-    width = 16 if n_bits <= 64 else 32 if n_bits <= 256 else 64
-    cells = np.zeros((-(-n_bits // width) * width, 4), np.uint8)
-    cells[:n_bits] = np.array([ImageColor.getcolor(colour, "RGBA") for colour in (MINUS, PLUS)])[bits]
-    if against is not None:
-        cells[:n_bits][bits == np.unpackbits(against)[:n_bits], 3] = 45
-    described = "The code" if against is None else "The code; strong bits differ from the query's"
-    return f'<img class="bits" src="{png_url(cells.reshape(-1, width, 4))}" alt="{escape(described)}">'
 
 
 def picture_html(thumbnail: bytes, name: str) -> str:

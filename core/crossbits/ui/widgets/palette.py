@@ -1,6 +1,7 @@
 """Colours, from Okabe and Ito's set for colour-blind readers. One pair means -1 and +1 everywhere."""
 
-MINUS, PLUS = "#0072B2", "#E69F00"
+from crossbits.utils.strips import MINUS, PLUS
+
 GREY = "#8C8C8C"
 GREEN, PINK, VERMILION, SKY = "#009E73", "#CC79A7", "#D55E00", "#56B4E9"
 VIEWS = (GREEN, PINK, SKY, VERMILION, "#7B61B8", "#A6761D")
