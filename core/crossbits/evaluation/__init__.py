@@ -16,7 +16,7 @@ from crossbits.evaluation.studies import (
     parameter_sensitivity,
     training_size,
 )
-from crossbits.evaluation.table import to_table
+from crossbits.evaluation.table import Results, to_table
 from crossbits.evaluation.tuning import Scorer, Tuned, Views, tune
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "Measure",
     "Ranking",
     "Result",
+    "Results",
     "Score",
     "Scorer",
     "Split",

@@ -3,9 +3,16 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
+
+from crossbits.evaluation.arguments import check_type
+
+MARKS = {
+    "labels": "labels: whether training was given the items' classes.",
+    "reconstructed": "* A reconstruction: its formulas were not checked against its authors'.",
+}
 
 
 @dataclass(frozen=True)
@@ -33,11 +40,39 @@ class Result:
     versus: str | None = None
     difference: float | None = None
     margin: float | None = None
+    display_name: str = ""  # The method's title, or the name that the user gave it.
+    saw_labels: bool = False
+    reconstructed: bool = False  # as `Hasher.reconstructed`
 
     @property
     def title(self) -> str:
         """The method, with the swept parameter's value."""
         return self.method if self.parameter is None else f"{self.method}, {self.parameter} = {self.value}"
+
+    @property
+    def shown(self) -> str:
+        """`title`, by the name that tables show."""
+        return (self.display_name or self.method) + self.title.removeprefix(self.method)
+
+    @property
+    def marked(self) -> str:
+        """`shown`, with the mark of a reconstruction."""
+        return self.shown + "*" * self.reconstructed
+
+    @property
+    def supervision(self) -> str:
+        """`saw_labels`, for a legend."""
+        return "with labels" if self.saw_labels else "no labels"
+
+    @property
+    def by_items(self) -> bool:
+        """Whether a match is the query's own pair, and not any item of its class."""
+        return self.metric.startswith("recall")
+
+    @property
+    def curve_key(self) -> tuple[str, int, str, str, bool]:
+        """Its key in `Results.curves`."""
+        return self.title, self.bits, self.protocol, self.direction, self.by_items
 
     @property
     def is_within_noise(self) -> bool:
@@ -52,6 +87,14 @@ SPLITS = {
 }
 
 
+def check_results(results: Sequence[Result]) -> list[Result]:
+    """Return the results as a list, refusing anything else."""
+    check_type("results", results, Iterable, "a list of the records that evaluate returns")
+    for one in (found := list(results)):
+        check_type("Each of results", one, Result, "a record that evaluate returned")
+    return found
+
+
 def describe(result: Result) -> str:
     """Return what was measured, as in "mAP@50, one run, on the standard split"."""
     metric = result.metric if result.cutoff else f"{result.metric} over the whole database"
@@ -61,7 +104,7 @@ def describe(result: Result) -> str:
 
 def to_json(results: Sequence[Result]) -> str:
     """Return a JSON list with one object a result."""
-    return json.dumps([asdict(result) for result in results], indent=2)
+    return json.dumps([asdict(result) for result in check_results(results)], indent=2)
 
 
 def to_csv(results: Sequence[Result]) -> str:
@@ -69,5 +112,6 @@ def to_csv(results: Sequence[Result]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, [column.name for column in fields(Result)])
     writer.writeheader()
-    writer.writerows(asdict(one) | {"scores": " ".join(map(str, one.scores))} for one in results)
+    for one in check_results(results):
+        writer.writerow(asdict(one) | {"scores": " ".join(map(str, one.scores))})
     return text.getvalue()

@@ -1,44 +1,76 @@
-"""Results as a table to read in a terminal."""
+"""Results as a table to read in a terminal or a notebook."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from html import escape
 from itertools import groupby
+from typing import Any, TypeAlias
 
 from crossbits.evaluation.comparison import CONFIDENCE
+from crossbits.evaluation.metrics import Curves
 from crossbits.evaluation.protocols import PROTOCOLS
-from crossbits.evaluation.results import Result, describe
+from crossbits.evaluation.results import MARKS, Result, check_results, describe
+
+_Rows: TypeAlias = list[list[str]]
+
+
+class Results(list[Result]):
+    """A list of results that a notebook shows as a table. `curves` is keyed by `Result.curve_key`."""
+
+    def __init__(self, results: Iterable[Result] = (), curves: Mapping[Any, Curves] | None = None) -> None:
+        super().__init__(results)
+        self.curves = dict(curves or {})
+
+    def _repr_html_(self) -> str:
+        # The classes keep MathJax from reading a name with two dollar signs as a formula.
+        blocks = "".join(map(_html, _blocks(self)))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{blocks or "No results."}</div>'
 
 
 def to_table(results: Sequence[Result]) -> str:
-    """Return aligned text: for each metric, the scores, chance and the differences; then the protocols."""
-    blocks = []
-    for metric in dict.fromkeys(result.metric for result in results):
-        chosen = [result for result in results if result.metric == metric]
-        blocks += [describe(chosen[0]), _scores(chosen), *_differences(chosen)]
-    protocols = dict.fromkeys(result.protocol for result in results)
-    return "\n\n".join(
-        [*blocks, "\n".join(f"{name}: the database is {PROTOCOLS[name]}." for name in protocols)]
-    )
+    """Return aligned text: for each metric, the scores, chance and the differences; then the notes."""
+    blocks = _blocks(check_results(results))
+    return "\n\n".join(block if isinstance(block, str) else _aligned(block) for block in blocks)
 
 
-def difference_cell(result: Result) -> str:
-    """Return a result's difference from its best rival, as in "+0.012 ± 0.020 to cca (noise)"."""
+def notes(results: Sequence[Result]) -> list[str]:
+    """Return what the column of labels and the mark on a name mean."""
+    return [MARKS["labels"], *[MARKS["reconstructed"]] * any(one.reconstructed for one in results)]
+
+
+def difference_cell(result: Result, names: Mapping[str | None, str] | None = None) -> str:
+    """Return a result's difference from its best rival, as in "+0.012 ± 0.020 to CVH (noise)"."""
     if result.margin is None:
         return ""
     verdict = " (noise)" if result.is_within_noise else ""
-    return f"{result.difference:+.3f} ± {result.margin:.3f} to {result.versus}{verdict}"
+    rival = (names or {}).get(result.versus, result.versus)
+    return f"{result.difference:+.3f} ± {result.margin:.3f} to {rival}{verdict}"
 
 
-def _scores(results: list[Result]) -> str:
-    rows, chances = [[*_header(results), "training"]], {}
+def _blocks(results: list[Result]) -> Iterator[str | _Rows]:
+    for metric in dict.fromkeys(result.metric for result in results):
+        chosen = [result for result in results if result.metric == metric]
+        yield from (describe(chosen[0]), _scores(chosen), *_differences(chosen))
+    if protocols := dict.fromkeys(result.protocol for result in results):
+        yield "\n".join(
+            [*(f"{name}: the database is {PROTOCOLS[name]}." for name in protocols), *notes(results)]
+        )
+
+
+def _scores(results: list[Result]) -> _Rows:
+    rows, chances = [[*_header(results), "labels", "training"]], {}
     for names, row in _rows(results):
-        rows.append([*names, *map(_cell, row), f"{row[0].train_seconds:.2f} s"])
-        chances[names[2]] = ["chance", "", names[2], *(f"{result.chance:.3f}" for result in row), ""]
-    return _aligned([*rows, *chances.values()])
+        labels = "yes" if row[0].saw_labels else "no"
+        rows.append([*names, *map(_cell, row), labels, f"{row[0].train_seconds:.2f} s"])
+        chances[names[2]] = ["chance", "", names[2], *(f"{result.chance:.3f}" for result in row), "", ""]
+    return [*rows, *chances.values()]
 
 
-def _differences(results: list[Result]) -> list[str]:
+def _differences(results: list[Result]) -> list[str | _Rows]:
+    shown: dict[str | None, str] = {one.title: one.marked for one in results}
     rows = [
-        [*names, *map(difference_cell, row)] for names, row in _rows(results) if row[0].margin is not None
+        [*names, *(difference_cell(one, shown) for one in row)]
+        for names, row in _rows(results)
+        if row[0].margin is not None
     ]
     if not rows:
         return []
@@ -46,7 +78,7 @@ def _differences(results: list[Result]) -> list[str]:
     if results[0].split != "random":
         title += ".\nThe runs share their queries, so it covers only the seeds' noise"
         title += " (--test-share draws new ones)"
-    return [f"{title}.", _aligned([_header(results), *rows])]
+    return [f"{title}.", [_header(results), *rows]]
 
 
 def _header(results: list[Result]) -> list[str]:
@@ -54,13 +86,24 @@ def _header(results: list[Result]) -> list[str]:
 
 
 def _rows(results: list[Result]) -> list[tuple[tuple[str, ...], list[Result]]]:
-    same = groupby(results, lambda one: (one.title, str(one.bits), one.protocol))
-    return [(names, list(row)) for names, row in same]
+    same = groupby(results, lambda one: (one.title, one.marked, str(one.bits), one.protocol))
+    return [(names[1:], list(row)) for names, row in same]
 
 
-def _aligned(rows: list[list[str]]) -> str:
+def _aligned(rows: _Rows) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=False)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _html(block: str | _Rows) -> str:
+    if isinstance(block, str):
+        return "<p>" + escape(block).replace("\n", "<br>") + "</p>"
+    tags = ["th", *["td"] * (len(block) - 1)]
+    rows = (
+        "".join(f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in row)
+        for tag, row in zip(tags, block, strict=True)
+    )
+    return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
 
 def _cell(result: Result) -> str:

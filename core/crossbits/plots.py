@@ -1,0 +1,324 @@
+"""The figures that hashing papers print, as matplotlib figures that show in a notebook.
+
+    results = evaluate(data, {"Ours": model, "CCA": "cca"}, bits=[16, 32, 64], curves=True)
+    plots.precision_by_recall(results).savefig("precision.pdf")
+
+A panel is one column of a two-column paper wide. pyplot is not used, so nothing needs closing.
+"""
+
+import csv
+import io
+import os
+import re
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from crossbits.collection import Collection, Hit
+from crossbits.evaluation.arguments import check_type, listed
+from crossbits.evaluation.comparison import has_several_protocols
+from crossbits.evaluation.results import MARKS, Result, check_results
+from crossbits.features.pictures import as_picture_file, decode_picture
+from crossbits.hashing.base import Hasher
+from crossbits.utils.validation import check_choice
+
+__all__ = [
+    "convergence",
+    "hits",
+    "precision_by_n",
+    "precision_by_recall",
+    "save_all",
+    "score_by_length",
+    "sensitivity",
+]
+
+# A file's name, the fields of `Curves` that it plots, and its axes.
+_CURVES = {
+    "precision-recall": ("recall", "precision_at_recall", "Recall", "Precision"),
+    "precision-at-n": ("n", "precision_at_n", "N", "Precision among the first N"),
+    "precision-by-radius": ("radius", "precision_by_radius", "Hamming radius", "Precision within the radius"),
+}
+_MARKERS = "os^vD<>PX*h"  # tell the lines apart in black and white
+_TEXT: dict[str, Any] = {"fontsize": 8, "parse_math": False}  # names are the user's text
+
+
+def precision_by_recall(results: Sequence[Result], bits: int | None = None) -> Figure:
+    """Plot the first run's precision by recall, a panel a direction, from `evaluate(..., curves=True)`.
+
+    `bits` chooses the code length; the default is the longest.
+    """
+    return _draw(_curves(results, "precision-recall", bits).values())
+
+
+def precision_by_n(results: Sequence[Result], bits: int | None = None) -> Figure:
+    """Plot the precision among the first N hits. The arguments are those of `precision_by_recall`."""
+    return _draw(_curves(results, "precision-at-n", bits).values())
+
+
+def score_by_length(results: Sequence[Result]) -> Figure:
+    """Plot `evaluate`'s scores by code length, with their standard deviation over the runs."""
+    return _draw(_lengths(results).values())
+
+
+def sensitivity(results: Sequence[Result]) -> Figure:
+    """Plot the scores of `sweep`, `parameter_sensitivity` or `training_size`, a row of panels a parameter."""
+    panels: dict[tuple[Any, ...], _Panel] = {}
+    several = has_several_protocols(results := _some(results))
+    for one in results:
+        if one.parameter is None:
+            raise ValueError("results must come from sweep or parameter_sensitivity; these vary nothing.")
+        bits = None if one.parameter == "n_bits" else one.bits
+        new = _Panel(one.direction + f", {bits} bits" * bool(bits), one.parameter, one.metric)
+        key = one.parameter, one.metric, bits, several and one.protocol, one.direction
+        line = panels.setdefault(key, new).line(one, one.chance, one.display_name or one.method)
+        line.add(one.value, one.mean, one.std)
+    return _draw(panels.values())
+
+
+def convergence(models: Hasher | Mapping[str, Hasher | Sequence[float]]) -> Figure:
+    """Plot a fitted model's `objective_` by training step.
+
+    A dict from names to fitted models, or to lists of values, gets a panel each: objectives share no scale.
+    """
+    if not isinstance(models, Mapping):
+        check_type("models", models, Hasher | list | np.ndarray, "a fitted model, or a dict of them by name")
+        models = {getattr(models, "title", ""): models}
+    panels = []
+    for name, model in models.items():
+        values = listed("models", getattr(model, "objective_", []) if isinstance(model, Hasher) else model)
+        if not values or not all(isinstance(value, Real) for value in values):
+            raise ValueError(
+                f"models: {name} has no objective to plot. Give a fitted model whose fit sets objective_ "
+                "to a list with one number a step."
+            )
+        step = "Bit" if getattr(model, "bit_by_bit", False) else "Iteration"
+        title = f"{name}{'*' * getattr(model, 'reconstructed', False)}"
+        line = _Line(None, list(range(1, len(values) + 1)), values)
+        panels.append(_Panel(title, step, "Objective", {"": line}))
+    if not panels:
+        raise ValueError("models is empty; give at least one fitted model.")
+    figure = _draw(panels)
+    if any(getattr(model, "reconstructed", False) for model in models.values()):
+        figure.supxlabel(MARKS["reconstructed"], fontsize=6.5)
+    return figure
+
+
+def hits(collection: Collection, queries: Sequence[Any], k: int = 8, **options: Any) -> Figure:
+    """Draw a row a query: the query, then its first `k` hits, each over its Hamming distance.
+
+    A string is a text query. A `Path`, a PIL image, bytes or an open file is a picture. `options` go to
+    `Collection.search`, such as `rerank=False` for the codes' own order. A picture finds texts unless
+    `find="pictures"`.
+    """
+    check_type("collection", collection, Collection, "a Collection")
+    alone = isinstance(queries, bytes | io.IOBase | Image.Image)
+    rows = []
+    for query in [queries] if alone else listed("queries", queries):
+        kinds = str | bytes | os.PathLike | io.IOBase | Image.Image
+        check_type("Each of queries", query, kinds, "a text, or a picture as a Path, bytes or a PIL image")
+        given = query if isinstance(query, str) else as_picture_file(query)
+        side: dict[str, Any] = {"text" if isinstance(given, str) else "image": given}
+        rows.append((given, collection.search(**side, k=k, **options)))
+    if not rows:
+        raise ValueError("queries is empty; give at least one text or picture.")
+    width = 1 + max(1, *(len(found) for _, found in rows))
+    figure = _Figure(figsize=(0.85 * width, 0.25 + 1.0 * len(rows)), layout="constrained")
+    order = "re-ranked" if options.get("rerank", True) else "in the codes' order"
+    model = collection.model
+    figure.suptitle(f"{model.title}, {model.n_bits} bits, {order}", **_TEXT)
+    grid = figure.subplots(len(rows), width, squeeze=False)
+    for cells, (query, found) in zip(grid, rows, strict=True):
+        _cell(cells[0], query, "query")
+        texts = options.get("find", "pictures" if isinstance(query, str) else "texts") == "texts"
+        for axes, hit in zip(cells[1:], found, strict=False):
+            _cell(axes, _shown(hit, texts), f"distance {hit.distance}")
+        for axes in cells[1 + len(found) :]:
+            axes.set_axis_off()
+    return figure
+
+
+def save_all(results: Sequence[Result], folder: str | os.PathLike[str]) -> int:
+    """Write each panel of the scores and curves as a PDF, with its numbers as CSV, and return how many."""
+    panels = _lengths(results)
+    for bits in {one.bits for one in results}:
+        for kind in _CURVES:
+            panels |= _curves(results, kind, bits)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for name, panel in panels.items():
+        stem = re.sub(r"[^\w-]+", "-", name).lower()
+        _draw([panel]).savefig(Path(folder, f"{stem}.pdf"), metadata={"CreationDate": None})
+        with Path(folder, f"{stem}.csv").open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["method", panel.x, panel.y, "display_name", "saw_labels", "reconstructed"])
+            for line in panel.lines.values():
+                assert (one := line.result)
+                marks = one.display_name, one.saw_labels, one.reconstructed
+                for point in zip(line.xs, line.ys, strict=True):
+                    writer.writerow([f"{one.method} ({one.protocol})", *point, *marks])
+    return len(panels)
+
+
+class _Figure(Figure):
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):  # publishers refuse Type 3 fonts
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        # A notebook shows a plain Figure only once pyplot has been used.
+        self.savefig(file := io.BytesIO(), format="png", dpi=130)
+        return file.getvalue()
+
+
+@dataclass
+class _Line:
+    result: Result | None
+    xs: list[Any] = field(default_factory=list)
+    ys: list[float] = field(default_factory=list)
+    spreads: list[float] = field(default_factory=list)
+
+    def add(self, x: Any, y: float, spread: float | None) -> None:
+        self.xs.append(x)
+        self.ys.append(y)
+        self.spreads.append(spread or 0.0)
+
+
+@dataclass
+class _Panel:
+    title: str
+    x: str
+    y: str
+    lines: dict[str, _Line] = field(default_factory=dict)
+    chances: set[float] = field(default_factory=set)
+
+    def line(self, one: Result, chance: float, name: str | None = None) -> _Line:
+        self.chances.add(round(chance, 3))
+        label = f"{name or one.shown}{'*' * one.reconstructed} ({one.protocol}, {one.supervision})"
+        return self.lines.setdefault(label, _Line(one))
+
+
+def _some(results: Sequence[Result]) -> list[Result]:
+    if not (checked := check_results(results)):
+        raise ValueError("results is empty, so there is nothing to plot.")
+    return checked
+
+
+def _lengths(results: Sequence[Result]) -> dict[str, _Panel]:
+    several, panels = has_several_protocols(results := _some(results)), dict[str, _Panel]()
+    for one in sorted(results, key=lambda one: one.bits):
+        name = f"{one.metric}_{one.direction}" + f"_{one.protocol}" * several
+        panel = panels.setdefault(name, _Panel(one.direction, "Bits", one.metric))
+        panel.line(one, one.chance).add(one.bits, one.mean, one.std)
+    return panels
+
+
+def _curves(results: Sequence[Result], kind: str, bits: int | None) -> dict[str, _Panel]:
+    lengths = sorted({one.bits for one in _some(results)})
+    if not (curves := getattr(results, "curves", None)):
+        raise ValueError("results holds no curves; pass what evaluate(..., curves=True) returned, whole.")
+    check_choice("bits", bits := lengths[-1] if bits is None else bits, lengths)
+    (xs, ys, x, y), several, panels = _CURVES[kind], has_several_protocols(results), dict[str, _Panel]()
+    by_class = {one.protocol for one in results if not one.by_items}
+    for one in results:
+        if one.bits == bits and (found := curves.get(one.curve_key)):
+            # Matches by item make other curves than matches by class, and share no panel with them.
+            task = one.direction + f"_{one.protocol}" * several + "_items" * (one.by_items and bool(by_class))
+            title = f"{one.direction}, {bits} bits" + ", matched by item" * one.by_items
+            panel = panels.setdefault(f"{kind}_{task}_{bits}-bits", _Panel(title, x, y))
+            line = panel.line(one, found.chance)
+            line.xs, line.ys = getattr(found, xs).tolist(), getattr(found, ys).tolist()
+    return panels
+
+
+def _draw(given: Iterable[_Panel]) -> Figure:
+    panels = list(given)
+    labels = [label for label in dict.fromkeys(chain(*(panel.lines for panel in panels))) if label]
+    results = [line.result for panel in panels for line in panel.lines.values() if line.result]
+    columns, rows = min(len(panels), 2), (len(panels) + 1) // 2
+    legend_height = 0.14 * (len(labels) + 2) / columns * bool(labels)
+    figure = _Figure(figsize=(3.5 * columns, 2.4 * rows + legend_height), layout="constrained")
+    handles, chance = {}, {}
+    for number, panel in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, number)
+        axes.set_title(panel.title, **_TEXT)
+        axes.set_xlabel(panel.x, **_TEXT)
+        axes.set_ylabel(panel.y, **_TEXT)
+        axes.tick_params(labelsize=7)
+        places = _x_axis(axes, panel)
+        for label, line in panel.lines.items():
+            style = labels.index(label) if label else 0
+            xs = [places.index(str(x)) for x in line.xs] if places else line.xs
+            (handles[label],) = axes.plot(
+                xs,
+                line.ys,
+                f"C{style % 10}{_MARKERS[style % len(_MARKERS)]}-",
+                markersize=3,
+                markevery=len(xs) // 13 + 1,
+                lw=1,
+            )
+            if any(line.spreads):
+                axes.errorbar(xs, line.ys, line.spreads, fmt="none", color=f"C{style % 10}", lw=0.6)
+        for level in panel.chances:
+            chance = {"chance": axes.axhline(level, color="grey", linestyle=":", lw=1)}
+    if labels:
+        entries = {label: handles[label] for label in labels} | chance
+        notes = [MARKS["reconstructed"]] * any(one.reconstructed for one in results)
+        if any(any(line.spreads) for panel in panels for line in panel.lines.values()):
+            notes.append(f"Bars: the standard deviation of {results[0].runs} runs.")
+        legend = figure.legend(
+            entries.values(),
+            ["-"] * len(entries),  # set below: matplotlib drops a label that starts with an underscore
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+            fontsize=6.5,
+            title="\n".join(notes),
+            title_fontsize=6,
+        )
+        for text, label in zip(legend.get_texts(), entries, strict=True):
+            text.set(text=label, parse_math=False)
+    return figure
+
+
+def _x_axis(axes: Any, panel: _Panel) -> list[str]:
+    """Scale the axis. Return its ticks where the values are evenly spaced, and else nothing."""
+    values = [x for line in panel.lines.values() for x in line.xs]
+    if panel.x in ("Bits", "N"):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+        if panel.x == "Bits":
+            axes.set_xticks(sorted(set(values)))
+    elif panel.x in ("Iteration", "Bit"):
+        axes.xaxis.get_major_locator().set_params(integer=True)
+    elif panel.x not in ("Recall", "Hamming radius"):
+        # A parameter's values may hold 0, None or words, which no numeric axis takes.
+        ordered = sorted(values) if all(isinstance(x, Real) for x in values) else values
+        ticks = {str(x): f"{x:g}" if isinstance(x, float) else str(x) for x in ordered}
+        axes.set_xticks(range(len(ticks)), ticks.values(), parse_math=False, rotation=45 * (len(ticks) > 6))
+        return list(ticks)
+    return []
+
+
+def _shown(hit: Hit, as_text: bool) -> str | bytes:
+    return hit.text or hit.image or "" if as_text or not hit.thumbnail else hit.thumbnail
+
+
+def _cell(axes: Any, content: Any, caption: str) -> None:
+    axes.set(xticks=[], yticks=[], box_aspect=1)
+    axes.set_xlabel(caption, fontsize=6.5, labelpad=2)
+    for spine in axes.spines.values():
+        spine.set_color("black" if caption == "query" else "lightgrey")
+    if isinstance(content, str):
+        wrapped = textwrap.fill(content, 14, max_lines=6, placeholder="…")
+        axes.text(0.5, 0.5, wrapped, ha="center", va="center", fontsize=6, parse_math=False)
+    else:
+        axes.imshow(decode_picture(content, 256))
