@@ -160,7 +160,8 @@ def save_all(results: Sequence[Result], folder: str | os.PathLike[str]) -> int:
             writer = csv.writer(file)
             writer.writerow(["method", panel.x, panel.y, "display_name", "saw_labels", "reconstructed"])
             for line in panel.lines.values():
-                assert (one := line.result)
+                one = line.result
+                assert one is not None
                 marks = one.display_name, one.saw_labels, one.reconstructed
                 for point in zip(line.xs, line.ys, strict=True):
                     writer.writerow([f"{one.method} ({one.protocol})", *point, *marks])

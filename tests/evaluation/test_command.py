@@ -46,9 +46,11 @@ def test_the_table_names_protocol_cutoff_and_chance(run, data):
     ]
     first, second = evaluation.evaluate(data, ["cca"], [8], runs=1)
     assert "mAP@50, one run, on seeded random splits" in lines
-    assert any(line.startswith(f"cca 8 per-modality {first.mean:.3f} {second.mean:.3f}") for line in lines)
+    assert any(
+        line.startswith(f"CCA + ITQ 8 per-modality {first.mean:.3f} {second.mean:.3f}") for line in lines
+    )
     assert f"chance unified {first.chance:.3f} {second.chance:.3f}" in lines
-    assert lines[-1] == "Scored per-modality, having no unified codes: cca."
+    assert lines[-1] == "Scored per-modality, having no unified codes: CCA + ITQ."
 
 
 def test_variables_can_be_named(run):
@@ -98,7 +100,7 @@ def test_in_a_shared_space_the_scored_model_is_the_built_one(run):
         scored.project(paired.views[1], 1), built.model.project(paired.views[1], 1), atol=1e-3
     )
     table = run("--encoder siglip --method cca --bits 8 --runs 1 --train-size 50", "sample").stdout
-    assert "on SigLIP trains them (cca: ridge=3.0, power=2.0, refine=12.0, with made-up pairs)" in table
+    assert "on SigLIP trains them (CCA + ITQ: ridge=3.0, power=2.0, refine=12.0, with made-up pairs)" in table
 
 
 def test_a_folder_of_mat_files_scores_as_one_file_does(run, data, tmp_path):

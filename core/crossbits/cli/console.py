@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from crossbits.collection import InspectableCollection, Report
 
 COLLECTION_HELP = "A collection's folder or zip, or its name in the data folder."
+_FIRST_LINE_SECONDS, _LINE_SECONDS = 2, 10
 
 
 def one_line(text: str, width: int | None = None) -> str:
@@ -68,6 +70,31 @@ def progress_bar() -> Iterator[Progress]:
             if not console.is_terminal and (stage, tenth) not in printed and is_slow:
                 printed.add((stage, tenth))
                 warn(f"{stage}: {100 * done // max(total, 1)}%")
+
+        yield progress
+
+
+@contextmanager
+def running_status() -> Iterator[Progress]:
+    """Yield a callback that draws one bar under its latest stage; into a file, a line every ten seconds."""
+    import rich.console
+    import rich.progress
+
+    console, due = rich.console.Console(stderr=True), time.monotonic() + _FIRST_LINE_SECONDS
+    text = rich.progress.TextColumn("{task.description}", markup=False)
+    columns = rich.progress.BarColumn(20), rich.progress.TaskProgressColumn(), text
+    with rich.progress.Progress(
+        *columns, console=console, disable=not console.is_terminal, transient=True
+    ) as bar:
+        task = bar.add_task("")
+
+        def progress(stage: str, done: int, total: int) -> None:
+            nonlocal due
+            if console.is_terminal:
+                bar.update(task, description=one_line(stage), completed=done, total=total)
+            elif time.monotonic() >= due:
+                due = time.monotonic() + _LINE_SECONDS
+                warn(f"{100 * done // max(total, 1)}%: {stage}")
 
         yield progress
 

@@ -1,29 +1,31 @@
 """crossbits evaluate and tune: score methods on a collection, a source or a feature file."""
 
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from crossbits.cli.console import progress_bar, warn
+from crossbits.cli.console import progress_bar, running_status, warn
 from crossbits.cli.get import PublicData, get_wiki
 from crossbits.utils.progress import Progress
 
 if TYPE_CHECKING:
     from crossbits.cli.methods import Choice
     from crossbits.collection import Paired
-    from crossbits.evaluation import Curves, Dataset, Result, Split
-    from crossbits.hashing.base import Hasher
+    from crossbits.evaluation import Dataset, Result
 
 _DEFAULT_BITS = 64
 _METHOD_HELP = "A hashing method, or your own as module:Class"
 _PROTOCOL_HELP = "unified, per-modality, unseen, subset or subset-per-modality"
 _METRIC_HELP = "map@R, map (the whole database), precision@N or recall@K"
 _USUAL_PROTOCOL, _USUAL_METRIC = "unified; unseen for recall", "map@50; recall@10 without labels"
+_SPLIT_NOTE = (
+    "The queries are drawn at random: a source's split column, or its train and test folders, is not used."
+)
 
 _Source = Annotated[
     Path,
@@ -62,7 +64,9 @@ def _repeatable(metavar: str, text: str, default: str | bool = False) -> Any:
 
 def evaluate(
     source: _Source,
-    method: Annotated[list[str] | None, _repeatable("NAME", _METHOD_HELP, "ucmfh")] = None,
+    method: Annotated[
+        list[str] | None, _repeatable("NAME", f"{_METHOD_HELP}. Ours=METHOD names its row", "ucmfh")
+    ] = None,
     bits: Annotated[list[int] | None, _repeatable("N", "A code length", str(_DEFAULT_BITS))] = None,
     param: Annotated[
         list[str] | None,
@@ -91,7 +95,6 @@ def evaluate(
     from crossbits import evaluation
     from crossbits.cli.methods import choose_methods, read_parameters, set_parameters
     from crossbits.evaluation.comparison import with_differences
-    from crossbits.evaluation.figures import write_figures
 
     if as_json + as_csv + as_latex > 1:
         raise ValueError("Give --json or --csv or --latex, not both.")
@@ -103,34 +106,44 @@ def evaluate(
     if figures:
         figures.mkdir(parents=True, exist_ok=True)
 
-    finished: list[Result] = []
+    finished = evaluation.Results()
     failures: list[ValueError] = []
-    curves: dict[tuple[Any, ...], Curves] = {}
+    places = {choice.title: place for place, choice in enumerate(choices)}
+
+    def keep(found: evaluation.Results) -> None:
+        finished.extend(replace(one, display_name=choices[places[one.method]].display_name) for one in found)
+        finished.curves |= found.curves
+
     try:
         with progress_bar() as progress:
             data, paired = _load(source, variable or [], encoder, progress)
-            built_on = paired if as_built else None
-            evaluation.evaluate(
-                data,
-                {choice.title: choice.model(built_on) for choice in choices},
-                lengths,
-                runs=runs,
-                protocols=protocol or (),
-                metrics=metric or (),
-                test_share=test_share,
-                train_size=train_size,
-                seed=seed,
-                progress=lambda _, done, total: progress("Training and scoring", done, total),
-                on_fit=_curve_keeper(curves, data, protocol, metric, seed) if figures else None,
-                on_results=finished.extend,
-                on_error=failures.append,
-            )
+        built_on = paired if as_built else None
+        tasks = _tasks(data, protocol or [], metric or [], choices, built_on)
+        with running_status() as status:
+            for by_classes, metrics in tasks.items():
+                evaluation.evaluate(
+                    data,
+                    {choice.title: choice.model(built_on, by_classes) for choice in choices},
+                    lengths,
+                    runs=runs,
+                    protocols=protocol or (),
+                    metrics=metrics,
+                    test_share=test_share,
+                    train_size=train_size,
+                    seed=seed,
+                    curves=bool(figures),
+                    on_step=status,
+                    on_results=keep,
+                    on_error=failures.append,
+                )
     except KeyboardInterrupt:
         warn("Interrupted; these rows were finished." if finished else "Interrupted.")
         raise
     finally:  # also after an interruption, so that finished rows are kept
-        if results := with_differences(finished):
-            settings = _settings(choices, built_on)
+        finished.sort(key=lambda one: (places[one.method], lengths.index(one.bits)))
+        if results := evaluation.Results(with_differences(finished), finished.curves):
+            said = [_settings(choices, built_on, by_classes) for by_classes in tasks]
+            settings = "\n".join(said + [_SPLIT_NOTE] * bool(paired))
             if as_json or as_csv or as_latex:
                 write = (
                     evaluation.to_json if as_json else evaluation.to_csv if as_csv else evaluation.to_latex
@@ -141,7 +154,9 @@ def evaluate(
             else:
                 _print_table(data, results, settings, choices, protocol)
             if figures:
-                warn(f"Wrote {write_figures(figures, results, curves)} figures to {figures}.")
+                from crossbits.plots import save_all
+
+                warn(f"Wrote {save_all(results, figures)} figures to {figures}.")
         for failure in failures:
             warn(f"Error: {failure}")
     if failures:
@@ -176,10 +191,16 @@ def tune(
     _check_runs(runs)
     with progress_bar() as progress:
         data, paired = _load(source, variable or [], encoder, progress)
-        built_on = paired if as_built else None
+    built_on = paired if as_built else None
+    (by_classes,) = _tasks(
+        data, [protocol] if protocol else [], [metric] if metric else [], [choice], built_on
+    )
+    if paired:
+        warn(_SPLIT_NOTE)
+    with running_status() as status:
         tuned = evaluation.tune(
             data,
-            choice.model(built_on),
+            choice.model(built_on, by_classes),
             grid,
             runs=runs,
             protocols=[protocol] if protocol else (),
@@ -187,18 +208,20 @@ def tune(
             test_share=test_share,
             train_size=train_size,
             seed=seed,
-            progress=lambda _, done, total: progress("Tuning", done, total),
+            on_step=status,
             on_error=lambda error: warn(f"Left out {error}"),
         )
     if as_json:
         typer.echo(json.dumps({"method": choice.title, **asdict(tuned)}, indent=2))
         return
-    typer.echo(f"{choice.title} on {data.name}. Validation, on items that are not among the test queries:\n")
+    typer.echo(
+        f"{choice.display_name} on {data.name}. Validation, on items that are not among the test queries:\n"
+    )
     typer.echo(evaluation.to_table(tuned.validation))
     typer.echo(f"\nChosen: {tuned.test[0].method}. On the test queries:\n")
     typer.echo(evaluation.to_table(tuned.test))
     choice.parameters |= tuned.parameters
-    typer.echo(_settings([choice], built_on))
+    typer.echo(_settings([choice], built_on, by_classes))
 
 
 def _check_runs(runs: int) -> None:
@@ -208,10 +231,31 @@ def _check_runs(runs: int) -> None:
     check_count("runs", runs, most=MOST_RUNS)
 
 
-def _settings(choices: Sequence["Choice"], built_on: "Paired | None") -> str:
-    used = "; ".join(f"{choice.title}: {choice.settings(built_on)}" for choice in choices)
+def _tasks(
+    data: "Dataset",
+    protocols: list[str],
+    metrics: list[str],
+    choices: Sequence["Choice"],
+    built_on: "Paired | None",
+) -> dict[bool, list[str]]:
+    """Return the metrics by whether they match classes. They share their fits where the models agree."""
+    from crossbits.evaluation.runs import plan_scores
+    from crossbits.evaluation.scoring import Metric
+
+    kinds = {not metric.by_pairs for metric, _ in plan_scores(data, protocols, metrics)}
+    if all(choice.settings(built_on, True) == choice.settings(built_on, False) for choice in choices):
+        return {False: metrics}
+    return {
+        kind: [name for name in metrics if Metric.named(name, data).by_pairs != kind]
+        for kind in sorted(kinds, reverse=True)
+    }
+
+
+def _settings(choices: Sequence["Choice"], built_on: "Paired | None", by_classes: bool) -> str:
+    used = "; ".join(f"{choice.display_name}: {choice.settings(built_on, by_classes)}" for choice in choices)
     if built_on:
-        return f"Settings: as a build on {built_on.encoder.title} trains them ({used})."
+        start = f"Settings: as a build on {built_on.encoder.title} trains them"
+        return f"{start}{', but with the labels for a score by classes' * by_classes} ({used})."
     changed = any(choice.parameters or choice.preset for choice in choices)
     return f"Settings: {used}." if changed else "Settings: each method's defaults."
 
@@ -230,33 +274,9 @@ def _print_table(
     typer.echo(settings)
     per_modality = {one.method for one in results if one.protocol.endswith("per-modality")}
     if not protocols or {"unified", "subset"} & set(protocols):
-        unshared = [c.title for c in choices if c.title in per_modality and not c.default.unified]
+        unshared = [c.display_name for c in choices if c.title in per_modality and not c.default.unified]
         if unshared:
             typer.echo(f"Scored per-modality, having no unified codes: {', '.join(unshared)}.")
-
-
-def _curve_keeper(
-    curves: dict[tuple[Any, ...], "Curves"],
-    data: "Dataset",
-    protocols: list[str] | None,
-    metrics: list[str] | None,
-    seed: int,
-) -> Callable[[str, "Hasher", "Split"], None]:
-    """Return an `on_fit` that puts each first run's curves in `curves`."""
-    from crossbits.evaluation import rankings
-    from crossbits.evaluation.runs import plan_scores
-
-    plan = {
-        protocol: metric.by_pairs for metric, protocol in plan_scores(data, protocols or (), metrics or ())
-    }
-
-    def keep(title: str, model: "Hasher", split: "Split") -> None:
-        if split.seed == seed:
-            for protocol, by_pairs in plan.items():
-                for one in rankings(model, data, split, protocol, by_pairs=by_pairs):
-                    curves[title, model.n_bits, one.protocol, one.direction] = one.curves()
-
-    return keep
 
 
 def _load(

@@ -26,22 +26,30 @@ class Choice:
     default: Hasher
     preset: str | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
+    alias: str = ""  # the user's name for the row
 
     @property
     def title(self) -> str:
-        return f"{self.name} ({self.preset})" if self.preset else self.name
+        """The records' `method`."""
+        return (self.alias or self.name) + f" ({self.preset})" * bool(self.preset)
 
-    def model(self, as_built: Paired | None) -> Hasher:
+    @property
+    def display_name(self) -> str:
+        return (self.alias or self.default.title) + f" ({self.preset})" * bool(self.preset)
+
+    def model(self, as_built: Paired | None, by_classes: bool = False) -> Hasher:
         """Return the unfitted model; with `as_built`, as a build on those pairs would train it."""
-        pairs = self._built_on(as_built)
-        model = pairs.model_as_built(self.name, self.default.n_bits) if pairs else clone(self.default)
+        if pairs := self._built_on(as_built):
+            model = pairs.model_as_built(self.name, self.default.n_bits, by_classes=by_classes)
+        else:
+            model = clone(self.default)
         return model.set_params(**self._changes())
 
-    def settings(self, as_built: Paired | None) -> str:
+    def settings(self, as_built: Paired | None, by_classes: bool = False) -> str:
         """Return, in words, how that model differs from the method's defaults."""
         pairs = self._built_on(as_built)
         if pairs:
-            return pairs.settings_as_built(self.name, self.parameters)
+            return pairs.settings_as_built(self.name, self.parameters, by_classes=by_classes)
         return ", ".join(f"{name}={value!r}" for name, value in self._changes().items()) or "its defaults"
 
     def _changes(self) -> dict[str, Any]:
@@ -55,13 +63,19 @@ class Choice:
 def choose_methods(names: Sequence[str], presets: Sequence[str], bits: Sequence[int]) -> list[Choice]:
     """Return each method once for each of the presets, or just once if it has none."""
     choices = []
-    for name in dict.fromkeys(name if ":" in name else name.lower() for name in names):
+    for alias, name in dict.fromkeys(map(_named, names)):
         model = _own_model(name, max(bits)) if ":" in name else make_model(name, n_bits=max(bits))
         check_bits(model)
         for preset in dict.fromkeys(map(str.lower, presets)) if presets and model.presets else [None]:
             if preset is not None:
                 model.preset(preset)
-            choices.append(Choice(name, model, preset))
+            choices.append(Choice(name, model, preset, alias=alias))
+    for choice in choices:  # two modules may each hold a class of one name
+        if sum(other.display_name == choice.display_name for other in choices) > 1 and ":" in choice.name:
+            choice.alias = choice.alias or choice.name
+    for titles in ([one.title for one in choices], [one.display_name for one in choices]):
+        if twice := [title for title in titles if titles.count(title) > 1]:
+            raise ValueError(f"Two rows are named {twice[0]!r}; give each its own, as --method NAME=METHOD.")
     if presets and not any(choice.preset for choice in choices):
         raise ValueError("None of these methods has presets; cmfh, ucmfh, scmfh and plmh have.")
     return choices
@@ -98,7 +112,8 @@ def set_parameters(choices: Sequence[Choice], parameters: Mapping[str, list[Any]
         meant = [
             choice
             for choice in choices
-            if method.lower() in ("", choice.name.lower(), choice.name.lower().rpartition(":")[2])
+            if method.lower()
+            in map(str.lower, ("", choice.alias, choice.name, choice.name.rpartition(":")[2]))
         ]
         if not meant:
             raise ValueError(f"--param {key} is for {method}, which no --method names.")
@@ -112,6 +127,14 @@ def set_parameters(choices: Sequence[Choice], parameters: Mapping[str, list[Any]
         for choice in takers:
             values = parameters[key]
             choice.parameters[name] = values[0] if len(values) == 1 else tuple(values)
+
+
+def _named(entry: str) -> tuple[str, str]:
+    """Split "Ours=mine:Class" into the row's name and the method."""
+    alias, _, name = entry.partition("=")
+    if not name or Path(entry.rpartition(":")[0]).is_file():  # a file's path may hold an equals sign
+        alias, name = "", entry
+    return alias.strip(), name.strip() if ":" in name else name.strip().lower()
 
 
 def _value(node: ast.expr) -> Any:

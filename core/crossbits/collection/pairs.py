@@ -24,6 +24,7 @@ from crossbits.collection.storage.writer import Writer
 from crossbits.collection.training import new_model, tuned_parameters, with_codes
 from crossbits.features.visual_words import Description
 from crossbits.hashing.base import Hasher, check_can_train
+from crossbits.hashing.registry import labels_are_optional
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Matrix
@@ -72,15 +73,25 @@ class Paired:
         """Return some of the rows."""
         return Paired(self._whole, self.items[rows])
 
-    def model_as_built(self, method: str, bits: int) -> Hasher:
-        """Return an unfitted model that trains on these rows as a build would."""
-        model = new_model(self.encoder, method, bits, 0)
+    def model_as_built(self, method: str, bits: int, *, by_classes: bool = False) -> Hasher:
+        """Return an unfitted model that trains on these rows as a build would.
+
+        A build withholds the labels, to find single items. For a score `by_classes`, a method that can use
+        them gets them.
+        """
+        model = new_model(self.encoder, method, bits, 0, self._with_labels(method, by_classes))
         check_can_train(model, labelled=self.labels is not None)
         return TrainedWithMadeUpPairs(model, bits, 0) if self.encoder.shared_space else model
 
-    def settings_as_built(self, method: str, changes: Mapping[str, Any] | None = None) -> str:
+    def settings_as_built(
+        self, method: str, changes: Mapping[str, Any] | None = None, *, by_classes: bool = False
+    ) -> str:
         """Return, in words, how that model, after `changes`, differs from the method's defaults."""
-        parameters = {**tuned_parameters(self.encoder, method), **(changes or {})}
+        parameters = {
+            **tuned_parameters(self.encoder, method),
+            **self._with_labels(method, by_classes),
+            **(changes or {}),
+        }
         parts = [f"{name}={value!r}" for name, value in parameters.items()]
         return ", ".join(parts + ["with made-up pairs"] * self.encoder.shared_space) or "its defaults"
 
@@ -101,6 +112,10 @@ class Paired:
         if whole:
             return with_codes(self._whole, model, self.items[trained])
         return with_codes(self._rows, model, trained)
+
+    def _with_labels(self, method: str, by_classes: bool) -> dict[str, bool]:
+        is_given = by_classes and self.labels is not None and labels_are_optional(method)
+        return {"use_labels": True} if is_given else {}
 
     @cached_property
     def _rows(self) -> Corpus:

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from crossbits.evaluation.arguments import check_type
 from crossbits.evaluation.dataset import Dataset, default_view_names
 from crossbits.evaluation.layouts import ROLES, find_layout
 from crossbits.evaluation.sources import open_source
@@ -32,6 +33,8 @@ def read_features(
     test part, and "none" leaves a role out. A source is refused once its unpacked arrays, with their dense
     real-valued copies, pass `max_bytes`.
     """
+    check_type("source", source, str | os.PathLike | bytes, "a path, or a file's bytes")
+    check_type("names", names or {}, Mapping, "a dict from a role to a variable, such as {'image': 'A'}")
     name = "" if isinstance(source, bytes) else Path(source).name or Path(source).resolve().name
     try:
         budget = Budget(max_bytes)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 
 from crossbits.evaluation.comparison import CONFIDENCE, has_several_protocols, rivals
-from crossbits.evaluation.results import SPLITS, Result
+from crossbits.evaluation.results import SPLITS, Result, check_results
 
 _ESCAPES = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
@@ -22,11 +22,16 @@ _ESCAPES = str.maketrans(
 
 def to_latex(results: Sequence[Result]) -> str:
     """Return a booktabs table for each metric, with the best of each task and code length in bold."""
-    several = has_several_protocols(results)
+    several = has_several_protocols(results := check_results(results))
     tables: dict[tuple[str, str], list[Result]] = {}
     for one in results:
         tables.setdefault((one.metric, one.protocol if several else ""), []).append(one)
     return "\n\n".join(map(_table, tables.values()))
+
+
+def _name(one: Result) -> str:
+    marks = r"\mathrm{L}" * one.saw_labels + "*" * one.reconstructed
+    return one.shown.translate(_ESCAPES) + f"$^{{{marks}}}$" * bool(marks)
 
 
 def _table(results: list[Result]) -> str:
@@ -48,14 +53,14 @@ def _table(results: list[Result]) -> str:
         rows: dict[tuple[str, str], dict[int, str]] = {}
         chosen = [one for one in results if one.direction == direction]
         for one in chosen:
-            rows.setdefault((one.title, one.protocol), {})[one.bits] = cell(one)
+            rows.setdefault((_name(one), one.protocol), {})[one.bits] = cell(one)
         for one, bits in product(chosen, lengths):
             rows.setdefault(("Chance", one.protocol * (len({r.chance for r in chosen}) > 1)), {})[bits] = (
                 f"{one.chance:.4f}"
             )
         lines.append(r"\midrule")
         for number, (names, cells) in enumerate(rows.items()):
-            task = "" if number else direction
+            task = "" if number else direction.translate(_ESCAPES)
             lines.append(_row([task, *names][:n_names], [cells.get(bits, "--") for bits in lengths]))
     return "\n".join(
         [
@@ -73,7 +78,7 @@ def _table(results: list[Result]) -> str:
 
 
 def _row(names: list[str], cells: list[str]) -> str:
-    return " & ".join([*(name.translate(_ESCAPES) for name in names), *cells]) + r" \\"
+    return " & ".join([*names, *cells]) + r" \\"
 
 
 def _caption(results: list[Result], protocols: list[str]) -> str:
@@ -82,6 +87,12 @@ def _caption(results: list[Result], protocols: list[str]) -> str:
     protocol = f", {protocols[0]} protocol" if len(protocols) == 1 else ""
     runs = "one run" if first.runs == 1 else f"mean of {first.runs} runs"
     caption = f"{metric}{protocol}, {runs} on {SPLITS[first.split]}. The best is in bold."
+    if any(one.saw_labels for one in results):
+        caption += r" $^{\mathrm{L}}$: trained with the class labels; other rows had only the pairs."
+    else:
+        caption += " No row was trained with class labels."
+    if any(one.reconstructed for one in results):
+        caption += " $^{*}$: a reconstruction, whose formulas were not checked against its authors'."
     if any(one.is_within_noise for one in results):
         caption += (
             rf" $\dagger$: the paired {100 * CONFIDENCE:g}\% interval of the gap to the best includes 0."

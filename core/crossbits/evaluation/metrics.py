@@ -57,6 +57,13 @@ class Ranking:
     _members: list[scipy.sparse.csr_array] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        for name in ("query_codes", "database_codes"):
+            given = getattr(self, name)
+            if not (isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype == np.uint8):
+                raise ValueError(
+                    f"{name} must be packed codes, a uint8 array of shape (items, bytes); "
+                    "np.packbits(values > 0, axis=1) makes them."
+                )
         codes = [len(self.query_codes), len(self.database_codes)]
         sides = self.query_labels, self.database_labels
         if 0 in codes or any(side is None for side in sides) or list(map(count_labels, sides)) != codes:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Ranking
-from crossbits.evaluation.splits import Split, whole_groups
+from crossbits.evaluation.splits import Split, check_trial, whole_groups
 from crossbits.hashing.base import Hasher, pack_signs
 from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.validation import check_choice
@@ -59,6 +59,9 @@ def rankings(
     the training items, as many as are held out. `projections`, each view's of all the items, saves
     encoding them again.
     """
+    check_trial(model, data, split)
+    if not hasattr(model, "n_features_"):
+        raise ValueError("model is not fitted; pass the one that fit_on(model, data, split) returns.")
     by_pairs = data.labels is None if by_pairs is None else by_pairs
     protocol = check_protocol(protocol, data, by_pairs)
     if not model.unified:

@@ -103,7 +103,7 @@ def evaluate(
             split = make_split(data, seed + run, test_share=test_share, train_size=train_size)
             if progress is not None:
                 progress(f"{title}, {model.n_bits} bits", case * runs + run, n_fits)
-            if step := pace and partial(pace.step, run):
+            if step := partial(pace.step, run) if pace else None:
                 step(0, 1)
             try:
                 fitted, seconds = timed_fit(_seeded(model, split.seed), data, split, clock, step)
@@ -148,6 +148,7 @@ def sweep(
     **options: Unpack[Options],
 ) -> Results:
     """Return `evaluate`'s results for each value of one of the model's parameters, or of "train_size"."""
+    check_data(data)
     varied, values = as_model(model), listed("values", values)
     if parameter not in (known := [*varied.get_params().keys() - {"random_state"}, "train_size"]):
         raise ValueError(f"The parameter must be one of {', '.join(sorted(known))}, got {parameter!r}.")

@@ -9,7 +9,7 @@ import numpy as np
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Measure, Ranking
 from crossbits.evaluation.protocols import rankings
-from crossbits.evaluation.splits import Split
+from crossbits.evaluation.splits import Split, check_trial
 from crossbits.hashing.base import Hasher
 
 _TITLES = {"map": "mAP", "recall": "recall", "precision": "precision"}
@@ -37,7 +37,9 @@ class Metric:
         """Read "map@50", "map", "recall@10" or "precision@10"; None is the usual one for this data."""
         if name is None:
             return cls("recall", 10) if data.labels is None else cls("map", 50)
-        if not re.fullmatch(r"map|(map|recall|precision)@[1-9]\d*", name.lower()):
+        if not isinstance(name, str) or not re.fullmatch(
+            r"map|(map|recall|precision)@[1-9]\d*", name.lower()
+        ):
             raise ValueError(
                 f"The metric must be map@R, map (the whole database), recall@K or precision@N, got {name!r}."
             )
@@ -79,6 +81,7 @@ def score(
     The default is unified mAP@50, or without labels unseen recall@10. "map@R", "map" and "precision@N"
     match items by label, and "recall@K" by group. `on_training` takes the queries from the training items.
     """
+    check_trial(model, data, split)
     chosen = Metric.named(metric, data)
     return chosen.scores(
         rankings(model, data, split, protocol, by_pairs=chosen.by_pairs, on_training=on_training)

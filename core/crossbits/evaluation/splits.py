@@ -1,11 +1,13 @@
 """Which items train, which are searched and which are the queries."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from crossbits.evaluation.arguments import check_data, check_model, check_type
 from crossbits.evaluation.dataset import Dataset
 from crossbits.hashing.base import Callback, Hasher
 from crossbits.hashing.collapse import CollapseError
@@ -30,6 +32,7 @@ def make_split(
     With no `test_share` it is the data's standard split, or a random quarter where there is none.
     `train_size` trains on at most that many of the database's items, drawn at random.
     """
+    check_data(data)
     check_count("seed", seed, 0)
     rng = np.random.default_rng(seed)
     if test_share is None and data.test is not None:
@@ -45,11 +48,21 @@ def make_split(
 
 def fit_on(model: Hasher, data: Dataset, split: Split, *, callback: Callback | None = None) -> Hasher:
     """Return a copy of `model` fitted on the split's training items, with their labels if there are any."""
+    check_trial(model, data, split)
     labels = None if data.labels is None else data.labels[split.train]
     try:
         return clone(model).fit([view[split.train] for view in data.views], labels, callback=callback)
     except CollapseError as error:
         raise error.renamed(data.view_names, split.train) from None
+
+
+def check_trial(model: Hasher, data: Dataset, split: Split) -> None:
+    """Refuse a model, data or split of the wrong kind, or a split that was made for larger data."""
+    check_model(model)
+    check_data(data)
+    check_type("split", split, Split, "a Split, from make_split(data)")
+    if (last := max(np.max(rows, initial=0) for rows in (split.database, split.test))) >= len(data):
+        raise ValueError(f"split names item {last:,}, but data has {len(data):,}; use make_split(data).")
 
 
 def whole_groups(groups: NDArray[np.intp], n_items: float, rng: np.random.Generator) -> NDArray[np.bool_]:
@@ -61,7 +74,7 @@ def whole_groups(groups: NDArray[np.intp], n_items: float, rng: np.random.Genera
 
 
 def _random_queries(data: Dataset, test_share: float, rng: np.random.Generator) -> NDArray[np.bool_]:
-    if not 0 < test_share < 1:
+    if not (isinstance(test_share, Real) and 0 < test_share < 1):
         raise ValueError(f"test_share must be above 0 and below 1, got {test_share!r}.")
     is_test = whole_groups(data.group_ids, test_share * len(data), rng)
     if is_test.all():

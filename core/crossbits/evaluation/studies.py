@@ -6,16 +6,15 @@ from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 
+from crossbits.evaluation.arguments import as_model, check_data, check_grids, listed
 from crossbits.evaluation.dataset import Dataset
-from crossbits.evaluation.results import Result
 from crossbits.evaluation.runs import Options, sweep
-from crossbits.evaluation.splits import Split, fit_on
+from crossbits.evaluation.splits import Split, check_trial, fit_on
+from crossbits.evaluation.table import Results
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.cmfh.ucmfh import UCMFH
-from crossbits.hashing.registry import make_model
-from crossbits.utils.validation import check_count
+from crossbits.utils.validation import check_count, check_view_list
 
 _GRIDS = {
     "mu": (0, 1e-3, 1e-2, 1e-1, 1, 10, 1e2, 1e3, 1e4, 1e6),
@@ -47,6 +46,9 @@ def lipschitz_errors(
     """
     if not isinstance(model, UCMFH):
         raise ValueError(f"The bi-Lipschitz bounds are those of UCMFH, got {type(model).__name__}.")
+    if not hasattr(model, "n_features_"):
+        raise ValueError("model is not fitted; call its fit first.")
+    check_view_list(views)
     check_count("n_pairs", n_pairs)
     latent, rng = model.latent(views), np.random.default_rng(seed)
     check_count("The number of items", len(latent), 2)
@@ -72,25 +74,34 @@ def parameter_sensitivity(
     model: Hasher | str,
     grids: Mapping[str, Sequence[Any]] = _GRIDS,
     **options: Unpack[Options],
-) -> list[Result]:
+) -> Results:
     """Return the scores as mu, and then gamma, moves over its grid with the other held (Fig. 7)."""
-    return [
+    check_grids("grids", grids)
+    return Results(
         result for name, values in grids.items() for result in sweep(data, model, name, values, **options)
-    ]
+    )
 
 
 def training_size(
     data: Dataset, model: Hasher | str, sizes: Sequence[int], **options: Unpack[Options]
-) -> list[Result]:
+) -> Results:
     """Return scores and training time by training size, with the whole database searched (Fig. 8)."""
+    check_data(data)
     options.setdefault("protocols", () if data.labels is None else ("subset",))
-    return sweep(data, model, "train_size", sizes, **options)
+    return sweep(data, model, "train_size", listed("sizes", sizes), **options)
 
 
 def convergence(data: Dataset, model: Hasher | str, split: Split, n_iter: int = 50) -> list[float]:
-    """Return the objective over the number of training items, for all `n_iter` iterations (Fig. 9)."""
-    model = make_model(model) if isinstance(model, str) else clone(model)
-    if not {"max_iter", "tol"} <= model.get_params().keys():
-        raise ValueError(f"{type(model).__name__} does not iterate to convergence; use ucmfh or scmfh.")
-    fitted = fit_on(model.set_params(max_iter=n_iter, tol=0.0, random_state=split.seed), data, split)
+    """Return the objective over the number of training items, a value a step (Fig. 9).
+
+    A model with `max_iter` and `tol` takes all `n_iter` iterations. Any other trains as it is set to.
+    """
+    check_trial(model := as_model(model), data, split)
+    check_count("n_iter", n_iter)
+    has = model.get_params().keys()
+    changes: dict[str, Any] = {"max_iter": n_iter, "tol": 0.0} if {"max_iter", "tol"} <= has else {}
+    changes |= {"random_state": split.seed} if "random_state" in has else {}
+    fitted = fit_on(model.set_params(**changes), data, split)
+    if not len(fitted.objective_):
+        raise ValueError(f"{model.title} does not iterate to convergence: its fit sets no objective_.")
     return [value / len(split.train) for value in fitted.objective_]

@@ -9,13 +9,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
+from crossbits.evaluation.arguments import as_model, check_grids
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.results import Result
 from crossbits.evaluation.runs import Options, evaluate
 from crossbits.evaluation.scoring import score
 from crossbits.evaluation.splits import Split, make_split
+from crossbits.evaluation.table import Results
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import make_model
 from crossbits.utils.progress import Progress
 from crossbits.utils.validation import check_count, check_paired, check_view_list
 
@@ -47,7 +48,7 @@ def tune(
     validation, and the best setting has the highest mean over the runs and directions. A setting that cannot
     be trained is handed to `on_error`, if that is given, and left out.
     """
-    base = make_model(model) if isinstance(model, str) else model
+    base = as_model(model)
     check_grid(base, grid)
     settings = {
         ", ".join(f"{name}={setting[name]!r}" for name in grid): setting
@@ -70,11 +71,12 @@ def tune(
     held = Dataset(data.views, data.labels, data.groups, is_test, data.name, data.view_names)
     kind = "standard" if share is None and data.test is not None else "fixed"
     test = evaluate(held, {best: candidates[best]}, **options)
-    return Tuned(settings[best], validation, [replace(one, split=kind) for one in test])
+    return Tuned(settings[best], validation, Results(replace(one, split=kind) for one in test))
 
 
 def check_grid(model: Hasher, grid: Mapping[str, Sequence[Any]]) -> None:
     """Refuse a grid that is empty or too large, or that names a parameter which the model lacks."""
+    check_grids("grid", grid)
     known = [name for name in model.get_params() if name not in ("n_bits", "random_state")]
     if not grid or not all(map(len, grid.values())):
         raise ValueError(f"Give values for at least one parameter to tune: {', '.join(known)}.")

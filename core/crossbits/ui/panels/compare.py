@@ -8,15 +8,19 @@ import pandas as pd
 import streamlit as st
 from threadpoolctl import threadpool_limits
 
-from crossbits.evaluation import Curves, Result, Split, evaluate, rankings, to_csv, to_json, to_latex
+from crossbits.evaluation import Curves, Dataset, Result, evaluate, to_csv, to_json, to_latex
 from crossbits.evaluation.comparison import rivals, with_differences
-from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import method_class, method_title
+from crossbits.evaluation.table import notes
+from crossbits.hashing.registry import labels_are_optional, method_class, method_title
 from crossbits.ui.figures.base import bars, lines, show
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import Setup
-from crossbits.ui.widgets.messages import plain, progress_bar
+from crossbits.ui.state.starting import starting_note, starting_parameters, why_defaults_trail
+from crossbits.ui.widgets.messages import plain
+from crossbits.utils.progress import Progress
 from crossbits.utils.threads import one_blas_thread
+
+_REDRAW_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,13 @@ class Row:
         """How tables and legends name it."""
         return method_title(self.method) + (f" ({self.preset})" if self.preset else "")
 
-    def setup(self, bits: int, as_built: bool) -> Setup:
+    def setup(self, inputs: RunInputs, bits: int, as_built: bool) -> Setup:
         """Return its set-up. A build's settings are ours, so the paper's preset takes none of them."""
         changes = method_class(self.method).presets.get(self.preset or "", {})
-        return Setup(self.method, {**changes, "n_bits": bits}, as_built=as_built and not changes)
+        start = changes or ({} if as_built else starting_parameters(inputs, self.method))
+        if not as_built and _gives_labels(inputs) and labels_are_optional(self.method):
+            start = {"use_labels": True, **start}
+        return Setup(self.method, {**start, "n_bits": bits}, as_built=as_built and not changes)
 
 
 @dataclass(frozen=True)
@@ -44,8 +51,18 @@ class Entry:
     results: list[Result]
     curves: dict[str, Curves]
 
+    @property
+    def legend(self) -> str:
+        """Its name, with whether it saw labels and the mark of a reconstruction."""
+        return f"{self.results[0].marked}, {self.results[0].supervision}"
+
 
 Entries = dict[tuple[Row, int], Entry]
+
+
+def _gives_labels(inputs: RunInputs) -> bool:
+    """Return whether this is a collection scored by classes. On a benchmark the papers' defaults stand."""
+    return inputs.paired is not None and inputs.data.labels is not None
 
 
 def rows_of(methods: Sequence[str], presets: Sequence[str]) -> list[Row]:
@@ -62,30 +79,57 @@ def run_all(
 ) -> Entries:
     """Return an entry for each row and length that can be trained, explaining those that cannot."""
     cases, entries, problems = [(row, bits) for row in rows for bits in lengths], {}, {}
-    with progress_bar() as progress:
-        for done, (row, bits) in enumerate(cases):
-            progress(f"Training {row.title} at {bits} bits", done, len(cases))
-            setup = row.setup(bits, as_built)
-            try:
-                entries[row, bits] = _entry(inputs.key, row.title, repr(setup), protocol, runs, inputs, setup)
-            except ValueError as error:
-                problems[row] = str(error)
+    slot, place, due = st.empty(), 0, 0.0
+
+    def progress(stage: str, done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:  # drawing is also where a click stops the fit
+            due = time.monotonic() + _REDRAW_SECONDS
+            share = (place + done / total) / len(cases)
+            slot.progress(share, plain(f"Training {place + 1} of {len(cases)}: {stage}"))
+
+    for row, bits in cases:
+        setup = row.setup(inputs, bits, as_built)
+        # Not trained inside the cached function, since Streamlit would replay the bar on each later visit.
+        kept = _kept(inputs.key, row.title, repr(setup), protocol, runs)
+        try:
+            if not kept:
+                due = 0.0
+                kept.append(_entry(inputs, row.title, setup, protocol, runs, progress))
+            entries[row, bits] = kept[0]
+        except ValueError as error:
+            problems[row] = str(error)
+        place += 1
+    slot.empty()
     for problem in dict.fromkeys(problems.values()):
         st.warning(plain(problem), icon=":material/info:")
     return entries
+
+
+def about_runs(data: Dataset) -> str:
+    """Return a sentence on what differs between runs."""
+    if data.test is None:
+        return "Each run draws a new split and start."
+    return "This data has a fixed split, so each run draws only a new start."
 
 
 def settings_used(inputs: RunInputs, entries: Entries, as_built: bool) -> str:
     """Return a sentence on the parameters that the methods were trained with."""
     rows = dict.fromkeys(row for row, _ in entries)
     paper = " The preset “paper” has the paper's instead." * any(row.preset == "paper" for row in rows)
+    paper += " Every method that can use the labels is given them." * _gives_labels(inputs)
     if not (as_built and inputs.paired):
+        if note := starting_note(inputs, (row.method for row in rows if row.preset != "paper")):
+            return f"{note} Any other method has its default parameters.{paper}"
         return f"Each method has its default parameters.{paper}"
     methods = dict.fromkeys(row.method for row in rows)
     used = "; ".join(
-        f"{method_title(method)}: {inputs.paired.settings_as_built(method)}" for method in methods
+        f"{method_title(method)}: {inputs.paired.settings_as_built(method, by_classes=True)}"
+        for method in methods
     )
-    return f"Each method is trained as a build on {inputs.paired.encoder.title} trains it ({used}).{paper}"
+    built = f"as a build on {inputs.paired.encoder.title} trains it"
+    why = why_defaults_trail(inputs) * ("ucmfh" in methods)
+    return f"Each method is trained {built} ({used}).{paper} {why}".rstrip()
 
 
 def show_table(entries: Entries) -> None:
@@ -98,15 +142,15 @@ def show_table(entries: Entries) -> None:
             chosen = [result for result in results if result.direction == direction]
             for result in chosen:
                 spread = "" if result.std is None else f" ± {result.std:.3f}"
-                rows.setdefault(result.method, {"protocol": result.protocol})[f"{result.bits} bits"] = (
-                    f"{result.mean:.3f}{spread}"
-                )
+                about = {"protocol": result.protocol, "labels": "yes" if result.saw_labels else "no"}
+                rows.setdefault(result.marked, about)[f"{result.bits} bits"] = f"{result.mean:.3f}{spread}"
             column.markdown(
                 f"**{plain(direction)}**: {plain(chosen[0].metric)}, chance {chosen[0].chance:.3f}"
             )
             column.dataframe(pd.DataFrame.from_dict(rows, orient="index"))
             if verdicts := list(_leads(chosen)):
                 column.caption(plain(" ".join(verdicts)))
+    st.caption(plain(" ".join(notes(results))))
     with st.container(horizontal=True):
         for name, text, kind in (
             ("CSV", to_csv(results), "text/csv"),
@@ -128,18 +172,20 @@ def _leads(results: list[Result]) -> Iterator[str]:
     for group in rivals(results):
         best = max(group, key=lambda one: one.mean)
         if best.margin is not None:
+            rival = next(one for one in group if one.title == best.versus)
             verdict = "within noise" if best.is_within_noise else "more than noise"
             yield (
-                f"At {best.bits} bits, {best.method} leads {best.versus} by {best.difference:.3f} ± "
-                f"{best.margin:.3f} (paired 95% interval): {verdict}."
+                f"At {best.bits} bits, {best.marked} ({best.supervision}) leads {rival.marked} "
+                f"({rival.supervision}) by {best.difference:.3f} ± {best.margin:.3f} "
+                f"(paired 95% interval): {verdict}."
             )
 
 
 def show_curves(entries: Entries, bits: int, direction: str) -> None:
     """Draw the papers' curves at one code length, and the training times."""
     curves = {
-        row.title: entry.curves[direction]
-        for (row, length), entry in entries.items()
+        entry.legend: entry.curves[direction]
+        for (_, length), entry in entries.items()
         if length == bits and direction in entry.curves
     }
     chance = next(iter(curves.values())).chance
@@ -171,27 +217,28 @@ def show_times(entries: Entries) -> None:
         for bits in lengths
     }
     note = "Processor time on one thread, without imports and compiling, so other work here does not count."
-    show(bars(seconds, [row.title for row in rows], "method", "seconds"), "times", "Training time", note)
+    names = {row: entry.legend for (row, _), entry in entries.items()}
+    show(bars(seconds, [names[row] for row in rows], "method", "seconds"), "times", "Training time", note)
 
 
 @st.cache_resource(max_entries=300, show_spinner=False)
+def _kept(key: str, title: str, setup: str, protocol: str, runs: int) -> list[Entry]:
+    """Return the place of an entry, which is empty until some visitor has finished it."""
+    return []
+
+
 def _entry(
-    key: str, title: str, setup: str, protocol: str, runs: int, _inputs: RunInputs, _setup: Setup
+    inputs: RunInputs, title: str, setup: Setup, protocol: str, runs: int, progress: Progress
 ) -> Entry:
-    curves: dict[str, Curves] = {}
-
-    def keep_curves(_: str, model: Hasher, split: Split) -> None:
-        if not curves:
-            curves.update(
-                {
-                    ranking.direction: ranking.curves()
-                    for ranking in rankings(model, _inputs.data, split, protocol)
-                }
-            )
-
-    models = {title: _setup.model(_inputs)}
+    models = {title: setup.model(inputs)}
     with one_blas_thread(), threadpool_limits(1, "openmp"):  # so that this thread's clock sees all the work
         results = evaluate(
-            _inputs.data, models, runs=runs, protocols=[protocol], on_fit=keep_curves, clock=time.thread_time
+            inputs.data,
+            models,
+            runs=runs,
+            protocols=[protocol],
+            curves=True,
+            on_step=progress,
+            clock=time.thread_time,
         )
-    return Entry(results, curves)
+    return Entry(results, {one.direction: results.curves[one.curve_key] for one in results})
