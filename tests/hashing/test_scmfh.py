@@ -71,7 +71,7 @@ def test_each_round_is_the_references(monkeypatch):
     plain = reference.scmfh(X, signs, start, (1, 3), mu=0.7, gamma=0.05, C=2.0, rounds=3)
     np.testing.assert_allclose(model.objective_, plain.objective, rtol=1e-4)
     np.testing.assert_allclose(model.latent_, plain.V, atol=1e-3)
-    np.testing.assert_allclose(model.svm_weights_, plain.W[0], atol=1e-3)
+    np.testing.assert_allclose(model.svm_weights_, plain.w, atol=1e-3)
     np.testing.assert_allclose(model.project(views[0], 0), X[0] @ plain.P[0], atol=1e-3)
 
 

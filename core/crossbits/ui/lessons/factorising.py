@@ -18,6 +18,7 @@ from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.controls import stops
 
 _COLUMNS_SHOWN = 64
+_END_TO_END = reference.fit, reference.encode
 
 
 def ucmfh_terms(model: UCMFH, views: list[np.ndarray]) -> dict[str, float]:
@@ -73,7 +74,9 @@ def ucmfh(lesson: LessonText, settings: Settings, collection: InspectableCollect
     )
     series = dict(zip(("ε₁", "ε₂", "distance in V"), shown.values(), strict=True))
     show(histograms(series, "size", "share of pairs"), "lipschitz")
-    lesson.show_code(reference.ucmfh, reference.update_V, reference.update_U, reference.update_W)
+    lesson.show_code(
+        reference.ucmfh, reference.update_V, reference.update_U, reference.update_W, *_END_TO_END
+    )
 
 
 def scmfh(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
@@ -112,7 +115,7 @@ def scmfh(lesson: LessonText, settings: Settings, collection: InspectableCollect
     rows = {"training": (scores[:, chosen], members[:, chosen]), "held-out texts": (held_out, belongs)}
     show(margins(rows), "margins")
     lesson.show("margins", clear=f"{np.mean(slack[:, chosen] < 1e-3):.0%}")
-    lesson.show_code(reference.scmfh, reference.update_classifiers, reference.update_row)
+    lesson.show_code(reference.scmfh, reference.update_classifiers, reference.update_row, *_END_TO_END)
 
 
 def kcmfh(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:

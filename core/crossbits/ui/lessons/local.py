@@ -55,9 +55,13 @@ def plmh(lesson: LessonText, settings: Settings, collection: InspectableCollecti
         series = {name: (range(1, _BITS + 1), share) for name, share in shares}
         show(lines(series, "bit", "share of pairs"), "violations", "Pairs that each bit gets wrong")
     lesson.show_code(
+        reference.fit,
+        reference.encode,
+        reference.k_median,
         reference.local_coding,
         reference.lift,
         reference.intra_similarity,
         reference.inter_similarity,
         reference.plmh,
+        reference.one_bit,
     )
