@@ -13,7 +13,7 @@ from unittest.mock import patch
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks import descriptive, later_methods
+from benchmarks import descriptive, later_methods, tuning_pages
 from benchmarks.common import DATA, ROOT, table
 from benchmarks.papers import both
 from benchmarks.sample import K, read_items
@@ -234,7 +234,7 @@ def page() -> Iterator[str]:
     wiki = ev.read_features(DATA / "wiki" / "wiki.mat")
     yield "# The defaults, on validation data"
     yield (
-        "`python -m benchmarks.tuning` wrote this page. No script chose the defaults. "
+        "`python -m benchmarks.tuning` wrote this page. No script chose the methods' defaults. "
         "These tables show how each stands beside its alternatives, on queries that no other page reports. "
         "[encoders.md](encoders.md#siglip) does the same for SigLIP."
     )
@@ -267,6 +267,7 @@ def page() -> Iterator[str]:
     titles = ("unified mAP", "unseen mAP@50")
     yield table(["Change", *(f"{n} bits, {title}" for n in KCMFH_BITS for title in titles)], kcmfh_rows(wiki))
     yield from sample_sections()
+    yield from tuning_pages.section()
 
 
 if __name__ == "__main__":
