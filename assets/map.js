@@ -2,6 +2,8 @@
 // ui/figures/space.py makes the data. Training is played here, so that no frame needs the server.
 
 const SECONDS_A_FRAME = 0.55;
+const REST = 0.3; // the share of a frame's time before it starts to slide
+const SECONDS_AT_THE_START = 2; // long enough to read the caption, and to pause
 const HOVER_PIXELS = 16;
 const MARGIN = { left: 26, right: 6, top: 24, bottom: 24 };
 
@@ -210,7 +212,9 @@ class RunView {
     if (!this.recording && (isFirst || playing)) this.send("play", this.data.run);
     this.draw();
     if (!playing || !this.recording) return;
-    const started = performance.now(), seconds = SECONDS_A_FRAME * this.recording.frames.length;
+    const { frames } = this.recording, started = performance.now();
+    const isResting = frames[0].step === 0 && position * (frames.length - 1) < REST;
+    const seconds = (isResting ? SECONDS_AT_THE_START / REST : SECONDS_A_FRAME) * frames.length;
     this.timer = requestAnimationFrame(() => {
       if (!this.playing || !this.root.isConnected) return;
       const next = position + (performance.now() - started) / 1000 / seconds;
@@ -223,7 +227,7 @@ class RunView {
     const { frames } = this.recording, exact = this.position * (frames.length - 1);
     if (!this.playing) return frames[Math.round(exact)];
     const [from, to] = [frames[Math.floor(exact)], frames[Math.ceil(exact)]];
-    const share = Math.max(0, ((exact % 1) - 0.3) / 0.7);
+    const share = Math.max(0, ((exact % 1) - REST) / (1 - REST));
     const moving = ["points", "grids", "weights"].filter((name) => from[name]);
     return { ...(share < 0.5 ? from : to), ...Object.fromEntries(moving.map((name) => [name, blend(from[name], to[name], share)])) };
   }
