@@ -7,6 +7,7 @@ from crossbits.ui.figures.planes import has_planes
 from crossbits.ui.panels import playground
 from crossbits.ui.panels.export import show_export
 from crossbits.ui.panels.scores import show_scores
+from crossbits.ui.panels.sweep import SWEEP_SETTINGS, show_sweep
 from crossbits.ui.state.datasets import choose_inputs
 from crossbits.ui.state.runs import measure, run
 from crossbits.ui.state.url import cleared
@@ -28,7 +29,7 @@ with first, explained(settings.notices):
     setup = controls.choose_setup(settings, inputs, more=last)
 with last:
     protocol = controls.choose_protocol(settings, inputs)
-    resets = cleared(*controls.SETUP_SETTINGS, "protocol", "item", "bit", "sweep", "spread")
+    resets = cleared(*controls.SETUP_SETTINGS, *SWEEP_SETTINGS, "protocol", "item", "bit", "spread")
     settings.button("Reset the parameters", "reset", resets)
 
 settings.show_chips()
@@ -61,6 +62,6 @@ with place:
     elif tab == "bits":
         playground.show_bits(trained, measured)
     elif tab == "sweep":
-        playground.show_sweep(settings, trained, protocol)
+        show_sweep(settings, full, trained, protocol, spread_at)
     else:
         show_export(settings, trained, protocol)

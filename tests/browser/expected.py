@@ -27,7 +27,8 @@ def _scores(shown, home, feature_file):
     parameters = {
         name: (str if isinstance(default, str) else _value)(controls[PARAMETERS[name]["label"]])
         for name, default in make_model(method).get_params().items()
-        if name not in ("random_state", "view_weights")
+        # One that the page leaves out must do nothing, so it keeps its default here.
+        if name not in ("random_state", "view_weights") and PARAMETERS[name]["label"] in controls
     }
     if weights := [float(value) for label, value in controls.items() if label.startswith("Weight: ")]:
         parameters["view_weights"] = None if set(weights) == {1} else tuple(weights)

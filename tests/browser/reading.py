@@ -25,6 +25,7 @@ _READ_DOCUMENT = """() => {
         chips: all('[class*=st-key-chip-]').map(chip => chip.className.match(/st-key-(chip-\\S+)/)[1]),
         pictures: all('.card img, .pair img').map(image => image.src),
         names: all('.st-key-hits img.picture').map(image => image.alt),
+        cells: all('.grids button').map(cell => cell.title),
         summary: all('.summary').map(line => line.textContent),
         scores: of('stMetricValue').map(score => score.textContent),
         alerts: of('stAlert').filter(a => !a.closest('[class*=st-key-outcome-]')).map(a => a.textContent),
@@ -50,6 +51,7 @@ def from_client(client):
         "controls": controls,
         "chips": [found for button in client.all("button") for found in re.findall("chip-.+", button.id)],
         "pictures": re.findall(r'<img class="(?:picture|bits)" src="([^"]+)"', _without_query_code(markup)),
+        "cells": [html.unescape(title) for title in re.findall(r'data-cell="\S+" title="([^"]+)"', markup)],
         "summary": [
             html.unescape(re.sub("<.*?>", "", s)) for s in re.findall('"summary">(.*?)</span>', markup)
         ],
@@ -70,6 +72,7 @@ def _comparable(reading):
     return {
         "controls": sorted((_letters(label), value) for label, value in reading["controls"]),
         "chips": reading["chips"],
+        "cells": reading["cells"],
         "pictures": [hash(source) for source in reading["pictures"]],
         "summary": [re.sub(r"[\d.]+ ms", "", line) for line in reading["summary"]],
         "scores": reading["scores"],

@@ -4,6 +4,7 @@ After each step the browser must show what a new session at its URL, with its up
 scores must be the library's for the settings that the controls show. A step adds one entry to the history.
 """
 
+import contextlib
 import hashlib
 import random
 import sys
@@ -14,10 +15,11 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import numpy as np
+from playwright.sync_api import TimeoutError as PageTimeout
 
 from crossbits.evaluation.toys import toy_dataset
 from tests.browser import expected
-from tests.browser.driving import chromium, new_visitor, served, settle
+from tests.browser.driving import chromium, new_visitor, served, settle, slider
 from tests.browser.protocol import Client
 from tests.browser.reading import differences, from_browser, from_client
 from tests.sources import TITLES, build, make_source, picture
@@ -36,6 +38,7 @@ KINDS = {
     "button": 3,
     "link": 1,
     "tab": 1,
+    "cell": 2,
     "fold": 1,
     "hurry": 2,
     "menu": 2,
@@ -163,6 +166,7 @@ class Walk:
             "example-",
             "page-",
             "reset",
+            "resume-",
             "pin-",
             "clear-",
             "remove-uploads",
@@ -174,6 +178,9 @@ class Walk:
 
     def tab(self):
         return self.click("[role=tab]")
+
+    def cell(self):
+        return self.click(".grids button")
 
     def fold(self):
         return self.click("summary")
@@ -208,9 +215,9 @@ class Walk:
         names = [name for name in names if name and name not in self.avoided]
         moved = self.random.choices(names, k=3) if names else []
         for name in moved:
-            self.page.locator(f'input[type=range][aria-label="{name}"]').first.press(
-                self.random.choice(["ArrowLeft", "ArrowRight"])
-            )
+            key = self.random.choice(["ArrowLeft", "ArrowRight"])
+            with contextlib.suppress(PageTimeout):  # an earlier move may have left this slider idle
+                slider(self.page, name).first.press(key, timeout=10_000)
             self.page.wait_for_timeout(self.random.choice([0, 210, 300]))
         self.page.wait_for_timeout(250 * bool(moved))
         return ", ".join(moved)

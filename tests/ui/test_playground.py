@@ -9,24 +9,24 @@ import numpy as np
 import pytest
 
 from crossbits import Collection, load_model
-from crossbits.evaluation import fit_on
+from crossbits.evaluation import Dataset, fit_on
 from crossbits.hashing.registry import METHODS, make_model
 from crossbits.ui.app import PAGES
 from crossbits.ui.figures import training
 from crossbits.ui.figures.frames import recording
 from crossbits.ui.figures.planes import planes_of
 from crossbits.ui.lessons.data import sample_inputs
-from crossbits.ui.panels import export
+from crossbits.ui.panels import export, sweep
 from crossbits.ui.panels.export import bundle
 from crossbits.ui.parameters import PARAMETERS
 from crossbits.ui.state import runs
-from crossbits.ui.state.datasets import toy_inputs
+from crossbits.ui.state.datasets import RunInputs, toy_inputs
 from crossbits.ui.state.url import spelled
-from crossbits.ui.widgets.controls import stops
+from crossbits.ui.widgets.controls import is_idle, stops
 from crossbits.ui.widgets.live_query import LiveQuery, find_hits
 from crossbits.ui.widgets.run_map import map_data
 from tests.sources import build, make_source, write_table
-from tests.ui.pages import html, labelled, notices, rerun, visit, warnings
+from tests.ui.pages import html, labelled, notices, press, rerun, visit, warnings
 
 
 def parameters(method):
@@ -42,12 +42,59 @@ def scores(app):
     return [float(metric.value) for metric in app.metric]
 
 
+def controls(app):
+    return {widget.label.split(":")[0] for widget in (*app.select_slider, *app.selectbox, *app.toggle)}
+
+
+# Settings under which none of a method's controls is idle.
+ALL_COUNT = {method: {"hash_function": "kernel"} for method in ("ucmfh", "cmfh", "scmfh")}
+ALL_COUNT |= {"plmh": {"pair_share": 0.1}}
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_every_parameter_has_a_control_and_a_line(method):
-    app = visit("playground", data="blobs", method=method, size=50, more="on")
-    labels = {widget.label.split(":")[0] for widget in (*app.select_slider, *app.selectbox, *app.toggle)}
-    assert {PARAMETERS[name]["label"] for name in parameters(method)} | {"Seed", "Training size"} <= labels
+    app = visit("playground", data="blobs", method=method, size=50, more="on", **ALL_COUNT.get(method, {}))
+    assert {PARAMETERS[name]["label"] for name in parameters(method)} | {"Seed", "Training size"} <= controls(
+        app
+    )
     assert len(app.sidebar.caption) >= len(parameters(method)) + 2 and len(scores(app)) == 2
+
+
+def idle_cases():
+    for name, described in PARAMETERS.items():
+        for case in described.get("idle", ()):
+            facts = {"method": [method for method in METHODS if name in parameters(method)], **case}
+            for values in product(*facts.values()):
+                given = dict(zip(facts, values, strict=True))
+                method, function = given["method"], given.get("hash_function")
+                if function is None or function in stops(method, "hash_function"):
+                    yield pytest.param(name, given, id=f"{name} {values}")
+
+
+@pytest.mark.parametrize(("name", "case"), list(idle_cases()))
+def test_a_control_that_is_left_out_changes_nothing(name, case):
+    given, data = dict(case), toy_inputs("rings").data
+    method, labelled = given.pop("method"), given.pop("labelled", "all")
+    inputs = RunInputs(Dataset(data.views, None if labelled == "none" else data.labels))
+    given = {"n_bits": 3, **ALL_COUNT.get(method, {}), **given}
+    assert is_idle(method, name, given, inputs)
+    first, *others = (
+        runs.run(inputs, runs.Setup(method, {**given, name: value}, 40)) for value in stops(method, name)
+    )
+    for other in others:
+        np.testing.assert_allclose(other.projections, first.projections, atol=1e-9)
+        np.testing.assert_allclose(other.model.objective_, first.model.objective_)
+    # The page decides from the controls that it has drawn so far.
+    order = sorted(PARAMETERS, key=lambda one: not PARAMETERS[one].get("main"))
+    assert all(order.index(fact) < order.index(name) for fact in case.keys() & PARAMETERS.keys())
+
+
+def test_an_idle_control_is_named_and_comes_back_with_a_links_value():
+    app = visit("playground", data="blobs", hash_function="ridge", kernel_width=2, more="on")
+    assert "Kernel width" not in controls(app) and not notices(app)
+    assert any(caption.value.endswith("these settings: Kernel width.") for caption in app.caption)
+    rerun(labelled(app.selectbox, "Hash function").select("kernel"))
+    assert labelled(app.select_slider, "Kernel width").value == "2"
 
 
 def drawn_scores(inputs, setup):
@@ -135,6 +182,20 @@ def test_pins_show_the_settings_that_differ_and_a_sweep_draws_a_curve():
     assert '"128"' in app.get("plotly_chart")[-1].proto.spec
 
 
+@pytest.mark.parametrize(
+    ("move", "column", "expected"),
+    [
+        ({"words": "4"}, "visual words", ["as built", "4"]),
+        ({"topics": "2"}, "topics", ["as built", "2"]),
+        ({"encoder": "siglip"}, "features", ["SIFT and LDA", "SigLIP"]),
+    ],
+)
+def test_pins_show_a_move_away_from_the_default_features(move, column, expected):
+    app = press(visit("playground", size=200), "Pin this run")
+    app.query_params.update(move)
+    assert press(rerun(app), "Pin this run").dataframe[0].value[column].tolist() == expected
+
+
 @pytest.mark.parametrize("url", [{"words": 4, "topics": 2}, {"encoder": "siglip"}])
 def test_other_features_change_the_scores(url):
     assert scores(visit("playground", size=200, **url)) != scores(visit("playground", size=200))
@@ -215,6 +276,60 @@ def test_a_sweep_follows_the_step():
     assert swept == scores(app) != scores(visit("playground", size=200))
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_every_sweeps_point_at_the_current_value_is_the_pages_run(method, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(sweep, "_show_curve", lambda swept, axis: drawn.append(swept))
+    link = {"data": "rings", "size": 20, "n_bits": 4, "seed": 41, "weight0": 100, "weight1": 3, "step": 2}
+    app = visit("playground", method=method, sweep="seed", **link)
+    axes = drawn[0].axes()
+    assert axes.keys() >= {*parameters(method), "size", "seed"}
+    for axis in axes.values():
+        found = drawn[0].scores({axis.setting: axis.values[axis.now]})
+        assert [round(score.value, 3) for score in found] == scores(app), axis.title
+
+
+@pytest.mark.parametrize(("swept", "at"), [("view_weights", "1"), ("weight0", "100")])
+def test_a_weights_curve_keeps_the_other_weights(swept, at):
+    app = visit("playground", size=100, weight0=100, sweep=swept)
+    curves = json.loads(app.get("plotly_chart")[-1].proto.spec)["data"][:2]
+    assert [round(curve["y"][curve["x"].index(at)], 3) for curve in curves] == scores(app)
+
+
+def cells(app, kind=""):
+    """Return the heat maps' scores by the stops that their cells name."""
+    found = {}
+    for where, score in re.findall(rf'title="([^"]+): (\d\.\d+)"[^>]* class="{kind}', html(app)):
+        found.setdefault(where, []).append(float(score))
+    return found
+
+
+def test_a_cell_holds_what_the_page_scores_there_and_a_stopped_map_is_in_its_link():
+    link = {"data": "rings", "size": 20, "n_bits": 2, "sweep": "hash_function", "against": "mu"}
+    app = visit("playground", **link, mu=1, hash_function="ridge")
+    whole = cells(app)
+    assert whole["Hash function ridge, mu 1"] == scores(app)
+    there = visit("playground", **link, mu=10, hash_function="kernel", cells=5)
+    assert whole["Hash function kernel, mu 10"] == scores(there) != scores(app)
+    assert len(cells(there)) == 5 and cells(there).items() < whole.items()
+    assert cells(press(there, "Go on: 5 of 36")) == whole
+    assert len(whole) == 35 and any("W is zero" in caption.value for caption in app.caption)
+
+
+def test_a_map_colours_a_real_gain_and_not_luck():
+    link = {"data": "blobs", "size": 50, "n_bits": 1, "sweep": "n_bits", "against": "seed"}
+    luck, gain = (visit("playground", method=method, **link) for method in ("random", "cca"))
+    assert len(cells(luck)) == 96 and len(cells(luck, "real")) <= 9
+    assert all(f"Bits 32, Seed {seed}" in cells(gain, "real") for seed in range(8))
+    assert re.findall(r'class="noise" style="--tint: #\w{6}(\w\w)', html(luck)).count("00") > 170
+
+
+def test_a_mangled_sweep_says_so():
+    link = {"data": "blobs", "size": 20, "sweep": "seed"}
+    assert "against itself" in notices(visit("playground", **link, against="seed"))
+    assert "not a number of cells" in notices(visit("playground", **link, against="rotate", cells="-1"))
+
+
 def test_a_change_is_set_beside_the_seeds_spread():
     link = {"data": "blobs", "size": 10, "n_bits": 2, "spread": "on"}
     by_seed = np.array([scores(visit("playground", **link, seed=seed)) for seed in range(5)])
@@ -223,7 +338,23 @@ def test_a_change_is_set_beside_the_seeds_spread():
         assert metric.delta.startswith(f"{values[1] - values[0]:+.3f}")
         spread = float(re.search(r"±([\d.]+)", metric.proto.delta_description)[1])
         assert spread == pytest.approx(values.std(ddof=1), abs=0.002)
-        assert metric.delta.endswith("noise") == (abs(values[1] - values[0]) <= 2 * spread)
+        assert metric.delta.endswith("noise")
+
+
+def test_only_a_change_beyond_two_runs_noise_is_shown_as_real(monkeypatch):
+    link = {"data": "blobs", "size": 50, "n_bits": 1}
+    gains = np.subtract(
+        scores(visit("playground", **link | {"n_bits": 8})), scores(visit("playground", **link))
+    )
+    monkeypatch.setattr(runs, "_seed_spread", lambda *_: (gains / [2.7, 3]).tolist())
+    app = rerun(labelled(visit("playground", **link).select_slider, "Bits").set_value("8"))
+    assert [metric.delta.endswith("noise") for metric in app.metric] == [True, False]
+
+
+def test_luck_passes_the_threshold_one_time_in_twenty():
+    first, second, *seeds = np.random.default_rng(0).standard_normal((2 + runs.SPREAD_SEEDS, 20_000))
+    threshold = runs.noise(1.0, same_seed=False) * np.std(seeds, axis=0, ddof=1)
+    assert np.mean(abs(first - second) > threshold) == pytest.approx(0.05, abs=0.005)
 
 
 @pytest.mark.parametrize("method", ["ucmfh", "cmfh"])

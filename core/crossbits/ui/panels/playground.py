@@ -1,19 +1,16 @@
-"""The playground's tabs: the bits, the pinned runs and a sweep."""
-
-from dataclasses import replace
-from functools import partial
+"""The playground's tabs: the bits and the pinned runs."""
 
 import pandas as pd
 import streamlit as st
 
 from crossbits.hashing.registry import method_title
 from crossbits.ui.figures import training
-from crossbits.ui.figures.base import bars, lines, show
-from crossbits.ui.parameters import PARAMETERS
-from crossbits.ui.state.runs import Measured, Run, measure, run
+from crossbits.ui.figures.base import bars, show
+from crossbits.ui.state.collections import offered_collections
+from crossbits.ui.state.datasets import RunInputs
+from crossbits.ui.state.runs import Measured, Run
 from crossbits.ui.state.url import Settings, spelled
-from crossbits.ui.widgets.controls import stops, training_sizes
-from crossbits.ui.widgets.messages import plain, progress_bar
+from crossbits.ui.state.visitors import current_visitor
 
 _MOST_PINS = 8
 
@@ -45,14 +42,9 @@ def show_pins(settings: Settings, trained: Run, measured: Measured) -> None:
     pins = st.session_state.setdefault("pins", [])
     first = measured.held_out[0]
     this = {
-        "data": trained.inputs.data.name or "file",
+        **_data_settings(settings, trained.inputs),
         "method": method_title(trained.setup.method),
         **{name: spelled(value) for name, value in trained.setup.parameters.items()},
-        **{
-            name: value
-            for name in ("collection", "encoder", "words", "topics")
-            if (value := settings.get(name))
-        },
         "training size": str(len(trained.split.train)),
         "seed": str(trained.setup.seed),
     }
@@ -83,55 +75,17 @@ def show_pins(settings: Settings, trained: Run, measured: Measured) -> None:
     show(bars(series, [f"pin {i}" for i in values.index], "run", "held-out score"), "pinned")
 
 
-def show_sweep(settings: Settings, trained: Run, protocol: str) -> None:
-    """Draw the scores over all of one parameter's stops, with all else, the step included, as it is shown."""
-    setup, inputs = trained.setup, trained.inputs
-    titles = {name: PARAMETERS[name]["label"] for name in setup.parameters}
-    titles |= {"size": "Training size", "seed": "Seed"}
-    if "view_weights" in titles:
-        titles["view_weights"] = "Weight of the last view"
-    name = settings.select("Sweep", "sweep", [None, *titles], None, format_func=partial(_title, titles))
-    if name is None:
-        st.caption("Choose a parameter to train once at each of its values, with the others as they are now.")
-        return
-    if name == "size":
-        setups = {size: replace(setup, train_size=size) for size in training_sizes(inputs, setup.seed)}
-    elif name == "seed":
-        setups = {seed: replace(setup, seed=seed) for seed in range(8)}
-    else:
-        ones = (1.0,) * (len(inputs.data.views) - 1)
-        setups = {
-            value: replace(
-                setup,
-                parameters={**setup.parameters, name: (*ones, value) if name == "view_weights" else value},
-            )
-            for value in stops(setup.method, name)
-        }
-    points, failures = {}, []
-    with progress_bar() as progress:
-        for done, (value, varied) in enumerate(setups.items()):
-            progress("Sweeping", done, len(setups))
-            try:
-                points[spelled(value)] = measure(run(inputs, varied), protocol).held_out
-            except ValueError as error:
-                failures.append(f"At {spelled(value)}: {error}")
-    if points:
-        scores = list(zip(*points.values(), strict=True))
-        series = {same[0].direction: (list(points), [score.value for score in same]) for same in scores}
-        last = scores[0][-1]
-        show(
-            lines(
-                series,
-                titles[name],
-                f"{last.metric}, {last.protocol}",
-                last.chance,
-                xaxis={"type": "category"},
-            ),
-            "swept",
-        )
-    for failure in failures:
-        st.caption(plain(failure))
-
-
-def _title(titles: dict[str, str], name: str | None) -> str:
-    return "nothing" if name is None else titles[name]
+def _data_settings(settings: Settings, inputs: RunInputs) -> dict[str, str]:
+    """Return what chose the data. Defaults are spelled out, or a pin at one would seem not to differ."""
+    if not inputs.paired:
+        is_file = settings.get("data") == "file"
+        named = {name: settings.get(name) or "" for name in ("file", "variables") if is_file}
+        return {"data": inputs.data.name or "file", **named}
+    chosen = {
+        "data": settings.get("collection") or next(iter(offered_collections(current_visitor()))),
+        "features": inputs.paired.encoder.title,
+    }
+    if inputs.paired.encoder.has_vocabularies:
+        for title, name in (("visual words", "words"), ("topics", "topics")):
+            chosen[title] = (settings.get(name) or "auto").replace("auto", "as built")
+    return chosen

@@ -1,27 +1,32 @@
 """The playground's scores, each beside its last value and the noise between seeds."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 import streamlit as st
 
 from crossbits.evaluation import PROTOCOLS
 from crossbits.ui.state.datasets import RunInputs
-from crossbits.ui.state.runs import SPREAD_SEEDS, Measured, Run, Setup, seed_spread
+from crossbits.ui.state.runs import SPREAD_SEEDS, Measured, Run, Setup, noise, seed_spread
 from crossbits.ui.widgets.messages import plain
 
-# A change of under this many standard deviations is one that a new seed often makes too.
-_NOISE = 2
+
+@dataclass(frozen=True)
+class _Seen:
+    settings: object  # all but the seed
+    seed: int
+    kind: object  # scores of different kinds do not compare
+    values: list[float]
 
 
 def show_scores(trained: Run, measured: Measured, spread_at: tuple[RunInputs, Setup], protocol: str) -> None:
     """Draw the held-out scores. `spread_at` is the data and set-up on which the seeds are compared."""
     first = measured.held_out[0]
-    try:
-        spreads: list[float | None] = [*seed_spread(*spread_at, protocol)]
-    except ValueError:  # another seed's split cannot be trained on
-        spreads = [None] * len(measured.held_out)
-    rows = zip(measured.held_out, measured.training, _changes(trained, measured), spreads, strict=True)
+    spreads: Sequence[float | None] = seed_spread(*spread_at, protocol) or [None for _ in measured.held_out]
+    changes = _changes(trained, measured, spreads)
+    rows = zip(measured.held_out, measured.training, changes, spreads, strict=True)
     with st.container(horizontal=True, gap="small", key="scores"):
-        for score, on_training, change, spread in rows:
-            is_noise = change is not None and spread is not None and abs(change) <= _NOISE * spread
+        for score, on_training, (change, is_noise), spread in rows:
             seeds = "" if spread is None else f"seeds ±{spread:.3f}"
             st.metric(
                 plain(f"{score.direction}, held-out {score.metric} (chance {score.chance:.2f})"),
@@ -41,13 +46,24 @@ def show_scores(trained: Run, measured: Measured, spread_at: tuple[RunInputs, Se
     )
 
 
-def _changes(trained: Run, measured: Measured) -> list[float | None]:
-    """Return how far each score has moved since this tab's last different run, if that compares."""
-    values, first = [score.value for score in measured.held_out], measured.held_out[0]
-    identity, kind = (trained.key, first.protocol), (first.metric, len(values))
+def _changes(
+    trained: Run, measured: Measured, spreads: Sequence[float | None]
+) -> list[tuple[float | None, bool]]:
+    """Return how far each score has moved since this tab's last different run, and whether that is noise."""
+    first, values = measured.held_out[0], [round(score.value, 3) for score in measured.held_out]
+    settings = trained.inputs.key, replace(trained.setup, seed=0), first.protocol
+    now = _Seen(settings, trained.setup.seed, (first.metric, len(values)), values)
     history = st.session_state.setdefault("last_runs", [])
-    if not history or history[-1][0] != identity:
-        history[:] = [*history[-1:], (identity, kind, values)]
-    if len(history) < 2 or history[0][1] != kind:
-        return [None] * len(values)
-    return [round(now, 3) - round(before, 3) for now, before in zip(values, history[0][2], strict=True)]
+    if history[-1:] != [now]:
+        history[:] = [*history[-1:], now]
+    last = history[0]
+    if len(history) < 2 or last.kind != now.kind:
+        return [(None, False)] * len(values)
+
+    def is_noise(change: float, spread: float | None) -> bool:
+        if last.settings == now.settings:  # only the seed has moved
+            return True
+        return spread is not None and abs(change) <= noise(spread, same_seed=last.seed == now.seed)
+
+    changes = [value - before for value, before in zip(values, last.values, strict=True)]
+    return [(change, is_noise(change, spread)) for change, spread in zip(changes, spreads, strict=True)]

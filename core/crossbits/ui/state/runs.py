@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import streamlit as st
+from scipy.special import stdtrit
 
 from crossbits.collection import InspectableCollection
 from crossbits.evaluation import Curves, Ranking, Score, Split, evaluate, fit_on, make_split, rankings
@@ -38,7 +39,7 @@ class Setup:
     def model(self, inputs: RunInputs) -> Hasher:
         """Return the unfitted model."""
         if self.as_built and inputs.paired:
-            return inputs.paired.model_as_built(self.method, self.parameters["n_bits"])
+            return inputs.paired.model_as_built(self.method, self.parameters["n_bits"], by_classes=True)
         model = make_model(self.method, **self.parameters, random_state=self.seed)
         check_can_train(model, labelled=inputs.data.labels is not None)
         return model
@@ -48,10 +49,14 @@ class Setup:
         """What one step of its training is."""
         return "bit" if method_class(self.method).bit_by_bit else "iteration"
 
+    @property
+    def step_limit(self) -> str:
+        """The parameter that limits those steps."""
+        return "n_bits" if method_class(self.method).bit_by_bit else "max_iter"
+
     def after(self, steps: int) -> "Setup":
         """Return the set-up whose training stops after this many steps."""
-        limit = "n_bits" if method_class(self.method).bit_by_bit else "max_iter"
-        return replace(self, parameters={**self.parameters, limit: steps})
+        return replace(self, parameters={**self.parameters, self.step_limit: steps})
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +125,24 @@ def measure(trained: Run, protocol: str | None = None) -> Measured:
     return _measure(trained.key, None if trained.inputs.data.labels is None else protocol, trained)
 
 
-def seed_spread(inputs: RunInputs, setup: Setup, protocol: str) -> list[float]:
-    """Return each direction's standard deviation of the held-out score over `SPREAD_SEEDS` seeds."""
-    return _seed_spread(inputs.key, repr(replace(setup, seed=0)), protocol, inputs, setup)
+def held_out_scores(inputs: RunInputs, setup: Setup, protocol: str) -> list[Score]:
+    """Return a run's held-out scores and keep no more of it, so that a sweep evicts nobody's model."""
+    return _held_out_scores(inputs.key, repr(setup), protocol, inputs, setup)
+
+
+def seed_spread(inputs: RunInputs, setup: Setup, protocol: str) -> list[float] | None:
+    """Return each direction's standard deviation over `SPREAD_SEEDS` seeds, if all of them can be trained."""
+    try:
+        return _seed_spread(inputs.key, repr(replace(setup, seed=0)), protocol, inputs, setup)
+    except ValueError:
+        return None
+
+
+def noise(spread: float, *, same_seed: bool) -> float:
+    """Return the difference of two runs that luck exceeds at most about one time in twenty."""
+    # A difference has twice one run's variance, and a spread from few seeds calls for Student's t. Runs on
+    # one split differ less than that, which makes up for the few seeds. docs/app.md has the error rates.
+    return 2**0.5 * spread * (2 if same_seed else float(stdtrit(SPREAD_SEEDS - 1, 0.975)))
 
 
 @contextmanager
@@ -136,14 +156,26 @@ def training_turn() -> Iterator[None]:
 
 @st.cache_resource(max_entries=24, show_spinner=False)
 def _run(key: str, setup: str, _inputs: RunInputs, _setup: Setup) -> Run:
-    unfitted = _setup.model(_inputs)  # a refusal need not wait its turn
-    split = make_split(_inputs.data, _setup.seed, train_size=_setup.train_size)
+    return _train(_inputs, _setup)
+
+
+@st.cache_resource(max_entries=4_000, show_spinner=False)
+def _held_out_scores(key: str, setup: str, protocol: str, _inputs: RunInputs, _setup: Setup) -> list[Score]:
+    trained, data = _train(_inputs, _setup), _inputs.data
+    chosen = None if data.labels is None else protocol
+    ranked = rankings(trained.model, data, trained.split, chosen, projections=trained.projections)
+    return Metric.named(None, data).scores(ranked)
+
+
+def _train(inputs: RunInputs, setup: Setup) -> Run:
+    unfitted = setup.model(inputs)  # a refusal need not wait its turn
+    split = make_split(inputs.data, setup.seed, train_size=setup.train_size)
     with training_turn():
-        warm_up(unfitted, _inputs.data, split)
+        warm_up(unfitted, inputs.data, split)
         started = time.perf_counter()
-        with reusing(_stages(key, _setup.seed, len(split.train), _setup.as_built)) as reuse:
-            model = fit_on(unfitted, _inputs.data, split)
-        return Run(_inputs, _setup, split, model, time.perf_counter() - started + reuse.seconds_saved)
+        with reusing(_stages(inputs.key, setup.seed, len(split.train), setup.as_built)) as reuse:
+            model = fit_on(unfitted, inputs.data, split)
+        return Run(inputs, setup, split, model, time.perf_counter() - started + reuse.seconds_saved)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)

@@ -1,5 +1,6 @@
 """A control for every parameter of a method."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import streamlit as st
@@ -18,6 +19,7 @@ from crossbits.hashing.registry import (
 from crossbits.ui.parameters import PARAMETERS, parameter_line
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import Run, Setup, run
+from crossbits.ui.state.starting import starting_note, starting_parameters, why_defaults_trail
 from crossbits.ui.state.url import Settings, cleared, spelled
 from crossbits.ui.widgets.messages import plain
 
@@ -45,6 +47,17 @@ def stops(method: str, name: str) -> list[Any]:
     return values if isinstance(default, str) else sorted({*values, default})
 
 
+def is_idle(method: str, name: str, parameters: Mapping[str, Any], inputs: RunInputs) -> bool:
+    """Return whether a parameter does nothing beside these others, by parameters.toml's `idle`."""
+    labels = inputs.data.labels
+    labelled = "none" if labels is None else "all" if labels.any(axis=1).all() else "some"
+    facts = {**parameters, "method": method, "labelled": labelled}
+    return any(
+        all(fact in facts and facts[fact] in values for fact, values in case.items())
+        for case in PARAMETERS.get(name, {}).get("idle", ())
+    )
+
+
 def training_sizes(inputs: RunInputs, seed: int) -> list[int]:
     """Return the training sizes that the data allows."""
     most = min(len(make_split(inputs.data, seed).database), _SIZES[-1])
@@ -64,12 +77,20 @@ def choose_setup(
     with right:
         preset = _choose_preset(settings, method)
     st.caption(method_class(method).summary)
-    defaults = {**make_model(method, **preset).get_params(), "n_bits": _FIRST_BITS}
+    start = preset or starting_parameters(inputs, method)
+    defaults = {**make_model(method, **start).get_params(), "n_bits": _FIRST_BITS}
     parameters: dict[str, Any] = {}
+    idle: list[str] = []
 
     def draw(*, main: bool) -> None:
         for name, described in PARAMETERS.items():
             if name in defaults and described.get("main", False) == main:
+                if is_idle(method, name, parameters, inputs):
+                    # The URL keeps its value for when it counts again, as it may in a sweep.
+                    offered = {spelled(value): value for value in stops(method, name)}
+                    parameters[name] = offered.get(settings.get(name) or "", defaults[name])
+                    idle.append(described["label"])
+                    continue
                 parameters[name] = _control(settings, method, name, defaults[name], inputs)
                 settings.caption(parameter_line(method, name))
 
@@ -82,8 +103,12 @@ def choose_setup(
     st.caption(
         "The seed draws the split and the random start. The size leaves the held-out queries the same."
     )
+    if not preset and (note := starting_note(inputs, [method])):
+        (more or st).caption(plain(f"{note} {why_defaults_trail(inputs) * (method == 'ucmfh')}"))
     with more or st.container(), settings.expander("More parameters", "more"):
         draw(main=False)
+        if idle:
+            settings.caption(f"Left out, as they do nothing under these settings: {', '.join(idle)}.")
     return Setup(method, parameters, size, seed)
 
 
@@ -94,7 +119,8 @@ def choose_spread(settings: Settings, trained: Run) -> tuple[RunInputs, Setup]:
     if is_exact:
         return trained.inputs, trained.setup
     preset = trained.model.presets.get(settings.get("preset") or "", {})
-    first = Setup(trained.setup.method, {**preset, "n_bits": _FIRST_BITS}, FIRST_SIZE)
+    start = preset or starting_parameters(trained.inputs, trained.setup.method)
+    first = Setup(trained.setup.method, {**start, "n_bits": _FIRST_BITS}, FIRST_SIZE)
     return trained.inputs.relearned_from or trained.inputs, first
 
 
@@ -172,7 +198,8 @@ def _control(settings: Settings, method: str, name: str, default: Any, inputs: R
         weights, columns = [], st.columns(2, gap="small")
         for i, view in enumerate(inputs.data.view_names):
             with columns[i % 2]:
-                weights.append(settings.slider(plain(f"{label}: {view}"), f"weight{i}", values, 1.0))
+                start = default[i] if default else 1.0
+                weights.append(settings.slider(plain(f"{label}: {view}"), f"weight{i}", values, start))
         return None if set(weights) == {1.0} else tuple(weights)
     if isinstance(default, bool):
         return settings.toggle(label, name, default)

@@ -1,0 +1,231 @@
+"""The playground's sweeps: one parameter as a curve, or two as a heat map."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from crossbits.evaluation import Score
+from crossbits.ui.figures.base import lines, show
+from crossbits.ui.figures.grid import Cell, Grid
+from crossbits.ui.parameters import PARAMETERS
+from crossbits.ui.state.datasets import RunInputs
+from crossbits.ui.state.runs import Run, Setup, held_out_scores, noise, seed_spread
+from crossbits.ui.state.url import Settings, cleared, spelled
+from crossbits.ui.widgets.controls import is_idle, stops, training_sizes
+from crossbits.ui.widgets.messages import plain, progress_bar
+from crossbits.utils.paths import ASSETS
+
+SWEEP_SETTINGS = ("sweep", "against", "cells")
+_SEEDS = 8
+_SECONDS_A_DRAWING = 0.3
+_SCRIPT = "sweep-script"
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A control that can be swept: its setting in the URL, its stops, and the one that it is at."""
+
+    setting: str
+    title: str
+    values: list[Any]
+    labels: list[str]
+    now: int
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The page's set-up, which is scored with some controls moved and all else as it is shown."""
+
+    inputs: RunInputs
+    setup: Setup  # before `step` stops it
+    step: int | None
+    protocol: str
+
+    def axes(self) -> dict[str, Axis]:
+        """Return the controls by their names in `sweep` and `against`."""
+        setup, found = self.setup, {}
+
+        def axis(setting: str, title: str, values: list[Any], now: Any) -> Axis:
+            values = values if now in values else sorted([*values, now])
+            return Axis(setting, title, values, [spelled(value) for value in values], values.index(now))
+
+        for name, now in setup.parameters.items():
+            label, values = PARAMETERS[name]["label"], stops(setup.method, name)
+            if name != "view_weights":
+                found[name] = axis(name, label, values, now)
+                continue
+            views = self.inputs.data.view_names
+            for i, view in enumerate(views):  # Links call the last view's `view_weights`.
+                key = name if i == len(views) - 1 else f"weight{i}"
+                found[key] = axis(f"weight{i}", f"{label}: {view}", values, now[i] if now else 1.0)
+        sizes = training_sizes(self.inputs, setup.seed)
+        size = axis("size", "Training size", sizes, setup.train_size)
+        found["size"] = replace(size, values=[*sizes[:-1], None])
+        return found | {"seed": axis("seed", "Seed", list(range(_SEEDS)), setup.seed)}
+
+    def scores(self, moves: Mapping[str, Any]) -> list[Score] | str:
+        """Return the held-out scores that the page would show after these moves, or why it has none."""
+        try:
+            return held_out_scores(self.inputs, self.moved_setup(moves), self.protocol)
+        except ValueError as error:
+            return str(error)
+
+    def moved_setup(self, moves: Mapping[str, Any]) -> Setup:
+        """Return the set-up with these settings at these values."""
+        setup, seed = self.setup, moves.get("seed", self.setup.seed)
+        parameters = {name: moves.get(name, value) for name, value in setup.parameters.items()}
+        if "view_weights" in parameters:
+            before = parameters["view_weights"] or [1.0] * len(self.inputs.data.views)
+            weights = tuple(moves.get(f"weight{i}", weight) for i, weight in enumerate(before))
+            parameters["view_weights"] = None if set(weights) == {1.0} else weights
+        # How many items "all" are changes with the seed.
+        is_all = setup.train_size == training_sizes(self.inputs, setup.seed)[-1]
+        size = moves.get("size", None if is_all else setup.train_size)
+        size = size or training_sizes(self.inputs, seed)[-1]
+        moved = replace(setup, parameters=parameters, train_size=size, seed=seed)
+        if self.step is None:
+            return moved
+        return moved.after(min(self.step, parameters[moved.step_limit]))
+
+
+def show_sweep(
+    settings: Settings, full: Run, shown: Run, protocol: str, spread_at: tuple[RunInputs, Setup]
+) -> None:
+    """Draw the scores over all the stops of one or two controls. `shown` is `full`, or a step of it."""
+    step = None if shown is full else shown.setup.parameters[shown.setup.step_limit]
+    sweep = Sweep(full.inputs, full.setup, step, protocol)
+    axes = sweep.axes()
+
+    def choose(label: str, setting: str, names: list[str], none: str) -> str | None:
+        titles = {None: none} | {name: axes[name].title for name in names}
+        return settings.select(
+            label, setting, list(titles), None, format_func=titles.get, also=cleared("cells")
+        )
+
+    with st.container(key="sweep", gap="xsmall"):
+        left, right, stopping = st.columns(3, vertical_alignment="bottom")
+        with left:
+            first = choose("Sweep", "sweep", list(axes), "nothing")
+        if first is None:
+            st.caption("Train at each value of a parameter, or of two, with the others as they are now.")
+            return
+        if settings.get("against") == first:
+            settings.refuse("against", f"{axes[first].title} cannot be swept against itself.")
+        with right:
+            second = choose("Against", "against", [name for name in axes if name != first], "nothing")
+        chosen = [axes[name] for name in (first, second) if name]
+        _run_script(settings, chosen)
+        if second is None:
+            _show_curve(sweep, *chosen)
+        else:
+            with stopping, st.spinner("Comparing the seeds"):
+                spreads = _spreads([spread_at, (shown.inputs, shown.setup)], protocol)
+            _show_heat_map(settings, sweep, chosen, spreads, stopping)
+        for axis in chosen:
+            if is_idle(full.setup.method, axis.setting, full.setup.parameters, full.inputs):
+                st.caption(f"{axis.title} does nothing under the page's current settings.")
+
+
+def _run_script(settings: Settings, axes: Sequence[Axis]) -> None:
+    """Bring the sweep into view, and let a click on a cell move its two controls."""
+    names = [axis.setting for axis in axes]
+
+    def clicked() -> None:
+        if (cell := st.session_state[_SCRIPT].cell) and cell["axes"] == names:
+            moves = {axis.setting: spelled(axis.values[i]) for axis, i in zip(axes, cell["at"], strict=True)}
+            settings.set(moves | (cleared("item") if "seed" in names else {}))
+
+    js = (ASSETS / "sweep.js").read_text(encoding="utf-8")
+    script = st.components.v2.component("sweep", js=js, isolate_styles=False)
+    script(key=_SCRIPT, data={"axes": names}, on_cell_change=clicked)
+
+
+def _show_curve(sweep: Sweep, axis: Axis) -> None:
+    found = {}
+    with progress_bar() as progress:
+        for done, (label, value) in enumerate(zip(axis.labels, axis.values, strict=True)):
+            progress("Sweeping", done, len(axis.values))
+            found[label] = sweep.scores({axis.setting: value})
+    points = {label: scores for label, scores in found.items() if not isinstance(scores, str)}
+    if points:
+        directions = list(zip(*points.values(), strict=True))
+        series = {same[0].direction: (list(points), [score.value for score in same]) for same in directions}
+        last = directions[0][-1]
+        name = f"{last.metric}, {last.protocol}"
+        show(lines(series, axis.title, name, last.chance, xaxis={"type": "category"}), "swept")
+    for label, failure in found.items():
+        if isinstance(failure, str):
+            st.caption(plain(f"At {label}: {failure}"))
+
+
+def _spreads(places: Sequence[tuple[RunInputs, Setup]], protocol: str) -> list[float] | None:
+    """Return each direction's widest spread: near chance, or near 1, the seeds agree more than elsewhere."""
+    measured = [spread for place in places if (spread := seed_spread(*place, protocol))]
+    return [max(same) for same in zip(*measured, strict=True)] or None
+
+
+def _cells_wanted(settings: Settings, total: int) -> int:
+    asked = settings.get("cells") or str(total)
+    if asked in map(str, range(total + 1)):
+        return int(asked)
+    settings.refuse("cells", f"“{asked[:60]}” is not a number of cells in this sweep, so all are shown.")
+    return total
+
+
+def _show_heat_map(
+    settings: Settings, sweep: Sweep, axes: list[Axis], spreads: list[float] | None, stopping: DeltaGenerator
+) -> None:
+    """Fill the map in. Stop writes the number of finished cells to the URL, so a link shows the same ones."""
+    across, down = axes
+    grid = Grid([axis.title for axis in axes], [axis.labels for axis in axes], (across.now, down.now))
+    # Every other row and column first, so that the shape shows early.
+    cells = sorted(
+        product(range(len(across.values)), range(len(down.values))),
+        key=lambda cell: (cell[0] % 2 + cell[1] % 2, cell),
+    )
+    most = _cells_wanted(settings, len(cells))
+    own = held_out_scores(sweep.inputs, sweep.moved_setup({}), sweep.protocol)
+    same_seed = "seed" not in (across.setting, down.setting)
+    # Where the seeds cannot be compared, no difference is known to be real.
+    noises = [noise(spread, same_seed=same_seed) for spread in spreads] if spreads else [1.0] * len(own)
+    found: dict[Cell, list[Score] | str] = {}
+
+    def tables() -> str:
+        parts = (
+            grid.html(
+                f"{score.direction}, {score.metric}: grey is {score.value:.2f} ± {noises[i]:.2f}",
+                {cell: one if isinstance(one, str) else one[i].value for cell, one in found.items()},
+                score.value,
+                noises[i],
+            )
+            for i, score in enumerate(own)
+        )
+        return f'<div class="grids">{"".join(parts)}</div>'
+
+    button, stop, slot, drawn = stopping.empty(), {"cells": 0}, None, time.monotonic()
+    for i, j in cells[:most]:
+        found[i, j] = sweep.scores({across.setting: across.values[i], down.setting: down.values[j]})
+        stop["cells"] = len(found)
+        # Cached cells come at once, so a finished map is never shown half empty.
+        if time.monotonic() - drawn > _SECONDS_A_DRAWING:
+            if slot is None:
+                with button:
+                    settings.button("Stop the sweep", "stop-sweep", stop, icon=":material/stop:")
+            slot, drawn = (slot or st).html(tables()), time.monotonic()
+    (slot or st).html(tables())
+    button.empty()
+    if most < len(cells):
+        with button:
+            label = f"Go on: {most} of {len(cells)} are done"
+            settings.button(label, "resume-sweep", cleared("cells"), icon=":material/play_arrow:")
+    st.caption(
+        "Click a cell to move the controls there; the ringed one is where they are. Green scores higher than "
+        "that and orange lower, by more than the seeds' noise. Differences among grey cells may be luck."
+    )
+    for failure in dict.fromkeys(one for one in found.values() if isinstance(one, str)):
+        st.caption(plain(f"× {failure}"))
