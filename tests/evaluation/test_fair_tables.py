@@ -79,6 +79,12 @@ def test_a_score_by_classes_gives_the_labels_and_one_by_items_does_not(command):
     assert "split column" in err
 
 
+def test_a_score_by_classes_drops_what_a_build_sets_to_find_single_items():
+    paired = paired_features("sample")
+    by_items, by_classes = (paired.model_as_built("kcmfh", 8, by_classes=on) for on in (False, True))
+    assert by_items.detail != by_classes.detail == make_model("kcmfh").detail
+
+
 def test_the_command_names_rows_and_can_withhold_the_labels(command):
     out, _ = command("--method Plain=cvh --method cvh --param Plain.use_labels=false --csv")
     rows = [

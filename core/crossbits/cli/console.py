@@ -80,7 +80,8 @@ def running_status() -> Iterator[Progress]:
     import rich.console
     import rich.progress
 
-    console, due = rich.console.Console(stderr=True), time.monotonic() + _FIRST_LINE_SECONDS
+    console, pause = rich.console.Console(stderr=True), _FIRST_LINE_SECONDS
+    due = time.monotonic() + pause
     text = rich.progress.TextColumn("{task.description}", markup=False)
     columns = rich.progress.BarColumn(20), rich.progress.TaskProgressColumn(), text
     with rich.progress.Progress(
@@ -89,11 +90,12 @@ def running_status() -> Iterator[Progress]:
         task = bar.add_task("")
 
         def progress(stage: str, done: int, total: int) -> None:
-            nonlocal due
+            nonlocal due, pause
             if console.is_terminal:
                 bar.update(task, description=one_line(stage), completed=done, total=total)
             elif time.monotonic() >= due:
-                due = time.monotonic() + _LINE_SECONDS
+                due = time.monotonic() + pause
+                pause = min(2 * pause, _LINE_SECONDS)  # soon at first, since the time left takes two steps
                 warn(f"{100 * done // max(total, 1)}%: {stage}")
 
         yield progress

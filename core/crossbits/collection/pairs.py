@@ -24,7 +24,7 @@ from crossbits.collection.storage.writer import Writer
 from crossbits.collection.training import new_model, tuned_parameters, with_codes
 from crossbits.features.visual_words import Description
 from crossbits.hashing.base import Hasher, check_can_train
-from crossbits.hashing.registry import labels_are_optional
+from crossbits.hashing.registry import labels_are_optional, make_model
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Matrix
@@ -76,10 +76,10 @@ class Paired:
     def model_as_built(self, method: str, bits: int, *, by_classes: bool = False) -> Hasher:
         """Return an unfitted model that trains on these rows as a build would.
 
-        A build withholds the labels, to find single items. For a score `by_classes`, a method that can use
-        them gets them.
+        A build is set to find single items. A score `by_classes` undoes that: a method that can use the
+        labels gets them, and its `search_parameters` go back to their defaults.
         """
-        model = new_model(self.encoder, method, bits, 0, self._with_labels(method, by_classes))
+        model = new_model(self.encoder, method, bits, 0, self._for_classes(method, by_classes))
         check_can_train(model, labelled=self.labels is not None)
         return TrainedWithMadeUpPairs(model, bits, 0) if self.encoder.shared_space else model
 
@@ -89,7 +89,7 @@ class Paired:
         """Return, in words, how that model, after `changes`, differs from the method's defaults."""
         parameters = {
             **tuned_parameters(self.encoder, method),
-            **self._with_labels(method, by_classes),
+            **self._for_classes(method, by_classes),
             **(changes or {}),
         }
         parts = [f"{name}={value!r}" for name, value in parameters.items()]
@@ -113,9 +113,12 @@ class Paired:
             return with_codes(self._whole, model, self.items[trained])
         return with_codes(self._rows, model, trained)
 
-    def _with_labels(self, method: str, by_classes: bool) -> dict[str, bool]:
-        is_given = by_classes and self.labels is not None and labels_are_optional(method)
-        return {"use_labels": True} if is_given else {}
+    def _for_classes(self, method: str, by_classes: bool) -> dict[str, Any]:
+        if not by_classes or self.labels is None:
+            return {}
+        model = make_model(method)
+        defaults = {name: getattr(model, name) for name in getattr(model, "search_parameters", ())}
+        return defaults | ({"use_labels": True} if labels_are_optional(method) else {})
 
     @cached_property
     def _rows(self) -> Corpus:

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from crossbits.evaluation.arguments import check_type
@@ -52,7 +52,7 @@ class Result:
     @property
     def shown(self) -> str:
         """`title`, by the name that tables show."""
-        return (self.display_name or self.method) + self.title.removeprefix(self.method)
+        return replace(self, method=self.display_name).title if self.display_name else self.title
 
     @property
     def marked(self) -> str:

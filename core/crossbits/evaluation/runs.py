@@ -209,7 +209,7 @@ def _name(model: Hasher) -> str:
 def _models(methods: Methods, data: Dataset) -> list[tuple[str, str, Hasher]]:
     """Return each row's `method`, its `display_name` and its model."""
     if isinstance(methods, Mapping):
-        rows = [(str(key), str(key), as_model(one, f"methods[{key!r}]")) for key, one in methods.items()]
+        rows = [(key, str(key), as_model(one, f"methods[{key!r}]")) for key, one in methods.items()]
     else:
         given = [one.lower() if isinstance(one, str) else one for one in listed("methods", methods)]
         models = [as_model(one, "Each of methods") for one in _distinct("methods", given)]
