@@ -13,7 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from crossbits.hashing.collapse import check_collapse
 from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.threads import one_blas_thread
-from crossbits.utils.validation import check_choice, check_count, check_paired, check_view, check_views
+from crossbits.utils.validation import (
+    check_choice,
+    check_count,
+    check_memory,
+    check_paired,
+    check_view,
+    check_views,
+)
 
 Callback: TypeAlias = Callable[[int, int, float], None]
 """Called after each training step with (steps done, steps at most, objective)."""
@@ -84,6 +91,11 @@ class Hasher(BaseEstimator, ABC):
         """Return the views as `fit` is handed them, each with a shape."""
         return check_views(views, paired=self._paired)
 
+    def _check_memory(self, n_items: int, floats_an_item: float, sizes: str, remedy: str) -> None:
+        """Refuse a fit that holds more double-precision numbers at once than there is memory for."""
+        what = f"Training {self.title} on {n_items:,} items with {sizes}"
+        check_memory(what, 8.0 * n_items * floats_an_item, f"{remedy}, or train on fewer items")
+
     def _project(self, features: Matrix, view: int) -> Matrix:
         """Project rows that have passed `_checked`."""
         if not hasattr(self, "hash_functions_"):
@@ -151,8 +163,13 @@ def _checked_fit(fit: Callable[..., Any]) -> Any:
             with one_blas_thread(when=views[0].shape[0] * sum(self.n_features_) ** 2 < _THREADED_FROM):
                 fit(self, views, labels, **options)
                 check_collapse(views, self.encode)
-        except BaseException:
+        except BaseException as error:
             self.__dict__ = before  # a refused or interrupted fit leaves the model as it was
+            if isinstance(error, MemoryError):  # the checks beforehand count only the largest arrays
+                raise ValueError(
+                    f"{self.title} ran out of memory on {views[0].shape[0]:,} items at {self.n_bits:,} bits; "
+                    "train on fewer items, or use fewer bits or features."
+                ) from error
             raise
         return self
 

@@ -1,8 +1,12 @@
 """Checks on what is passed to the library, each with a message that names the cause."""
 
 import math
+import os
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +15,8 @@ from crossbits.utils.arrays import Matrix
 
 # The most that one array may take when it is made from something smaller, such as a sparse matrix.
 MOST_ARRAY_BYTES = 8_000_000_000
+_ALWAYS_FITS = 50_000_000  # bytes; for less than this the system is not asked, so small work stays quick
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def check_view(features: Any, view: int) -> Matrix:
@@ -63,6 +69,39 @@ def check_size(what: str, shape: Sequence[int], item_bytes: int, remedy: str) ->
             f"{what.format(*shape)} would take {n_bytes / 1e9:,.1f} GB, and the limit is "
             f"{MOST_ARRAY_BYTES / 1e9:g} GB; {remedy}."
         )
+    check_memory(what.format(*shape), n_bytes, remedy)
+
+
+def check_memory(what: str, n_bytes: float, remedy: str) -> None:
+    """Refuse work that cannot fit in memory, before it starts. `n_bytes` is the least that it needs."""
+    if n_bytes > _ALWAYS_FITS and n_bytes > (room := memory_room()):
+        raise ValueError(
+            f"{what} would take at least {n_bytes / 1e9:,.2f} GB of memory, and this process can have only "
+            f"{room / 1e9:,.2f} GB more; {remedy}."
+        )
+
+
+def memory_room() -> float:
+    """Return the bytes left under the tightest known limit: the machine's, a container's or a ulimit.
+
+    Other programs' memory is not counted, since it comes and goes. Windows gives no limit.
+    """
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    page, mapped, resident, shared, data = os.sysconf("SC_PAGE_SIZE"), 0, 0, 0, 0
+    with suppress(OSError):  # only Linux says what is in use
+        mapped, resident, shared, _, _, data, _ = map(int, Path("/proc/self/statm").read_text().split())
+    held = (resident - shared) * page  # mapped files give their pages back
+    rooms = [os.sysconf("SC_PHYS_PAGES") * page - held]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            rooms.append(int(Path(path).read_text()) - held)
+    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            rooms.append(limit - used * page)
+    return max(min(rooms), 0)
 
 
 def check_matrix_shape(shape: tuple[int, ...], view: int) -> None:

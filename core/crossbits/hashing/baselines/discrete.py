@@ -32,6 +32,7 @@ class DiscreteHasher(Hasher):
         matrices = check_views(views)
         members = training_labels(labels, len(matrices[0]))
         labelled = members.any(axis=1)
+        self._check_memory(len(members), 5 * self.n_bits, f"{self.n_bits:,} bits", "use fewer bits")
         self.n_features_ = [rows.shape[1] for rows in matrices]
         self.objective_ = []
         codes = np.empty((len(members), self.n_bits))

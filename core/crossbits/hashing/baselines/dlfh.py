@@ -59,6 +59,8 @@ class DLFH(DiscreteHasher):
         check_real("sharpness", self.sharpness, positive=True)
         check_count("n_sampled", self.n_sampled)
         check_real("ridge", self.ridge)
+        n_sampled = min(self.n_sampled, len(labels))
+        self._check_memory(len(labels), 4 * n_sampled, f"n_sampled={self.n_sampled:,}", "lower n_sampled")
         principal = principal_views(check_two_views(views, "DLFH"))
         scale = self.sharpness / self.n_bits
         first, second = signs(rng.standard_normal((2, len(labels), self.n_bits)))

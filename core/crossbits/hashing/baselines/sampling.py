@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from crossbits.hashing.baselines.cmssh import sample_pairs
 from crossbits.hashing.common.labels import training_labels
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_size
+from crossbits.utils.validation import check_count, check_memory, check_size
 
 MOST_ITEMS = 10_000  # An n-by-n matrix is then 0.8 GB, and a method holds several.
+_LEAST_PAIR_BYTES = 16  # for each two items, in the most frugal of those methods
 
 
 def labelled_items(views: list[Matrix], labels: Any) -> tuple[list[Matrix], NDArray[np.bool_]]:
@@ -27,6 +28,7 @@ def sample_items(
     check_count("max_items", max_items, least=2)
     if (count := min(n_items, max_items)) > limit:
         raise ValueError(f"{method} trains on at most {limit:,} items, got {count:,}; lower max_items.")
+    check_memory(f"Training {method} on {count:,} items", _LEAST_PAIR_BYTES * count**2, "lower max_items")
     return np.sort(rng.permutation(n_items)[:count])
 
 

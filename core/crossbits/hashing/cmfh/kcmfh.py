@@ -86,6 +86,8 @@ class KCMFH(CMFHBase):
     def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
         members = training_labels(labels, blocks.n_items)
         hash_function = self._choose_hash_function(members)
+        sizes = f"{members.shape[1]:,} labels and {self.n_bits:,} bits"
+        self._check_memory(blocks.n_items, members.shape[1] + 5 * self.n_bits, sizes, "use fewer of either")
         views = blocks.whole()
         pca = self._fit_pca(blocks)
         steps = factorise(pca, self.n_bits, self._alphas, self.mu, self.gamma, rng)

@@ -105,6 +105,9 @@ class SCMFH(CMFHBase):
 
     def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
         members = training_labels(labels, blocks.n_items)
+        n_classes = members.shape[1]
+        sizes = f"{n_classes:,} labels and {self.n_bits:,} bits"
+        self._check_memory(blocks.n_items, 5 * (n_classes + self.n_bits), sizes, "use fewer of either")
         views = blocks.whole()
         self._fit_pca(blocks)
         coordinates = [axes.coordinates(rows) for axes, rows in zip(self._axes, views, strict=True)]

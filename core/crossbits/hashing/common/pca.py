@@ -13,7 +13,7 @@ from crossbits.hashing.common.blocks import Blocks
 from crossbits.hashing.common.gram import gram_matrix
 from crossbits.hashing.common.scaling import ROW_LENGTH, column_factors, row_lengths, whitening_gains
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_squares, check_view
+from crossbits.utils.validation import check_memory, check_squares, check_view
 
 MOST_AXES = 16_000
 
@@ -79,6 +79,8 @@ def fit_pca(blocks: Blocks, scaling: str, whiten: float = 0.0, row_length: float
             f"With {blocks.n_items:,} items the views may have {MOST_AXES:,} features together, got "
             f"{sum(blocks.widths):,}; reduce them first, for instance with TruncatedSVD."
         )
+    remedy = "reduce the features first, for instance with TruncatedSVD"
+    check_memory(f"Finding {n_axes:,} principal axes", 16 * n_axes**2, remedy)
     lengths = row_lengths(blocks.widths, blocks.n_items, scaling, row_length)
     is_wide = max(blocks.widths) > blocks.n_items
     return (_from_rows if is_wide else _from_gram)(blocks, scaling, lengths, whiten)

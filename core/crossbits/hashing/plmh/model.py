@@ -144,6 +144,8 @@ class PLMH(Hasher):
             )
         maps = min(self.n_anchors, max(sizes)), max(rows.shape[1] for rows in matrices), self.n_bits
         check_size("The maps of {:,} anchors by {:,} features by {:,} bits", maps, 8, "use fewer of any")
+        floats = len(sizes) * (min(*sizes, 1_000) + 3 * self.n_bits)  # a row of landmarks, and three of bits
+        self._check_memory(min(sizes), floats, f"{self.n_bits:,} bits", "use fewer bits")
         # Separate streams, so that changing the pairs does not move the anchors.
         pair_rng, anchor_rng, rng, landmark_rng = np.random.default_rng(self.random_state).spawn(4)
         members, paired = read_labels(labels if self.use_labels else None, sizes)
