@@ -3,6 +3,7 @@
 import csv
 import io
 import shutil
+from pathlib import Path
 
 from PIL import Image
 
@@ -87,7 +88,7 @@ WRITES = {
     "remove": lambda path, _: Collection.open(path).remove([3]),
     "compact": lambda path, _: Collection.open(path).remove(range(6)),
     "sync": lambda path, _: Collection.open(path).sync(),
-    "repair": lambda path, _: check_collection(path, repair=True),
+    "repair": lambda path, _: check_collection(Path(path), repair=True),
     "migrate": lambda path, source: Collection.open(path).add(source),
 }
 

@@ -200,3 +200,22 @@ def test_macos_own_files_do_not_block_deletion(folder):
     (folder / "._collection.json").write_bytes(b"\0\5\26\7")
     named.delete(folder)
     assert not folder.exists()
+
+
+def test_a_repair_that_fails_trusts_no_other_copys_manifest(folder, tmp_path):
+    fork = Collection.open(shutil.copytree(folder, tmp_path / "fork"))
+    Collection.open(folder).add(picture("rose"))
+    for number in range(2):
+        fork.remove([number])
+    shutil.copy(fork.path / "collection.json", folder)
+    before = snapshot(folder)
+
+    def stop(stage, *_):
+        if stage.startswith("Writing"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        check_collection(folder, repair=True, progress=stop)
+    assert snapshot(folder) == before
+    check_collection(folder, repair=True)
+    assert Collection.open(folder).items[-1].image == picture("rose").name

@@ -11,7 +11,7 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -201,30 +201,36 @@ def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
 
 
 def tidy(folder: Path) -> None:
-    """Delete the files that the manifest no longer names. The caller holds the lock."""
-    with _tidied(folder):
-        pass
+    """Clear away what the manifest does not count. The caller holds the lock."""
+    with suppress(OSError, *_NOT_UNDERSTOOD):
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["version"] == 1:
+            _keep_only(folder, dict.fromkeys(format_v1.file_names(manifest).values()))
+        else:
+            _keep_only(folder, {extent.name: extent.size for extent in tables.extents(manifest).values()})
 
 
 @contextmanager
 def _tidied(folder: Path) -> Iterator[None]:
-    """However a write ends, clear away what the manifest that then stands does not count."""
-    sizes: dict[str, int | None] = dict.fromkeys(file.name for file in _parts(folder))
+    """Tidy after a write. One that fails takes back only its own bytes, as the manifest may be wrong."""
+    sizes = {file.name: file.stat().st_size for file in _parts(folder)}
+    before = manifests.whole(folder / MANIFEST)
     try:
         yield
     finally:
-        with suppress(OSError, *_NOT_UNDERSTOOD):
-            manifest = json.loads((folder / MANIFEST).read_bytes())
-            if manifest["version"] == 1:
-                sizes = dict.fromkeys(format_v1.file_names(manifest).values())
-            elif not manifests.is_overtaken(folder, manifest):
-                sizes = {extent.name: extent.size for extent in tables.extents(manifest).values()}
-        for file in _parts(folder):
-            with suppress(OSError):  # on Windows a reader may hold it; the next writer tries again
-                if file.name not in sizes:
-                    file.unlink()
-                elif (size := sizes[file.name]) is not None and _has_own_excess(file, size):
-                    os.truncate(file, size)
+        if manifests.whole(folder / MANIFEST) == before:
+            _keep_only(folder, sizes)
+        else:
+            tidy(folder)
+
+
+def _keep_only(folder: Path, sizes: Mapping[str, int | None]) -> None:
+    for file in _parts(folder):
+        with suppress(OSError):  # on Windows a reader may hold it; the next writer tries again
+            if file.name not in sizes:
+                file.unlink()
+            elif (size := sizes[file.name]) is not None and _has_own_excess(file, size):
+                os.truncate(file, size)
 
 
 def _parts(folder: Path) -> list[Path]:
