@@ -1,4 +1,4 @@
-"""Regenerate docs/results.md from the sections in papers.py, baselines.py and later_methods.py."""
+"""Regenerate docs/results.md from the sections in papers, repairs, baselines and later_methods."""
 
 import argparse
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import baselines, later_methods, papers
+from benchmarks import baselines, later_methods, papers, repairs
 from benchmarks.common import DATA, hardware
 from crossbits import evaluation
 
@@ -30,6 +30,7 @@ def page(bench: papers.Bench, folder: Path) -> Iterator[str]:
     )
     yield from papers.cmfh_table(bench, wiki)
     yield from papers.plmh_table(bench, wiki)
+    yield from repairs.section(bench, wiki)
     yield baselines.sections(folder)
     yield later_methods.sections(folder)
     yield from papers.standard_split(bench, wiki)

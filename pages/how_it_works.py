@@ -3,7 +3,7 @@
 import streamlit as st
 
 from crossbits.ui.app import open_page
-from crossbits.ui.lessons import by_hand, factorising, following, idea, local, scoring, weights
+from crossbits.ui.lessons import by_hand, factorising, following, idea, local, repairs, scoring, weights
 from crossbits.ui.lessons.exercises import EXERCISE_SETTINGS, show_exercises
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.collections import choose_collection
@@ -21,6 +21,7 @@ LESSONS = {
     "scmfh": ("SCMFH", factorising.scmfh),
     "kcmfh": ("KCMFH", factorising.kcmfh),
     "plmh": ("PLMH", local.plmh),
+    "repairs": ("From the paper to ours", repairs.repairs),
     "baselines": ("Baselines", scoring.baselines),
     "protocols": ("Protocols", scoring.protocols),
     "features": ("Features or hashing?", scoring.features),
