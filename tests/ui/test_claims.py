@@ -6,12 +6,20 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
-from crossbits.ui.lessons import weights
-from crossbits.ui.lessons.data import sample_inputs
+from crossbits.collection import InspectableCollection
+from crossbits.evaluation import score
+from crossbits.hashing.registry import make_model
+from crossbits.ui.lessons import by_hand, weights
+from crossbits.ui.lessons.data import playground_run, sample_inputs
 from crossbits.ui.lessons.exercises import exercises_of, outcome, playground_link
 from crossbits.ui.lessons.text import LessonText
-from tests.ui.pages import notices, visit
+from crossbits.ui.state.datasets import RunInputs, collection_inputs, relearned, toy_inputs
+from crossbits.ui.state.runs import Setup, measure, run
+from crossbits.ui.state.starting import CHOSEN, starting_parameters
+from crossbits.utils.paths import APP_ROOT, ASSETS, SAMPLE_DATA
+from tests.ui.pages import labelled, notices, visit
 from tests.ui.test_lessons import LESSONS
 
 PICTURE_QUERIES, TEXT_QUERIES = 0, 1
@@ -20,6 +28,20 @@ CLEARLY = 0.03
 
 def traces(app, chart=-1):
     return json.loads(app.get("plotly_chart")[chart].proto.spec)["data"]
+
+
+def prose(app, *quotes):
+    """Return a page's words, which must hold the claims that the caller tests."""
+    words = " ".join(" ".join(block.value for block in (*app.markdown, *app.caption)).split())
+    words = re.sub(r"\\(?=\W|_)", "", words)
+    assert not [quote for quote in quotes if quote not in words]
+    return words
+
+
+def lesson_saying(lesson, *quotes, **url):
+    app = visit("how_it_works", lesson=lesson, **url)
+    prose(app, *quotes)
+    return app
 
 
 class Opened:
@@ -47,7 +69,9 @@ LINKS = {
         page.scores < usual() - CLEARLY
     )[1],
     "With only 5 topics, texts find less": lambda page: (page.scores < usual() - 0.1)[1],
-    "Search with a single bit, which barely beats chance": lambda page: page.scores < page.chance + 0.06,
+    "Search with a single bit, and lose most of the lead over chance": lambda page: (
+        page.scores - page.chance < (usual() - page.chance) / 5
+    ),
     "Sweep the bits, and see the gain level off": lambda page: (
         page.at["128"] - page.at["64"] < (page.at["64"] - page.at["1"]) / 10
     ),
@@ -73,6 +97,12 @@ LINKS = {
     ),
     "Give CVH more bits, and see it stop gaining": lambda page: (
         (page.at["32"] > page.at["2"] + 0.1) & (page.at["128"] < page.at["64"] + 0.01)
+    ),
+    "Give the printed SCMFH a regression, and pictures find more": lambda page: (
+        page.scores > Opened({"method": "scmfh", "preset": "paper"}).scores + CLEARLY
+    )[PICTURE_QUERIES],
+    "Run PLMH with the paper's settings, which barely beat chance": lambda page: (
+        page.scores < page.chance + 0.06
     ),
     "Watch a linear method fail on the rings": lambda page: page.scores < page.chance + CLEARLY,
     "See unseen scores rise with the training size": lambda page: np.diff(page.curve[2::2], axis=0) > 0,
@@ -119,6 +149,145 @@ def test_the_features_lesson_finds_that_features_matter_and_signs_cost():
     assert classic[0] > classic[1] and siglip[0] > siglip[1]
 
 
+@pytest.mark.parametrize("bits", [8, 16, 32, 64, 128])
+def test_whitening_does_what_the_features_lesson_says(bits):
+    quotes = "at 8 and 16, CCA leads", "closes half the gap or more", "by less than 0.05, either way"
+    app = lesson_saying("features", *quotes, length=bits)
+    said = re.search(r"moves it by (\S+) with SIFT and LDA, and by (\S+) with", prose(app)).groups()
+    for trace, change in zip(traces(app), said, strict=False):
+        _, cca, plain, whitened = trace["y"]
+        assert float(change) == pytest.approx(whitened - plain, abs=0.0051)
+        assert whitened - plain >= (cca - plain) / 2 > 0.02 if bits <= 16 else abs(whitened - plain) < 0.05
+
+
+def test_whitening_lowers_recall_at_the_default_mu():
+    assert "whitening mostly lowers its" in (ASSETS / "lessons" / "features.md").read_text(encoding="utf-8")
+    for inputs in map(sample_inputs, ("classic", "siglip")):
+        runs = [run(inputs, Setup("ucmfh", {"n_bits": 32, "whiten": whiten})) for whiten in (0.0, 1.0)]
+        plain, whitened = (score(r.model, inputs.data, r.split, "unseen", "recall@10")[1] for r in runs)
+        assert whitened.value < plain.value - CLEARLY
+
+
+def test_the_protocols_lesson_and_its_exercises_give_the_same_numbers():
+    unified, alone, unseen = traces(lesson_saying("protocols", "312 items against 400"))[TEXT_QUERIES]["y"]
+    databases, random = ([one.value for one in exercise.readings()] for exercise in exercises_of("protocols"))
+    assert databases == pytest.approx([alone, unseen]) and random[0] == pytest.approx(unified)
+    assert random[1] == pytest.approx(Opened({}).chance, abs=CLEARLY)
+
+
+def test_a_new_picture_lies_further_from_its_text():
+    lesson_saying("idea", "a new picture lies further from its text")
+    trained = playground_run(sample_inputs(), "ucmfh")
+    differs = np.not_equal(*(values > 0 for values in trained.projections))
+    assert differs[trained.split.test].mean() > differs[trained.split.train].mean() + CLEARLY
+
+
+def test_by_hand_the_objective_falls_less_each_round():
+    falls = -np.diff([by_hand.states(rounds)[-1].objective for rounds in range(1, 5)])
+    assert np.all(falls > 0) and np.all(np.diff(falls) < 0)
+
+
+def test_unrelated_codes_differ_in_about_half_their_bits():
+    (counts,) = traces(lesson_saying("query", "Unrelated codes differ in about half their bits"))
+    assert np.average(counts["x"], weights=counts["y"]) == pytest.approx(256 / 2, rel=0.05)
+
+
+def test_a_bit_halves_the_items_and_is_no_class():
+    words = prose(lesson_saying("bit", "parts the items about in half", "none stands for one class"))
+    assert int(re.search(r"\*\*(\d+)%\*\*", words)[1]) > 75
+    data = sample_inputs().data
+    bits = InspectableCollection.sample().model.project(data.views[1], 1) > 0
+    assert np.all(abs(bits.mean(axis=0) - 0.5) < 0.15) and data.labels.shape[1] == 14
+    assert abs(np.corrcoef(bits.T, data.labels.T)[:256, 256:]).max() < 0.6
+
+
+def test_ucmfhs_objective_never_rises_and_near_items_get_near_codes():
+    lesson_saying("ucmfh", "the objective never rises", "Near items get near codes", "behind plain CMFH")
+    trained, plain = (run(sample_inputs(), Setup(method, {"n_bits": 32})) for method in ("ucmfh", "cmfh"))
+    assert np.all(np.diff(trained.model.objective_) <= 0) and trained.model.n_iter_ == 50
+    assert measure(trained).held_out[TEXT_QUERIES].value < measure(plain).held_out[TEXT_QUERIES].value - 0.05
+    texts = trained.model.preprocess(trained.training_views()[1], 1)
+    near, apart = pdist(texts), pdist(np.unpackbits(trained.model.codes_, axis=1), "hamming")
+    assert apart[near < np.quantile(near, 0.01)].mean() < 0.75 * apart.mean()
+
+
+def test_scmfh_leaves_many_training_items_on_the_margin_and_no_held_out_ones():
+    app = lesson_saying("scmfh", "Many sit exactly on the edge", "Held-out items get no push")
+    _, training, _, held_out = (np.mean(np.array(trace["x"]) == 1) for trace in traces(app, 0))
+    assert training > 0.5 and held_out < 0.05
+
+
+def test_kcmfhs_codewords_lie_apart_and_alone_give_a_class_one_code():
+    quotes = "far from the others", "of 14 classes get **14 different codes**"
+    lesson_saying("kcmfh", *quotes, detail=0)
+    model = run(sample_inputs(), Setup("kcmfh", {"n_bits": 32, "detail": 0.0})).model
+    assert pdist(model.class_codes_, "hamming").min() > 0.25
+
+
+def test_plmhs_wrong_pairs_gain_weight():
+    lesson_saying("plmh", "Those pairs gain weight")
+    model, rows = run(toy_inputs("rings"), Setup("plmh", {"n_bits": 8, "n_anchors": 20})).model, np.arange(60)
+    before, after = (model.pair_weights(rows, done) for done in (0, 1))
+    gains = abs(after) - abs(before)
+    assert gains.min() > -1e-9 and 0 < np.mean(gains > 1e-9) < 0.6
+
+
+def test_only_the_samples_own_features_start_from_the_chosen_settings():
+    hidden = collection_inputs(InspectableCollection.sample().without_paths())
+    for inputs in (sample_inputs(), relearned(sample_inputs(), None, 5), hidden):
+        assert starting_parameters(inputs, "ucmfh") == CHOSEN["ucmfh"]
+    copy = RunInputs.of(InspectableCollection.open(SAMPLE_DATA / "collection").pairs())
+    for inputs in (toy_inputs("blobs"), sample_inputs("siglip"), copy):
+        assert starting_parameters(inputs, "ucmfh") == {}
+
+
+def test_the_chosen_settings_are_those_that_the_benchmark_recorded():
+    rows = [
+        row for row in (APP_ROOT / "docs" / "tuning.md").read_text("utf-8").splitlines() if "**chosen" in row
+    ]
+    assert [re.findall("`(.+?)`", row) for row in rows] == [
+        [f"{name}={value!r}" for name, value in changes.items()] for changes in CHOSEN.values()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("link", "shown"),
+    [({}, ("10", "10")), ({"preset": "paper"}, ("100", "1")), ({"data": "blobs"}, ("100", "1"))],
+    ids=str,
+)
+def test_the_playground_shows_where_it_starts(link, shown):
+    app = visit("playground", **link)
+    weight = [slider for slider in app.select_slider if slider.label.startswith("Weight")][-1]
+    assert (labelled(app.select_slider, "mu").value, weight.value) == shown
+    assert ("chosen for the sample" in prose(app)) == (not link)
+
+
+def test_the_default_ucmfh_trails_because_it_stops_early():
+    prose(visit("playground"), "far from converged when it stops after 50 rounds", "can lead it there")
+    assert np.all(usual() > usual("cca")) and np.all(usual() > usual("cmfh") - 0.02)
+    stopped, converged = (
+        playground_run(sample_inputs(), "ucmfh", mu=100.0, **more) for more in ({}, {"max_iter": 1000})
+    )
+    assert stopped.model.n_iter_ == 50 and stopped.model.objective_[-1] > 1.2 * converged.model.objective_[-1]
+    early, late = (np.array([one.value for one in measure(r).held_out]) for r in (stopped, converged))
+    assert np.all(early < np.minimum(usual("cca"), usual("cmfh")) - CLEARLY)
+    assert np.all(late > np.maximum(usual("cca"), usual("cmfh") - CLEARLY))
+
+
+def test_compare_opens_with_both_papers_ahead_of_cca_and_says_why_a_builds_ucmfh_is_not():
+    def tables(app):
+        return np.array([table.value[["16 bits", "32 bits"]] for table in app.dataframe], float).swapaxes(
+            0, 1
+        )
+
+    prose(app := visit("compare"), "chosen for the sample", "mu=10.0")
+    ucmfh, plmh, cca, _ = tables(app)
+    assert np.all(np.minimum(ucmfh, plmh) > cca + CLEARLY)
+    prose(app := visit("compare", methods="ucmfh|cca", as_built="on"), "far from converged")
+    ucmfh, cca = tables(app)
+    assert np.all(ucmfh[PICTURE_QUERIES] < cca[PICTURE_QUERIES])
+
+
 def test_unsure_bits_disagree_most_and_weighing_them_finds_more():
     trained = weights.trained_on(sample_inputs())
     shares = weights.agreement_by_sureness(trained)
@@ -127,7 +296,9 @@ def test_unsure_bits_disagree_most_and_weighing_them_finds_more():
 
 
 def test_every_baseline_in_its_lesson_beats_chance_but_random_codes():
-    *directions, chance = traces(visit("how_it_works", lesson="baselines"))
+    *directions, chance = traces(lesson_saying("baselines", "Only SCM sees the labels"))
+    models = [make_model(method) for method in ("ucmfh", "cca", "cvh", "imh", "cmssh", "scm")]
+    assert [one.title for one in models if one.needs_labels or getattr(one, "use_labels", False)] == ["SCM"]
     for *learned, random in (direction["y"] for direction in directions):
         assert min(learned) > chance["y"][0] + 0.05 > random
 

@@ -1,12 +1,16 @@
 """The data that the lessons train on."""
 
+from typing import Any
+
 import numpy as np
 import streamlit as st
 from numpy.typing import NDArray
 
 from crossbits.collection import InspectableCollection
 from crossbits.ui.state.datasets import RunInputs, collection_inputs
-from crossbits.ui.state.runs import Run
+from crossbits.ui.state.runs import Run, Setup, run
+from crossbits.ui.state.starting import starting_parameters
+from crossbits.ui.widgets.controls import FIRST_SIZE
 
 LESSON_BITS = 32
 _LEAST_PAIRS = 30
@@ -34,6 +38,12 @@ def labelled(collection: InspectableCollection) -> RunInputs:
         return inputs
     st.caption("This collection has no labels, so the lesson uses the sample.")
     return sample_inputs()
+
+
+def playground_run(inputs: RunInputs, method: str, size: int = FIRST_SIZE, **changes: Any) -> Run:
+    """Return the run that the playground opens with, after some changes."""
+    parameters = {"n_bits": LESSON_BITS, **starting_parameters(inputs, method), **changes}
+    return run(inputs, Setup(method, parameters, size))
 
 
 def by_class(trained: Run, most: int = 120) -> NDArray[np.intp]:

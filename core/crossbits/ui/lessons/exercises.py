@@ -10,9 +10,9 @@ import streamlit as st
 from crossbits.evaluation.toys import TOYS
 from crossbits.ui.app import page_link
 from crossbits.ui.lessons import by_hand, weights
-from crossbits.ui.lessons.data import LESSON_BITS, sample_inputs
+from crossbits.ui.lessons.data import playground_run, sample_inputs
 from crossbits.ui.state.datasets import relearned, toy_inputs
-from crossbits.ui.state.runs import Setup, measure, run
+from crossbits.ui.state.runs import measure
 from crossbits.ui.state.url import Settings, cleared, spelled
 from crossbits.ui.widgets.controls import FIRST_SIZE
 from crossbits.utils.paths import ASSETS
@@ -45,10 +45,11 @@ def _playground_score(
 ) -> Reading:
     inputs = toy_inputs(data) if data in TOYS else relearned(sample_inputs(encoder), None, topics)
     parameters |= {} if weight1 is None else {"view_weights": (1.0, weight1)}
-    trained = run(inputs, Setup(method, {"n_bits": LESSON_BITS, **parameters}, size))
+    trained = playground_run(inputs, method, size, **parameters)
     score = measure(trained, protocol).held_out[direction]
+    where = f"{len(trained.split.train)} items of the {data if data in TOYS else 'sample'}"
     name = f"{score.direction} {score.metric}, {score.protocol}, chance {score.chance:.2f}"
-    return Reading(score.value, name, NOISE)
+    return Reading(score.value, f"{trained.model.title} trained on {where}; {name}", NOISE)
 
 
 def _recall(**given: str) -> Reading:

@@ -10,17 +10,18 @@ from crossbits.evaluation.unhashed import cosine_recall
 from crossbits.hashing.baselines.cca import CCAITQ
 from crossbits.hashing.registry import method_title
 from crossbits.ui.figures.base import bars, show
-from crossbits.ui.lessons.data import LESSON_BITS, labelled, sample_inputs
+from crossbits.ui.lessons.data import LESSON_BITS, labelled, playground_run, sample_inputs
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.collections import encoder_title
 from crossbits.ui.state.runs import Setup, measure, run
 from crossbits.ui.state.url import Settings
 
 _PROTOCOLS = ("unified", "per-modality", "unseen")
+# At its default mu, UCMFH stops far from converged, and whitening only leaves it further off.
 _CONTENDERS = {
     "CCA + ITQ": ("cca", {}),
-    "UCMFH": ("ucmfh", {}),
-    "UCMFH, whitened": ("ucmfh", {"whiten": 1.0}),
+    "UCMFH": ("ucmfh", {"mu": 1.0}),
+    "UCMFH, whitened": ("ucmfh", {"mu": 1.0, "whiten": 1.0}),
 }
 
 
@@ -29,7 +30,7 @@ def baselines(lesson: LessonText, settings: Settings, collection: InspectableCol
     lesson.show("opening")
     inputs = labelled(collection)
     methods = ("ucmfh", "cca", "cvh", "imh", "cmssh", "scm", "random")
-    runs = {method: run(inputs, Setup(method, {"n_bits": LESSON_BITS})) for method in methods}
+    runs = {method: playground_run(inputs, method) for method in methods}
     scores = {method_title(method): measure(trained, "unseen").held_out for method, trained in runs.items()}
     _show_scores(scores, "method", f"unseen mAP@50, {LESSON_BITS} bits")
     cca = runs["cca"].model
@@ -44,12 +45,14 @@ def protocols(lesson: LessonText, settings: Settings, collection: InspectableCol
     method = settings.segments(
         "Method", "model", ("ucmfh", "scmfh", "kcmfh"), "ucmfh", format_func=method_title
     )
-    trained = run(inputs, Setup(method, {"n_bits": LESSON_BITS}))
+    trained = playground_run(inputs, method)  # as the exercises are, so that their numbers agree
     scores = {protocol: measure(trained, protocol).held_out for protocol in _PROTOCOLS}
     with explanation:
-        unified, alone, unseen = (round(both[1].value, 2) for both in scores.values())
-        steps = {"from_codes": f"{alone - unified:+.2f}", "from_items": f"{unseen - alone:+.2f}"}
-        lesson.show("opening", method=method_title(method), unified=unified, unseen=unseen, **steps)
+        unified, alone, unseen = (round(both[1].value, 3) for both in scores.values())
+        steps = {"from_codes": f"{alone - unified:+.3f}", "from_items": f"{unseen - alone:+.3f}"}
+        sizes = {"n_train": len(trained.split.train), "n_test": len(trained.split.test)}
+        values = {"unified": unified, "alone": alone, "unseen": unseen}
+        lesson.show("opening", method=method_title(method), **values, **steps, **sizes)
     _show_scores(scores, "protocol", f"mAP@50, {LESSON_BITS} bits")
     lesson.show("metric", chance=f"{scores['unified'][1].chance:.2f}")
 
