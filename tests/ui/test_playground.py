@@ -289,7 +289,7 @@ def test_every_sweeps_point_at_the_current_value_is_the_pages_run(method, monkey
         assert [round(score.value, 3) for score in found] == scores(app), axis.title
 
 
-@pytest.mark.parametrize(("swept", "at"), [("view_weights", "1"), ("weight0", "100")])
+@pytest.mark.parametrize(("swept", "at"), [("view_weights", "10"), ("weight0", "100")])
 def test_a_weights_curve_keeps_the_other_weights(swept, at):
     app = visit("playground", size=100, weight0=100, sweep=swept)
     curves = json.loads(app.get("plotly_chart")[-1].proto.spec)["data"][:2]
