@@ -263,6 +263,39 @@ def test_play_runs_in_the_browser_and_can_be_paused_and_scrubbed(browser, addres
     expect(caption).to_contain_text("Bit 4 of 4")
 
 
+def test_play_rests_on_the_random_start_long_enough_to_pause(visit):
+    page = visit("/playground?data=blobs")
+    page.get_by_role("button", name="Play").click()
+    expect(page.locator(".map output")).to_contain_text("The random start")
+    page.wait_for_timeout(800)
+    page.get_by_role("button", name="Pause").click()
+    assert "The random start" in page.locator(".map output").inner_text()
+
+
+def test_a_link_to_a_sweep_shows_it(visit):
+    page = visit("/how_it_works?lesson=plmh", viewport={"width": 1366, "height": 768})
+    page.get_by_role("link", name="Sweep the anchors").click()
+    expect(page.locator(".st-key-swept .js-plotly-plot")).to_be_in_viewport(ratio=0.95)
+
+
+def test_a_heat_map_fills_in_stops_and_moves_the_sliders(browser, address, visit):
+    page = new_visitor(browser)
+    page.goto(address + "/playground?method=scmfh&size=200&sweep=mu&against=gamma")
+    expect(page.locator(".grids")).to_be_in_viewport(ratio=0.95)
+    page.get_by_role("button", name="Stop the sweep").click()
+    expect(page).to_have_url(re.compile(r"cells=\d+"))
+    done = settle(page).locator(".grids figure").first.locator("button[class]")
+    assert 0 < done.count() == int(re.search(r"cells=(\d+)", page.url)[1]) < 72
+    expect(page.locator(".grids")).to_be_in_viewport(ratio=0.95, timeout=10_000)
+    cells, title = from_browser(page)["cells"], done.first.get_attribute("title")
+    assert from_browser(visit(page.url))["cells"] == cells
+    done.first.click()
+    expect(page).to_have_url(re.compile("mu=0&"))
+    expect(slider(settle(page), "gamma")).to_have_attribute("aria-valuetext", "1e-05")
+    assert title == f"mu 0, gamma 1e-05: {scores(settle(page))[0]}" and from_browser(page)["cells"] == cells
+    page.context.close()
+
+
 def test_a_projector_shows_the_controls_scores_map_and_hits_and_figures_download(visit):
     page = visit("/playground?mu=10&tab=bits", viewport={"width": 1366, "height": 768})
     for shown in (

@@ -22,7 +22,7 @@ from crossbits.utils.paths import ASSETS
 
 SWEEP_SETTINGS = ("sweep", "against", "cells")
 _SEEDS = 8
-_SECONDS_A_DRAWING = 0.3
+_SECONDS_A_DRAWING = 0.5
 _SCRIPT = "sweep-script"
 
 
@@ -169,6 +169,13 @@ def _spreads(places: Sequence[tuple[RunInputs, Setup]], protocol: str) -> list[f
     return [max(same) for same in zip(*measured, strict=True)] or None
 
 
+def _draw_the_page_again_once() -> None:
+    """While a script runs, the browser can leave a page's first widgets and its styles as placeholders."""
+    if not st.session_state.get("drawn_again"):
+        st.session_state["drawn_again"] = True
+        st.rerun()
+
+
 def _cells_wanted(settings: Settings, total: int) -> int:
     asked = settings.get("cells") or str(total)
     if asked in map(str, range(total + 1)):
@@ -214,6 +221,7 @@ def _show_heat_map(
         # Cached cells come at once, so a finished map is never shown half empty.
         if time.monotonic() - drawn > _SECONDS_A_DRAWING:
             if slot is None:
+                _draw_the_page_again_once()
                 with button:
                     settings.button("Stop the sweep", "stop-sweep", stop, icon=":material/stop:")
             slot, drawn = (slot or st).html(tables()), time.monotonic()
