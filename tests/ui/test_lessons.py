@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from crossbits import UCMFH
+from crossbits import UCMFH, Collection
 from crossbits.ui.app import PAGES
 from crossbits.ui.lessons import by_hand
 from crossbits.ui.lessons.factorising import ucmfh_terms
@@ -61,7 +61,10 @@ def test_the_lesson_by_hand_holds_what_is_worked_out_on_paper():
 def test_a_first_visit_starts_with_the_idea_then_by_hand_and_a_query_is_followed():
     app = visit("how_it_works")
     own, other = map(int, re.findall(r"<b>(\d+)</b> of 256 bits differ", html(app)))
-    assert own < 256 / 8 and 0.4 < other / 256 < 0.6
+    sample = Collection.sample()
+    pictures, texts = (sample.model.encode(rows, view) for view, rows in enumerate(sample.dataset().views))
+    assert own == pytest.approx(np.median(np.unpackbits(pictures ^ texts, axis=1).sum(axis=1)), abs=2)
+    assert 3 * own < other and 0.4 < other / 256 < 0.6
     assert 'class="matrices"' in html(press(app, "Next: work it out by hand"))
     assert "XOR" in html(visit("how_it_works", q="lemon"))
 

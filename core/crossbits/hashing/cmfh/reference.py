@@ -19,7 +19,7 @@ from numpy.linalg import inv
 from numpy.typing import ArrayLike, NDArray
 from sklearn.svm import SVC
 
-Matrix = NDArray[np.float64]
+Matrix = NDArray[np.floating]
 Views = Sequence[Matrix]
 
 

@@ -8,9 +8,9 @@ import plotly.graph_objects as go
 
 from crossbits.features.visual_words import Description, VisualWords
 from crossbits.ui.figures.base import Trace, figure
-from crossbits.ui.widgets.cards import png_url
 from crossbits.ui.widgets.palette import GREY, MINUS, PLUS, SERIES, VERMILION
 from crossbits.utils.arrays import Matrix
+from crossbits.utils.strips import png_url
 
 _FIGURE_SIDE = 300
 _SETS = {"both": ("keypoints", "grid"), "dense": ("grid",), "keypoint": ("keypoints",)}

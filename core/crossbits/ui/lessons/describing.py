@@ -11,7 +11,7 @@ from crossbits.features.visual_words import Description, VisualWords, describe
 from crossbits.ui.figures import features
 from crossbits.ui.figures.base import show
 from crossbits.ui.lessons.text import LessonText
-from crossbits.ui.widgets.cards import png_url
+from crossbits.utils.strips import png_url
 
 _GALLERY_PICTURES = 40
 _WORDS_SHOWN = 4

@@ -11,9 +11,10 @@ from crossbits.ui.figures.base import show
 from crossbits.ui.lessons.describing import show_picture, show_text
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.cards import BIT_LEGEND, bit_strip, facts_line, item_card, show_cards, swatch
+from crossbits.ui.widgets.cards import BIT_LEGEND, facts_line, item_card, show_cards, swatch
 from crossbits.ui.widgets.palette import MINUS, PLUS
 from crossbits.ui.widgets.query import MAIN_PARTS, Asked, ask, read_query, readable
+from crossbits.utils.strips import bit_strip
 
 _MOST_RANKS = 50
 _MOST_PAIRS = 3_000

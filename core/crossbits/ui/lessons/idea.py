@@ -8,7 +8,8 @@ import streamlit as st
 from crossbits.collection import PICTURES, TEXTS, InspectableCollection
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.cards import bit_strip, byte_size, picture_html
+from crossbits.ui.widgets.cards import byte_size, picture_html
+from crossbits.utils.strips import bit_strip
 
 _MOST_PAIRS = 500
 _EXAMPLES = 20

@@ -19,11 +19,12 @@ from crossbits.collection import (
 )
 from crossbits.ui.state.items import item_link
 from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.cards import BIT_LEGEND, bit_strip, byte_size, hit_card, show_table
+from crossbits.ui.widgets.cards import BIT_LEGEND, byte_size, hit_card, show_table
 from crossbits.ui.widgets.messages import bring_into_view, for_this_visitor, plain
 from crossbits.ui.widgets.paging import asked_page, page_buttons, refuse_page
 from crossbits.ui.widgets.query import NO_QUERY, read_query
 from crossbits.ui.widgets.viewer import clickable_card
+from crossbits.utils.strips import bit_strip
 
 _TEXT_WIDTH = 70
 

@@ -8,9 +8,7 @@ import streamlit as st
 from crossbits.collection import Answer, Hit, InspectableCollection
 from crossbits.ui.widgets.messages import storable
 from crossbits.ui.widgets.palette import MINUS, PLUS
-from crossbits.utils.strips import bit_strip as bit_strip
-from crossbits.utils.strips import data_url as data_url
-from crossbits.utils.strips import png_url as png_url
+from crossbits.utils.strips import bit_strip, data_url
 
 _MOST_SHOWN = 600  # characters of a text
 

@@ -14,9 +14,10 @@ from crossbits.index.hamming import OneQueryIndex
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import Run
 from crossbits.ui.state.url import Settings, cleared
-from crossbits.ui.widgets.cards import bit_strip, card, facts_line, show_cards
+from crossbits.ui.widgets.cards import card, facts_line, show_cards
 from crossbits.ui.widgets.messages import plain
 from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.strips import bit_strip
 
 
 @dataclass(frozen=True)

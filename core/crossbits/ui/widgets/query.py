@@ -16,9 +16,9 @@ from crossbits.features.words import split_words
 from crossbits.ui.state.items import item_link, linked_item
 from crossbits.ui.state.uploads import choose_upload
 from crossbits.ui.state.url import Changes, Settings, cleared
-from crossbits.ui.widgets.cards import data_url
 from crossbits.ui.widgets.jobs import encoder_is_ready
 from crossbits.ui.widgets.messages import for_this_visitor, plain
+from crossbits.utils.strips import data_url
 from crossbits.utils.threads import one_blas_thread
 
 # Words, an uploaded picture, one of the collection's pictures, and one of its items.

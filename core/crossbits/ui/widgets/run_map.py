@@ -10,10 +10,10 @@ from crossbits.ui.figures.planes import has_planes, planes_of
 from crossbits.ui.figures.space import SharedSpace, class_colours, rounded
 from crossbits.ui.state.runs import Run, training_turn
 from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.cards import data_url
 from crossbits.ui.widgets.live_query import Found
 from crossbits.ui.widgets.palette import MINUS, PLUS, VERMILION, VIEWS
 from crossbits.utils.paths import ASSETS
+from crossbits.utils.strips import data_url
 
 _PALETTE = {"minus": MINUS, "plus": PLUS, "views": VIEWS, "query": VERMILION}
 _KEY = "map"

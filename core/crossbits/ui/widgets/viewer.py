@@ -9,8 +9,8 @@ from crossbits.collection import InspectableCollection
 from crossbits.ui.state.items import item_link, linked_item
 from crossbits.ui.state.originals import large_picture
 from crossbits.ui.state.url import Settings, cleared
-from crossbits.ui.widgets.cards import data_url
 from crossbits.ui.widgets.messages import explained, storable
+from crossbits.utils.strips import data_url
 
 OPEN = "open"
 _MOST_CAPTIONS = 200  # one placeholder picture may stand for thousands of texts

@@ -8,7 +8,7 @@ from PIL import Image
 
 from crossbits.collection import GRID, Influence, InspectableCollection, Term
 from crossbits.features.pictures import make_thumbnail
-from crossbits.ui.widgets.cards import data_url
+from crossbits.utils.strips import data_url
 from crossbits.utils.threads import one_blas_thread
 
 _NEARER, _FURTHER = "0, 158, 115", "213, 94, 0"  # the palette's green and vermilion
