@@ -24,11 +24,12 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from crossbits.collection import Collection, Hit
-from crossbits.evaluation.arguments import check_type, listed
+from crossbits.evaluation.arguments import listed
 from crossbits.evaluation.comparison import has_several_protocols
 from crossbits.evaluation.results import MARKS, Result, check_results
 from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.hashing.base import Hasher
+from crossbits.utils.arguments import check_type
 from crossbits.utils.validation import check_choice
 
 __all__ = [

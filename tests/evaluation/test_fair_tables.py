@@ -168,7 +168,7 @@ def test_a_piped_command_prints_that_progress(command, monkeypatch):
     ],
 )
 def test_a_wrong_argument_is_named(data, mistake, name):
-    with pytest.raises((TypeError, ValueError), match=name):
+    with pytest.raises(ValueError, match=name):
         mistake(data)
 
 

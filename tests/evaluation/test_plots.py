@@ -84,7 +84,7 @@ def test_the_grid_shows_each_querys_hits():
     ],
 )
 def test_a_mistake_is_named(results, mistake, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+    with pytest.raises(ValueError, match=message):
         mistake(results)
 
 

@@ -26,7 +26,7 @@ from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import METHODS, method_class, method_name
 from crossbits.sources.opening import Uploads
 from crossbits.sources.rows import Reading
-from crossbits.utils.arguments import check_kind, described
+from crossbits.utils.arguments import check_kind, check_type
 from crossbits.utils.arrays import Codes
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.validation import check_choice
@@ -184,8 +184,7 @@ class Collection:
 
     def with_model(self, model: Hasher) -> Self:
         """Return the same items, read-only, under `model`, which is fitted unless it has been."""
-        if not isinstance(model, Hasher):
-            raise ValueError(f"model must be a Hasher, such as UCMFH(n_bits=64), got {described(model)}.")
+        check_type("model", model, Hasher, "a Hasher, such as UCMFH(n_bits=64)")
         return type(self)(under_model(self._hashed.corpus, model), None)
 
     def unknown_words(self, text: str) -> list[str]:

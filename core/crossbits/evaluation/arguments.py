@@ -8,13 +8,7 @@ from sklearn.base import clone
 from crossbits.evaluation.dataset import Dataset
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
-
-
-def check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
-    """Refuse a value that is not of `kind`; `wanted` says in words what it must be."""
-    if not isinstance(value, kind):
-        got = f"the class {value.__name__} itself" if isinstance(value, type) else type(value).__name__
-        raise TypeError(f"{name} must be {wanted}, got {got}.")
+from crossbits.utils.arguments import check_type
 
 
 def check_data(data: Any) -> None:
@@ -42,4 +36,4 @@ def check_grids(name: str, grids: Any) -> None:
     check_type(name, grids, Mapping, "a dict from a parameter to its values, such as {'mu': [1, 10]}")
     for parameter, values in grids.items():
         if isinstance(values, str) or not hasattr(values, "__len__"):
-            raise TypeError(f"{name}[{parameter!r}] must be a list of values, got {values!r}.")
+            raise ValueError(f"{name}[{parameter!r}] must be a list of values, got {values!r}.")

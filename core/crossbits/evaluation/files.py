@@ -10,11 +10,11 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from crossbits.evaluation.arguments import check_type
 from crossbits.evaluation.dataset import Dataset, default_view_names
 from crossbits.evaluation.layouts import ROLES, find_layout
 from crossbits.evaluation.sources import open_source
 from crossbits.evaluation.variables import Budget, Variable
+from crossbits.utils.arguments import check_type
 
 _Parts = list[tuple[str, NDArray[Any]]]
 """One view's or role's arrays, each with its variable's name: the whole, or a training and a test part."""

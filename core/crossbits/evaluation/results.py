@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
-from crossbits.evaluation.arguments import check_type
+from crossbits.utils.arguments import check_type
 
 MARKS = {
     "labels": "labels: whether training was given the items' classes.",

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 import numpy as np
 from sklearn.base import clone
 
-from crossbits.evaluation.arguments import as_model, check_data, check_type, listed
+from crossbits.evaluation.arguments import as_model, check_data, listed
 from crossbits.evaluation.comparison import with_differences
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Curves
@@ -23,6 +23,7 @@ from crossbits.evaluation.table import Results
 from crossbits.evaluation.timing import Pace, timed_fit
 from crossbits.hashing.base import Hasher, check_bits, check_can_train
 from crossbits.hashing.registry import method_name
+from crossbits.utils.arguments import check_type
 from crossbits.utils.progress import Progress
 from crossbits.utils.validation import check_count
 

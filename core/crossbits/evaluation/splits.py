@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from crossbits.evaluation.arguments import check_data, check_model, check_type
+from crossbits.evaluation.arguments import check_data, check_model
 from crossbits.evaluation.dataset import Dataset
 from crossbits.hashing.base import Callback, Hasher
 from crossbits.hashing.collapse import CollapseError
+from crossbits.utils.arguments import check_type
 from crossbits.utils.validation import check_count
 
 

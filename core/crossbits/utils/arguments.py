@@ -19,8 +19,14 @@ _KINDS: dict[str, Any] = {
 def check_kind(kind: str, *, optional: bool = True, **arguments: object) -> None:
     """Raise ValueError unless each argument is of a kind such as "a path", or None where that is allowed."""
     for name, value in arguments.items():
-        if not (isinstance(value, _KINDS[kind]) or (optional and value is None)):
-            raise ValueError(f"{name} must be {kind}, got {described(value)}.")
+        if not (optional and value is None):
+            check_type(name, value, _KINDS[kind], kind)
+
+
+def check_type(name: str, value: object, kind: Any, wanted: str) -> None:
+    """Raise ValueError unless a value is an instance of `kind`, which `wanted` says in words."""
+    if not isinstance(value, kind):
+        raise ValueError(f"{name} must be {wanted}, got {described(value)}.")
 
 
 def described(value: object) -> str:
