@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import DATA, table
 from crossbits import evaluation as ev
-from crossbits.evaluation.comparison import CONFIDENCE, with_differences
+from crossbits.evaluation.reports.comparison import CONFIDENCE, with_differences
 from crossbits.hashing.registry import make_model
 
 METHODS = ("kcmfh", "scratch", "batch", "dlfh")

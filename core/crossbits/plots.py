@@ -25,7 +25,7 @@ from PIL import Image
 
 from crossbits.collection import Collection, Hit
 from crossbits.evaluation.arguments import listed
-from crossbits.evaluation.comparison import has_several_protocols
+from crossbits.evaluation.reports.comparison import has_several_protocols
 from crossbits.evaluation.results import MARKS, Result, check_results
 from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.hashing.base import Hasher

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crossbits.evaluation import read_features
-from crossbits.evaluation.sources import holds_features
+from crossbits.evaluation.reading.sources import holds_features
 
 RNG = np.random.default_rng(0)
 IMAGES, TEXTS, CLASSES = RNG.random((30, 10)), RNG.random((30, 20)), np.arange(30) % 3

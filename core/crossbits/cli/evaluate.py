@@ -94,7 +94,7 @@ def evaluate(
     """Train methods and score their retrieval in each direction, beside chance."""
     from crossbits import evaluation
     from crossbits.cli.methods import choose_methods, read_parameters, set_parameters
-    from crossbits.evaluation.comparison import with_differences
+    from crossbits.evaluation.reports.comparison import with_differences
 
     if as_json + as_csv + as_latex > 1:
         raise ValueError("Give --json or --csv or --latex, not both.")
@@ -284,8 +284,8 @@ def _load(
 ) -> tuple["Dataset", "Paired | None"]:
     from crossbits.collection import named, paired_features
     from crossbits.evaluation import Dataset, read_features
-    from crossbits.evaluation.layouts import parse_names
-    from crossbits.evaluation.sources import holds_features
+    from crossbits.evaluation.reading.layouts import parse_names
+    from crossbits.evaluation.reading.sources import holds_features
 
     if str(source) in list(PublicData) and not named.locate(str(source)).exists():
         if str(source) == PublicData.coco:

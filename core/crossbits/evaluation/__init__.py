@@ -1,10 +1,11 @@
 """Retrieval scores under named protocols, repeated runs, and the field's feature files."""
 
 from crossbits.evaluation.dataset import Dataset
-from crossbits.evaluation.files import read_features
-from crossbits.evaluation.latex import to_latex
 from crossbits.evaluation.metrics import Curves, Measure, Ranking
 from crossbits.evaluation.protocols import PROTOCOLS, rankings
+from crossbits.evaluation.reading.files import read_features
+from crossbits.evaluation.reports.latex import to_latex
+from crossbits.evaluation.reports.table import Results, to_table
 from crossbits.evaluation.results import Result, to_csv, to_json
 from crossbits.evaluation.runs import evaluate, sweep
 from crossbits.evaluation.scoring import Score, score
@@ -16,7 +17,6 @@ from crossbits.evaluation.studies import (
     parameter_sensitivity,
     training_size,
 )
-from crossbits.evaluation.table import Results, to_table
 from crossbits.evaluation.tuning import Scorer, Tuned, Views, tune
 
 __all__ = [

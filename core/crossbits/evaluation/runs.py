@@ -12,14 +12,14 @@ import numpy as np
 from sklearn.base import clone
 
 from crossbits.evaluation.arguments import as_model, check_data, listed
-from crossbits.evaluation.comparison import with_differences
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Curves
 from crossbits.evaluation.protocols import check_protocol, rankings
+from crossbits.evaluation.reports.comparison import with_differences
+from crossbits.evaluation.reports.table import Results
 from crossbits.evaluation.results import Result
 from crossbits.evaluation.scoring import Metric, Score
 from crossbits.evaluation.splits import Split, make_split
-from crossbits.evaluation.table import Results
 from crossbits.evaluation.timing import Pace, timed_fit
 from crossbits.hashing.base import Hasher, check_bits, check_can_train
 from crossbits.hashing.registry import method_name

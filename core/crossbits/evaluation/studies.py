@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from crossbits.evaluation.arguments import as_model, check_data, check_grids, listed
 from crossbits.evaluation.dataset import Dataset
+from crossbits.evaluation.reports.table import Results
 from crossbits.evaluation.runs import Options, sweep
 from crossbits.evaluation.splits import Split, check_trial, fit_on
-from crossbits.evaluation.table import Results
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.cmfh.ucmfh import UCMFH
 from crossbits.utils.validation import check_count, check_view_list

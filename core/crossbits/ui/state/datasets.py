@@ -12,7 +12,7 @@ from streamlit.delta_generator import DeltaGenerator
 from crossbits.collection import InspectableCollection, Paired
 from crossbits.datasets import wiki
 from crossbits.evaluation import Dataset, read_features
-from crossbits.evaluation.layouts import parse_names
+from crossbits.evaluation.reading.layouts import parse_names
 from crossbits.evaluation.splits import whole_groups
 from crossbits.evaluation.toys import TOYS, toy_dataset
 from crossbits.ui.state.collections import choose_collection

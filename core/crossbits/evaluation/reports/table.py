@@ -5,9 +5,9 @@ from html import escape
 from itertools import groupby
 from typing import Any, TypeAlias
 
-from crossbits.evaluation.comparison import CONFIDENCE
 from crossbits.evaluation.metrics import Curves
 from crossbits.evaluation.protocols import PROTOCOLS
+from crossbits.evaluation.reports.comparison import CONFIDENCE
 from crossbits.evaluation.results import MARKS, Result, check_results, describe
 
 _Rows: TypeAlias = list[list[str]]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import product
 
-from crossbits.evaluation.comparison import CONFIDENCE, has_several_protocols, rivals
+from crossbits.evaluation.reports.comparison import CONFIDENCE, has_several_protocols, rivals
 from crossbits.evaluation.results import SPLITS, Result, check_results
 
 _ESCAPES = str.maketrans(

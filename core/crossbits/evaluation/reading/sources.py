@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from crossbits.evaluation.variables import Budget, Variable, open_variables
+from crossbits.evaluation.reading.variables import Budget, Variable, open_variables
 
 _FOLDER_VARIABLES = {"iall", "xall", "yall", "lall"}
 

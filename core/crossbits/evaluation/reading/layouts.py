@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from crossbits.evaluation.variables import Variable
+from crossbits.evaluation.reading.variables import Variable
 
 ROLES = ("labels", "groups", "test")
 """Every other key of a layout names a view."""

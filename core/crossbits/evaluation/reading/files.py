@@ -11,9 +11,9 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from crossbits.evaluation.dataset import Dataset, default_view_names
-from crossbits.evaluation.layouts import ROLES, find_layout
-from crossbits.evaluation.sources import open_source
-from crossbits.evaluation.variables import Budget, Variable
+from crossbits.evaluation.reading.layouts import ROLES, find_layout
+from crossbits.evaluation.reading.sources import open_source
+from crossbits.evaluation.reading.variables import Budget, Variable
 from crossbits.utils.arguments import check_type
 
 _Parts = list[tuple[str, NDArray[Any]]]

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import scipy.sparse
 
-from crossbits.evaluation.mat5 import HEADER_BYTES, list_variables, object_error, read_variable
+from crossbits.evaluation.reading.mat5 import HEADER_BYTES, list_variables, object_error, read_variable
 
 
 @dataclass(frozen=True)

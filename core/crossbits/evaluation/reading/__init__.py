@@ -1,0 +1,1 @@
+"""The .npz and .mat feature files that the field passes around, read as a `Dataset`."""
