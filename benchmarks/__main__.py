@@ -3,21 +3,11 @@
 import subprocess
 import sys
 
-from benchmarks.common import ROOT, hardware
+from benchmarks.common import hardware
+from harness import ROOT
 
-ALL = (
-    "scan",
-    "weighted_scan",
-    "training",
-    "pictures",
-    "building",
-    "scale",
-    "duplicates",
-    "app",
-    "playground",
-    "visitors",
-    "sample",
-)
+SPEED = "scan weighted_scan training pictures building scale app playground visitors".split()
+ALL = (*(f"speed.{name}" for name in SPEED), "search.sample", "search.weighted", "search.duplicates")
 
 print(f"Measured on {hardware()}.", flush=True)
 for name in sys.argv[1:] or ALL:

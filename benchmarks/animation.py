@@ -6,8 +6,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from benchmarks.common import ROOT
-from tests.browser.driving import chromium, new_visitor, served, settle
+from harness import ROOT
+from harness.driving import chromium, new_visitor, served, settle
 
 SCENES = ("method=ucmfh", "data=rings&method=plmh&n_bits=8&n_anchors=20")
 FRAME_MS, LAST_FRAME_MS = 450, 1500

@@ -1,4 +1,4 @@
-"""What the benchmarks share: where the data is, timing, and Markdown tables."""
+"""What the benchmarks share: timing, and Markdown tables."""
 
 import os
 import platform
@@ -7,9 +7,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-
-ROOT = Path(__file__).resolve().parent.parent
-DATA = Path(os.environ.get("CROSSBITS_DATA", ROOT.parent / "shared" / "data"))
 
 
 def best_seconds(work: Callable[[], Any], patience: float = 1.0) -> float:

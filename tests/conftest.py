@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from benchmarks.common import DATA
+from harness import DATA
 from tests import sources
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import driving
+from harness import driving
 from tests.optional import needs
 
 expect.set_options(timeout=driving.PATIENCE_MS)

@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from crossbits import Collection
-from tests.browser.driving import new_visitor, served, settle, slider
-from tests.browser.protocol import Client
+from harness.driving import new_visitor, served, settle, slider
+from harness.protocol import Client
 from tests.browser.reading import from_browser
 from tests.browser.walk import walk
 from tests.sources import TITLES, make_source, picture

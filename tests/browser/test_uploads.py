@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from crossbits import Collection
-from tests.browser import driving
-from tests.browser.driving import settle
+from harness import driving
+from harness.driving import settle
 from tests.sources import make_source, picture
 
 

@@ -18,9 +18,9 @@ import numpy as np
 from playwright.sync_api import TimeoutError as PageTimeout
 
 from crossbits.evaluation.toys import toy_dataset
+from harness.driving import chromium, new_visitor, served, settle, slider
+from harness.protocol import Client
 from tests.browser import expected
-from tests.browser.driving import chromium, new_visitor, served, settle, slider
-from tests.browser.protocol import Client
 from tests.browser.reading import differences, from_browser, from_client
 from tests.sources import TITLES, build, make_source, picture
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.sample import title_recall
+from benchmarks.search.sample import title_recall
 from crossbits import Collection, Term
 from crossbits.collection.exports import to_csv
 from crossbits.collection.sample import load_sample

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.flickr import siglip_splits
-from benchmarks.weighted import exact_top, found, recalls, replace_items, share_held, trained_on
+from benchmarks.search.weighted import exact_top, found, recalls, replace_items, share_held, trained_on
 from crossbits import Collection, HammingIndex, Term
 from crossbits.collection.items import PICTURES, Corpus
 from crossbits.collection.sample import load_sample
@@ -14,6 +13,7 @@ from crossbits.collection.search import SIDES, answer, shortlist_length
 from crossbits.collection.training import new_model, train, with_codes
 from crossbits.hashing.registry import METHODS
 from crossbits.utils.arrays import unit_rows
+from harness.flickr import siglip_splits
 
 WEIGHTED = {"reranked": False, "weighted": True}
 

@@ -1,17 +1,18 @@
 import pytest
 
 from crossbits.datasets import wiki
-from tests import mirror as mirrors
+from harness import mirror as mirrors
 from tests.cli.conftest import run  # noqa: F401
+from tests.datasets import made_up
 from tests.ui.conftest import listening_on, without_component_scan  # noqa: F401
 
 
 @pytest.fixture
 def mirror(monkeypatch):
     """Both hosts, with small made-up files."""
-    files = mirrors.made_up_wiki()
+    files = made_up.wiki()
     monkeypatch.setattr(wiki, "_FILES", {name: mirrors.sha256(data) for name, data in files.items()})
-    yield from _chosen(files | mirrors.made_up_coco(), monkeypatch)
+    yield from _chosen(files | made_up.coco(), monkeypatch)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 from crossbits import datasets
 from crossbits.evaluation import read_features
 from crossbits.utils import download
-from tests.mirror import ZIP
+from harness.mirror import ZIP
 
 FIRST = "val2017/000000000000.jpg"
 

@@ -11,7 +11,7 @@ import pytest
 
 from crossbits.features import download as downloads
 from crossbits.features.download import DEFAULT_MODEL, download, local_folder
-from tests.mirror import serving, sha256
+from harness.mirror import serving, sha256
 from tests.optional import needs
 
 COMMIT, SIZE = "a" * 40, 40_000_000

@@ -19,7 +19,7 @@ KOREAN = [
 
 
 def captions(language):
-    table = Path(__file__).parents[2] / "benchmarks" / "language_queries.csv"
+    table = Path(__file__).parents[2] / "benchmarks" / "search" / "language_queries.csv"
     with table.open(newline="", encoding="utf-8") as file:
         return [row["caption"] for row in csv.DictReader(file) if row["language"] == language]
 

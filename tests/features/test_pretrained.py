@@ -76,7 +76,7 @@ def test_the_shipped_features_are_the_models(encoder):
 
 
 def test_vectors_stored_in_single_precision_match_new_ones(encoder, shared_data):
-    from benchmarks.flickr import FLICKR, first_captions, read_rows, siglip_pictures
+    from harness.flickr import FLICKR, first_captions, read_rows, siglip_pictures
 
     images, captions = zip(*first_captions(read_rows("test"))[:4], strict=True)
     stored, queries = siglip_pictures(list(images)), encoder.text_features(captions)
@@ -132,7 +132,7 @@ def test_a_red_bowl_of_rice_does_not_pass_for_red_fruit(encoder):
 
 
 def test_a_photo_of_a_dog_finds_the_dog(encoder, shared_data):
-    from benchmarks.flickr import FLICKR, first_captions, read_rows
+    from harness.flickr import FLICKR, first_captions, read_rows
 
     image = next(image for image, text in first_captions(read_rows("test")) if "dog" in text)
     assert any("dog" in hit.text.lower() for hit in Collection.sample("siglip").search(image=FLICKR / image))

@@ -7,7 +7,7 @@ import scipy.optimize
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from benchmarks.baselines import SETTINGS, mean_scores
+from benchmarks.results.baselines import SETTINGS, mean_scores
 from crossbits.baselines import BATCH, CHMIS, KSHCV, MLBE, MVSH, SMH
 from crossbits.evaluation import read_features
 from crossbits.hashing.baselines import batch, cbh, chmis, crh, dlfh, kshcv, mlbe, mvsh, qch

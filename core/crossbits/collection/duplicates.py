@@ -1,6 +1,6 @@
 """Find near copies among a collection's pictures: codes propose pairs, and features and pixels confirm them.
 
-`python -m benchmarks.duplicates --validation` shows how far copies and other photos lie from each limit.
+`python -m benchmarks.search.duplicates --validation` shows how far copies and others lie from each limit.
 """
 
 from collections.abc import Callable

@@ -8,7 +8,7 @@ import numpy as np
 from crossbits.collection.items import Corpus
 from crossbits.utils.arrays import Matrix, unit_rows
 
-# `python -m benchmarks.novelty` chose this on validation pictures.
+# `python -m benchmarks.search.novelty` chose this on validation pictures.
 OWN_SHARE_BELOW = 0.05
 _MOST_COMPARED = 2_000
 

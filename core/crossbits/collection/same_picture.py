@@ -1,7 +1,7 @@
 """Whether two files hold one picture. Thumbnails rule most pairs out, and the originals decide.
 
 In doubt a pair is no copy: a missed one costs some disk, and a false one a photo.
-`python -m benchmarks.duplicates --validation` shows how far copies and other photos lie from each limit.
+`python -m benchmarks.search.duplicates --validation` shows how far copies and others lie from each limit.
 """
 
 import io

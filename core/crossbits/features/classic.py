@@ -17,7 +17,7 @@ from crossbits.features.visual_words import SiftSettings, VisualWords, describe
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
-# A new collection's settings. `python -m benchmarks.classic` compares them with others, on tuning queries.
+# A new collection's settings. `python -m benchmarks.tuning.classic` compares them with others.
 _TEXT_SETTINGS = TopicSettings(
     n_lsi=512,
     topic_weight=0.25,
@@ -46,7 +46,7 @@ class ClassicEncoder(Encoder):
     name = "classic"
     title = "SIFT and LDA"
     setting_names = ("sampling", "visual_words", "colour", "fisher", "topics", "lsi")
-    # `python -m benchmarks.tuning` compares these with others, on validation queries.
+    # `python -m benchmarks.tuning.methods` compares these with others, on validation queries.
     default_method = "ucmfh"
     tuned: ClassVar = {"ucmfh": {"view_weights": (1.0, 10.0)}, "cmfh": {"view_weights": (1.0, 10.0)}}
     has_vocabularies = True

@@ -12,8 +12,8 @@ import numpy as np
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.serialise import storable
 
-# `python -m benchmarks.classic photos` compares these with others. A ridge is a share of a view's variance.
-RIDGES = (0.002, 0.001)
+# `python -m benchmarks.tuning.classic photos` compares these with others.
+RIDGES = (0.002, 0.001)  # each a share of its view's variance
 CORRELATION_POWER = 1.5
 
 

@@ -11,7 +11,7 @@ from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
 _LEAST_PAIRS = 30
-# For features whose two sides share a space. `python -m benchmarks.tuning_weighted` compares others.
+# For features whose two sides share a space. `python -m benchmarks.tuning.weighted` compares others.
 SHARED_SPACE_CCA = {"ridge": 3.0, "power": 2.0, "refine": 12.0}
 
 

@@ -38,7 +38,7 @@ class PretrainedEncoder(Encoder):
     name = "siglip"
     title = "SigLIP"
     setting_names = ("model",)
-    # `python -m benchmarks.encoders --validation` compares these with the methods' defaults.
+    # `python -m benchmarks.search.encoders --validation` compares these with the methods' defaults.
     tuned: ClassVar = {"cca": SHARED_SPACE_CCA, "ucmfh": {"whiten": 0.5, "mu": 1.0}}
     shared_space = True
 

@@ -21,7 +21,7 @@ from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
-# `python -m benchmarks.tuning_weighted` compares these with others.
+# `python -m benchmarks.tuning.weighted` compares these with others.
 ROUNDS = 4
 LENGTH_SHARE = 1.05  # of what plain signs reach on average; less flips more bits, which costs Hamming order
 _FITTED_ROWS = 3_000

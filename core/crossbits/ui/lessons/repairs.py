@@ -14,7 +14,7 @@ from crossbits.ui.state.runs import Run, Setup, measure, run
 from crossbits.ui.state.url import Settings
 
 _MOST_ITEMS = 1_000  # keeps eleven fits to a few seconds
-# In the order that benchmarks/repairs.py chose on validation items of Wiki.
+# In the order that benchmarks/results/repairs.py chose on validation items of Wiki.
 STEPS: dict[str, dict[str, dict[str, Any]]] = {
     "scmfh": {
         "+ regression": {"hash_function": "ridge"},

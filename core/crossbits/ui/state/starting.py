@@ -1,4 +1,4 @@
-"""The settings from which the pages start on the sample. benchmarks/tuning_pages.py chose them."""
+"""The settings from which the pages start on the sample. benchmarks/tuning/pages.py chose them."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import DATA, table
+from benchmarks.common import table
 from crossbits import evaluation as ev
 from crossbits.evaluation.reports.comparison import CONFIDENCE, with_differences
 from crossbits.hashing.registry import make_model
+from harness import DATA
 
 METHODS = ("kcmfh", "scratch", "batch", "dlfh")
 BITS = (16, 32, 64, 128)
-# benchmarks/tuning.py keeps these runs' queries out of KCMFH's validation queries.
+# benchmarks/tuning/methods.py keeps these runs' queries out of KCMFH's validation queries.
 RUNS, TEST_SHARE = 3, 0.25
 UNSEEN_BITS = (16, 64)
 # A row a direction, and a column for each of BITS.

@@ -22,7 +22,6 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from benchmarks.common import report
-from benchmarks.flickr import CACHE, FLICKR, read_rows, siglip_pictures
 from crossbits import Collection, HammingIndex
 from crossbits.collection import duplicates, same_picture
 from crossbits.collection.history import History, Origin, RememberedSource
@@ -38,6 +37,7 @@ from crossbits.index import hamming_distances
 from crossbits.index.multi_index import pairs_within, plan
 from crossbits.utils.arrays import Codes, Matrix, unit_rows
 from crossbits.utils.progress import silent
+from harness.flickr import CACHE, FLICKR, read_rows, siglip_pictures
 
 PARTS = ("race", "classic", "siglip", "sample", "frames")
 # (codes, bits, radius)

@@ -79,7 +79,7 @@ def main() -> None:
             write_vectors(folder / "vectors.npy", size)
             build = cost_of_python("-m", "crossbits", "build", folder / "vectors.npy", folder / "collection")
             commands.append(command_costs(folder))
-            peak = cost_of_python("-m", "benchmarks.scale", "--in-library", folder).peak_megabytes
+            peak = cost_of_python("-m", "benchmarks.speed.scale", "--in-library", folder).peak_megabytes
             opening, first, query, adding = json.loads((folder / "times.json").read_text())
             built = [f"{size:,}", f"{build.seconds:.0f}", f"{build.peak_megabytes:,.0f}"]
             used = [f"{opening:.2f}", f"{first:.2f}", f"{1e3 * query:.1f}", f"{adding:.2f}", f"{peak:.0f}"]

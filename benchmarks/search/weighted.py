@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.common import ROOT, report
-from benchmarks.flickr import Pairs, siglip_splits
+from benchmarks.common import report
 from crossbits import Collection, HammingIndex
 from crossbits.collection.search import SHORTLIST, shortlist_length
 from crossbits.utils.arrays import Matrix, unit_rows
+from harness import ROOT
+from harness.flickr import Pairs, siglip_splits
 
 K = 10
 SIZES = (8, 16, 32)

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import DATA, table
-from benchmarks.papers import BITS, CMFH_TABLE_III, PLMH_TABLE_1, Bench, both
+from benchmarks.common import table
+from benchmarks.results.papers import BITS, CMFH_TABLE_III, PLMH_TABLE_1, Bench, both
 from crossbits import PLMH, SCMFH, Hasher, evaluation
+from harness import DATA
 
 Repair = tuple[str, Any]
 Repairs = tuple[Repair, ...]
@@ -131,7 +132,7 @@ def rows_and_verdict(study: Study, bench: Bench, wiki: evaluation.Dataset) -> tu
 def section(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     yield "## From the paper to ours"
     yield (
-        f"Wiki, mAP@50, mean of {bench.few_runs} runs; `python -m benchmarks.repairs` prints this section. "
+        f"Wiki, mAP@50, mean of {bench.few_runs} runs; `python -m benchmarks.results.repairs` prints this. "
         "Each row adds one repair to the row above: the one that leaves the least shortfall from the "
         "published figures on validation, or with none left, the highest mean. A validation run holds out a "
         "random quarter of the standard split's training items. The test is that split's queries, which "

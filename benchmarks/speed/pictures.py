@@ -14,7 +14,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GroupKFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import DATA, best_seconds, report
+from benchmarks.common import best_seconds, report
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.extraction import extract_chunk, extract_pictures
 from crossbits.features import visual_words
@@ -23,6 +23,7 @@ from crossbits.features.pictures import decode_picture
 from crossbits.features.sift import Descriptors, root_normalise
 from crossbits.utils.paths import SAMPLE_DATA
 from crossbits.utils.progress import silent
+from harness import DATA
 
 
 def opencv_dense_sift(grey: np.ndarray, cell: int) -> Descriptors:

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.common import ROOT, report
+from benchmarks.common import report
 from crossbits import Collection
+from harness import ROOT
 
 K = 10
 QUERIES = Path(__file__).with_name("descriptive_queries.csv")

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import report
-from benchmarks.flickr import FLICKR, first_captions, read_rows
-from benchmarks.sample import read_items
+from benchmarks.search.sample import read_items
 from crossbits.collection import InspectableCollection, Term
 from crossbits.collection.novelty import OWN_SHARE_BELOW, Likeness
 from crossbits.utils.paths import SAMPLE_DATA
+from harness.flickr import FLICKR, first_captions, read_rows
 
 SHARES = (0.01, 0.02, 0.05, 0.1, 0.2)
 N_PHOTOS, N_ASKED = 400, 250

@@ -14,10 +14,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks import descriptive
 from benchmarks.common import report
-from benchmarks.flickr import FLICKR, read_rows
-from benchmarks.sample import K, title_ranks
+from benchmarks.search import descriptive
+from benchmarks.search.sample import K, title_ranks
 from crossbits import Collection
 from crossbits.collection import rerank
 from crossbits.collection.ingest.pipeline import learn_pairs
@@ -28,6 +27,7 @@ from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture
 from crossbits.features.topics import TopicSettings
 from crossbits.utils.arrays import Matrix, unit_rows
+from harness.flickr import FLICKR, read_rows
 
 DEFAULT = ClassicEncoder.from_settings({})
 FOLDS = 3

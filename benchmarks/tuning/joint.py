@@ -7,7 +7,7 @@ its own title it must find its concept. With another concept's, it must find bot
 import numpy as np
 
 from benchmarks.common import report
-from benchmarks.sample import read_items
+from benchmarks.search.sample import read_items
 from crossbits import HammingIndex
 from crossbits.collection.items import PICTURES
 from crossbits.collection.sample import load_sample

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import baselines, later_methods, papers, repairs
-from benchmarks.common import DATA, hardware
+from benchmarks.common import hardware
+from benchmarks.results import baselines, later_methods, papers, repairs
 from crossbits import evaluation
+from harness import DATA
 
 
 def page(bench: papers.Bench, folder: Path) -> Iterator[str]:

@@ -9,7 +9,7 @@ import faiss
 import numpy as np
 
 from benchmarks.common import report
-from benchmarks.racing import race
+from benchmarks.speed.racing import race
 from crossbits import HammingIndex
 from crossbits.index.pool import usable_cores
 from crossbits.utils.arrays import Codes

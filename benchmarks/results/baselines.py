@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import DATA, table
-from benchmarks.papers import Bench, beside, both, defaults, pick
+from benchmarks.common import table
+from benchmarks.results.papers import Bench, beside, both, defaults, pick
 from crossbits import evaluation as ev
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
+from harness import DATA
 
 RUNS = 3
 # fmt: off

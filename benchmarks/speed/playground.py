@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import ROOT, report
-from tests.browser.driving import chromium, new_visitor, served, settle, slider
+from benchmarks.common import report
+from harness import ROOT
+from harness.driving import chromium, new_visitor, served, settle, slider
 
 METHODS = ("ucmfh", "scmfh", "plmh")
 # Every move is to a value that has not been trained yet.

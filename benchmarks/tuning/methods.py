@@ -13,16 +13,19 @@ from unittest.mock import patch
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks import descriptive, later_methods, tuning_pages
-from benchmarks.common import DATA, ROOT, table
-from benchmarks.papers import both
-from benchmarks.sample import K, read_items
+from benchmarks.common import table
+from benchmarks.results import later_methods
+from benchmarks.results.papers import both
+from benchmarks.search import descriptive
+from benchmarks.search.sample import K, read_items
+from benchmarks.tuning import pages as tuning_pages
 from crossbits import HammingIndex, Hasher
 from crossbits import evaluation as ev
 from crossbits.collection import InspectableCollection
 from crossbits.collection.sample import load_sample
 from crossbits.collection.training import new_model, train
 from crossbits.hashing.registry import make_model, method_title
+from harness import DATA, ROOT
 
 BITS, RUNS = 32, 3
 ALTERNATIVES: dict[str, dict[str, list[Any]]] = {
@@ -234,7 +237,7 @@ def page() -> Iterator[str]:
     wiki = ev.read_features(DATA / "wiki" / "wiki.mat")
     yield "# The defaults, on validation data"
     yield (
-        "`python -m benchmarks.tuning` wrote this page. No script chose the methods' defaults. "
+        "`python -m benchmarks.tuning.methods` wrote this page. No script chose the methods' defaults. "
         "These tables show how each stands beside its alternatives, on queries that no other page reports. "
         "[encoders.md](encoders.md#siglip) does the same for SigLIP."
     )

@@ -15,14 +15,14 @@ import psutil
 from PIL import Image
 
 from benchmarks.common import cost_of_python, report
-from benchmarks.sample import read_items
-from benchmarks.scale import write_vectors
+from benchmarks.search.sample import read_items
+from benchmarks.speed.scale import write_vectors
 from crossbits import Collection
 from crossbits.collection import paired_features
 from crossbits.hashing.registry import make_model, method_title
 from crossbits.utils.paths import SAMPLE_DATA
-from tests.browser.driving import BROWSER, chromium, new_visitor, served, server_process
-from tests.browser.protocol import Client
+from harness.driving import BROWSER, chromium, new_visitor, served, server_process
+from harness.protocol import Client
 
 METHODS = ("ucmfh", "scmfh", "plmh", "kcmfh")
 SIZES, LAUNCHES, REDRAWS = (30_000, 300_000), 3, 20

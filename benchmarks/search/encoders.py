@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import report
-from benchmarks.flickr import FLICKR, first_captions, read_rows, siglip_captions, siglip_pictures
 from crossbits import UCMFH, Collection, HammingIndex, Term
 from crossbits.collection.items import Corpus, HashedCorpus, Item
 from crossbits.collection.sample import load_sample
@@ -23,6 +22,7 @@ from crossbits.collection.training import new_model, train, with_codes
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_class
+from harness.flickr import FLICKR, first_captions, read_rows, siglip_captions, siglip_pictures
 
 Rows = Sequence[tuple[str, str]]
 K = 10

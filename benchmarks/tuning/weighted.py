@@ -12,13 +12,13 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.common import report
-from benchmarks.flickr import Pairs, siglip_splits
 from crossbits.baselines import CCAITQ
 from crossbits.collection.shared_space import TrainedWithMadeUpPairs
 from crossbits.features.own_vectors import SHARED_SPACE_CCA
 from crossbits.hashing.common import additive
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.utils.arrays import Matrix, unit_rows
+from harness.flickr import Pairs, siglip_splits
 
 BITS, FOLDS, K = 128, 3, 10
 CONTRASTIVE_STEPS, TEMPERATURE, STEP_SHARE = (10, 40), 0.05, 0.03

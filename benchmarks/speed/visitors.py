@@ -16,11 +16,11 @@ import psutil
 from PIL import Image
 
 from benchmarks.common import report
-from benchmarks.sample import read_items
+from benchmarks.search.sample import read_items
 from crossbits import Collection
 from crossbits.utils.paths import SAMPLE_DATA
-from tests.browser.driving import server_process
-from tests.browser.protocol import Client
+from harness.driving import server_process
+from harness.protocol import Client
 
 VISITORS, ROUNDS = 30, 6
 PAUSE_SECONDS = 5  # at most, between one visitor's answer and their next move

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import report
-from benchmarks.descriptive import found_items
-from benchmarks.sample import read_items
+from benchmarks.search.descriptive import found_items
+from benchmarks.search.sample import read_items
 from crossbits import Collection
 from crossbits.collection.sample import load_sample
 from crossbits.collection.training import new_model, train

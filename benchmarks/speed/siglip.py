@@ -10,10 +10,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import cost_of_python, report
-from benchmarks.flickr import FLICKR, first_captions, read_rows
 from crossbits.features import pretrained
 from crossbits.features.pictures import decode_picture
 from crossbits.utils.arrays import Matrix
+from harness.flickr import FLICKR, first_captions, read_rows
 
 Describe = Callable[[list[Any]], Matrix]
 ENCODERS = {"NumPy": pretrained.PretrainedEncoder(), "torch": pretrained._PreferringTorch()}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from platformdirs import user_cache_path
 
-from benchmarks.common import DATA
 from crossbits.utils.arrays import Matrix, unit_rows
+from harness import DATA
 
 FLICKR = DATA / "flickr8k"
 CACHE = user_cache_path("crossbits", appauthor=False) / "benchmarks"

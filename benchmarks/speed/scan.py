@@ -13,12 +13,13 @@ import faiss
 import numpy as np
 import usearch.index
 
-from benchmarks.common import DATA, report
-from benchmarks.racing import race
+from benchmarks.common import report
+from benchmarks.speed.racing import race
 from crossbits import UCMFH, HammingIndex
 from crossbits.evaluation import fit_on, make_split, read_features
 from crossbits.index.pool import run_parts, usable_cores
 from crossbits.utils.arrays import Codes
+from harness import DATA
 
 K = 50
 BITS = (64, 128, 256)

@@ -95,7 +95,7 @@ def section() -> Iterator[str]:
     grids = "; ".join(f"{method_title(m)}: {', '.join(f'`{n}`' for n in grid)}" for m, grid in GRIDS.items())
     yield "## Where the Playground and Compare start"
     yield (
-        "`python -m benchmarks.tuning_pages` chose the settings from which these pages start on the sample's "
+        "`python -m benchmarks.tuning.pages` chose the settings from which these pages start on the sample's "
         "SIFT and LDA features. The queries that the pages open with are set aside, and the other "
         f"{len(validation.data)} items are split {RUNS} times into {TRAIN_SIZE} training items and a quarter "
         "as queries. A page's other seeds do draw queries from those items. Scores are unified mAP@50 at "

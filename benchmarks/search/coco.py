@@ -5,11 +5,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.common import DATA, hardware, report
+from benchmarks.common import hardware, report
 from crossbits import Collection, datasets
 from crossbits.collection import DEFAULT_BITS, paired_features
 from crossbits.evaluation import Dataset, evaluate
-from tests.mirror import serving, stand_in
+from harness import DATA
+from harness.mirror import serving, stand_in
 
 METHODS = {"UCMFH": "ucmfh", "PLMH": "plmh", "Random": "random"}
 

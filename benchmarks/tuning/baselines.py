@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.baselines import SETTINGS, mean_scores, slashed
-from benchmarks.common import DATA, ROOT, table
+from benchmarks.common import table
+from benchmarks.results.baselines import SETTINGS, mean_scores, slashed
 from crossbits import evaluation as ev
 from crossbits.hashing.registry import make_model, method_title
+from harness import DATA, ROOT
 
 RUNS, PASSES = 3, 2
 LEAST_GAIN = 0.005  # relative; less is taken for noise
@@ -116,7 +117,7 @@ def page(methods: list[str]) -> Iterator[str]:
     training = wiki.take(ev.make_split(wiki).train)
     yield "# The baselines' defaults, on validation data"
     yield (
-        f"`python -m benchmarks.tuning_baselines` wrote this page. Each score is the mean over {RUNS} random "
+        f"`python -m benchmarks.tuning.baselines` wrote this page. Each score is the mean over {RUNS} random "
         f"splits of Wiki's {len(training):,} training items, with 25% as queries, as image-to-text / "
         "text-to-image. The standard split's test queries play no part. The tables in "
         "[results.md](results.md) that split all of Wiki at random do have some of these items as queries."
