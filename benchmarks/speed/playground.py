@@ -1,7 +1,6 @@
 """From a slider's move to the last change on the page, beside an earlier commit in the same run."""
 
 import argparse
-import subprocess
 import tempfile
 from contextlib import ExitStack
 from itertools import product
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import report
+from benchmarks.common import checkout, report
 from harness import ROOT
 from harness.driving import chromium, new_visitor, served, settle, slider
 
@@ -39,9 +38,7 @@ def main() -> None:
     parser.add_argument("--against", default="fbc238f", help="the earlier commit")
     against = parser.parse_args().against
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser, ExitStack() as servers:
-        earlier = Path(scratch, "earlier")
-        subprocess.run(["git", "clone", "-q", ROOT, earlier], check=True)
-        subprocess.run(["git", "-C", earlier, "checkout", "-q", against], check=True)
+        earlier = checkout(against, Path(scratch))
         addresses = [
             servers.enter_context(served(Path(scratch), PYTHONPATH=str(root / "core")))
             for root in (ROOT, earlier)

@@ -12,8 +12,7 @@ from crossbits import HammingIndex
 from crossbits.collection.items import PICTURES
 from crossbits.collection.sample import load_sample
 from crossbits.collection.training import new_model, train
-from crossbits.hashing.base import pack_signs
-from crossbits.utils.arrays import Matrix, unit_rows
+from crossbits.utils.arrays import Matrix, pack_signs, unit_rows
 
 K = 10
 WITH_A_JOINT_CODE = ("ucmfh", "cmfh", "scmfh", "kcmfh")

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from crossbits import CMFH, KCMFH, SCMFH, UCMFH
 from crossbits.collection import model_bytes
 from crossbits.collection.storage.packing import unpack_serialised
-from crossbits.hashing.registry import restore_model
+from crossbits.hashing.stored import StoredModel
 from tests.hashing.synthetic import held_out_precision, make_views, precision, ranked
 
 FAMILY = (CMFH, UCMFH, SCMFH, KCMFH)
@@ -43,7 +43,7 @@ def test_every_hash_function_reaches_the_unified_codes_from_any_of_three_views(M
     views, labels = make_views(widths=(20, 12, 15))
     model = Model(6, hash_function=hash_function, rotate=rotate, random_state=0)
     model.fit([view[:120] for view in views], labels[:120])
-    model = restore_model(*unpack_serialised(model_bytes(model)))
+    model = StoredModel(*unpack_serialised(model_bytes(model))).estimator
     first, second, third = (view[120:] for view in views)
     for given in ([first, None, None], [None, second, None], [first, None, third]):
         assert precision(model.encode_joint(given), labels[120:], model.codes_, labels[:120]) > 0.8

@@ -7,7 +7,8 @@ import pytest
 from sklearn.base import clone
 
 from crossbits import check_hasher
-from crossbits.hashing.registry import METHODS, make_model, model_state, restore_model
+from crossbits.hashing.registry import METHODS, make_model
+from crossbits.hashing.stored import StoredModel, model_state
 from crossbits.utils.serialise import serialise
 from tests.hashing.synthetic import hamming, held_out_precision, make_views, precision
 
@@ -37,7 +38,7 @@ def test_stored_state_gives_the_same_projections(fitted, tmp_path):
     text = json.dumps(serialise(model_state(fitted), arrays), allow_nan=False)
     np.savez(tmp_path / "model.npz", **arrays)
     with np.load(tmp_path / "model.npz", allow_pickle=False) as stored:
-        restored = restore_model(json.loads(text), stored)
+        restored = StoredModel(json.loads(text), stored).estimator
     assert type(restored) is type(fitted)
     for given in ([VIEWS[0], None], [None, VIEWS[1]], VIEWS):
         np.testing.assert_allclose(restored.project_joint(given), fitted.project_joint(given), atol=1e-12)

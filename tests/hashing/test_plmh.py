@@ -6,7 +6,7 @@ import scipy.io
 import scipy.sparse
 
 from crossbits.hashing.plmh.model import PLMH
-from crossbits.hashing.registry import model_state, restore_model
+from crossbits.hashing.stored import StoredModel, model_state
 from crossbits.utils.serialise import serialise
 from tests.hashing.toy_views import classes, cross_map, held_out_map
 
@@ -224,7 +224,7 @@ def test_pair_weights_refuse_what_was_not_learned_or_kept():
         model.pair_weights([20], 1)
     arrays = {}
     with pytest.raises(ValueError, match="fit it again"):
-        restore_model(serialise(model_state(model), arrays), arrays).pair_weights([0], 1)
+        StoredModel(serialise(model_state(model), arrays), arrays).estimator.pair_weights([0], 1)
 
 
 @pytest.mark.parametrize(("share", "floors"), [(1.0, (0.22, 0.66)), (0.001, (0.245, 0.51))])

@@ -13,9 +13,9 @@ from crossbits.collection.crowds import NEIGHBOURS, in_a_crowd, nearest_pairs
 from crossbits.collection.items import BATCH, PICTURES, Corpus, FeatureRows, HashedCorpus, batches
 from crossbits.collection.picture_files import PictureFiles
 from crossbits.collection.same_picture import MOST_PIXEL_GAP, CloseLook, Thumbnails, within
-from crossbits.hashing.base import Hasher, pack_signs
+from crossbits.hashing.base import Hasher
 from crossbits.hashing.common.additive import AdditiveHash
-from crossbits.utils.arrays import Codes, Matrix, unit_rows
+from crossbits.utils.arrays import Codes, Matrix, pack_signs, unit_rows
 from crossbits.utils.progress import Progress
 
 LEAST_RADIUS = 3 / 16  # of the bits

@@ -15,9 +15,9 @@ from crossbits.collection.items import PICTURES, TEXTS, Corpus
 from crossbits.collection.query import Part, Term, item_views, project
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import as_picture_file, decode_picture
-from crossbits.hashing.base import Hasher, pack_signs
+from crossbits.hashing.base import Hasher
 from crossbits.index.distances import hamming_distances
-from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.arrays import Codes, Matrix, pack_signs
 
 GRID = 4  # regions along each side of a picture
 MOST_WORDS = 40  # of a text, since each costs one more encoding

@@ -27,7 +27,8 @@ from crossbits.collection.training import codes_again, new_model, train
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import make_model, restore_model
+from crossbits.hashing.registry import make_model
+from crossbits.hashing.stored import StoredModel
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.serialise import deserialise
@@ -81,7 +82,7 @@ class _Rebuilding:
             raise _beyond_repair("its encoder is damaged, and its format keeps no other copy of the settings")
         self._encoder: Encoder = unpack_state(encoder) if encoder else self._settings["encoder"]
         self._relearns = not encoder and self._encoder.has_vocabularies
-        self._model = restore_model(*unpack_serialised(model)) if model else None
+        self._model = StoredModel(*unpack_serialised(model)).estimator if model else None
 
     def rebuilt(self) -> HashedCorpus:
         """Return the collection in memory, and list in `losses` what is not in it."""

@@ -14,10 +14,9 @@ from crossbits.collection.hits import Hit
 from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Tag, folder_tag
 from crossbits.collection.query import Query, Term, project, read_query
 from crossbits.collection.rerank import rerank
-from crossbits.hashing.base import pack_signs
 from crossbits.index.distances import hamming_distances
 from crossbits.index.hamming import OneQueryIndex
-from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.validation import check_choice, check_count
 
 SIDES = ("pictures", "texts")

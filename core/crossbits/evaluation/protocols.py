@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Ranking
 from crossbits.evaluation.splits import Split, check_trial, whole_groups
-from crossbits.hashing.base import Hasher, pack_signs
-from crossbits.utils.arrays import Codes, Matrix
+from crossbits.hashing.base import Hasher
+from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.validation import check_choice
 
 PROTOCOLS = {

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from crossbits.hashing.collapse import check_collapse
-from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.threads import one_blas_thread
 from crossbits.utils.validation import (
     check_choice,
@@ -27,11 +27,6 @@ Callback: TypeAlias = Callable[[int, int, float], None]
 
 # Fewer multiplications than this in X'X, and BLAS's threads cost more than they save.
 _THREADED_FROM = 2e9
-
-
-def pack_signs(projections: Matrix) -> Codes:
-    """Return the packed code of each row: a bit is 1 where the value is positive."""
-    return np.packbits(projections > 0, axis=1)
 
 
 class Hasher(BaseEstimator, ABC):

@@ -1,8 +1,7 @@
-"""Methods by name, and a fitted model's stored state."""
+"""Methods by name."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -37,10 +36,15 @@ CLASS_PATHS = {
 METHODS = tuple(CLASS_PATHS)
 
 
-def method_class(method: str) -> type[Hasher]:
-    """Return the estimator class of a method, named in any case."""
+def check_method(method: str) -> None:
+    """Refuse a name that no method has."""
     if method.lower() not in CLASS_PATHS:
         raise ValueError(f"There is no method {method!r}; choose from {', '.join(METHODS)}.")
+
+
+def method_class(method: str) -> type[Hasher]:
+    """Return the estimator class of a method, named in any case."""
+    check_method(method)
     module, _, name = CLASS_PATHS[method.lower()].rpartition(".")
     return getattr(import_module(f"crossbits.hashing.{module}"), name)
 
@@ -72,28 +76,3 @@ def make_model(method: str, **parameters: Any) -> Hasher:
 def labels_are_optional(method: str) -> bool:
     """Return whether a method learns from labels or from the pairs alone, as its `use_labels` says."""
     return "use_labels" in make_model(method).get_params()
-
-
-def model_state(model: Hasher) -> dict[str, Any]:
-    """Return what `restore_model` needs, in a form that `serialise` takes."""
-    if not hasattr(model, "n_features_"):
-        raise ValueError("The model is not fitted yet; call fit first.")
-    names = ["n_features_", "objective_", *model._stored, *(["codes_"] if model.unified else [])]
-    return {
-        "method": method_name(model),
-        "parameters": model.get_params(),
-        "fitted": {model._stored_as.get(name, name): getattr(model, name) for name in names},
-    }
-
-
-def restore_model(serialised: dict[str, Any], arrays: Mapping[str, Any]) -> Hasher:
-    """Return a model that encodes as the one whose state was serialised did."""
-    from crossbits.utils.serialise import deserialise
-
-    method_class(serialised["dict"]["method"])  # its module declares the classes that the state names
-    state = deserialise(serialised, arrays)
-    model = make_model(state["method"], **state["parameters"])
-    attributes = {stored: name for name, stored in model._stored_as.items()}
-    for stored, value in state["fitted"].items():
-        setattr(model, attributes.get(stored, stored), value)
-    return model

@@ -1,4 +1,4 @@
-"""Names for the array shapes that the whole package passes around."""
+"""The two kinds of array that the whole package passes around."""
 
 from typing import Any, TypeAlias
 
@@ -16,3 +16,8 @@ def unit_rows(rows: Matrix) -> Matrix:
     """Return the rows scaled to length 1; a row of zeros stays zeros."""
     wide = rows.astype(np.promote_types(rows.dtype, np.float32))
     return wide / np.maximum(np.linalg.norm(wide, axis=-1, keepdims=True), 1e-30)
+
+
+def pack_signs(projections: Matrix) -> Codes:
+    """Return the packed code of each row: a bit is 1 where the value is positive."""
+    return np.packbits(projections > 0, axis=1)

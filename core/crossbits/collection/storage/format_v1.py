@@ -12,7 +12,7 @@ import crossbits.features.registry  # noqa: F401  (declares the classes that a s
 from crossbits.collection.history import History
 from crossbits.collection.items import Corpus, HashedCorpus, Item
 from crossbits.collection.storage.packing import split_blobs, unpack_arrays
-from crossbits.hashing.registry import restore_model
+from crossbits.hashing.stored import StoredModel
 from crossbits.utils.serialise import deserialise
 
 FILE_NAME = re.compile(r"(items|thumbnails|features|codes|encoder|model)-[0-9a-f]{16}\.(json|npz)(\.tmp)?")
@@ -51,7 +51,7 @@ def read(manifest: Mapping[str, Any], open_file: Callable[[str], IO[bytes]]) -> 
         text_features=features["texts"],
         history=History(lineage=manifest["parts"]["items.json"][:16], next_id=len(items)),
     )
-    model = restore_model(json.loads(part("model.json")), unpack_arrays(part("model.npz")))
+    model = StoredModel(json.loads(part("model.json")), unpack_arrays(part("model.npz"))).estimator
     hashed = HashedCorpus(corpus, model, np.stack([codes["pictures"], codes["texts"]]))
     _check_shapes(hashed)
     return hashed

@@ -6,7 +6,7 @@ from pathlib import Path
 from crossbits.collection.storage.atomic import write_whole
 from crossbits.collection.storage.packing import pack_state, unpack_serialised
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import model_state, restore_model
+from crossbits.hashing.stored import StoredModel, model_state
 from crossbits.sources.archives import ZIP_DAMAGE
 
 MODEL_VERSION = 1
@@ -28,7 +28,7 @@ def load_model(path: str | os.PathLike[str]) -> Hasher:
     try:
         state, arrays = unpack_serialised(data)
         if (version := state["dict"]["version"]) <= MODEL_VERSION:
-            return restore_model(state, arrays)
+            return StoredModel(state, arrays).estimator
     except (ValueError, LookupError, TypeError, *ZIP_DAMAGE):
         raise ValueError(f"{Path(path).name} is damaged, or is not a crossbits model.") from None
     raise ValueError(f"{Path(path).name} has a newer format (version {version}); upgrade crossbits.")

@@ -21,7 +21,7 @@ from crossbits.collection.storage.columns import LazyList, StoredMatrix
 from crossbits.collection.storage.packing import unpack_serialised, unpack_state
 from crossbits.collection.training import codes_again
 from crossbits.features.encoder import Encoder
-from crossbits.hashing.registry import restore_model
+from crossbits.hashing.stored import StoredModel
 from crossbits.sources.rows import Layout
 from crossbits.utils.arrays import Codes, Matrix
 
@@ -282,7 +282,7 @@ def read(
     files = {part: CheckedFile(at, open_file(at.name), name) for part, at in extents(manifest).items()}
     for part in (part for part in files if part not in _SPARE_PARTS):
         files[part].check()
-    model = restore_model(*unpack_serialised(bytes(files["model"].read())))
+    model = StoredModel(*unpack_serialised(bytes(files["model"].read()))).estimator
     tables = Tables(files, list(model.n_features_))
     history = replace(history_in(manifest), gone=tables.gone, file_notes=tables.file_notes)
     corpus = StoredCorpus.of(tables, unpack_state(bytes(files["encoder"].read())), history)

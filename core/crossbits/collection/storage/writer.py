@@ -26,7 +26,8 @@ from crossbits.collection.storage.tables import (
 )
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import method_name, model_state
+from crossbits.hashing.registry import method_name
+from crossbits.hashing.stored import model_state
 from crossbits.utils.arrays import Codes
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.serialise import serialise

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from crossbits.hashing.base import Callback, Hasher, pack_signs
+from crossbits.hashing.base import Callback, Hasher
 from crossbits.hashing.common.labels import training_labels
-from crossbits.utils.arrays import Matrix
+from crossbits.utils.arrays import Matrix, pack_signs
 from crossbits.utils.validation import check_count, check_seed, check_views
 
 

@@ -17,13 +17,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.hashing.base import Callback, pack_signs
+from crossbits.hashing.base import Callback
 from crossbits.hashing.cmfh.base import CMFHBase
 from crossbits.hashing.cmfh.gram_updates import factorise
 from crossbits.hashing.cmfh.ranking import MOST_RANKED, RankingHash, fit_ranking_hash
 from crossbits.hashing.common.blocks import Blocks
 from crossbits.hashing.common.labels import training_labels
-from crossbits.utils.arrays import Matrix
+from crossbits.utils.arrays import Matrix, pack_signs
 from crossbits.utils.validation import check_real
 
 _SPLITS_TRIED = 64

@@ -19,14 +19,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.hashing.base import Callback, pack_signs
+from crossbits.hashing.base import Callback
 from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
 from crossbits.hashing.cmfh.gram_updates import denominator, factorisation_loss, update_bases
 from crossbits.hashing.cmfh.row_qp import SOLVERS, solve_rows
 from crossbits.hashing.cmfh.svm import Classifiers
 from crossbits.hashing.common.blocks import Blocks
 from crossbits.hashing.common.labels import training_labels
-from crossbits.utils.arrays import Matrix
+from crossbits.utils.arrays import Matrix, pack_signs
 from crossbits.utils.validation import check_choice, check_real
 
 # A long start lets the first classifiers reach their margin with small weights.

@@ -19,13 +19,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from crossbits.hashing.base import Callback, pack_signs
+from crossbits.hashing.base import Callback
 from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
 from crossbits.hashing.cmfh.gram_updates import denominator, iterate, random_start
 from crossbits.hashing.common.blocks import Blocks
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.itq import sample_rows
-from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.validation import check_real
 
 

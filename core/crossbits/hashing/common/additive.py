@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.linalg
+import scipy  # its parts load on first use, and a search uses none
 
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.utils.arrays import Matrix, unit_rows

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.linalg
+import scipy  # its parts load on first use, and a search uses none
 
 from crossbits.hashing.common.blocks import BLOCK_ROWS
 from crossbits.hashing.common.scaling import column_factors

@@ -15,10 +15,10 @@ from crossbits.collection import InspectableCollection
 from crossbits.evaluation import Curves, Ranking, Score, Split, evaluate, fit_on, make_split, rankings
 from crossbits.evaluation.scoring import Metric
 from crossbits.evaluation.timing import warm_up
-from crossbits.hashing.base import Hasher, check_can_train, pack_signs
+from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import make_model, method_class
 from crossbits.ui.state.datasets import RunInputs
-from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.reuse import Stages, reusing
 from crossbits.utils.threads import one_blas_thread
 

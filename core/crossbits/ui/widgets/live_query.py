@@ -9,14 +9,13 @@ import streamlit as st
 from numpy.typing import NDArray
 
 from crossbits.collection import TEXTS
-from crossbits.hashing.base import pack_signs
 from crossbits.index.hamming import OneQueryIndex
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import Run
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.cards import card, facts_line, show_cards
 from crossbits.ui.widgets.messages import plain
-from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.strips import bit_strip
 
 
