@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run test dev siglip sample bench results
+.PHONY: run test test-all dev siglip sample bench results
 
 run: $(VENV)/.app
 	$(BIN)/crossbits app $(ARGS)
 
 test: dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: dev
+	$(PYTEST) $(ARGS)
 
 dev: $(VENV)/.dev
 
