@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 import tempfile
 import unicodedata
 from pathlib import Path
@@ -127,6 +129,20 @@ def test_several_captions_come_from_lists_and_numbered_columns(tmp_path):
     assert [
         row.text for row in read(tmp_path, "t.csv", "image,caption 1,caption 2\npics/007.png,one,two").rows
     ] == ["one", "two"]
+
+
+def test_a_long_cell_is_read_and_the_host_program_keeps_its_own_limit(tmp_path):
+    (tmp_path / "t.csv").write_text(f"text\n{'a' * 200_000}\n")
+    script = """
+import csv, pathlib
+csv.field_size_limit(1000)
+from crossbits.sources.opening import open_source
+from crossbits.sources.rows import Reading
+with open_source(pathlib.Path("t.csv"), Reading()) as source:
+    print(len(source.rows[0].text), csv.field_size_limit())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.split() == ["200000", "1000"]
 
 
 def test_unclear_columns_are_asked_for_and_then_used(tmp_path):

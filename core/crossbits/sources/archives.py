@@ -14,9 +14,6 @@ from itertools import islice
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, TypeAlias
 
-import inflate64
-from chardet import EncodingEra
-
 from crossbits.sources.listing import is_clutter
 from crossbits.sources.rows import Skipped, Source, tidy
 from crossbits.sources.scratch import MAX_UNPACKED_BYTES, Scratch, check_unpacked_size
@@ -160,7 +157,7 @@ def _zip_files(path: Path, scratch: Scratch, notes: list[str]) -> _Files:
         # Windows writes the others in its own code page, and macOS in UTF-8 without saying so.
         unstated = [entry for entry in entries if entry not in name_of]
         spelled = b"\n".join(entry.orig_filename.encode("cp437").replace(b"\n", b" ") for entry in unstated)
-        names, doubt, _ = decode(spelled, EncodingEra.DOS | EncodingEra.MODERN_WEB)
+        names, doubt, _ = decode(spelled, maybe_dos=True)
         if doubt:
             notes.append(f"The list of names in {path.name} {doubt}. If that is wrong, unzip it first.")
         name_of |= zip(unstated, names.split("\n"), strict=False)
@@ -188,6 +185,8 @@ def _zip_chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[by
         with archive.open(entry) as file:
             yield from _chunks(file)
         return
+    import inflate64  # a slow import, and seldom needed
+
     # zipfile lacks this method, but hands over the packed bytes of an entry that it takes for stored.
     packed, inflater, size, crc = copy.copy(entry), inflate64.Inflater(), 0, 0
     packed.compress_type, packed.file_size = zipfile.ZIP_STORED, entry.compress_size

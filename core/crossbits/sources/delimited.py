@@ -1,9 +1,9 @@
 """CSV, TSV and Flickr's token files."""
 
-import csv
 import io
 import re
 from collections.abc import Iterator, Mapping
+from importlib.util import find_spec, module_from_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,17 @@ _TOKEN_LINE = re.compile(r"\s*([^\t\n]+?\.[\w.]+) ?#\d+[\t ](.*)")  # dog.jpg#0,
 _UNNUMBERED = re.compile(r"\s*([^\s,;|]+\.\w+)[\t ]+([^\W\d][^\t]*)$")  # and with no #0
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
-csv.field_size_limit(MAX_TABLE_BYTES)
+
+def _own_csv() -> Any:
+    """Return a second instance of csv's parser. The limit on a cell's length is one for all its users."""
+    spec = find_spec("_csv")
+    assert spec and spec.loader
+    spec.loader.exec_module(module := module_from_spec(spec))
+    module.field_size_limit(MAX_TABLE_BYTES)
+    return module
+
+
+csv = _own_csv()
 
 
 def read_delimited(path: Path, text: str, chosen: Mapping[str, str]) -> Grid:

@@ -4,9 +4,6 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-import chardet
-from chardet import EncodingEra
-
 MAX_TABLE_BYTES = 200_000_000
 _SURE = 0.5  # chardet gives Unicode nearly 1, and a code page far less
 _TIED = 0.95  # of the best guess's confidence
@@ -20,8 +17,13 @@ class Decoded(NamedTuple):
     is_ambiguous: bool = False  # another encoding is as likely, and reads it otherwise
 
 
-def decode(data: bytes, era: EncodingEra = EncodingEra.MODERN_WEB) -> Decoded:
+def decode(data: bytes, *, maybe_dos: bool = False) -> Decoded:
     """Return the likeliest reading of some bytes."""
+    import chardet  # a slow import, which a search does not need
+
+    era = chardet.EncodingEra.MODERN_WEB
+    if maybe_dos:
+        era |= chardet.EncodingEra.DOS
     guesses = chardet.detect_all(
         data, ignore_threshold=True, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=True
     )

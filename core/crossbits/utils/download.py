@@ -12,15 +12,14 @@ from http import HTTPStatus
 from logging import LogRecord
 from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
-
-import filelock
-import pooch
-import requests
 
 from crossbits.utils.paths import data_folder
 from crossbits.utils.progress import Progress
+
+if TYPE_CHECKING:  # the libraries are slow imports, so each waits until it is used
+    import requests
 
 T = TypeVar("T")
 _TIMEOUTS = (5, 30)  # seconds to connect, and of silence after that
@@ -44,6 +43,8 @@ def address(variable: str, default: str) -> str:
 @contextmanager
 def locked(folder: Path, progress: Progress) -> Iterator[None]:
     """Wait until nobody else is fetching into this folder, and keep them out."""
+    import filelock
+
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock")
     while not lock.is_locked:
@@ -57,8 +58,10 @@ def locked(folder: Path, progress: Progress) -> Iterator[None]:
         lock.release()
 
 
-def get(url: str, start: int = 0) -> requests.Response:
+def get(url: str, start: int = 0) -> "requests.Response":
     """Ask for a file from byte `start` on. The body is read later."""
+    import requests
+
     # Uncompressed, so that the bytes counted are the file's.
     headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={start}-"} if start else {})}
     return requests.get(url, headers=headers, stream=True, timeout=_TIMEOUTS)
@@ -76,6 +79,8 @@ def awaited(result: "AsyncResult[T]", report: Callable[[], None]) -> T:
 @contextmanager
 def explained(url: str) -> Iterator[None]:
     """Turn the network's faults into one message."""
+    import requests
+
     host, remedy = urlsplit(url).hostname, "try again; what has arrived is kept."
     try:
         yield
@@ -94,6 +99,8 @@ def explained(url: str) -> Iterator[None]:
 
 def fetch_file(url: str, sha256: str, folder: Path, report: Callable[[int, int], None]) -> Path:
     """Return a file with this checksum, downloading what is missing. `report` gets bytes done and in all."""
+    import pooch
+
     name = url.rpartition("/")[2]
     part = folder / f"{name}.part"
 
@@ -120,6 +127,8 @@ def fetch_file(url: str, sha256: str, folder: Path, report: Callable[[int, int],
 
 def _complete(part: Path, url: str, report: Callable[[int, int], None]) -> None:
     """Append the rest of a file to its first part. pooch's own downloader would start again."""
+    import requests
+
     with ThreadPool(1) as pool, part.open("ab") as file:
         total = 0
         while True:
