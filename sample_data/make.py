@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from crossbits import Collection
-from crossbits.collection.history import History
+from crossbits.collection.model.history import History
 from crossbits.collection.sample import SAMPLE_FOLDER, SAMPLE_SIGLIP, SAMPLE_TABLE
 from crossbits.collection.storage import manifest, store
 from crossbits.features.pictures import decode_picture

@@ -23,13 +23,14 @@ from PIL import Image, ImageDraw
 
 from benchmarks.common import report
 from crossbits import Collection, HammingIndex
-from crossbits.collection import duplicates, same_picture
-from crossbits.collection.history import History, Origin, RememberedSource
+from crossbits.collection.change.training import new_model, train
+from crossbits.collection.duplicates import near_copies as duplicates
+from crossbits.collection.duplicates import same_picture
 from crossbits.collection.ingest.checkpoint import Checkpoint
-from crossbits.collection.items import Corpus, HashedCorpus, Item
+from crossbits.collection.model.history import History, Origin, RememberedSource
+from crossbits.collection.model.items import Corpus, HashedCorpus, Item
 from crossbits.collection.sample import SAMPLE_ENCODERS, load_sample
 from crossbits.collection.storage import store
-from crossbits.collection.training import new_model, train
 from crossbits.features.own_vectors import OwnVectors
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.features.pretrained import PretrainedEncoder

@@ -14,11 +14,11 @@ import numpy as np
 
 from benchmarks.common import report
 from crossbits import UCMFH, Collection, HammingIndex, Term
-from crossbits.collection.items import Corpus, HashedCorpus, Item
+from crossbits.collection.change.training import new_model, train, with_codes
+from crossbits.collection.model.items import Corpus, HashedCorpus, Item
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search import answer
+from crossbits.collection.search.steps import answer
 from crossbits.collection.storage import store
-from crossbits.collection.training import new_model, train, with_codes
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_class

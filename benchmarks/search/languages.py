@@ -14,8 +14,8 @@ from benchmarks.common import report
 from benchmarks.search.descriptive import found_items
 from benchmarks.search.sample import read_items
 from crossbits import Collection
+from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
-from crossbits.collection.training import new_model, train
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.encoder import Encoder
 from crossbits.features.languages import ENGLISH, language_name

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.common import report
 from benchmarks.search.sample import read_items
 from crossbits.collection import InspectableCollection, Term
-from crossbits.collection.novelty import OWN_SHARE_BELOW, Likeness
+from crossbits.collection.search.novelty import OWN_SHARE_BELOW, Likeness
 from crossbits.utils.paths import SAMPLE_DATA
 from harness.flickr import FLICKR, first_captions, read_rows
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.common import report
 from crossbits import Collection, HammingIndex
-from crossbits.collection.search import SHORTLIST, shortlist_length
+from crossbits.collection.search.steps import SHORTLIST, shortlist_length
 from crossbits.utils.arrays import Matrix, unit_rows
 from harness import ROOT
 from harness.flickr import Pairs, siglip_splits

@@ -18,10 +18,10 @@ from benchmarks.common import report
 from benchmarks.search import descriptive
 from benchmarks.search.sample import K, title_ranks
 from crossbits import Collection
-from crossbits.collection import rerank
+from crossbits.collection.change.training import new_model, train
 from crossbits.collection.ingest.pipeline import learn_pairs
 from crossbits.collection.sample import load_sample
-from crossbits.collection.training import new_model, train
+from crossbits.collection.search import rerank
 from crossbits.features import common_space
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture

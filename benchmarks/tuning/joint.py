@@ -9,9 +9,9 @@ import numpy as np
 from benchmarks.common import report
 from benchmarks.search.sample import read_items
 from crossbits import HammingIndex
-from crossbits.collection.items import PICTURES
+from crossbits.collection.change.training import new_model, train
+from crossbits.collection.model.items import PICTURES
 from crossbits.collection.sample import load_sample
-from crossbits.collection.training import new_model, train
 from crossbits.utils.arrays import Matrix, pack_signs, unit_rows
 
 K = 10

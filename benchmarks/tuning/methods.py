@@ -22,8 +22,8 @@ from benchmarks.tuning import pages as tuning_pages
 from crossbits import HammingIndex, Hasher
 from crossbits import evaluation as ev
 from crossbits.collection import InspectableCollection
+from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
-from crossbits.collection.training import new_model, train
 from crossbits.hashing.registry import make_model, method_title
 from harness import DATA, ROOT
 

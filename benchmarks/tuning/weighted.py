@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.common import report
 from crossbits.baselines import CCAITQ
-from crossbits.collection.shared_space import TrainedWithMadeUpPairs
+from crossbits.collection.change.shared_space import TrainedWithMadeUpPairs
 from crossbits.features.own_vectors import SHARED_SPACE_CCA
 from crossbits.hashing.common import additive
 from crossbits.hashing.common.hash_functions import LinearHash

@@ -4,10 +4,10 @@ from functools import lru_cache, partial
 
 from crossbits import Collection, Term
 from crossbits.collection import relearning
+from crossbits.collection.change.training import new_model, train
 from crossbits.collection.pairs import Paired
 from crossbits.collection.sample import load_sample_under_shipped_model
-from crossbits.collection.search import answer
-from crossbits.collection.training import new_model, train
+from crossbits.collection.search.steps import answer
 from crossbits.evaluation import Dataset, fit_on, make_split, read_features, score
 from crossbits.evaluation.toys import TOYS, toy_dataset
 from crossbits.hashing.registry import METHODS, make_model, method_name, method_title

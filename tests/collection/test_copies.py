@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
-from crossbits.collection import InspectableCollection, crowds, duplicates
-from crossbits.collection.copies import duplicate_groups
-from crossbits.collection.items import Item
+from crossbits.collection import InspectableCollection
+from crossbits.collection.duplicates import crowds
+from crossbits.collection.duplicates import near_copies as duplicates
+from crossbits.collection.duplicates.copies import duplicate_groups
+from crossbits.collection.model.items import Item
 from crossbits.features.pictures import decode_picture
 from crossbits.utils.progress import silent
 from tests.collection.test_duplicates import copy_of, corpus_of, hashed_of

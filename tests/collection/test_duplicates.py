@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from crossbits.collection import duplicates
-from crossbits.collection.duplicates import find_duplicates, picture_codes, search_radius
-from crossbits.collection.items import PICTURES, Corpus, Item
+from crossbits.collection.change.training import new_model, train, with_codes
+from crossbits.collection.duplicates import near_copies as duplicates
+from crossbits.collection.duplicates.near_copies import find_duplicates, picture_codes, search_radius
+from crossbits.collection.model.items import PICTURES, Corpus, Item
 from crossbits.collection.sample import load_sample
 from crossbits.collection.storage import store
-from crossbits.collection.training import new_model, train, with_codes
 from crossbits.features.own_vectors import OwnVectors
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.utils.arrays import unit_rows

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
-from crossbits.collection.rerank import rerank
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
+from crossbits.collection.search.rerank import rerank
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.common_space import CommonSpace
 from crossbits.features.own_vectors import OwnSharedVectors, OwnVectors

@@ -8,10 +8,10 @@ import pytest
 
 from benchmarks.search.sample import title_recall
 from crossbits import Collection, Term
+from crossbits.collection.change.training import new_model, train, with_codes
 from crossbits.collection.exports import to_csv
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search import answer, shortlist_length
-from crossbits.collection.training import new_model, train, with_codes
+from crossbits.collection.search.steps import answer, shortlist_length
 from crossbits.hashing.registry import METHODS
 from tests.sources import SAMPLE, picture
 

@@ -7,10 +7,10 @@ import pytest
 
 from benchmarks.search.weighted import exact_top, found, recalls, replace_items, share_held, trained_on
 from crossbits import Collection, HammingIndex, Term
-from crossbits.collection.items import PICTURES, Corpus
+from crossbits.collection.change.training import new_model, train, with_codes
+from crossbits.collection.model.items import PICTURES, Corpus
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search import SIDES, answer, shortlist_length
-from crossbits.collection.training import new_model, train, with_codes
+from crossbits.collection.search.steps import SIDES, answer, shortlist_length
 from crossbits.hashing.registry import METHODS
 from crossbits.utils.arrays import unit_rows
 from harness.flickr import siglip_splits

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from crossbits import UCMFH, evaluation
 from crossbits.cli.evaluate import evaluate
 from crossbits.collection import Paired, paired_features
+from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
-from crossbits.collection.training import new_model, train
 
 
 @pytest.fixture

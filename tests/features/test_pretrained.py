@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from crossbits import Collection, Term
+from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search import answer
-from crossbits.collection.training import new_model, train
+from crossbits.collection.search.steps import answer
 from crossbits.features import pretrained, torch_models
 from crossbits.features.pictures import decode_picture
 from crossbits.hashing.registry import METHODS

@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from crossbits.collection import building, edit, named
-from crossbits.collection.copies import duplicate_groups
-from crossbits.collection.hits import Hits
+from crossbits.collection import named
+from crossbits.collection.change import building, edit
+from crossbits.collection.change.sync import Sync, SyncReport
+from crossbits.collection.change.training import new_model, under_model
+from crossbits.collection.duplicates.copies import duplicate_groups
 from crossbits.collection.ingest.encoders import choose_encoder
-from crossbits.collection.items import HashedCorpus, Item
+from crossbits.collection.ingest.report import Report
+from crossbits.collection.model.items import HashedCorpus, Item
 from crossbits.collection.pairs import Paired
-from crossbits.collection.query import PictureQuery, Term, TextQuery, check_items, place_of
-from crossbits.collection.report import Report
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search import SIDES, answer
+from crossbits.collection.search.hits import Hits
+from crossbits.collection.search.query import PictureQuery, Term, TextQuery, check_items, place_of
+from crossbits.collection.search.steps import SIDES, answer
 from crossbits.collection.storage import store
-from crossbits.collection.sync import Sync, SyncReport
-from crossbits.collection.training import new_model, under_model
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import METHODS, method_class, method_name
 from crossbits.sources.opening import Uploads

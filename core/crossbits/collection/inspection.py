@@ -14,21 +14,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbits.collection.change.training import n_training_rows, new_model, train
 from crossbits.collection.collection import Collection, PathLike
-from crossbits.collection.copies import Copy, duplicate_groups
-from crossbits.collection.filters import leads_outside, subfolders
-from crossbits.collection.history import Gone, RememberedSource
-from crossbits.collection.influence import Influence, influences
-from crossbits.collection.items import PICTURES, Corpus, Item, Tagging, keys_of
-from crossbits.collection.novelty import Likeness
+from crossbits.collection.duplicates.copies import Copy, duplicate_groups
+from crossbits.collection.model.history import Gone, RememberedSource
+from crossbits.collection.model.items import PICTURES, Corpus, Item, Tagging, keys_of
 from crossbits.collection.pairs import Paired
-from crossbits.collection.query import Describe, Query, Term, describe, new_words_advice, read_query
 from crossbits.collection.sample import load_sample_under_shipped_model
-from crossbits.collection.search import Answer, answer
+from crossbits.collection.search.filters import leads_outside, subfolders
+from crossbits.collection.search.influence import Influence, influences
+from crossbits.collection.search.novelty import Likeness
+from crossbits.collection.search.query import Describe, Query, Term, describe, new_words_advice, read_query
+from crossbits.collection.search.steps import Answer, answer
 from crossbits.collection.storage import store
 from crossbits.collection.storage.columns import LazyList
 from crossbits.collection.storage.tables import StoredCorpus, Tables
-from crossbits.collection.training import n_training_rows, new_model, train
 from crossbits.features.encoder import Encoder
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.base import Hasher

@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
 from crossbits.collection import named, relearning
+from crossbits.collection.change.shared_space import TrainedWithMadeUpPairs
+from crossbits.collection.change.training import new_model, tuned_parameters, with_codes
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.encoders import choose_encoder
 from crossbits.collection.ingest.pipeline import Work, new_corpus
-from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
-from crossbits.collection.report import Report
+from crossbits.collection.ingest.report import Report
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
 from crossbits.collection.sample import load_sample
-from crossbits.collection.shared_space import TrainedWithMadeUpPairs
 from crossbits.collection.storage import store
 from crossbits.collection.storage.writer import Writer
-from crossbits.collection.training import new_model, tuned_parameters, with_codes
 from crossbits.features.visual_words import Description
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import labels_are_optional, make_model

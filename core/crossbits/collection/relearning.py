@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from crossbits.collection.items import Corpus
+from crossbits.collection.model.items import Corpus
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture
 from crossbits.features.sift import Descriptors

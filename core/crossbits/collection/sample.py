@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
-from crossbits.collection.history import RememberedSource
-from crossbits.collection.items import Corpus, HashedCorpus
+from crossbits.collection.change.training import new_model, train
+from crossbits.collection.model.history import RememberedSource
+from crossbits.collection.model.items import Corpus, HashedCorpus
 from crossbits.collection.storage import store
 from crossbits.collection.storage.packing import unpack_arrays
-from crossbits.collection.training import new_model, train
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import method_name
 from crossbits.utils.arrays import unit_rows

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from crossbits.collection.history import History, RememberedSource
 from crossbits.collection.ingest.checkpoint import Checkpoint, Extracted
 from crossbits.collection.ingest.extraction import extract_pictures, learn_pictures
+from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Rows, distinct_rows, lookalike_labels
-from crossbits.collection.items import BATCH, PICTURES, TEXTS, Corpus, Item, keys_of, look_up
-from crossbits.collection.report import Report
+from crossbits.collection.model.history import History, RememberedSource
+from crossbits.collection.model.items import BATCH, PICTURES, TEXTS, Corpus, Item, keys_of, look_up
 from crossbits.collection.storage.writer import Writer
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail

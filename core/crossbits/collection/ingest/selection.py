@@ -8,10 +8,10 @@ from functools import partial
 from itertools import chain
 from typing import TypeAlias
 
-from crossbits.collection.history import Origin
 from crossbits.collection.ingest.extraction import file_digest
-from crossbits.collection.items import Identity
-from crossbits.collection.report import Report
+from crossbits.collection.ingest.report import Report
+from crossbits.collection.model.history import Origin
+from crossbits.collection.model.items import Identity
 from crossbits.features.words import check_text_length
 from crossbits.sources.rows import Row, Source
 from crossbits.utils.arrays import Matrix

@@ -9,8 +9,8 @@ from typing import IO, Any
 import numpy as np
 
 import crossbits.features.registry  # noqa: F401  (declares the classes that a stored encoder names)
-from crossbits.collection.history import History
-from crossbits.collection.items import Corpus, HashedCorpus, Item
+from crossbits.collection.model.history import History
+from crossbits.collection.model.items import Corpus, HashedCorpus, Item
 from crossbits.collection.storage.packing import split_blobs, unpack_arrays
 from crossbits.hashing.stored import StoredModel
 from crossbits.utils.serialise import deserialise

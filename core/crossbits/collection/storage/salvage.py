@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crossbits.collection.history import Departed
-from crossbits.collection.items import keys_of
+from crossbits.collection.model.history import Departed
+from crossbits.collection.model.items import keys_of
 from crossbits.collection.storage import manifest as manifests
 from crossbits.collection.storage import store, tables
 from crossbits.collection.storage.checked_file import CheckedFile, Damaged, Salvaged

@@ -19,8 +19,8 @@ from typing import IO, Any
 
 from filelock import FileLock, Timeout
 
-from crossbits.collection.history import History
-from crossbits.collection.items import Corpus, HashedCorpus
+from crossbits.collection.model.history import History
+from crossbits.collection.model.items import Corpus, HashedCorpus
 from crossbits.collection.storage import format_v1, tables
 from crossbits.collection.storage import manifest as manifests
 from crossbits.collection.storage.atomic import sync_file

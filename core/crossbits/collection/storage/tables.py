@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import crossbits.features.registry  # noqa: F401  (declares the classes that a stored encoder names)
-from crossbits.collection.history import Departed, FileNotes, Gone, History, Origin, RememberedSource
-from crossbits.collection.items import Corpus, HashedCorpus, Item, Tag, Tagging
+from crossbits.collection.change.training import codes_again
+from crossbits.collection.model.history import Departed, FileNotes, Gone, History, Origin, RememberedSource
+from crossbits.collection.model.items import Corpus, HashedCorpus, Item, Tag, Tagging
 from crossbits.collection.storage.checked_file import CheckedFile, Damaged, Extent
 from crossbits.collection.storage.columns import LazyList, StoredMatrix
 from crossbits.collection.storage.packing import unpack_serialised, unpack_state
-from crossbits.collection.training import codes_again
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.stored import StoredModel
 from crossbits.sources.rows import Layout

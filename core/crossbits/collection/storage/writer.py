@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.history import FileNotes, Gone, History
-from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Tag, batches, look_up
+from crossbits.collection.model.history import FileNotes, Gone, History
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Tag, batches, look_up
 from crossbits.collection.storage import checked_file
 from crossbits.collection.storage.checked_file import CheckedFile, Extent
 from crossbits.collection.storage.packing import pack_state

@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from crossbits.collection.change.training import check_enough_pairs, train
 from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at, checkpoint_folder
 from crossbits.collection.ingest.pipeline import Work, new_corpus
-from crossbits.collection.items import HashedCorpus
-from crossbits.collection.report import Report
+from crossbits.collection.ingest.report import Report
+from crossbits.collection.model.items import HashedCorpus
 from crossbits.collection.storage import store
 from crossbits.collection.storage.atomic import sync_file, sync_folder
 from crossbits.collection.storage.writer import Writer
-from crossbits.collection.training import check_enough_pairs, train
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name

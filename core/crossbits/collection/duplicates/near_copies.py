@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.crowds import NEIGHBOURS, in_a_crowd, nearest_pairs
-from crossbits.collection.items import BATCH, PICTURES, Corpus, FeatureRows, HashedCorpus, batches
-from crossbits.collection.picture_files import PictureFiles
-from crossbits.collection.same_picture import MOST_PIXEL_GAP, CloseLook, Thumbnails, within
+from crossbits.collection.duplicates.crowds import NEIGHBOURS, in_a_crowd, nearest_pairs
+from crossbits.collection.duplicates.picture_files import PictureFiles
+from crossbits.collection.duplicates.same_picture import MOST_PIXEL_GAP, CloseLook, Thumbnails, within
+from crossbits.collection.model.items import BATCH, PICTURES, Corpus, FeatureRows, HashedCorpus, batches
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.common.additive import AdditiveHash
 from crossbits.utils.arrays import Codes, Matrix, pack_signs, unit_rows

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags
 
-from crossbits.collection.items import Corpus
+from crossbits.collection.model.items import Corpus
 from crossbits.features.pictures import PICTURE_FAULTS, open_picture
 
 _MOMENT = (ExifTags.Base.DateTimeOriginal, ExifTags.Base.SubsecTimeOriginal)

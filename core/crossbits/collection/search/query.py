@@ -8,7 +8,7 @@ from typing import IO, NamedTuple, TypeAlias
 import numpy as np
 from PIL import Image
 
-from crossbits.collection.items import PICTURES, TEXTS, Corpus, FeatureRows
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, FeatureRows
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import PictureFile, as_picture_file, decode_picture
 from crossbits.features.words import check_text_length

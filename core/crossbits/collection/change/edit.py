@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.history import Departed, FileNotes, Gone, RememberedSource
+from crossbits.collection.change.training import encode_items, new_model, train
 from crossbits.collection.ingest.checkpoint import checkpoint_at
 from crossbits.collection.ingest.pipeline import (
     Description,
@@ -18,13 +18,13 @@ from crossbits.collection.ingest.pipeline import (
     fetch_if_needed,
     learn_pairs,
 )
+from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import Rows, distinct_rows, lookalike_labels, pooled
-from crossbits.collection.items import Corpus, HashedCorpus, Item, batches, keys_of, look_up
-from crossbits.collection.report import Report
+from crossbits.collection.model.history import Departed, FileNotes, Gone, RememberedSource
+from crossbits.collection.model.items import Corpus, HashedCorpus, Item, batches, keys_of, look_up
 from crossbits.collection.storage import store
 from crossbits.collection.storage.checked_file import Damaged
 from crossbits.collection.storage.writer import Writer
-from crossbits.collection.training import encode_items, new_model, train
 from crossbits.hashing.registry import method_name
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading, Source

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from crossbits.collection.picture_files import HeldFile, PictureFiles
+from crossbits.collection.duplicates.picture_files import HeldFile, PictureFiles
 from crossbits.features.pictures import THUMBNAIL_SIDE, decode_picture
 
 Grey: TypeAlias = NDArray[np.uint8]

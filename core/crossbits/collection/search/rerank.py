@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from crossbits.collection.items import PICTURES, TEXTS, HashedCorpus
-from crossbits.collection.query import Part
+from crossbits.collection.model.items import PICTURES, TEXTS, HashedCorpus
+from crossbits.collection.search.query import Part
 from crossbits.utils.arrays import Matrix, unit_rows
 
 # Beside its caption's 1. Only the picture knows which of "red, yellow or green" this apple is.

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from crossbits.collection.items import Corpus
+from crossbits.collection.model.items import Corpus
 from crossbits.utils.arrays import Matrix, unit_rows
 
 # `python -m benchmarks.search.novelty` chose this on validation pictures.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.history import History, Origin, folder_of
+from crossbits.collection.model.history import History, Origin, folder_of
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher
 from crossbits.utils.arrays import Codes, Matrix

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
-from crossbits.collection.history import FileNotes, Gone, Origin
 from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Rows, pooled
-from crossbits.collection.items import Corpus, Identity, Item, keys_of
+from crossbits.collection.model.history import FileNotes, Gone, Origin
+from crossbits.collection.model.items import Corpus, Identity, Item, keys_of
 from crossbits.features.words import split_words
 
 

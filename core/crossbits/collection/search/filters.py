@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.items import Corpus, Tag
+from crossbits.collection.model.items import Corpus, Tag
 from crossbits.sources.rows import tidy
 
 _MOST_LISTED = 20

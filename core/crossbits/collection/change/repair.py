@@ -9,21 +9,21 @@ from pathlib import Path
 
 import numpy as np
 
-from crossbits.collection.edit import declined_keys
-from crossbits.collection.history import Departed, FileNotes, Gone
+from crossbits.collection.change.edit import declined_keys
+from crossbits.collection.change.sync import read_again
+from crossbits.collection.change.training import codes_again, new_model, train
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.extraction import extract_pictures, learn_pictures
 from crossbits.collection.ingest.pipeline import PICTURES_SHOWN, describe_texts, learn_pairs
+from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import ChosenRow, pooled
-from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item, keys_of
-from crossbits.collection.report import Report
+from crossbits.collection.model.history import Departed, FileNotes, Gone
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item, keys_of
 from crossbits.collection.storage import store, tables
 from crossbits.collection.storage.manifest import Manifest
 from crossbits.collection.storage.packing import unpack_serialised, unpack_state
 from crossbits.collection.storage.salvage import Remains, StoredRow, best_manifest, find_damage
 from crossbits.collection.storage.tables import PICTURE_ROW
-from crossbits.collection.sync import read_again
-from crossbits.collection.training import codes_again, new_model, train
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.hashing.base import Hasher

@@ -4,9 +4,9 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from crossbits.collection.duplicates import find_duplicates
-from crossbits.collection.items import HashedCorpus
-from crossbits.collection.picture_files import HeldFile, PictureFiles
+from crossbits.collection.duplicates.near_copies import find_duplicates
+from crossbits.collection.duplicates.picture_files import HeldFile, PictureFiles
+from crossbits.collection.model.items import HashedCorpus
 from crossbits.utils.progress import Progress
 
 _PICTURES_A_REPORT = 64

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from crossbits.collection import edit
-from crossbits.collection.history import FileNotes, RememberedSource
+from crossbits.collection.change import edit
+from crossbits.collection.change.sync_plan import Listing, make_plan
 from crossbits.collection.ingest.pipeline import known_pictures
+from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import ChosenRow, Rows, distinct_rows
-from crossbits.collection.items import Corpus, Item
-from crossbits.collection.report import Report
-from crossbits.collection.sync_plan import Listing, make_plan
+from crossbits.collection.model.history import FileNotes, RememberedSource
+from crossbits.collection.model.items import Corpus, Item
 from crossbits.features.pictures import decode_picture
 from crossbits.sources.opening import EmptySource, open_source
 from crossbits.sources.rows import Source

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.filters import folder_tags, having, label_tags
-from crossbits.collection.hits import Hit
-from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus, Tag, folder_tag
-from crossbits.collection.query import Query, Term, project, read_query
-from crossbits.collection.rerank import rerank
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Tag, folder_tag
+from crossbits.collection.search.filters import folder_tags, having, label_tags
+from crossbits.collection.search.hits import Hit
+from crossbits.collection.search.query import Query, Term, project, read_query
+from crossbits.collection.search.rerank import rerank
 from crossbits.index.distances import hamming_distances
 from crossbits.index.hamming import OneQueryIndex
 from crossbits.utils.arrays import Codes, Matrix, pack_signs

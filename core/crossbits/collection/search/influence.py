@@ -11,8 +11,8 @@ import numpy as np
 import regex
 from PIL import Image
 
-from crossbits.collection.items import PICTURES, TEXTS, Corpus
-from crossbits.collection.query import Part, Term, item_views, project
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus
+from crossbits.collection.search.query import Part, Term, item_views, project
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.hashing.base import Hasher

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.items import PICTURES, TEXTS, Corpus, HashedCorpus
-from crossbits.collection.shared_space import with_made_up_pairs
+from crossbits.collection.change.shared_space import with_made_up_pairs
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.collapse import CollapseError

@@ -1,0 +1,1 @@
+"""Build, add, remove, sync, retrain and repair."""

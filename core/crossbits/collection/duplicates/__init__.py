@@ -1,0 +1,1 @@
+"""Copies and near copies among a collection's pictures."""

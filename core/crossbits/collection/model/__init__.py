@@ -1,0 +1,1 @@
+"""Items, their history and their codes: plain data, with no files."""

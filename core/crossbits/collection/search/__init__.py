@@ -1,0 +1,1 @@
+"""From a query to its hits. Start with reference.py, and then steps.py."""
