@@ -11,7 +11,7 @@ import pytest
 from llvmlite.binding import get_host_cpu_features
 
 import crossbits
-from crossbits.index import HammingIndex, hamming, hamming_distances
+from crossbits.index import HammingIndex, hamming, hamming_distances, scans
 
 LARGE_SEARCH = """
 import numpy as np
@@ -47,7 +47,7 @@ def test_many_threads_search_one_index_at_once():
 def test_one_query_is_shared_between_the_cores_only_when_large(monkeypatch, n_codes, n_parts):
     asked = []
     monkeypatch.setattr(hamming, "usable_cores", lambda: 4)
-    monkeypatch.setattr(hamming, "run_parts", lambda _, n_parts: asked.append(n_parts))
+    monkeypatch.setattr(scans, "run_parts", lambda _, n_parts: asked.append(n_parts))
     codes = np.zeros((n_codes, 8), dtype=np.uint8)
     HammingIndex(codes).search(codes[0])
     assert asked == [n_parts]
@@ -77,6 +77,27 @@ def test_a_small_search_loads_no_compiler_and_starts_no_thread():
     assert run_python(program + report) == "False 1"
 
 
+def test_one_query_loads_no_compiler_until_numpy_has_cost_as_much():
+    program = """
+import sys
+import numpy as np
+from crossbits.index.hamming import OneQueryIndex
+from crossbits.index.scans import WEIGHTED
+codes = np.random.default_rng(0).integers(256, size=(1_000_000, 16), dtype=np.uint8)
+query = np.random.default_rng(1).normal(size=128)
+_, first = OneQueryIndex(codes).search_weighted(query, 500)
+print("numba" in sys.modules)
+for _ in range(1_000):
+    _, later = OneQueryIndex(codes).search_weighted(query, 500)
+    if "numba" in sys.modules:
+        break
+spent = WEIGHTED.plain_seconds
+OneQueryIndex(codes[:30_000]).search_weighted(query, 500)
+print("numba" in sys.modules, np.array_equal(first, later), WEIGHTED.plain_seconds == spent)
+"""
+    assert run_python(program).split() == ["False", "True", "True", "True"]
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_searches_on_threads_of_its_own():
     child = """
@@ -89,6 +110,7 @@ os.wait()
     assert run_python(LARGE_SEARCH + child) == "599998 2"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache folder as Linux does")
 @pytest.mark.parametrize(("cache", "loads"), [("cache", ["0", "1"]), ("file/cache", ["0"])])
 def test_a_read_only_install_compiles_once_and_runs_even_with_no_cache(tmp_path, cache, loads):
@@ -104,6 +126,7 @@ def test_a_read_only_install_compiles_once_and_runs_even_with_no_cache(tmp_path,
         assert printed == f"{loaded} {package / 'index' / 'kernel.py'}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cpu", ["no 64-entry shuffle", "no AVX-512", "generic"])
 def test_the_weighted_scan_is_exact_on_a_plainer_cpu(tmp_path, cpu):
     program = """
@@ -117,6 +140,10 @@ for width in (1, 4, 8, 13, 16, 40):
     for n_queries in (1, 3):
         _, ids = HammingIndex(codes).search_weighted(weights[:n_queries], 7)
         assert np.array_equal(ids, expected[:n_queries])
+    allowed = rng.random(len(codes)) < 0.5
+    _, ids = HammingIndex(codes).search_weighted(weights[0], 7, allowed=allowed)
+    _, among_allowed = HammingIndex(codes[allowed]).search_weighted(weights[0], 7)
+    assert np.array_equal(ids, np.flatnonzero(allowed)[among_allowed])
 """
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_NAME": "generic"}
     if cpu != "generic":

@@ -3,18 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossbits.index import HammingIndex, hamming, hamming_distances
-
-
-@pytest.fixture(scope="module", params=["numpy", "compiled"])
-def make_index(request):
-    """Build indexes that use the named kernel, and split into parts, however small they are."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hamming.HammingIndex, "_most_plain_bytes", 1 << 40 if request.param == "numpy" else 0)
-        patch.setattr(hamming, "_LEAST_BYTES_A_THREAD", 2_000)
-        patch.setattr(hamming, "_EXPECTED_WITHIN", 40)
-        patch.setattr(hamming, "_ROWS_AT_ONCE", 700)
-        yield lambda codes: HammingIndex(codes, n_threads=3)
+from crossbits.index import HammingIndex, hamming_distances
 
 
 def plain_distances(queries, codes):

@@ -3,18 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossbits.index import HammingIndex, hamming
+from crossbits.index import HammingIndex
 from crossbits.index.weights import quantise
-
-
-@pytest.fixture(scope="module", params=["numpy", "compiled"])
-def make_index(request):
-    """Build indexes that use the named kernel, and split into parts, however small they are."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hamming.HammingIndex, "_most_plain_bytes", 1 << 40 if request.param == "numpy" else 0)
-        patch.setattr(hamming.HammingIndex, "_most_plain_pairs", 1 << 40)
-        patch.setattr(hamming, "_LEAST_BYTES_A_THREAD", 2_000)
-        yield lambda codes: HammingIndex(codes, n_threads=3)
 
 
 def rounded(projections):
@@ -79,6 +69,13 @@ def test_whole_numbers_lose_nothing_at_any_width_and_an_odd_address(make_index, 
     codes = rng.integers(256, size=n_codes * width + 1, dtype=np.uint8)[1:].reshape(n_codes, width)
     projections = rng.integers(-100, 101, size=(n_queries, 8 * width))
     assert_same(make_index(codes).search_weighted(projections, 9), plain_search(projections, codes, 9))
+
+
+def test_a_sample_that_holds_only_the_best_codes_does_not_cut_the_hits_short(make_index):
+    rng = np.random.default_rng(0)
+    codes, projections = rng.integers(256, size=(9_000, 8), dtype=np.uint8), rng.integers(-99, 99, (2, 64))
+    codes[::100] = np.packbits(projections[1] > 0)  # the rows that are sampled for 400 hits
+    assert_same(make_index(codes).search_weighted(projections, 400), plain_search(projections, codes, 400))
 
 
 def test_signs_alone_give_the_hamming_order(make_index):

@@ -1,29 +1,26 @@
 """The index: exact nearest codes, by Hamming distance or by weighted score."""
 
-from collections.abc import Callable
-from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.index.checks import check_allowed, check_codes, check_projections, check_queries
 from crossbits.index.distances import hamming_distances
-from crossbits.index.keys import ID_BITS, Keys, Neighbours, join_keys, split_keys
-from crossbits.index.pool import run_parts, usable_cores
-from crossbits.index.weights import PAST_ANY_PENALTY, penalties, quantise, to_scores
+from crossbits.index.keys import ID_BITS, Keys, Mask, Neighbours, join_keys, split_keys
+from crossbits.index.pool import usable_cores
+from crossbits.index.scans import HAMMING, WEIGHTED, Scan
+from crossbits.index.weights import PAST_ANY_PENALTY, quantise, to_scores
 from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.validation import MOST_ARRAY_BYTES, check_count, check_size
 
-_LEAST_BYTES_A_THREAD = 1 << 21  # Less work than this is done before another thread wakes.
+# With fewer pairs of a query and a code, or fewer codes for each hit, the kernel is no quicker than numpy.
+_LEAST_KERNEL_PAIRS, _LEAST_CODES_A_HIT = 4_096, 8
 _EXPECTED_WITHIN = 1_024
 _ROWS_AT_ONCE = 1 << 20
 _QUERIES_AT_ONCE = 1 << 13
 _HIT_BYTES, _SCORED_HIT_BYTES = 12, 16  # An id, with a distance or a score.
 _SAMPLED = 1_000
-
-Measure: TypeAlias = Callable[[Any, Codes], NDArray[np.int32]]
-"""Every distance, or every penalty, between queries and codes."""
 
 
 class HammingIndex:
@@ -33,7 +30,7 @@ class HammingIndex:
     `n_threads` threads, by default one a core. Any number of threads may search one index at once.
     """
 
-    # Up to here numpy answers in about a millisecond, and loading the compiler would take a second or more.
+    # A larger search loads the kernel at once. Up to here, numpy answers in about a millisecond.
     _most_plain_bytes, _most_plain_pairs = 1 << 20, 1 << 17
 
     def __init__(self, codes: Any, *, n_threads: int | None = None) -> None:
@@ -71,9 +68,7 @@ class HammingIndex:
         projections, mask = check_projections(projections, self._width), check_allowed(allowed, len(self))
         k = self._n_hits(k, len(projections), mask, _SCORED_HIT_BYTES)
         weights, exponents = quantise(projections)
-        penalty, ids = split_keys(
-            self._least(weights, k, PAST_ANY_PENALTY, mask, penalties, "weighted_kernel")
-        )
+        penalty, ids = split_keys(self._least(WEIGHTED, weights, k, PAST_ANY_PENALTY, mask))
         return to_scores(penalty, weights, exponents), ids
 
     def within(self, queries: Any, radius: int, *, allowed: Any = None) -> list[Neighbours]:
@@ -91,14 +86,14 @@ class HammingIndex:
                 found.append(split_keys(self._all_within(query, reach, mask) if crowded else near))
         return found
 
-    def _n_hits(self, k: int, n_queries: int, mask: NDArray[np.bool_] | None, hit_bytes: int) -> int:
+    def _n_hits(self, k: int, n_queries: int, mask: Mask, hit_bytes: int) -> int:
         """Return how many hits each query gets, and refuse a result that is too large."""
         k = min(check_count("k", k, 1), len(self) if mask is None else int(np.count_nonzero(mask)))
         remedy = "lower k, or ask for fewer queries at a time"
         check_size("A result of {:,} queries by {:,} hits", (n_queries, k), hit_bytes, remedy)
         return k
 
-    def _expected_hits(self, queries: Codes, reach: int, mask: NDArray[np.bool_] | None) -> int:
+    def _expected_hits(self, queries: Codes, reach: int, mask: Mask) -> int:
         """Estimate from random pairs, since an exact count would cost as much as the search."""
         rng = np.random.default_rng(0)
         rows, ids = rng.integers(len(queries), size=_SAMPLED), rng.integers(len(self), size=_SAMPLED)
@@ -108,40 +103,22 @@ class HammingIndex:
     def _reach(self, radius: int) -> int:
         return min(check_count("radius", radius, 0), 8 * self._width)
 
-    def _nearest(self, queries: Codes, k: int, reach: int, mask: NDArray[np.bool_] | None) -> Keys:
+    def _nearest(self, queries: Codes, k: int, reach: int, mask: Mask) -> Keys:
         """Return at most k sorted keys a query; one whose distance is past `reach` is only a filler."""
-        return self._least(queries, k, reach + 1, mask, hamming_distances, "kernel")
+        return self._least(HAMMING, queries, k, reach + 1, mask)
 
-    def _least(
-        self, queries: Any, k: int, filler: int, mask: NDArray[np.bool_] | None, plain: Measure, kernel: str
-    ) -> Keys:
-        """Return each query's k least keys, in order: by `plain` for small work, or else by `kernel`."""
-        n_pairs = len(queries) * len(self)
+    def _least(self, scan: Scan, queries: Any, k: int, filler: int, mask: Mask) -> Keys:
+        """Return each query's k least keys, in order, from numpy or from the kernel."""
+        k, n_pairs = min(k, len(self)), len(queries) * len(self)
         if k == 0 or n_pairs == 0:
-            return np.empty((len(queries), min(k, len(self))), dtype=np.int64)
-        if n_pairs <= self._most_plain_pairs and n_pairs * self._width <= self._most_plain_bytes:
-            keys = join_keys(plain(queries, self._codes), np.arange(len(self)))
-            keys = keys if mask is None else keys[:, mask]
-        else:
-            keys = self._scan(queries, min(k, len(self)), filler, mask, kernel)
-        if k < keys.shape[1]:
-            keys = np.partition(keys, k)[:, :k]
-        return np.sort(keys)
+            return np.empty((len(queries), k), dtype=np.int64)
+        is_large = n_pairs > self._most_plain_pairs or n_pairs * self._width > self._most_plain_bytes
+        kernel_is_quicker = n_pairs >= _LEAST_KERNEL_PAIRS and len(self) >= _LEAST_CODES_A_HIT * k
+        if is_large or (kernel_is_quicker and scan.is_kernel_due):
+            return scan.compiled(queries, self._codes, k, filler, mask, self._n_threads or usable_cores())
+        return scan.plain(queries, self._codes, k, filler, mask, counted=kernel_is_quicker)
 
-    def _scan(self, queries: Any, k: int, filler: int, mask: NDArray[np.bool_] | None, kernel: str) -> Keys:
-        """Return, unsorted, the best k keys below `filler` of each thread's share of the codes."""
-        scan = import_module(f"crossbits.index.{kernel}").scan  # Importing one compiles or loads it.
-        most_parts = min(len(queries) * self._codes.nbytes // _LEAST_BYTES_A_THREAD, len(self) // k)
-        n_parts = max(1, min(self._n_threads or usable_cores(), most_parts))
-        edges = [len(self) * part // n_parts for part in range(n_parts + 1)]
-        passes = np.empty(0, dtype=np.bool_) if mask is None else mask
-        heaps = np.full((n_parts, len(queries), k), filler << ID_BITS, dtype=np.int64)
-        run_parts(
-            lambda part: scan(self._codes, *edges[part : part + 2], passes, queries, heaps[part]), n_parts
-        )
-        return np.hstack(list(heaps))
-
-    def _all_within(self, query: Codes, reach: int, mask: NDArray[np.bool_] | None) -> Keys:
+    def _all_within(self, query: Codes, reach: int, mask: Mask) -> Keys:
         keys = []
         for first in range(0, len(self), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
@@ -152,6 +129,6 @@ class HammingIndex:
 
 
 class OneQueryIndex(HammingIndex):
-    """For single queries, where some milliseconds each are better than a second to load the kernel."""
+    """For a process that may search only once: no search that numpy does in a tenth of a second is large."""
 
-    _most_plain_bytes, _most_plain_pairs = 1 << 23, 1 << 19
+    _most_plain_bytes, _most_plain_pairs = 1 << 26, 1 << 22

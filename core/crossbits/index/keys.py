@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 ID_BITS = 40
 
 Keys: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_] | None
+"""Which codes are searched; None is all."""
 Neighbours: TypeAlias = tuple[NDArray[np.int32], NDArray[np.int64]]
 """(distances, ids)."""
 

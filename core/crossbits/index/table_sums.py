@@ -176,6 +176,22 @@ def code_at(place: int, width: int) -> int:
 
 
 @intrinsic
+def mark_allowed(_context: Any, address: Any, width: Any) -> Any:
+    """Return a bit for each of a tile's booleans that is true, in the order of `mark_tile`'s."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        address, width = arguments
+        flags = load(builder, address, _VECTOR)
+        ordered, *narrow = (shuffle(builder, flags, flags, order.tolist()) for order in _TILE_ORDERS)
+        for size, other in zip((8, 4), narrow, strict=True):
+            ordered = builder.select(builder.icmp_signed("==", width, I64(size)), other, ordered)
+        true = builder.icmp_unsigned("!=", ordered, _VECTOR(None))
+        return builder.zext(builder.bitcast(true, ir.IntType(TILE)), I64)
+
+    return types.int64(types.int64, types.int64), emit
+
+
+@intrinsic
 def mark_tile(_context: Any, codes: Any, width: Any, tables: Any, limit: Any) -> Any:
     """Return a bit for each code of a tile whose entries sum to at most `limit`."""
 

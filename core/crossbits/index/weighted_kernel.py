@@ -36,6 +36,7 @@ from crossbits.index.table_sums import (
     TILES,
     code_at,
     count_fields,
+    mark_allowed,
     mark_stored,
     mark_tile,
     store_tile,
@@ -136,6 +137,8 @@ def scan(
                 address = np.int64(weights.ctypes.data) + query * weights.shape[1] * weights.itemsize
                 for tile in range(TILES):
                     close = marks[tile]
+                    if allowed.size and first <= last_whole:  # one test a code would often be mispredicted
+                        close &= mark_allowed(np.int64(allowed.ctypes.data) + first + tile * TILE, width)
                     while close:
                         item = first + tile * TILE + code_at(lowest_bit(close), width)
                         close &= close - 1

@@ -17,7 +17,7 @@ Weights: TypeAlias = NDArray[np.int32]
 # A penalty shares one int64 with an id. Rounding may carry a sum a little past 2 ** _SUM_BITS.
 _SUM_BITS = 22
 PAST_ANY_PENALTY = (2 << _SUM_BITS) - 1
-_ROWS_AT_ONCE = 1 << 14  # They stay in cache while each column is read.
+_ROWS_AT_ONCE = 1 << 15  # They stay in cache while each column is read.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0).astype(np.int32)  # (8, a byte's values)
 
 

@@ -1,0 +1,17 @@
+import pytest
+
+from crossbits.index import HammingIndex, hamming, scans
+
+
+@pytest.fixture(scope="module", params=["numpy", "compiled"])
+def make_index(request):
+    """Build indexes that use the named scan, and split into parts and sample, however small they are."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(HammingIndex, "_most_plain_bytes", 1 << 40 if request.param == "numpy" else 0)
+        patch.setattr(HammingIndex, "_most_plain_pairs", 1 << 40)
+        patch.setattr(scans.Scan, "is_kernel_due", False)
+        patch.setattr(scans, "_LEAST_BYTES_A_THREAD", 2_000)
+        patch.setattr(scans, "_SAMPLED_FROM_K", 40)
+        patch.setattr(hamming, "_EXPECTED_WITHIN", 40)
+        patch.setattr(hamming, "_ROWS_AT_ONCE", 700)
+        yield lambda codes: HammingIndex(codes, n_threads=3)
