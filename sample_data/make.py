@@ -10,11 +10,20 @@ from pathlib import Path
 import numpy as np
 
 from crossbits import Collection
+from crossbits.collection.change.training import new_model, train
 from crossbits.collection.model.history import History
-from crossbits.collection.sample import SAMPLE_FOLDER, SAMPLE_SIGLIP, SAMPLE_TABLE
+from crossbits.collection.sample import (
+    SAMPLE_FOLDER,
+    SAMPLE_SIGLIP,
+    SAMPLE_SIGLIP_MODEL,
+    SAMPLE_TABLE,
+    siglip_corpus,
+)
 from crossbits.collection.storage import manifest, store
+from crossbits.collection.storage.packing import pack_state
 from crossbits.features.pictures import decode_picture
 from crossbits.features.pretrained import PretrainedEncoder
+from crossbits.hashing.stored import model_state
 from crossbits.utils.paths import SAMPLE_DATA
 
 # Fewer Fisher values than the default, since the playground trains on the features at every slider move.
@@ -39,8 +48,14 @@ def ship(built: Collection) -> None:
     history = History(hashed.corpus.history.lineage, len(built))
     shutil.rmtree(SAMPLE_FOLDER, ignore_errors=True)
     SAMPLE_FOLDER.mkdir()
-    store.save(replace(hashed, corpus=replace(hashed.corpus, history=history)), SAMPLE_FOLDER)
+    store.save(replace(hashed, corpus=replace(hashed.corpus, history=history)), SAMPLE_FOLDER).close()
     (SAMPLE_FOLDER / manifest.COPY).unlink()  # nothing writes here
+
+
+def ship_siglip_model() -> None:
+    """Store what a build would train on the SigLIP features, so that a search need not wait for that."""
+    hashed = train(corpus := siglip_corpus(), new_model(corpus.encoder, None, None, 0))
+    SAMPLE_SIGLIP_MODEL.write_bytes(pack_state(model_state(hashed.model), codes=hashed.codes))
 
 
 if __name__ == "__main__":
@@ -55,3 +70,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         place = Path(scratch, "built")
         ship(Collection.build(SAMPLE_TABLE, place, features=FEATURES, bits=BITS, parameters=PARAMETERS))
+    ship_siglip_model()

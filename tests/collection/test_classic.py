@@ -45,7 +45,7 @@ def test_a_build_an_add_and_a_query_describe_a_picture_alike_and_a_retraining_ke
 
     collection.retrain()
     after = store.load(collection.path).corpus.in_memory()
-    assert after.encoder.common_space.means[1].shape == after.text_features.shape[1:]
+    assert after.encoder.space.means[1].shape == after.text_features.shape[1:]
     assert collection.search("zymurgist", k=1)[0].item == 125
 
 
@@ -57,7 +57,7 @@ def test_five_pictures_build_with_the_bag_of_words_alone_and_the_report_names_th
     assert any("Spanish" in note for note in collection.report.notes)
     assert Collection.open(collection.path).search("mujeres", k=1)[0].item == 2
     encoder = store.load(collection.path).corpus.encoder
-    assert encoder.fisher is None and encoder.common_space is None
+    assert encoder.fisher is None and encoder.space is None
 
 
 @pytest.mark.parametrize("version", ["version1", "version2"])
@@ -118,4 +118,4 @@ def test_a_common_space_does_not_outlive_the_features_that_it_was_learned_on():
     texts, pictures = relearning.with_topics(corpus, 2), relearning.with_visual_words(corpus, 4, None)
     relearned = corpus.encoder.learn_texts(["a dog", "a cat"], seed=0)
     encoders = (texts.encoder, pictures.encoder, relearning.with_both(corpus, texts).encoder, relearned)
-    assert corpus.encoder.common_space and not any(encoder.common_space for encoder in encoders)
+    assert corpus.encoder.space and not any(encoder.space for encoder in encoders)

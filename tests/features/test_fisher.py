@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 from crossbits.features.classic import ClassicEncoder
-from crossbits.features.common_space import CommonSpace
+from crossbits.features.space import CommonSpace
 from crossbits.features.fisher import FisherVectors, PatchMixture, fisher_patches
 from crossbits.utils.arrays import unit_rows
 
@@ -64,9 +64,9 @@ def test_the_common_space_keeps_what_the_views_share_however_faint():
 def test_a_picture_with_many_captions_counts_once_towards_a_common_space():
     rng, encoder = np.random.default_rng(0), ClassicEncoder.from_settings({})
     pictures, texts = rng.normal(size=(2, 200, 6))
-    assert encoder.learn_pairs(pictures, texts).common_space
-    assert encoder.learn_pairs(pictures[np.arange(200) // 5], texts).common_space is None
-    assert replace(encoder, n_common_axes=0).learn_pairs(pictures, texts).common_space is None
+    assert encoder.learn_pairs(pictures, texts).space
+    assert encoder.learn_pairs(pictures[np.arange(200) // 5], texts).space is None
+    assert replace(encoder, n_common_axes=0).learn_pairs(pictures, texts).space is None
 
 
 @pytest.mark.parametrize("settings", [{"fisher": 0}, {"colour": False}, {"sampling": "keypoint"}])

@@ -14,7 +14,7 @@ import typer
 from crossbits.utils.progress import Progress
 
 if TYPE_CHECKING:
-    from crossbits.collection import InspectableCollection, Report
+    from crossbits.collection import Collection, Report
 
 COLLECTION_HELP = "A collection's folder or zip, or its name in the data folder."
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 2, 10
@@ -101,14 +101,14 @@ def running_status() -> Iterator[Progress]:
         yield progress
 
 
-def open_collection(name: str, encoder: str | None = None) -> "InspectableCollection":
+def open_collection(name: str, encoder: str | None = None) -> "Collection":
     """Open a collection by path or name; "sample" is the one that ships."""
-    from crossbits.collection import InspectableCollection, named
+    from crossbits.collection import Collection, named
 
     if named.is_sample(name):
-        return InspectableCollection.sample(encoder or "classic")
+        return Collection.sample(encoder or "classic")
     if encoder:
         raise ValueError(
             "--encoder chooses between the sample's features; a collection keeps the ones it was built with."
         )
-    return InspectableCollection.open(named.locate(name))
+    return Collection.open(named.locate(name))

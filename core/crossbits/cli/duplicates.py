@@ -17,8 +17,10 @@ def duplicates(
 
     Each file's pixels and bytes, and whether it is identical to another, go to stderr.
     """
+    from crossbits.collection import duplicate_groups
+
     with progress_bar() as progress:
-        groups = open_collection(collection).duplicate_groups(progress)
+        groups = duplicate_groups(open_collection(collection).hashed, progress)
     if as_json:
         typer.echo(json.dumps([[str(copy.path) for copy in group] for group in groups], indent=2))
         return

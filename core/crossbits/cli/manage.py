@@ -128,11 +128,11 @@ def remove(
 ) -> None:
     """Remove pictures with all their captions, or single items."""
     opened = open_collection(collection)
-    numbers = set(opened.numbers_named(images or []))
-    if unknown := set(images or []) - {opened.item(number).image for number in numbers}:
+    numbers = set(opened.corpus.named(images or []))
+    if unknown := set(images or []) - {opened.corpus.items[number].image for number in numbers}:
         raise ValueError(f"No picture is named {min(unknown)!r}; crossbits show lists them.")
     for id in ids or []:
-        if (number := opened.number_of(id)) is None:
+        if (number := opened.corpus.place_of(id)) is None:
             raise ValueError(f"No item has the id {id}; crossbits show --json lists them.")
         numbers.add(number)
     if not (numbers := numbers.union(item or [])):
@@ -175,7 +175,7 @@ def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
     if as_json:
         records = [
             {"item": i, "image": item.image, "text": item.text, "labels": item.labels, "group": item.group}
-            | {"id": item.id, "path": next(map(str, opened.paths(i)), None), "credit": item.credit}
+            | {"id": item.id, "path": next(map(str, opened.corpus.paths(item)), None), "credit": item.credit}
             for i, item in enumerate(items)
         ]
         typer.echo(json.dumps(records, indent=2))

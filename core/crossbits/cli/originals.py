@@ -38,7 +38,9 @@ def sync(
     opened = open_collection(collection)
     if old and not new:
         raise ValueError("--from needs --to, the source's new place.")
-    moved = {old or _moved_source([source.path for source in opened.sources]): new} if new else {}
+    moved = (
+        {old or _moved_source([source.path for source in opened.corpus.history.sources]): new} if new else {}
+    )
     asks = not yes and sys.stdin.isatty() and sys.stdout.isatty()
     with ExitStack() as drawing:
         bars = [drawing.enter_context(progress_bar())]

@@ -1,8 +1,10 @@
 """crossbits search."""
 
+import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from typer import Argument, Option
@@ -10,28 +12,33 @@ from typer import Argument, Option
 from crossbits.cli.console import COLLECTION_HELP, one_line, open_collection, print_path, warn
 
 if TYPE_CHECKING:
-    from crossbits.collection import Hit
+    from crossbits.collection import Collection, Hit, Hits, Term
+
+T = TypeVar("T")
 
 _Many = list[str] | None
+_Files = list[Path] | None
 _TEXT_WIDTH = 70
+_QUERIES_HELP = "A file of words, one query a line, or - for standard input. Prints a line of JSON for each."
 _RERANK_HELP = "Re-rank a shortlist by real-valued features. --no-rerank alone gives Hamming order."
 _WEIGHTED_HELP = "Rank by the codes alone, with each bit weighed by how sure the query is of it."
 
 
 def search(
     collection: Annotated[str, Argument(help=COLLECTION_HELP)] = "sample",
-    text: Annotated[str | None, Option(help="Words; finds pictures.")] = None,
-    image: Annotated[Path | None, Option(help="A picture; finds texts. With --text, a joint query.")] = None,
+    text: Annotated[_Many, Option(help="Words; finds pictures.")] = None,
+    image: Annotated[_Files, Option(help="A picture; finds texts. With --text, a joint query.")] = None,
+    queries: Annotated[_Files, Option(help=_QUERIES_HELP, allow_dash=True)] = None,
     k: Annotated[int, Option("-k", help="The number of hits.")] = 10,
     plus: Annotated[_Many, Option(help="Words to add; 'sand*2' weights them. Repeatable.")] = None,
     minus: Annotated[_Many, Option(help="Words to subtract, weighted likewise.")] = None,
     plus_image: Annotated[_Many, Option(help="A picture to add; 'a.jpg*0.5' weights it.")] = None,
     minus_image: Annotated[_Many, Option(help="A picture to subtract.")] = None,
-    text_vector: Annotated[Path | None, Option(help="A text's vector, in .npy.")] = None,
-    image_vector: Annotated[Path | None, Option(help="A picture's vector, in .npy.")] = None,
+    text_vector: Annotated[_Files, Option(help="A text's vector, in .npy.")] = None,
+    image_vector: Annotated[_Files, Option(help="A picture's vector, in .npy.")] = None,
     find: Annotated[str | None, Option(help="pictures or texts.", show_default="the other modality")] = None,
     label: Annotated[_Many, Option(help="Only items with this label. Repeatable.")] = None,
-    folder: Annotated[str | None, Option(help="Only items in this subfolder, or below it.")] = None,
+    folder: Annotated[_Many, Option(help="Only items in this subfolder, or below it.")] = None,
     offset: Annotated[int, Option(help="The number of hits to pass over, for a further page.")] = 0,
     radius: Annotated[int | None, Option(help="Only hits within this Hamming distance.")] = None,
     rerank: Annotated[bool | None, Option(help=_RERANK_HELP, show_default="unless --weighted")] = None,
@@ -43,36 +50,37 @@ def search(
     """Search a collection, or the sample, with words, a picture or both."""
     from crossbits.collection import Term, read_vectors
 
-    if paths and as_json:
-        raise ValueError("Give --paths or --json, not both.")
-    terms = []
+    query_file, words = _once("--queries", queries), _once("--text", text)
+    if paths and (as_json or query_file):
+        raise ValueError(f"Give --paths or {'--json' if as_json else '--queries'}, not both.")
+    terms = [] if words is None else [Term(text=words)]
+    if picture := _once("--image", image):
+        terms.append(Term(image=picture))
     for sign, texts, images in ((1, plus, plus_image), (-1, minus, minus_image)):
         terms += [Term(text=words, weight=sign * weight) for words, weight in map(_weighted, texts or [])]
         terms += [Term(image=file, weight=sign * weight) for file, weight in map(_weighted, images or [])]
-    if text_vector:
-        terms.append(Term(text=read_vectors(text_vector, "text")))
-    if image_vector:
-        terms.append(Term(image=read_vectors(image_vector, "image")))
-    if text is None and image is None and not terms:
-        raise ValueError("Give --text or --image to search with.")
+    if vector := _once("--text-vector", text_vector):
+        terms.append(Term(text=read_vectors(vector, "text")))
+    if vector := _once("--image-vector", image_vector):
+        terms.append(Term(image=read_vectors(vector, "image")))
+    if not terms and not query_file:
+        raise ValueError("Give --text or --image to search with, or --queries.")
+    if query_file and words is not None:
+        raise ValueError("Give --text or --queries, not both. --plus adds words to every query.")
+    options: dict[str, Any] = {
+        "k": k,
+        "find": find,
+        "labels": label or (),
+        "radius": radius,
+        "offset": offset,
+    }
+    options |= {"folder": _once("--folder", folder), "weighted": weighted}
+    options["rerank"] = not weighted if rerank is None else rerank
     opened = open_collection(collection, encoder)
-    hits = opened.search(
-        text,
-        image,
-        k,
-        terms=terms,
-        find=find,
-        labels=label or (),
-        radius=radius,
-        rerank=not weighted if rerank is None else rerank,
-        weighted=weighted,
-        offset=offset,
-        folder=folder,
-    )
-    typed = " ".join(words for words in (text, *(term.text for term in terms)) if isinstance(words, str))
-    if unknown := opened.unknown_words(typed):
-        left_out = ", ".join(unknown)
-        warn(f"Not learned from this collection's texts, so left out: {left_out}.{opened.new_words_advice}")
+    if query_file:
+        _answer_each(opened, _lines(query_file), terms, options)
+        return
+    hits = _hits(opened, terms, options)
     if as_json:
         typer.echo(hits.to_json())
     elif paths:
@@ -82,6 +90,56 @@ def search(
             warn(f"Left out {n_left} hit(s) that have no original file.")
     else:
         _print_table(hits)
+
+
+def _once(option: str, values: list[T] | None) -> T | None:
+    if values and len(values) > 1:
+        advice = " --plus adds words to one query, and --queries asks many." * (option == "--text")
+        raise ValueError(f"{option} was given {len(values)} times; give it once.{advice}")
+    return values[0] if values else None
+
+
+def _hits(opened: "Collection", terms: "list[Term]", options: dict[str, Any]) -> "Hits":
+    from crossbits.collection import new_words_advice
+
+    hits = opened.search(terms=terms, **options)
+    if unknown := opened.unknown_words(" ".join(term.text for term in terms if isinstance(term.text, str))):
+        advice = new_words_advice(opened.corpus)
+        warn(f"Not learned from this collection's texts, so left out: {', '.join(unknown)}.{advice}")
+    return hits
+
+
+def _lines(file: Path) -> Iterable[str]:
+    from crossbits.sources.text_files import read_text
+
+    if file == Path("-"):
+        return typer.get_text_stream("stdin", "utf-8-sig", "replace")
+    if not file.exists():
+        raise FileNotFoundError(f"There is no file {file}.")
+    text, doubts = read_text(file, None)
+    for doubt in doubts:
+        warn(doubt)
+    return re.split(r"[\r\n]", text)
+
+
+def _answer_each(
+    opened: "Collection", lines: Iterable[str], terms: "list[Term]", options: dict[str, Any]
+) -> None:
+    """Print a line for each query as it comes. One that fails gets its cause, and the others go on."""
+    from crossbits.collection import Term, hit_records
+
+    causes = []
+    for line in filter(None, map(str.strip, lines)):
+        record: dict[str, Any] = {"query": line, "hits": []}
+        try:
+            opened.refresh()
+            record["hits"] = hit_records(_hits(opened, [Term(text=line), *terms], options))
+        except (ValueError, OSError) as error:
+            record["error"] = str(error)
+            causes.append(str(error))
+        typer.echo(json.dumps(record))  # which flushes
+    if causes:
+        raise ValueError(f"{len(causes):,} of the queries could not be answered. The first: {causes[0]}")
 
 
 def _print_table(hits: "list[Hit]") -> None:

@@ -1,9 +1,10 @@
 """The public face of a collection."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -16,24 +17,34 @@ from crossbits.collection.change.training import new_model, under_model
 from crossbits.collection.duplicates.copies import duplicate_groups
 from crossbits.collection.ingest.encoders import choose_encoder
 from crossbits.collection.ingest.report import Report
-from crossbits.collection.model.items import HashedCorpus, Item
+from crossbits.collection.model.items import SIDES, Corpus, HashedCorpus, Item
 from crossbits.collection.pairs import Paired
 from crossbits.collection.sample import load_sample
 from crossbits.collection.search.hits import Hits
-from crossbits.collection.search.query import PictureQuery, Term, TextQuery, check_items, place_of
-from crossbits.collection.search.steps import SIDES, answer
+from crossbits.collection.search.query import (
+    PictureQuery,
+    Term,
+    TextQuery,
+    check_items,
+    place_of,
+    project,
+    read_query,
+)
+from crossbits.collection.search.request import Request
+from crossbits.collection.search.steps import answer
 from crossbits.collection.storage import store
-from crossbits.hashing.base import Hasher
+from crossbits.collection.storage.tables import Stored
 from crossbits.hashing.registry import METHODS, method_class, method_name
 from crossbits.sources.opening import Uploads
 from crossbits.sources.rows import Reading
-from crossbits.utils.arguments import check_kind, check_type
-from crossbits.utils.arrays import Codes
+from crossbits.utils.arguments import check_kind, check_type, described
+from crossbits.utils.arrays import Codes, pack_signs
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.validation import check_choice
 
 if TYPE_CHECKING:
     from crossbits.evaluation import Dataset
+    from crossbits.hashing.base import Hasher
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -42,14 +53,14 @@ class Collection:
     """Pictures and texts with their features, a trained model and their codes.
 
     Get one from `open`, `build` or `sample`. `add`, `remove`, `sync` and `retrain` store their change at
-    once. `report` tells what `build` added and skipped.
+    once. `report` tells what `build` added and skipped. The app and the commands also read `hashed` and
+    `corpus`, which are not part of the public surface.
     """
 
-    def __init__(
-        self, hashed: HashedCorpus, path: Path | None, report: Report | None = None, stamp: str | None = None
-    ) -> None:
-        self._hashed, self.path, self.report = hashed, path, report
-        self._stamp = stamp  # of the stored state that `hashed` was read from
+    def __init__(self, hashed: HashedCorpus, path: Path | None = None) -> None:
+        self.hashed, self.path = hashed, path
+        self.report: Report | None = None
+        self._stored: tuple[Stored, str] | None = None  # the state that it was read from, and its stamp
         self._items: tuple[str, tuple[Item, ...]] = ("", ())  # with the key of the state that they are of
 
     @classmethod
@@ -58,13 +69,13 @@ class Collection:
         check_kind("a path", optional=False, path=path)
         if named.is_sample(os.fspath(path)):
             return cls.sample()
-        hashed, stamp = store.load_stamped(place := named.locate(os.fspath(path)))
-        return cls(hashed, place.resolve(), stamp=stamp)
+        place = named.locate(os.fspath(path))
+        return cls._from_disk(place, *store.open_stored(place))
 
     @classmethod
     def sample(cls, encoder: str = "classic") -> Self:
         """Return the emoji sample, with "classic" or "siglip" features. It is read-only."""
-        return cls(load_sample(encoder), None)
+        return cls(load_sample(encoder))
 
     @classmethod
     def build(
@@ -74,7 +85,7 @@ class Collection:
         *,
         method: str | None = None,
         bits: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         parameters: Mapping[str, Any] | None = None,
         encoder: str | None = None,
         features: Mapping[str, Any] | None = None,
@@ -91,9 +102,10 @@ class Collection:
         check_kind("a dict", features=features)
         check_kind("a string", encoder=encoder, scheduler=scheduler)
         _check_training(method, bits, seed, parameters, progress)
+        bits, seed = _given_once(parameters, bits, seed)
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         chosen = choose_encoder(encoder, features or {}, Path(source), reading)
-        model = new_model(chosen, method, bits, seed, parameters)
+        model = new_model(chosen, method, bits, seed or 0, parameters)
         report = building.build(
             Path(source),
             Path(path),
@@ -105,33 +117,43 @@ class Collection:
             scheduler=scheduler,
             chosen=parameters or {},
         )
-        hashed, stamp = store.load_stamped(Path(path))
-        # The model as it was fitted, with the attributes that are not stored.
-        return cls(replace(hashed, model=model), Path(path).resolve(), report, stamp)
+        stored, stamp = store.open_stored(Path(path))
+        built = cls._from_disk(Path(path), stored.under(model), stamp)
+        built.report = report
+        return built
+
+    @classmethod
+    def _from_disk(cls, path: Path, stored: Stored, stamp: str) -> Self:
+        opened = cls(stored.hashed, path.resolve())
+        opened._stored = stored, stamp
+        return opened
 
     def __len__(self) -> int:
-        return len(self._hashed.corpus.items)
+        return len(self.corpus.items)
 
     def __repr__(self) -> str:
         is_ours = any(type(self.model) is method_class(name) for name in METHODS)
-        encoder, method = (
-            self._hashed.corpus.encoder.name,
-            method_name(self.model) if is_ours else self.model.title,
-        )
-        return f"<Collection of {len(self):,} items: {encoder}, {method}, {self.model.n_bits} bits>"
+        method = method_name(self.model) if is_ours else self.model.title
+        encoder, n_bits = self.corpus.encoder.name, self.model.n_bits
+        return f"<Collection of {len(self):,} items: {encoder}, {method}, {n_bits} bits>"
+
+    @property
+    def corpus(self) -> Corpus:
+        """The items with their features."""
+        return self.hashed.corpus
 
     @property
     def items(self) -> tuple[Item, ...]:
         """Each item's image name, text, labels, group and id, in the order that numbers them."""
-        corpus, (key, items) = self._hashed.corpus, self._items
+        corpus, (key, items) = self.corpus, self._items
         if key != corpus.key:
             self._items = corpus.key, (items := tuple(corpus.items))
         return items
 
     @property
-    def model(self) -> Hasher:
+    def model(self) -> "Hasher":
         """The trained hashing model."""
-        return self._hashed.model
+        return self.hashed.model
 
     def search(
         self,
@@ -155,62 +177,64 @@ class Collection:
         check_kind("a list", optional=False, terms=terms)
         check_kind("a list", labels=labels)
         check_kind("a path", folder=folder)
-        wanted, hashed = (
-            [labels] if isinstance(labels, str) else list(() if labels is None else labels),
-            self._hashed,
-        )
-        found = answer(
-            hashed,
-            [*_terms(text, image), *terms],
-            k,
-            find=find,
-            labels=wanted,
-            folder=folder,
-            offset=offset,
-            radius=radius,
-            reranked=rerank,
-            weighted=weighted,
-        )
+        labels = [labels] if isinstance(labels, str) else list(() if labels is None else labels)
+        request = Request(k, offset, find, labels, folder, radius, reranked=rerank, weighted=weighted)
+        hashed = self.hashed
+        found = answer(hashed, read_query(hashed.corpus, [*_terms(text, image), *terms]), request)
         codes = {hit.id: code for hit, code in zip(found.hits, found.hit_codes, strict=True)}
-        return Hits(found.hits, found.code, codes, hashed.model.n_bits)
+        return Hits(found.hits, found.code, codes, hashed.hasher.n_bits)
+
+    def search_many(self, queries: Iterable[Any], k: int = 10, **options: Any) -> list[Hits]:
+        """Return what `search` does for each query, with the same options.
+
+        A query is words, a picture (a `Path`, not a string), a `Term` or a list of them.
+        """
+        if isinstance(queries, str | bytes) or not isinstance(queries, Iterable):
+            raise ValueError(f'queries must be a list, such as ["horse", "train"], got {described(queries)}.')
+        check_kind("a list", optional=False, terms=(shared := options.pop("terms", ())))
+        return [self.search(k=k, terms=[*_as_terms(query), *shared], **options) for query in queries]
 
     def dataset(self) -> "Dataset":
         """Return the features, labels and groups of the items that have both a picture and a text."""
         from crossbits.evaluation import Dataset  # which a search need not wait for
 
-        paired = Paired(corpus := self._hashed.corpus, corpus.pairs)
+        paired = Paired(corpus := self.corpus, corpus.pairs)
         return Dataset(
             paired.views, paired.labels, paired.groups, name=self.path.stem if self.path else "collection"
         )
 
-    def with_model(self, model: Hasher) -> Self:
+    def with_model(self, model: "Hasher") -> Self:
         """Return the same items, read-only, under `model`, which is fitted unless it has been."""
+        from crossbits.hashing.base import Hasher  # which a search need not wait for
+
         check_type("model", model, Hasher, "a Hasher, such as UCMFH(n_bits=64)")
-        return type(self)(under_model(self._hashed.corpus, model), None)
+        return type(self)(under_model(self.corpus, model))
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words of a query that a search leaves out, because no text taught them."""
         check_kind("a string", optional=False, text=text)
-        return self._hashed.corpus.encoder.unknown_words(text)
+        return self.corpus.encoder.unknown_words(text)
 
     def duplicates(self, *, progress: Progress = silent) -> list[list[Path]]:
         """Return groups of copies and near copies. A picture with no file of its own is given by its name."""
-        return [[copy.path for copy in group] for group in duplicate_groups(self._hashed, progress)]
+        return [[copy.path for copy in group] for group in duplicate_groups(self.hashed, progress)]
 
     def save(self, path: PathLike) -> None:
         """Copy the collection to a new folder, or to one file if `path` ends in .zip."""
         check_kind("a path", optional=False, path=path)
-        building.copy(self._hashed, Path(path))
+        building.copy(self.hashed, Path(path))
 
     def codes(self, of: str = "pictures") -> tuple[Codes, np.ndarray]:
         """Return the packed codes of the items with "pictures" or "texts", and those items' numbers."""
         check_choice("of", of, SIDES)
-        ids = np.flatnonzero(self._hashed.corpus.findable[SIDES.index(of)])
-        return self._hashed.codes[SIDES.index(of), ids], ids
+        ids = np.flatnonzero(self.corpus.findable[SIDES.index(of)])
+        return self.hashed.codes[SIDES.index(of), ids], ids
 
     def encode(self, text: TextQuery | None = None, image: PictureQuery | None = None) -> Codes:
         """Return a query's packed code, (1, bytes), to search exported codes with."""
-        return answer(self._hashed, _terms(text, image), 1, reranked=False).code[None]
+        hashed = self.hashed
+        query = read_query(hashed.corpus, _terms(text, image))
+        return pack_signs(project(hashed.hasher, query.parts)[None])
 
     def add(
         self,
@@ -231,7 +255,7 @@ class Collection:
     def remove(self, items: Iterable[int] = (), *, ids: Iterable[int] = ()) -> None:
         """Remove items by id, or by position. Their files stay, and a sync leaves them out."""
         check_kind("a list", optional=False, items=items, ids=ids)
-        corpus, numbers = self._hashed.corpus, list(items)
+        corpus, numbers = self.corpus, list(items)
         check_items(corpus, numbers)
         chosen = edit.Chosen.among(corpus, [*map(int, numbers), *(place_of(corpus, id) for id in ids)])
         del corpus  # Windows cannot delete the old files while they are open
@@ -255,7 +279,8 @@ class Collection:
         check_kind("a function", confirm=confirm, progress=progress)
         places = {Path(old): Path(new) for old, new in (moved or {}).items()}
         if dry_run:
-            return Sync(self._latest().corpus, places, reread, progress).count()
+            latest = self._latest(self.path)[0].hashed if self.path else self.hashed
+            return Sync(latest.corpus, places, reread, progress).count()
         with self._editing() as editing:
             return Sync(editing.latest.corpus, places, reread, progress).store(editing, confirm)
 
@@ -263,10 +288,9 @@ class Collection:
         """Take on what other writers have changed since it was opened, and return whether they had."""
         if self.path is None:
             return False
-        store.check_is_collection(self.path)
-        if store.stamp(self.path) == self._stamp:
+        if (latest := self._latest(self.path)) is self._stored:
             return False
-        self._hashed, self._stamp = store.load_stamped(self.path)
+        self.hashed, self._stored = latest[0].hashed, latest
         return True
 
     def retrain(
@@ -280,16 +304,17 @@ class Collection:
     ) -> None:
         """Train again on the stored features; what is not given stays as it was."""
         _check_training(method, bits, seed, parameters, progress)
+        bits, seed = _given_once(parameters, bits, seed)
         with self._editing() as editing:
             editing.save(
                 edit.retrain(editing.latest, method, bits, seed, parameters or {}, progress), progress
             )
 
-    def _latest(self) -> HashedCorpus:
-        """Return the stored state, read again only if another writer has changed it."""
-        if self.path is None or store.stamp(self.path) == self._stamp:
-            return self._hashed
-        return store.load(self.path)
+    def _latest(self, path: Path) -> tuple[Stored, str]:
+        """Return the stored state and its stamp, read again only if another writer has changed it."""
+        store.check_is_collection(path)
+        known = self._stored
+        return known if known and known[1] == store.stamp(path) else store.open_stored(path)
 
     @contextmanager
     def _editing(self) -> Iterator[edit.Editing]:
@@ -305,9 +330,9 @@ class Collection:
                 f"{self.path.name} is a zip, which can be searched but not changed; unzip it first."
             )
         with store.locked(self.path):
-            editing = edit.Editing(self.path, self._latest())
+            editing = edit.Editing(self.path, self._latest(self.path)[0])
             yield editing
-            self._hashed, self._stamp = editing.latest, store.stamp(self.path)
+            self.hashed, self._stored = editing.latest, (editing.stored, store.stamp(self.path))
             store.tidy(self.path)
 
 
@@ -323,12 +348,34 @@ def _reading(
 
 
 def _check_training(method: object, bits: object, seed: object, parameters: object, progress: object) -> None:
-    if isinstance(method, Hasher | type):
+    if hasattr(method, "fit"):
         raise ValueError('method must be a name, such as "ucmfh". To search under a model, use with_model.')
     check_kind("a string", method=method)
     check_kind("a whole number", bits=bits, seed=seed)
     check_kind("a dict", parameters=parameters)
     check_kind("a function", optional=False, progress=progress)
+
+
+def _given_once(parameters: Mapping[str, Any] | None, bits: int | None, seed: int | None) -> list[int | None]:
+    """Return the code length and the seed, which may also be given by a model's names for them."""
+    found = []
+    for argument, value, name in (("bits", bits, "n_bits"), ("seed", seed, "random_state")):
+        own = (parameters or {}).get(name)
+        check_type(name, own, Integral | None, "a whole number")
+        if None not in (value, own) and value != own:
+            warnings.warn(f"{argument}={value} is used, and not the parameter {name}={own}.", stacklevel=3)
+        found.append(own if value is None else value)
+    return found
+
+
+def _as_terms(query: Any) -> list[Term]:
+    if isinstance(query, Term):
+        return [query]
+    if isinstance(query, list | tuple):
+        return list(query)
+    if isinstance(query, np.ndarray):
+        raise ValueError("Say what a vector is, with Term(text=vector) or Term(image=vector).")
+    return [Term(text=query) if isinstance(query, str) else Term(image=query)]
 
 
 def _terms(text: TextQuery | None, image: PictureQuery | None) -> list[Term]:

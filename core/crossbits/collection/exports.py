@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.io
+import scipy
 
 from crossbits.collection.collection import Collection
 from crossbits.collection.storage.atomic import write_together, write_whole
@@ -40,7 +40,7 @@ def export_features(collection: Collection, file: Path) -> int:
     if file.suffix not in (".npz", ".mat") or file.exists():
         raise ValueError("Give a name that ends in .npz or .mat, where there is no file yet.")
     data, packed = collection.dataset(), io.BytesIO()
-    corpus = collection._hashed.corpus
+    corpus = collection.corpus
     arrays: dict[str, Any] = dict(zip(data.view_names, data.views, strict=True))
     arrays |= {"groups": data.group_ids, "ids": corpus.ids[corpus.pairs]}
     if data.labels is not None:

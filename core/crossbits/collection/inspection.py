@@ -1,9 +1,8 @@
 """A collection that also shows its workings, which is what the app draws. Not part of the public surface."""
 
+import copy
 import io
 import tempfile
-import threading
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.collection.change.training import n_training_rows, new_model, train
-from crossbits.collection.collection import Collection, PathLike
+from crossbits.collection.collection import Collection
 from crossbits.collection.duplicates.copies import Copy, duplicate_groups
 from crossbits.collection.model.history import Gone, RememberedSource
 from crossbits.collection.model.items import PICTURES, Corpus, Item, Tagging, keys_of
@@ -25,20 +24,16 @@ from crossbits.collection.search.filters import leads_outside, subfolders
 from crossbits.collection.search.influence import Influence, influences
 from crossbits.collection.search.novelty import Likeness
 from crossbits.collection.search.query import Describe, Query, Term, describe, new_words_advice, read_query
+from crossbits.collection.search.request import Request
 from crossbits.collection.search.steps import Answer, answer
 from crossbits.collection.storage import store
 from crossbits.collection.storage.columns import LazyList
-from crossbits.collection.storage.tables import StoredCorpus, Tables
 from crossbits.features.encoder import Encoder
 from crossbits.features.pretrained import PretrainedEncoder
-from crossbits.hashing.base import Hasher
 from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.progress import Progress, silent
 
 _PAIRS_READ = 20_000
-# The files of each state that was opened, for as long as anything made from it holds them.
-_OPENED: weakref.WeakKeyDictionary[Tables, Path | None] = weakref.WeakKeyDictionary()
-_OPENED_LOCK = threading.Lock()
 
 
 class InspectableCollection(Collection):
@@ -46,22 +41,11 @@ class InspectableCollection(Collection):
 
     found_duplicates: list[list[Copy]] | None = None  # until `duplicate_groups` has returned
 
-    @classmethod
-    def open(cls, path: PathLike) -> Self:
-        """Open a collection's folder or zip, in a way that `close_all` can undo."""
-        opened = super().open(path)
-        if isinstance(corpus := opened._hashed.corpus, StoredCorpus):
-            with _OPENED_LOCK:
-                _OPENED[corpus.tables] = opened.path
-        return opened
+    close_all = staticmethod(store.close_all)
 
-    @staticmethod
-    def close_all(path: Path) -> None:
-        """Let go of the files of all that was opened at a path, which can then no longer be read."""
-        with _OPENED_LOCK:
-            held = [tables for tables, place in _OPENED.items() if place == path.resolve()]
-        for tables in held:
-            tables.close()
+    @property
+    def _hashed(self):  # type: ignore[no-untyped-def]
+        return self.hashed
 
     @classmethod
     def sample_under_shipped_model(cls, encoder: str) -> Self:
@@ -70,7 +54,7 @@ class InspectableCollection(Collection):
 
     @classmethod
     def of_pairs(
-        cls, paired: Paired, model: Hasher, trained: NDArray[np.intp], *, whole: bool = False
+        cls, paired: Paired, model: Any, trained: NDArray[np.intp], *, whole: bool = False
     ) -> Self:
         """Return some pairs, or the `whole` collection that they came from, under a model fitted on rows."""
         return cls(paired.hashed(model, trained, whole=whole), None)
@@ -78,47 +62,47 @@ class InspectableCollection(Collection):
     @property
     def key(self) -> str:
         """Tells these items and features from any others, for caches."""
-        return self._hashed.corpus.key
+        return self.hashed.corpus.key
 
     @property
     def encoder(self) -> Encoder:
         """What turns its pictures and texts into features."""
-        return self._hashed.corpus.encoder
+        return self.hashed.corpus.encoder
 
     @property
     def label_names(self) -> list[str]:
         """Its labels, in order."""
-        return self._hashed.corpus.label_names
+        return self.hashed.corpus.label_names
 
     @property
     def is_labelled(self) -> bool:
         """Whether there are labels to learn from."""
-        return self._hashed.corpus.is_labelled
+        return self.hashed.corpus.is_labelled
 
     @property
     def new_words_advice(self) -> str:
         """A sentence to follow a list of unknown words, or nothing."""
-        return new_words_advice(self._hashed.corpus)
+        return new_words_advice(self.hashed.corpus)
 
     @property
     def n_pictures(self) -> int:
         """The number of distinct pictures."""
-        return len(self._hashed.corpus.thumbnails)
+        return len(self.hashed.corpus.thumbnails)
 
     @property
     def has_features(self) -> NDArray[np.bool_]:
         """(2, n_items): whether each item has picture features, and text features."""
-        return self._hashed.corpus.described
+        return self.hashed.corpus.described
 
     @property
     def n_training_rows(self) -> int:
         """About how many rows a model of it is trained on."""
-        return n_training_rows(self._hashed.corpus)
+        return n_training_rows(self.hashed.corpus)
 
     @property
     def picture_of(self) -> NDArray[np.integer]:
         """Each item's picture, or -1."""
-        return self._hashed.corpus.picture_of
+        return self.hashed.corpus.picture_of
 
     def feature_bytes(self, view: int) -> int:
         """Return the size of one item's stored features."""
@@ -126,61 +110,61 @@ class InspectableCollection(Collection):
 
     def code(self, side: int, item: int) -> Codes:
         """Return the code by which an item is found as a picture, or as a text."""
-        return self._hashed.codes[side, item]
+        return self.hashed.codes[side, item]
 
     def features(self, view: int, items: NDArray[np.intp]) -> Matrix:
         """Return one view's features of items that have it."""
-        return self._hashed.corpus.features(view, items)
+        return self.hashed.corpus.features(view, items)
 
     def thumbnail(self, item: int) -> bytes:
         """Return an item's thumbnail as WebP, or no bytes."""
-        return self._hashed.corpus.thumbnail(item)
+        return self.hashed.corpus.thumbnail(item)
 
     @property
     def lineage(self) -> str:
         """Tells the collections in which an id means the same item: this one's past, future and copies."""
-        return self._hashed.corpus.history.lineage
+        return self.hashed.corpus.history.lineage
 
     @property
     def sources(self) -> tuple[RememberedSource, ...]:
         """The folders and tables that a sync follows."""
-        return self._hashed.corpus.history.sources
+        return self.hashed.corpus.history.sources
 
     @cached_property
     def folders(self) -> list[str]:
         """The subfolders that a search can keep to."""
-        return subfolders(self._hashed.corpus)
+        return subfolders(self.hashed.corpus)
 
     def item(self, number: int) -> Item:
         """Return one item. `items` reads them all."""
-        return self._hashed.corpus.items[number]
+        return self.hashed.corpus.items[number]
 
     def number_of(self, id: int) -> int | None:
         """Return the number of the item with this id, if it is there."""
-        return self._hashed.corpus.place_of(id)
+        return self.hashed.corpus.place_of(id)
 
     def numbers_named(self, names: Iterable[str]) -> list[int]:
         """Return the items whose picture has one of these names."""
-        return np.flatnonzero(np.isin(self._hashed.corpus.name_keys, keys_of(filter(None, names)))).tolist()
+        return np.flatnonzero(np.isin(self.hashed.corpus.name_keys, keys_of(filter(None, names)))).tolist()
 
     def same_picture(self, number: int) -> list[int]:
         """Return the items that share an item's picture, one for each of its captions."""
-        pictures = self._hashed.corpus.picture_of
+        pictures = self.hashed.corpus.picture_of
         return np.flatnonzero(pictures == pictures[number]).tolist() if pictures[number] >= 0 else [number]
 
     def picture_digest(self, number: int) -> str | None:
         """Return the SHA-256 that an item's picture had when it was described, if it has a picture."""
-        picture = int(self._hashed.corpus.picture_of[number])
-        return None if picture < 0 else self._hashed.corpus.picture_digests[picture]
+        picture = int(self.hashed.corpus.picture_of[number])
+        return None if picture < 0 else self.hashed.corpus.picture_digests[picture]
 
     def paths(self, number: int) -> list[Path]:
         """Return the files that an item came from."""
-        return self._hashed.corpus.paths(self.item(number))
+        return self.hashed.corpus.paths(self.item(number))
 
     def duplicate_groups(self, progress: Progress = silent) -> list[list[Copy]]:
         """Return what `duplicates` does, with an item for each file."""
         if self.found_duplicates is None:
-            self.found_duplicates = duplicate_groups(self._hashed, progress)
+            self.found_duplicates = duplicate_groups(self.hashed, progress)
         return self.found_duplicates
 
     def without_paths(self) -> "InspectableCollection":
@@ -191,25 +175,25 @@ class InspectableCollection(Collection):
     def _pathless(self) -> "InspectableCollection":
         # Made once, since caches know it by its key. Without a stamp, a change starts from what is stored.
         return InspectableCollection(
-            replace(self._hashed, corpus=_pathless_corpus(self._hashed.corpus)), self.path
+            replace(self.hashed, corpus=_pathless_corpus(self.hashed.corpus)), self.path
         )
 
     def pairs(self) -> Paired:
         """Return the items that have both views or, of very many, a part that is spread evenly."""
-        pairs = self._hashed.corpus.pairs
-        return Paired(self._hashed.corpus, pairs[:: len(pairs) // _PAIRS_READ or 1])
+        pairs = self.hashed.corpus.pairs
+        return Paired(self.hashed.corpus, pairs[:: len(pairs) // _PAIRS_READ or 1])
 
     def read_query(self, terms: Sequence[Term], describe: Describe = describe) -> Query:
         """Return a query's features."""
-        return read_query(self._hashed.corpus, terms, describe)
+        return read_query(self.hashed.corpus, terms, describe)
 
     def explain(self, query: Query, k: int, **options: Any) -> Answer:
         """Search as `search` does, and return each stage beside the hits."""
-        return answer(self._hashed, query, k, **options)
+        return answer(self.hashed, query, Request(k, **options))
 
     def influences(self, terms: Sequence[Term]) -> list[Influence]:
         """Return a query's features with each word and region left out in turn."""
-        return influences(self._hashed.corpus, terms)
+        return influences(self.hashed.corpus, terms)
 
     def is_unlike(self, features: Matrix, hits: Sequence[int]) -> bool:
         """Return whether a picture is unlike all of its own, given the items that the picture found."""
@@ -218,20 +202,20 @@ class InspectableCollection(Collection):
 
     @cached_property
     def _likeness(self) -> Likeness:
-        return Likeness.of(self._hashed.corpus)
+        return Likeness.of(self.hashed.corpus)
 
     def with_method(self, method: str, bits: int, parameters: Mapping[str, Any]) -> Self:
         """Return the collection under a method, trained now as a build would. Nothing is stored."""
-        corpus = self._hashed.corpus
+        corpus = self.hashed.corpus
         return type(self)(train(corpus, new_model(corpus.encoder, method, bits, 0, parameters)), None)
 
     def to_change(self) -> Collection:
         """Return a handle to change it through, so that this one, which pages share, stays as it is."""
-        return Collection(self._hashed, self.path, stamp=self._stamp)
+        return copy.copy(self)
 
     def zipped(self, *, with_paths: bool = True) -> bytes:
         """Return it as the bytes of one zip."""
-        buffer, hashed = io.BytesIO(), (self if with_paths else self.without_paths())._hashed
+        buffer, hashed = io.BytesIO(), (self if with_paths else self.without_paths()).hashed
         encoder = hashed.corpus.encoder
         # `without_paths` must keep the folder of a pretrained model, to load it. A zip need not.
         if not with_paths and isinstance(encoder, PretrainedEncoder) and leads_outside(encoder.model):

@@ -2,33 +2,35 @@
 
 import tempfile
 from collections.abc import Mapping
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components
 
 from crossbits.collection import named, relearning
-from crossbits.collection.change.shared_space import TrainedWithMadeUpPairs
-from crossbits.collection.change.training import new_model, tuned_parameters, with_codes
+from crossbits.collection.change.training import new_model, tuned_parameters
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.encoders import choose_encoder
 from crossbits.collection.ingest.pipeline import Work, new_corpus
 from crossbits.collection.ingest.report import Report
+from crossbits.collection.model.codes import with_codes
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
 from crossbits.collection.sample import load_sample
 from crossbits.collection.storage import store
 from crossbits.collection.storage.writer import Writer
 from crossbits.features.visual_words import Description
-from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import labels_are_optional, make_model
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from crossbits.hashing.base import Hasher
 
 
 class Paired:
@@ -57,9 +59,9 @@ class Paired:
             first.setdefault(group, picture) if (group := self.item(row).group) else picture
             for row, picture in enumerate(pictures)
         ]
-        shape = (len(self._whole.thumbnails),) * 2
+        shape = (self._whole.n_pictures,) * 2
         links = scipy.sparse.coo_array((np.ones(len(pictures)), (pictures, partners)), shape=shape)
-        return connected_components(links, directed=False)[1][pictures].astype(np.intp)
+        return scipy.sparse.csgraph.connected_components(links, directed=False)[1][pictures].astype(np.intp)
 
     def item(self, row: int) -> Item:
         """Return one row's item."""
@@ -73,12 +75,16 @@ class Paired:
         """Return some of the rows."""
         return Paired(self._whole, self.items[rows])
 
-    def model_as_built(self, method: str, bits: int, *, by_classes: bool = False) -> Hasher:
+    def model_as_built(self, method: str, bits: int, *, by_classes: bool = False) -> "Hasher":
         """Return an unfitted model that trains on these rows as a build would.
 
         A build is set to find single items. A score `by_classes` undoes that: a method that can use the
         labels gets them, and its `search_parameters` go back to their defaults.
         """
+        # Slow imports, which a search does without.
+        from crossbits.collection.change.shared_space import TrainedWithMadeUpPairs
+        from crossbits.hashing.base import check_can_train
+
         model = new_model(self.encoder, method, bits, 0, self._for_classes(method, by_classes))
         check_can_train(model, labelled=self.labels is not None)
         return TrainedWithMadeUpPairs(model, bits, 0) if self.encoder.shared_space else model
@@ -107,7 +113,7 @@ class Paired:
         """Return these rows' pictures with the same rows' texts as `other` describes them."""
         return _all_of(relearning.with_both(self._rows, other._rows))
 
-    def hashed(self, model: Hasher, trained: NDArray[np.intp], *, whole: bool) -> HashedCorpus:
+    def hashed(self, model: "Hasher", trained: NDArray[np.intp], *, whole: bool) -> HashedCorpus:
         """Return the rows, or all the items that they came from, under a model fitted on rows `trained`."""
         if whole:
             return with_codes(self._whole, model, self.items[trained])
@@ -144,9 +150,8 @@ def paired_features(path: str | Path, progress: Progress | None = None, encoder:
         with open_source(place, Reading()) as source, tempfile.TemporaryDirectory() as scratch:
             chosen = choose_encoder(encoder, {}, place, Reading())
             work = Work(Checkpoint(Path(scratch)), Report(), progress or silent)
-            stored = new_corpus(source, chosen, 0, Writer(Path(scratch)), work)
-            corpus = stored.in_memory()
-            store.close(stored)
+            with closing(Writer(Path(scratch))) as writer:
+                corpus = new_corpus(source, chosen, 0, writer, work).in_memory()
         warnings = tuple(f"Skipped {skipped}" for skipped in work.report.skipped)
     return Paired(corpus, corpus.pairs, warnings)
 

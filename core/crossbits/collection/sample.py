@@ -10,9 +10,10 @@ from crossbits.collection.change.training import new_model, train
 from crossbits.collection.model.history import RememberedSource
 from crossbits.collection.model.items import Corpus, HashedCorpus
 from crossbits.collection.storage import store
-from crossbits.collection.storage.packing import unpack_arrays
+from crossbits.collection.storage.packing import unpack_arrays, unpack_serialised
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import method_name
+from crossbits.hashing.stored import StoredModel
 from crossbits.utils.arrays import unit_rows
 from crossbits.utils.paths import SAMPLE_DATA
 from crossbits.utils.threads import one_blas_thread
@@ -21,6 +22,7 @@ from crossbits.utils.validation import check_choice
 SAMPLE_FOLDER = SAMPLE_DATA / "collection"
 SAMPLE_TABLE = SAMPLE_DATA / "items.csv"
 SAMPLE_SIGLIP = SAMPLE_DATA / "siglip.npz"
+SAMPLE_SIGLIP_MODEL = SAMPLE_DATA / "siglip-model.npz"
 SAMPLE_ENCODERS = ("classic", "siglip")
 _LOADING = threading.Lock()  # or each of an app's first visitors would load a copy
 
@@ -37,27 +39,25 @@ def load_sample_under_shipped_model(encoder: str) -> HashedCorpus:
     shipped = load_sample()
     if encoder == shipped.corpus.encoder.name:
         return shipped
-    return _on_siglip(method_name(shipped.model), shipped.model.n_bits)
+    corpus = siglip_corpus()
+    with one_blas_thread():  # more gain little at this size, and on a busy machine lose much
+        return train(corpus, new_model(corpus.encoder, method_name(shipped.model), shipped.model.n_bits, 0))
 
 
 @cache
 def _load(encoder: str) -> HashedCorpus:
     if encoder == "siglip":
-        return _on_siglip(None, None)
+        shipped_model = unpack_serialised(SAMPLE_SIGLIP_MODEL.read_bytes())
+        return HashedCorpus(siglip_corpus(), StoredModel(*shipped_model), shipped_model[1]["codes"])
     shipped = store.load(SAMPLE_FOLDER)
     # Its table and pictures lie wherever crossbits is installed.
     history = replace(shipped.corpus.history, sources=(RememberedSource(str(SAMPLE_TABLE), False),))
     return replace(shipped, corpus=replace(shipped.corpus.in_memory(), history=history))
 
 
-def _on_siglip(method: str | None, bits: int | None) -> HashedCorpus:
-    corpus = _siglip_corpus()
-    with one_blas_thread():  # more gain little at this size, and on a busy machine lose much
-        return train(corpus, new_model(corpus.encoder, method, bits, 0))
-
-
 @cache
-def _siglip_corpus() -> Corpus:
+def siglip_corpus() -> Corpus:
+    """Return the sample's items with their SigLIP features."""
     stored = unpack_arrays(SAMPLE_SIGLIP)
     pictures, texts = (
         unit_rows(stored[side] * stored[f"{side}_step"]).astype(np.float16) for side in ("image", "text")

@@ -12,6 +12,7 @@ from crossbits.features.common_space import CommonSpace
 from crossbits.features.encoder import Encoder
 from crossbits.features.fisher import FisherVectors, fisher_patches
 from crossbits.features.languages import ENGLISH, STEMMERS, UNSPACED, language_name
+from crossbits.features.similarity import Candidates, in_separate_spaces
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.visual_words import SiftSettings, VisualWords, describe
 from crossbits.utils.arrays import Matrix, unit_rows
@@ -75,10 +76,6 @@ class ClassicEncoder(Encoder):
         )
         return cls(sift, topics, n_fisher=_fisher_values(settings, sift), n_common_axes=_COMMON_AXES)
 
-    @property
-    def common_space(self) -> CommonSpace | None:
-        return self.space
-
     def learn_pictures(self, pictures: Iterable[Image.Image], seed: int) -> Self:
         descriptions, patches, rng = [], [], np.random.default_rng(seed)
         for picture in pictures:
@@ -127,6 +124,9 @@ class ClassicEncoder(Encoder):
     def text_features(self, texts: Sequence[str]) -> Matrix:
         assert self.topic_model is not None
         return self.topic_model.features(texts)
+
+    def similarity(self, view: int, query: Matrix, items: Candidates, *, is_typed: bool) -> Matrix:
+        return in_separate_spaces(view, query, items, self.space)
 
     def language_notes(self, texts: Sequence[str]) -> list[str]:
         language = self.topic_model.language if self.topic_model else ENGLISH

@@ -7,6 +7,8 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageCms
 
+from crossbits.features.opencv import cv2
+
 # Microscopes and industrial cameras save 10, 12 or 14 bits in a 16-bit file, and do not say so.
 _WHITES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 
@@ -19,8 +21,7 @@ def to_eight_bits(picture: Image.Image, data: bytes) -> Image.Image:
     if picture.mode.startswith(("I", "F")):  # a plain convert clips everything above 255 to white
         return _scaled(np.nan_to_num(np.asarray(picture)))
     if is_deep_colour and picture.mode in ("RGB", "RGBA") and np.asarray(picture).max() < 2**6:
-        import cv2  # Pillow keeps only each value's upper byte
-
+        # Pillow keeps only each value's upper byte.
         flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
         if (values := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is not None:
             return _scaled(values[..., ::-1])

@@ -1,8 +1,8 @@
 """Small patches of one picture, described by their colours as dense SIFT describes them by their edges."""
 
-import cv2
 import numpy as np
 
+from crossbits.features.opencv import cv2
 from crossbits.features.sift import Descriptors
 
 _CELLS = 2

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 from PIL import Image
 
-from crossbits.features.common_space import CommonSpace
 from crossbits.features.languages import detect_language, language_name
+from crossbits.features.similarity import Candidates, in_a_shared_space, in_separate_spaces
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
 
@@ -35,11 +35,6 @@ class Encoder(ABC):
     def languages(self) -> tuple[str, ...]:
         """The ISO 639 codes of the languages that it reads best, if it has any and they are known."""
         return ()
-
-    @property
-    def common_space(self) -> CommonSpace | None:
-        """Where pictures and texts are best compared, if it has learned that."""
-        return None
 
     @property
     def download_size(self) -> str:
@@ -90,6 +85,10 @@ class Encoder(ABC):
     def text_features(self, texts: Sequence[str]) -> Matrix:
         """Return one row a text."""
 
+    def similarity(self, view: int, query: Matrix, items: Candidates, *, is_typed: bool) -> Matrix:
+        """Return how alike each item is to one part of a query, for re-ranking."""
+        return in_separate_spaces(view, query, items, None)
+
     def language_notes(self, texts: Sequence[str]) -> list[str]:
         """Return what the user should know of how these texts' language is read."""
         if not self.languages or (language := detect_language(texts)) in self.languages:
@@ -108,3 +107,14 @@ class Encoder(ABC):
     def check_query(self, text: str) -> None:
         """Raise ValueError if nothing in the text can be searched for."""
         return
+
+
+class SharedSpaceEncoder(Encoder):
+    """One whose pictures' and texts' features share their axes, as SigLIP's and CLIP's do."""
+
+    shared_space = True
+    # `python -m benchmarks.tuning.weighted` compares these with others.
+    tuned: ClassVar[Mapping[str, Mapping[str, Any]]] = {"cca": {"ridge": 3.0, "power": 2.0, "refine": 12.0}}
+
+    def similarity(self, view: int, query: Matrix, items: Candidates, *, is_typed: bool) -> Matrix:
+        return in_a_shared_space(view, query, items, is_typed=is_typed)

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from crossbits.features.colour_patches import colour_patches
+from crossbits.features.opencv import cv2
 from crossbits.features.sift import Descriptors, at_working_size, dense_sift
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from crossbits.features.encoder import Encoder
+from crossbits.features.encoder import Encoder, SharedSpaceEncoder
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
 _LEAST_PAIRS = 30
-# For features whose two sides share a space. `python -m benchmarks.tuning.weighted` compares others.
-SHARED_SPACE_CCA = {"ridge": 3.0, "power": 2.0, "refine": 12.0}
 
 
 @storable
@@ -40,11 +38,8 @@ class OwnVectors(Encoder):
 
 @storable
 @dataclass(frozen=True)
-class OwnSharedVectors(OwnVectors):
+class OwnSharedVectors(OwnVectors, SharedSpaceEncoder):
     """The user's vectors from a model such as CLIP, whose two sides share their axes."""
-
-    shared_space = True
-    tuned: ClassVar = {"cca": SHARED_SPACE_CCA}
 
 
 def _vectors_only(what: str) -> ValueError:

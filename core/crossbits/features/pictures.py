@@ -3,19 +3,17 @@
 import io
 import os
 import struct
-import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, TypeAlias
 
 import pillow_heif
-from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from crossbits.features.colour import to_eight_bits, to_srgb_on_white
+from crossbits.features.pillow_limits import MAX_METADATA_BYTES, MAX_PIXELS, our_limits
 from crossbits.utils.arguments import described
 
-MAX_PIXELS = 260_000_000
-MAX_METADATA_BYTES = 64_000_000
 MAX_PICTURE_BYTES = 400_000_000
 DECODED_SIDE = 448
 THUMBNAIL_SIDE = 224
@@ -38,10 +36,6 @@ _END_OF_JPEG = b"\xff\xd9"
 PictureFile: TypeAlias = str | os.PathLike[str] | bytes
 
 pillow_heif.register_heif_opener()
-# Pillow's own limits are below a phone's photo, and a PNG with an editor's history. It refuses at twice this.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
-PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_BYTES)
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def as_picture_file(image: object) -> PictureFile:
@@ -75,6 +69,7 @@ def picture_bytes(file: PictureFile) -> bytes:
     return path.read_bytes()
 
 
+@our_limits()
 def open_picture(file: IO[bytes]) -> Image.Image:
     """Return a picture of which only the header has been read."""
     return Image.open(file, formats=_FORMATS)
@@ -119,6 +114,7 @@ def _check_length(n_bytes: int) -> None:
         raise ValueError(f"The picture file is larger than {MAX_PICTURE_BYTES // 10**6} MB.")
 
 
+@our_limits()
 def _decoded(data: bytes, side: int) -> Image.Image:
     picture = open_picture(io.BytesIO(data))
     if picture.width * picture.height > MAX_PIXELS:

@@ -12,8 +12,7 @@ from PIL import Image
 
 from crossbits.features import torch_models
 from crossbits.features.download import DEFAULT_MODEL, download, local_folder
-from crossbits.features.encoder import Encoder
-from crossbits.features.own_vectors import SHARED_SPACE_CCA
+from crossbits.features.encoder import Encoder, SharedSpaceEncoder
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress, silent
@@ -32,15 +31,14 @@ _MANY_PICTURES, _MANY_TEXTS = 100, 300
 
 @storable
 @dataclass(frozen=True)
-class PretrainedEncoder(Encoder):
+class PretrainedEncoder(SharedSpaceEncoder):
     """SigLIP, or any model with `get_image_features` and `get_text_features`, by name or folder."""
 
     name = "siglip"
     title = "SigLIP"
     setting_names = ("model",)
     # `python -m benchmarks.search.encoders --validation` compares these with the methods' defaults.
-    tuned: ClassVar = {"cca": SHARED_SPACE_CCA, "ucmfh": {"whiten": 0.5, "mu": 1.0}}
-    shared_space = True
+    tuned: ClassVar = {**SharedSpaceEncoder.tuned, "ucmfh": {"whiten": 0.5, "mu": 1.0}}
 
     model: str = DEFAULT_MODEL
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from PIL import Image
 
+from crossbits.features.opencv import cv2
 from crossbits.utils.arrays import Matrix
 
 _ORIENTATIONS = 8

@@ -1,5 +1,7 @@
 """A text as LDA topics, alone or joined with word-level (LSI) features."""
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,8 +9,7 @@ from functools import cached_property
 from importlib.util import find_spec
 
 import numpy as np
-import scipy.sparse
-from scipy.special import digamma
+import scipy  # its parts load on first use
 
 from crossbits.features.languages import ENGLISH, detect_language
 from crossbits.features.vocabulary import Vocabulary
@@ -65,7 +66,7 @@ class TopicModel:
     variants: dict[str, str] = field(default_factory=dict)  # see Vocabulary
 
     @classmethod
-    def learn(cls, texts: Sequence[str], settings: TopicSettings, seed: int) -> "TopicModel":
+    def learn(cls, texts: Sequence[str], settings: TopicSettings, seed: int) -> TopicModel:
         """Learn the vocabulary, the topics and the LSI basis."""
         distinct = list(dict.fromkeys(texts))
         language = settings.language or detect_language(distinct)
@@ -100,7 +101,7 @@ class TopicModel:
         lsi = unit_rows(_times_idf(weights, self.idf) @ self._wide_basis)
         return unit_rows(np.hstack([self.settings.topic_weight * topics, lsi])).astype(np.float32)
 
-    def with_topics_alone(self, texts: Sequence[str], n_topics: int) -> tuple["TopicModel", Matrix]:
+    def with_topics_alone(self, texts: Sequence[str], n_topics: int) -> tuple[TopicModel, Matrix]:
         """Return a model of the same words with only topics, learned quickly, and the texts' features."""
         settings = replace(self.settings, n_topics=n_topics, n_lsi=0)
         numbers: dict[str, int] = {}
@@ -154,7 +155,7 @@ class TopicModel:
             beta = self.topic_words[block.indices].astype(np.float64)
             explained = np.ones((block.shape[0], len(self.alpha)))
             for _ in range(_INFERENCE_STEPS):
-                theta = np.exp(digamma(self.alpha + explained))
+                theta = np.exp(scipy.special.digamma(self.alpha + explained))
                 explained = theta * (_over_expected(block, theta, beta) @ self._wide_topics)
             shares[start : start + 512] = explained / np.maximum(explained.sum(axis=1, keepdims=True), 1e-12)
         return shares

@@ -3,12 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.csgraph import connected_components
-from sklearn.feature_extraction.text import CountVectorizer
+import scipy
 
 from crossbits.features.words import split_words, stem, stems
 
@@ -21,8 +20,7 @@ class Vocabulary:
     def __init__(self, words: list[str], variants: dict[str, str], language: str, stem_first: bool) -> None:
         self.words, self.variants = words, variants
         self._language, self._stem_first = language, stem_first
-        spellings = [*variants.items(), *zip(words, words, strict=True)]
-        self._known = {key: word for spelling, word in spellings for key in self._stems(spelling)}
+        self._columns = {word: column for column, word in enumerate(words)}
 
     @classmethod
     def learn(cls, texts: Sequence[str], language: str, stem_first: bool) -> Self:
@@ -50,19 +48,23 @@ class Vocabulary:
 
     def find(self, word: str) -> str:
         """Return the known word that this is a form of, or ""."""
+        if word in self._columns:  # which spares a command the stemming of every known word
+            return word
         as_written, as_plain = self._stems(word)
         return self._known.get(as_written) or self._known.get(as_plain, "")
 
-    def count(self, texts: Sequence[str]) -> scipy.sparse.csr_array:
+    def count(self, texts: Sequence[str]) -> "scipy.sparse.csr_array":
         """Return how often each text has each known word, (n_texts, n_words)."""
-        return scipy.sparse.csr_array(self._counter.transform(texts))
+        # scikit-learn's CountVectorizer would take a command longer to import than all the rest.
+        found = [[self._columns[word] for word in map(self.find, self.split(text)) if word] for text in texts]
+        rows = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, found)))
+        columns, shape = np.fromiter(chain(*found), np.int32), (len(texts), len(self.words))
+        return scipy.sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
 
     @cached_property
-    def _counter(self) -> CountVectorizer:
-        return CountVectorizer(vocabulary=self.words, analyzer=self._found, dtype=np.float32)
-
-    def _found(self, text: str) -> list[str]:
-        return [self.find(word) for word in self.split(text)]
+    def _known(self) -> dict[str, str]:
+        spellings = [*self.variants.items(), *zip(self.words, self.words, strict=True)]
+        return {key: word for spelling, word in spellings for key in self._stems(spelling)}
 
     def _stems(self, word: str) -> tuple[str, str]:
         return stems(word, self._language) if self._stem_first else (stem(word, self._language),) * 2
@@ -73,4 +75,4 @@ def _families(pairs: Sequence[tuple[str, str]]) -> list[int]:
     numbers: dict[str, int] = {}
     ends = np.array([numbers.setdefault(key, len(numbers)) for pair in pairs for key in pair], np.intp)
     links = scipy.sparse.coo_array((np.ones(len(pairs)), (ends[::2], ends[1::2])), (len(numbers),) * 2)
-    return connected_components(links, directed=False)[1][ends[::2]].tolist()
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1][ends[::2]].tolist()

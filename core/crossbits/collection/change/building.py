@@ -1,11 +1,13 @@
 """Make a new collection, from a source or as a copy. It appears whole, or not at all."""
 
+import io
 import os
 import shutil
+import tempfile
 from collections.abc import Container, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crossbits.collection.change.training import check_enough_pairs, train
 from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at, checkpoint_folder
@@ -16,19 +18,21 @@ from crossbits.collection.storage import store
 from crossbits.collection.storage.atomic import sync_file, sync_folder
 from crossbits.collection.storage.writer import Writer
 from crossbits.features.encoder import Encoder
-from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading, Skipped
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress
 
+if TYPE_CHECKING:
+    from crossbits.hashing.base import Hasher
+
 
 def build(
     source: Path,
     folder: Path,
     encoder: Encoder,
-    model: Hasher,
+    model: "Hasher",
     reading: Reading,
     progress: Progress,
     *,
@@ -46,23 +50,21 @@ def build(
         open_source(source, reading) as rows,
         _cluster(scheduler) as cluster,
         _making(folder, overwrite) as (checkpoint, ready),
+        closing(Writer(ready)) as writer,
     ):
         if encoder.has_vocabularies:  # now, and not after every picture has been described
             with _naming_skipped(rows.skipped):
                 check_enough_pairs(encoder, sum(bool(row.path and row.text) for row in rows.rows))
-        writer, seed = Writer(ready), model.get_params()["random_state"]
+        seed = model.get_params()["random_state"]
         corpus = new_corpus(rows, encoder, seed, writer, Work(checkpoint, report, progress, cluster))
         rows.rows.clear()  # training needs their memory
         if type(corpus.encoder) is not type(encoder):  # own vectors have turned out to share a space
             tuned = corpus.encoder.tuned.get(method_name(model), {})
             model.set_params(**{name: value for name, value in tuned.items() if name not in chosen})
-        try:
-            with _naming_skipped(report.skipped):
-                hashed = train(corpus, model, progress, cluster)
-            writer.add_model(hashed)
-            store.close(store.commit(writer, corpus.history).corpus)
-        finally:
-            store.close(corpus)
+        with _naming_skipped(report.skipped):
+            hashed = train(corpus, model, progress, cluster)
+        writer.add_model(hashed)
+        store.commit(writer, corpus.history).close()
     return report
 
 
@@ -71,7 +73,15 @@ def copy(hashed: HashedCorpus, path: Path) -> None:
     path = path.resolve()
     _check_target(path, overwrite=False)
     with _making(path, overwrite=False) as (_, ready):
-        store.close(store.save(hashed, ready).corpus)
+        store.save(hashed, ready).close()
+
+
+def zip_bytes(hashed: HashedCorpus) -> bytes:
+    """Return a collection as the bytes of one zip."""
+    with tempfile.TemporaryDirectory(prefix="crossbits-") as folder:
+        store.save(hashed, Path(folder)).close()
+        store.write_zip(Path(folder), buffer := io.BytesIO())
+    return buffer.getvalue()
 
 
 @contextmanager

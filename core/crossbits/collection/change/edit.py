@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.change.training import encode_items, new_model, train
+from crossbits.collection.change.training import new_model, train
 from crossbits.collection.ingest.checkpoint import checkpoint_at
 from crossbits.collection.ingest.pipeline import (
     Description,
@@ -20,10 +20,12 @@ from crossbits.collection.ingest.pipeline import (
 )
 from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import Rows, distinct_rows, lookalike_labels, pooled
+from crossbits.collection.model.codes import encode_items
 from crossbits.collection.model.history import Departed, FileNotes, Gone, RememberedSource
 from crossbits.collection.model.items import Corpus, HashedCorpus, Item, batches, keys_of, look_up
 from crossbits.collection.storage import store
 from crossbits.collection.storage.checked_file import Damaged
+from crossbits.collection.storage.tables import Stored
 from crossbits.collection.storage.writer import Writer
 from crossbits.hashing.registry import method_name
 from crossbits.sources.opening import open_source
@@ -131,7 +133,7 @@ class Change:
             )
         return notes
 
-    def commit(self) -> HashedCorpus:
+    def commit(self) -> Stored:
         """Store it all, and return the new state."""
         if self.gone != self._gone_before:
             self._writer.replace_gone(self.gone)
@@ -146,27 +148,32 @@ class Change:
 class Editing:
     """A locked folder, and its latest state. Once a change has been stored, nothing here raises."""
 
-    def __init__(self, folder: Path, latest: HashedCorpus) -> None:
-        self.folder, self.latest = folder, latest
+    def __init__(self, folder: Path, stored: Stored) -> None:
+        self.folder, self.stored = folder, stored
+
+    @property
+    def latest(self) -> HashedCorpus:
+        """What the folder holds."""
+        return self.stored.hashed
 
     @contextmanager
     def change(self, report: Report, progress: Progress) -> Iterator[Change]:
         """Yield a change, which is stored if the block ends well."""
         with (
             checkpoint_at(self.folder / ".partial") as checkpoint,
-            store.changing(self.folder, self.latest, progress) as writer,
+            store.changing(self.folder, self.stored, progress) as writer,
         ):
             change = Change(self.latest, writer, Work(checkpoint, report, progress))
             yield change
             report.notes += change.advice()
-            self.latest = replace(change.commit(), model=self.latest.model)
-        if store.is_worth_compacting(self.latest.corpus):
+            self.stored = change.commit().under(self.latest.hasher)
+        if store.is_worth_compacting(self.stored):
             with suppress(OSError, Damaged):  # a later change will try again
                 self.save(self.latest)
 
     def save(self, hashed: HashedCorpus, progress: Progress = silent) -> None:
-        """Store a whole new state. Its model stays as it was fitted, with what is not stored."""
-        self.latest = replace(store.save(hashed, self.folder, progress), model=hashed.model)
+        """Store a whole new state."""
+        self.stored = store.save(hashed, self.folder, progress).under(hashed.hasher)
 
 
 def check_some_are_left(n_items: int) -> None:

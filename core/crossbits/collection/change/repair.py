@@ -6,17 +6,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from crossbits.collection.change.edit import declined_keys
 from crossbits.collection.change.sync import read_again
-from crossbits.collection.change.training import codes_again, new_model, train
+from crossbits.collection.change.training import new_model, train
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.extraction import extract_pictures, learn_pictures
 from crossbits.collection.ingest.pipeline import PICTURES_SHOWN, describe_texts, learn_pairs
 from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import ChosenRow, pooled
+from crossbits.collection.model.codes import codes_again
 from crossbits.collection.model.history import Departed, FileNotes, Gone
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item, keys_of
 from crossbits.collection.storage import store, tables
@@ -26,12 +28,14 @@ from crossbits.collection.storage.salvage import Remains, StoredRow, best_manife
 from crossbits.collection.storage.tables import PICTURE_ROW
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
-from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
 from crossbits.hashing.stored import StoredModel
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.serialise import deserialise
+
+if TYPE_CHECKING:
+    from crossbits.hashing.base import Hasher
 
 
 @dataclass
@@ -53,7 +57,7 @@ def check_collection(path: Path, *, repair: bool = False, progress: Progress = s
         if (manifest := best_manifest(path)) is None:
             raise _beyond_repair(f"{damage[0]}, and its format keeps nothing to rebuild that from")
         rebuilding = _Rebuilding(path, manifest, Checkpoint(Path(scratch)), progress)
-        store.close(store.save(rebuilding.rebuilt(), path, progress).corpus)
+        store.save(rebuilding.rebuilt(), path, progress).close()
     return Findings(damage, True, rebuilding.losses)
 
 
@@ -299,7 +303,7 @@ class _Rebuilding:
         corpus = replace(corpus, history=replace(corpus.history, n_changed=0))
         return train(learn_pairs(corpus) if self._relearns else corpus, self._unfitted(), self._progress)
 
-    def _unfitted(self) -> Hasher:
+    def _unfitted(self) -> "Hasher":
         if self._settings:
             return make_model(self._settings["method"], **self._settings["parameters"])
         self.losses.append("The model's settings were lost with it, so the default method was trained.")

@@ -1,25 +1,24 @@
 """Train a method on a corpus, and give every item its codes."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.change.shared_space import with_made_up_pairs
-from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus
+from crossbits.collection.model.codes import MOST_TRAINING_ROWS, encode_items, training_items, with_codes
+from crossbits.collection.model.items import BATCH, PICTURES, TEXTS, Corpus, HashedCorpus
 from crossbits.features.encoder import Encoder
-from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.collapse import CollapseError
-from crossbits.hashing.common.labels import label_matrix
 from crossbits.hashing.registry import make_model
-from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from crossbits.hashing.base import Hasher
 
 MIN_PAIRS = 5
 MAX_BITS = 1024
-_MOST_TRAINING_ROWS = 30_000
-_ENCODED_AT_ONCE = 4096
 DEFAULT_BITS = 128
 # Plain photos and the words for them, whose mean stands for "a text" where a collection has none.
 _STOCK_SUBJECTS = """a person, a child, a man, a woman, two people, a crowd, a dog, a cat, a bird, a
@@ -43,7 +42,7 @@ def new_model(
     bits: int | None,
     seed: int,
     parameters: Mapping[str, Any] | None = None,
-) -> Hasher:
+) -> "Hasher":
     """Return an unfitted model with the settings that suit the encoder's features."""
     method, bits = method or encoder.default_method, DEFAULT_BITS if bits is None else bits
     if not 1 <= bits <= MAX_BITS:
@@ -54,7 +53,7 @@ def new_model(
     return make_model(method, **{**tuned, "n_bits": bits, "random_state": seed})
 
 
-def under_model(corpus: Corpus, model: Hasher) -> HashedCorpus:
+def under_model(corpus: Corpus, model: "Hasher") -> HashedCorpus:
     """Return the corpus under any model, which is fitted first unless it has been."""
     if not hasattr(model, "n_features_"):
         return train(corpus, model, labels_as_matrix=True)
@@ -69,13 +68,17 @@ def under_model(corpus: Corpus, model: Hasher) -> HashedCorpus:
 
 def train(
     corpus: Corpus,
-    model: Hasher,
+    model: "Hasher",
     progress: Progress = silent,
     cluster: Any = None,
     *,
     labels_as_matrix: bool = False,
 ) -> HashedCorpus:
     """Fit `model` and return the corpus with its codes. A user's method is promised labels as a matrix."""
+    # Slow imports, which a search does without.
+    from crossbits.hashing.base import check_can_train
+    from crossbits.hashing.common.labels import label_matrix
+
     ids, views = _shared_space_pairs(corpus) if corpus.encoder.shared_space else _own_pairs(corpus)
     labels = [corpus.items[i].labels for i in ids]
     labelled = len({label for row in labels for label in row}) > 1
@@ -83,7 +86,7 @@ def train(
     if cluster and model.reads_blocks:
         import dask.array
 
-        views = [dask.array.from_array(view, chunks=(_ENCODED_AT_ONCE, -1)) for view in views]
+        views = [dask.array.from_array(view, chunks=(BATCH, -1)) for view in views]
     stage = f"Training {model.title}"
     progress(stage, 0, 1)
     try:
@@ -106,65 +109,22 @@ def check_enough_pairs(encoder: Encoder, n_pairs: int) -> None:
 
 def n_training_rows(corpus: Corpus) -> int:
     """Return about how many rows `train` fits on."""
-    made_up = len(corpus.thumbnails) + int(corpus.described[TEXTS].sum())
-    return min(len(corpus.pairs) + made_up * corpus.encoder.shared_space, _MOST_TRAINING_ROWS)
+    made_up = corpus.n_pictures + int(corpus.described[TEXTS].sum())
+    return min(len(corpus.pairs) + made_up * corpus.encoder.shared_space, MOST_TRAINING_ROWS)
 
 
-def with_codes(
-    corpus: Corpus, model: Hasher, trained: NDArray[np.intp], progress: Progress = silent
-) -> HashedCorpus:
-    """Return the corpus under a model that was fitted on the items `trained`."""
-    codes = np.zeros((2, len(corpus.items), -(-model.n_bits // 8)), np.uint8)
-    rest = np.arange(len(corpus.items))
-    if _unifies(corpus, model):
-        codes[:, trained], rest = model.codes_, np.setdiff1d(rest, trained)
-    codes[:, rest] = encode_items(corpus, model, rest, progress)
-    return HashedCorpus(corpus, model, codes)
-
-
-def codes_again(corpus: Corpus, model: Hasher, progress: Progress = silent) -> HashedCorpus:
-    """Return a corpus's codes from its features and its trained model."""
-    # The model's own codes are those of the items that it was trained on, while nothing has changed.
-    trained = (
-        _spread(corpus.pairs) if len(corpus.pairs) and not corpus.history.n_changed else corpus.pairs[:0]
-    )
-    if _unifies(corpus, model) and len(trained) == len(model.codes_):
-        return with_codes(corpus, model, trained, progress)
-    return HashedCorpus(corpus, model, encode_items(corpus, model, np.arange(len(corpus.items)), progress))
-
-
-def encode_items(corpus: Corpus, model: Hasher, ids: NDArray[np.intp], progress: Progress = silent) -> Codes:
-    """Return (2, len(ids), bytes): the codes by which items are found as pictures, and as texts."""
-    codes = np.zeros((2, len(ids), -(-model.n_bits // 8)), np.uint8)
-    for start in range(0, len(ids), _ENCODED_AT_ONCE):
-        block, out = ids[start : start + _ENCODED_AT_ONCE], codes[:, start : start + _ENCODED_AT_ONCE]
-        has = corpus.described[:, block]
-        joint = has.all(axis=0) & _unifies(corpus, model)
-        if joint.any():
-            out[:, joint] = model.encode_joint(
-                [corpus.features(view, block[joint]) for view in (PICTURES, TEXTS)]
-            )
-        for view in (PICTURES, TEXTS):
-            if (alone := has[view] & ~joint).any():
-                out[view, alone] = model.encode(corpus.features(view, block[alone]), view)
-        # A caption with no known word is still found through its picture.
-        out[TEXTS, ~has[TEXTS]] = out[PICTURES, ~has[TEXTS]]
-        progress("Encoding the items", start + len(block), len(ids))
-    return codes
-
-
-def _unifies(corpus: Corpus, model: Hasher) -> bool:
-    # In a shared space a caption would pull its picture's code towards every text, past uncaptioned ones.
-    return model.unified and not corpus.encoder.shared_space
+def with_made_up_pairs(pairs: Sequence[Matrix], pictures: Matrix, texts: Matrix, gap: Matrix) -> list[Matrix]:
+    """Return both views' training rows. `gap` is the mean text less the mean picture."""
+    return [np.vstack([pairs[0], pictures, texts - gap]), np.vstack([pairs[1], pictures + gap, texts])]
 
 
 def _own_pairs(corpus: Corpus) -> tuple[NDArray[np.intp], list[Matrix]]:
     if not corpus.encoder.has_vocabularies and not corpus.described[TEXTS].any():
         ids = _enough(np.flatnonzero(corpus.described[PICTURES]), "vectors")
-        ids = _spread(ids)
+        ids = training_items(ids)
         return ids, [corpus.features(PICTURES, ids)] * 2
     check_enough_pairs(corpus.encoder, len(corpus.pairs))
-    ids = _spread(corpus.pairs)
+    ids = training_items(corpus.pairs)
     return ids, [corpus.features(view, ids) for view in (PICTURES, TEXTS)]
 
 
@@ -190,13 +150,8 @@ def _stock_texts() -> list[str]:
     return [_STOCK_FRAMES[i % len(_STOCK_FRAMES)].format(subject) for i, subject in enumerate(subjects)]
 
 
-def _spread(ids: NDArray[np.intp]) -> NDArray[np.intp]:
-    count = min(len(ids), _MOST_TRAINING_ROWS)
-    return ids[np.arange(count) * len(ids) // count]
-
-
 def _thinned(ids: NDArray[np.intp]) -> NDArray[np.intp]:
-    return ids[:: -(-len(ids) // (_MOST_TRAINING_ROWS // 3)) or 1]
+    return ids[:: -(-len(ids) // (MOST_TRAINING_ROWS // 3)) or 1]
 
 
 def _enough(ids: NDArray[np.intp], what: str) -> NDArray[np.intp]:

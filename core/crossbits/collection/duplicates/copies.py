@@ -23,7 +23,7 @@ class Copy(NamedTuple):
 
 def duplicate_groups(hashed: HashedCorpus, progress: Progress) -> list[list[Copy]]:
     """Return the groups of two or more files, in the collection's order."""
-    files, n_pictures = PictureFiles(hashed.corpus), len(hashed.corpus.thumbnails)
+    files, n_pictures = PictureFiles(hashed.corpus), hashed.corpus.n_pictures
     near = {picture: group for group in find_duplicates(hashed, progress, files) for picture in group}
     groups = []
     for picture in range(n_pictures):

@@ -5,6 +5,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +14,12 @@ from crossbits.collection.duplicates.crowds import NEIGHBOURS, in_a_crowd, neare
 from crossbits.collection.duplicates.picture_files import PictureFiles
 from crossbits.collection.duplicates.same_picture import MOST_PIXEL_GAP, CloseLook, Thumbnails, within
 from crossbits.collection.model.items import BATCH, PICTURES, Corpus, FeatureRows, HashedCorpus, batches
-from crossbits.hashing.base import Hasher
 from crossbits.hashing.common.additive import AdditiveHash
 from crossbits.utils.arrays import Codes, Matrix, pack_signs, unit_rows
 from crossbits.utils.progress import Progress
+
+if TYPE_CHECKING:
+    from crossbits.hashing.base import Hasher
 
 LEAST_RADIUS = 3 / 16  # of the bits
 LEAST_COSINE = 0.5  # where pixels decide; low, since compression moves SigLIP's features far
@@ -39,7 +42,7 @@ def find_duplicates(
     hashed: HashedCorpus, progress: Progress, files: PictureFiles | None = None
 ) -> list[list[int]]:
     """Return groups of two or more distinct pictures, by number, each rising."""
-    if len(hashed.corpus.thumbnails) < 2:
+    if hashed.corpus.n_pictures < 2:
         return []
     codes = picture_codes(hashed, progress)
     return confirmed_groups(hashed, codes, search_radius(codes, len(codes)), progress, files)
@@ -58,7 +61,7 @@ def picture_codes(hashed: HashedCorpus, progress: Progress) -> Codes:
     return _encoded(features, lambda rows: pack_signs((unit_rows(rows) - mean) @ planes), progress)
 
 
-def _steady_codes(model: Hasher, pictures: Matrix) -> Codes:
+def _steady_codes(model: "Hasher", pictures: Matrix) -> Codes:
     function = getattr(model, "hash_functions_", [None])[PICTURES]
     if isinstance(function, AdditiveHash):
         return pack_signs(function.unflipped(pictures))
@@ -107,7 +110,7 @@ class _Groups:
     """
 
     def __init__(self, corpus: Corpus, files: PictureFiles) -> None:
-        self.leader = np.arange(len(corpus.thumbnails))
+        self.leader = np.arange(corpus.n_pictures)
         self.members: dict[int, list[int]] = {}  # by leader, of the sets with two or more
         self.often_refused = np.zeros(len(self.leader), np.bool_)
         self.thumbnails, self._close_look = Thumbnails(corpus.thumbnails), CloseLook(corpus.thumbnails, files)

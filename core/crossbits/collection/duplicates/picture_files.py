@@ -40,7 +40,7 @@ class PictureFiles:
 
     def __init__(self, corpus: Corpus) -> None:
         self._corpus, self._items = corpus, np.argsort(corpus.picture_of, kind="stable")
-        self._starts = np.searchsorted(corpus.picture_of[self._items], np.arange(len(corpus.thumbnails) + 1))
+        self._starts = np.searchsorted(corpus.picture_of[self._items], np.arange(corpus.n_pictures + 1))
         self._checked: dict[int, list[HeldFile]] = {}
 
     def listed(self, picture: int) -> list[HeldFile]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from crossbits.collection.duplicates.picture_files import HeldFile, PictureFiles
+from crossbits.features.opencv import cv2
 from crossbits.features.pictures import THUMBNAIL_SIDE, decode_picture
 
 Grey: TypeAlias = NDArray[np.uint8]
@@ -162,8 +163,6 @@ def within(gap: tuple[float, ...], limits: tuple[float, ...]) -> bool:
 
 def detail_gap(one: Grey, other: Grey) -> DetailGap:
     """Return how two pictures differ at the size of the smaller."""
-    import cv2  # a slow import
-
     size = min(one.shape[1], other.shape[1]), min(one.shape[0], other.shape[0])
     first, second = (
         cv2.GaussianBlur(np.asarray(Image.fromarray(grey).resize(size, Image.Resampling.LANCZOS)), (5, 5), 1)
@@ -184,8 +183,6 @@ def detail_gap(one: Grey, other: Grey) -> DetailGap:
 
 def _is_a_page(thumbnail: Grey) -> bool:
     """Return whether a thumbnail shows thin strokes on a plain ground, as words too small to read do."""
-    import cv2
-
     if max(thumbnail.shape) < THUMBNAIL_SIDE:  # it was not shrunk, so it hides nothing
         return False
     paper = np.abs(thumbnail - np.median(thumbnail)) <= 8

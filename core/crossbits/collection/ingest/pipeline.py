@@ -14,6 +14,7 @@ from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Rows, distinct_rows, lookalike_labels
 from crossbits.collection.model.history import History, RememberedSource
 from crossbits.collection.model.items import BATCH, PICTURES, TEXTS, Corpus, Item, keys_of, look_up
+from crossbits.collection.storage.tables import StoredCorpus
 from crossbits.collection.storage.writer import Writer
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
@@ -130,7 +131,7 @@ def new_corpus(source: Source, encoder: Encoder, seed: int, writer: Writer, work
     if remembered := RememberedSource.of(source):
         writer.add_notes(0, source.memory.notes)
     sources = (remembered,) if remembered else ()
-    corpus = writer.written(encoder, History(next_id=len(rows), sources=sources))
+    corpus = StoredCorpus.of(writer.written(), encoder, History(next_id=len(rows), sources=sources))
     report.added = len(rows)
     if n_wordless:
         report.notes.append(f"{n_wordless:,} text(s) hold no word that can be searched for.")

@@ -6,17 +6,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.collection.model.history import History, Origin, folder_of
 from crossbits.features.encoder import Encoder
-from crossbits.hashing.base import Hasher
-from crossbits.utils.arrays import Codes, Matrix
+from crossbits.features.similarity import PICTURES, TEXTS
+from crossbits.hashing.stored import StoredModel
+from crossbits.utils.arrays import Codes, Matrix, widened
 
-PICTURES, TEXTS = 0, 1  # the views, in the order that models are given them
+if TYPE_CHECKING:
+    from crossbits.hashing.base import Hasher
+
+SIDES = ("pictures", "texts")  # the views' names
+Projector: TypeAlias = "Hasher | StoredModel"
 BATCH = 4096  # items held in memory at once by work that passes over them all
 Identity: TypeAlias = tuple[str | None, str]
 """A picture's digest and a text. Two items are the same when both are."""
@@ -159,7 +164,7 @@ class Corpus:
 
     def _current_means(self) -> list[Matrix]:
         views = (self.picture_features, self.text_features)
-        counts = (len(self.thumbnails), self.described[TEXTS].sum())
+        counts = (self.n_pictures, self.described[TEXTS].sum())
         return [_total(rows) / max(int(count), 1) for rows, count in zip(views, counts, strict=True)]
 
     @cached_property
@@ -173,6 +178,11 @@ class Corpus:
         return sorted(tag.name for tag in self.tagging.tags if tag.kind == "label")
 
     @property
+    def n_pictures(self) -> int:
+        """The number of distinct pictures."""
+        return len(self.thumbnails)
+
+    @property
     def is_labelled(self) -> bool:
         """Whether there are labels to learn from, which takes two."""
         return len(self.label_names) > 1
@@ -182,7 +192,7 @@ class Corpus:
         rows = (
             self.picture_features[self.picture_of[items]] if view == PICTURES else self.text_features[items]
         )
-        return rows.astype(np.float32)
+        return widened(rows)
 
     def only(self, items: NDArray[np.intp]) -> "Corpus":
         """Return some of the items, in memory, with just the pictures that they use."""
@@ -208,6 +218,10 @@ class Corpus:
         place = int(np.searchsorted(self.ids, id)) if 0 <= id < 2**63 else len(self.ids)
         return place if place < len(self.ids) and self.ids[place] == id else None
 
+    def named(self, names: Iterable[str]) -> list[int]:
+        """Return the items whose picture has one of these names."""
+        return np.flatnonzero(np.isin(self.name_keys, keys_of(filter(None, names)))).tolist()
+
     def thumbnail(self, item: int) -> bytes:
         """Return an item's thumbnail as WebP, or no bytes."""
         picture = int(self.picture_of[item])
@@ -224,8 +238,13 @@ class HashedCorpus:
     """A corpus, a trained model, and the codes by which each item is found as a picture and as a text."""
 
     corpus: Corpus
-    model: Hasher
+    hasher: Projector  # all that a search needs of the model
     codes: Codes  # (2, n_items, bytes a code)
+
+    @property
+    def model(self) -> "Hasher":
+        """The whole model. A stored one imports scikit-learn now."""
+        return self.hasher.estimator if isinstance(self.hasher, StoredModel) else self.hasher
 
 
 def look_up(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.intp]:

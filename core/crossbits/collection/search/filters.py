@@ -9,20 +9,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.collection.model.items import Corpus, Tag
+from crossbits.collection.search.request import Request
 from crossbits.sources.rows import tidy
 
 _MOST_LISTED = 20
 
 
-def having(corpus: Corpus, tags: Collection[Tag]) -> NDArray[np.bool_]:
-    """Return whether each item has any of the tags."""
+def allowed_items(corpus: Corpus, side: int, request: Request) -> NDArray[np.bool_]:
+    """Return whether each item can be found on this side, and has the labels and the folder asked for."""
+    allowed = corpus.findable[side] if request.among is None else corpus.findable[side] & request.among
+    for tags in filter(None, (folder_tags(corpus, request.folder), _label_tags(corpus, request.labels))):
+        allowed = allowed & _having(corpus, tags)
+    return allowed
+
+
+def _having(corpus: Corpus, tags: Collection[Tag]) -> NDArray[np.bool_]:
     known, items, numbers = corpus.tagging
     mask = np.zeros(len(corpus.items), bool)
     mask[items[np.array([tag in tags for tag in known], dtype=bool)[numbers]]] = True
     return mask
 
 
-def label_tags(corpus: Corpus, labels: Sequence[str]) -> set[Tag]:
+def _label_tags(corpus: Corpus, labels: Sequence[str]) -> set[Tag]:
     """Return the tags of some labels, refusing one that no item has."""
     if unknown := [label for label in labels if label not in corpus.label_names]:
         known = ", ".join(corpus.label_names[:_MOST_LISTED]) or "none"
@@ -30,8 +38,10 @@ def label_tags(corpus: Corpus, labels: Sequence[str]) -> set[Tag]:
     return {Tag("label", label) for label in labels}
 
 
-def folder_tags(corpus: Corpus, folder: str | os.PathLike[str]) -> set[Tag]:
+def folder_tags(corpus: Corpus, folder: str | os.PathLike[str] | None) -> set[Tag]:
     """Return the tags of a folder and those below it. It is named from a source's folder, or by its path."""
+    if folder is None:
+        return set()
     folders = [tag for tag in corpus.tagging.tags if tag.kind == "folder"]
     name = PurePosixPath(posixpath.normpath(tidy(os.fspath(folder)).replace("\\", "/")))
     if found := {tag for tag in folders if PurePosixPath(tidy(tag.name)).is_relative_to(name)}:

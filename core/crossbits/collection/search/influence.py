@@ -11,11 +11,10 @@ import numpy as np
 import regex
 from PIL import Image
 
-from crossbits.collection.model.items import PICTURES, TEXTS, Corpus
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, Projector
 from crossbits.collection.search.query import Part, Term, item_views, project
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import as_picture_file, decode_picture
-from crossbits.hashing.base import Hasher
 from crossbits.index.distances import hamming_distances
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
 
@@ -34,7 +33,7 @@ class Influence:
     picture: Image.Image | None = None  # whose pieces are its regions, row by row
     n_untried: int = 0  # the words past `MOST_WORDS`
 
-    def bits_gained(self, query: Sequence["Influence"], model: Hasher, code: Codes) -> list[int]:
+    def bits_gained(self, query: Sequence["Influence"], model: Projector, code: Codes) -> list[int]:
         """Return, for each piece, how many bits further from `code` the query lies without it."""
         others = [other.whole for other in query if other is not self]
 

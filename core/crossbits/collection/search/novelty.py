@@ -23,7 +23,7 @@ class Likeness:
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
         """Compare a collection's pictures, or a part that is spread evenly."""
-        count = len(corpus.thumbnails)
+        count = corpus.n_pictures
         rows = np.arange(0, count, -(-count // _MOST_COMPARED) or 1)
         pictures = unit_rows(corpus.picture_features[rows].astype(np.float32))
         cosines = pictures @ pictures.T

@@ -8,11 +8,10 @@ from typing import IO, NamedTuple, TypeAlias
 import numpy as np
 from PIL import Image
 
-from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, FeatureRows
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, FeatureRows, Projector
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import PictureFile, as_picture_file, decode_picture
 from crossbits.features.words import check_text_length
-from crossbits.hashing.base import Hasher
 from crossbits.sources.vector_files import check_vectors
 from crossbits.utils.arguments import check_kind, described
 from crossbits.utils.arrays import Matrix, unit_rows
@@ -107,7 +106,7 @@ def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = descr
     return query
 
 
-def project(model: Hasher, parts: Sequence[Part]) -> Matrix:
+def project(model: Projector, parts: Sequence[Part]) -> Matrix:
     """Return the real values whose signs are a query's code."""
     # At unit length, each part has the say that its weight gives it, whatever its view's scale.
     return np.sum([weight * unit_rows(model.project(row[None], view))[0] for view, row, weight in parts], 0)

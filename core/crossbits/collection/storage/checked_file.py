@@ -10,14 +10,21 @@ import os
 import threading
 import weakref
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from crossbits.collection.storage.atomic import sync_file
 
 BLOCK_DATA, BLOCK = 4092, 4096
 _CRC = BLOCK - BLOCK_DATA
 MOST_HELD_BYTES = 4_000_000  # a smaller file is checked whole on opening, and then needs no handle
+# A re-ranked query reads hundreds of rows. Up to this size it would lose to brute force by that, so the
+# file is held once it has been read in many places.
+_MOST_HELD_WHEN_BUSY, _BYTES_A_PLACE = 100_000_000, 32_000
 _BLOCKS_AT_ONCE = 256
 _SEEKING = threading.Lock()
 
@@ -77,7 +84,8 @@ class CheckedFile:
     def __init__(self, extent: Extent, file: IO[bytes] | None, collection: str) -> None:
         self.extent, self.collection, self._file = extent, collection, file
         self._closing: weakref.finalize | None = weakref.finalize(self, file.close) if file else None
-        self._held: bytes | None = None
+        self._held: memoryview | None = None
+        self._n_places_read = 0
         self.fault: str | None = None
         try:
             self._check_on_opening()
@@ -93,7 +101,7 @@ class CheckedFile:
         if os.fstat(self._file.fileno()).st_size < extent.size:
             raise Damaged(self.collection, f"{extent.name} is cut short")
         if extent.length <= MOST_HELD_BYTES:
-            self._held = bytes(self.read())
+            self._held = self.read().toreadonly()
         self.read(extent.n_whole_blocks * BLOCK_DATA)
         end = extent.n_whole_blocks * BLOCK
         if end and extent.blocks_crc not in (
@@ -120,7 +128,7 @@ class CheckedFile:
         if not 0 <= start <= stop <= self.extent.length:
             raise Damaged(self.collection, f"{self.extent.name} does not fit the other files")
         if self._held is not None:
-            return memoryview(self._held)[start:stop]
+            return self._held[start:stop]
         first, end, data = start // BLOCK_DATA, -(-stop // BLOCK_DATA), bytearray()
         for run in range(first, end if start < stop else first, _BLOCKS_AT_ONCE):
             run_end = min(run + _BLOCKS_AT_ONCE, end)
@@ -132,6 +140,27 @@ class CheckedFile:
                     raise Damaged(self.collection, f"{self.extent.name} does not match its checksum")
                 data += checked
         return memoryview(data)[start - first * BLOCK_DATA : stop - first * BLOCK_DATA]
+
+    def rows(self, numbers: NDArray[np.integer], size: int) -> NDArray[np.uint8]:
+        """Return some rows, (n, size), of data that consists of rows of `size` bytes."""
+        self.check()
+        if numbers.max(initial=-1) >= (n_rows := self.extent.length // size):
+            raise Damaged(self.collection, f"{self.extent.name} does not fit the other files")
+        if self._held is not None:
+            return np.frombuffer(self._held, np.uint8, n_rows * size).reshape(n_rows, size)[numbers]
+        # Neighbours in the file are read together.
+        wanted, places = np.unique(numbers.astype(np.int64), return_inverse=True)
+        firsts, lasts = wanted[np.diff(wanted, prepend=-2) != 1], wanted[np.diff(wanted, append=-2) != 1]
+        data = b"".join(map(self.read, (size * firsts).tolist(), (size * (lasts + 1)).tolist()))
+        self._hold_if_busy(len(firsts))
+        return np.frombuffer(data, np.uint8).reshape(-1, size)[places]
+
+    def _hold_if_busy(self, n_places: int) -> None:
+        before, self._n_places_read = self._n_places_read, self._n_places_read + n_places
+        is_due = before <= self.extent.length // _BYTES_A_PLACE < self._n_places_read
+        if is_due and self.extent.length <= _MOST_HELD_WHEN_BUSY:
+            with suppress(Damaged):  # which is raised by the queries that need those rows
+                self._held = self.read().toreadonly()
 
     def _bytes_between(self, start: int, stop: int) -> bytes:
         assert self._file is not None

@@ -33,13 +33,9 @@ class StoredMatrix:
 
     def __getitem__(self, chosen: Any) -> NDArray[np.float16]:
         rows, width = self._rows[chosen], self.shape[1]
+        if width and rows.min(initial=0) >= 0:
+            return self._file.rows(rows, 2 * width).view("<f2")
         values = np.zeros((len(rows), width), np.float16)
-        places = np.flatnonzero(rows >= 0)
-        places = places[np.argsort(rows[places], kind="stable")]
-        # Neighbours in the file are read together.
-        wanted = rows[places].astype(np.int64)
-        firsts, lasts = wanted[np.diff(wanted, prepend=-2) != 1], wanted[np.diff(wanted, append=-2) != 1]
-        spans = (2 * width * np.column_stack([firsts, lasts + 1])).tolist()
-        data = b"".join(self._file.read(start, stop) for start, stop in spans)
-        values[places] = np.frombuffer(data, "<f2").reshape(len(places), width)
+        if width:
+            values[rows >= 0] = self._file.rows(rows[rows >= 0], 2 * width).view("<f2")
         return values

@@ -51,19 +51,19 @@ def read(manifest: Mapping[str, Any], open_file: Callable[[str], IO[bytes]]) -> 
         text_features=features["texts"],
         history=History(lineage=manifest["parts"]["items.json"][:16], next_id=len(items)),
     )
-    model = StoredModel(json.loads(part("model.json")), unpack_arrays(part("model.npz"))).estimator
+    model = StoredModel(json.loads(part("model.json")), unpack_arrays(part("model.npz")))
     hashed = HashedCorpus(corpus, model, np.stack([codes["pictures"], codes["texts"]]))
     _check_shapes(hashed)
     return hashed
 
 
 def _check_shapes(hashed: HashedCorpus) -> None:
-    corpus, (picture_width, text_width) = hashed.corpus, hashed.model.n_features_
+    corpus, (picture_width, text_width) = hashed.corpus, hashed.hasher.n_features_
     n_items, n_pictures = len(corpus.items), len(corpus.picture_digests)
     if (
         corpus.picture_features.shape != (n_pictures, picture_width)
         or corpus.text_features.shape != (n_items, text_width)
-        or hashed.codes.shape != (2, n_items, -(-hashed.model.n_bits // 8))
+        or hashed.codes.shape != (2, n_items, -(-hashed.hasher.n_bits // 8))
         or len(corpus.thumbnails) != n_pictures
         or corpus.picture_of.max(initial=-1) >= n_pictures
     ):

@@ -24,9 +24,8 @@ def unpack_arrays(data: bytes | Path) -> dict[str, np.ndarray]:
         return dict(loaded)
 
 
-def pack_state(value: Any) -> bytes:
+def pack_state(value: Any, **arrays: np.ndarray) -> bytes:
     """Return anything that can be serialised as one .npz file, whose array "json" describes the others."""
-    arrays: dict[str, np.ndarray] = {}
     text = json.dumps(serialise(value, arrays))
     return pack_arrays({**arrays, "json": np.frombuffer(text.encode(), np.uint8)})
 

@@ -14,7 +14,7 @@ from crossbits.collection.storage import manifest as manifests
 from crossbits.collection.storage import store, tables
 from crossbits.collection.storage.checked_file import CheckedFile, Damaged, Salvaged
 from crossbits.collection.storage.manifest import Manifest
-from crossbits.collection.storage.tables import DIGEST_BYTES, ITEM_ROW, PICTURE_ROW, Record, StoredCorpus
+from crossbits.collection.storage.tables import DIGEST_BYTES, ITEM_ROW, PICTURE_ROW, Record
 from crossbits.utils.progress import Progress, silent
 
 _BYTES_AT_ONCE = 1 << 24
@@ -27,8 +27,7 @@ def find_damage(path: Path, progress: Progress) -> list[str]:
     while True:
         before, causes, files = store.stamp(path), list[str](), dict[str, CheckedFile]()
         try:
-            corpus = store.load(path).corpus
-            files = dict(corpus.tables.files) if isinstance(corpus, StoredCorpus) else {}
+            files = dict(store.open_stored(path)[0].files)
         except Damaged as damage:
             causes.append(damage.args[1])
             files = _opened(path, manifest) if (manifest := best_manifest(path)) else {}

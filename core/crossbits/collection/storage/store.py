@@ -10,9 +10,11 @@ import os
 import re
 import shutil
 import tempfile
+import threading
+import weakref
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -20,12 +22,12 @@ from typing import IO, Any
 from filelock import FileLock, Timeout
 
 from crossbits.collection.model.history import History
-from crossbits.collection.model.items import Corpus, HashedCorpus
+from crossbits.collection.model.items import HashedCorpus
 from crossbits.collection.storage import format_v1, tables
 from crossbits.collection.storage import manifest as manifests
 from crossbits.collection.storage.atomic import sync_file
 from crossbits.collection.storage.checked_file import Damaged
-from crossbits.collection.storage.tables import StoredCorpus
+from crossbits.collection.storage.tables import Stored, Tables
 from crossbits.collection.storage.writer import Writer
 from crossbits.sources.archives import ZIP_DAMAGE, check_archive
 from crossbits.utils.progress import Progress, silent
@@ -36,6 +38,9 @@ _PART_FILE = re.compile(f"{format_v1.FILE_NAME.pattern}|{tables.FILE_NAME.patter
 _NOT_UNDERSTOOD = (ValueError, LookupError, TypeError, AttributeError, RecursionError, *ZIP_DAMAGE)
 _LOCK_WAIT_SECONDS = 600
 _MOST_UNUSED_SHARE = 0.25  # of the rows; past it, the files are written again without them
+# The files of each state that was opened, for as long as anything made from it holds them.
+_OPENED: weakref.WeakKeyDictionary[Tables, Path] = weakref.WeakKeyDictionary()
+_OPENED_LOCK = threading.Lock()
 
 
 def is_collection(path: Path) -> bool:
@@ -94,37 +99,38 @@ def check_is_collection(path: Path) -> None:
 
 def load(path: Path) -> HashedCorpus:
     """Open a collection's folder, or a zip of it. Later changes to its files do not reach the result."""
-    return load_stamped(path)[0]
+    return open_stored(path)[0].hashed
 
 
-def load_stamped(path: Path) -> tuple[HashedCorpus, str]:
+def open_stored(path: Path) -> tuple[Stored, str]:
     """Do as `load` does, and return too the stamp that the collection had before it was read."""
     check_is_collection(path)
     while True:
         before = stamp(path)
-        if path.is_file():
-            with zipfile.ZipFile(path) as archive:
-                check_archive(archive, path.name)
-                prefix = str(_manifest_entry(archive)).removesuffix(MANIFEST)
-                return _read(path, partial(_unpacked, archive, prefix)), before
         try:
-            hashed = _read(path, partial(open_part, path))
+            stored = _read_zip(path) if path.is_file() else _read(path, partial(open_part, path))
         except ValueError:
             if stamp(path) == before:
                 raise
         else:
-            if stamp(path) == before or not _has_faults(hashed.corpus):
-                return hashed, before
+            if stamp(path) == before or not any(file.fault for file in stored.files.values()):
+                break
         # A writer has finished, and cleared the old files away, while they were being opened.
+    if stored.tables:
+        with _OPENED_LOCK:
+            _OPENED[stored.tables] = path.resolve()
+    return stored, before
 
 
-def close(corpus: Corpus) -> None:
-    """Let go of a corpus's files, after which Windows can move or delete them."""
-    if isinstance(corpus, StoredCorpus):
-        corpus.tables.close()
+def close_all(path: Path) -> None:
+    """Let go of all that was opened at a path, which Windows can then delete, and nobody can read."""
+    with _OPENED_LOCK:
+        held = [opened for opened, place in _OPENED.items() if place == path.resolve()]
+    for opened in held:
+        opened.close()
 
 
-def save(hashed: HashedCorpus, folder: Path, progress: Progress = silent) -> HashedCorpus:
+def save(hashed: HashedCorpus, folder: Path, progress: Progress = silent) -> Stored:
     """Make `hashed` the folder's collection, in new files, and return those. The caller holds the lock."""
     with _tidied(folder):
         writer = Writer(folder)
@@ -133,27 +139,18 @@ def save(hashed: HashedCorpus, folder: Path, progress: Progress = silent) -> Has
 
 
 @contextmanager
-def changing(folder: Path, latest: HashedCorpus, progress: Progress = silent) -> Iterator[Writer]:
+def changing(folder: Path, latest: Stored, progress: Progress = silent) -> Iterator[Writer]:
     """Yield a writer that goes on from the folder's `latest` state. The caller locks, and commits."""
-    corpus, writer = latest.corpus, Writer(folder)
-    with _tidied(folder):
-        if (
-            isinstance(corpus, StoredCorpus)
-            and "departed" in corpus.tables.files
-            and not _has_hard_links(folder)
-        ):
-            writer.resume(corpus, latest.model)
-            yield writer
+    with _tidied(folder), closing(Writer(folder)) as writer:
+        if latest.tables and "departed" in latest.files and not _has_hard_links(folder):
+            writer.resume(latest.tables, latest.hashed)
         else:  # an older version is copied first, and that copy counts only together with the change
-            writer.copy(latest, progress)
-            writer.resume(copied := writer.written(corpus.encoder, History()), latest.model)
-            try:
-                yield writer
-            finally:
-                close(copied)
+            writer.copy(latest.hashed, progress)
+            writer.resume(writer.written(), latest.hashed)
+        yield writer
 
 
-def commit(writer: Writer, history: History) -> HashedCorpus:
+def commit(writer: Writer, history: History) -> Stored:
     """Make what a writer has written the collection, and return that."""
     folder, manifest = writer.folder, manifests.next_manifest(writer.folder, writer.finish(history))
     # Opened first, so that damage found now stops the change and does not follow it.
@@ -162,10 +159,10 @@ def commit(writer: Writer, history: History) -> HashedCorpus:
     return stored
 
 
-def is_worth_compacting(corpus: Corpus) -> bool:
-    """Return whether many of a corpus's stored rows are out of use."""
-    n_rows = len(corpus.tables.items) if isinstance(corpus, StoredCorpus) else len(corpus.items)
-    return n_rows - len(corpus.items) > _MOST_UNUSED_SHARE * n_rows
+def is_worth_compacting(stored: Stored) -> bool:
+    """Return whether many of its rows are out of use."""
+    n_rows = len(stored.tables.items) if stored.tables else 0
+    return n_rows - len(stored.hashed.corpus.items) > _MOST_UNUSED_SHARE * n_rows
 
 
 def move_into(ready: Path, folder: Path) -> None:
@@ -247,10 +244,6 @@ def _has_hard_links(folder: Path) -> bool:
     return any(file.stat().st_nlink > 1 for file in _parts(folder))
 
 
-def _has_faults(corpus: Corpus) -> bool:
-    return isinstance(corpus, StoredCorpus) and any(file.fault for file in corpus.tables.files.values())
-
-
 def open_part(folder: Path, name: str) -> IO[bytes] | None:
     """Return one of a collection's files, open, or None if it is missing."""
     with suppress(FileNotFoundError):
@@ -273,7 +266,13 @@ def _manifest_entry(archive: zipfile.ZipFile) -> str | None:
     return next((name for name in archive.namelist() if re.fullmatch(f"([^/]+/)?{MANIFEST}", name)), None)
 
 
-def _read(path: Path, open_file: Callable[[str], IO[bytes] | None]) -> HashedCorpus:
+def _read_zip(path: Path) -> Stored:
+    with zipfile.ZipFile(path) as archive:
+        check_archive(archive, path.name)
+        return _read(path, partial(_unpacked, archive, str(_manifest_entry(archive)).removesuffix(MANIFEST)))
+
+
+def _read(path: Path, open_file: Callable[[str], IO[bytes] | None]) -> Stored:
     def present(name: str) -> IO[bytes]:
         if (file := open_file(name)) is None:
             raise ValueError(f"{name} is missing")
@@ -283,7 +282,7 @@ def _read(path: Path, open_file: Callable[[str], IO[bytes] | None]) -> HashedCor
         with present(MANIFEST) as file:
             manifest: dict[str, Any] = json.load(file)
         if manifest["version"] <= 1:
-            return format_v1.read(manifest, present)
+            return Stored(format_v1.read(manifest, present), None)
         if manifest["version"] <= manifests.VERSION:
             if manifests.is_overtaken(path, manifest):
                 raise ValueError(f"{MANIFEST} is older than the other files, or is another copy's")

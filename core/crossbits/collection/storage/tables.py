@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import crossbits.features.registry  # noqa: F401  (declares the classes that a stored encoder names)
-from crossbits.collection.change.training import codes_again
+from crossbits.collection.model.codes import codes_again
 from crossbits.collection.model.history import Departed, FileNotes, Gone, History, Origin, RememberedSource
-from crossbits.collection.model.items import Corpus, HashedCorpus, Item, Tag, Tagging
+from crossbits.collection.model.items import Corpus, HashedCorpus, Item, Projector, Tag, Tagging
 from crossbits.collection.storage.checked_file import CheckedFile, Damaged, Extent
 from crossbits.collection.storage.columns import LazyList, StoredMatrix
 from crossbits.collection.storage.packing import unpack_serialised, unpack_state
@@ -129,6 +129,14 @@ class Tables:
         data = bytes(self.files[part].read())
         return self._parsed(part, lambda: [understand(json.loads(line)) for line in data.splitlines()])
 
+    def tags(self) -> list[Tag]:
+        """Return every tag in its file, in use or not."""
+        return self.lines("tags", lambda tag: Tag(*tag))
+
+    def picture_keys(self) -> NDArray[np.uint64]:
+        """Return the key of each picture in use."""
+        return self.pictures["key"][self.picture_rows]
+
     def item(self, place: int) -> Item:
         """Return an item."""
         row, picture = int(self.item_rows[place]), int(self.picture_of[place])
@@ -228,20 +236,13 @@ class StoredCorpus(Corpus):
 
     @property
     def picture_keys(self) -> NDArray[np.uint64]:
-        return self.tables.pictures["key"][self.tables.picture_rows]
-
-    @cached_property
-    def stored_tags(self) -> list[Tag]:
-        """Every tag in its file, in use or not."""
-        return self.tables.lines("tags", lambda tag: Tag(*tag))
+        return self.tables.picture_keys()
 
     @cached_property
     def tagging(self) -> Tagging:
         try:
-            stored_tags, (rows, numbers) = (
-                self.stored_tags,
-                self.tables.array("tagged", "<i4").reshape(-1, 2).T,
-            )
+            stored_tags = self.tables.tags()
+            rows, numbers = self.tables.array("tagged", "<i4").reshape(-1, 2).T
         except Damaged:
             return super().tagging
         items = self.tables.places()[rows]
@@ -256,6 +257,27 @@ class StoredCorpus(Corpus):
             if stored := self.tables.files["means"].read():  # empty until a build has trained its model
                 return unpack_state(bytes(stored))
         return self._current_means()
+
+
+class Stored(NamedTuple):
+    """One state of a collection on disk."""
+
+    hashed: HashedCorpus
+    tables: Tables | None  # None in version 1, which is read whole
+
+    def under(self, hasher: Projector) -> "Stored":
+        """Return it with its model as that was fitted, with the attributes that are not stored."""
+        return Stored(replace(self.hashed, hasher=hasher), self.tables)
+
+    @property
+    def files(self) -> Mapping[str, CheckedFile]:
+        """Its open files, by part."""
+        return self.tables.files if self.tables else {}
+
+    def close(self) -> None:
+        """Let go of its files, after which Windows can move or delete them."""
+        if self.tables:
+            self.tables.close()
 
 
 def checksum(manifest: Mapping[str, Any]) -> str:
@@ -275,21 +297,19 @@ def extents(manifest: Mapping[str, Any]) -> dict[str, Extent]:
     return found
 
 
-def read(
-    manifest: Mapping[str, Any], open_file: Callable[[str], IO[bytes] | None], name: str
-) -> HashedCorpus:
+def read(manifest: Mapping[str, Any], open_file: Callable[[str], IO[bytes] | None], name: str) -> Stored:
     """Return the collection whose files `open_file` gives by name."""
     files = {part: CheckedFile(at, open_file(at.name), name) for part, at in extents(manifest).items()}
     for part in (part for part in files if part not in _SPARE_PARTS):
         files[part].check()
-    model = StoredModel(*unpack_serialised(bytes(files["model"].read()))).estimator
+    model = StoredModel(*unpack_serialised(bytes(files["model"].read())))
     tables = Tables(files, list(model.n_features_))
     history = replace(history_in(manifest), gone=tables.gone, file_notes=tables.file_notes)
     corpus = StoredCorpus.of(tables, unpack_state(bytes(files["encoder"].read())), history)
     try:
-        return HashedCorpus(corpus, model, tables.codes(-(-model.n_bits // 8)))
+        return Stored(HashedCorpus(corpus, model, tables.codes(-(-model.n_bits // 8))), tables)
     except Damaged:
-        return codes_again(corpus, model)
+        return Stored(codes_again(corpus, model.estimator), tables)
 
 
 def history_in(manifest: Mapping[str, Any]) -> History:

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,17 +20,18 @@ from crossbits.collection.storage.tables import (
     PARTS,
     PICTURE_ROW,
     Record,
-    StoredCorpus,
     Tables,
     json_line,
 )
 from crossbits.features.encoder import Encoder
-from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
 from crossbits.hashing.stored import model_state
 from crossbits.utils.arrays import Codes
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.serialise import serialise
+
+if TYPE_CHECKING:
+    from crossbits.hashing.base import Hasher
 
 
 class Writer:
@@ -38,7 +39,8 @@ class Writer:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._base: StoredCorpus | None = None
+        self._base: Tables | None = None
+        self._opened: list[Tables] = []
         self._extents: dict[str, Extent] = {}
         self._unsynced: set[str] = set()
         self._widths = [0, 0]
@@ -51,13 +53,13 @@ class Writer:
         for part in PARTS:
             self._replace(part, b"")
 
-    def resume(self, base: StoredCorpus, model: Hasher) -> None:
+    def resume(self, base: Tables, hashed: HashedCorpus) -> None:
         """Go on from a state that lies in this folder."""
-        self._base, self._widths, self._new_pictures = base, base.tables.widths, {}
-        self._extents = {part: file.extent for part, file in base.tables.files.items()}
-        self._tags = {tag: number for number, tag in enumerate(base.stored_tags)}
-        self._settings = _settings(base.encoder, model)
-        for part, file in base.tables.files.items():
+        self._base, self._widths, self._new_pictures = base, base.widths, {}
+        self._extents = {part: file.extent for part, file in base.files.items()}
+        self._tags = {tag: number for number, tag in enumerate(base.tags())}
+        self._settings = _settings(hashed.corpus.encoder, hashed.model)
+        for part, file in base.files.items():
             if part == "file_notes" and file.fault:
                 self.replace_notes({})
             else:
@@ -116,7 +118,7 @@ class Writer:
     def drop(self, items: Iterable[int]) -> None:
         """Put some of the base's items out of use. One that has been added again under its id stays."""
         assert self._base is not None
-        self._append("dropped", self._base.tables.item_rows[list(items)].astype("<i4").tobytes())
+        self._append("dropped", self._base.item_rows[list(items)].astype("<i4").tobytes())
 
     def add_notes(self, source: int, notes: FileNotes) -> None:
         """Append what was read from some of a source's files."""
@@ -132,14 +134,20 @@ class Writer:
         self._replace("departed", np.array(departed, DEPARTED_ROW).tobytes())
         self._replace("declined", np.array(sorted(gone.declined), "<u8").tobytes())
 
-    def written(self, encoder: Encoder, history: History) -> StoredCorpus:
-        """Return the items written so far."""
+    def written(self) -> Tables:
+        """Return the items written so far, which can be read until `close`."""
         files = {
             part: CheckedFile(extent, (self.folder / extent.name).open("rb"), self.folder.name)
             for part, extent in self._extents.items()
         }
         widths = [self._widths[PICTURES], self._widths[TEXTS] or self._widths[PICTURES]]
-        return StoredCorpus.of(Tables(files, widths), encoder, history)
+        self._opened.append(Tables(files, widths))
+        return self._opened[-1]
+
+    def close(self) -> None:
+        """Let go of what `written` has opened, after which Windows can move or delete it."""
+        for tables in self._opened:
+            tables.close()
 
     def finish(self, history: History) -> dict[str, Any]:
         """Wait until all is on the disk, and return what the manifest must say of it."""
@@ -159,8 +167,8 @@ class Writer:
         keys = batch.picture_keys
         rows = np.array([self._new_pictures.get(key, -1) for key in keys.tolist()], dtype=np.intp)
         if self._base:
-            places = look_up(self._base.picture_keys, keys)
-            rows[places >= 0] = self._base.tables.picture_rows[places[places >= 0]]
+            places = look_up(self._base.picture_keys(), keys)
+            rows[places >= 0] = self._base.picture_rows[places[places >= 0]]
         new = np.flatnonzero(rows < 0)
         rows[new] = self._count("pictures", PICTURE_ROW.itemsize) + np.arange(len(new))
         self._new_pictures.update(zip(keys[new].tolist(), rows[new].tolist(), strict=True))
@@ -195,7 +203,7 @@ class Writer:
         self._unsynced.add(part)
 
 
-def _settings(encoder: Encoder, model: Hasher) -> Any:
+def _settings(encoder: Encoder, model: "Hasher") -> Any:
     """Return, for the manifest, what it takes to learn both again."""
     own: Any = encoder  # a dataclass, whose learned fields start as None
     unlearned = replace(own, **{field.name: None for field in fields(own) if field.default is None})
