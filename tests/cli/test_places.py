@@ -102,7 +102,8 @@ def test_a_folder_inside_a_read_only_one_can_be_built_into(source, tmp_path, mon
 def test_a_terminated_build_leaves_no_unpacked_zip(source, tmp_path):
     (tmp_path / "temporary").mkdir()
     program = (
-        "import os, signal, sys; from crossbits.cli import main; from crossbits.collection.change import building;"
+        "import os, signal, sys; from crossbits.cli import main;"
+        "from crossbits.collection.change import building;"
         "building.new_corpus = lambda *_: os.kill(os.getpid(), signal.SIGTERM); main(sys.argv[1:])"
     )
     archive = shutil.make_archive(tmp_path / "source", "zip", source.parent)

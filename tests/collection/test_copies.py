@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
-from crossbits.collection import InspectableCollection
 from crossbits.collection.duplicates import crowds
 from crossbits.collection.duplicates import near_copies as duplicates
 from crossbits.collection.duplicates.copies import duplicate_groups
@@ -58,7 +57,7 @@ def built(photos, files=None, zipped=False):
     for name, data in (files or {}).items():
         (photos / name).write_bytes(data)
     source = shutil.make_archive(photos, "zip", photos) if zipped else photos
-    return InspectableCollection.open(build(source, photos.with_name("built")).path)
+    return build(source, photos.with_name("built"))
 
 
 def listed(collection):
@@ -136,7 +135,7 @@ def test_identical_files_are_marked_apart_from_near_copies_and_have_their_sizes(
         "same.webp": picture("horse").read_bytes(),
         "small.jpg": copy_of(decode_picture(picture("horse")), 0.5),
     }
-    (group,) = built(photos, files).duplicate_groups()
+    (group,) = duplicate_groups(built(photos, files).hashed, silent)
     whole = ("identical", f"160 × 160 pixels, {len(files['same.webp']):,} bytes")
     half = ("near copy", f"80 × 80 pixels, {len(files['small.jpg']):,} bytes")
     found = {copy.path.name: (copy.kind, copy.size) for copy in group}

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from crossbits.collection.change.training import new_model, train, with_codes
+from crossbits.collection.change.training import new_model, train
 from crossbits.collection.duplicates import near_copies as duplicates
 from crossbits.collection.duplicates.near_copies import find_duplicates, picture_codes, search_radius
+from crossbits.collection.model.codes import with_codes
 from crossbits.collection.model.items import PICTURES, Corpus, Item
 from crossbits.collection.sample import load_sample
 from crossbits.collection.storage import store

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from crossbits import Term
-from crossbits.collection import GRID, PICTURES, TEXTS, InspectableCollection
+from crossbits import Collection, Term
+from crossbits.collection import GRID, PICTURES, TEXTS, influences, new_model
 from tests.features.default_model import default_encoder
 from tests.sources import SAMPLE, picture, sample_row, saved
 
@@ -14,26 +14,30 @@ from tests.sources import SAMPLE, picture, sample_row, saved
 def collection(request):
     if request.param == "siglip":
         default_encoder()
-        return InspectableCollection.sample("siglip")
-    sample = InspectableCollection.sample()
-    return sample if request.param == "ucmfh" else sample.with_method("plmh", 256, {})
+        return Collection.sample("siglip")
+    sample = Collection.sample()
+    return (
+        sample
+        if request.param == "ucmfh"
+        else sample.with_model(new_model(sample.corpus.encoder, "plmh", 256, 0))
+    )
 
 
 def code(collection, side, title):
-    return collection.code(side, SAMPLE.index(sample_row(title)))
+    return collection.hashed.codes[side, SAMPLE.index(sample_row(title))]
 
 
 def test_the_word_that_names_a_hit_brings_it_nearest(collection):
-    (words,) = query = collection.influences([Term(text="A horse, and a lemon")])
+    (words,) = query = influences(collection.corpus, [Term(text="A horse, and a lemon")])
     for title in ("horse", "lemon"):
         gains = words.bits_gained(query, collection.model, code(collection, PICTURES, title))
         assert words.words[np.argmax(gains)] == title and max(gains) > 0
 
 
 def test_a_gain_is_what_a_search_without_the_word_loses():
-    sample = InspectableCollection.sample()
+    sample = Collection.sample()
     bus = code(sample, PICTURES, "bus")
-    (words,) = query = sample.influences([Term(text="Red bus xyzzy red")])
+    (words,) = query = influences(sample.corpus, [Term(text="Red bus xyzzy red")])
     whole, *without = (
         int(np.unpackbits(sample.encode(text) ^ bus).sum()) for text in ("red bus red", "bus", "red red")
     )
@@ -46,7 +50,7 @@ def test_the_region_that_shows_a_hit_brings_it_nearest(collection, bus_at):
     scene = Image.new("RGB", (320, 320), "white")
     for title, quarter in (("bus", bus_at), ("lemon", 1 - bus_at)):
         scene.paste(Image.open(picture(title)).convert("RGB"), (160 * quarter,) * 2)
-    (regions,) = query = collection.influences([Term(image=saved(scene, "PNG"))])
+    (regions,) = query = influences(collection.corpus, [Term(image=saved(scene, "PNG"))])
     gains = regions.bits_gained(query, collection.model, code(collection, TEXTS, "bus"))
     quarters = np.reshape(gains, (2, GRID // 2, 2, GRID // 2)).sum(axis=(1, 3))
     assert quarters[0, 1] == quarters[1, 0] == 0  # nothing is there
@@ -54,5 +58,5 @@ def test_the_region_that_shows_a_hit_brings_it_nearest(collection, bus_at):
 
 
 def test_a_stored_item_is_explained_by_its_text_and_its_picture():
-    regions, words = InspectableCollection.sample().influences([Term(item=SAMPLE.index(sample_row("bus")))])
+    regions, words = influences(Collection.sample().corpus, [Term(item=SAMPLE.index(sample_row("bus")))])
     assert len(regions.without) == GRID**2 and words.words[0].lower() == "bus"

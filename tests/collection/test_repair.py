@@ -37,7 +37,7 @@ def harm(folder, part, how="flip"):
 
 def contents(path):
     collection = Collection.open(path)
-    hashed = collection._hashed
+    hashed = collection.hashed
     history, items = hashed.corpus.history, [vars(item) | {"picture": None} for item in collection.items]
     thumbnails = [hashed.corpus.thumbnail(number) for number in range(len(collection))]
     settings = collection.model.get_params(), hashed.corpus.encoder.sift, hashed.corpus.encoder.topics

@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
+from crossbits.collection.search.query import Query
+from crossbits.collection.search.ranking import Ranking
 from crossbits.collection.search.rerank import rerank
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.common_space import CommonSpace
@@ -15,6 +17,10 @@ UNCHANGED = SimpleNamespace(project=lambda rows, view: rows)
 
 def at(*degrees):
     return np.column_stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]).astype(np.float32)
+
+
+def reordered(hashed, query, side, n_items):
+    return rerank(hashed, query, side, Ranking(*[np.arange(n_items)] * 4)).items.tolist()
 
 
 def order(items, parts, side, encoder):
@@ -31,7 +37,7 @@ def order(items, parts, side, encoder):
     )
     vars(corpus)["means"] = [np.zeros(2)] * 2  # so that the angles are the cosines
     query = [(view, at(angle)[0], weight) for view, angle, weight in parts]
-    return rerank(HashedCorpus(corpus, UNCHANGED, None), query, side, np.arange(len(items)))[0].tolist()
+    return reordered(HashedCorpus(corpus, UNCHANGED, None), Query(query), side, len(items))
 
 
 def test_words_are_compared_with_a_pictures_caption_where_it_has_one():
@@ -69,13 +75,16 @@ def test_parts_count_by_their_weights_and_not_by_their_spreads():
 def test_typed_words_get_the_models_opinion_as_far_as_it_agrees_with_the_encoder():
     seen = at(10, 12, 30, 50, 70, 90)
     corpus = SimpleNamespace(
-        described=np.ones((2, 6), bool), encoder=OwnSharedVectors(), features=lambda view, ids: seen[ids]
+        described=np.ones((2, 6), bool),
+        encoder=OwnSharedVectors(),
+        means=None,
+        features=lambda view, ids: seen[ids],
     )
 
     def reranked(modelled, is_typed=True):
         model = SimpleNamespace(project=lambda rows, view: rows if view == TEXTS else at(*modelled))
         hashed, parts = HashedCorpus(corpus, model, None), [(TEXTS, at(0)[0], 1)]
-        return rerank(hashed, parts, PICTURES, np.arange(6), is_typed=is_typed)[0].tolist()
+        return reordered(hashed, Query(parts, is_typed=is_typed), PICTURES, 6)
 
     doubts_the_first, contrary = (25, 12, 30, 50, 70, 90), (90, 70, 50, 30, 12, 10)
     assert reranked(doubts_the_first)[:2] == [1, 0]

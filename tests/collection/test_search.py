@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.search.sample import title_recall
 from crossbits import Collection, Term
-from crossbits.collection.change.training import new_model, train, with_codes
+from crossbits.collection.change.training import new_model, train
 from crossbits.collection.exports import to_csv
+from crossbits.collection.model.codes import with_codes
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search.steps import answer, shortlist_length
+from crossbits.collection.search import reference
+from crossbits.collection.search.steps import shortlist_length
 from crossbits.hashing.registry import METHODS
 from tests.sources import SAMPLE, picture
 
@@ -20,6 +21,14 @@ sample = Collection.sample()
 
 def distances_to(**query):
     return np.unpackbits(sample.codes()[0] ^ sample.encode(**query), axis=1).sum(axis=1)
+
+
+def title_recall(collection, rerank, k=10):
+    """Return the share of the sample's titles that bring their own concept into the top k."""
+    groups = {row["title"]: row["group"] for row in SAMPLE}
+    found = collection.search_many(groups, k, rerank=rerank)
+    own = zip(groups.values(), found, strict=True)
+    return np.mean([group in {SAMPLE[hit.item]["group"] for hit in hits} for group, hits in own])
 
 
 def test_the_shipped_collection_is_the_samples_table():
@@ -66,7 +75,7 @@ def test_terms_add_and_subtract():
     def titles(*arguments, **options):
         return {hit.text.partition(".")[0] for hit in sample.search(*arguments, **options)}
 
-    assert {"Horse", "Dog"} <= titles("horse", picture("dog"), k=6)
+    assert {"Horse", "Dog"} <= titles("horse", picture("dog"), k=4)
     assert "Red apple" in titles("apple", k=4) - titles("apple", k=2, terms=[Term(text="red", weight=-1)])
     assert sample.search("horse", terms=[Term(text="bus", weight=0)]) == sample.search("horse")
     assert sample.search(terms=[Term(item=500)], k=1)[0].item == 500
@@ -89,6 +98,47 @@ def test_a_wrong_query_is_told_why(options, message):
         sample.search(**options)
 
 
+def test_many_queries_get_what_each_would_alone():
+    dog, less_red = picture("dog"), Term(text="red", weight=-0.5)
+    options = {"k": 3, "offset": 1, "rerank": False}
+    assert sample.search_many(
+        iter(["horse", dog, Term(item=7), [Term(text="apple"), less_red]]), **options
+    ) == [
+        sample.search("horse", **options),
+        sample.search(image=dog, **options),
+        sample.search(terms=[Term(item=7)], **options),
+        sample.search("apple", terms=[less_red], **options),
+    ]
+    assert sample.search_many(["apple"], terms=[less_red]) == [sample.search("apple", terms=[less_red])]
+    assert sample.search_many([]) == []
+    for wrong, message in (
+        ("horse", "queries must be a list"),
+        ([np.ones(3)], "Say what"),
+        ([7], "image must"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            sample.search_many(wrong)
+
+
+@pytest.mark.parametrize("order", ["hamming", "weighted", "reranked"])
+def test_the_search_is_the_plain_one(order):
+    siglip = Collection.sample("siglip")
+    codes, photos = siglip.codes()[0], siglip.corpus.features(0, np.arange(len(siglip)))
+    for query in siglip.corpus.features(1, np.arange(0, len(siglip), 97)):
+        (projection,) = siglip.model.project(query[None], 1)
+        plain = reference.search(query, projection, codes, photos, 20, order, shortlist_length(len(photos)))
+        hits = siglip.search(query, k=20, rerank=order == "reranked", weighted=order == "weighted")
+        assert [hit.item for hit in hits] == plain.tolist()
+
+
+def test_the_shipped_siglip_model_is_what_a_build_trains():
+    shipped = load_sample("siglip")
+    built = train(shipped.corpus, new_model(shipped.corpus.encoder, None, None, 0))
+    assert shipped.model.get_params() == built.model.get_params()
+    encoded = with_codes(shipped.corpus, shipped.model, np.arange(0)).codes
+    assert np.unpackbits(encoded ^ shipped.codes).mean() < 1e-3  # another CPU may round a bit otherwise
+
+
 def test_visitors_at_once_get_their_own_answers():
     queries = ["horse", "rain", "bus", "a red fruit"] * 10
     with ThreadPoolExecutor(8) as pool:
@@ -103,8 +153,7 @@ def test_in_a_shared_space_a_caption_changes_no_pictures_rank(reranked):
     mixed = with_codes(replace(full.corpus, items=items, text_features=texts), full.model, np.arange(0))
     for query in full.corpus.text_features[::200]:
         ranks = [
-            [hit.item for hit in answer(one, [Term(text=query)], reranked=reranked).hits]
-            for one in (full, mixed)
+            [hit.item for hit in Collection(one).search(query, rerank=reranked)] for one in (full, mixed)
         ]
         assert ranks[0] == ranks[1]
 
@@ -113,7 +162,7 @@ def test_in_a_shared_space_a_caption_changes_no_pictures_rank(reranked):
 def test_every_method_learns_from_siglip_features(method):
     corpus = load_sample("siglip").corpus.only(np.arange(0, len(SAMPLE), 8))
     hashed = train(corpus, new_model(corpus.encoder, method, 32, 0))
-    firsts = [answer(hashed, [Term(text=row)], 1, reranked=False).hits[0] for row in corpus.text_features]
+    firsts = [Collection(hashed).search(row, k=1, rerank=False)[0] for row in corpus.text_features]
     assert (
         np.mean([hit.labels == list(item.labels) for hit, item in zip(firsts, corpus.items, strict=True)])
         > 0.5

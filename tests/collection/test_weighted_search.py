@@ -5,17 +5,23 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.search.weighted import exact_top, found, recalls, replace_items, share_held, trained_on
 from crossbits import Collection, HammingIndex, Term
-from crossbits.collection.change.training import new_model, train, with_codes
+from crossbits.collection import SIDES, Request, read_query
+from crossbits.collection.change.training import new_model, train
+from crossbits.collection.model.codes import with_codes
 from crossbits.collection.model.items import PICTURES, Corpus
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search.steps import SIDES, answer, shortlist_length
+from crossbits.collection.search import steps
+from crossbits.collection.search.steps import shortlist_length
 from crossbits.hashing.registry import METHODS
 from crossbits.utils.arrays import unit_rows
 from harness.flickr import siglip_splits
 
 WEIGHTED = {"reranked": False, "weighted": True}
+
+
+def answer(hashed, terms, k=10, **options):
+    return steps.answer(hashed, read_query(hashed.corpus, terms), Request(k, **options))
 
 
 def plain_scores(hashed, features, view, side):
@@ -90,15 +96,30 @@ def test_own_vectors_in_one_space_get_its_settings_unless_others_are_chosen(tmp_
     assert (model.power, model.refine) == (1.0, load_sample("siglip").model.refine) and model.refine
 
 
+def found(collection, captions, **options):
+    queries = [Term(text=row) for row in captions]
+    return np.array([[hit.item for hit in hits] for hits in collection.search_many(queries, **options)])
+
+
+def recall(ids, k=10):
+    return np.mean((ids[:, :k] == np.arange(len(ids))[:, None]).any(axis=1))
+
+
+@pytest.mark.slow
 def test_unseen_photos_are_found_and_the_shortlist_holds_the_exact_top_ten(shared_data, tmp_path):
     trained, test, others = siglip_splits()
-    collection = trained_on(trained, tmp_path)
+    np.savez(tmp_path / "trained.npz", image=trained.photos, text=trained.captions)
+    collection = Collection.build(tmp_path / "trained.npz", tmp_path / "built")
     for pairs, least, least_by_hamming in ((test, (0.62, 0.945), 0.919), (others, (0.34, 0.72), 0.63)):
-        replace_items(collection, tmp_path, pairs.photos)
+        np.savez(tmp_path / "unseen.npz", image=pairs.photos)
+        before = range(len(collection))
+        collection.add(tmp_path / "unseen.npz")
+        collection.remove(before)
         index, model = HammingIndex(collection.codes()[0]), collection.model
         ids = index.search_weighted(model.project(pairs.captions, 1))[1]
-        assert np.all(np.array(recalls(ids)) >= least)
+        assert recall(ids, 1) >= least[0] and recall(ids) >= least[1]
         assert np.mean(found(collection, pairs.captions[:50], rerank=False, weighted=True) == ids[:50]) > 0.98
-        assert recalls(index.search(model.encode(pairs.captions, 1))[1])[1] >= least_by_hamming
+        assert recall(index.search(model.encode(pairs.captions, 1))[1]) >= least_by_hamming
     asked = others.captions[::15]
-    assert share_held(found(collection, asked), exact_top(asked, others.photos)) >= 0.97
+    exact = np.argsort(-(asked @ others.photos.T))[:, :10]
+    assert np.mean(list(map(np.isin, exact, found(collection, asked)))) >= 0.97

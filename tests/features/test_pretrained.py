@@ -10,7 +10,6 @@ import pytest
 from crossbits import Collection, Term
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search.steps import answer
 from crossbits.features import pretrained, torch_models
 from crossbits.features.pictures import decode_picture
 from crossbits.hashing.registry import METHODS
@@ -44,7 +43,7 @@ def test_the_base_product_never_imports_torch(tmp_path):
 def test_every_method_runs_on_the_shipped_features(method):
     corpus = load_sample("siglip").corpus.only(np.arange(0, len(SAMPLE), 12))
     hashed = train(corpus, new_model(corpus.encoder, method, 16, 0))
-    assert answer(hashed, [Term(image=corpus.picture_features[40])], 1, reranked=False).hits
+    assert Collection(hashed).search(image=corpus.picture_features[40], k=1, rerank=False)
     pictures, texts = np.unpackbits(hashed.codes, axis=2)
     own, others = (np.mean(pictures != np.roll(texts, shift, axis=0)) for shift in (0, 50))
     assert (own < others - 0.07) == (method != "random"), (own, others)

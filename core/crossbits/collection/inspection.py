@@ -53,9 +53,7 @@ class InspectableCollection(Collection):
         return cls(load_sample_under_shipped_model(encoder), None)
 
     @classmethod
-    def of_pairs(
-        cls, paired: Paired, model: Any, trained: NDArray[np.intp], *, whole: bool = False
-    ) -> Self:
+    def of_pairs(cls, paired: Paired, model: Any, trained: NDArray[np.intp], *, whole: bool = False) -> Self:
         """Return some pairs, or the `whole` collection that they came from, under a model fitted on rows."""
         return cls(paired.hashed(model, trained, whole=whole), None)
 

@@ -1,0 +1,71 @@
+"""Many queries in one command, and what a command has to import."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from crossbits import Collection, Term
+from crossbits.collection import hit_records
+from tests.sources import TITLES, build, make_photos, picture
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_each_line_gets_the_hits_of_its_own_search(run, tmp_path, encoding):
+    (file := tmp_path / "queries.txt").write_bytes("horse\r\n\r\n red apple \r\n".encode(encoding))
+    status, out, _ = run("search", "--queries", file, "-k", 3, "--minus", "green*0.5")
+    found = Collection.sample().search_many(
+        ["horse", "red apple"], 3, terms=[Term(text="green", weight=-0.5)]
+    )
+    assert status == 0 and list(map(json.loads, out.splitlines())) == [
+        {"query": "horse", "hits": hit_records(found[0])},
+        {"query": "red apple", "hits": hit_records(found[1])},
+    ]
+
+
+def test_a_query_that_fails_is_told_why_and_the_others_go_on(run, tmp_path):
+    (file := tmp_path / "queries.txt").write_text("xyzzy\nhorse\n")
+    status, out, error = run("search", "--queries", file)
+    failed, answered = map(json.loads, out.splitlines())
+    assert "No known word" in failed["error"] and failed["hits"] == [] and len(answered["hits"]) == 10
+    assert status == 1 and error.startswith("Error: 1 of the queries")
+
+
+@pytest.mark.parametrize("option", ["--text", "--image", "--queries", "--folder", "--text-vector"])
+def test_a_repeated_option_is_refused_and_not_cut_to_its_last_value(run, option):
+    status, out, error = run("search", "--plus", "horse", option, "a", option, "b")
+    assert (status, out) == (1, "") and f"{option} was given 2 times" in error
+
+
+def test_standard_input_is_answered_as_it_comes_and_follows_a_sync(tmp_path):
+    collection = build(make_photos(tmp_path / "photos", TITLES[:6]), tmp_path / "built")
+    command = [sys.executable, "-m", "crossbits", "search", collection.path, "--queries", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def names():
+            print("horse", file=process.stdin, flush=True)
+            return {hit["image"] for hit in json.loads(process.stdout.readline())["hits"]}
+
+        before = names()
+        shutil.copy(picture("horse", "fluent3d"), tmp_path / "photos" / "new.webp")
+        collection.sync()
+        assert len(before) == 6 and names() == before | {"new.webp"}
+    assert process.returncode == 0
+
+
+def test_searching_and_listing_leave_the_slow_libraries_unimported(tmp_path):
+    plmh = build(make_photos(tmp_path / "photos", TITLES[:6]), tmp_path / "built", method="plmh").path
+    program = f"""
+import contextlib, sys
+from crossbits import Collection, Term
+from crossbits.cli import main
+for arguments in (["list"], ["search", "--text", "horses"], ["search", {str(plmh)!r}, "--text", "dog"]):
+    with contextlib.suppress(SystemExit):
+        main(arguments)
+Collection.sample("siglip").search(terms=[Term(item=0)])
+slow = "sklearn pandas numba cv2 pyarrow torch streamlit scipy.linalg scipy.stats".split()
+sys.exit(str([name for name in slow if name in sys.modules]))"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert ended.stderr.strip() == "[]" and ended.stdout.count("rank") == 2
