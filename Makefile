@@ -26,9 +26,7 @@ bench: dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 results: dev
-	$(BIN)/python -m benchmarks.results
-	$(BIN)/python -m benchmarks.tuning.methods
-	$(BIN)/python -m benchmarks.tuning.baselines
+	$(BIN)/python -m benchmarks results tuning.methods tuning.baselines
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "crossbits needs Python 3.11 or later; name one with PYTHON=")'

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 from harness import ROOT
 
+MEASUREMENTS = ROOT / "docs" / "measurements"
+
 
 def best_seconds(work: Callable[[], Any], patience: float = 1.0) -> float:
     """Return the fastest of at least two calls, and of as many more as fit in `patience` seconds."""

@@ -50,15 +50,6 @@ def first_captions(rows: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 def siglip_pictures(images: list[str]) -> Matrix:
     """Return the vectors that siglip.npz holds; the model itself needs ten minutes for them."""
-    return _stored("image", images)
-
-
-def siglip_captions(images: list[str]) -> Matrix:
-    """Return the vector of each picture's first caption."""
-    return _stored("text", images)
-
-
-def _stored(side: str, images: list[str]) -> Matrix:
     with np.load(FLICKR / "siglip.npz") as stored:
-        vectors = dict(zip((Path(name).name for name in stored["name"]), stored[side], strict=True))
+        vectors = dict(zip((Path(name).name for name in stored["name"]), stored["image"], strict=True))
     return unit_rows(np.array([vectors[Path(image).name] for image in images]))

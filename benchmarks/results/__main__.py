@@ -1,4 +1,4 @@
-"""Regenerate docs/results.md from the sections in papers, repairs, baselines and later_methods."""
+"""Regenerate docs/measurements/results.md from the sections in this folder's other files."""
 
 import argparse
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import hardware
+from benchmarks.common import MEASUREMENTS, hardware
 from benchmarks.results import baselines, later_methods, papers, repairs
 from crossbits import evaluation
 from harness import DATA
@@ -23,9 +23,9 @@ def page(bench: papers.Bench, folder: Path) -> Iterator[str]:
     )
     yield (
         "Methods use their default arguments unless a row says otherwise. Those defaults, the preset `ours`, "
-        "depart from the papers, and a row marked (paper) has the preset `paper` ([cmfh.md](cmfh.md), "
-        "[plmh.md](plmh.md)). "
-        "[evaluation.md](evaluation.md) defines the protocols and metrics. A pair of "
+        "depart from the papers, and a row marked (paper) has the preset `paper` "
+        "([methods.md](../methods.md)). "
+        "[evaluation.md](../evaluation.md) defines the protocols and metrics. A pair of "
         "figures is image-to-text / text-to-image. A score with ± is a mean and a standard deviation, the "
         "published figure follows in brackets, and **bold** marks a mean that reaches it."
     )
@@ -52,7 +52,7 @@ def main() -> None:
         "--runs", type=int, default=25, help="splits for the CMFH table; the rest use up to 3"
     )
     parser.add_argument("--jobs", type=int, default=-1, help="processes; one a core by default")
-    parser.add_argument("--output", type=Path, default=Path("docs/results.md"))
+    parser.add_argument("--output", type=Path, default=MEASUREMENTS / "results.md")
     options = parser.parse_args()
     blocks = []
     try:

@@ -1,4 +1,4 @@
-"""The later baselines' scores on Wiki beside the published ones, as sections of docs/results.md."""
+"""The later baselines' scores on Wiki beside the published ones, as sections of results.md."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -86,7 +86,7 @@ def cmfh_table(bench: Bench, wiki: ev.Dataset) -> Iterator[str]:
     yield (
         f"Wiki, mAP@50, {RUNS} random splits with 25% of the items as queries; the paper used 25 splits. "
         "All four methods are partly reconstructed and have tuned defaults "
-        "([baselines.md](baselines.md#reconstructions)), so a figure reached does not show that the method "
+        "([methods.md](../methods.md#baselines)), so a figure reached does not show that the method "
         "is its authors'. SMH is the kernel form with labels; the paper does not say which it ran."
     )
     results = bench.evaluate(wiki, defaults("qch", "cbh", "kshcv", "smh"), BITS, test_share=0.25)

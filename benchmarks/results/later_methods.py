@@ -1,4 +1,4 @@
-"""KCMFH beside SCRATCH, BATCH and DLFH on Wiki, as sections of docs/results.md."""
+"""KCMFH beside SCRATCH, BATCH and DLFH on Wiki, as sections of results.md."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -80,7 +80,7 @@ def blocks(wiki: ev.Dataset) -> Iterator[str]:
     yield verdict([one for one in results if one.method == "KCMFH"])
     yield (
         "The database here keeps codes made from its own labels, so this score measures how well a query "
-        "ranks the ten classes. [KCMFH's hash function](cmfh.md#kcmfhs-ranking-hash-function) is built for "
+        "ranks the ten classes. [KCMFH's hash function](../methods.md#kcmfh) is built for "
         "that. Methods that store each class together score above chance even with "
         "[shuffled labels](#shuffled-labels)."
     )

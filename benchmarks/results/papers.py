@@ -1,4 +1,4 @@
-"""Our scores beside the two papers', and the CMFH paper's studies, as sections of docs/results.md."""
+"""Our scores beside the two papers', and the CMFH paper's studies, as sections of results.md."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product

@@ -1,4 +1,4 @@
-"""From the preset `paper` to ours, one repair at a time, as a section of docs/results.md.
+"""From the preset `paper` to ours, one repair at a time, as a section of results.md.
 
 Every set of repairs is scored on Wiki's training items alone. The test queries meet only what those chose.
 """
@@ -144,7 +144,7 @@ def section(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
     yield "\n".join(verdicts)
     yield (
         "The kernel hash function counts as two repairs: a regression in place of Eq. 33, and then its "
-        "kernel. PLMH's preset `paper` already has [the repairs](plmh.md#where-it-departs-from-the-paper) "
+        "kernel. PLMH's preset `paper` already has [the repairs](../methods.md#plmh) "
         "without which it cannot be solved, and `use_pairing` tells it more than the paper's 0.1% of pairs."
     )
 

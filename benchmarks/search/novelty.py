@@ -12,8 +12,10 @@ import numpy as np
 
 from benchmarks.common import report
 from benchmarks.search.sample import read_items
-from crossbits.collection import InspectableCollection, Term
+from crossbits import Collection
+from crossbits.collection.model.items import Corpus
 from crossbits.collection.search.novelty import OWN_SHARE_BELOW, Likeness
+from crossbits.features.pictures import decode_picture
 from crossbits.utils.paths import SAMPLE_DATA
 from harness.flickr import FLICKR, first_captions, read_rows
 
@@ -21,17 +23,18 @@ SHARES = (0.01, 0.02, 0.05, 0.1, 0.2)
 N_PHOTOS, N_ASKED = 400, 250
 
 
-def built(rows: list[tuple[Path, str]], folder: Path, **options: object) -> InspectableCollection:
+def built(rows: list[tuple[Path, str]], folder: Path, **options: object) -> Corpus:
     with (table := folder.with_suffix(".csv")).open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("image", "text"), *rows])
-    return InspectableCollection.build(table, folder, **options)
+    return Collection.build(table, folder, **options).corpus
 
 
-def flagged(collection: InspectableCollection, pictures: list[Path]) -> np.ndarray:
+def flagged(corpus: Corpus, pictures: list[Path]) -> np.ndarray:
     """Return (pictures, shares): whether the rule calls each picture unlike the collection's."""
-    likeness, none = Likeness.of(collection._hashed.corpus), collection.features(0, np.arange(0))
-    features = (collection.read_query([Term(image=picture)]).parts[0].features for picture in pictures)
-    return np.array([[likeness.is_unlike(row, none, share) for share in SHARES] for row in features])
+    likeness, encoder = Likeness.of(corpus), corpus.encoder
+    features = encoder.picture_features([encoder.prepare(decode_picture(file)) for file in pictures])
+    no_hits = features[:0]
+    return np.array([[likeness.is_unlike(row, no_hits, share) for share in SHARES] for row in features])
 
 
 def main() -> None:
@@ -47,11 +50,11 @@ def main() -> None:
             emoji = [SAMPLE_DATA / row["image"] for row in items if row["group"] in held[half::2]]
             errors = [
                 wrong.mean(axis=0)
-                for collection, own, other in (
+                for corpus, own, other in (
                     (of_emoji, emoji, photos[half::2]),
                     (of_photos, photos[half::2], emoji),
                 )
-                for wrong in (flagged(collection, own), ~flagged(collection, other))
+                for wrong in (flagged(corpus, own), ~flagged(corpus, other))
             ]
             report(
                 f"{title}: the rule's errors on {len(emoji)} emoji and {N_ASKED // 2} photos",

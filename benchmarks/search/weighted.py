@@ -1,7 +1,8 @@
 """What 8, 16 and 32 bytes an item find on Flickr8k with SigLIP, beside FAISS's quantisers.
 
 A collection is built from the 1,500 training pairs as own vectors, with its defaults. Then its items give way
-to unseen photos, and each photo's first caption must find it. Draws docs/recall.svg.
+to 4,500 unseen photos, and each photo's first caption must find it. Draws
+docs/measurements/recall.svg.
 """
 
 import statistics
@@ -15,24 +16,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.common import report
+from benchmarks.common import MEASUREMENTS, report
 from crossbits import Collection, HammingIndex
-from crossbits.collection.search.steps import SHORTLIST, shortlist_length
 from crossbits.utils.arrays import Matrix, unit_rows
-from harness import ROOT
 from harness.flickr import Pairs, siglip_splits
 
 K = 10
 SIZES = (8, 16, 32)
+SHORT_SHORTLIST = 100
 N_TIMED, N_TIMED_QUERIES, N_REPEATS = 1_000_000, 5, 7
-FIGURE = ROOT / "docs" / "recall.svg"
+FIGURE = MEASUREMENTS / "recall.svg"
 
 
 class Result(NamedTuple):
     family: str
     recipe: str
     size: int  # bytes an item
-    recalls: list[float]  # at 1 and at K, for each set of unseen photos
+    recalls: list[float]  # at 1 and at K
     milliseconds: float
 
 
@@ -79,19 +79,16 @@ def repeated(codes: np.ndarray) -> np.ndarray:
     return codes[np.random.default_rng(0).integers(len(codes), size=N_TIMED)]
 
 
-def ours(trained: Pairs, unseen: list[Pairs], size: int, folder: Path) -> Iterator[Result]:
+def ours(trained: Pairs, unseen: Pairs, size: int, folder: Path) -> Iterator[Result]:
     collection = trained_on(trained, folder, bits=8 * size)
-    scores: dict[bool, list[float]] = {False: [], True: []}
-    for pairs in unseen:
-        replace_items(collection, folder, pairs.photos)
-        for weighted, values in scores.items():
-            values += recalls(found(collection, pairs.captions, rerank=False, weighted=weighted))
-    index, captions = HammingIndex(repeated(collection.codes()[0]), n_threads=1), unseen[-1].captions
+    replace_items(collection, folder, unseen.photos)
+    index = HammingIndex(repeated(collection.codes()[0]), n_threads=1)
     for weighted, title, search, describe in (
         (False, "Hamming", index.search, collection.model.encode),
         (True, "weighted", index.search_weighted, collection.model.project),
     ):
-        yield Result(f"crossbits, {title}", "", size, scores[weighted], timed(search, describe(captions, 1)))
+        scores = recalls(found(collection, unseen.captions, rerank=False, weighted=weighted))
+        yield Result(f"crossbits, {title}", "", size, scores, timed(search, describe(unseen.captions, 1)))
 
 
 def faiss_recipes(size: int) -> Iterator[tuple[str, str]]:
@@ -105,7 +102,7 @@ def faiss_recipes(size: int) -> Iterator[tuple[str, str]]:
         yield "FAISS RaBitQ", f"PCA{width},L2norm,RR{width},RaBitQ"
 
 
-def peers(trained: Pairs, unseen: list[Pairs], size: int) -> Iterator[Result]:
+def peers(trained: Pairs, unseen: Pairs, size: int) -> Iterator[Result]:
     """Yield each recipe under both metrics. Each view is centred, without which all do far worse."""
     import faiss
 
@@ -125,18 +122,17 @@ def peers(trained: Pairs, unseen: list[Pairs], size: int) -> Iterator[Result]:
             quantiser.cp.min_points_per_centroid = 1
         whole.train(np.vstack(centred(trained)))
         assert index.code_size == size
+        photos, queries = centred(unseen)
+        for step in steps:
+            photos, queries = step.apply(photos), step.apply(queries)
+        scanner = faiss.IndexPQFastScan if "fast scan" in family else lambda same: same
         for name, metric in (("L2", faiss.METRIC_L2), ("inner product", faiss.METRIC_INNER_PRODUCT)):
-            index.metric_type, values = metric, []
+            index.metric_type = metric
             if hasattr(index, "rabitq"):
                 index.rabitq.metric_type = metric
-            scanner = faiss.IndexPQFastScan if "fast scan" in family else lambda same: same
-            for pairs in unseen:
-                photos, queries = centred(pairs)
-                for step in steps:
-                    photos, queries = step.apply(photos), step.apply(queries)
-                index.reset()
-                index.add(photos)
-                values += recalls(scanner(index).search(queries, K)[1])
+            index.reset()
+            index.add(photos)
+            values = recalls(scanner(index).search(queries, K)[1])
             index.reset()
             index.add_sa_codes(repeated(index.sa_encode(photos)))
             yield Result(family, f"{recipe}, {name}", size, values, timed(scanner(index).search, queries))
@@ -149,24 +145,22 @@ def best_of_each(results: list[Result]) -> list[Result]:
     return [best[key] for key in dict.fromkeys((result.size, result.family) for result in results)]
 
 
-def shortlists(trained: Pairs, unseen: list[Pairs], folder: Path) -> Iterator[list[str]]:
+def shortlist_row(trained: Pairs, unseen: Pairs, folder: Path) -> list[str]:
+    """Return the shares of the exact top K that three shortlists hold, and the re-ranked recalls."""
     collection = trained_on(trained, folder)
-    for pairs in unseen:
-        replace_items(collection, folder, pairs.photos)
-        exact, index = exact_top(pairs.captions, pairs.photos), HammingIndex(collection.codes()[0])
-        reranked = found(collection, pairs.captions)
-        held = (
-            index.search(collection.model.encode(pairs.captions, 1), SHORTLIST)[1],
-            index.search_weighted(collection.model.project(pairs.captions, 1), SHORTLIST)[1],
-            reranked,
-        )
-        shares = [f"{share:.3f}" for share in map(partial(share_held, exact=exact), held)]
-        length = shortlist_length(len(collection))
-        yield [f"{len(collection):,}", *shares, str(length), *paired(recalls(reranked))]
+    replace_items(collection, folder, unseen.photos)
+    exact, index = exact_top(unseen.captions, unseen.photos), HammingIndex(collection.codes()[0])
+    reranked = found(collection, unseen.captions)
+    held = (
+        index.search(collection.model.encode(unseen.captions, 1), SHORT_SHORTLIST)[1],
+        index.search_weighted(collection.model.project(unseen.captions, 1), SHORT_SHORTLIST)[1],
+        reranked,
+    )
+    return [*(f"{share_held(ids, exact):.3f}" for ids in held), paired(recalls(reranked))]
 
 
-def paired(values: list[float], digits: int = 3) -> list[str]:
-    return [f"{first:.{digits}f} / {top:.{digits}f}" for first, top in np.reshape(values, (-1, 2))]
+def paired(values: list[float], digits: int = 3) -> str:
+    return " / ".join(f"{value:.{digits}f}" for value in values)
 
 
 def draw(results: list[Result], exact: float, n_photos: int) -> None:
@@ -198,23 +192,22 @@ def draw(results: list[Result], exact: float, n_photos: int) -> None:
 
 
 def main() -> None:
-    trained, *unseen = siglip_splits()
-    results: list[Result] = []
+    trained, _, unseen = siglip_splits()
+    n_photos, results = len(unseen.photos), list[Result]()
     with tempfile.TemporaryDirectory() as folder:
         for size in SIZES:
             results += [*ours(trained, unseen, size, Path(folder)), *peers(trained, unseen, size)]
-        held = list(shortlists(trained, unseen, Path(folder)))
-    results = best_of_each(results)
-    exact = [value for pairs in unseen for value in recalls(exact_top(pairs.captions, pairs.photos))]
-    chance = [k / len(pairs.photos) for pairs in unseen for k in (1, K)]
-    rows = [[r.size, r.family, *paired(r.recalls), f"{r.milliseconds:.2f}", r.recipe] for r in results]
-    rows += [["3,072", "The vectors", *paired(exact), "", ""], ["", "Chance", *paired(chance, 4), "", ""]]
-    among = [f"Among {len(pairs.photos):,}" for pairs in unseen]
-    header = ["Bytes", "Ranking", *among, "ms on a million", "Best recipe"]
-    report(f"A caption finds its unseen photo, recall@1 / recall@{K}", header, rows)
-    header = ["Photos", f"Hamming {SHORTLIST}", f"Weighted {SHORTLIST}", "The shortlist", "Its length"]
-    report(f"The share of the exact top {K} that is held", [*header, f"Re-ranked recall@1 / @{K}"], held)
-    draw(results, exact[-1], len(unseen[-1].photos))
+        held = shortlist_row(trained, unseen, Path(folder))
+    results, exact = best_of_each(results), recalls(exact_top(unseen.captions, unseen.photos))
+    rows = [[r.size, r.family, paired(r.recalls), f"{r.milliseconds:.2f}", r.recipe] for r in results]
+    rows.append(["3,072", "The vectors", paired(exact), "", ""])
+    rows.append(["", "Chance", paired([1 / n_photos, K / n_photos], 4), "", ""])
+    header = ["Bytes", "Ranking", f"Recall@1 / @{K}", "ms on a million", "Best recipe"]
+    report(f"A caption finds its photo among {n_photos:,} unseen ones", header, rows)
+    header = [f"The best {SHORT_SHORTLIST}, {order}" for order in ("Hamming", "weighted")]
+    header += ["The search's own shortlist", f"Re-ranked recall@1 / @{K}"]
+    report(f"The share of the exact top {K} that is held", header, [held])
+    draw(results, exact[-1], n_photos)
 
 
 if __name__ == "__main__":

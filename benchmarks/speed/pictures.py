@@ -1,9 +1,10 @@
-"""Picture features for a folder beside one-thread loops, and what the cheaper dense SIFT does to accuracy."""
+"""The time that a photo's default features take, and what their cheaper dense SIFT does to accuracy."""
 
 import csv
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -17,25 +18,33 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import best_seconds, report
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.extraction import extract_chunk, extract_pictures
-from crossbits.features import visual_words
+from crossbits.features import fisher, visual_words
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture
 from crossbits.features.sift import Descriptors, root_normalise
 from crossbits.utils.paths import SAMPLE_DATA
 from crossbits.utils.progress import silent
-from harness import DATA
+from harness.flickr import FLICKR
+
+N_PHOTOS = 160
 
 
 def opencv_dense_sift(grey: np.ndarray, cell: int) -> Descriptors:
     """Describe the same grid of patches with `cv2.SIFT.compute`, whose cells are 1.5 diameters wide."""
     rows, columns = (range(2, max(length // cell, 4) - 1) for length in grey.shape)
     points = [cv2.KeyPoint(x * cell, y * cell, cell / 1.5, 0) for y in rows for x in columns]
-    values = cv2.SIFT.create().compute(grey, points)[1]
-    values = values[values.any(axis=1)]
-    return Descriptors(root_normalise(values), np.zeros((len(values), 3)))
+    points, values = cv2.SIFT.create().compute(grey, points)
+    places, textured = np.array([(*point.pt, 4 * cell) for point in points], np.float32), values.any(axis=1)
+    return Descriptors(root_normalise(values[textured]), places[textured])
 
 
-plain_opencv = partial(patch.object, visual_words, "dense_sift", opencv_dense_sift)
+@contextmanager
+def plain_opencv() -> Iterator[None]:
+    with (
+        patch.object(visual_words, "dense_sift", opencv_dense_sift),
+        patch.object(fisher, "dense_sift", opencv_dense_sift),
+    ):
+        yield
 
 
 @contextmanager
@@ -48,7 +57,9 @@ def one_thread() -> Iterator[None]:
 
 
 def learned(files: Sequence[Path]) -> ClassicEncoder:
-    return ClassicEncoder().learn_pictures(map(decode_picture, files[:: len(files) // 200 or 1]), seed=0)
+    """Return a new collection's encoder, with vocabularies learned from some of the pictures."""
+    pictures = map(decode_picture, files[:: len(files) // N_PHOTOS])
+    return ClassicEncoder.from_settings({}).learn_pictures(pictures, seed=0)
 
 
 def as_a_build_does(encoder: ClassicEncoder, files: Sequence[Path]) -> np.ndarray:
@@ -65,36 +76,33 @@ def accuracy() -> str:
         rows = list(csv.DictReader(file))
     files = [SAMPLE_DATA / row["image"] for row in rows]
     labels, groups = ([row[name] for row in rows] for name in ("label", "group"))
-    features = as_a_build_does(learned(files), files)
-    return (
-        f"{cross_val_score(RidgeClassifier(), features, labels, groups=groups, cv=GroupKFold()).mean():.3f}"
-    )
+    whole = as_a_build_does(encoder := learned(files), files)
+    features = list(map(encoder.learn_shortening(whole, seed=0).shortened, whole))
+    scores = cross_val_score(RidgeClassifier(), features, labels, groups=groups, cv=GroupKFold())
+    return f"{scores.mean():.3f}"
 
 
 def main() -> None:
-    folder = DATA / "flickr8k" / "images"
-    files = sorted((folder if folder.is_dir() else SAMPLE_DATA / "images").iterdir())[:320]
+    files = sorted((FLICKR / "images").iterdir())[:N_PHOTOS]
     encoder = learned(files)
 
-    def loop() -> float:
+    def loop(describer: ClassicEncoder) -> float:
         with one_thread():
-            return best_seconds(lambda: [extract_chunk(encoder, [file]) for file in files])
+            return best_seconds(lambda: [extract_chunk(describer, [file]) for file in files])
 
     with plain_opencv():
-        plain, plain_accuracy = loop(), accuracy()
-    single, threaded = loop(), best_seconds(partial(as_a_build_does, encoder, files))
-    own_accuracy = accuracy()
+        plain, plain_accuracy = loop(encoder), accuracy()
     rows = (
-        ("One thread, OpenCV's SIFT at keypoints and on the grid", plain, plain_accuracy),
-        ("One thread, pooled dense SIFT", single, own_accuracy),
-        ("A build: every core, pooled dense SIFT", threaded, own_accuracy),
+        ("One thread, with OpenCV's SIFT on the grid", plain, plain_accuracy),
+        ("One thread", loop(encoder), accuracy()),
+        ("One thread, without Fisher vectors", loop(replace(encoder, fisher=None)), ""),
+        ("Every core, as in a build", best_seconds(partial(as_a_build_does, encoder, files)), ""),
     )
     report(
-        f"Features and thumbnails of {len(files)} pictures",
-        ["Way", "ms a picture", "Speed-up", "Sample's label accuracy"],
+        f"The default features and a thumbnail, for {len(files)} photos",
+        ["Way", "ms a photo", "Speed-up", "Sample's label accuracy"],
         ([way, f"{1e3 * took / len(files):.1f}", f"{plain / took:.2f}x", right] for way, took, right in rows),
     )
-    print(f"\nThe threads alone give {single / threaded:.2f}x.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""SigLIP in NumPy beside torch: a first answer's cost, warm times, and whether they find the same photos."""
+"""SigLIP in NumPy beside torch: the cost of loading, warm times, and whether they find the same photos."""
 
 import argparse
 import time
@@ -17,29 +17,21 @@ from harness.flickr import FLICKR, first_captions, read_rows
 
 Describe = Callable[[list[Any]], Matrix]
 ENCODERS = {"NumPy": pretrained.PretrainedEncoder(), "torch": pretrained._PreferringTorch()}
-N_TIMED_PHOTOS, N_TIMED_TEXTS = 8, 32
-FIRST_ANSWER = """
-import sys
-from crossbits import Collection
-from crossbits.features.pretrained import PretrainedEncoder
-PretrainedEncoder._uses_torch = lambda self: sys.argv[1] == "torch"
-Collection.sample("siglip").search(**{sys.argv[2]: sys.argv[3]})
-"""
+N_TIMED_PHOTOS, N_TIMED_TEXTS, N_COMPARED = 8, 32, 100
+FIRST_VECTOR = "from crossbits.features import pretrained; pretrained.{}().text_features(['a dog'])"
 
 
 def describe_files(describe: Describe, images: list[str]) -> Matrix:
     return describe([decode_picture(FLICKR / image) for image in images])
 
 
-def print_first_answers(image: str, caption: str) -> float:
+def print_loading() -> float:
     """Return the CPU seconds that loading torch adds. Call it before this process has grown."""
-    rows, extra = [], []
-    for title, query in (("Words", ("text", caption)), ("A photo", ("image", FLICKR / image))):
-        ours, theirs = (cost_of_python("-c", FIRST_ANSWER, name, *query) for name in ENCODERS)
-        rows.append([title, *(f"{c.cpu_seconds:.1f} s, {c.peak_megabytes:,.0f} MB" for c in (ours, theirs))])
-        extra.append(theirs.cpu_seconds - ours.cpu_seconds)
-    report("A new process searches the sample: CPU time and peak memory", ["Query", *ENCODERS], rows)
-    return min(extra)
+    classes = (type(encoder).__name__ for encoder in ENCODERS.values())
+    ours, theirs = (cost_of_python("-c", FIRST_VECTOR.format(name)) for name in classes)
+    row = [f"{cost.cpu_seconds:.1f} s, {cost.peak_megabytes:,.0f} MB" for cost in (ours, theirs)]
+    report("A new process describes one text: CPU time and peak memory", list(ENCODERS), [row])
+    return theirs.cpu_seconds - ours.cpu_seconds
 
 
 def least_cpu_seconds(works: list[Callable[[], Any]], n_rounds: int) -> list[float]:
@@ -100,13 +92,13 @@ def print_recall(images: list[str], captions: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--recall", type=int, metavar="N", help="describe N test photos instead of timing")
-    options = parser.parse_args()
+    parser.add_argument("task", nargs="?", choices=("times", "recall"), help="only this one")
+    task = parser.parse_args().task
     images, captions = map(list, zip(*first_captions(read_rows("test")), strict=True))
-    if options.recall:
-        print_recall(images[: options.recall], captions[: options.recall])
-    else:
-        print_times(images, captions, print_first_answers(images[0], captions[0]))
+    if task != "recall":
+        print_times(images, captions, print_loading())
+    if task != "times":
+        print_recall(images[:N_COMPARED], captions[:N_COMPARED])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Regenerate docs/tuning-baselines.md: the search that chose the later baselines' defaults.
+"""Regenerate docs/measurements/tuning-baselines.md: the search that chose the later baselines' defaults.
 
 It sees only Wiki's training items, never the test queries.
 """
@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import table
+from benchmarks.common import MEASUREMENTS, table
 from benchmarks.results.baselines import SETTINGS, mean_scores, slashed
 from crossbits import evaluation as ev
 from crossbits.hashing.registry import make_model, method_title
-from harness import DATA, ROOT
+from harness import DATA
 
 RUNS, PASSES = 3, 2
 LEAST_GAIN = 0.005  # relative; less is taken for noise
@@ -72,8 +72,8 @@ GRIDS: dict[str, dict[str, list[Any]]] = {
 }
 
 
-def search(method: str, training: ev.Dataset) -> Iterator[str]:
-    """Yield a method's section: every setting tried, one parameter at a time, and the one chosen."""
+def search(method: str, training: ev.Dataset) -> list[str]:
+    """Change one parameter at a time, and return the method's row: its scores at the start and as chosen."""
     grid, setting, rows = GRIDS[method], SETTINGS[method], {}
 
     @cache
@@ -82,34 +82,23 @@ def search(method: str, training: ev.Dataset) -> Iterator[str]:
         rows[values] = mean_scores(training, model, setting, RUNS, test_share=0.25)
         return float(np.exp(np.log(rows[values][0]).mean()))
 
-    best = tuple(values[0] for values in grid.values())
+    best = start = tuple(values[0] for values in grid.values())
     for place, values in [*enumerate(grid.values())] * PASSES:
         rival = max(((*best[:place], value, *best[place + 1 :]) for value in values), key=merit)
         if merit(rival) > (1 + LEAST_GAIN) * merit(best):
             best = rival
-    defaults = make_model(method).get_params()
-    departures = [
-        f"`{name}={defaults[name]}`"
-        for name, value in zip(grid, best, strict=True)
-        if defaults[name] != value
+    defaults, chosen = make_model(method).get_params(), dict(zip(grid, best, strict=True))
+    spelled = [
+        f"`{name}={value}`" + f" (the default is {defaults[name]})" * (defaults[name] != value)
+        for name, value in chosen.items()
     ]
-    chances = " and ".join(f"{chance:.3f}" for chance in rows[best][1])
-    yield f"## {method_title(method)}"
-    yield (
-        f"{setting.metric} at {setting.bits} bits; chance is {chances}. "
-        + (
-            f"The defaults differ from the choice: {', '.join(departures)}."
-            if departures
-            else "The choice is the default."
-        )
-    )
-    yield table(
-        [*(f"`{name}`" for name in grid), *setting.protocols],
-        [
-            [f"**{cell}**" if values == best else cell for cell in (*values, *map(slashed, scores))]
-            for values, (scores, _) in rows.items()
-        ],
-    )
+    return [
+        method_title(method),
+        ", ".join(spelled),
+        f"{setting.metric}, {setting.bits} bits; {', '.join(setting.protocols)}",
+        *(", ".join(map(slashed, rows[values][0])) for values in (start, best)),
+        ", ".join(f"{chance:.3f}" for chance in rows[best][1]),
+    ]
 
 
 def page(methods: list[str]) -> Iterator[str]:
@@ -123,26 +112,27 @@ def page(methods: list[str]) -> Iterator[str]:
         "[results.md](results.md) that split all of Wiki at random do have some of these items as queries."
     )
     yield (
-        f"The search starts from a table's first row and changes one parameter at a time, in {PASSES} "
-        "passes. It keeps a change that raises the geometric mean of a row's scores by more than "
-        f"{LEAST_GAIN:.1%}. Rows are in the order tried, and **bold** marks the choice. The `unseen` column "
-        "counts against a narrow kernel that only memorises the training items. SCRATCH, BATCH and DLFH are "
-        "tuned for the protocol of their papers alone. `joint` encodes both sides from both views."
+        "The search starts from the first value of each list in the script's `GRIDS`, and changes one "
+        f"parameter at a time, in {PASSES} passes. It keeps a change that raises the geometric mean of the "
+        f"scores by more than {LEAST_GAIN:.1%}. Each choice is the method's default, unless its row says "
+        "otherwise. The `unseen` protocol counts against a narrow kernel that only memorises the training "
+        "items. SCRATCH, BATCH and DLFH are tuned for the protocol of their papers alone. `joint` encodes "
+        "both sides from both views."
     )
-    for method in methods:
-        yield from search(method, training)
+    header = ["Method", "Chosen", "Metric; protocols", "At the start", "As chosen", "Chance"]
+    yield table(header, (search(method, training) for method in methods))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("methods", nargs="*", help="print only these methods' sections, and write no page")
+    parser.add_argument("methods", nargs="*", help="print only these methods' rows, and write no page")
     methods, blocks = parser.parse_args().methods, []
     with threadpool_limits(1):
         for block in page(methods or list(GRIDS)):
             print(block, end="\n\n", flush=True)
             blocks.append(block)
     if not methods:
-        (ROOT / "docs" / "tuning-baselines.md").write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+        (MEASUREMENTS / "tuning-baselines.md").write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

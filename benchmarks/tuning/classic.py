@@ -21,8 +21,7 @@ from crossbits import Collection
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.ingest.pipeline import learn_pairs
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search import rerank
-from crossbits.features import common_space
+from crossbits.features import common_space, similarity
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture
 from crossbits.features.topics import TopicSettings
@@ -62,7 +61,7 @@ SAMPLE_VARIANTS = {
     "No boost for the first sentence": Variant(texts={"opening_boost": 0.0}),
     "256 LSI dimensions": Variant(texts={"n_lsi": 256}),
     "No taper": Variant(texts={"lsi_taper": 0.0}),
-    "No say for the picture": Variant(patched=partial(patch.object, rerank, "_PICTURES_SAY", 0)),
+    "No say for the picture": Variant(patched=partial(patch.object, similarity, "_PICTURES_SAY", 0)),
 }
 
 
@@ -107,7 +106,7 @@ def photo_rows(variants: dict[str, Variant]) -> Iterator[list[str]]:
         captions = texts(fold, replace(DEFAULT.topics, **variant.texts))
         pairs = [photos[photo_of[~held]], captions[~held]]
         model = new_model(encoder, None, None, 0, variant.model).fit(pairs)
-        space = encoder.learn_pairs(*pairs).common_space
+        space = encoder.learn_pairs(*pairs).space
         assert space
         sought, own = np.unique(photo_of[held], return_inverse=True)
         by_model, by_space = (
@@ -145,11 +144,12 @@ def sample_rows(variants: dict[str, Variant]) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=("photos", "sample"))
-    if parser.parse_args().task == "photos":
+    parser.add_argument("task", nargs="?", choices=("photos", "sample"), help="only this one")
+    task = parser.parse_args().task
+    if task != "sample":
         header = ["Settings", "UCMFH, Hamming", "UCMFH's projections", "The common space"]
         report("Recall@10 among 500 held-out photos; chance is 0.02", header, photo_rows(PHOTO_VARIANTS))
-    else:
+    if task != "photos":
         figures = ("descriptive nDCG@10", "title recall@1", "title recall@10")
         header = ["Settings", *(f"{order}: {name}" for order in ("Hamming", "Re-ranked") for name in figures)]
         report("The sample, UCMFH; chance is 0.010, 0.002 and 0.016", header, sample_rows(SAMPLE_VARIANTS))

@@ -1,4 +1,4 @@
-"""Regenerate docs/tuning.md: each default beside its alternatives, on validation data alone.
+"""Regenerate docs/measurements/tuning.md: each default beside its alternatives, on validation data alone.
 
 Wiki's test queries and the sample's titles, which the docs report, are never used here.
 """
@@ -13,19 +13,18 @@ from unittest.mock import patch
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.common import table
+from benchmarks.common import MEASUREMENTS, table
 from benchmarks.results import later_methods
 from benchmarks.results.papers import both
 from benchmarks.search import descriptive
 from benchmarks.search.sample import K, read_items
 from benchmarks.tuning import pages as tuning_pages
-from crossbits import HammingIndex, Hasher
+from crossbits import Collection, HammingIndex, Hasher
 from crossbits import evaluation as ev
-from crossbits.collection import InspectableCollection
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
 from crossbits.hashing.registry import make_model, method_title
-from harness import DATA, ROOT
+from harness import DATA
 
 BITS, RUNS = 32, 3
 ALTERNATIVES: dict[str, dict[str, list[Any]]] = {
@@ -160,8 +159,13 @@ def keyword_queries() -> dict[str, str]:
     return queries
 
 
+def as_built(method: str, bits: int, parameters: dict[str, Any]) -> Hasher:
+    """Return an unfitted model with a build's settings for the sample, and then `parameters`."""
+    return new_model(load_sample().corpus.encoder, method, bits, 0, parameters)
+
+
 def sample_rows(queries: dict[str, str]) -> Iterator[list[str]]:
-    sample = InspectableCollection.sample()
+    sample = Collection.sample()
     cases: list[tuple[str, dict[str, Any]]] = [
         *(("ucmfh", {"view_weights": (1, weight)}) for weight in (1, 3, 10, 30)),
         *(("cmfh", {"view_weights": (1, weight)}) for weight in (1, 10)),
@@ -170,28 +174,24 @@ def sample_rows(queries: dict[str, str]) -> Iterator[list[str]]:
         ("cca", {}),
     ]
     for method, parameters in cases:
-        tried, recalls = sample.with_method(method, 128, parameters), []
+        tried, recalls = sample.with_model(as_built(method, 128, parameters)), []
         for rerank in (False, True):
             hits = {group: tried.search(words, k=K, rerank=rerank) for group, words in queries.items()}
             found = [any(tried.items[hit.item].group == group for hit in own) for group, own in hits.items()]
             recalls.append(f"{np.mean(found):.3f}")
-        yield [
-            method_title(method),
-            spelled(parameters),
-            *recalls,
-        ]
+        yield [method_title(method), spelled(parameters), *recalls]
 
 
 def shipped_model_rows(queries: dict[str, str]) -> Iterator[list[str]]:
-    sample, described = InspectableCollection.sample(), descriptive.read_queries("tuning")
+    sample, described = Collection.sample(), descriptive.read_queries("tuning")
     cases = [(method, bits, {}) for method in ("ucmfh", "cmfh") for bits in (128, 256)]
     cases += [("ucmfh", 256, {"ridge": r, "whiten": w}) for r in (0.1, (1, 0.1)) for w in (0, 0.25, 0.5)]
     for method, bits, parameters in cases:
-        tried = sample.with_method(method, bits, parameters)
+        tried = sample.with_model(as_built(method, bits, parameters))
         search = partial(descriptive.found_items, tried, rerank=False)
-        first = np.mean([tried.item(search(words)[0]).group == group for group, words in queries.items()])
+        first = np.mean([tried.items[search(words)[0]].group == group for group, words in queries.items()])
         gain = descriptive.scores(search, described)[:, 1].mean()
-        scores = (first, gain, held_out_precision(new_model(sample.encoder, method, bits, 0, parameters)))
+        scores = (first, gain, held_out_precision(as_built(method, bits, parameters)))
         yield [method_title(method), str(bits), spelled(parameters), *(f"{one:.3f}" for one in scores)]
 
 
@@ -239,7 +239,7 @@ def page() -> Iterator[str]:
     yield (
         "`python -m benchmarks.tuning.methods` wrote this page. No script chose the methods' defaults. "
         "These tables show how each stands beside its alternatives, on queries that no other page reports. "
-        "[encoders.md](encoders.md#siglip) does the same for SigLIP."
+        "[features.md](features.md) does the same for the encoders."
     )
     yield "## The methods"
     yield (
@@ -274,4 +274,4 @@ def page() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    (ROOT / "docs" / "tuning.md").write_text("\n\n".join(page()) + "\n", encoding="utf-8")
+    (MEASUREMENTS / "tuning.md").write_text("\n\n".join(page()) + "\n", encoding="utf-8")

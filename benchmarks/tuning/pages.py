@@ -1,4 +1,4 @@
-"""Choose the settings from which the Playground and Compare start on the sample: a section of docs/tuning.md.
+"""Choose the settings from which the Playground and Compare start on the sample: a section of tuning.md.
 
 The queries that the pages open with are set aside first, and are neither trained on nor scored here.
 """
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.common import table
+from crossbits import Collection
 from crossbits import evaluation as ev
-from crossbits.collection import InspectableCollection
 from crossbits.hashing.registry import make_model, method_title
 from crossbits.utils.reuse import Stages, reusing
 
@@ -46,8 +46,7 @@ class Validation:
     """Random splits of the items that the pages train on when they open."""
 
     def __init__(self) -> None:
-        paired = InspectableCollection.sample().pairs()
-        sample = ev.Dataset(paired.views, paired.labels, paired.groups)
+        sample = Collection.sample().dataset()
         self.data = sample.take(ev.make_split(sample, 0).database)
         self.splits = [ev.make_split(self.data, seed, train_size=TRAIN_SIZE) for seed in range(RUNS)]
         self._stages: list[Stages] = [{} for _ in self.splits]

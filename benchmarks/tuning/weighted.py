@@ -1,4 +1,4 @@
-"""What was tried for the weighted search in a shared space, on Flickr8k's 1,500 training pairs alone.
+"""CCA + ITQ's settings for the weighted search in a shared space, on Flickr8k's 1,500 training pairs alone.
 
 Each third in turn is held out, and its 500 captions must find their photos under a model of the rest.
 """
@@ -14,19 +14,17 @@ import numpy as np
 from benchmarks.common import report
 from crossbits.baselines import CCAITQ
 from crossbits.collection.change.shared_space import TrainedWithMadeUpPairs
-from crossbits.features.own_vectors import SHARED_SPACE_CCA
+from crossbits.features.encoder import SharedSpaceEncoder
 from crossbits.hashing.common import additive
-from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.utils.arrays import Matrix, unit_rows
 from harness.flickr import Pairs, siglip_splits
 
 BITS, FOLDS, K = 128, 3, 10
-CONTRASTIVE_STEPS, TEMPERATURE, STEP_SHARE = (10, 40), 0.05, 0.03
 
 
 def fitted(pairs: Pairs, **changes: Any) -> list[Any]:
     """Return the photos' and the captions' hash functions, trained as a collection trains them."""
-    model = TrainedWithMadeUpPairs(CCAITQ(**{**SHARED_SPACE_CCA, **changes}), BITS, 0)
+    model = TrainedWithMadeUpPairs(CCAITQ(**{**SharedSpaceEncoder.tuned["cca"], **changes}), BITS, 0)
     return list(model.fit(pairs).fitted_.hash_functions_)
 
 
@@ -34,43 +32,10 @@ def signs(values: Matrix) -> Matrix:
     return np.where(values > 0, 1.0, -1.0)
 
 
-def regressed(pairs: Pairs, of_photos: LinearHash) -> LinearHash:
-    """Return the query's weights as what each stored bit predicts of the cosine."""
-    bits = signs(of_photos(pairs.photos))
-    centred = pairs.photos - pairs.photos.mean(axis=0)
-    decoder = np.linalg.solve(bits.T @ bits + 100 * np.eye(BITS), bits.T @ centred)
-    return LinearHash(pairs.captions.mean(axis=0), decoder.T)
-
-
-def contrastive(pairs: Pairs, start: list[LinearHash]) -> Iterator[tuple[int, list[LinearHash]]]:
-    """Fine-tune both maps so that each caption's weights pick its photo's code, straight through the sign."""
-    import torch
-
-    rows = [torch.tensor(view - one.mean) for view, one in zip(pairs, start, strict=True)]
-    maps = [torch.tensor(one.weights / np.abs(one.weights).mean(), requires_grad=True) for one in start]
-    optimiser, unit = torch.optim.Adam(maps, STEP_SHARE), torch.nn.functional.normalize
-    for step in range(1, max(CONTRASTIVE_STEPS) + 1):
-        photos, captions = (unit(view @ weights) for view, weights in zip(rows, maps, strict=True))
-        codes = photos + (photos.sign() / BITS**0.5 - photos).detach()
-        optimiser.zero_grad()
-        logits = captions @ codes.T / TEMPERATURE
-        torch.nn.functional.cross_entropy(logits, torch.arange(len(codes))).backward()
-        optimiser.step()
-        if step in CONTRASTIVE_STEPS:
-            yield (
-                step,
-                [replace(one, weights=now.detach().numpy()) for one, now in zip(start, maps, strict=True)],
-            )
-
-
 def candidates(pairs: Pairs) -> Iterator[tuple[str, list[Any]]]:
     default = fitted(pairs)
     yield "**The default**", default
-    plain = fitted(pairs, refine=0.0)
-    yield "Plain signs (`refine=0`)", plain
-    yield "Plain signs, the query's weights by regression", [plain[0], regressed(pairs, plain[0])]
-    for steps, functions in contrastive(pairs, plain):
-        yield f"Plain signs, {steps} contrastive steps on both maps", functions
+    yield "Plain signs (`refine=0`)", fitted(pairs, refine=0.0)
     for stress in (3.0, 40.0):
         yield f"`refine={stress:g}`", [replace(one, stress=stress) for one in default]
     for factor in (0.85, 1.15):
