@@ -15,6 +15,8 @@ images and 1,000 for texts.
 >>> BATCH(n_bits=32, random_state=0).fit([images, texts], labels).codes_
 """
 
+from dataclasses import KW_ONLY, dataclass
+
 import numpy as np
 
 from crossbits.hashing.base import Callback
@@ -28,6 +30,7 @@ _QUANTISATION_WEIGHT, _VIEW_WEIGHT, _LABEL_WEIGHT = 0.01, 0.05, 0.9
 _BASIS_RIDGE = 0.001
 
 
+@dataclass(eq=False, repr=False)
 class BATCH(DiscreteHasher):
     """Codes whose products with a real, orthogonal copy of themselves match the label similarity.
 
@@ -35,25 +38,15 @@ class BATCH(DiscreteHasher):
     `ridge` is the hash functions' penalty.
     """
 
-    title = "BATCH"
     summary = "Baseline: discrete codes that copy the label similarity, then kernel regression. Needs labels."
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        ridge: float = 1.0,
-        n_landmarks: int = 1000,
-        kernel_width: float = 0.25,
-        max_iter: int = 6,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.ridge = ridge
-        self.n_landmarks = n_landmarks
-        self.kernel_width = kernel_width
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    ridge: float = 1.0
+    n_landmarks: int = 1000
+    kernel_width: float = 0.25
+    max_iter: int = 6
+    random_state: int | None = None
 
     def _learn(
         self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, callback: Callback | None

@@ -13,6 +13,7 @@ Only the outline is the paper's, taken from its abstract. Every formula is a rec
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from crossbits.utils.validation import check_count, check_real, check_seed, chec
 _KMEANS_ROUNDS = 15
 
 
+@dataclass(eq=False, repr=False)
 class CBH(LinearHasher):
     """Joint factorisation of any number of views and of their clusters.
 
@@ -33,29 +35,18 @@ class CBH(LinearHasher):
     `objective_` is per item.
     """
 
-    title = "CBH"
     reconstructed = True
     summary = "Baseline, approximated: factorises the views together with their clusters."
     _most_bits = 8_192  # every iteration works on matrices of bits by bits
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        n_clusters: int = 20,
-        consensus_weight: float = 1.0,
-        gamma: float = 1.0,
-        ridge: float = 0.1,
-        max_iter: int = 30,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.n_clusters = n_clusters
-        self.consensus_weight = consensus_weight
-        self.gamma = gamma
-        self.ridge = ridge
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    n_clusters: int = 20
+    consensus_weight: float = 1.0
+    gamma: float = 1.0
+    ridge: float = 0.1
+    max_iter: int = 30
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view; labels are ignored."""

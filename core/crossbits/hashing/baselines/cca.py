@@ -7,6 +7,7 @@ onto the bits. With more than two views it maximises the sum of the pairwise cor
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.validation import check_count, check_real, check_seed
 
 
+@dataclass(eq=False, repr=False)
 class CCAITQ(Hasher):
     """CCA with a rotation, for any number of bits and views.
 
@@ -35,22 +37,13 @@ class CCAITQ(Hasher):
     summary = "The directions in which the views agree most, rotated onto the bits."
     reads_blocks = True
 
-    def __init__(
-        self,
-        n_bits: int = 64,
-        *,
-        ridge: float = 4.0,
-        power: float = 1.0,
-        n_components: int | None = None,
-        refine: float = 0.0,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.ridge = ridge
-        self.power = power
-        self.n_components = n_components
-        self.refine = refine
-        self.random_state = random_state
+    n_bits: int = 64
+    _: KW_ONLY
+    ridge: float = 4.0
+    power: float = 1.0
+    n_components: int | None = None
+    refine: float = 0.0
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view; labels are ignored."""

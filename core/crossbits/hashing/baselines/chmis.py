@@ -14,6 +14,7 @@ an extension; see `IntegratedHasher`.
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_count, check_real, check_seed, check_views
 
 
+@dataclass(eq=False, repr=False)
 class CHMIS(IntegratedHasher):
     """One code from all of an item's views, which keeps each view's neighbours together.
 
@@ -37,29 +39,18 @@ class CHMIS(IntegratedHasher):
     `max_items` of a larger set. `objective_` is per item.
     """
 
-    title = "CHMIS"
     reconstructed = True
     summary = "Baseline: one code from all of an item's views. Not made for search across views."
     search_caveat = "CHMIS is made for items with every view; from one view it can only guess the code."
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        n_neighbors: int = 7,
-        graph_weight: float = 1.0,
-        ridge: float = 30.0,
-        max_items: int = 1_000,
-        max_iter: int = 3,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.n_neighbors = n_neighbors
-        self.graph_weight = graph_weight
-        self.ridge = ridge
-        self.max_items = max_items
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    n_neighbors: int = 7
+    graph_weight: float = 1.0
+    ridge: float = 30.0
+    max_items: int = 1_000
+    max_iter: int = 3
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view; labels are ignored."""

@@ -7,6 +7,7 @@ are the top singular pair of the weighted, signed cross-covariance, and a and b 
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ _THRESHOLDS = 31
 _MOST_EDGE = 0.999
 
 
+@dataclass(eq=False, repr=False)
 class CMSSH(LinearHasher):
     """Boosted linear hashing of two views.
 
@@ -37,25 +39,17 @@ class CMSSH(LinearHasher):
     Training uses a random `max_items` of a larger set. `objective_` is AdaBoost's exponential loss.
     """
 
-    title = "CMSSH"
     reconstructed = True
     training_seconds = 5.0
     summary = "Baseline: boosting over similar and dissimilar pairs."
     search_caveat = "CMSSH's codes are coarse: they often miss the very item that a query names."
     bit_by_bit = True
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        use_labels: bool = False,
-        max_items: int = 5_000,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.use_labels = use_labels
-        self.max_items = max_items
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    use_labels: bool = False
+    max_items: int = 5_000
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from two (n, n_features) matrices; labels count only with `use_labels`."""

@@ -15,7 +15,7 @@ concave-convex procedure, and similar and dissimilar pairs are drawn in like num
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +32,7 @@ _KNEE = 1 / 3.7  # where t turns from concave to convex
 _MOST_EDGE = 0.999  # a bit that gets every pair right would earn an infinite AdaBoost step
 
 
+@dataclass(eq=False, repr=False)
 class CRH(LinearHasher):
     """Boosted linear hashing of two views, with a margin around each bit's boundary.
 
@@ -40,29 +41,19 @@ class CRH(LinearHasher):
     exponential loss.
     """
 
-    title = "CRH"
     reconstructed = True
     training_seconds = 15.0
     summary = "Baseline: boosted bits that keep a margin in each view. Needs labels."
     bit_by_bit = True
     needs_labels = True
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        pair_weight: float = 10.0,
-        ridge: float = 0.3,
-        pairs_per_item: int = 30,
-        max_iter: int = 20,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.pair_weight = pair_weight
-        self.ridge = ridge
-        self.pairs_per_item = pairs_per_item
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    pair_weight: float = 10.0
+    ridge: float = 0.3
+    pairs_per_item: int = 30
+    max_iter: int = 20
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from two (n, n_features) matrices and one label, or several, an item."""

@@ -7,6 +7,7 @@ That is one generalised eigenproblem; when only an item's own views are similar,
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_choice, check_real, check_views
 
 
+@dataclass(eq=False, repr=False)
 class CVH(LinearHasher):
     """Linear spectral hashing across any number of views.
 
@@ -33,23 +35,14 @@ class CVH(LinearHasher):
     eigenvectors on which the views disagree.
     """
 
-    title = "CVH"
     summary = "Baseline: spectral hashing across views, one eigenvector a bit."
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        ridge: float = 0.3,
-        use_labels: bool = False,
-        skip_opposed: bool = True,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.ridge = ridge
-        self.use_labels = use_labels
-        self.skip_opposed = skip_opposed
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    ridge: float = 0.3
+    use_labels: bool = False
+    skip_opposed: bool = True
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view; labels count only with `use_labels`."""

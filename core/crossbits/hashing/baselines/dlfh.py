@@ -15,6 +15,8 @@ are sharpness=8, n_sampled=n_bits, max_iter=30 and next to no ridge.
 >>> DLFH(n_bits=32, random_state=0).fit([images, texts], labels).codes_
 """
 
+from dataclasses import KW_ONLY, dataclass
+
 import numpy as np
 from scipy.special import expit
 
@@ -26,6 +28,7 @@ from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_count, check_real
 
 
+@dataclass(eq=False, repr=False)
 class DLFH(DiscreteHasher):
     """Codes of two views under which the label similarity is most likely.
 
@@ -33,25 +36,15 @@ class DLFH(DiscreteHasher):
     can rise. `ridge` is added to each view's covariance, in units of its mean variance.
     """
 
-    title = "DLFH"
     summary = "Baseline: discrete codes that make shared labels likely, then linear regression. Needs labels."
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        sharpness: float = 6.0,
-        n_sampled: int = 32,
-        ridge: float = 0.3,
-        max_iter: int = 60,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.sharpness = sharpness
-        self.n_sampled = n_sampled
-        self.ridge = ridge
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    sharpness: float = 6.0
+    n_sampled: int = 32
+    ridge: float = 0.3
+    max_iter: int = 60
+    random_state: int | None = None
 
     def _learn(
         self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, callback: Callback | None

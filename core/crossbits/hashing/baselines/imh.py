@@ -8,6 +8,7 @@ at their medians, are the hash functions.
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ from crossbits.utils.validation import check_choice, check_count, check_real, ch
 _MOST_ITEMS = 20_000  # An n-by-n matrix is then 3.2 GB, and the eigenproblem needs three.
 
 
+@dataclass(eq=False, repr=False)
 class IMH(LinearHasher):
     """Codes that keep each view's neighbours together and that each view can predict.
 
@@ -37,27 +39,16 @@ class IMH(LinearHasher):
     eigenvectors on which the views' regressions disagree.
     """
 
-    title = "IMH"
     summary = "Baseline: codes that keep each view's neighbours together."
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        n_neighbors: int = 5,
-        graph_weight: float = 0.1,
-        ridge: float = 0.3,
-        skip_opposed: bool = True,
-        max_items: int = 3_000,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.n_neighbors = n_neighbors
-        self.graph_weight = graph_weight
-        self.ridge = ridge
-        self.skip_opposed = skip_opposed
-        self.max_items = max_items
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    n_neighbors: int = 5
+    graph_weight: float = 0.1
+    ridge: float = 0.3
+    skip_opposed: bool = True
+    max_items: int = 3_000
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view; labels are ignored."""

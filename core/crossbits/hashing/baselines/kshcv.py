@@ -16,6 +16,7 @@ kernel, whose width the paper does not give, is SCMFH's; and the defaults are tu
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_real, check_seed
 
 
+@dataclass(eq=False, repr=False)
 class KSHCV(Hasher):
     """Boosted kernel hashing of two views, over every pair of training items.
 
@@ -44,24 +46,14 @@ class KSHCV(Hasher):
     bit_by_bit = True
     needs_labels = True
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        alpha: float = 0.1,
-        ridge: float = 0.01,
-        n_landmarks: int = 300,
-        kernel_width: float = 0.5,
-        max_items: int = 3_000,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.alpha = alpha
-        self.ridge = ridge
-        self.n_landmarks = n_landmarks
-        self.kernel_width = kernel_width
-        self.max_items = max_items
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    alpha: float = 0.1
+    ridge: float = 0.01
+    n_landmarks: int = 300
+    kernel_width: float = 0.5
+    max_items: int = 3_000
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from two (n, n_features) matrices and one label, or several, an item."""

@@ -17,6 +17,7 @@ dissimilar pairs are drawn in like numbers.
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +34,7 @@ from crossbits.utils.validation import check_count, check_real, check_seed
 _PRIOR = 1.0  # on W and on w, in units of one observation
 
 
+@dataclass(eq=False, repr=False)
 class MLBE(Hasher):
     """Binary latent factors that explain two views' own similarities and some labelled pairs.
 
@@ -42,33 +44,21 @@ class MLBE(Hasher):
     the mean variance.
     """
 
-    title = "MLBE"
     reconstructed = True
     training_seconds = 8.0
     summary = "Baseline: binary factors that explain similarities within and across views. Needs labels."
     needs_labels = True
     _most_bits = 1_024  # each bit's update works on a matrix of bits by bits
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        graph_weight: float = 0.1,
-        pairs_per_item: int = 30,
-        kernel_width: float = 0.1,
-        ridge: float = 0.01,
-        max_items: int = 1_000,
-        max_iter: int = 10,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.graph_weight = graph_weight
-        self.pairs_per_item = pairs_per_item
-        self.kernel_width = kernel_width
-        self.ridge = ridge
-        self.max_items = max_items
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    graph_weight: float = 0.1
+    pairs_per_item: int = 30
+    kernel_width: float = 0.1
+    ridge: float = 0.01
+    max_items: int = 1_000
+    max_iter: int = 10
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from two (n, n_features) matrices and one label, or several, an item."""

@@ -14,6 +14,7 @@ exact where the paper's is approximate. Encoding one view is an extension; see `
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ from crossbits.utils.validation import check_count, check_real, check_seed, chec
 _MOST_AXES = 256  # each bit is an eigenproblem of this size
 
 
+@dataclass(eq=False, repr=False)
 class MVSH(IntegratedHasher):
     """One code from all of an item's views, learned a bit at a time from one merged neighbour graph.
 
@@ -39,27 +41,18 @@ class MVSH(IntegratedHasher):
     distances are n by n, so training uses a random `max_items` of a larger set.
     """
 
-    title = "MVSH"
     reconstructed = True
     summary = (
         "Baseline, approximated: one code from all of an item's views. Not made for search across views."
     )
     search_caveat = "MVSH is made for items with every view; from one view it can only guess the code."
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        n_neighbors: int = 10,
-        decorrelation: float = 0.3,
-        max_items: int = 3_000,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.n_neighbors = n_neighbors
-        self.decorrelation = decorrelation
-        self.max_items = max_items
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    n_neighbors: int = 10
+    decorrelation: float = 0.3
+    max_items: int = 3_000
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view; labels are ignored."""

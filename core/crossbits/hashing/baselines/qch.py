@@ -14,6 +14,7 @@ never raises it, in place of the paper's descent along Cayley transforms.
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from crossbits.utils.validation import check_choice, check_count, check_real, ch
 _STEPS_A_ROUND = 10
 
 
+@dataclass(eq=False, repr=False)
 class QCH(LinearHasher):
     """Linear hashing of two views that weighs their correlation against the loss in taking signs.
 
@@ -36,27 +38,17 @@ class QCH(LinearHasher):
     `objective_` is per item.
     """
 
-    title = "QCH"
     reconstructed = True
     training_seconds = 12.0
     summary = "Baseline: correlated projections that lose little to the sign."
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        correlation_weight: float = 30.0,
-        shrinkage: float = 0.75,
-        use_labels: bool = False,
-        max_iter: int = 50,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.correlation_weight = correlation_weight
-        self.shrinkage = shrinkage
-        self.use_labels = use_labels
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    correlation_weight: float = 30.0
+    shrinkage: float = 0.75
+    use_labels: bool = False
+    max_iter: int = 50
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from two (n, n_features) matrices; labels count only with `use_labels`."""

@@ -5,6 +5,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from crossbits.hashing.base import Callback, Hasher
 from crossbits.utils.arrays import Matrix
 
 
+@dataclass(eq=False, repr=False)
 class RandomCodes(Hasher):
     """A keyed digest of each row: equal rows get equal codes, and any other two are unrelated.
 
@@ -26,9 +28,9 @@ class RandomCodes(Hasher):
     _paired = False
     _stored = ("key_",)
 
-    def __init__(self, n_bits: int = 32, *, random_state: int | None = None) -> None:
-        self.n_bits = n_bits
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Draw the key; nothing is learned."""

@@ -7,6 +7,7 @@ leading canonical pair of what the earlier bits have left unexplained. S is neve
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from crossbits.utils.threads import one_blas_thread
 from crossbits.utils.validation import check_real
 
 
+@dataclass(eq=False, repr=False)
 class SCM(LinearHasher):
     """Supervised linear hashing of two views, in time linear in the items.
 
@@ -34,21 +36,14 @@ class SCM(LinearHasher):
     Once a bit would gain more than the last, CCA gives the rest.
     """
 
-    title = "SCM"
     summary = "Baseline: codes whose products copy the label similarity. Needs labels."
     bit_by_bit = True
     needs_labels = True
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        ridge: float = 0.3,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.ridge = ridge
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    ridge: float = 0.3
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from two (n, n_features) matrices and one label, or several, an item."""

@@ -13,6 +13,8 @@ the defaults are tuned. The authors' are gamma=5 and kernel_width=2.
 >>> SCRATCH(n_bits=32, random_state=0).fit([images, texts], labels).codes_
 """
 
+from dataclasses import KW_ONLY, dataclass
+
 import numpy as np
 
 from crossbits.hashing.base import Callback
@@ -23,35 +25,24 @@ from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_real
 
 
+@dataclass(eq=False, repr=False)
 class SCRATCH(DiscreteHasher):
     """Kernel collective matrix factorization with the labels as one more view, rotated onto the bits.
 
     The kernel is exp(-d / (kernel_width * mean d)), for d a squared distance, to `n_landmarks` random items.
     """
 
-    title = "SCRATCH"
     summary = "Baseline: factorises kernel features and labels together. Needs labels."
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        embedding_weight: float = 1000.0,
-        label_weight: float = 500.0,
-        gamma: float = 50.0,
-        n_landmarks: int = 500,
-        kernel_width: float = 1.0,
-        max_iter: int = 15,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.embedding_weight = embedding_weight
-        self.label_weight = label_weight
-        self.gamma = gamma
-        self.n_landmarks = n_landmarks
-        self.kernel_width = kernel_width
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    embedding_weight: float = 1000.0
+    label_weight: float = 500.0
+    gamma: float = 50.0
+    n_landmarks: int = 500
+    kernel_width: float = 1.0
+    max_iter: int = 15
+    random_state: int | None = None
 
     def _learn(
         self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, callback: Callback | None

@@ -14,6 +14,7 @@ paper searches for thresholds, and those past `n_components` are random mixtures
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_count, check_real, check_seed
 
 
+@dataclass(eq=False, repr=False)
 class SMH(Hasher):
     """Kernel CCA of two views, in which a direction pays for varying within a class.
 
@@ -34,29 +36,18 @@ class SMH(Hasher):
     as there are labels. Unlabelled items are left out.
     """
 
-    title = "SMH"
     reconstructed = True
     summary = "Baseline: kernel CCA that keeps each class together. Needs labels."
     needs_labels = True
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        label_weight: float = 10.0,
-        ridge: float = 0.1,
-        n_components: int | None = None,
-        n_landmarks: int = 500,
-        kernel_width: float = 0.5,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.label_weight = label_weight
-        self.ridge = ridge
-        self.n_components = n_components
-        self.n_landmarks = n_landmarks
-        self.kernel_width = kernel_width
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    label_weight: float = 10.0
+    ridge: float = 0.1
+    n_components: int | None = None
+    n_landmarks: int = 500
+    kernel_width: float = 0.5
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from two (n, n_features) matrices and one label, or several, an item."""

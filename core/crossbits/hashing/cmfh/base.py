@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import islice
 from typing import Any, ClassVar, Protocol, Self, TypeVar
@@ -40,6 +41,7 @@ Step = TypeVar("Step", bound=_Step)
 Function = TypeVar("Function")
 
 
+@dataclass(eq=False, repr=False)
 class CMFHBase(Hasher):
     """A method that learns one code an item from all its views, and a hash function for each view.
 
@@ -52,17 +54,19 @@ class CMFHBase(Hasher):
     hash_function_choices: ClassVar[tuple[str, ...]]
     _row_length: ClassVar[float] = ROW_LENGTH
 
-    gamma: float
-    view_weights: Sequence[float] | None
-    hash_function: str
-    ridge: float | Sequence[float]
-    kernel_width: float
-    rotate: bool
-    scaling: str
-    whiten: float
-    max_iter: int
-    tol: float
-    random_state: int | None
+    n_bits: int = 64
+    _: KW_ONLY
+    gamma: float = 0.01
+    view_weights: Sequence[float] | None = None
+    hash_function: str = "ridge"
+    ridge: float | Sequence[float] = 1.0
+    kernel_width: float = 0.5
+    rotate: bool = True
+    scaling: str = "auto"
+    whiten: float = 0.0
+    max_iter: int = 50
+    tol: float = 1e-4
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view, and labels where the method uses them."""

@@ -10,7 +10,7 @@ regression learns the codes themselves.
 >>> model = KCMFH(n_bits=64, random_state=0).fit([images, texts], labels)
 """
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -31,6 +31,7 @@ _SOFTENING = 0.4  # the share of a ranking hash function's target that comes fro
 _DIRECTIONS_A_CLASS = 1.5
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KCMFH(CMFHBase):
     """Codes from paired views and their labels. docs/cmfh.md describes the parameters.
 
@@ -38,45 +39,17 @@ class KCMFH(CMFHBase):
     `latent_`, `bases_`, `embeddings_` and `objective_` are those of the UCMFH factorisation.
     """
 
-    title = "KCMFH"
     summary = "Class codewords plus item detail, with kernel hash functions. Needs labels."
     needs_labels = True
     hash_function_choices = ("auto", "ranking", "kernel", "ridge")
     # With no detail a class is one code, and a search for one item could not find it.
     search_parameters: ClassVar[dict[str, Any]] = {"detail": 1.0}
 
-    def __init__(
-        self,
-        n_bits: int = 64,
-        *,
-        detail: float = 0.0,
-        mu: float = 100.0,
-        gamma: float = 0.01,
-        view_weights: Sequence[float] | None = None,
-        hash_function: str = "auto",
-        ridge: float | Sequence[float] = 1.0,
-        kernel_width: float = 0.25,
-        rotate: bool = True,
-        scaling: str = "auto",
-        whiten: float = 0.0,
-        max_iter: int = 30,
-        tol: float = 1e-4,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.detail = detail
-        self.mu = mu
-        self.gamma = gamma
-        self.view_weights = view_weights
-        self.hash_function = hash_function
-        self.ridge = ridge
-        self.kernel_width = kernel_width
-        self.rotate = rotate
-        self.scaling = scaling
-        self.whiten = whiten
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    detail: float = 0.0
+    mu: float = 100.0
+    hash_function: str = "auto"
+    kernel_width: float = 0.25
+    max_iter: int = 30
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

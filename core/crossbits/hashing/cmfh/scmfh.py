@@ -12,7 +12,7 @@ rotated, and each view's hash function is regressed on it.
 >>> model = SCMFH(n_bits=64, random_state=0).fit([images, texts], labels)
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -42,6 +42,7 @@ class _State:
     objective: float
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SCMFH(CMFHBase):
     """Codes from paired views and their labels. docs/cmfh.md describes the parameters.
 
@@ -50,7 +51,6 @@ class SCMFH(CMFHBase):
     the labels moved the items like it.
     """
 
-    title = "SCMFH"
     training_seconds = 4.0
     presets: ClassVar = {"ours": {}, "paper": {**AS_PRINTED, "init": "random"}}
     summary = "The same factorisation, with a margin between classes. Needs labels."
@@ -59,42 +59,12 @@ class SCMFH(CMFHBase):
     # With shorter rows the hinge loss outweighs the features, and a class collapses onto one code.
     _row_length = 1.0
 
-    def __init__(
-        self,
-        n_bits: int = 64,
-        *,
-        mu: float = 1.0,
-        gamma: float = 0.01,
-        C: float = 1.0,
-        view_weights: Sequence[float] | None = None,
-        hash_function: str = "kernel",
-        ridge: float | Sequence[float] = 1.0,
-        kernel_width: float = 0.5,
-        rotate: bool = True,
-        scaling: str = "auto",
-        whiten: float = 0.0,
-        init: str = "labels",
-        solver: str = "batched",
-        max_iter: int = 20,
-        tol: float = 1e-4,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.mu = mu
-        self.gamma = gamma
-        self.C = C
-        self.view_weights = view_weights
-        self.hash_function = hash_function
-        self.ridge = ridge
-        self.kernel_width = kernel_width
-        self.rotate = rotate
-        self.scaling = scaling
-        self.whiten = whiten
-        self.init = init
-        self.solver = solver
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    mu: float = 1.0
+    C: float = 1.0
+    hash_function: str = "kernel"
+    init: str = "labels"
+    solver: str = "batched"
+    max_iter: int = 20
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -14,6 +14,7 @@ function.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar
 
@@ -29,6 +30,7 @@ from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.validation import check_real
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class UCMFH(CMFHBase):
     """Codes from paired views, with no labels. docs/cmfh.md describes the parameters.
 
@@ -37,7 +39,6 @@ class UCMFH(CMFHBase):
     `start_` each view's map into the shared space before the first iteration.
     """
 
-    title = "UCMFH"
     training_seconds = 0.4
     presets: ClassVar = {"ours": {}, "paper": AS_PRINTED}
     summary = "Factorises both views into one shared code. No labels."
@@ -46,36 +47,7 @@ class UCMFH(CMFHBase):
     _stored = ("hash_functions_", "numerators_", "denominators_", "rotation_")
     _stored_as: ClassVar[dict[str, str]] = {"numerators_": "pulls_", "denominators_": "stiffness_"}
 
-    def __init__(
-        self,
-        n_bits: int = 64,
-        *,
-        mu: float = 100.0,
-        gamma: float = 0.01,
-        view_weights: Sequence[float] | None = None,
-        hash_function: str = "ridge",
-        ridge: float | Sequence[float] = 1.0,
-        kernel_width: float = 0.5,
-        rotate: bool = True,
-        scaling: str = "auto",
-        whiten: float = 0.0,
-        max_iter: int = 50,
-        tol: float = 1e-4,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.mu = mu
-        self.gamma = gamma
-        self.view_weights = view_weights
-        self.hash_function = hash_function
-        self.ridge = ridge
-        self.kernel_width = kernel_width
-        self.rotate = rotate
-        self.scaling = scaling
-        self.whiten = whiten
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    mu: float = 100.0
 
     def latent(self, views: Sequence[Any]) -> Matrix:
         """Return V before its rotation, (n, n_bits); None marks a missing view."""
@@ -129,44 +101,14 @@ class UCMFH(CMFHBase):
         return _join(self._joint_hashes(list(given)), list(given.values()))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CMFH(UCMFH):
     """Plain collective matrix factorization (Section III): UCMFH with mu = 0, and so without W."""
 
-    title = "CMFH"
     summary = "UCMFH without its linear embedding (mu = 0). No labels."
     hash_function_choices = ("projection", "ridge", "kernel")
 
-    def __init__(
-        self,
-        n_bits: int = 64,
-        *,
-        gamma: float = 0.01,
-        view_weights: Sequence[float] | None = None,
-        hash_function: str = "ridge",
-        ridge: float | Sequence[float] = 1.0,
-        kernel_width: float = 0.5,
-        rotate: bool = True,
-        scaling: str = "auto",
-        whiten: float = 0.0,
-        max_iter: int = 50,
-        tol: float = 1e-4,
-        random_state: int | None = None,
-    ) -> None:
-        super().__init__(
-            n_bits,
-            mu=0.0,
-            gamma=gamma,
-            view_weights=view_weights,
-            hash_function=hash_function,
-            ridge=ridge,
-            kernel_width=kernel_width,
-            rotate=rotate,
-            scaling=scaling,
-            whiten=whiten,
-            max_iter=max_iter,
-            tol=tol,
-            random_state=random_state,
-        )
+    mu: float = field(default=0.0, init=False)
 
 
 def _join(hashes: list[LinearHash], block: list[Matrix]) -> Matrix:

@@ -11,6 +11,7 @@ needs no more than that (eigensolver.py). anchors.py does Step 1, and supervisio
 """
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -57,6 +58,7 @@ def _default_settings(pairs_an_item: float, extended: bool, widths: list[int]) -
     return _WITH_SCARCE_PAIRS | {"ridge": ridges}
 
 
+@dataclass(eq=False, repr=False)
 class PLMH(Hasher):
     """Locally linear hash functions, learned from labels, a sample of labelled pairs, or pairing alone.
 
@@ -78,7 +80,6 @@ class PLMH(Hasher):
     (n_bits, 2), the shares of similar and of dissimilar cross-view pairs that each bit gets wrong.
     """
 
-    title = "PLMH"
     training_seconds = 1.5
     presets: ClassVar = {
         "ours": {},
@@ -94,40 +95,22 @@ class PLMH(Hasher):
     summary = "Locally linear hash functions, one bit at a time. Learns from labels, or from the pairs alone."
     bit_by_bit = True
 
-    def __init__(
-        self,
-        n_bits: int = 32,
-        *,
-        n_anchors: int = 50,
-        n_nearest_anchors: int | None = None,
-        n_neighbors: int = 8,
-        mu: float = 0.1,
-        use_labels: bool = True,
-        pair_share: float = 1.0,
-        use_pairing: bool = True,
-        ridge: float | Sequence[float] | None = None,
-        eta: float | None = None,
-        alpha: float | None = None,
-        balance: bool = True,
-        tol: float | None = None,
-        max_iter: int = 50,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_bits = n_bits
-        self.n_anchors = n_anchors
-        self.n_nearest_anchors = n_nearest_anchors
-        self.n_neighbors = n_neighbors
-        self.mu = mu
-        self.use_labels = use_labels
-        self.pair_share = pair_share
-        self.use_pairing = use_pairing
-        self.ridge = ridge
-        self.eta = eta
-        self.alpha = alpha
-        self.balance = balance
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_bits: int = 32
+    _: KW_ONLY
+    n_anchors: int = 50
+    n_nearest_anchors: int | None = None
+    n_neighbors: int = 8
+    mu: float = 0.1
+    use_labels: bool = True
+    pair_share: float = 1.0
+    use_pairing: bool = True
+    ridge: float | Sequence[float] | None = None
+    eta: float | None = None
+    alpha: float | None = None
+    balance: bool = True
+    tol: float | None = None
+    max_iter: int = 50
+    random_state: int | None = None
 
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Run Algorithm 2 on one (n, n_features) matrix a view.
