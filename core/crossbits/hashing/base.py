@@ -1,9 +1,10 @@
 """What every hashing method has in common: real projections, signed and packed into codes."""
 
 import inspect
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import wraps
+from abc import ABC
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, wraps
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -20,10 +21,13 @@ from crossbits.utils.validation import (
     check_paired,
     check_view,
     check_views,
+    random_generator,
 )
 
 Callback: TypeAlias = Callable[[int, int, float], None]
 """Called after each training step with (steps done, steps at most, objective)."""
+Record: TypeAlias = Callable[[float], None]
+"""Called by a method after each training step, with the objective."""
 
 # Fewer multiplications than this in X'X, and BLAS's threads cost more than they save.
 _THREADED_FROM = 2e9
@@ -32,10 +36,10 @@ _THREADED_FROM = 2e9
 class Hasher(BaseEstimator, ABC):
     """A model that maps several views of an item into one Hamming space.
 
-    A subclass writes `__init__`, which only stores its arguments; `fit(views, labels)`; and either
-    `project(features, view)` or, in `fit`, `hash_functions_` (one a view). Both are handed checked matrices,
-    and every fit is followed by `check_collapse`. A fit may set `objective_` (one value a training step). A
-    method with `unified` set also has `codes_`, the training items' shared codes.
+    A built-in method lists its parameters as dataclass fields and writes `_fit`, which sets `hash_functions_`
+    (one a view); `fit` does what is the same for all. A user's subclass may write `__init__`, `fit` and
+    `project` instead, and gets the same checks. After a fit, `objective_` has one value a training step, and
+    a method with `unified` set has `codes_`, the training items' shared codes.
     """
 
     # All that the commands, the collections and the app know of a method.
@@ -52,6 +56,7 @@ class Hasher(BaseEstimator, ABC):
     # Named arguments for `preset`. "ours" is the defaults, and "paper" the nearest to the method as printed.
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     _paired: ClassVar[bool] = True  # row i is the same item in every view
+    _only_two_views: ClassVar[bool] = False
     _most_bits: ClassVar[int] = 32_000  # the longest code that HammingIndex takes
     # The fitted attributes that encoding needs, and the names in the stored format of those that differ.
     _stored: ClassVar[tuple[str, ...]] = ("hash_functions_",)
@@ -66,7 +71,8 @@ class Hasher(BaseEstimator, ABC):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.title = vars(cls).get("title", cls.__name__)
-        cls.fit = _checked_fit(cls.fit)  # type: ignore[method-assign]
+        if cls.fit is not Hasher.fit:
+            cls.fit = _checked_fit(cls.fit)  # type: ignore[method-assign]
         if "project" in vars(cls):
             cls.project = _checked_project(cls.project)  # type: ignore[method-assign]
 
@@ -78,13 +84,56 @@ class Hasher(BaseEstimator, ABC):
         check_choice("The preset", name, list(cls.presets))
         return cls(**{**cls.presets[name], **parameters})
 
-    @abstractmethod
     def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from one (n, n_features) matrix a view, and labels where the method uses them."""
+        with self._fitting(views, is_whole=type(self).fit is Hasher.fit) as checked:
+            rng = random_generator(getattr(self, "random_state", None))
+            self._fit(checked, labels, rng, partial(self._record, callback))
+        return self
+
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
+        """Check the method's own parameters, train, and set the fitted attributes."""
+        if type(self).fit is Hasher.fit:
+            raise ValueError(f"{self.title} needs a method fit(views, labels).")
+
+    def _record(self, callback: Callback | None, objective: float) -> None:
+        self.objective_.append(float(objective))
+        if callback is not None:
+            most = getattr(self, "n_bits" if self.bit_by_bit else "max_iter")
+            callback(len(self.objective_), most, self.objective_[-1])
+
+    @contextmanager
+    def _fitting(self, views: Sequence[Any], *, is_whole: bool) -> Iterator[list[Any]]:
+        """Check the views before a fit and the codes after it. A fit that fails leaves the model as it was.
+
+        A fit is not whole when a subclass's has called it, and has more to do before the model can encode.
+        """
+        check_bits(self)
+        views, before = self._training_views(views), dict(vars(self))
+        n_items = views[0].shape[0]
+        try:
+            self.n_features_, self.objective_ = [rows.shape[1] for rows in views], []
+            with one_blas_thread(when=n_items * sum(self.n_features_) ** 2 < _THREADED_FROM):
+                yield views
+                if is_whole:
+                    check_collapse(views, self.encode)
+        except BaseException as error:
+            self.__dict__ = before
+            if isinstance(error, MemoryError):  # the checks beforehand count only the largest arrays
+                raise ValueError(
+                    f"{self.title} ran out of memory on {n_items:,} items at {self.n_bits:,} bits; "
+                    "train on fewer items, or use fewer bits or features."
+                ) from error
+            raise
 
     def _training_views(self, views: Sequence[Any]) -> list[Any]:
-        """Return the views as `fit` is handed them, each with a shape."""
-        return check_views(views, paired=self._paired)
+        """Return the views as training is handed them, each with a shape."""
+        matrices = check_views(views, paired=self._paired)
+        if self._only_two_views and len(matrices) != 2:
+            raise ValueError(
+                f"{self.title} takes exactly 2 views, got {len(matrices)}; choose two, or another method."
+            )
+        return matrices
 
     def _check_memory(self, n_items: int, floats_an_item: float, sizes: str, remedy: str) -> None:
         """Refuse a fit that holds more double-precision numbers at once than there is memory for."""
@@ -142,36 +191,26 @@ class Hasher(BaseEstimator, ABC):
 
 
 def _checked_fit(fit: Callable[..., Any]) -> Any:
+    """Return a subclass's own `fit`, with the checks of `Hasher.fit` around it."""
     takes_callback = "callback" in inspect.signature(fit).parameters
 
     @wraps(fit)
     def checked(self: Hasher, views: Sequence[Any], labels: Any = None, **options: Any) -> Hasher:
         if not takes_callback:
             options.pop("callback", None)
-        if type(self).fit is not checked:  # a base class's part of a fit that is not finished yet
+        if type(self).fit is checked:
+            with self._fitting(views, is_whole=True) as matrices:
+                fit(self, matrices, labels, **options)
+        else:  # a subclass's fit has called it, and does the checking
             fit(self, views, labels, **options)
-            return self
-        check_bits(self)
-        views, before = self._training_views(views), dict(vars(self))
-        try:
-            self.n_features_, self.objective_ = [rows.shape[1] for rows in views], []
-            with one_blas_thread(when=views[0].shape[0] * sum(self.n_features_) ** 2 < _THREADED_FROM):
-                fit(self, views, labels, **options)
-                check_collapse(views, self.encode)
-        except BaseException as error:
-            self.__dict__ = before  # a refused or interrupted fit leaves the model as it was
-            if isinstance(error, MemoryError):  # the checks beforehand count only the largest arrays
-                raise ValueError(
-                    f"{self.title} ran out of memory on {views[0].shape[0]:,} items at {self.n_bits:,} bits; "
-                    "train on fewer items, or use fewer bits or features."
-                ) from error
-            raise
         return self
 
     return checked
 
 
 def _checked_project(project: Callable[..., Any]) -> Any:
+    """Return a subclass's own `project`, with what it is given and what it returns checked."""
+
     @wraps(project)
     def checked(self: Hasher, features: Any, view: int) -> Matrix:
         rows = self._checked(features, view)

@@ -185,10 +185,14 @@ def check_real(name: str, value: Any, *, positive: bool = False) -> None:
         )
 
 
-def check_seed(value: Any) -> None:
-    """Refuse a random_state that numpy cannot start from."""
-    if not (value is None or isinstance(value, np.random.Generator | np.random.RandomState)):
-        check_count("random_state", value, least=0)
+def random_generator(random_state: Any) -> np.random.Generator:
+    """Return numpy's generator for a seed, and refuse one that it cannot start from."""
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"random_state must be a whole number of at least 0, got {random_state!r}."
+        ) from None
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:

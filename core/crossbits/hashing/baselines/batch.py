@@ -19,7 +19,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.discrete import DiscreteHasher
 from crossbits.hashing.common.algebra import misfit, ridge_regression, signs, squares
 from crossbits.hashing.common.kernel_features import kernel_features
@@ -48,9 +48,7 @@ class BATCH(DiscreteHasher):
     max_iter: int = 6
     random_state: int | None = None
 
-    def _learn(
-        self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, callback: Callback | None
-    ) -> Matrix:
+    def _learn(self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, record: Record) -> Matrix:
         check_real("ridge", self.ridge)
         kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in views]
         factorised = [*((_VIEW_WEIGHT, kernel.values) for kernel in kernels), (_LABEL_WEIGHT, labels)]
@@ -71,7 +69,7 @@ class BATCH(DiscreteHasher):
             loss += self.n_bits**2 * squares(unit.T @ unit) + squares(codes - latent) * _QUANTISATION_WEIGHT
             products = np.vdot(codes.T @ codes, latent.T @ latent)
             matched = np.vdot(unit.T @ codes, unit.T @ latent)
-            self._record(loss + float(products - 2 * self.n_bits * matched), callback)
+            record(loss + float(products - 2 * self.n_bits * matched))
         self.hash_functions_ = [
             kernel.hash_function(kernel.regress(kernel.cholesky(self.ridge), codes)) for kernel in kernels
         ]

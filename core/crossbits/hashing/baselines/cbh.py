@@ -12,17 +12,16 @@ Only the outline is the paper's, taken from its abstract. Every formula is a rec
 >>> CBH(n_bits=32, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.linear import LinearHasher, medians, unit_views
 from crossbits.hashing.common.algebra import misfit, ridge_regression, squared_distances, squares
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real, check_seed, check_views
+from crossbits.utils.validation import check_count, check_real
 
 _KMEANS_ROUNDS = 15
 
@@ -48,32 +47,27 @@ class CBH(LinearHasher):
     max_iter: int = 30
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from one (n, n_features) matrix a view; labels are ignored."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_count("n_clusters", self.n_clusters, least=2, most=10_000)
         check_real("consensus_weight", self.consensus_weight, positive=True)
         check_real("gamma", self.gamma, positive=True)
         check_real("ridge", self.ridge)
         check_count("max_iter", self.max_iter)
-        check_seed(self.random_state)
-        principal = unit_views(check_views(views))
-        rng = np.random.default_rng(self.random_state)
+        principal = unit_views(views)
         clusters = np.hstack([memberships(view.points, self.n_clusters, rng) for view in principal])
         clusters -= clusters.mean(axis=0)
         clusters /= np.sqrt(squares(clusters) / len(clusters)) or 1
-        consensus = self._factorise([*(view.points for view in principal), clusters], rng, callback)
+        consensus = self._factorise([*(view.points for view in principal), clusters], rng, record)
         weights = [view.regress(consensus, self.ridge) for view in principal]
         cuts = [medians(view.points @ part) for view, part in zip(principal, weights, strict=True)]
         self._keep(principal, weights, cuts)
-        return self
 
-    def _factorise(self, tables: list[Matrix], rng: np.random.Generator, callback: Callback | None) -> Matrix:
+    def _factorise(self, tables: list[Matrix], rng: np.random.Generator, record: Record) -> Matrix:
         """Return the consensus V."""
         tie, gamma = self.consensus_weight, self.gamma
         consensus = 0.1 * rng.standard_normal((len(tables[0]), self.n_bits))
         factors = [consensus] * len(tables)
-        self.objective_ = []
-        for done in range(1, self.max_iter + 1):
+        for _ in range(self.max_iter):
             loss = 0.0
             for index, table in enumerate(tables):
                 basis = ridge_regression(factors[index], table, gamma)
@@ -82,9 +76,7 @@ class CBH(LinearHasher):
                 loss += misfit(table, own, basis) + gamma * (squares(basis) + squares(own))
             consensus = np.mean(factors, axis=0)
             loss += tie * sum(squares(own - consensus) for own in factors)
-            self.objective_.append(loss / len(consensus))
-            if callback:
-                callback(done, self.max_iter, self.objective_[-1])
+            record(loss / len(consensus))
         return consensus
 
 

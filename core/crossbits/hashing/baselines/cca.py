@@ -6,21 +6,20 @@ onto the bits. With more than two views it maximises the sum of the pairwise cor
 >>> CCAITQ(n_bits=128, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.base import Hasher, Record
 from crossbits.hashing.common.additive import AdditiveHash, fit_directions
 from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.itq import itq_rotation, sample_rows
 from crossbits.hashing.common.pca import JointPCA, fit_pca
 from crossbits.utils.arrays import Matrix, unit_rows
-from crossbits.utils.validation import check_count, check_real, check_seed
+from crossbits.utils.validation import check_count, check_real
 
 
 @dataclass(eq=False, repr=False)
@@ -45,12 +44,10 @@ class CCAITQ(Hasher):
     refine: float = 0.0
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from one (n, n_features) matrix a view; labels are ignored."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_real("ridge", self.ridge)
         check_real("power", self.power)
         check_real("refine", self.refine)
-        check_seed(self.random_state)
         if self.n_components is not None:
             check_count("n_components", self.n_components)
         blocks = open_views(views)
@@ -60,7 +57,6 @@ class CCAITQ(Hasher):
         weights = [axes.on_features(part * emphasis) for axes, part in zip(pca.axes, directions, strict=True)]
         means = [axes.mean for axes in pca.axes]
 
-        rng = np.random.default_rng(self.random_state)
         sample = blocks.take(sample_rows(blocks.n_items, rng))
         points = [(sample[t] - means[t]) @ weights[t] for t in range(len(sample))]
         shared = np.sum(points, axis=0)
@@ -73,9 +69,6 @@ class CCAITQ(Hasher):
             self.hash_functions_ = [AdditiveHash(LinearHash(*view), *fitted, self.refine) for view in maps]
         else:
             self.hash_functions_ = [LinearHash(mean, part @ rotation) for mean, part in maps]
-        self.n_features_ = blocks.widths
-        self.objective_ = []
-        return self
 
 
 def _canonical(pca: JointPCA, ridge: float, most: int) -> tuple[Matrix, list[Matrix]]:

@@ -15,20 +15,20 @@ an extension; see `IntegratedHasher`.
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import scipy.optimize
 from scipy.sparse.csgraph import laplacian
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.integrated import IntegratedHasher
 from crossbits.hashing.baselines.linear import fill_bits, lowest_balanced, unit_views
 from crossbits.hashing.baselines.sampling import sample_items
 from crossbits.hashing.common.algebra import squares
 from crossbits.hashing.common.neighbors import neighbor_graph
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real, check_seed, check_views
+from crossbits.utils.validation import check_count, check_real
 
 
 @dataclass(eq=False, repr=False)
@@ -52,28 +52,23 @@ class CHMIS(IntegratedHasher):
     max_iter: int = 3
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from one (n, n_features) matrix a view; labels are ignored."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_count("n_neighbors", self.n_neighbors)
         check_real("graph_weight", self.graph_weight)
         check_real("ridge", self.ridge, positive=True)
         check_count("max_iter", self.max_iter)
-        check_seed(self.random_state)
-        matrices = check_views(views)
-        rng = np.random.default_rng(self.random_state)
-        chosen = sample_items("CHMIS", len(matrices[0]), self.max_items, rng)
-        principal = unit_views([rows[chosen] for rows in matrices])
+        chosen = sample_items("CHMIS", len(views[0]), self.max_items, rng)
+        principal = unit_views([rows[chosen] for rows in views])
         graph = self.graph_weight * sum(
             laplacian(neighbor_graph(view.points, self.n_neighbors)) for view in principal
         )
         ranks = [view.points.shape[1] for view in principal]
         ends, n_items = np.cumsum(ranks)[:-1], len(chosen)
-        penalty = self.ridge * n_items / sum(rows.shape[1] for rows in matrices)
+        penalty = self.ridge * n_items / sum(rows.shape[1] for rows in views)
         count = min(self.n_bits, n_items - 1)
 
         shares = np.full(len(principal), 1 / len(principal))
-        self.objective_ = []
-        for done in range(1, self.max_iter + 1):
+        for _ in range(self.max_iter):
             joined = np.hstack([share * view.points for share, view in zip(shares, principal, strict=True)])
             regression = np.linalg.solve(joined.T @ joined + penalty * np.eye(sum(ranks)), joined.T)
             codes = np.sqrt(n_items) * lowest_balanced(graph - joined @ regression, count)
@@ -81,11 +76,8 @@ class CHMIS(IntegratedHasher):
             fits = [view.points @ part for view, part in zip(principal, np.split(weights, ends), strict=True)]
             shares = best_shares(fits, codes, shares)
             loss = squares(codes - np.tensordot(shares, fits, 1)) + penalty * squares(weights)
-            self.objective_.append(float(loss + np.vdot(codes, graph @ codes)) / n_items)
-            if callback:
-                callback(done, self.max_iter, self.objective_[-1])
+            record((loss + np.vdot(codes, graph @ codes)) / n_items)
         self._keep(principal, np.repeat(shares, ranks)[:, None] * fill_bits(weights, self.n_bits, rng))
-        return self
 
 
 def best_shares(fits: Sequence[Matrix], codes: Matrix, start: Matrix) -> Matrix:

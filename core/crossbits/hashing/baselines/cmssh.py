@@ -6,18 +6,16 @@ are the top singular pair of the weighted, signed cross-covariance, and a and b 
 >>> CMSSH(n_bits=16, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.linear import (
     LinearHasher,
-    check_two_views,
     principal_views,
     top_singular_pair,
 )
@@ -44,6 +42,7 @@ class CMSSH(LinearHasher):
     summary = "Baseline: boosting over similar and dissimilar pairs."
     search_caveat = "CMSSH's codes are coarse: they often miss the very item that a query names."
     bit_by_bit = True
+    _only_two_views = True
 
     n_bits: int = 32
     _: KW_ONLY
@@ -51,18 +50,15 @@ class CMSSH(LinearHasher):
     max_items: int = 5_000
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from two (n, n_features) matrices; labels count only with `use_labels`."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_count("max_items", self.max_items, least=2)
         check_choice("use_labels", self.use_labels, (False, True))
-        matrices = check_two_views(views, "CMSSH")
-        n_items = len(matrices[0])
+        n_items = len(views[0])
         members = (
             informative_labels(labels, n_items) if self.use_labels else np.zeros((n_items, 0), dtype=bool)
         )
-        rng = np.random.default_rng(self.random_state)
         chosen = np.sort(rng.permutation(n_items)[: self.max_items])
-        principal = principal_views([rows[chosen] for rows in matrices])
+        principal = principal_views([rows[chosen] for rows in views])
         left, right = (view.points for view in principal)
         rows, columns, signs = sample_pairs(members[chosen], rng)
 
@@ -71,7 +67,7 @@ class CMSSH(LinearHasher):
         pair_weights /= pair_weights.sum()
         weights = [np.empty((view.points.shape[1], self.n_bits)) for view in principal]
         thresholds = np.empty((2, self.n_bits))
-        loss, self.objective_ = 1.0, []
+        loss = 1.0
         for bit in range(self.n_bits):
             signed = pair_weights * signs
             pairs = scipy.sparse.coo_array((signed, (rows, columns)), shape=(len(chosen),) * 2)
@@ -83,11 +79,8 @@ class CMSSH(LinearHasher):
             pair_weights *= np.exp(-step * correct)
             loss *= pair_weights.sum()
             pair_weights /= pair_weights.sum()
-            self.objective_.append(float(loss))
-            if callback:
-                callback(bit + 1, self.n_bits, self.objective_[-1])
+            record(loss)
         self._keep(principal, weights, list(thresholds))
-        return self
 
 
 def sample_pairs(

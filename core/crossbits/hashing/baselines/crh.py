@@ -14,19 +14,18 @@ concave-convex procedure, and similar and dissimilar pairs are drawn in like num
 >>> CRH(n_bits=24, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import scipy.optimize
 import scipy.sparse
 
-from crossbits.hashing.base import Callback
-from crossbits.hashing.baselines.linear import LinearHasher, check_two_views, top_singular_pair, unit_views
+from crossbits.hashing.base import Record
+from crossbits.hashing.baselines.linear import LinearHasher, top_singular_pair, unit_views
 from crossbits.hashing.baselines.sampling import Pairs, labelled_items, observe_pairs
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real, check_seed
+from crossbits.utils.validation import check_count, check_real
 
 _KNEE = 1 / 3.7  # where t turns from concave to convex
 _MOST_EDGE = 0.999  # a bit that gets every pair right would earn an infinite AdaBoost step
@@ -46,6 +45,7 @@ class CRH(LinearHasher):
     summary = "Baseline: boosted bits that keep a margin in each view. Needs labels."
     bit_by_bit = True
     needs_labels = True
+    _only_two_views = True
 
     n_bits: int = 32
     _: KW_ONLY
@@ -55,16 +55,13 @@ class CRH(LinearHasher):
     max_iter: int = 20
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from two (n, n_features) matrices and one label, or several, an item."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_real("pair_weight", self.pair_weight, positive=True)
         check_real("ridge", self.ridge)
         check_count("max_iter", self.max_iter)
-        check_seed(self.random_state)
-        matrices, members = labelled_items(check_two_views(views, "CRH"), labels)
-        rng = np.random.default_rng(self.random_state)
+        views, members = labelled_items(views, labels)
         pairs = observe_pairs(members, self.pairs_per_item, rng)
-        principal = unit_views(matrices)
+        principal = unit_views(views)
         # The solver works on whitened coordinates, where it needs far fewer steps.
         gains = [np.sqrt(len(members)) * view.whitener(self.ridge) for view in principal]
         left, right = (view.points * gain for view, gain in zip(principal, gains, strict=True))
@@ -74,7 +71,7 @@ class CRH(LinearHasher):
 
         weights = pairs.balanced_weights()
         directions = np.empty((len(penalties), self.n_bits))
-        loss, self.objective_ = 1.0, []
+        loss = 1.0
         for bit in range(self.n_bits):
             problem = BitProblem(left, right, pairs, self.pair_weight * weights, penalties)
             directions[:, bit] = scipy.optimize.minimize(
@@ -89,11 +86,8 @@ class CRH(LinearHasher):
             weights *= np.exp(-np.arctanh(np.clip(weights @ correct, 0, _MOST_EDGE)) * correct)
             loss *= float(weights.sum())
             weights /= weights.sum()
-            self.objective_.append(loss)
-            if callback:
-                callback(bit + 1, self.n_bits, loss)
+            record(loss)
         self._keep(principal, np.split(np.concatenate(gains)[:, None] * directions, [left.shape[1]]))
-        return self
 
 
 @dataclass(frozen=True)

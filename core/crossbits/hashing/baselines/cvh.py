@@ -6,13 +6,12 @@ That is one generalised eigenproblem; when only an item's own views are similar,
 >>> CVH(n_bits=16).fit([images, texts]).encode(new_texts, view=1)
 """
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.linear import (
     LinearHasher,
     View,
@@ -23,7 +22,7 @@ from crossbits.hashing.baselines.linear import (
 )
 from crossbits.hashing.common.labels import informative_labels
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_choice, check_real, check_views
+from crossbits.utils.validation import check_choice, check_real
 
 
 @dataclass(eq=False, repr=False)
@@ -44,16 +43,14 @@ class CVH(LinearHasher):
     skip_opposed: bool = True
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from one (n, n_features) matrix a view; labels count only with `use_labels`."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_real("ridge", self.ridge)
         check_choice("use_labels", self.use_labels, (False, True))
         check_choice("skip_opposed", self.skip_opposed, (True, False))
-        matrices = check_views(views)
-        n_items = len(matrices[0])
+        n_items = len(views[0])
         members = informative_labels(labels, n_items) if self.use_labels else np.zeros((n_items, 0))
         unit_labels = members / np.sqrt(np.maximum(members.sum(axis=1, keepdims=True), 1))
-        principal = principal_views(matrices)
+        principal = principal_views(views)
 
         ranks = [view.points.shape[1] for view in principal]
         whiteners = np.concatenate([view.whitener(self.ridge) for view in principal])
@@ -65,10 +62,8 @@ class CVH(LinearHasher):
         if self.skip_opposed:
             parts = zip(principal, np.split(directions, ends), strict=True)
             directions = directions[:, agreeing([view.points @ part for view, part in parts])]
-        directions = fill_bits(directions, self.n_bits, np.random.default_rng(self.random_state))
+        directions = fill_bits(directions, self.n_bits, rng)
         self._keep(principal, np.split(directions, ends))
-        self.objective_ = []
-        return self
 
 
 def _whitened_cost(views: list[View], unit_labels: Matrix, ridge: float) -> Matrix:

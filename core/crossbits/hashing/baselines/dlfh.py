@@ -20,9 +20,9 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy.special import expit
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.discrete import DiscreteHasher
-from crossbits.hashing.baselines.linear import check_two_views, principal_views
+from crossbits.hashing.baselines.linear import principal_views
 from crossbits.hashing.common.algebra import signs
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_count, check_real
@@ -37,6 +37,7 @@ class DLFH(DiscreteHasher):
     """
 
     summary = "Baseline: discrete codes that make shared labels likely, then linear regression. Needs labels."
+    _only_two_views = True
 
     n_bits: int = 32
     _: KW_ONLY
@@ -46,15 +47,13 @@ class DLFH(DiscreteHasher):
     max_iter: int = 60
     random_state: int | None = None
 
-    def _learn(
-        self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, callback: Callback | None
-    ) -> Matrix:
+    def _learn(self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, record: Record) -> Matrix:
         check_real("sharpness", self.sharpness, positive=True)
         check_count("n_sampled", self.n_sampled)
         check_real("ridge", self.ridge)
         n_sampled = min(self.n_sampled, len(labels))
         self._check_memory(len(labels), 4 * n_sampled, f"n_sampled={self.n_sampled:,}", "lower n_sampled")
-        principal = principal_views(check_two_views(views, "DLFH"))
+        principal = principal_views(views)
         scale = self.sharpness / self.n_bits
         first, second = signs(rng.standard_normal((2, len(labels), self.n_bits)))
         for _ in range(self.max_iter):
@@ -63,7 +62,7 @@ class DLFH(DiscreteHasher):
             first = update_codes(first, second[sampled], similar, scale)
             second = update_codes(second, first[sampled], similar, scale)
             logits = scale * second @ first[sampled].T
-            self._record(float(np.mean(np.logaddexp(0, logits) - similar * logits)), callback)
+            record(float(np.mean(np.logaddexp(0, logits) - similar * logits)))
         self.hash_functions_ = [
             view.hash_function(view.regress(codes, self.ridge))
             for view, codes in zip(principal, (first, second), strict=True)

@@ -7,14 +7,13 @@ at their medians, are the hash functions.
 >>> IMH(n_bits=16, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import laplacian
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.linear import (
     LinearHasher,
     agreeing,
@@ -25,7 +24,8 @@ from crossbits.hashing.baselines.linear import (
 )
 from crossbits.hashing.baselines.sampling import sample_items
 from crossbits.hashing.common.neighbors import neighbor_graph
-from crossbits.utils.validation import check_choice, check_count, check_real, check_views
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.validation import check_choice, check_count, check_real
 
 _MOST_ITEMS = 20_000  # An n-by-n matrix is then 3.2 GB, and the eigenproblem needs three.
 
@@ -50,16 +50,13 @@ class IMH(LinearHasher):
     max_items: int = 3_000
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from one (n, n_features) matrix a view; labels are ignored."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_count("n_neighbors", self.n_neighbors)
         check_real("graph_weight", self.graph_weight)
         check_real("ridge", self.ridge)
         check_choice("skip_opposed", self.skip_opposed, (True, False))
-        matrices = check_views(views)
-        rng = np.random.default_rng(self.random_state)
-        chosen = sample_items("IMH", len(matrices[0]), self.max_items, rng, limit=_MOST_ITEMS)
-        principal = principal_views([rows[chosen] for rows in matrices])
+        chosen = sample_items("IMH", len(views[0]), self.max_items, rng, limit=_MOST_ITEMS)
+        principal = principal_views([rows[chosen] for rows in views])
 
         cost = len(principal) * np.eye(len(chosen))
         for view in principal:
@@ -77,5 +74,3 @@ class IMH(LinearHasher):
         weights = [onto @ codes for onto in regressions]
         cuts = [medians(view.points @ part) for view, part in zip(principal, weights, strict=True)]
         self._keep(principal, weights, cuts)
-        self.objective_ = []
-        return self

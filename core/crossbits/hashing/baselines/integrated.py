@@ -24,7 +24,6 @@ class IntegratedHasher(Hasher):
         projections = np.hstack([view.points for view in views]) @ weights
         self.joint_terms_ = [view.hash_function(part) for view, part in zip(views, parts, strict=True)]
         self.hash_functions_ = [view.hash_function(view.regress(projections, _RIDGE)) for view in views]
-        self.n_features_ = [len(view.axes.mean) for view in views]
 
     def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
         if len(given) < len(self.joint_terms_):

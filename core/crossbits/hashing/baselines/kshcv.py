@@ -15,19 +15,18 @@ kernel, whose width the paper does not give, is SCMFH's; and the defaults are tu
 >>> KSHCV(n_bits=32, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from crossbits.hashing.base import Callback, Hasher
-from crossbits.hashing.baselines.linear import check_two_views, top_singular_pair, unit_views
+from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.baselines.linear import top_singular_pair, unit_views
 from crossbits.hashing.baselines.sampling import labelled_items, sample_items
 from crossbits.hashing.common.algebra import squared_distances
 from crossbits.hashing.common.kernel_features import kernel_features
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_real, check_seed
+from crossbits.utils.validation import check_real
 
 
 @dataclass(eq=False, repr=False)
@@ -45,6 +44,7 @@ class KSHCV(Hasher):
     summary = "Baseline: boosted kernel bits, over all pairs of items. Needs labels."
     bit_by_bit = True
     needs_labels = True
+    _only_two_views = True
 
     n_bits: int = 32
     _: KW_ONLY
@@ -55,20 +55,17 @@ class KSHCV(Hasher):
     max_items: int = 3_000
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from two (n, n_features) matrices and one label, or several, an item."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_real("alpha", self.alpha)
         check_real("ridge", self.ridge)
-        check_seed(self.random_state)
-        matrices, members = labelled_items(check_two_views(views, self.title), labels)
-        rng = np.random.default_rng(self.random_state)
+        views, members = labelled_items(views, labels)
         chosen = sample_items(self.title, len(members), self.max_items, rng)
-        matrices, classes = [rows[chosen] for rows in matrices], members[chosen].astype(np.float32)
+        views, classes = [rows[chosen] for rows in views], members[chosen].astype(np.float32)
         similar = classes @ classes.T > 0
         # Single precision halves the time of the n-by-n products, which are most of a fit.
-        affinities = sum(local_affinities(view.points.astype(np.float32)) for view in unit_views(matrices))
+        affinities = sum(local_affinities(view.points.astype(np.float32)) for view in unit_views(views))
         affinities = np.where(similar, affinities, -affinities)
-        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in matrices]
+        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in views]
         whiteners = [kernel.whitener(self.ridge) for kernel in kernels]
         left, right = (
             (kernel.values @ whitener).astype(np.float32)
@@ -78,7 +75,7 @@ class KSHCV(Hasher):
         pair_weights = np.ones_like(affinities)
         relief = np.float32(np.expm1(-self.alpha))
         directions = np.empty((2, left.shape[1], self.n_bits))
-        loss, self.objective_ = 1.0, []
+        loss = 1.0
         for bit in range(self.n_bits):
             coupling = left.T @ (affinities * pair_weights) @ right
             p, q = directions[:, :, bit] = top_singular_pair(coupling.astype(np.float64), rng)
@@ -87,15 +84,11 @@ class KSHCV(Hasher):
             mean_weight = float(pair_weights.mean())
             pair_weights /= mean_weight or 1
             loss *= mean_weight
-            self.objective_.append(loss)
-            if callback:
-                callback(bit + 1, self.n_bits, loss)
+            record(loss)
         self.hash_functions_ = [
             kernel.hash_function(whitener @ part)
             for kernel, whitener, part in zip(kernels, whiteners, directions, strict=True)
         ]
-        self.n_features_ = [rows.shape[1] for rows in matrices]
-        return self
 
 
 def local_affinities(points: Matrix) -> Matrix:

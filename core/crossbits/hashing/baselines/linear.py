@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -17,7 +16,6 @@ from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.pca import PrincipalAxes, fit_pca
 from crossbits.hashing.common.scaling import scaling_for
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_views
 
 _MOST_DENSE = 32
 
@@ -55,7 +53,6 @@ class LinearHasher(Hasher):
         self, views: list[View], weights: Sequence[Matrix], thresholds: Sequence[Matrix] | None = None
     ) -> None:
         """Store maps given on the coordinates, at unit spread so that views count alike when joined."""
-        self.n_features_ = [len(view.axes.mean) for view in views]
         self.means_ = [view.axes.mean for view in views]
         self.weights_, self.thresholds_ = [], []
         for index, (view, part) in enumerate(zip(views, weights, strict=True)):
@@ -68,16 +65,6 @@ class LinearHasher(Hasher):
 
     def _project(self, features: Matrix, view: int) -> Matrix:
         return LinearHash(self.means_[view], self.weights_[view])(features) - self.thresholds_[view]
-
-
-def check_two_views(views: Sequence[Any], method: str) -> list[Matrix]:
-    """Return the views as matrices, for a method defined on exactly two."""
-    matrices = check_views(views)
-    if len(matrices) != 2:
-        raise ValueError(
-            f"{method} takes exactly 2 views, got {len(matrices)}; choose two, or another method."
-        )
-    return matrices
 
 
 def principal_views(matrices: list[Matrix]) -> list[View]:

@@ -16,20 +16,18 @@ dissimilar pairs are drawn in like numbers.
 >>> MLBE(n_bits=8, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import scipy.optimize
 
-from crossbits.hashing.base import Callback, Hasher
-from crossbits.hashing.baselines.linear import check_two_views
+from crossbits.hashing.base import Hasher, Record
 from crossbits.hashing.baselines.sampling import Pairs, labelled_items, observe_pairs, sample_items
 from crossbits.hashing.common.algebra import signs, squares
 from crossbits.hashing.common.kernel_features import KernelFeatures, kernel_features
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real, check_seed
+from crossbits.utils.validation import check_count, check_real
 
 _PRIOR = 1.0  # on W and on w, in units of one observation
 
@@ -49,6 +47,7 @@ class MLBE(Hasher):
     summary = "Baseline: binary factors that explain similarities within and across views. Needs labels."
     needs_labels = True
     _most_bits = 1_024  # each bit's update works on a matrix of bits by bits
+    _only_two_views = True
 
     n_bits: int = 32
     _: KW_ONLY
@@ -60,25 +59,21 @@ class MLBE(Hasher):
     max_iter: int = 10
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from two (n, n_features) matrices and one label, or several, an item."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_real("graph_weight", self.graph_weight)
         check_real("ridge", self.ridge)
         check_count("max_iter", self.max_iter)
-        check_seed(self.random_state)
-        matrices, members = labelled_items(check_two_views(views, "MLBE"), labels)
-        rng = np.random.default_rng(self.random_state)
+        views, members = labelled_items(views, labels)
         chosen = sample_items("MLBE", len(members), self.max_items, rng)
         pairs = observe_pairs(members[chosen], self.pairs_per_item, rng)
-        kernels = [kernel_features(rows[chosen], len(chosen), self.kernel_width, rng) for rows in matrices]
+        kernels = [kernel_features(rows[chosen], len(chosen), self.kernel_width, rng) for rows in views]
         start = signs(
             sum(kernel.values for kernel in kernels) @ rng.standard_normal((len(chosen), self.n_bits))
         )
         factors = [Factors(kernel, start.copy(), self.graph_weight) for kernel in kernels]
         links = Links(pairs, factors[0].codes, factors[1].codes)
 
-        self.objective_ = []
-        for done in range(1, self.max_iter + 1):
+        for _ in range(self.max_iter):
             flips = 0
             for view, own in enumerate(factors):
                 for bit in range(self.n_bits):
@@ -86,17 +81,13 @@ class MLBE(Hasher):
                     links.note_flips(view, bit, flipped)
                     flips += len(flipped)
                 own.fit_mixing()
-            self.objective_.append(links.fit_slope() + sum(own.loss() for own in factors))
-            if callback:
-                callback(done, self.max_iter, self.objective_[-1])
+            record(links.fit_slope() + sum(own.loss() for own in factors))
             if not flips:
                 break
         self.hash_functions_ = [
             kernel.hash_function(own.decoder(self.ridge))
             for kernel, own in zip(kernels, factors, strict=True)
         ]
-        self.n_features_ = [rows.shape[1] for rows in matrices]
-        return self
 
 
 class Factors:

@@ -13,21 +13,20 @@ exact where the paper's is approximate. Encoding one view is an extension; see `
 >>> MVSH(n_bits=32, random_state=0).fit([images, texts]).encode_joint([new_images, new_texts])
 """
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.integrated import IntegratedHasher
 from crossbits.hashing.baselines.linear import fill_bits, leading_signs, unit_views
 from crossbits.hashing.baselines.sampling import sample_items
 from crossbits.hashing.common.algebra import squared_distances
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real, check_seed, check_views
+from crossbits.utils.validation import check_count, check_real
 
 _MOST_AXES = 256  # each bit is an eigenproblem of this size
 
@@ -54,15 +53,11 @@ class MVSH(IntegratedHasher):
     max_items: int = 3_000
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from one (n, n_features) matrix a view; labels are ignored."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_count("n_neighbors", self.n_neighbors)
         check_real("decorrelation", self.decorrelation, positive=True)
-        check_seed(self.random_state)
-        matrices = check_views(views)
-        rng = np.random.default_rng(self.random_state)
-        chosen = sample_items("MVSH", len(matrices[0]), self.max_items, rng)
-        principal = unit_views([rows[chosen] for rows in matrices])
+        chosen = sample_items("MVSH", len(views[0]), self.max_items, rng)
+        principal = unit_views([rows[chosen] for rows in views])
         graph = merged_graph([view.points for view in principal], self.n_neighbors)
         joined = np.hstack([view.points for view in principal])
         variances, axes = (part[..., -_MOST_AXES:] for part in np.linalg.eigh(joined.T @ joined))
@@ -70,8 +65,6 @@ class MVSH(IntegratedHasher):
         local = points.T @ (graph @ points)
         found = axes @ sequential_directions(local, variances, self.decorrelation, self.n_bits)
         self._keep(principal, fill_bits(found * leading_signs(found), self.n_bits, rng))
-        self.objective_ = []
-        return self
 
 
 def merged_graph(views: list[Matrix], n_neighbors: int) -> scipy.sparse.csr_array:

@@ -13,18 +13,17 @@ never raises it, in place of the paper's descent along Cayley transforms.
 >>> QCH(n_bits=32, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from crossbits.hashing.base import Callback
-from crossbits.hashing.baselines.linear import LinearHasher, agreeing, check_two_views, fill_bits, unit_views
+from crossbits.hashing.base import Record
+from crossbits.hashing.baselines.linear import LinearHasher, agreeing, fill_bits, unit_views
 from crossbits.hashing.common.algebra import polar, signs
 from crossbits.hashing.common.labels import informative_labels
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_choice, check_count, check_real, check_seed
+from crossbits.utils.validation import check_choice, check_count, check_real
 
 _STEPS_A_ROUND = 10
 
@@ -41,6 +40,7 @@ class QCH(LinearHasher):
     reconstructed = True
     training_seconds = 12.0
     summary = "Baseline: correlated projections that lose little to the sign."
+    _only_two_views = True
 
     n_bits: int = 32
     _: KW_ONLY
@@ -50,17 +50,14 @@ class QCH(LinearHasher):
     max_iter: int = 50
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from two (n, n_features) matrices; labels count only with `use_labels`."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_real("correlation_weight", self.correlation_weight, positive=True)
         check_real("shrinkage", self.shrinkage)
         check_choice("use_labels", self.use_labels, (False, True))
         check_count("max_iter", self.max_iter)
-        check_seed(self.random_state)
-        matrices = check_two_views(views, "QCH")
-        n_items = len(matrices[0])
+        n_items = len(views[0])
         members = informative_labels(labels, n_items) if self.use_labels else np.zeros((n_items, 0))
-        principal = unit_views(matrices)
+        principal = unit_views(views)
         left, right = (view.points for view in principal)
         cost = quadratic_cost(left, right, members.astype(float), self.correlation_weight, self.shrinkage)
         # Under W'W = I this shift changes the cost by a constant, and it makes the cost concave.
@@ -71,21 +68,17 @@ class QCH(LinearHasher):
             parts = zip((left, right), np.split(stacked, [left.shape[1]]), strict=True)
             return np.vstack([points.T @ signs(points @ part) for points, part in parts])
 
-        rng = np.random.default_rng(self.random_state)
         stacked = polar(rng.standard_normal((len(cost), min(self.n_bits, len(cost)))))
-        target, self.objective_ = quantised(stacked), []
-        for done in range(1, self.max_iter + 1):
+        target = quantised(stacked)
+        for _ in range(self.max_iter):
             for _ in range(_STEPS_A_ROUND):
                 stacked = polar(pull @ stacked + target)
             target = quantised(stacked)
             loss = np.vdot(stacked, cost @ stacked - 2 * target) / n_items + 2 * stacked.shape[1]
-            self.objective_.append(float(loss))
-            if callback:
-                callback(done, self.max_iter, self.objective_[-1])
+            record(loss)
         first, second = np.split(stacked, [left.shape[1]])
         directions = fill_bits(stacked[:, agreeing([left @ first, right @ second])], self.n_bits, rng)
         self._keep(principal, np.split(directions, [left.shape[1]]))
-        return self
 
 
 def quadratic_cost(left: Matrix, right: Matrix, labels: Matrix, weight: float, shrinkage: float) -> Matrix:

@@ -4,13 +4,12 @@
 """
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.base import Hasher, Record
 from crossbits.utils.arrays import Matrix
 
 
@@ -32,10 +31,8 @@ class RandomCodes(Hasher):
     _: KW_ONLY
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Draw the key; nothing is learned."""
-        self.key_ = np.random.default_rng(self.random_state).bytes(16).hex()
-        return self
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
+        self.key_ = rng.bytes(16).hex()
 
     def _project(self, features: Matrix, view: int) -> Matrix:
         return self._project_joint({view: features})

@@ -6,16 +6,15 @@ leading canonical pair of what the earlier bits have left unexplained. S is neve
 >>> SCM(n_bits=16).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.linear import (
     LinearHasher,
-    check_two_views,
     fill_bits,
     leading_signs,
     principal_views,
@@ -39,35 +38,29 @@ class SCM(LinearHasher):
     summary = "Baseline: codes whose products copy the label similarity. Needs labels."
     bit_by_bit = True
     needs_labels = True
+    _only_two_views = True
 
     n_bits: int = 32
     _: KW_ONLY
     ridge: float = 0.3
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from two (n, n_features) matrices and one label, or several, an item."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_real("ridge", self.ridge)
-        matrices = check_two_views(views, "SCM")
-        members = training_labels(labels, len(matrices[0]))
+        members = training_labels(labels, len(views[0]))
         labelled = members.any(axis=1)
         unit_labels = members[labelled] / np.sqrt(members[labelled].sum(axis=1, keepdims=True))
-        principal = principal_views([rows[labelled] for rows in matrices])
+        principal = principal_views([rows[labelled] for rows in views])
         whiteners = [view.whitener(self.ridge) for view in principal]
         left, right = (view.points * whitener for view, whitener in zip(principal, whiteners, strict=True))
 
-        rng = np.random.default_rng(self.random_state)
         directions = [np.empty((len(whitener), self.n_bits)) for whitener in whiteners]
         loss = _Loss(unit_labels, self.n_bits)
-        self.objective_ = []
         with one_blas_thread():
             for bit, (p, q) in enumerate(self._bits(left, right, unit_labels, rng)):
                 directions[0][:, bit], directions[1][:, bit] = whiteners[0] * p, whiteners[1] * q
-                self.objective_.append(loss.add(bit, _signs(left @ p), _signs(right @ q)))
-                if callback:
-                    callback(bit + 1, self.n_bits, self.objective_[-1])
+                record(loss.add(bit, _signs(left @ p), _signs(right @ q)))
         self._keep(principal, directions)
-        return self
 
     def _bits(
         self, left: Matrix, right: Matrix, unit_labels: Matrix, rng: np.random.Generator

@@ -17,7 +17,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.discrete import DiscreteHasher
 from crossbits.hashing.common.algebra import misfit, polar, ridge_regression, signs, squares
 from crossbits.hashing.common.kernel_features import kernel_features
@@ -44,9 +44,7 @@ class SCRATCH(DiscreteHasher):
     max_iter: int = 15
     random_state: int | None = None
 
-    def _learn(
-        self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, callback: Callback | None
-    ) -> Matrix:
+    def _learn(self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, record: Record) -> Matrix:
         for name in ("embedding_weight", "label_weight", "gamma"):
             check_real(name, getattr(self, name), positive=True)
         mu, gamma = self.embedding_weight, self.gamma
@@ -72,7 +70,7 @@ class SCRATCH(DiscreteHasher):
 
             loss = sum(w * misfit(data, latent, basis) + gamma * squares(basis) for w, data, basis in terms)
             loss += mu * sum(squares(latent - part) for part in embedded) + misfit(codes, latent, rotation)
-            self._record(loss + gamma * sum(map(squares, [latent, *maps])), callback)
+            record(loss + gamma * sum(map(squares, [latent, *maps])))
         self.hash_functions_ = [
             kernel.hash_function(part @ rotation) for kernel, part in zip(kernels, maps, strict=True)
         ]

@@ -13,18 +13,17 @@ paper searches for thresholds, and those past `n_components` are random mixtures
 >>> SMH(n_bits=32, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from crossbits.hashing.base import Callback, Hasher
-from crossbits.hashing.baselines.linear import check_two_views, fill_bits, leading_signs, medians
+from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.baselines.linear import fill_bits, leading_signs, medians
 from crossbits.hashing.baselines.sampling import labelled_items
 from crossbits.hashing.common.kernel_features import kernel_features
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real, check_seed
+from crossbits.utils.validation import check_count, check_real
 
 
 @dataclass(eq=False, repr=False)
@@ -39,6 +38,7 @@ class SMH(Hasher):
     reconstructed = True
     summary = "Baseline: kernel CCA that keeps each class together. Needs labels."
     needs_labels = True
+    _only_two_views = True
 
     n_bits: int = 32
     _: KW_ONLY
@@ -49,16 +49,13 @@ class SMH(Hasher):
     kernel_width: float = 0.5
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from two (n, n_features) matrices and one label, or several, an item."""
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_real("label_weight", self.label_weight)
         check_real("ridge", self.ridge)
-        check_seed(self.random_state)
         if self.n_components is not None:
             check_count("n_components", self.n_components)
-        matrices, members = labelled_items(check_two_views(views, "SMH"), labels)
-        rng = np.random.default_rng(self.random_state)
-        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in matrices]
+        views, members = labelled_items(views, labels)
+        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in views]
         first, second = (
             kernel.whitener(self.ridge, self.label_weight * label_scatter(kernel.values, members))
             for kernel in kernels
@@ -74,9 +71,6 @@ class SMH(Hasher):
             spread[spread == 0] = 1
             functions.append(kernel.hash_function(part / spread, medians(values) / spread))
         self.hash_functions_ = functions
-        self.n_features_ = [rows.shape[1] for rows in matrices]
-        self.objective_ = []
-        return self
 
 
 def label_scatter(values: Matrix, members: Any) -> Matrix:

@@ -1,16 +1,15 @@
 """What CMFH, UCMFH, SCMFH and KCMFH share: their parameters, training loop and stored hash functions."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.base import Hasher, Record
 from crossbits.hashing.common.blocks import Blocks, open_views
 from crossbits.hashing.common.hash_functions import KernelHash, LinearHash, fit_kernel_hash
 from crossbits.hashing.common.itq import itq_rotation
@@ -23,7 +22,6 @@ from crossbits.utils.validation import (
     check_count,
     check_each_view,
     check_real,
-    check_seed,
     check_view_weights,
 )
 
@@ -68,14 +66,6 @@ class CMFHBase(Hasher):
     tol: float = 1e-4
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from one (n, n_features) matrix a view, and labels where the method uses them."""
-        self._check_parameters()
-        blocks = open_views(views)
-        check_view_weights(self.view_weights, len(blocks.widths))
-        self._fit(blocks, labels, np.random.default_rng(self.random_state), callback)
-        return self
-
     def _training_views(self, views: Sequence[Any]) -> list[Any]:
         return open_views(views).sources  # left where they are, which may be on disk
 
@@ -86,11 +76,7 @@ class CMFHBase(Hasher):
             raise ValueError("A stored model keeps only what encoding needs; fit it again to inspect it.")
         return self._axes[view].preprocess(rows)
 
-    @abstractmethod
-    def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
-        """Set the fitted attributes."""
-
-    def _check_parameters(self) -> None:
+    def _check_shared_parameters(self) -> None:
         check_count("max_iter", self.max_iter)
         for name in ("gamma", "whiten", "tol"):
             check_real(name, getattr(self, name))
@@ -101,7 +87,7 @@ class CMFHBase(Hasher):
         check_choice("hash_function", self.hash_function, self.hash_function_choices)
         check_choice("rotate", self.rotate, (True, False))
         check_choice("scaling", self.scaling, SCALINGS)
-        check_seed(self.random_state)
+        check_view_weights(self.view_weights, len(self.n_features_))
 
     @property
     def _alphas(self) -> Matrix:
@@ -117,14 +103,11 @@ class CMFHBase(Hasher):
         self._axes = pca.axes
         return pca
 
-    def _converge(self, steps: Iterator[Step], callback: Callback | None) -> Step:
+    def _converge(self, steps: Iterator[Step], record: Record) -> Step:
         """Run the steps until the objective falls by less than `tol` of itself, and return the last."""
-        self.objective_ = []
         for step in islice(steps, self.max_iter):
-            self.objective_.append(step.objective)
+            record(step.objective)
             self.n_iter_ = len(self.objective_)
-            if callback is not None:
-                callback(self.n_iter_, self.max_iter, step.objective)
             if self.n_iter_ > 1 and abs(self.objective_[-2] - step.objective) < self.tol * step.objective:
                 break
         return step

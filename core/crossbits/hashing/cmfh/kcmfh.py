@@ -17,11 +17,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import CMFHBase
 from crossbits.hashing.cmfh.gram_updates import factorise
 from crossbits.hashing.cmfh.ranking import MOST_RANKED, RankingHash, fit_ranking_hash
-from crossbits.hashing.common.blocks import Blocks
+from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.labels import training_labels
 from crossbits.utils.arrays import Matrix, pack_signs
 from crossbits.utils.validation import check_real
@@ -51,12 +51,11 @@ class KCMFH(CMFHBase):
     kernel_width: float = 0.25
     max_iter: int = 30
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def _fit(self, views: list[Any], labels: Any, rng: np.random.Generator, record: Record) -> None:
+        self._check_shared_parameters()
         check_real("mu", self.mu)
         check_real("detail", self.detail)
-
-    def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
+        blocks = open_views(views)
         members = training_labels(labels, blocks.n_items)
         hash_function = self._choose_hash_function(members)
         sizes = f"{members.shape[1]:,} labels and {self.n_bits:,} bits"
@@ -64,7 +63,7 @@ class KCMFH(CMFHBase):
         views = blocks.whole()
         pca = self._fit_pca(blocks)
         steps = factorise(pca, self.n_bits, self._alphas, self.mu, self.gamma, rng)
-        last = self._converge(steps, callback)
+        last = self._converge(steps, record)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
         self.embeddings_ = self._in_columns(last.embeddings)
         parts = zip(self._linear_hashes(last.mixing), views, strict=True)

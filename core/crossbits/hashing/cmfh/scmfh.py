@@ -19,12 +19,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
 from crossbits.hashing.cmfh.gram_updates import denominator, factorisation_loss, update_bases
 from crossbits.hashing.cmfh.row_qp import SOLVERS, solve_rows
 from crossbits.hashing.cmfh.svm import Classifiers
-from crossbits.hashing.common.blocks import Blocks
+from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.labels import training_labels
 from crossbits.utils.arrays import Matrix, pack_signs
 from crossbits.utils.validation import check_choice, check_real
@@ -66,14 +66,13 @@ class SCMFH(CMFHBase):
     solver: str = "batched"
     max_iter: int = 20
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def _fit(self, views: list[Any], labels: Any, rng: np.random.Generator, record: Record) -> None:
+        self._check_shared_parameters()
         check_real("mu", self.mu)
         check_real("C", self.C, positive=True)
         check_choice("init", self.init, ("labels", "random"))
         check_choice("solver", self.solver, SOLVERS)
-
-    def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
+        blocks = open_views(views)
         members = training_labels(labels, blocks.n_items)
         n_classes = members.shape[1]
         sizes = f"{n_classes:,} labels and {self.n_bits:,} bits"
@@ -81,7 +80,7 @@ class SCMFH(CMFHBase):
         views = blocks.whole()
         self._fit_pca(blocks)
         coordinates = [axes.coordinates(rows) for axes, rows in zip(self._axes, views, strict=True)]
-        last = self._converge(self._iterate(coordinates, members, rng), callback)
+        last = self._converge(self._iterate(coordinates, members, rng), record)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
         self.latent_ = last.latent
         self.svm_weights_, self.svm_bias_ = last.classifiers.weights, last.classifiers.bias

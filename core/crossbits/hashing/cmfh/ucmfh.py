@@ -20,10 +20,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from crossbits.hashing.base import Callback
+from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
 from crossbits.hashing.cmfh.gram_updates import denominator, iterate, random_start
-from crossbits.hashing.common.blocks import Blocks
+from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.itq import sample_rows
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
@@ -53,17 +53,16 @@ class UCMFH(CMFHBase):
         """Return V before its rotation, (n, n_bits); None marks a missing view."""
         return self.project_joint(views) @ self.rotation_.T
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def _fit(self, views: list[Any], labels: Any, rng: np.random.Generator, record: Record) -> None:
+        self._check_shared_parameters()
         check_real("mu", self.mu)
         if self.mu == 0 and self.hash_function == "w":
             raise ValueError("W is zero when mu is 0; raise mu or choose another hash_function than 'w'.")
-
-    def _fit(self, blocks: Blocks, labels: Any, rng: np.random.Generator, callback: Callback | None) -> None:
+        blocks = open_views(views)
         pca = self._fit_pca(blocks)
         bases, embeddings = random_start(pca, self.n_bits, rng)
         self.start_ = self._linear_hashes([u + self.mu * w for u, w in zip(bases, embeddings, strict=True)])
-        last = self._converge(iterate(pca, bases, embeddings, self._alphas, self.mu, self.gamma), callback)
+        last = self._converge(iterate(pca, bases, embeddings, self._alphas, self.mu, self.gamma), record)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
         self.embeddings_ = self._in_columns(last.embeddings)
 
@@ -73,13 +72,13 @@ class UCMFH(CMFHBase):
         self.denominators_ = [denominator(basis, self.mu + self.gamma) for basis in last.bases]
 
         sample = blocks.take(sample_rows(blocks.n_items, rng))
-        views = list(range(len(sample)))
+        every_view = list(range(len(views)))
         latent = _join(self._linear_hashes(last.mixing), sample)
         self._set_rotation(latent, rng)
-        self.codes_ = blocks.stack(partial(_joint_codes, self._joint_hashes(views)))
+        self.codes_ = blocks.stack(partial(_joint_codes, self._joint_hashes(every_view)))
 
         if self.hash_function == "projection":  # Eq. 18
-            self.hash_functions_ = [self._joint_hashes([view])[0] for view in views]
+            self.hash_functions_ = [self._joint_hashes([view])[0] for view in every_view]
         elif self.hash_function == "w":
             self.hash_functions_ = self._linear_hashes([part @ self.rotation_ for part in last.embeddings])
         elif self.hash_function == "ridge":

@@ -12,13 +12,13 @@ needs no more than that (eigensolver.py). anchors.py does Step 1, and supervisio
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.base import Hasher, Record
 from crossbits.hashing.common.neighbors import neighbor_graph
 from crossbits.hashing.plmh.anchors import LocalHash, fit_coder
 from crossbits.hashing.plmh.constraint import MOST_EXACT, DeflatedSmoother, make_smoother
@@ -34,7 +34,6 @@ from crossbits.utils.validation import (
     check_each_view,
     check_real,
     check_size,
-    check_views,
 )
 
 # With few pairs an item, a flexible model can make any code agree across the views, so it is held tighter.
@@ -76,6 +75,7 @@ class PLMH(Hasher):
     balance: whether the dissimilar pairs together weigh as much as the similar ones.
     tol, max_iter: when Algorithm 1 stops.
 
+    `fit`'s labels are None, or have one entry an item, or, for views that are not paired, one entry a view.
     After `fit`, `anchors_` holds each view's anchor items, `objective_` each bit's rho, and `violations_`,
     (n_bits, 2), the shares of similar and of dissimilar cross-view pairs that each bit gets wrong.
     """
@@ -112,31 +112,27 @@ class PLMH(Hasher):
     max_iter: int = 50
     random_state: int | None = None
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
-        """Run Algorithm 2 on one (n, n_features) matrix a view.
-
-        `labels` is None, or has one entry an item, or, for views that are not paired, one entry a view.
-        """
-        matrices = check_views(views, paired=False)
-        self._check_parameters(len(matrices))
-        sizes = [len(rows) for rows in matrices]
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
+        """Run Algorithm 2."""
+        self._check_parameters(len(views))
+        sizes = [len(rows) for rows in views]
         if max(sizes) > _MOST_ITEMS:
             raise ValueError(
                 f"PLMH trains on at most {_MOST_ITEMS:,} items, got {max(sizes):,}; train on a sample "
                 "(--train-size), and encode the rest."
             )
-        maps = min(self.n_anchors, max(sizes)), max(rows.shape[1] for rows in matrices), self.n_bits
+        maps = min(self.n_anchors, max(sizes)), max(rows.shape[1] for rows in views), self.n_bits
         check_size("The maps of {:,} anchors by {:,} features by {:,} bits", maps, 8, "use fewer of any")
         floats = len(sizes) * (min(*sizes, 1_000) + 3 * self.n_bits)  # a row of landmarks, and three of bits
         self._check_memory(min(sizes), floats, f"{self.n_bits:,} bits", "use fewer bits")
         # Separate streams, so that changing the pairs does not move the anchors.
-        pair_rng, anchor_rng, rng, landmark_rng = np.random.default_rng(self.random_state).spawn(4)
+        pair_rng, anchor_rng, rng, landmark_rng = rng.spawn(4)
         members, paired = read_labels(labels if self.use_labels else None, sizes)
         extended = self.use_pairing and paired and self.pair_share < 1 and bool(members[0].any())
         inter_blocks = cross_blocks(members, paired, self.pair_share, self.balance, pair_rng, extended)
         n_similar = sum(block.n_similar for _, _, block in inter_blocks)
         pairs_an_item = n_similar / (sum(sizes) * (len(sizes) - 1) / 2)
-        defaults = _default_settings(pairs_an_item, extended, [rows.shape[1] for rows in matrices])
+        defaults = _default_settings(pairs_an_item, extended, [rows.shape[1] for rows in views])
         settings: dict[str, Any] = {
             name: default if getattr(self, name) is None else getattr(self, name)
             for name, default in defaults.items()
@@ -144,9 +140,7 @@ class PLMH(Hasher):
 
         with one_blas_thread(max(sizes) <= MOST_EXACT):
             local = self.n_anchors, settings["n_nearest_anchors"]
-            coded = stage(
-                "anchors", local, lambda: [fit_coder(rows, *local, anchor_rng) for rows in matrices]
-            )
+            coded = stage("anchors", local, lambda: [fit_coder(rows, *local, anchor_rng) for rows in views])
             coders, points, chosen = zip(*coded, strict=True)
             ridges, tol = np.broadcast_to(settings["ridge"], len(sizes)).tolist(), settings["tol"]
             exact = stage(
@@ -165,14 +159,13 @@ class PLMH(Hasher):
             )
             graphs = [within_block(graph, self.mu) for graph in near]
             similarity = Similarity(graphs, inter_blocks, sizes)
-            targets = self._learn_bits(similarity, smoothers, settings, rng, callback)
+            targets = self._learn_bits(similarity, smoothers, settings, rng, record)
             self.hash_functions_ = [
                 LocalHash(coder, *(part.astype(np.float32) for part in each.smoother.anchor_maps(columns)))
                 for coder, each, columns in zip(coders, smoothers, targets, strict=True)
             ]
-        self.anchors_ = [rows[items] for rows, items in zip(matrices, chosen, strict=True)]
+        self.anchors_ = [rows[items] for rows, items in zip(views, chosen, strict=True)]
         self.settings_ = settings
-        return self
 
     def pair_weights(self, items: ArrayLike, n_bits: int, others: ArrayLike | None = None) -> Matrix:
         """Return S^xy after `n_bits` bits, between training `items` of view 0 and `others` of view 1.
@@ -192,7 +185,7 @@ class PLMH(Hasher):
         smoothers: list[DeflatedSmoother],
         settings: dict[str, Any],
         rng: np.random.Generator,
-        callback: Callback | None,
+        record: Record,
     ) -> list[Matrix]:
         """Run Step 3, and return each view's g, (n, n_bits), for which w = F^-1 Z g."""
         views = list(zip(smoothers, similarity.spans, strict=True))
@@ -202,8 +195,8 @@ class PLMH(Hasher):
 
         targets = np.empty((self.n_bits, similarity.size))
         projections = np.empty_like(targets)
-        objective, violations = [], []
-        for bit, (target, projection) in enumerate(zip(targets, projections, strict=True)):
+        violations = []
+        for target, projection in zip(targets, projections, strict=True):
             start = rng.standard_normal(similarity.size)
             rho, target[:], projection[:] = best_bit(
                 similarity, smooth, start, settings["tol"], self.max_iter
@@ -215,11 +208,9 @@ class PLMH(Hasher):
                 target[span] = smoother.undeflated(target[span]) / size
                 smoother.penalise(projection[span], settings["eta"])
             similarity.reweight(projection, settings["alpha"])
-            objective.append(rho)
             violations.append(similarity.violations(projection))
-            if callback:
-                callback(bit + 1, self.n_bits, rho)
-        self.objective_, self.violations_ = objective, np.array(violations)
+            record(rho)
+        self.violations_ = np.array(violations)
         self._history = similarity.history(projections, settings["alpha"])
         return [targets[:, span].T for span in similarity.spans]
 
