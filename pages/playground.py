@@ -6,8 +6,9 @@ from crossbits.ui.app import open_page
 from crossbits.ui.figures.planes import has_planes
 from crossbits.ui.panels import playground
 from crossbits.ui.panels.export import show_export
+from crossbits.ui.panels.neighbours import prepare_neighbours
 from crossbits.ui.panels.scores import show_scores
-from crossbits.ui.panels.sweep import SWEEP_SETTINGS, show_sweep
+from crossbits.ui.panels.sweep import SWEEP_SETTINGS, Sweep, show_sweep
 from crossbits.ui.state.datasets import choose_inputs
 from crossbits.ui.state.runs import measure, run
 from crossbits.ui.state.url import cleared
@@ -33,7 +34,7 @@ with last:
     settings.button("Reset the parameters", "reset", resets)
 
 settings.show_chips()
-scores, figures = st.container(gap=None), st.container(gap=None)
+scores, figures = (st.container(gap=None, key=f"result-{name}") for name in ("scores", "figures"))
 with explained():
     full = run(inputs, setup)
     with stepping:
@@ -55,6 +56,7 @@ with figures:
 with scores:
     show_scores(trained, measured, spread_at, protocol)
 
+sweep = Sweep.of(full, trained, protocol)
 tab, place = settings.tabs("tab", TABS, "sweep" if settings.get("sweep") else "pins")
 with place:
     if tab == "pins":
@@ -62,6 +64,8 @@ with place:
     elif tab == "bits":
         playground.show_bits(trained, measured)
     elif tab == "sweep":
-        show_sweep(settings, full, trained, protocol, spread_at)
+        show_sweep(settings, sweep, spread_at)
     else:
         show_export(settings, trained, protocol)
+
+prepare_neighbours(settings, full, sweep)

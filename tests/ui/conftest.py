@@ -16,3 +16,9 @@ def listening_on():
 def without_component_scan(monkeypatch):
     """AppTest reads every package's metadata on each visit, to find components. The app has none."""
     monkeypatch.setattr(BidiComponentManager, "discover_and_register_components", lambda *_, **__: None)
+
+
+@pytest.fixture(autouse=True)
+def without_spare_time(monkeypatch):
+    """AppTest's visitor is there whenever any page runs, so fits would start behind a test's back."""
+    monkeypatch.setattr("crossbits.ui.state.training._is_connected", lambda _: False)

@@ -243,7 +243,9 @@ def test_only_the_samples_own_features_start_from_the_chosen_settings():
 
 def test_the_chosen_settings_are_those_that_the_benchmark_recorded():
     rows = [
-        row for row in (APP_ROOT / "docs" / "tuning.md").read_text("utf-8").splitlines() if "**chosen" in row
+        row
+        for row in (APP_ROOT / "docs" / "measurements" / "tuning.md").read_text("utf-8").splitlines()
+        if "**chosen" in row
     ]
     assert [re.findall("`(.+?)`", row) for row in rows] == [
         [f"{name}={value!r}" for name, value in changes.items()] for changes in CHOSEN.values()

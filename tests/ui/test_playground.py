@@ -158,7 +158,7 @@ def test_a_released_links_largest_training_size_is_all_of_them():
 
 def test_only_a_change_to_training_trains_again(monkeypatch):
     app, fits, fit_on = visit("playground", data="blobs", seed=41), [], runs.fit_on
-    monkeypatch.setattr(runs, "fit_on", lambda *given: fits.append(given) or fit_on(*given))
+    monkeypatch.setattr(runs, "fit_on", lambda *given, **more: fits.append(given) or fit_on(*given, **more))
     rerun(labelled(app.selectbox, "Protocol").select("unseen"))
     rerun(labelled(app.select_slider, "Show the boundary").set_value("2"))
     assert not fits
@@ -266,7 +266,8 @@ def test_a_fit_that_reuses_an_earlier_ones_stages_is_the_fresh_fit(method):
         setup = runs.Setup(method, {"n_bits": 4, **change}, train_size=60, seed=7)
         trained = runs.run(inputs, setup)
         fresh = fit_on(setup.model(inputs), inputs.data, trained.split)
-        np.testing.assert_array_equal(trained.projections[0], fresh.project(inputs.data.views[0], 0))
+        rows = inputs.data.views[0]
+        np.testing.assert_array_equal(trained.model.project(rows, 0), fresh.project(rows, 0))
 
 
 def test_a_sweep_follows_the_step():
@@ -346,7 +347,7 @@ def test_only_a_change_beyond_two_runs_noise_is_shown_as_real(monkeypatch):
     gains = np.subtract(
         scores(visit("playground", **link | {"n_bits": 8})), scores(visit("playground", **link))
     )
-    monkeypatch.setattr(runs, "_seed_spread", lambda *_: (gains / [2.7, 3]).tolist())
+    monkeypatch.setattr("crossbits.ui.panels.scores.seed_spread", lambda *_: (gains / [2.7, 3]).tolist())
     app = rerun(labelled(visit("playground", **link).select_slider, "Bits").set_value("8"))
     assert [metric.delta.endswith("noise") for metric in app.metric] == [True, False]
 

@@ -1,4 +1,4 @@
-"""What the lesson "From the paper to ours" says, on the sample and beside docs/results.md."""
+"""What the lesson "From the paper to ours" says, on the sample and beside docs/measurements/results.md."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from crossbits.ui.lessons.exercises import exercises_of
 from crossbits.ui.lessons.repairs import STEPS
 from tests.ui.pages import visit
 
-RESULTS = (Path(__file__).parents[2] / "docs" / "results.md").read_text(encoding="utf-8")
+RESULTS = (Path(__file__).parents[2] / "docs" / "measurements" / "results.md").read_text(encoding="utf-8")
 WIKI = RESULTS.partition("## From the paper to ours")[2].partition("\n## ")[0]
 
 

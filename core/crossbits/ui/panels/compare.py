@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 import streamlit as st
@@ -16,11 +17,9 @@ from crossbits.ui.figures.base import bars, lines, show
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import Setup
 from crossbits.ui.state.starting import starting_note, starting_parameters, why_defaults_trail
+from crossbits.ui.state.training import Fits
 from crossbits.ui.widgets.messages import plain
 from crossbits.utils.progress import Progress
-from crossbits.utils.threads import one_blas_thread
-
-_REDRAW_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,7 @@ class Entry:
 
 
 Entries = dict[tuple[Row, int], Entry]
+_ENTRIES: Fits[Entry] = Fits(300)
 
 
 def _gives_labels(inputs: RunInputs) -> bool:
@@ -79,27 +79,19 @@ def run_all(
 ) -> Entries:
     """Return an entry for each row and length that can be trained, explaining those that cannot."""
     cases, entries, problems = [(row, bits) for row in rows for bits in lengths], {}, {}
-    slot, place, due = st.empty(), 0, 0.0
+    slot = st.empty()
 
-    def progress(stage: str, done: int, total: int) -> None:
-        nonlocal due
-        if time.monotonic() >= due:  # drawing is also where a click stops the fit
-            due = time.monotonic() + _REDRAW_SECONDS
-            share = (place + done / total) / len(cases)
-            slot.progress(share, plain(f"Training {place + 1} of {len(cases)}: {stage}"))
+    def show(place: int, stage: str, done: int, total: int) -> None:
+        share = (place + done / max(total, 1)) / len(cases)
+        slot.progress(share, plain(f"Training {place + 1} of {len(cases)}: {stage}"))
 
-    for row, bits in cases:
-        setup = row.setup(inputs, bits, as_built)
-        # Not trained inside the cached function, since Streamlit would replay the bar on each later visit.
-        kept = _kept(inputs.key, row.title, repr(setup), protocol, runs)
+    for place, (row, bits) in enumerate(cases):
+        case = row.title, row.setup(inputs, bits, as_built), protocol, runs
         try:
-            if not kept:
-                due = 0.0
-                kept.append(_entry(inputs, row.title, setup, protocol, runs, progress))
-            entries[row, bits] = kept[0]
+            work = partial(_entry, inputs, *case)
+            entries[row, bits] = _ENTRIES.get((inputs.key, repr(case)), work, partial(show, place))
         except ValueError as error:
             problems[row] = str(error)
-        place += 1
     slot.empty()
     for problem in dict.fromkeys(problems.values()):
         st.warning(plain(problem), icon=":material/info:")
@@ -221,17 +213,11 @@ def show_times(entries: Entries) -> None:
     show(bars(seconds, [names[row] for row in rows], "method", "seconds"), "times", "Training time", note)
 
 
-@st.cache_resource(max_entries=300, show_spinner=False)
-def _kept(key: str, title: str, setup: str, protocol: str, runs: int) -> list[Entry]:
-    """Return the place of an entry, which is empty until some visitor has finished it."""
-    return []
-
-
 def _entry(
     inputs: RunInputs, title: str, setup: Setup, protocol: str, runs: int, progress: Progress
 ) -> Entry:
     models = {title: setup.model(inputs)}
-    with one_blas_thread(), threadpool_limits(1, "openmp"):  # so that this thread's clock sees all the work
+    with threadpool_limits(1, "openmp"):  # so that this thread's clock sees all the work
         results = evaluate(
             inputs.data,
             models,

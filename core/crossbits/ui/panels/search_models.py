@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import streamlit as st
 
 from crossbits.collection import InspectableCollection
 from crossbits.hashing.registry import METHODS, method_class, method_name, method_title
 from crossbits.ui.state.datasets import choose_vocabularies
-from crossbits.ui.state.runs import run, training_turn
+from crossbits.ui.state.runs import run
+from crossbits.ui.state.training import SEARCHING, Fits
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.controls import (
     SETUP_SETTINGS,
@@ -25,6 +25,7 @@ _BESIDE_SETTINGS = ("beside", "beside_bits", "beside_labels")
 MODEL_SETTINGS = ("method", "bits", "trained", *SETUP_SETTINGS, *_BESIDE_SETTINGS)
 _LENGTHS = (8, 16, 32, 64, 128, 256)
 _SLOW_SECONDS = 5
+_TRAINED: Fits[InspectableCollection] = Fits(8, SEARCHING)
 
 
 @dataclass(frozen=True)
@@ -115,14 +116,7 @@ def _chosen(stored: InspectableCollection, method: str, bits: int, labels: dict[
 
     def collection() -> InspectableCollection:
         with st.spinner(doing, show_time=True):
-            return _trained(stored.key, method, parameters, stored)
+            key = stored.key, method, repr(sorted(parameters.items()))
+            return _TRAINED.get(key, lambda _: stored.with_method(method, bits, parameters))
 
     return ChosenModel(method, bits, collection)
-
-
-@st.cache_resource(max_entries=8, show_spinner=False)
-def _trained(
-    key: str, method: str, parameters: dict[str, Any], _stored: InspectableCollection
-) -> InspectableCollection:
-    with training_turn():
-        return _stored.with_method(method, parameters["n_bits"], parameters)

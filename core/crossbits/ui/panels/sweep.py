@@ -46,6 +46,19 @@ class Sweep:
     step: int | None
     protocol: str
 
+    @classmethod
+    def of(cls, full: Run, shown: Run, protocol: str) -> "Sweep":
+        """Return the set-up of a page that shows `shown`, which is `full` or a step of it."""
+        step = None if shown is full else shown.setup.parameters[shown.setup.step_limit]
+        return cls(full.inputs, full.setup, step, protocol)
+
+    @property
+    def shown(self) -> Setup:
+        """The set-up as `step` stops it."""
+        if self.step is None:
+            return self.setup
+        return self.setup.after(min(self.step, self.setup.parameters[self.setup.step_limit]))
+
     def axes(self) -> dict[str, Axis]:
         """Return the controls by their names in `sweep` and `against`."""
         setup, found = self.setup, {}
@@ -71,12 +84,12 @@ class Sweep:
     def scores(self, moves: Mapping[str, Any]) -> list[Score] | str:
         """Return the held-out scores that the page would show after these moves, or why it has none."""
         try:
-            return held_out_scores(self.inputs, self.moved_setup(moves), self.protocol)
+            return held_out_scores(self.inputs, self.moved(moves).shown, self.protocol)
         except ValueError as error:
             return str(error)
 
-    def moved_setup(self, moves: Mapping[str, Any]) -> Setup:
-        """Return the set-up with these settings at these values."""
+    def moved(self, moves: Mapping[str, Any]) -> "Sweep":
+        """Return it with these settings at these values."""
         setup, seed = self.setup, moves.get("seed", self.setup.seed)
         parameters = {name: moves.get(name, value) for name, value in setup.parameters.items()}
         if "view_weights" in parameters:
@@ -88,17 +101,11 @@ class Sweep:
         size = moves.get("size", None if is_all else setup.train_size)
         size = size or training_sizes(self.inputs, seed)[-1]
         moved = replace(setup, parameters=parameters, train_size=size, seed=seed)
-        if self.step is None:
-            return moved
-        return moved.after(min(self.step, parameters[moved.step_limit]))
+        return replace(self, setup=moved, step=moves.get("step", self.step))
 
 
-def show_sweep(
-    settings: Settings, full: Run, shown: Run, protocol: str, spread_at: tuple[RunInputs, Setup]
-) -> None:
-    """Draw the scores over all the stops of one or two controls. `shown` is `full`, or a step of it."""
-    step = None if shown is full else shown.setup.parameters[shown.setup.step_limit]
-    sweep = Sweep(full.inputs, full.setup, step, protocol)
+def show_sweep(settings: Settings, sweep: Sweep, spread_at: tuple[RunInputs, Setup]) -> None:
+    """Draw the scores over all the stops of one or two controls."""
     axes = sweep.axes()
 
     def choose(label: str, setting: str, names: list[str], none: str) -> str | None:
@@ -124,10 +131,10 @@ def show_sweep(
             _show_curve(sweep, *chosen)
         else:
             with stopping, st.spinner("Comparing the seeds"):
-                spreads = _spreads([spread_at, (shown.inputs, shown.setup)], protocol)
+                spreads = _spreads([spread_at, (sweep.inputs, sweep.shown)], sweep.protocol)
             _show_heat_map(settings, sweep, chosen, spreads, stopping)
         for axis in chosen:
-            if is_idle(full.setup.method, axis.setting, full.setup.parameters, full.inputs):
+            if is_idle(sweep.setup.method, axis.setting, sweep.setup.parameters, sweep.inputs):
                 st.caption(f"{axis.title} does nothing under the page's current settings.")
 
 
@@ -196,7 +203,7 @@ def _show_heat_map(
         key=lambda cell: (cell[0] % 2 + cell[1] % 2, cell),
     )
     most = _cells_wanted(settings, len(cells))
-    own = held_out_scores(sweep.inputs, sweep.moved_setup({}), sweep.protocol)
+    own = held_out_scores(sweep.inputs, sweep.shown, sweep.protocol)
     same_seed = "seed" not in (across.setting, down.setting)
     # Where the seeds cannot be compared, no difference is known to be real.
     noises = [noise(spread, same_seed=same_seed) for spread in spreads] if spreads else [1.0] * len(own)

@@ -17,6 +17,7 @@ from crossbits.evaluation.splits import whole_groups
 from crossbits.evaluation.toys import TOYS, toy_dataset
 from crossbits.ui.state.collections import choose_collection
 from crossbits.ui.state.jobs import Outcome
+from crossbits.ui.state.training import Fits
 from crossbits.ui.state.uploads import choose_upload
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.jobs import done_on_request
@@ -34,6 +35,7 @@ _DATA_TITLES = {
     "file": "A feature file (.mat, .npz)",
 }
 _ABOUT_THE_DATA = cleared("size", "item", "view", "q", "protocol", "step", "direction", "words", "topics")
+_RELEARNED: Fits[Paired] = Fits(12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,20 +127,16 @@ def collection_inputs(collection: InspectableCollection) -> RunInputs:
 
 @st.cache_resource(max_entries=6, show_spinner="Learning the vocabularies again")
 def _relearned(key: str, words: int | None, topics: int | None, _inputs: RunInputs) -> RunInputs:
-    assert _inputs.paired is not None
-    pictures = _with_words(key, words, _inputs.paired) if words else _inputs.paired
-    both = pictures.with_texts_of(_with_topics(key, topics, _inputs.paired)) if topics else pictures
-    return replace(RunInputs.of(both), relearned_from=_inputs)
-
-
-@st.cache_resource(max_entries=6, show_spinner=False)
-def _with_words(key: str, count: int, _paired: Paired) -> Paired:
-    return _paired.with_visual_words(count)
-
-
-@st.cache_resource(max_entries=6, show_spinner=False)
-def _with_topics(key: str, count: int, _paired: Paired) -> Paired:
-    return _paired.with_topics(count)
+    built = _inputs.paired
+    assert built is not None
+    paired = (
+        _RELEARNED.get((key, "words", words), lambda _: built.with_visual_words(words)) if words else built
+    )
+    if topics:
+        paired = paired.with_texts_of(
+            _RELEARNED.get((key, "topics", topics), lambda _: built.with_topics(topics))
+        )
+    return replace(RunInputs.of(paired), relearned_from=_inputs)
 
 
 def _choose_wiki(settings: Settings) -> RunInputs:

@@ -1,14 +1,11 @@
 """One training run and its scores, cached so that a change redoes only what it touches."""
 
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
-import streamlit as st
+import numpy as np
 from scipy.special import stdtrit
 
 from crossbits.collection import InspectableCollection
@@ -18,12 +15,16 @@ from crossbits.evaluation.timing import warm_up
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import make_model, method_class
 from crossbits.ui.state.datasets import RunInputs
+from crossbits.ui.state.training import Fits
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
+from crossbits.utils.progress import Progress
 from crossbits.utils.reuse import Stages, reusing
-from crossbits.utils.threads import one_blas_thread
 
 SPREAD_SEEDS = 5
-_FITS_AT_ONCE = threading.Semaphore(4)
+_SMALL_VALUES = 1_000_000
+_RUNS: Fits["Run"] = Fits(40)
+_SCORES: Fits[list[Score]] = Fits(4_000)
+_SPREADS: Fits[list[float] | None] = Fits(200)
 
 
 @dataclass(frozen=True)
@@ -68,16 +69,13 @@ class Run:
     split: Split
     model: Hasher
     seconds: float  # for a whole fit, though some stages may have been an earlier run's
+    projections: list[Matrix]  # each view's, by row; NaN for a row that is neither trained on nor held out
+    measured: dict[str | None, "Measured"] = field(default_factory=dict)  # by protocol
 
     @property
     def key(self) -> str:
         """Tells this run from any other, for caches."""
         return f"{self.inputs.key} {self.setup!r}"
-
-    @cached_property
-    def projections(self) -> list[Matrix]:
-        """Each view's projection of every item. All the scores and figures are made from these."""
-        return [self.model.project(rows, view) for view, rows in enumerate(self.inputs.data.views)]
 
     @property
     def held_out(self) -> list[Matrix]:
@@ -117,25 +115,43 @@ class Measured:
 
 def run(inputs: RunInputs, setup: Setup) -> Run:
     """Return the trained run, raising ValueError for a combination that cannot work."""
-    return _run(inputs.key, repr(setup), inputs, setup)
+    return _RUNS.get((inputs.key, repr(setup)), partial(_train, inputs, setup))
 
 
 def measure(trained: Run, protocol: str | None = None) -> Measured:
     """Return the run's scores under a protocol; without labels that is always "unseen"."""
-    return _measure(trained.key, None if trained.inputs.data.labels is None else protocol, trained)
+    if protocol not in trained.measured:
+        metric = Metric.named(None, trained.inputs.data)
+        held_out, training = (_rankings(trained, protocol, on_training=on) for on in (False, True))
+        trained.measured[protocol] = Measured(metric.scores(held_out), metric.scores(training), held_out)
+    return trained.measured[protocol]
 
 
 def held_out_scores(inputs: RunInputs, setup: Setup, protocol: str) -> list[Score]:
     """Return a run's held-out scores and keep no more of it, so that a sweep evicts nobody's model."""
-    return _held_out_scores(inputs.key, repr(setup), protocol, inputs, setup)
+
+    def work(progress: Progress) -> list[Score]:
+        return Metric.named(None, inputs.data).scores(_rankings(_train(inputs, setup, progress), protocol))
+
+    return _SCORES.get((inputs.key, repr(setup), protocol), work)
 
 
 def seed_spread(inputs: RunInputs, setup: Setup, protocol: str) -> list[float] | None:
     """Return each direction's standard deviation over `SPREAD_SEEDS` seeds, if all of them can be trained."""
-    try:
-        return _seed_spread(inputs.key, repr(replace(setup, seed=0)), protocol, inputs, setup)
-    except ValueError:
-        return None
+
+    def work(progress: Progress) -> list[float] | None:
+        options: dict[str, Any] = {
+            "protocols": [protocol],
+            "train_size": setup.train_size,
+            "on_step": progress,
+        }
+        try:
+            results = evaluate(inputs.data, {setup.method: setup.model(inputs)}, runs=SPREAD_SEEDS, **options)
+        except ValueError:
+            return None
+        return [result.std or 0.0 for result in results]
+
+    return _SPREADS.get((inputs.key, repr(replace(setup, seed=0)), protocol), work)
 
 
 def noise(spread: float, *, same_seed: bool) -> float:
@@ -145,60 +161,38 @@ def noise(spread: float, *, same_seed: bool) -> float:
     return 2**0.5 * spread * (2 if same_seed else float(stdtrit(SPREAD_SEEDS - 1, 0.975)))
 
 
-@contextmanager
-def training_turn() -> Iterator[None]:
-    """Wait while several other fits run: thirty at once would be no faster, and would fill the memory."""
-    # BLAS's threads spin while they wait for each other, which on a busy machine takes many times as long.
-    with _FITS_AT_ONCE, one_blas_thread():
-        st.session_state.get("routed")  # reading the session ends a run whose visitor has moved on meanwhile
-        yield
+def _train(inputs: RunInputs, setup: Setup, progress: Progress) -> Run:
+    data, unfitted = inputs.data, setup.model(inputs)
+    split = make_split(data, setup.seed, train_size=setup.train_size)
+    warm_up(unfitted, data, split)
+    is_small = len(split.train) * sum(rows.shape[1] for rows in data.views) <= _SMALL_VALUES
+    stages = (_small_stages if is_small else _large_stages)(
+        inputs.key, setup.seed, len(split.train), setup.as_built
+    )
+    started = time.perf_counter()
+    with reusing(stages) as reuse:
+        model = fit_on(unfitted, data, split, callback=lambda done, most, _: progress("Training", done, most))
+    seconds = time.perf_counter() - started + reuse.seconds_saved
+    used, projections = np.union1d(split.train, split.test), []
+    for view, rows in enumerate(data.views):
+        progress("Projecting", view, len(data.views))
+        values = model.project(rows[used], view)
+        projections.append(np.full((len(data), model.n_bits), np.nan, values.dtype))
+        projections[view][used] = values
+    return Run(inputs, setup, split, model, seconds, projections)
 
 
-@st.cache_resource(max_entries=24, show_spinner=False)
-def _run(key: str, setup: str, _inputs: RunInputs, _setup: Setup) -> Run:
-    return _train(_inputs, _setup)
-
-
-@st.cache_resource(max_entries=4_000, show_spinner=False)
-def _held_out_scores(key: str, setup: str, protocol: str, _inputs: RunInputs, _setup: Setup) -> list[Score]:
-    trained, data = _train(_inputs, _setup), _inputs.data
-    chosen = None if data.labels is None else protocol
-    ranked = rankings(trained.model, data, trained.split, chosen, projections=trained.projections)
-    return Metric.named(None, data).scores(ranked)
-
-
-def _train(inputs: RunInputs, setup: Setup) -> Run:
-    unfitted = setup.model(inputs)  # a refusal need not wait its turn
-    split = make_split(inputs.data, setup.seed, train_size=setup.train_size)
-    with training_turn():
-        warm_up(unfitted, inputs.data, split)
-        started = time.perf_counter()
-        with reusing(_stages(inputs.key, setup.seed, len(split.train), setup.as_built)) as reuse:
-            model = fit_on(unfitted, inputs.data, split)
-        return Run(inputs, setup, split, model, time.perf_counter() - started + reuse.seconds_saved)
-
-
-@st.cache_resource(max_entries=4, show_spinner=False)
-def _stages(key: str, seed: int, n_items: int, as_built: bool) -> Stages:
+def _no_stages(key: str, seed: int, n_items: int, as_built: bool) -> Stages:
     return {}
 
 
-@st.cache_resource(max_entries=200, show_spinner=False)
-def _measure(key: str, protocol: str | None, _run: Run) -> Measured:
-    data = _run.inputs.data
-    metric = Metric.named(None, data)
-    held_out, training = (
-        rankings(_run.model, data, _run.split, protocol, on_training=on, projections=_run.projections)
-        for on in (False, True)
+# Each visitor of a class may be on another seed, but the stages of large data take much memory.
+_small_stages, _large_stages = lru_cache(40)(_no_stages), lru_cache(4)(_no_stages)
+
+
+def _rankings(trained: Run, protocol: str | None, *, on_training: bool = False) -> list[Ranking]:
+    data = trained.inputs.data
+    chosen = None if data.labels is None else protocol
+    return rankings(
+        trained.model, data, trained.split, chosen, on_training=on_training, projections=trained.projections
     )
-    return Measured(metric.scores(held_out), metric.scores(training), held_out)
-
-
-@st.cache_resource(max_entries=200, show_spinner=False)
-def _seed_spread(key: str, setup: str, protocol: str, _inputs: RunInputs, _setup: Setup) -> list[float]:
-    models = {_setup.method: _setup.model(_inputs)}
-    with training_turn():
-        results = evaluate(
-            _inputs.data, models, runs=SPREAD_SEEDS, protocols=[protocol], train_size=_setup.train_size
-        )
-    return [result.std or 0.0 for result in results]

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -32,6 +32,13 @@ def spelled(value: object) -> str:
 def cleared(*names: str) -> dict[str, object]:
     """Return the changes that remove these settings."""
     return dict.fromkeys(names)
+
+
+class Slider(NamedTuple):
+    """A drawn slider's stops, and the place of the one that it is at."""
+
+    stops: Sequence[Any]
+    place: int
 
 
 @dataclass
@@ -58,6 +65,7 @@ class Settings:
         self._chips: dict[str, tuple[str, Changes]] = {}
         self._kept_through: dict[str, Sequence[str]] = {}
         self._is_folded = False
+        self.sliders: dict[str, Slider] = {}
 
     def get(self, name: str) -> str | None:
         """Return a setting as the URL spells it, if it is set."""
@@ -100,7 +108,10 @@ class Settings:
 
     def slider(self, label: str, name: str, options: Sequence[T], default: T, **more: Any) -> T:
         """Draw a slider over `options`."""
-        return self._pick(_slider, label, name, options, default, **more)
+        value = self._pick(_slider, label, name, options, default, **more)
+        if not self._is_folded:
+            self.sliders[name] = Slider(options, options.index(value))
+        return value
 
     def select(self, label: str, name: str, options: Sequence[T], default: T, **more: Any) -> T:
         """Draw a drop-down list, which shows its options as plain text."""

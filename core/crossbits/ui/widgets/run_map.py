@@ -8,7 +8,8 @@ import streamlit as st
 from crossbits.ui.figures.frames import frame, recording
 from crossbits.ui.figures.planes import has_planes, planes_of
 from crossbits.ui.figures.space import SharedSpace, class_colours, rounded
-from crossbits.ui.state.runs import Run, training_turn
+from crossbits.ui.state.runs import Run
+from crossbits.ui.state.training import Fits
 from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.live_query import Found
 from crossbits.ui.widgets.palette import MINUS, PLUS, VERMILION, VIEWS
@@ -17,6 +18,7 @@ from crossbits.utils.strips import data_url
 
 _PALETTE = {"minus": MINUS, "plus": PLUS, "views": VIEWS, "query": VERMILION}
 _KEY = "map"
+_RECORDINGS: Fits[dict[str, Any]] = Fits(8)
 
 
 def map_data(full: Run, shown: Run, bit: int, found: Found | None) -> dict[str, Any]:
@@ -51,8 +53,7 @@ def show_map(settings: Settings, full: Run, shown: Run, bit: int, found: Found |
     """Draw the map. A click makes an item the query, and Play asks for the frames, once."""
     data = map_data(full, shown, bit, found)
     if st.session_state.pop("played", None) == data["run"]:
-        with training_turn():
-            data["recording"] = _recording(full.key, bit, full)
+        data["recording"] = _RECORDINGS.get((full.key, bit), lambda _: recording(full, bit))
 
     def picked() -> None:
         if point := st.session_state[_KEY].pick:
@@ -70,11 +71,6 @@ def show_map(settings: Settings, full: Run, shown: Run, bit: int, found: Found |
 @cache
 def _sources() -> list[str]:
     return [(ASSETS / name).read_text(encoding="utf-8") for name in ("map.js", "map.css")]
-
-
-@st.cache_resource(max_entries=8, show_spinner=False)
-def _recording(key: str, bit: int, _full: Run) -> dict[str, Any]:
-    return recording(_full, bit)
 
 
 def _item(trained: Run, row: int) -> dict[str, Any]:

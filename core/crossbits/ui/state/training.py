@@ -1,0 +1,171 @@
+"""The queue that all visitors' fits go through.
+
+A fit runs on a thread of its own, and the pages that want it wait for it. So visitors share a fit, a click
+does not restart one, and one that nobody waits for is dropped. Spare time goes to the fits that may be next.
+"""
+
+import math
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import streamlit as st
+from streamlit import runtime
+from streamlit.runtime.scriptrunner import get_script_run_ctx
+
+from crossbits.utils.progress import Progress, silent
+from crossbits.utils.threads import one_blas_thread
+
+T = TypeVar("T")
+AT_ONCE = 2  # more would only take turns at the interpreter, and all end late
+_LONG_SECONDS = 2.0  # a fit that has run for so long lets a further one start beside it
+_GRACE_SECONDS = 1.0  # in which a page that was stopped by a click may ask for its fit again
+_DRAWING_SECONDS = 0.3  # the browser's, before the cores are spare
+_POLL_SECONDS = 0.1
+
+_lock = threading.RLock()
+_spare_time: threading.Thread | None = None  # the one that may use it
+
+
+class Dropped(BaseException):
+    """Ends a fit that nobody wants. It is no failure, so no `except Exception` may take it for one."""
+
+
+class _Fit:
+    def __init__(self, work: Callable[[Progress], Any]) -> None:
+        self.work, self.future = work, Future[Any]()
+        self.progress = ("Waiting for other visitors' training", 0, 0)
+        self.started: float | None = None
+        self.wanted_until: dict[Hashable, float] = {}  # by a page's session, or by a thread
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        """Note how far the work is, and end it if nobody wants it."""
+        self.progress = stage, done, total
+        if max(self.wanted_until.copy().values(), default=0) < time.monotonic():
+            raise Dropped
+
+
+Queue = dict[Hashable, _Fit]
+"""The unfinished fits, oldest first."""
+TRAINING: Queue = {}
+SEARCHING: Queue = {}  # the models to search with, which wait for no experiment
+
+
+class Fits(Generic[T]):
+    """The latest results of one kind of training, by key. Visitors share them, so none is ever changed."""
+
+    def __init__(self, most: int, queue: Queue = TRAINING) -> None:
+        self._most, self._queue, self._kept = most, queue, OrderedDict[Hashable, T]()
+
+    def get(self, key: Hashable, work: Callable[[Progress], T], progress: Progress = silent) -> T:
+        """Return the key's result. `work` makes it, and can be dropped whenever it reports progress."""
+        page = get_script_run_ctx(suppress_warning=True)
+        asker = page.session_id if page else threading.current_thread()
+        _stop_if_left()
+        with _lock:
+            fit = None if key in self._kept else self._join(key, work, asker)
+            if page:
+                _end_spare_time()
+            if fit is None:
+                self._kept.move_to_end(key)
+                return self._kept[key]
+        try:
+            while not wait([fit.future], _POLL_SECONDS).done:
+                _stop_if_left()
+                if page:
+                    fit.wanted_until[asker] = math.inf  # again, since the run before it may have left late
+                progress(*fit.progress)
+                _start_next(self._queue)
+        finally:
+            with _lock:
+                if asker in fit.wanted_until:  # unless the page has asked for another fit since
+                    fit.wanted_until[asker] = time.monotonic() + _GRACE_SECONDS
+        if page and isinstance(fit.future.exception(), Dropped):  # just as it was asked for again
+            return self.get(key, work, progress)
+        return fit.future.result()
+
+    def _join(self, key: Hashable, work: Callable[[Progress], T], asker: Hashable) -> _Fit:
+        def keep(progress: Progress) -> T:
+            result = work(progress)
+            with _lock:
+                self._kept[key] = result
+                if len(self._kept) > self._most:
+                    self._kept.popitem(last=False)
+            return result
+
+        _leave_all(asker)  # a page waits for one fit at a time
+        fit = self._queue.setdefault((self, key), _Fit(keep))
+        fit.wanted_until[asker] = math.inf
+        _start_next(self._queue)
+        return fit
+
+
+def in_spare_time(works: Iterable[Callable[[], object]]) -> None:
+    """Call these in turn while nothing else trains, until a page asks for any fit or this visitor leaves."""
+    global _spare_time
+    context = get_script_run_ctx()
+
+    def work_through() -> None:
+        time.sleep(_DRAWING_SECONDS)
+        for work in works:
+            while _spare_time is thread and (TRAINING or SEARCHING):
+                time.sleep(_DRAWING_SECONDS)
+            if not (_spare_time is thread and context and _is_connected(context.session_id)):
+                return
+            with suppress(Dropped, ValueError):  # the page explains a refusal, if the visitor does go there
+                work()
+
+    with _lock:
+        _end_spare_time()
+        _spare_time = thread = threading.Thread(target=work_through, daemon=True)
+        thread.start()
+
+
+def _stop_if_left() -> None:
+    if get_script_run_ctx(suppress_warning=True):
+        st.session_state.get("routed")  # reading the session ends a run whose visitor has moved on
+
+
+def _is_connected(session: str) -> bool:
+    return runtime.exists() and runtime.get_instance().is_active_session(session)
+
+
+def _end_spare_time() -> None:
+    global _spare_time
+    _leave_all(_spare_time)
+    _spare_time = None
+
+
+def _leave_all(asker: Hashable) -> None:
+    for fit in (*TRAINING.values(), *SEARCHING.values()):
+        fit.wanted_until.pop(asker, None)
+
+
+def _start_next(queue: Queue) -> None:
+    with _lock:
+        now = time.monotonic()
+        ages = [now - fit.started for fit in queue.values() if fit.started is not None]
+        free = AT_ONCE + min(sum(age > _LONG_SECONDS for age in ages), AT_ONCE) - len(ages)
+        for key in [key for key, fit in queue.items() if fit.started is None][: max(free, 0)]:
+            queue[key].started = now
+            threading.Thread(target=_run, args=(queue, key), daemon=True).start()
+
+
+def _run(queue: Queue, key: Hashable) -> None:
+    fit = queue[key]
+    try:
+        fit.report("Starting", 0, 0)
+        # BLAS's threads spin while they wait for each other, which on a busy machine is many times slower.
+        with one_blas_thread():
+            finish = partial(fit.future.set_result, fit.work(fit.report))
+    except BaseException as error:
+        finish = partial(fit.future.set_exception, error)
+    with _lock:
+        del queue[key]
+        finish()
+        _start_next(queue)
