@@ -12,6 +12,7 @@ from crossbits.ui.panels.search_options import choose_filters, choose_order, ren
 from crossbits.ui.panels.unlike import show_if_unlike
 from crossbits.ui.state.collections import choose_collection
 from crossbits.ui.state.url import cleared
+from crossbits.ui.widgets.cards import feature_bytes
 from crossbits.ui.widgets.messages import explained
 from crossbits.ui.widgets.query import QUERY_PARTS, ask, readable, with_extra_terms
 from crossbits.ui.widgets.viewer import OPEN, show_opened
@@ -27,11 +28,11 @@ with st.sidebar:
     with st.container(), explained(settings.notices, stop=False):
         models.append(choose_model(settings, collection))
         models += choose_beside(settings, collection, models[0])
-    lengths = [model.n_bits for model in models] or [collection.model.n_bits]
+    lengths = [model.n_bits for model in models] or [collection.hashed.hasher.n_bits]
     with st.expander("Filters and number of hits"):
         filters = choose_filters(settings, collection, max(lengths))
 
-saving = collection.feature_bytes(PICTURES) // -(-lengths[0] // 8)
+saving = feature_bytes(collection, PICTURES) // -(-lengths[0] // 8)
 st.markdown(
     f"Every picture and text here is a code of **{lengths[0]} bits**"
     + f", {saving:,} times smaller than a picture's features" * (saving > 1)
@@ -50,7 +51,7 @@ results: list[Result] = []
 with st.container(gap="xsmall"), explained(stop=False):
     if not terms:
         st.info("Type a few words, upload a picture, or click an example.")
-    elif models and (terms := readable(settings, collection, terms)):
+    elif models and (terms := readable(settings, collection.corpus, terms)):
         results, page = search_page(settings, [one.collection() for one in models], terms, order, **filters)
         if isinstance(asked.picture, Path) and any(term.image == asked.picture for term in terms):
             show_if_unlike(settings, results[0], asked.picture, is_sample=collection.path is None)
@@ -60,14 +61,14 @@ with st.container(gap="xsmall"), explained(stop=False):
 
 def show_reasons(item: int) -> None:
     """Draw why an opened hit is near, by each model."""
-    if results and collection.encoder.reads_queries and collection.encoder.is_fetched():
+    if results and collection.corpus.encoder.reads_queries and collection.corpus.encoder.is_fetched():
         for answering, found in results:
             show_why(answering, terms, found.side, item)
         explain_numbers(terms)
 
 
 with explained(stop=False):
-    show_opened(settings, collection, show_reasons)
+    show_opened(settings, collection.corpus, show_reasons)
 
 if collection.path is None:
     st.caption(

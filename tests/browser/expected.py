@@ -7,7 +7,6 @@ from crossbits.collection import relearning
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.pairs import Paired
 from crossbits.collection.sample import load_sample_under_shipped_model
-from crossbits.collection.search.steps import answer
 from crossbits.evaluation import Dataset, fit_on, make_split, read_features, score
 from crossbits.evaluation.toys import TOYS, toy_dataset
 from crossbits.hashing.registry import METHODS, make_model, method_name, method_title
@@ -63,19 +62,18 @@ def search_hits(controls, home, uploads, items, page):
     ]
     terms = [Term(**{kind: part}, weight=weight) for kind, part, weight in parts if part not in (None, "")]
     k, folder = int(controls["Number of hits"]), controls.get("Only in this folder", "all folders")
-    found = answer(
-        hashed,
-        terms,
-        k,
+    found = Collection(hashed).search(
+        terms=terms,
+        k=k,
         offset=(page - 1) * k,
         folder=None if folder == "all folders" else folder,
         find=controls["Find"] if controls["Find"] in ("pictures", "texts") else None,
         labels=controls["Only these labels"],
         radius=None if controls["Hamming radius"] == "any" else int(controls["Hamming radius"]),
-        reranked=controls["Order"] == "Re-ranked",
+        rerank=controls["Order"] == "Re-ranked",
         weighted=controls["Order"] == "Weighted",
     )
-    return [hit.image for hit in found.hits if hit.thumbnail]
+    return [hit.image for hit in found if hit.thumbnail]
 
 
 def _value(shown):
@@ -92,7 +90,7 @@ def _value(shown):
 def _hashed(controls, home):
     if controls["Collection"] == "sample":
         return _sample("siglip" if controls["Features"] == "SigLIP" else "classic")
-    return _opened(home / "collections" / controls["Collection"])._hashed
+    return _opened(home / "collections" / controls["Collection"]).hashed
 
 
 @lru_cache(maxsize=16)

@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import Collection
 from crossbits.evaluation import score
 from crossbits.hashing.registry import make_model
 from crossbits.ui.lessons import by_hand, weights
 from crossbits.ui.lessons.data import playground_run, sample_inputs
 from crossbits.ui.lessons.exercises import exercises_of, outcome, playground_link
 from crossbits.ui.lessons.text import LessonText
-from crossbits.ui.state.datasets import RunInputs, collection_inputs, relearned, toy_inputs
+from crossbits.ui.state.datasets import collection_inputs, relearned, toy_inputs
+from crossbits.ui.state.pathless import without_paths
 from crossbits.ui.state.runs import Setup, measure, run
 from crossbits.ui.state.starting import CHOSEN, starting_parameters
 from crossbits.utils.paths import APP_ROOT, ASSETS, SAMPLE_DATA
@@ -196,7 +197,7 @@ def test_a_bit_halves_the_items_and_is_no_class():
     words = prose(lesson_saying("bit", "parts the items about in half", "none stands for one class"))
     assert int(re.search(r"\*\*(\d+)%\*\*", words)[1]) > 75
     data = sample_inputs().data
-    bits = InspectableCollection.sample().model.project(data.views[1], 1) > 0
+    bits = Collection.sample().model.project(data.views[1], 1) > 0
     assert np.all(abs(bits.mean(axis=0) - 0.5) < 0.15) and data.labels.shape[1] == 14
     assert abs(np.corrcoef(bits.T, data.labels.T)[:256, 256:]).max() < 0.6
 
@@ -233,10 +234,10 @@ def test_plmhs_wrong_pairs_gain_weight():
 
 
 def test_only_the_samples_own_features_start_from_the_chosen_settings():
-    hidden = collection_inputs(InspectableCollection.sample().without_paths())
+    hidden = collection_inputs(without_paths(Collection.sample()))
     for inputs in (sample_inputs(), relearned(sample_inputs(), None, 5), hidden):
         assert starting_parameters(inputs, "ucmfh") == CHOSEN["ucmfh"]
-    copy = RunInputs.of(InspectableCollection.open(SAMPLE_DATA / "collection").pairs())
+    copy = collection_inputs(Collection.open(SAMPLE_DATA / "collection"))
     for inputs in (toy_inputs("blobs"), sample_inputs("siglip"), copy):
         assert starting_parameters(inputs, "ucmfh") == {}
 

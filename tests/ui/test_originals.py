@@ -16,11 +16,13 @@ import streamlit as st
 from PIL import Image
 
 from crossbits import Collection
-from crossbits.collection import InspectableCollection, inspection, named
+from crossbits.collection import named
 from crossbits.collection.storage import checked_file
 from crossbits.features.pictures import THUMBNAIL_SIDE
 from crossbits.features.pretrained import PretrainedEncoder
+from crossbits.ui.panels import duplicates, search_options
 from crossbits.ui.state import originals
+from crossbits.ui.state.pathless import pathless_zip, without_paths
 from tests.sources import TITLES, build, make_photos, make_source, picture, sample_row, snapshot, write_table
 from tests.ui.pages import (
     act,
@@ -134,7 +136,7 @@ def test_a_search_keeps_to_a_folder(photos):
 
 def test_a_long_list_of_folders_opens_a_level_at_a_time(photos, monkeypatch):
     days = [f"{year}/{day}" for year in ("food", "travel") for day in range(300)]
-    monkeypatch.setattr(InspectableCollection, "folders", sorted(["food", "travel", *days]))
+    monkeypatch.setattr(search_options, "_folders", lambda *_: sorted(["food", "travel", *days]))
     for asked, offered in ((".", []), ("food", days[:300])):
         app = visit("search", collection="mine", folder=asked)
         options = labelled(app.selectbox, "Only in this folder").options
@@ -178,18 +180,18 @@ def test_a_visitor_gets_neither_the_hosts_paths_nor_its_files(hosted, listening_
 
 
 def test_without_paths_no_folder_of_the_hosts_can_be_asked_for(hosted, photos):
-    collection = InspectableCollection.open(hosted)
+    collection = Collection.open(hosted)
     assert len(collection.search("horse", folder=photos / "food")) == 4
     with pytest.raises(ValueError, match="No item lies in"):
-        collection.without_paths().search("horse", folder=photos / "food")
+        without_paths(collection).search("horse", folder=photos / "food")
 
 
 def test_a_visitors_download_does_not_name_the_folder_of_a_model(tmp_path):
-    hashed = Collection.sample("siglip")._hashed
+    hashed = Collection.sample("siglip").hashed
     local = replace(hashed.corpus, encoder=PretrainedEncoder(str(tmp_path / SECRET / "model")))
-    collection = InspectableCollection(replace(hashed, corpus=local), None)
-    (tmp_path / "given.zip").write_bytes(collection.zipped(with_paths=False))
-    assert InspectableCollection.open(tmp_path / "given.zip").encoder.model == "./model"
+    collection = Collection(replace(hashed, corpus=local), None)
+    (tmp_path / "given.zip").write_bytes(pathless_zip(collection))
+    assert Collection.open(tmp_path / "given.zip").corpus.encoder.model == "./model"
 
 
 def test_a_visitors_zip_does_not_lead_to_the_files_that_it_names(hosted, tmp_path, listening_on, files_read):
@@ -201,15 +203,15 @@ def test_a_visitors_zip_does_not_lead_to_the_files_that_it_names(hosted, tmp_pat
     assert "not on offer" in notices(visit("collections", visitor=app, collection="theirs", task="sync"))
     act(rerun(app.checkbox[0].check()), "Remove 1")
     (kept,) = visitors_folder(app).glob("collections/*")
-    stored = InspectableCollection.open(kept)
-    assert len(stored) == len(Collection.open(hosted)) - 1 and not stored.sources
+    stored = Collection.open(kept)
+    assert len(stored) == len(Collection.open(hosted)) - 1 and not stored.corpus.history.sources
 
 
 def test_only_the_host_is_told_where_a_file_could_not_be_read(photos, listening_on, monkeypatch):
     def refuse(path):
         raise PermissionError(13, "Permission denied", str(photos / "collection.json"))
 
-    monkeypatch.setattr(InspectableCollection, "open", refuse)
+    monkeypatch.setattr(Collection, "open", refuse)
     assert SECRET in warnings(visit("search", collection="mine"))
     listening_on("0.0.0.0")
     assert warnings(visit("search", collection="mine")).endswith("denied: 'collection.json'")
@@ -245,7 +247,7 @@ def test_a_source_that_is_not_there_loses_nothing_and_can_be_pointed_to(photos, 
     assert "There is nothing at" in warnings(act(app, "Sync"))
     labelled(app.text_input, "Its new place").set_value(str(moved))
     assert act(app, "Sync").success and url(app) == {"collection": "mine", "task": "sync"}
-    sources = InspectableCollection.open(home / "mine").sources
+    sources = Collection.open(home / "mine").corpus.history.sources
     assert [source.path for source in sources] == [str(photos), str(moved)]
 
 
@@ -269,7 +271,7 @@ def test_the_search_for_duplicates_runs_once_and_can_be_cancelled(photos, monkey
             progress("Comparing", 1, 9)
         return []
 
-    monkeypatch.setattr(inspection, "duplicate_groups", slow)
+    monkeypatch.setattr(duplicates, "duplicate_groups", slow)
     app = visit("collections", collection="mine", task="duplicates")
     assert "Cancelled" in warnings(finish(press(app, "Cancel")))
     go_on.set()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import streamlit as st
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import Collection
 from crossbits.hashing.cmfh import reference
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.url import Settings
@@ -56,7 +56,7 @@ def states(rounds: int = 1, start: float = 1) -> list[State]:
     return found
 
 
-def by_hand(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
+def by_hand(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Work through one round of updates, the signs and a ranking."""
     first, fitted, last = states()
     lesson.show("opening")

@@ -6,7 +6,7 @@ import numpy as np
 import streamlit as st
 from numpy.typing import NDArray
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import Collection
 from crossbits.ui.state.datasets import RunInputs, collection_inputs
 from crossbits.ui.state.runs import Run, Setup, run
 from crossbits.ui.state.starting import starting_parameters
@@ -18,12 +18,12 @@ _LEAST_PAIRS = 30
 
 def sample_inputs(encoder: str = "classic") -> RunInputs:
     """Return the sample's pairs."""
-    return collection_inputs(InspectableCollection.sample(encoder))
+    return collection_inputs(Collection.sample(encoder))
 
 
-def paired(collection: InspectableCollection) -> RunInputs:
+def paired(collection: Collection) -> RunInputs:
     """Return the open collection's pairs, or the sample's where it has too few."""
-    if collection.has_features.all(axis=0).sum() >= _LEAST_PAIRS:
+    if collection.corpus.described.all(axis=0).sum() >= _LEAST_PAIRS:
         return collection_inputs(collection)
     st.caption(
         f"This collection has fewer than {_LEAST_PAIRS} captioned pictures, so the lesson uses the sample."
@@ -31,7 +31,7 @@ def paired(collection: InspectableCollection) -> RunInputs:
     return sample_inputs()
 
 
-def labelled(collection: InspectableCollection) -> RunInputs:
+def labelled(collection: Collection) -> RunInputs:
     """Return the open collection's pairs, or the sample's where it has no labels."""
     inputs = paired(collection)
     if inputs.data.labels is not None:

@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from crossbits.collection import TEXTS, InspectableCollection
+from crossbits.collection import TEXTS, Collection
 from crossbits.evaluation import lipschitz_errors
 from crossbits.hashing.cmfh import reference
 from crossbits.hashing.cmfh.kcmfh import KCMFH
@@ -37,7 +37,7 @@ def ucmfh_terms(model: UCMFH, views: list[np.ndarray]) -> dict[str, float]:
     )
 
 
-def ucmfh(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
+def ucmfh(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Show the factorisation and the bi-Lipschitz errors."""
     trained = run(paired(collection), Setup("ucmfh", {"n_bits": LESSON_BITS}))
     model, views = trained.model, trained.training_views()
@@ -79,7 +79,7 @@ def ucmfh(lesson: LessonText, settings: Settings, collection: InspectableCollect
     )
 
 
-def scmfh(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
+def scmfh(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Show one class's margins."""
     inputs, explanation = labelled(collection), st.container()
     left, right = st.columns(2)
@@ -118,7 +118,7 @@ def scmfh(lesson: LessonText, settings: Settings, collection: InspectableCollect
     lesson.show_code(reference.scmfh, reference.update_classifiers, reference.update_row, *_END_TO_END)
 
 
-def kcmfh(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
+def kcmfh(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Show the codewords, and the codes around them."""
     inputs, explanation = labelled(collection), st.container()
     detail = settings.slider("Detail", "detail", stops("kcmfh", "detail"), 0.5)

@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import Collection
 from crossbits.hashing.plmh import reference
 from crossbits.hashing.plmh.model import PLMH
 from crossbits.ui.figures.base import heat_map, lines, show
@@ -17,7 +17,7 @@ from crossbits.ui.state.url import Settings
 _BITS = 8
 
 
-def plmh(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
+def plmh(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Set local boundaries against one global line, and replay the re-weighting."""
     explanation, (left, right) = st.container(), st.columns(2)
     with left:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import Collection
 from crossbits.hashing.registry import method_class
 from crossbits.ui.figures.base import bars, show
 from crossbits.ui.lessons.data import LESSON_BITS, labelled
@@ -47,7 +47,7 @@ def agreement(trained: Run) -> float:
     return float(np.mean(learned == (trained.projections[0][trained.split.train] > 0)))
 
 
-def repairs(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
+def repairs(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Score SCMFH and PLMH after each repair."""
     lesson.show("opening")
     inputs = labelled(collection)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import streamlit as st
 
-from crossbits.collection import SAMPLE_ENCODERS, InspectableCollection
+from crossbits.collection import SAMPLE_ENCODERS, Collection
 from crossbits.evaluation import Score, score
 from crossbits.evaluation.unhashed import cosine_recall
 from crossbits.hashing.baselines.cca import CCAITQ
@@ -25,7 +25,7 @@ _CONTENDERS = {
 }
 
 
-def baselines(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
+def baselines(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Score the baselines beside UCMFH, and give each one's objective."""
     lesson.show("opening")
     inputs = labelled(collection)
@@ -39,7 +39,7 @@ def baselines(lesson: LessonText, settings: Settings, collection: InspectableCol
     lesson.show("methods", correlation=cca.correlations_[0], n_bits=LESSON_BITS, **last)
 
 
-def protocols(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
+def protocols(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Score one model under each protocol."""
     inputs, explanation = labelled(collection), st.container()
     method = settings.segments(
@@ -57,7 +57,7 @@ def protocols(lesson: LessonText, settings: Settings, collection: InspectableCol
     lesson.show("metric", chance=f"{scores['unified'][1].chance:.2f}")
 
 
-def features(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
+def features(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Set a change of features against the loss from hashing."""
     explanation = st.container()
     bits = settings.slider("Bits", "length", (8, 16, 32, 64, 128), LESSON_BITS)

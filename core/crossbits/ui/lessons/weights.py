@@ -6,7 +6,7 @@ import numpy as np
 import streamlit as st
 from numpy.typing import NDArray
 
-from crossbits.collection import PICTURES, TEXTS, InspectableCollection
+from crossbits.collection import PICTURES, TEXTS, Collection
 from crossbits.evaluation import Measure
 from crossbits.evaluation.chance import chance_of_any
 from crossbits.ui.figures.base import bars, figure, show
@@ -64,7 +64,7 @@ def agreement_by_sureness(trained: Run) -> list[float]:
     return [float(part.mean()) for part in np.array_split(agrees, len(_FIFTHS), axis=1)]
 
 
-def weights(lesson: LessonText, settings: Settings, collection: InspectableCollection) -> None:
+def weights(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Show one query's unsure bits, and its hits in both orders."""
     trained = trained_on(inputs := paired(collection))
     rows = trained.split.test.tolist()

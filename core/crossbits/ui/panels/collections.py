@@ -4,13 +4,14 @@ A job reads its form's settings when it starts, since a quick visitor clicks bef
 """
 
 import hashlib
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from crossbits.collection import DEFAULT_BITS, Collection, InspectableCollection, is_collection, named
+from crossbits.collection import DEFAULT_BITS, Collection, is_collection, named, zip_bytes
 from crossbits.features.pretrained import DEFAULT_MODEL, PretrainedEncoder
 from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import METHODS, method_name
@@ -18,6 +19,7 @@ from crossbits.ui.panels.sources import SOURCE_SETTINGS, SourceForm, guarded_upl
 from crossbits.ui.panels.sync import SYNC_SETTINGS
 from crossbits.ui.state.collections import Target, close_target, encoder_title, new_folder
 from crossbits.ui.state.jobs import Outcome, in_turn
+from crossbits.ui.state.pathless import pathless_zip, without_paths
 from crossbits.ui.state.uploads import Waiting, choose_upload, forget_waiting
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.state.visitors import current_visitor
@@ -94,20 +96,20 @@ def unfinished_builds(settings: Settings) -> None:
             job_button(settings, label, title, partial(work, folder), folder, primary=False)
 
 
-def add(settings: Settings, target: Target, collection: InspectableCollection) -> None:
+def add(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw the form that appends a source."""
     st.caption(
         "Pictures need no text, and texts no picture. They are encoded by the model as it is; "
         "what is already there is skipped."
     )
-    source = SourceForm(settings, Waiting(target.path, collection.lineage))
-    if not (encoder := collection.encoder).is_fetched():
+    source = SourceForm(settings, Waiting(target.path, collection.corpus.history.lineage))
+    if not (encoder := collection.corpus.encoder).is_fetched():
         st.info(plain(f"Add first downloads {encoder.title} ({encoder.download_size}), once."))
 
     def work(progress: Progress) -> Outcome:
         with in_turn(progress):
             target.check_unchanged()
-            changed = collection.to_change()
+            changed = copy(collection)
             with source.read() as (path, columns):
                 report = changed.add(path, columns=columns, progress=progress)
         message = f"Added {report.added:,} item(s) to {target.name}; {report.duplicates:,} already there."
@@ -117,7 +119,7 @@ def add(settings: Settings, target: Target, collection: InspectableCollection) -
         job_button(settings, "Add", f"Adding to {target.name}", work, target)
 
 
-def retrain(settings: Settings, target: Target, collection: InspectableCollection) -> None:
+def retrain(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw the form that trains the stored model again."""
     st.caption(
         "Trains on the stored features, added items and their new words included. No picture is read again."
@@ -127,7 +129,7 @@ def retrain(settings: Settings, target: Target, collection: InspectableCollectio
     def work(progress: Progress) -> Outcome:
         with in_turn(progress):
             target.check_unchanged()
-            changed = collection.to_change()
+            changed = copy(collection)
             changed.retrain(progress=progress, **_chosen_model(settings))
         title, bits = changed.model.title, changed.model.n_bits
         return Outcome(f"Trained {title} with {bits} bits for {target.name}.")
@@ -135,17 +137,19 @@ def retrain(settings: Settings, target: Target, collection: InspectableCollectio
     job_button(settings, "Retrain", f"Retraining {target.name}", work, target)
 
 
-def download(settings: Settings, target: Target, collection: InspectableCollection) -> None:
+def download(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw the download of a whole collection."""
     st.caption(
         "One file with the thumbnails, texts, features and model. It opens on any machine, "
         "without the original pictures."
         + " It names the folders that they lie in."
-        * bool(collection.sources)
+        * bool(collection.corpus.history.sources)
     )
     st.download_button(
         "Download the collection",
-        partial(collection.zipped, with_paths=current_visitor().is_host),
+        partial(zip_bytes, collection.hashed)
+        if current_visitor().is_host
+        else partial(pathless_zip, collection),
         f"{target.name}.zip",
         "application/zip",
         icon=":material/download:",
@@ -166,13 +170,16 @@ def open_download(settings: Settings) -> None:
         assert file is not None
         name = settings.values.get("name", suggested).strip()
         with in_turn(progress):
-            collection = InspectableCollection.open(file)
-            if not visitor.is_host and getattr(collection.encoder, "model", DEFAULT_MODEL) != DEFAULT_MODEL:
+            collection = Collection.open(file)
+            if (
+                not visitor.is_host
+                and getattr(collection.corpus.encoder, "model", DEFAULT_MODEL) != DEFAULT_MODEL
+            ):
                 raise ValueError(
                     "This collection needs another pretrained model, which only the host can load."
                 )
             # A zip can name any path as its source.
-            (collection if visitor.is_host else collection.without_paths()).save(new_folder(visitor, name))
+            (collection if visitor.is_host else without_paths(collection)).save(new_folder(visitor, name))
         return Outcome(f"Opened {name}.", then={**ANOTHER_COLLECTION, "collection": name})
 
     with st.container(key="after-uploads"):
@@ -202,7 +209,7 @@ def delete(settings: Settings, target: Target) -> None:
     job_button(settings, "Delete", f"Deleting {target.name}", work, target, disabled=not sure)
 
 
-def _choose_model(settings: Settings, stored: InspectableCollection | None) -> None:
+def _choose_model(settings: Settings, stored: Collection | None) -> None:
     own_method, own_bits = (
         (method_name(stored.model), stored.model.n_bits) if stored else (None, DEFAULT_BITS)
     )

@@ -4,7 +4,7 @@ from html import escape
 
 import streamlit as st
 
-from crossbits.collection import Copy, InspectableCollection
+from crossbits.collection import Collection, Copy, Corpus, duplicate_groups
 from crossbits.ui.state.collections import Target
 from crossbits.ui.state.jobs import Outcome, in_turn
 from crossbits.ui.state.url import Settings
@@ -19,58 +19,54 @@ _GROUPS_A_PAGE = 8
 _MOST_IN_A_GROUP = 12
 
 
-def duplicates(settings: Settings, target: Target, collection: InspectableCollection) -> None:
+def duplicates(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw a page of groups, once they have been found."""
+    corpus, found = collection.corpus, _found(collection.corpus.key)
 
     def find(progress: Progress) -> Outcome:
         with in_turn(progress):
-            collection.duplicate_groups(progress)
+            found.append(duplicate_groups(collection.hashed, progress))
         return Outcome("")
 
-    def is_found() -> bool:
-        return collection.found_duplicates is not None
-
     if not done_once(
-        settings, ("copies", collection.key), "Looking for copies", find, is_found, "Look again"
+        settings, ("copies", corpus.key), "Looking for copies", find, lambda: bool(found), "Look again"
     ):
         return
-    if not (groups := collection.found_duplicates):
+    if not (groups := found[0]):
         st.info("No two of its files hold the same picture.")
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
+        can_sync = target.can_change() and corpus.history.sources
+        advice = "; delete those that you do not want yourself, and then sync" if can_sync else ""
         st.markdown(
-            f"**{len(groups):,} group(s)** of copies and near copies. crossbits never deletes an original"
-            + (
-                "; delete those that you do not want yourself, and then sync."
-                if _can_sync(target, collection)
-                else "."
-            ),
+            f"**{len(groups):,} group(s)** of copies and near copies. "
+            f"crossbits never deletes an original{advice}.",
             width="stretch",
         )
         numbers = choose_page(settings, range(len(groups)), _GROUPS_A_PAGE)
     st.caption("Identical files have the same bytes. Near copies only look the same, so check them first.")
     with st.container(key="duplicates", horizontal=True):
         for number in numbers:
-            _show_group(settings, collection, number, groups[number])
-    show_opened(settings, collection)
+            _show_group(settings, corpus, number, groups[number])
+    show_opened(settings, corpus)
 
 
-def _can_sync(target: Target, collection: InspectableCollection) -> bool:
-    return target.can_change() and bool(collection.sources)
+@st.cache_resource(max_entries=16, show_spinner=False)
+def _found(key: str) -> list[list[list[Copy]]]:
+    """Return the place of a collection's groups, which is empty until the search has ended."""
+    return []
 
 
-def _show_group(
-    settings: Settings, collection: InspectableCollection, number: int, group: list[Copy]
-) -> None:
+def _show_group(settings: Settings, corpus: Corpus, number: int, group: list[Copy]) -> None:
     with st.container(border=True, horizontal=True, width="content", key=f"group-{number}"):
         for place, copy in enumerate(group[:_MOST_IN_A_GROUP]):
             name = storable(str(copy.path))
-            picture = picture_html(collection.thumbnail(copy.item), name)
+            picture = picture_html(corpus.thumbnail(copy.item), name)
             wrapping = escape(name).replace("/", "/<wbr>")
             facts = f"<b>{copy.kind.capitalize()}</b><br>{copy.size.replace(', ', '<br>')}"
             card = f'<div class="card">{picture}<div>{facts}</div><div class="path">{wrapping}</div></div>'
             with st.container(width=150):
-                clickable_card(settings, collection, copy.item, card, f"{number}-{place}")
+                clickable_card(settings, corpus, copy.item, card, f"{number}-{place}")
         if len(group) > _MOST_IN_A_GROUP:
             with st.container(width=330, height=220, border=False):
                 rest = [

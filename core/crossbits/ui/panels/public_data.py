@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import Collection
 from crossbits.datasets import coco
 from crossbits.ui.state.collections import new_folder, offered_collections
 from crossbits.ui.state.jobs import Outcome, in_turn
@@ -20,9 +20,9 @@ def coco_button(settings: Settings, then: Changes) -> None:
         folder = new_folder(visitor, coco.NAME)
         table = coco.fetch_coco(progress=progress)
         with in_turn(progress):
-            built = InspectableCollection.build(table, folder, progress=progress)
+            built = Collection.build(table, folder, progress=progress)
         assert built.report is not None
-        message = f"Built {coco.NAME} from {built.n_pictures:,} photos and {len(built):,} captions."
+        message = f"Built {coco.NAME} from {built.corpus.n_pictures:,} photos and {len(built):,} captions."
         return Outcome(message, built.report, opened)
 
     if coco.NAME in offered_collections(visitor):

@@ -11,18 +11,21 @@ from crossbits.collection import (
     SIDES,
     TEXTS,
     Answer,
+    Collection,
     Hit,
-    InspectableCollection,
+    Request,
     Term,
+    answer,
     hit_records,
+    new_words_advice,
     to_csv,
 )
 from crossbits.ui.state.items import item_link
 from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.cards import BIT_LEGEND, byte_size, hit_card, show_table
+from crossbits.ui.widgets.cards import BIT_LEGEND, byte_size, feature_bytes, hit_card, show_table
 from crossbits.ui.widgets.messages import bring_into_view, for_this_visitor, plain
 from crossbits.ui.widgets.paging import asked_page, page_buttons, refuse_page
-from crossbits.ui.widgets.query import NO_QUERY, read_query
+from crossbits.ui.widgets.query import NO_QUERY, described_query
 from crossbits.ui.widgets.viewer import clickable_card
 from crossbits.utils.strips import bit_strip
 
@@ -32,17 +35,17 @@ _TEXT_WIDTH = 70
 class Result(NamedTuple):
     """The collection under one model, and its answer."""
 
-    collection: InspectableCollection
+    collection: Collection
     found: Answer
 
     def shown_thing(self, hit: Hit) -> int | None:
         """Return what a hit stands for: a picture is the same hit under any of its captions."""
-        return self.collection.item(hit.item).picture if self.found.side == PICTURES else hit.item
+        return self.collection.corpus.items[hit.item].picture if self.found.side == PICTURES else hit.item
 
 
 def search_page(
     settings: Settings,
-    collections: Sequence[InspectableCollection],
+    collections: Sequence[Collection],
     terms: Sequence[Term],
     order: str,
     k: int,
@@ -52,8 +55,9 @@ def search_page(
     options = {"reranked": order == "reranked", "weighted": order == "weighted", **filters}
 
     def results(offset: int) -> list[Result]:
+        request = Request(k, offset, **options)
         return [
-            Result(one, one.explain(read_query(one, terms), k, offset=offset, **options))
+            Result(one, answer(one.hashed, described_query(one.corpus, terms), request))
             for one in collections
         ]
 
@@ -69,7 +73,7 @@ def show_results(settings: Settings, results: Sequence[Result], kind: str, page:
     collection, first = results[0]
     if unknown := first.query.unknown_words:
         left_out = f"Not learned from this collection's texts, so left out: {', '.join(unknown)}."
-        st.caption(plain(for_this_visitor(left_out + collection.new_words_advice)))
+        st.caption(plain(for_this_visitor(left_out + new_words_advice(collection.corpus))))
     shown = [set(map(result.shown_thing, result.found.hits)) for result in results]
     shared = set.intersection(*shown) if len(results) > 1 else set()
     if len(results) > 1:
@@ -98,7 +102,7 @@ def _show_code_and_status(result: Result, kind: str, page: int, order: str) -> N
         f"described in {_ms(found.query.seconds)}" if found.query.seconds else "described already",
         f"{n_searched:,} codes scanned in {_ms(found.scan_seconds)}: "
         f"{byte_size(n_searched * len(found.code))}, where their features take "
-        f"{byte_size(n_searched * collection.feature_bytes(found.side))}",
+        f"{byte_size(n_searched * feature_bytes(collection, found.side))}",
     ]
     if ranks := found.shortlist:
         which = f"codes {ranks.start + 1:,} to {ranks.stop:,}" if ranks.start else f"best {len(ranks):,}"
@@ -109,9 +113,9 @@ def _show_code_and_status(result: Result, kind: str, page: int, order: str) -> N
         f'<div class="query"><div><b>{kind}</b>{BIT_LEGEND}</div>'
         f'<span class="code">{bit_strip(found.code, model.n_bits)}</span>'
         f'<span class="summary"><b>{counted} by {model.title}, {model.n_bits} bits</b>, on '
-        f"{collection.encoder.title}<br>{' · '.join(steps)}</span></div>"
+        f"{collection.corpus.encoder.title}<br>{' · '.join(steps)}</span></div>"
     )
-    if model.needs_labels or (collection.is_labelled and getattr(model, "use_labels", False)):
+    if model.needs_labels or (collection.corpus.is_labelled and getattr(model, "use_labels", False)):
         st.caption(
             f"{model.title} has learned from the labels, so it finds a query's class more surely than "
             "the item itself."
@@ -135,8 +139,8 @@ def _show_hits(
         for hit in found.hits:
             card = hit_card(collection, found, hit, wide=wide, is_shared=result.shown_thing(hit) in shared)
             with st.container(width=width, gap=None):
-                clickable_card(settings, collection, hit.item, card, place)
-                link = item_link(collection, hit.item)
+                clickable_card(settings, collection.corpus, hit.item, card, place)
+                link = item_link(collection.corpus, hit.item)
                 changes = {**NO_QUERY, "like": link}
                 settings.button("More like this", f"like-{link}{place}", changes, type="tertiary")
 

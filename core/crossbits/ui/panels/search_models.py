@@ -6,7 +6,7 @@ from functools import partial
 
 import streamlit as st
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import Collection, n_training_rows, new_model, train
 from crossbits.hashing.registry import METHODS, method_class, method_name, method_title
 from crossbits.ui.state.datasets import choose_vocabularies
 from crossbits.ui.state.runs import run
@@ -19,13 +19,14 @@ from crossbits.ui.widgets.controls import (
     choose_step,
     search_title,
 )
+from crossbits.utils.progress import Progress
 
 PLAYGROUND = "playground"
 _BESIDE_SETTINGS = ("beside", "beside_bits", "beside_labels")
 MODEL_SETTINGS = ("method", "bits", "trained", *SETUP_SETTINGS, *_BESIDE_SETTINGS)
 _LENGTHS = (8, 16, 32, 64, 128, 256)
 _SLOW_SECONDS = 5
-_TRAINED: Fits[InspectableCollection] = Fits(8, SEARCHING)
+_TRAINED: Fits[Collection] = Fits(8, SEARCHING)
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class ChosenModel:
 
     method: str
     n_bits: int
-    collection: Callable[[], InspectableCollection]
+    collection: Callable[[], Collection]
 
 
-def choose_model(settings: Settings, stored: InspectableCollection) -> ChosenModel:
+def choose_model(settings: Settings, stored: Collection) -> ChosenModel:
     """Draw the choice of the visitor's model."""
     own_method, own_bits = method_name(stored.model), stored.model.n_bits
     method = settings.select(
@@ -59,7 +60,7 @@ def choose_model(settings: Settings, stored: InspectableCollection) -> ChosenMod
     return _chosen(stored, method, bits, choose_labels(settings, method, stored))
 
 
-def choose_beside(settings: Settings, stored: InspectableCollection, first: ChosenModel) -> list[ChosenModel]:
+def choose_beside(settings: Settings, stored: Collection, first: ChosenModel) -> list[ChosenModel]:
     """Draw the choice of the model beside it, if there is one."""
     method = settings.get("beside") and settings.select(
         "Model beside it",
@@ -88,24 +89,27 @@ def side_by_side_button(settings: Settings, models: list[ChosenModel]) -> None:
     settings.button(label, f"beside-{other}", {"beside": other}, icon=":material/compare:")
 
 
-def _offered(stored: InspectableCollection, asked: str | None) -> list[str]:
+def _offered(stored: Collection, asked: str | None) -> list[str]:
     """Return the methods to list. A reconstruction is listed only for its link, or its collection."""
     wanted = (asked, method_name(stored.model))
     return [method for method in METHODS if method in wanted or not method_class(method).reconstructed]
 
 
-def _title(stored: InspectableCollection, method: str) -> str:
+def _title(stored: Collection, method: str) -> str:
     if method == PLAYGROUND:
         return "From the playground"
     is_slow = method != method_name(stored.model) and _is_slow(stored, method, stored.model.n_bits)
     return search_title(method) + " · slow to train" * is_slow
 
 
-def _is_slow(stored: InspectableCollection, method: str, bits: int) -> bool:
-    return method_class(method).training_seconds * stored.n_training_rows / 1000 * bits / 128 > _SLOW_SECONDS
+def _is_slow(stored: Collection, method: str, bits: int) -> bool:
+    return (
+        method_class(method).training_seconds * n_training_rows(stored.corpus) / 1000 * bits / 128
+        > _SLOW_SECONDS
+    )
 
 
-def _chosen(stored: InspectableCollection, method: str, bits: int, labels: dict[str, bool]) -> ChosenModel:
+def _chosen(stored: Collection, method: str, bits: int, labels: dict[str, bool]) -> ChosenModel:
     own = stored.model.get_params() if method == method_name(stored.model) else {}
     parameters = {**own, **labels, "n_bits": bits}  # as a retraining keeps them
     if parameters == own:
@@ -114,9 +118,13 @@ def _chosen(stored: InspectableCollection, method: str, bits: int, labels: dict[
     if _is_slow(stored, method, bits):
         doing += ". That takes more than a few seconds, the first time"
 
-    def collection() -> InspectableCollection:
+    def work(progress: Progress) -> Collection:
+        model = new_model(stored.corpus.encoder, method, bits, 0, parameters)
+        return Collection(train(stored.corpus, model, progress))
+
+    def collection() -> Collection:
         with st.spinner(doing, show_time=True):
-            key = stored.key, method, repr(sorted(parameters.items()))
-            return _TRAINED.get(key, lambda _: stored.with_method(method, bits, parameters))
+            key = stored.corpus.key, method, repr(sorted(parameters.items()))
+            return _TRAINED.get(key, work)
 
     return ChosenModel(method, bits, collection)

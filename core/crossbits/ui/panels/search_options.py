@@ -3,7 +3,9 @@
 import posixpath
 from typing import Any
 
-from crossbits.collection import SIDES, InspectableCollection
+import streamlit as st
+
+from crossbits.collection import SIDES, Collection, Corpus, subfolders
 from crossbits.ui.state.url import Settings
 
 ORDERS = {"hamming": "Hamming", "weighted": "Weighted", "reranked": "Re-ranked"}
@@ -24,7 +26,7 @@ def rename_old_switches(settings: Settings) -> None:
     settings.forget("rerank", "weighted")
 
 
-def choose_order(settings: Settings, collection: InspectableCollection) -> str:
+def choose_order(settings: Settings, collection: Collection) -> str:
     """Draw what orders the hits. The sample is there to show the codes, and a collection to find things."""
     default = "hamming" if collection.path is None else "reranked"
     return settings.segments(
@@ -32,7 +34,7 @@ def choose_order(settings: Settings, collection: InspectableCollection) -> str:
     )
 
 
-def choose_filters(settings: Settings, collection: InspectableCollection, n_bits: int) -> dict[str, Any]:
+def choose_filters(settings: Settings, collection: Collection, n_bits: int) -> dict[str, Any]:
     """Draw how many hits are sought, and among what. Return that as a search's arguments."""
     return {
         "k": settings.slider("Number of hits", "k", range(1, 101), 12),
@@ -43,17 +45,22 @@ def choose_filters(settings: Settings, collection: InspectableCollection, n_bits
             None,
             format_func=lambda radius: "any" if radius is None else str(radius),
         ),
-        "labels": settings.several("Only these labels", "label", collection.label_names),
-        "folder": _choose_folder(settings, collection),
+        "labels": settings.several("Only these labels", "label", collection.corpus.label_names),
+        "folder": _choose_folder(settings, collection.corpus),
         "find": settings.select(
             "Find", "find", [None, *SIDES], None, format_func=lambda side: side or "the other modality"
         ),
     }
 
 
-def _choose_folder(settings: Settings, collection: InspectableCollection) -> str | None:
+@st.cache_resource(max_entries=8, show_spinner=False)
+def _folders(key: str, _corpus: Corpus) -> list[str]:
+    return subfolders(_corpus)
+
+
+def _choose_folder(settings: Settings, corpus: Corpus) -> str | None:
     """Draw the choice of a subfolder, if the collection has any."""
-    folders, asked = collection.folders, settings.get("folder")
+    folders, asked = _folders(corpus.key, corpus), settings.get("folder")
     if not folders and asked is None:
         return None
     if len(folders) > _MOST_FOLDERS:  # then the list opens one level at a time

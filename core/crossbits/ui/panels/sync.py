@@ -2,11 +2,12 @@
 
 import hashlib
 import os
+from copy import copy
 from functools import partial
 
 import streamlit as st
 
-from crossbits.collection import InspectableCollection, Item, Report
+from crossbits.collection import Collection, Item, Report
 from crossbits.ui.state.collections import Target
 from crossbits.ui.state.jobs import Outcome, in_turn
 from crossbits.ui.state.url import Settings, cleared
@@ -19,9 +20,9 @@ SYNC_SETTINGS = ("source", "moved_to", "reread", "removing")
 _MOST_LISTED = 20
 
 
-def sync(settings: Settings, target: Target, collection: InspectableCollection) -> None:
+def sync(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw the sources, the form for one that has moved, and the buttons that follow them."""
-    places = [source.path for source in collection.sources]
+    places = [source.path for source in collection.corpus.history.sources]
     if not places:
         st.info(
             "This collection remembers no folder or table: it came from uploads, a zip or vectors, or from "
@@ -32,8 +33,8 @@ def sync(settings: Settings, target: Target, collection: InspectableCollection) 
         "Adds what is new, describes again what was edited, follows what was moved or renamed, and drops "
         "what was deleted. Your files are only read. A source that is not there loses none of its items."
     )
-    if not collection.encoder.is_fetched():
-        st.caption(f"Anything new first needs a download of {collection.encoder.download_size}.")
+    if not collection.corpus.encoder.is_fetched():
+        st.caption(f"Anything new first needs a download of {collection.corpus.encoder.download_size}.")
     absent = [place for place in places if not os.path.exists(place)]  # noqa: PTH110  (never raises)
     _show_sources(collection, absent)
     likely = places.index(absent[0]) if absent else 0
@@ -61,7 +62,7 @@ def sync(settings: Settings, target: Target, collection: InspectableCollection) 
         try:
             with in_turn(progress):
                 target.check_unchanged()
-                report = collection.to_change().sync(
+                report = copy(collection).sync(
                     dry_run=dry_run,
                     moved={old: new} if new else None,
                     reread=settings.get("reread") == "on",
@@ -104,8 +105,8 @@ def _question(items: list[Item], n_items: int) -> Outcome:
     return Outcome("", Report(notes=[note]), {"removing": _token(items)})
 
 
-def _show_sources(collection: InspectableCollection, absent: list[str]) -> None:
-    sources = sorted(collection.sources, key=lambda source: source.path not in absent)
+def _show_sources(collection: Collection, absent: list[str]) -> None:
+    sources = sorted(collection.corpus.history.sources, key=lambda source: source.path not in absent)
     rows = [
         (
             source.path,

@@ -3,25 +3,29 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import streamlit as st
 
-from crossbits.collection import Term
+from crossbits.collection import PICTURES, Corpus, Likeness, Term
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.ui.app import page_link
 from crossbits.ui.panels.public_data import coco_button
 from crossbits.ui.panels.search import Result
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.jobs import start_download
-from crossbits.ui.widgets.query import read_query
+from crossbits.ui.widgets.query import described_query
 
 
 def show_if_unlike(settings: Settings, result: Result, upload: Path, *, is_sample: bool) -> None:
     """Draw the notice, where the features were learned from the collection and so know nothing else."""
-    collection, found = result
-    if not collection.encoder.has_vocabularies:
+    corpus = result.collection.corpus
+    if not corpus.encoder.has_vocabularies:
         return
-    (part,) = read_query(collection, [Term(image=upload)]).parts
-    if not collection.is_unlike(part.features, [hit.item for hit in found.hits]):
+    (part,) = described_query(corpus, [Term(image=upload)]).parts
+    pictured = np.array(
+        [hit.item for hit in result.found.hits if corpus.described[PICTURES, hit.item]], np.intp
+    )
+    if not _likeness(corpus.key, corpus).is_unlike(part.features, corpus.features(PICTURES, pictured)):
         return
     siglip = PretrainedEncoder()
     cost = (
@@ -44,3 +48,8 @@ def show_if_unlike(settings: Settings, result: Result, upload: Path, *, is_sampl
                 page_link(settings, "collections", f"Build it again with SigLIP ({cost})", build)
             if settings.get("collection") != "coco":
                 coco_button(settings, cleared("label", "folder", "like", "picture", "bits", "encoder"))
+
+
+@st.cache_resource(max_entries=4, show_spinner=False)
+def _likeness(key: str, _corpus: Corpus) -> Likeness:
+    return Likeness.of(_corpus)

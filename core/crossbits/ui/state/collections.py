@@ -7,8 +7,17 @@ from pathlib import Path
 
 import streamlit as st
 
-from crossbits.collection import SAMPLE_ENCODERS, InspectableCollection, is_collection, named, stamp
+from crossbits.collection import (
+    SAMPLE_ENCODERS,
+    Collection,
+    close_all,
+    is_collection,
+    load_sample_under_shipped_model,
+    named,
+    stamp,
+)
 from crossbits.features.registry import ENCODERS
+from crossbits.ui.state.pathless import without_paths
 from crossbits.ui.state.url import Changes, Settings
 from crossbits.ui.state.visitors import Visitor, current_visitor
 from crossbits.ui.widgets.messages import explained
@@ -82,7 +91,7 @@ def choose_target(settings: Settings, also: Changes, only_for_it: Iterable[str] 
         return Target(name, path := offered[name], stamp(path) if path else "")
 
 
-def choose_collection(settings: Settings, also: Changes) -> InspectableCollection:
+def choose_collection(settings: Settings, also: Changes) -> Collection:
     """Draw the choice of collection, and for the sample of its features, and return it open."""
     target, encoder = (
         choose_target(settings, also, ("picture", "like", "open", "folder", "page")),
@@ -99,27 +108,26 @@ def encoder_title(name: str) -> str:
     return ENCODERS[name].title
 
 
-def open_target(target: Target, encoder: str = SAMPLE_ENCODERS[0]) -> InspectableCollection:
+def open_target(target: Target, encoder: str = SAMPLE_ENCODERS[0]) -> Collection:
     """Return a collection, open. `encoder` chooses between the sample's features.
 
     Every page gets its collection here, so this is where a visitor is kept from the host's paths and files.
     """
-    collection = _open(target.path, target.stamp) if target.path else _sample(encoder)
-    return collection if current_visitor().is_host else collection.without_paths()
+    return _open(target, encoder, current_visitor().is_host)
 
 
 def close_target(target: Target) -> None:
     """Let go of a collection's files, since Windows cannot delete open ones."""
     assert target.path is not None
-    _open.clear(target.path, target.stamp)
-    InspectableCollection.close_all(target.path)  # sessions and cached models hold it too
+    for is_host in (False, True):
+        _open.clear(target, SAMPLE_ENCODERS[0], is_host)
+    close_all(target.path)  # sessions and cached models hold it too
 
 
-@st.cache_resource(max_entries=4, show_spinner="Opening the collection")
-def _open(path: Path, stamp: str) -> InspectableCollection:
-    return InspectableCollection.open(path)
-
-
-@st.cache_resource(max_entries=len(SAMPLE_ENCODERS), show_spinner="Opening the sample")
-def _sample(encoder: str) -> InspectableCollection:
-    return InspectableCollection.sample_under_shipped_model(encoder)
+@st.cache_resource(max_entries=8, show_spinner="Opening the collection")
+def _open(target: Target, encoder: str, is_host: bool) -> Collection:
+    if not is_host:  # made once, since caches know it by its key
+        return without_paths(_open(target, encoder, True))
+    if target.path is None:
+        return Collection(load_sample_under_shipped_model(encoder))
+    return Collection.open(target.path)

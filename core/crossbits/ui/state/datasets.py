@@ -9,7 +9,7 @@ import streamlit as st
 from numpy.typing import NDArray
 from streamlit.delta_generator import DeltaGenerator
 
-from crossbits.collection import InspectableCollection, Paired
+from crossbits.collection import Collection, Paired
 from crossbits.datasets import wiki
 from crossbits.evaluation import Dataset, read_features
 from crossbits.evaluation.reading.layouts import parse_names
@@ -23,6 +23,7 @@ from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.jobs import done_on_request
 from crossbits.utils.progress import Progress
 
+_PAIRS_READ = 20_000
 _MOST_ITEMS = 1_500
 _MOST_FILE_ITEMS = 5_000
 _MOST_FILE_BYTES = 1_500_000_000
@@ -83,10 +84,10 @@ def choose_inputs(
         return choose_vocabularies(settings, collection) if relearn else collection_inputs(collection)
 
 
-def choose_vocabularies(settings: Settings, collection: InspectableCollection) -> RunInputs:
+def choose_vocabularies(settings: Settings, collection: Collection) -> RunInputs:
     """Draw the sliders that learn a collection's vocabularies again, and return its pairs under them."""
     inputs = collection_inputs(collection)
-    if not collection.encoder.has_vocabularies:
+    if not collection.corpus.encoder.has_vocabularies:
         return inputs
 
     def stored(count: int | None) -> str:
@@ -115,10 +116,11 @@ def toy_inputs(name: str) -> RunInputs:
     return RunInputs(toy_dataset(name))
 
 
-@st.cache_resource(max_entries=4, show_spinner=False, hash_funcs={InspectableCollection: lambda c: c.key})
-def collection_inputs(collection: InspectableCollection) -> RunInputs:
+@st.cache_resource(max_entries=4, show_spinner=False, hash_funcs={Collection: lambda c: c.corpus.key})
+def collection_inputs(collection: Collection) -> RunInputs:
     """Return a collection's pairs, or a subset of whole groups where there are many."""
-    paired = collection.pairs()
+    pairs = collection.corpus.pairs
+    paired = Paired(collection.corpus, pairs[:: len(pairs) // _PAIRS_READ or 1])
     if len(paired.items) > _MOST_ITEMS:
         chosen = whole_groups(paired.groups, _MOST_ITEMS, np.random.default_rng(0))
         paired = paired.take(np.flatnonzero(chosen)[: 2 * _MOST_ITEMS])

@@ -5,7 +5,7 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import Corpus
 from crossbits.features.pictures import decode_picture, picture_bytes
 
 _LONGEST_SIDE = 1600
@@ -19,11 +19,11 @@ class LargePicture:
     remark: str = ""
 
 
-def large_picture(collection: InspectableCollection, number: int, paths: list[Path]) -> LargePicture:
+def large_picture(corpus: Corpus, number: int, paths: list[Path]) -> LargePicture:
     """Return the first of an item's files that can be read, an unchanged one if any, or its thumbnail."""
-    thumbnail, digest = collection.thumbnail(number), collection.picture_digest(number)
-    if digest is None:
+    if (picture := corpus.items[number].picture) is None:
         return LargePicture(b"")
+    thumbnail, digest = corpus.thumbnail(number), corpus.picture_digests[picture]
     edited, cause = None, ""
     for path in paths:
         try:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import Collection
 from crossbits.evaluation import Curves, Ranking, Score, Split, evaluate, fit_on, make_split, rankings
 from crossbits.evaluation.scoring import Metric
 from crossbits.evaluation.timing import warm_up
@@ -83,10 +83,10 @@ class Run:
         return [values[self.split.test] for values in self.projections]
 
     @cached_property
-    def whole(self) -> InspectableCollection:
+    def whole(self) -> Collection:
         """The whole collection under this model. New vocabularies describe only the rows that they know."""
         assert self.inputs.paired is not None
-        return InspectableCollection.of_pairs(self.inputs.paired, self.model, self.split.train, whole=True)
+        return Collection(self.inputs.paired.hashed(self.model, self.split.train, whole=True))
 
     def database(self, view: int) -> Codes:
         """Return the codes by which the training items are found in one view."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import Collection
 from crossbits.hashing.registry import method_title
 from crossbits.ui.state.datasets import RunInputs
 
@@ -17,7 +17,7 @@ CHOSEN: dict[str, dict[str, Any]] = {
 def is_sample(inputs: RunInputs) -> bool:
     """Return whether these are the sample's SIFT and LDA features, under any vocabularies."""
     paired = (inputs.relearned_from or inputs).paired
-    return paired is not None and paired.encoder is InspectableCollection.sample().encoder
+    return paired is not None and paired.encoder is Collection.sample().corpus.encoder
 
 
 def starting_parameters(inputs: RunInputs, method: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from html import escape
 
 import streamlit as st
 
-from crossbits.collection import Answer, Hit, InspectableCollection
+from crossbits.collection import Answer, Collection, Corpus, Hit
 from crossbits.ui.widgets.messages import storable
 from crossbits.ui.widgets.palette import MINUS, PLUS
 from crossbits.utils.strips import bit_strip, data_url
@@ -47,10 +47,10 @@ def card(
     )
 
 
-def item_card(collection: InspectableCollection, number: int, facts: str = "", *, wide: bool = False) -> str:
+def item_card(corpus: Corpus, number: int, facts: str = "", *, wide: bool = False) -> str:
     """Return an item of a collection."""
-    item = collection.item(number)
-    return card(collection.thumbnail(number), item.image, item.text, item.labels, facts, wide=wide)
+    item = corpus.items[number]
+    return card(corpus.thumbnail(number), item.image, item.text, item.labels, facts, wide=wide)
 
 
 def facts_line(left: str, right: str = "") -> str:
@@ -59,12 +59,19 @@ def facts_line(left: str, right: str = "") -> str:
 
 
 def hit_card(
-    collection: InspectableCollection, found: Answer, hit: Hit, *, wide: bool = False, is_shared: bool = False
+    collection: Collection, found: Answer, hit: Hit, *, wide: bool = False, is_shared: bool = False
 ) -> str:
     """Return a hit with its rank, its distance, and its bits against the query's."""
-    strip = bit_strip(found.hit_codes[found.hits.index(hit)], collection.model.n_bits, found.code)
+    strip = bit_strip(found.hit_codes[found.hits.index(hit)], collection.hashed.hasher.n_bits, found.code)
     facts = facts_line(f"#{hit.rank}", f"distance {hit.distance}") + f'<div class="strip">{strip}</div>'
-    return item_card(collection, hit.item, '<span class="both">both</span>' * is_shared + facts, wide=wide)
+    return item_card(
+        collection.corpus, hit.item, '<span class="both">both</span>' * is_shared + facts, wide=wide
+    )
+
+
+def feature_bytes(collection: Collection, view: int) -> int:
+    """Return the size of one item's stored features, which have half precision."""
+    return 2 * collection.hashed.hasher.n_features_[view]
 
 
 def byte_size(n_bytes: int) -> str:

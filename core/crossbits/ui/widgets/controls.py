@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from crossbits.collection import InspectableCollection
+from crossbits.collection import Collection
 from crossbits.evaluation import PROTOCOLS, make_split
 from crossbits.hashing.registry import (
     METHODS,
@@ -145,12 +145,12 @@ def search_title(method: str) -> str:
 def choose_labels(
     settings: Settings,
     method: str,
-    stored: InspectableCollection | None,
+    stored: Collection | None,
     label: str = "Learn from the labels",
     name: str = "use_labels",
 ) -> dict[str, bool]:
     """Draw whether a collection's model learns from labels, if it has the choice. Return that parameter."""
-    if not labels_are_optional(method) or (stored is not None and not stored.is_labelled):
+    if not labels_are_optional(method) or (stored is not None and not stored.corpus.is_labelled):
         return {}
     now = (
         stored is not None and method == method_name(stored.model) and stored.model.get_params()["use_labels"]

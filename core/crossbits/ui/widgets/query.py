@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import streamlit as st
 
-from crossbits.collection import PICTURES, Described, InspectableCollection, Query, Term, describe
+from crossbits.collection import PICTURES, Collection, Corpus, Described, Query, Term, describe, read_query
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import MAX_PICTURE_BYTES, PictureFile, decode_picture, make_thumbnail
 from crossbits.features.words import split_words
@@ -48,9 +48,10 @@ class Asked:
         ]
 
 
-def ask(settings: Settings, collection: InspectableCollection) -> Asked:
+def ask(settings: Settings, collection: Collection) -> Asked:
     """Draw the text box, the uploader and the examples, and return the query."""
-    examples = _SAMPLE_QUERIES if collection.path is None else example_texts(collection.key, collection)
+    corpus = collection.corpus
+    examples = _SAMPLE_QUERIES if collection.path is None else example_texts(corpus.key, corpus)
     given = [name for name in MAIN_PARTS if name in settings.values]
     example = examples[0] if examples and not given else ""
     text = settings.values.get("q", example).strip()
@@ -73,19 +74,19 @@ def ask(settings: Settings, collection: InspectableCollection) -> Asked:
     with examples_row:
         for words in examples:
             settings.button(plain(words), f"example-text-{words}", {**new_words, "q": words})
-        for item in example_pictures(collection):
-            link, image = item_link(collection, item), _inline(collection.thumbnail(item), "Example picture")
+        for item in example_pictures(corpus):
+            link, image = item_link(corpus, item), _inline(corpus.thumbnail(item), "Example picture")
             settings.button(image, f"example-picture-{link}", {**new_picture, "picture": link})
 
     if text:
         settings.chip("q", plain(f"{'Example' if example else 'Words'}: {text[:60]}"), {"q": ""})
-    picture = None if upload else linked_item(settings, "picture", collection)
-    like = linked_item(settings, "like", collection) if given or examples else 0
+    picture = None if upload else linked_item(settings, "picture", corpus)
+    like = linked_item(settings, "like", corpus) if given or examples else 0
     for name, title, linked in (("picture", "Picture of", picture), ("like", "More like", like)):
         if linked is not None:
-            label = f"{_inline(collection.thumbnail(linked))} {title} item {collection.item(linked).id}"
+            label = f"{_inline(corpus.thumbnail(linked))} {title} item {corpus.items[linked].id}"
             settings.chip(name, label, {"q": text})
-    return Asked(text, upload or (None if picture is None else collection.thumbnail(picture) or None), like)
+    return Asked(text, upload or (None if picture is None else corpus.thumbnail(picture) or None), like)
 
 
 def with_extra_terms(settings: Settings, asked: Asked) -> list[Term]:
@@ -111,15 +112,15 @@ def with_extra_terms(settings: Settings, asked: Asked) -> list[Term]:
     return [*asked.terms(weight("Weight of the query's picture", "picture_weight", 1.0, is_joint)), *extras]
 
 
-def readable(settings: Settings, collection: InspectableCollection, terms: Sequence[Term]) -> list[Term]:
+def readable(settings: Settings, corpus: Corpus, terms: Sequence[Term]) -> list[Term]:
     """Return the terms that can be read now, and draw what keeps the others from it."""
-    if any(term.item is None for term in terms) and not encoder_is_ready(settings, collection.encoder):
+    if any(term.item is None for term in terms) and not encoder_is_ready(settings, corpus.encoder):
         return []
     kept = []
     for term in terms:
         try:
             if isinstance(term.image, Path):
-                _described(collection.key, collection.encoder, PICTURES, term.image)
+                _described(corpus.key, corpus.encoder, PICTURES, term.image)
             kept.append(term)
         except ValueError as error:
             name = Path(str(term.image)).name
@@ -127,9 +128,9 @@ def readable(settings: Settings, collection: InspectableCollection, terms: Seque
     return kept
 
 
-def read_query(collection: InspectableCollection, terms: Sequence[Term]) -> Query:
+def described_query(corpus: Corpus, terms: Sequence[Term]) -> Query:
     """Return a query's features. Each text and picture is described once, and not on every rerun."""
-    return collection.read_query(terms, partial(_described, collection.key))
+    return read_query(corpus, terms, partial(_described, corpus.key))
 
 
 def choose_picture(
@@ -142,11 +143,11 @@ def choose_picture(
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def example_texts(key: str, _collection: InspectableCollection) -> tuple[str, ...]:
+def example_texts(key: str, _corpus: Corpus) -> tuple[str, ...]:
     """Return a few words that this collection can be searched with."""
-    if not _collection.encoder.reads_queries:
+    if not _corpus.encoder.reads_queries:
         return ()
-    texts = [_collection.item(i).text for i in range(0, len(_collection), len(_collection) // 2000 or 1)]
+    texts = [_corpus.items[i].text for i in range(0, len(_corpus.items), len(_corpus.items) // 2000 or 1)]
     counts = Counter(
         word
         for text in texts
@@ -154,18 +155,16 @@ def example_texts(key: str, _collection: InspectableCollection) -> tuple[str, ..
         if not word.isdigit()
     )
     telling = [word for word, count in counts.most_common(200) if count <= max(len(texts) / 3, 2)]
-    known = [word for word in telling if not _collection.encoder.unknown_words(word)]
-    return (
-        tuple(known[:_N_EXAMPLES]) or ("people", "an animal", "outdoors") * _collection.encoder.shared_space
-    )
+    known = [word for word in telling if not _corpus.encoder.unknown_words(word)]
+    return tuple(known[:_N_EXAMPLES]) or ("people", "an animal", "outdoors") * _corpus.encoder.shared_space
 
 
-def example_pictures(collection: InspectableCollection) -> list[int]:
+def example_pictures(corpus: Corpus) -> list[int]:
     """Return a few items with pictures, spread over the collection."""
-    if not collection.encoder.reads_queries:
+    if not corpus.encoder.reads_queries:
         return []
-    spread = np.linspace(0.2 * len(collection), len(collection) - 1, 5)[:4].astype(int)
-    return [item for item in dict.fromkeys(spread.tolist()) if collection.thumbnail(item)]
+    spread = np.linspace(0.2 * len(corpus.items), len(corpus.items) - 1, 5)[:4].astype(int)
+    return [item for item in dict.fromkeys(spread.tolist()) if corpus.thumbnail(item)]
 
 
 def _inline(thumbnail: bytes, described: str = "") -> str:

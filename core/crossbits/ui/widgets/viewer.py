@@ -5,8 +5,8 @@ from html import escape
 
 import streamlit as st
 
-from crossbits.collection import InspectableCollection
-from crossbits.ui.state.items import item_link, linked_item
+from crossbits.collection import Corpus
+from crossbits.ui.state.items import item_link, linked_item, same_picture
 from crossbits.ui.state.originals import large_picture
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.messages import explained, storable
@@ -16,30 +16,26 @@ OPEN = "open"
 _MOST_CAPTIONS = 200  # one placeholder picture may stand for thousands of texts
 
 
-def clickable_card(
-    settings: Settings, collection: InspectableCollection, number: int, card: str, place: object = ""
-) -> None:
+def clickable_card(settings: Settings, corpus: Corpus, number: int, card: str, place: object = "") -> None:
     """Draw an item's card under a button that opens it. `place` tells two cards of one item apart."""
-    link = item_link(collection, number)
+    link = item_link(corpus, number)
     with st.container(gap=None, key=f"clickable-{link}-{place}"):
         st.html(card)
-        label = f"Open item {collection.item(number).id}"
+        label = f"Open item {corpus.items[number].id}"
         settings.button(label, f"open-{link}-{place}", {OPEN: link}, width="stretch")
 
 
-def show_opened(
-    settings: Settings, collection: InspectableCollection, more: Callable[[int], None] | None = None
-) -> None:
+def show_opened(settings: Settings, corpus: Corpus, more: Callable[[int], None] | None = None) -> None:
     """Draw the dialog, if the URL names an item to open. `more` draws beside it, given its number."""
-    if (number := linked_item(settings, OPEN, collection)) is None:
+    if (number := linked_item(settings, OPEN, corpus)) is None:
         return
 
     # The title is Markdown, so it is never a user's text.
     @st.dialog(
-        f"Item {collection.item(number).id}", width="large", on_dismiss=lambda: settings.set(cleared(OPEN))
+        f"Item {corpus.items[number].id}", width="large", on_dismiss=lambda: settings.set(cleared(OPEN))
     )
     def dialog() -> None:
-        picture, facts = _large_item(collection, number)
+        picture, facts = _large_item(corpus, number)
         left, right = st.columns([3, 2], gap="medium") if picture else (None, st.container())
         if left:
             left.html(f'<div class="large">{picture}</div>')
@@ -53,12 +49,12 @@ def show_opened(
     dialog()
 
 
-def _large_item(collection: InspectableCollection, number: int) -> tuple[str, str]:
-    sharing = collection.same_picture(number)
+def _large_item(corpus: Corpus, number: int) -> tuple[str, str]:
+    sharing = same_picture(corpus, number)
     numbers = list(dict.fromkeys([number, *sharing[:_MOST_CAPTIONS]]))
-    items = [collection.item(other) for other in numbers]
-    paths = list(dict.fromkeys(path for other in numbers for path in collection.paths(other)))
-    picture = large_picture(collection, number, paths)
+    items = [corpus.items[other] for other in numbers]
+    paths = list(dict.fromkeys(path for item in items for path in corpus.paths(item)))
+    picture = large_picture(corpus, number, paths)
     captions = [item.text for item in items]
     if n_more := len(sharing) - len(numbers):
         captions.append(f"… and {n_more:,} more")

@@ -6,7 +6,7 @@ from html import escape
 import streamlit as st
 from PIL import Image
 
-from crossbits.collection import GRID, Influence, InspectableCollection, Term
+from crossbits.collection import GRID, Collection, Corpus, Influence, Term, influences
 from crossbits.features.pictures import make_thumbnail
 from crossbits.utils.strips import data_url
 from crossbits.utils.threads import one_blas_thread
@@ -14,12 +14,12 @@ from crossbits.utils.threads import one_blas_thread
 _NEARER, _FURTHER = "0, 158, 115", "213, 94, 0"  # the palette's green and vermilion
 
 
-def show_why(collection: InspectableCollection, terms: Sequence[Term], side: int, item: int) -> None:
+def show_why(collection: Collection, terms: Sequence[Term], side: int, item: int) -> None:
     """Draw one model's reasons."""
-    query, model = _influences(collection.key, repr(terms), collection, terms), collection.model
+    query, model = _influences(collection.corpus.key, repr(terms), collection.corpus, terms), collection.model
     if not query:
         return
-    gains = [one.bits_gained(query, model, collection.code(side, item)) for one in query]
+    gains = [one.bits_gained(query, model, collection.hashed.codes[side, item]) for one in query]
     largest = max([model.n_bits / 16, *(abs(gain) for own in gains for gain in own)])
     parts = (
         _regions(one.picture, own, largest) if one.picture else _words(one, own, largest)
@@ -67,8 +67,6 @@ def _shade(gain: int, largest: float) -> str:
 
 
 @st.cache_resource(max_entries=16, show_spinner="Leaving out each word and region in turn", show_time=True)
-def _influences(
-    key: str, spelled: str, _collection: InspectableCollection, _terms: Sequence[Term]
-) -> list[Influence]:
+def _influences(key: str, spelled: str, _corpus: Corpus, _terms: Sequence[Term]) -> list[Influence]:
     with one_blas_thread():
-        return _collection.influences(_terms)
+        return influences(_corpus, _terms)
