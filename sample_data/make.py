@@ -19,7 +19,7 @@ from crossbits.collection.sample import (
     SAMPLE_TABLE,
     siglip_corpus,
 )
-from crossbits.collection.storage import manifest, store
+from crossbits.collection.storage import places, store
 from crossbits.collection.storage.packing import pack_state
 from crossbits.features.pictures import decode_picture
 from crossbits.features.pretrained import PretrainedEncoder
@@ -49,7 +49,7 @@ def ship(built: Collection) -> None:
     shutil.rmtree(SAMPLE_FOLDER, ignore_errors=True)
     SAMPLE_FOLDER.mkdir()
     store.save(replace(hashed, corpus=replace(hashed.corpus, history=history)), SAMPLE_FOLDER).close()
-    (SAMPLE_FOLDER / manifest.COPY).unlink()  # nothing writes here
+    (SAMPLE_FOLDER / places.MANIFEST_COPY).unlink()  # nothing writes here
 
 
 def ship_siglip_model() -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from crossbits import Collection, Term
 from crossbits.collection import named
-from crossbits.collection.storage import store
+from crossbits.collection.storage import places, store
 from crossbits.hashing.registry import METHODS
 from tests.sources import TITLES, best, blank, build, make_source, names, picture, snapshot, write_table
 
@@ -139,7 +139,7 @@ def test_the_sample_is_read_only():
 def test_a_writer_gives_up_on_a_lock_that_is_never_freed(folder, monkeypatch):
     monkeypatch.setattr(store, "_LOCK_WAIT_SECONDS", 0.05)
     before = snapshot(folder)
-    with store.locked(folder), pytest.raises(OSError, match="Another process is writing"):
+    with places.locked(folder), pytest.raises(OSError, match="Another process is writing"):
         Collection.open(folder).remove([0])
     assert snapshot(folder) == before
 

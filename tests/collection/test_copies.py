@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
-from crossbits.collection.duplicates import crowds
-from crossbits.collection.duplicates import near_copies as duplicates
+from crossbits.collection.duplicates import crowds, near_copies as duplicates
 from crossbits.collection.duplicates.copies import duplicate_groups
 from crossbits.collection.model.items import Item
 from crossbits.features.pictures import decode_picture

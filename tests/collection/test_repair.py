@@ -10,7 +10,7 @@ import pytest
 
 from crossbits import Collection
 from crossbits.collection import check_collection, named
-from crossbits.collection.storage import checked_file, tables
+from crossbits.collection.storage import checked_file, places
 from tests.collection.test_durability import VERSION_1, VERSION_2, flipped
 from tests.sources import TITLES, best, build, make_photos, picture, snapshot
 
@@ -45,7 +45,7 @@ def contents(path):
 
 
 @pytest.mark.parametrize("how", ["flip", "cut", "delete"])
-@pytest.mark.parametrize("part", [*(f"{part}-" for part in tables.PARTS), "collection.json"])
+@pytest.mark.parametrize("part", [*(f"{part}-" for part in places.PARTS), "collection.json"])
 def test_any_one_file_is_rebuilt_from_the_others_and_the_originals(followed, tmp_path, part, how):
     harm(folder := shutil.copytree(followed, tmp_path / "harmed"), part, how)
     before = snapshot(folder)

@@ -7,7 +7,8 @@ import pytest
 
 from crossbits import Collection
 from crossbits.collection import named
-from crossbits.collection.ingest.checkpoint import checkpoint_at, checkpoint_folder
+from crossbits.collection.ingest.checkpoint import checkpoint_at
+from crossbits.collection.storage.places import checkpoint_folder
 from crossbits.collection.storage.tables import Tables
 from crossbits.features.encoder import Encoder
 from crossbits.ui.state import jobs, uploads, visitors

@@ -48,7 +48,8 @@ def search(
     paths: Annotated[bool, Option("--paths", help="Print only the originals' paths, one a line.")] = False,
 ) -> None:
     """Search a collection, or the sample, with words, a picture or both."""
-    from crossbits.collection import Term, read_vectors
+    from crossbits.collection import Term
+    from crossbits.sources.vectors import read_vectors
 
     query_file, words = _once("--queries", queries), _once("--text", text)
     if paths and (as_json or query_file):

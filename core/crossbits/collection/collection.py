@@ -1,4 +1,6 @@
-"""The public face of a collection."""
+"""The public face of a collection. Methods import what a search does not need, so that it need not wait."""
+
+from __future__ import annotations
 
 import os
 import warnings
@@ -11,14 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from crossbits.collection import named
-from crossbits.collection.change import building, edit
-from crossbits.collection.change.sync import Sync, SyncReport
-from crossbits.collection.change.training import new_model, under_model
-from crossbits.collection.duplicates.copies import duplicate_groups
-from crossbits.collection.ingest.encoders import choose_encoder
-from crossbits.collection.ingest.report import Report
 from crossbits.collection.model.items import SIDES, Corpus, HashedCorpus, Item
-from crossbits.collection.pairs import Paired
 from crossbits.collection.sample import load_sample
 from crossbits.collection.search.hits import Hits
 from crossbits.collection.search.query import (
@@ -32,10 +27,9 @@ from crossbits.collection.search.query import (
 )
 from crossbits.collection.search.request import Request
 from crossbits.collection.search.steps import answer
-from crossbits.collection.storage import store
+from crossbits.collection.storage import places, store
 from crossbits.collection.storage.tables import Stored
 from crossbits.hashing.registry import METHODS, method_class, method_name
-from crossbits.sources.opening import Uploads
 from crossbits.sources.rows import Reading
 from crossbits.utils.arguments import check_kind, check_type, described
 from crossbits.utils.arrays import Codes, pack_signs
@@ -43,6 +37,9 @@ from crossbits.utils.progress import Progress, silent
 from crossbits.utils.validation import check_choice
 
 if TYPE_CHECKING:
+    from crossbits.collection.change.edit import Editing
+    from crossbits.collection.change.sync import SyncReport
+    from crossbits.collection.ingest.report import Report
     from crossbits.evaluation import Dataset
     from crossbits.hashing.base import Hasher
 
@@ -98,6 +95,10 @@ class Collection:
         progress: Progress = silent,
     ) -> Self:
         """Make a collection at `path` from a table, a folder, a zip or vectors (docs/library.md)."""
+        from crossbits.collection.change import building
+        from crossbits.collection.change.training import new_model
+        from crossbits.collection.ingest.encoders import choose_encoder
+
         check_kind("a path", optional=False, path=path)
         check_kind("a dict", features=features)
         check_kind("a string", encoder=encoder, scheduler=scheduler)
@@ -151,7 +152,7 @@ class Collection:
         return items
 
     @property
-    def model(self) -> "Hasher":
+    def model(self) -> Hasher:
         """The trained hashing model."""
         return self.hashed.model
 
@@ -194,18 +195,20 @@ class Collection:
         check_kind("a list", optional=False, terms=(shared := options.pop("terms", ())))
         return [self.search(k=k, terms=[*_as_terms(query), *shared], **options) for query in queries]
 
-    def dataset(self) -> "Dataset":
+    def dataset(self) -> Dataset:
         """Return the features, labels and groups of the items that have both a picture and a text."""
-        from crossbits.evaluation import Dataset  # which a search need not wait for
+        from crossbits.collection.pairs import Paired
+        from crossbits.evaluation import Dataset
 
         paired = Paired(corpus := self.corpus, corpus.pairs)
         return Dataset(
             paired.views, paired.labels, paired.groups, name=self.path.stem if self.path else "collection"
         )
 
-    def with_model(self, model: "Hasher") -> Self:
+    def with_model(self, model: Hasher) -> Self:
         """Return the same items, read-only, under `model`, which is fitted unless it has been."""
-        from crossbits.hashing.base import Hasher  # which a search need not wait for
+        from crossbits.collection.change.training import under_model
+        from crossbits.hashing.base import Hasher
 
         check_type("model", model, Hasher, "a Hasher, such as UCMFH(n_bits=64)")
         return type(self)(under_model(self.corpus, model))
@@ -217,10 +220,14 @@ class Collection:
 
     def duplicates(self, *, progress: Progress = silent) -> list[list[Path]]:
         """Return groups of copies and near copies. A picture with no file of its own is given by its name."""
+        from crossbits.collection.duplicates.copies import duplicate_groups
+
         return [[copy.path for copy in group] for group in duplicate_groups(self.hashed, progress)]
 
     def save(self, path: PathLike) -> None:
         """Copy the collection to a new folder, or to one file if `path` ends in .zip."""
+        from crossbits.collection.change import building
+
         check_kind("a path", optional=False, path=path)
         building.copy(self.hashed, Path(path))
 
@@ -247,6 +254,8 @@ class Collection:
         progress: Progress = silent,
     ) -> Report:
         """Encode and append a source's items without retraining, skipping those already there."""
+        from crossbits.collection.change import edit
+
         check_kind("a function", optional=False, progress=progress)
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         with self._editing() as editing:
@@ -254,6 +263,8 @@ class Collection:
 
     def remove(self, items: Iterable[int] = (), *, ids: Iterable[int] = ()) -> None:
         """Remove items by id, or by position. Their files stay, and a sync leaves them out."""
+        from crossbits.collection.change import edit
+
         check_kind("a list", optional=False, items=items, ids=ids)
         corpus, numbers = self.corpus, list(items)
         check_items(corpus, numbers)
@@ -275,14 +286,16 @@ class Collection:
 
         `reread` reads unchanged files too. Before many items are removed, `confirm` is asked with them.
         """
+        from crossbits.collection.change.sync import Sync
+
         check_kind("a dict", moved=moved)
         check_kind("a function", confirm=confirm, progress=progress)
-        places = {Path(old): Path(new) for old, new in (moved or {}).items()}
+        new_places = {Path(old): Path(new) for old, new in (moved or {}).items()}
         if dry_run:
             latest = self._latest(self.path)[0].hashed if self.path else self.hashed
-            return Sync(latest.corpus, places, reread, progress).count()
+            return Sync(latest.corpus, new_places, reread, progress).count()
         with self._editing() as editing:
-            return Sync(editing.latest.corpus, places, reread, progress).store(editing, confirm)
+            return Sync(editing.latest.corpus, new_places, reread, progress).store(editing, confirm)
 
     def refresh(self) -> bool:
         """Take on what other writers have changed since it was opened, and return whether they had."""
@@ -303,6 +316,8 @@ class Collection:
         progress: Progress = silent,
     ) -> None:
         """Train again on the stored features; what is not given stays as it was."""
+        from crossbits.collection.change import edit
+
         _check_training(method, bits, seed, parameters, progress)
         bits, seed = _given_once(parameters, bits, seed)
         with self._editing() as editing:
@@ -312,33 +327,37 @@ class Collection:
 
     def _latest(self, path: Path) -> tuple[Stored, str]:
         """Return the stored state and its stamp, read again only if another writer has changed it."""
-        store.check_is_collection(path)
+        places.check_is_collection(path)
         known = self._stored
-        return known if known and known[1] == store.stamp(path) else store.open_stored(path)
+        return known if known and known[1] == places.stamp(path) else store.open_stored(path)
 
     @contextmanager
-    def _editing(self) -> Iterator[edit.Editing]:
+    def _editing(self) -> Iterator[Editing]:
         """Keep other writers out, catch up with them, and if the block ends well take on its changes."""
+        from crossbits.collection.change import edit
+
         if self.path is None:
             raise ValueError(
                 "The sample, like any collection in memory, is read-only; save a copy, and change that "
                 "(crossbits copy sample my-sample)."
             )
-        store.check_is_collection(self.path)
+        places.check_is_collection(self.path)
         if not self.path.is_dir():
             raise ValueError(
                 f"{self.path.name} is a zip, which can be searched but not changed; unzip it first."
             )
-        with store.locked(self.path):
+        with places.locked(self.path):
             editing = edit.Editing(self.path, self._latest(self.path)[0])
             yield editing
-            self.hashed, self._stored = editing.latest, (editing.stored, store.stamp(self.path))
+            self.hashed, self._stored = editing.latest, (editing.stored, places.stamp(self.path))
             store.tidy(self.path)
 
 
 def _reading(
     source: PathLike, columns: Mapping[str, str] | None, encoding: str | None, *vectors: PathLike | None
 ) -> Reading:
+    from crossbits.sources.opening import Uploads
+
     check_kind("a path", optional=False, source=source)
     check_kind("a path", image_vectors=vectors[0], text_vectors=vectors[1])
     check_kind("a dict", columns=columns)

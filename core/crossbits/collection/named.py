@@ -8,8 +8,7 @@ from pathlib import Path
 
 import regex
 
-from crossbits.collection.ingest.checkpoint import checkpoint_at, checkpoint_folder
-from crossbits.collection.storage import store
+from crossbits.collection.storage import places
 from crossbits.utils.paths import data_folder
 
 SAMPLE = "sample"
@@ -38,10 +37,10 @@ def unfinished_names(folder: Path) -> list[str]:
 
 def is_building(folder: Path) -> bool:
     """Return whether some process is at work on the unfinished build of this collection."""
-    unfinished = checkpoint_folder(folder)
+    unfinished = places.checkpoint_folder(folder)
     with suppress(OSError):
         if (unfinished / ".lock").exists():
-            with store.locked(unfinished, wait=False):
+            with places.locked(unfinished, wait=False):
                 pass
         return False
     return True
@@ -49,7 +48,7 @@ def is_building(folder: Path) -> bool:
 
 def _may_be_collection(folder: Path) -> bool:
     try:
-        return store.is_collection(folder)
+        return places.is_collection(folder)
     except PermissionError:
         return True
 
@@ -84,31 +83,33 @@ def locate(name_or_path: str) -> Path:
     """Return the path given if something is there, or else the named collection if there is one."""
     path = Path(name_or_path).expanduser()
     name = _as_listed(name_or_path, home())
-    return home() / name if name and not store.is_collection(path) else path
+    return home() / name if name and not places.is_collection(path) else path
 
 
 def is_sample(name_or_path: str) -> bool:
     """Return whether this names the sample, and not a collection that lies here under its name."""
-    return name_or_path == SAMPLE and not store.is_collection(Path(SAMPLE))
+    return name_or_path == SAMPLE and not places.is_collection(Path(SAMPLE))
 
 
 def delete(path: Path) -> None:
     """Delete a collection's folder or zip, unless that holds something else, and any unfinished build."""
     path = path.resolve()
-    unfinished, is_there = checkpoint_folder(path), store.is_collection(path)
+    unfinished, is_there = places.checkpoint_folder(path), places.is_collection(path)
     if not is_there and not unfinished.is_dir():
         raise ValueError(f"There is no collection at {path}.")
-    if is_there and (others := store.foreign_files(path)):
+    if is_there and (others := places.foreign_files(path)):
         raise ValueError(
             f"{path.name} also holds {others[0]}, which is not part of the collection; move it out first."
         )
     if unfinished.is_dir():
+        from crossbits.collection.ingest.checkpoint import checkpoint_at  # which listing does without
+
         with checkpoint_at(unfinished):
             pass  # refused while that build runs; otherwise this ends it, and clears its folder
     if is_there and path.is_file():
         path.unlink()
     elif is_there:
-        with store.locked(path):
+        with places.locked(path):
             pass  # waits for a writer; Windows cannot rename a folder whose lock is held
         # Renamed first, so that a kill cannot leave half a collection under its name.
         shutil.rmtree(path.rename(path.with_name(f".deleted-{uuid.uuid4().hex}")))

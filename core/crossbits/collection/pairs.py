@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
 from crossbits.collection import named, relearning
+from crossbits.collection.change.shared_space import TrainedWithMadeUpPairs
 from crossbits.collection.change.training import new_model, tuned_parameters
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.encoders import choose_encoder
@@ -20,17 +21,15 @@ from crossbits.collection.ingest.report import Report
 from crossbits.collection.model.codes import with_codes
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
 from crossbits.collection.sample import load_sample
-from crossbits.collection.storage import store
+from crossbits.collection.storage import places, store
 from crossbits.collection.storage.writer import Writer
 from crossbits.features.visual_words import Description
+from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import labels_are_optional, make_model
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
-
-if TYPE_CHECKING:
-    from crossbits.hashing.base import Hasher
 
 
 class Paired:
@@ -75,16 +74,12 @@ class Paired:
         """Return some of the rows."""
         return Paired(self._whole, self.items[rows])
 
-    def model_as_built(self, method: str, bits: int, *, by_classes: bool = False) -> "Hasher":
+    def model_as_built(self, method: str, bits: int, *, by_classes: bool = False) -> Hasher:
         """Return an unfitted model that trains on these rows as a build would.
 
         A build is set to find single items. A score `by_classes` undoes that: a method that can use the
         labels gets them, and its `search_parameters` go back to their defaults.
         """
-        # Slow imports, which a search does without.
-        from crossbits.collection.change.shared_space import TrainedWithMadeUpPairs
-        from crossbits.hashing.base import check_can_train
-
         model = new_model(self.encoder, method, bits, 0, self._for_classes(method, by_classes))
         check_can_train(model, labelled=self.labels is not None)
         return TrainedWithMadeUpPairs(model, bits, 0) if self.encoder.shared_space else model
@@ -113,7 +108,7 @@ class Paired:
         """Return these rows' pictures with the same rows' texts as `other` describes them."""
         return _all_of(relearning.with_both(self._rows, other._rows))
 
-    def hashed(self, model: "Hasher", trained: NDArray[np.intp], *, whole: bool) -> HashedCorpus:
+    def hashed(self, model: Hasher, trained: NDArray[np.intp], *, whole: bool) -> HashedCorpus:
         """Return the rows, or all the items that they came from, under a model fitted on rows `trained`."""
         if whole:
             return with_codes(self._whole, model, self.items[trained])
@@ -140,7 +135,7 @@ def paired_features(path: str | Path, progress: Progress | None = None, encoder:
     place, warnings = named.locate(str(path)), tuple[str, ...]()
     if named.is_sample(str(path)):
         corpus = load_sample(encoder or "classic").corpus
-    elif store.is_collection(place):
+    elif places.is_collection(place):
         corpus = store.load(place).corpus
         if encoder not in (None, corpus.encoder.name):
             raise ValueError(

@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 
-from crossbits.collection.change.training import new_model, train
 from crossbits.collection.model.history import RememberedSource
 from crossbits.collection.model.items import Corpus, HashedCorpus
 from crossbits.collection.storage import store
@@ -39,6 +38,8 @@ def load_sample_under_shipped_model(encoder: str) -> HashedCorpus:
     shipped = load_sample()
     if encoder == shipped.corpus.encoder.name:
         return shipped
+    from crossbits.collection.change.training import new_model, train  # which a search does without
+
     corpus = siglip_corpus()
     with one_blas_thread():  # more gain little at this size, and on a busy machine lose much
         return train(corpus, new_model(corpus.encoder, method_name(shipped.model), shipped.model.n_bits, 0))

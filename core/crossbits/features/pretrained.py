@@ -17,6 +17,7 @@ from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.serialise import storable
+from crossbits.utils.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from crossbits.features.siglip import Siglip
@@ -71,7 +72,10 @@ class PretrainedEncoder(SharedSpaceEncoder):
         return self._run(prepared, pictures=True)
 
     def text_features(self, texts: Sequence[str]) -> Matrix:
-        return self._run(texts, pictures=False)
+        with one_blas_thread(
+            when=len(texts) == 1
+        ):  # a second thread gains little on it, and may spin for long
+            return self._run(texts, pictures=False)
 
     def _uses_torch(self) -> bool:
         return self.model != DEFAULT_MODEL

@@ -7,32 +7,30 @@ import tempfile
 from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crossbits.collection.change.training import check_enough_pairs, train
-from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at, checkpoint_folder
+from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at
 from crossbits.collection.ingest.pipeline import Work, new_corpus
 from crossbits.collection.ingest.report import Report
 from crossbits.collection.model.items import HashedCorpus
-from crossbits.collection.storage import store
+from crossbits.collection.storage import places, store
 from crossbits.collection.storage.atomic import sync_file, sync_folder
 from crossbits.collection.storage.writer import Writer
 from crossbits.features.encoder import Encoder
+from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading, Skipped
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress
 
-if TYPE_CHECKING:
-    from crossbits.hashing.base import Hasher
-
 
 def build(
     source: Path,
     folder: Path,
     encoder: Encoder,
-    model: "Hasher",
+    model: Hasher,
     reading: Reading,
     progress: Progress,
     *,
@@ -96,7 +94,7 @@ def _naming_skipped(skipped: list[Skipped]) -> Iterator[None]:
 @contextmanager
 def _making(path: Path, overwrite: bool) -> Iterator[tuple[Checkpoint, Path]]:
     """Yield a checkpoint, and an empty folder whose collection then appears at `path`, whole."""
-    with checkpoint_at(checkpoint_folder(path)) as checkpoint:
+    with checkpoint_at(places.checkpoint_folder(path)) as checkpoint:
         shutil.rmtree(ready := checkpoint.folder / "ready", ignore_errors=True)
         ready.mkdir()
         try:
@@ -109,7 +107,7 @@ def _making(path: Path, overwrite: bool) -> Iterator[tuple[Checkpoint, Path]]:
 
 def _place(ready: Path, path: Path) -> None:
     if path.is_dir() and (any(path.iterdir()) or path == Path.cwd() or os.path.ismount(path)):
-        with store.locked(path):
+        with places.locked(path):
             store.move_into(ready, path)
         return
     if path.is_file() or (path.suffix.lower() == ".zip" and not path.exists()):
@@ -128,13 +126,13 @@ def _place(ready: Path, path: Path) -> None:
 def _check_target(path: Path, overwrite: bool) -> None:
     if not path.exists():
         return
-    if store.is_collection(path) and (path.is_dir() or not store.foreign_files(path)):
+    if places.is_collection(path) and (path.is_dir() or not places.foreign_files(path)):
         if not overwrite:
             raise FileExistsError(
                 f"The collection {path.name} already exists; choose another name (--overwrite replaces it)."
             )
     elif path.is_file() or not all(
-        entry.name == ".partial" or store.is_systems_own(entry.name) for entry in path.iterdir()
+        entry.name == ".partial" or places.is_systems_own(entry.name) for entry in path.iterdir()
     ):
         raise FileExistsError(f"{path} already exists and is not a collection; choose a new or empty folder.")
 

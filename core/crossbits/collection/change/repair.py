@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,21 +20,19 @@ from crossbits.collection.ingest.selection import ChosenRow, pooled
 from crossbits.collection.model.codes import codes_again
 from crossbits.collection.model.history import Departed, FileNotes, Gone
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item, keys_of
-from crossbits.collection.storage import store, tables
+from crossbits.collection.storage import places, store, tables
 from crossbits.collection.storage.manifest import Manifest
 from crossbits.collection.storage.packing import unpack_serialised, unpack_state
 from crossbits.collection.storage.salvage import Remains, StoredRow, best_manifest, find_damage
 from crossbits.collection.storage.tables import PICTURE_ROW
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
+from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
 from crossbits.hashing.stored import StoredModel
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.serialise import deserialise
-
-if TYPE_CHECKING:
-    from crossbits.hashing.base import Hasher
 
 
 @dataclass
@@ -53,7 +50,7 @@ def check_collection(path: Path, *, repair: bool = False, progress: Progress = s
         return Findings(damage)
     if not path.is_dir():
         raise ValueError(f"{path.name} is a zip, which cannot be repaired as it is; unzip it first.")
-    with store.locked(path), tempfile.TemporaryDirectory(prefix="crossbits-") as scratch:
+    with places.locked(path), tempfile.TemporaryDirectory(prefix="crossbits-") as scratch:
         if (manifest := best_manifest(path)) is None:
             raise _beyond_repair(f"{damage[0]}, and its format keeps nothing to rebuild that from")
         rebuilding = _Rebuilding(path, manifest, Checkpoint(Path(scratch)), progress)
@@ -303,7 +300,7 @@ class _Rebuilding:
         corpus = replace(corpus, history=replace(corpus.history, n_changed=0))
         return train(learn_pairs(corpus) if self._relearns else corpus, self._unfitted(), self._progress)
 
-    def _unfitted(self) -> "Hasher":
+    def _unfitted(self) -> Hasher:
         if self._settings:
             return make_model(self._settings["method"], **self._settings["parameters"])
         self.losses.append("The model's settings were lost with it, so the default method was trained.")

@@ -12,9 +12,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from crossbits.collection.change.training import with_made_up_pairs
 from crossbits.hashing.base import Callback, Hasher
 from crossbits.utils.arrays import Matrix
+
+
+def with_made_up_pairs(pairs: Sequence[Matrix], pictures: Matrix, texts: Matrix, gap: Matrix) -> list[Matrix]:
+    """Return both views' training rows. `gap` is the mean text less the mean picture."""
+    return [np.vstack([pairs[0], pictures, texts - gap]), np.vstack([pairs[1], pictures + gap, texts])]
 
 
 class TrainedWithMadeUpPairs(Hasher):

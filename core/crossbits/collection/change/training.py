@@ -1,21 +1,21 @@
 """Train a method on a corpus, and give every item its codes."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbits.collection.change.shared_space import with_made_up_pairs
 from crossbits.collection.model.codes import MOST_TRAINING_ROWS, encode_items, training_items, with_codes
 from crossbits.collection.model.items import BATCH, PICTURES, TEXTS, Corpus, HashedCorpus
 from crossbits.features.encoder import Encoder
+from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.collapse import CollapseError
+from crossbits.hashing.common.labels import label_matrix
 from crossbits.hashing.registry import make_model
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
-
-if TYPE_CHECKING:
-    from crossbits.hashing.base import Hasher
 
 MIN_PAIRS = 5
 MAX_BITS = 1024
@@ -42,7 +42,7 @@ def new_model(
     bits: int | None,
     seed: int,
     parameters: Mapping[str, Any] | None = None,
-) -> "Hasher":
+) -> Hasher:
     """Return an unfitted model with the settings that suit the encoder's features."""
     method, bits = method or encoder.default_method, DEFAULT_BITS if bits is None else bits
     if not 1 <= bits <= MAX_BITS:
@@ -53,7 +53,7 @@ def new_model(
     return make_model(method, **{**tuned, "n_bits": bits, "random_state": seed})
 
 
-def under_model(corpus: Corpus, model: "Hasher") -> HashedCorpus:
+def under_model(corpus: Corpus, model: Hasher) -> HashedCorpus:
     """Return the corpus under any model, which is fitted first unless it has been."""
     if not hasattr(model, "n_features_"):
         return train(corpus, model, labels_as_matrix=True)
@@ -68,17 +68,13 @@ def under_model(corpus: Corpus, model: "Hasher") -> HashedCorpus:
 
 def train(
     corpus: Corpus,
-    model: "Hasher",
+    model: Hasher,
     progress: Progress = silent,
     cluster: Any = None,
     *,
     labels_as_matrix: bool = False,
 ) -> HashedCorpus:
     """Fit `model` and return the corpus with its codes. A user's method is promised labels as a matrix."""
-    # Slow imports, which a search does without.
-    from crossbits.hashing.base import check_can_train
-    from crossbits.hashing.common.labels import label_matrix
-
     ids, views = _shared_space_pairs(corpus) if corpus.encoder.shared_space else _own_pairs(corpus)
     labels = [corpus.items[i].labels for i in ids]
     labelled = len({label for row in labels for label in row}) > 1
@@ -111,11 +107,6 @@ def n_training_rows(corpus: Corpus) -> int:
     """Return about how many rows `train` fits on."""
     made_up = corpus.n_pictures + int(corpus.described[TEXTS].sum())
     return min(len(corpus.pairs) + made_up * corpus.encoder.shared_space, MOST_TRAINING_ROWS)
-
-
-def with_made_up_pairs(pairs: Sequence[Matrix], pictures: Matrix, texts: Matrix, gap: Matrix) -> list[Matrix]:
-    """Return both views' training rows. `gap` is the mean text less the mean picture."""
-    return [np.vstack([pairs[0], pictures, texts - gap]), np.vstack([pairs[1], pictures + gap, texts])]
 
 
 def _own_pairs(corpus: Corpus) -> tuple[NDArray[np.intp], list[Matrix]]:

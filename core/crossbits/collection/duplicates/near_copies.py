@@ -5,7 +5,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +13,10 @@ from crossbits.collection.duplicates.crowds import NEIGHBOURS, in_a_crowd, neare
 from crossbits.collection.duplicates.picture_files import PictureFiles
 from crossbits.collection.duplicates.same_picture import MOST_PIXEL_GAP, CloseLook, Thumbnails, within
 from crossbits.collection.model.items import BATCH, PICTURES, Corpus, FeatureRows, HashedCorpus, batches
+from crossbits.hashing.base import Hasher
 from crossbits.hashing.common.additive import AdditiveHash
 from crossbits.utils.arrays import Codes, Matrix, pack_signs, unit_rows
 from crossbits.utils.progress import Progress
-
-if TYPE_CHECKING:
-    from crossbits.hashing.base import Hasher
 
 LEAST_RADIUS = 3 / 16  # of the bits
 LEAST_COSINE = 0.5  # where pixels decide; low, since compression moves SigLIP's features far
@@ -61,7 +58,7 @@ def picture_codes(hashed: HashedCorpus, progress: Progress) -> Codes:
     return _encoded(features, lambda rows: pack_signs((unit_rows(rows) - mean) @ planes), progress)
 
 
-def _steady_codes(model: "Hasher", pictures: Matrix) -> Codes:
+def _steady_codes(model: Hasher, pictures: Matrix) -> Codes:
     function = getattr(model, "hash_functions_", [None])[PICTURES]
     if isinstance(function, AdditiveHash):
         return pack_signs(function.unflipped(pictures))

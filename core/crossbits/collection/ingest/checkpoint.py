@@ -1,7 +1,6 @@
 """The hidden folder in which unfinished work is kept, so that an interrupted build resumes."""
 
 import hashlib
-import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -22,7 +21,7 @@ from crossbits.collection.storage.packing import (
     unpack_arrays,
     unpack_state,
 )
-from crossbits.collection.storage.store import locked
+from crossbits.collection.storage.places import locked
 from crossbits.sources.archives import ZIP_DAMAGE
 from crossbits.utils.arrays import Matrix
 
@@ -91,13 +90,6 @@ def _read_pictures(file: Path) -> dict[str, Extracted]:
     arrays = unpack_arrays(file.read_bytes())
     found = map(Extracted, arrays["features"], split_blobs(arrays))
     return dict(zip(arrays["digests"].tolist(), found, strict=True))
-
-
-def checkpoint_folder(target: Path) -> Path:
-    """Return where the work on a new collection is kept: beside it or, if that is read-only, inside it."""
-    if target.is_dir() and not os.access(target.parent, os.W_OK):
-        return target / ".partial"
-    return target.with_name(f".{target.name}.partial")
 
 
 @contextmanager

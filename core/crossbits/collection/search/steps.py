@@ -17,6 +17,7 @@ from crossbits.collection.search.rerank import rerank
 from crossbits.index.distances import hamming_distances
 from crossbits.index.hamming import OneQueryIndex
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
+from crossbits.utils.threads import one_blas_thread
 
 SHORTLIST = 100  # at the least
 _LONGEST_SHORTLIST = 500
@@ -40,6 +41,7 @@ class Answer:
     shortlist: range  # the ranks, counted from 0, of the results that were re-ranked
 
 
+@one_blas_thread()  # its products are small, and idle threads would spin
 def answer(hashed: HashedCorpus, query: Query, request: Request) -> Answer:
     """Search a collection."""
     corpus, page = hashed.corpus, request.page

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Mapping
 from typing import IO, Any
 
@@ -12,16 +11,15 @@ import crossbits.features.registry  # noqa: F401  (declares the classes that a s
 from crossbits.collection.model.history import History
 from crossbits.collection.model.items import Corpus, HashedCorpus, Item
 from crossbits.collection.storage.packing import split_blobs, unpack_arrays
+from crossbits.collection.storage.places import VERSION_1_FILE
 from crossbits.hashing.stored import StoredModel
 from crossbits.utils.serialise import deserialise
-
-FILE_NAME = re.compile(r"(items|thumbnails|features|codes|encoder|model)-[0-9a-f]{16}\.(json|npz)(\.tmp)?")
 
 
 def file_names(manifest: Mapping[str, Any]) -> dict[str, str]:
     """Return each part's file."""
     names = {part: part.replace(".", f"-{digest[:16]}.") for part, digest in manifest["parts"].items()}
-    if not all(map(FILE_NAME.fullmatch, names.values())):
+    if not all(map(VERSION_1_FILE.fullmatch, names.values())):
         raise ValueError("collection.json names a file that is not its own")
     return names
 

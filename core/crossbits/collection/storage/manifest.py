@@ -11,15 +11,15 @@ from typing import Any, TypeAlias
 
 from crossbits.collection.storage import tables
 from crossbits.collection.storage.atomic import sync_folder, write_whole
+from crossbits.collection.storage.places import FORMAT, MANIFEST, MANIFEST_COPY
 
-FORMAT, VERSION = "crossbits collection", 3
-NAME, COPY = "collection.json", "manifest-copy.bin"
+VERSION = 3
 Manifest: TypeAlias = dict[str, Any]
 
 
 def next_manifest(folder: Path, contents: Manifest) -> Manifest:
     """Return the manifest of the state that follows the folder's."""
-    generation = max((_generation(whole(folder / name)) for name in (NAME, COPY)), default=0) + 1
+    generation = max((_generation(whole(folder / name)) for name in (MANIFEST, MANIFEST_COPY)), default=0) + 1
     manifest = {"format": FORMAT, "version": VERSION, "generation": generation, **contents}
     return manifest | {"checksum": tables.checksum(manifest)}
 
@@ -28,10 +28,10 @@ def put(folder: Path, manifest: Manifest) -> None:
     """Make a state the folder's, in one step."""
     data = json.dumps(manifest, indent=1).encode()
     sync_folder(folder)
-    write_whole(folder / NAME, data)
+    write_whole(folder / MANIFEST, data)
     with suppress(OSError):  # the change has been made, and so must not be reported as failed
         sync_folder(folder)
-        write_whole(folder / COPY, data)
+        write_whole(folder / MANIFEST_COPY, data)
 
 
 def whole(file: Path) -> Manifest | None:
@@ -45,7 +45,7 @@ def whole(file: Path) -> Manifest | None:
 
 def is_overtaken(folder: Path, manifest: Manifest) -> bool:
     """Return whether the folder's files have gone on past this manifest."""
-    copy = whole(folder / COPY)
+    copy = whole(folder / MANIFEST_COPY)
     if copy is None or copy["lineage"] != manifest.get("lineage") or copy["checksum"] == manifest["checksum"]:
         return False
     return _generation(copy) >= _generation(manifest)

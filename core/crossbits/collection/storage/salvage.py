@@ -10,8 +10,7 @@ import numpy as np
 
 from crossbits.collection.model.history import Departed
 from crossbits.collection.model.items import keys_of
-from crossbits.collection.storage import manifest as manifests
-from crossbits.collection.storage import store, tables
+from crossbits.collection.storage import manifest as manifests, places, store, tables
 from crossbits.collection.storage.checked_file import CheckedFile, Damaged, Salvaged
 from crossbits.collection.storage.manifest import Manifest
 from crossbits.collection.storage.tables import DIGEST_BYTES, ITEM_ROW, PICTURE_ROW, Record
@@ -23,24 +22,24 @@ _FAULTS_OF_ANOTHER_COPY = 3  # its manifest fails several files at once, where d
 
 def find_damage(path: Path, progress: Progress) -> list[str]:
     """Read every byte of a collection, and return what is wrong."""
-    store.check_is_collection(path)
+    places.check_is_collection(path)
     while True:
-        before, causes, files = store.stamp(path), list[str](), dict[str, CheckedFile]()
+        before, causes, files = places.stamp(path), list[str](), dict[str, CheckedFile]()
         try:
             files = dict(store.open_stored(path)[0].files)
         except Damaged as damage:
             causes.append(damage.args[1])
             files = _opened(path, manifest) if (manifest := best_manifest(path)) else {}
-        if (path / manifests.COPY).exists() and not manifests.whole(path / manifests.COPY):
-            causes.append(f"{manifests.COPY} does not match its checksum")
+        if (path / places.MANIFEST_COPY).exists() and not manifests.whole(path / places.MANIFEST_COPY):
+            causes.append(f"{places.MANIFEST_COPY} does not match its checksum")
         causes += _faults(files, progress)
-        if not causes or store.stamp(path) == before:  # or a writer was at work
+        if not causes or places.stamp(path) == before:  # or a writer was at work
             return list(dict.fromkeys(causes))
 
 
 def best_manifest(folder: Path) -> Manifest | None:
     """Return the manifest that the folder's files belong to, if either one is whole."""
-    own, copy = (manifests.whole(folder / name) for name in (manifests.NAME, manifests.COPY))
+    own, copy = (manifests.whole(folder / name) for name in (places.MANIFEST, places.MANIFEST_COPY))
     if not (own and copy) or own == copy:
         return own or copy
     is_another_copys = len(_faults(_opened(folder, own))) >= _FAULTS_OF_ANOTHER_COPY

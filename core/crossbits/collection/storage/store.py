@@ -4,10 +4,8 @@ A writer adds to the files or puts new ones beside them, and then replaces the m
 whenever it stops, the folder holds the old collection or the new one.
 """
 
-import hashlib
 import json
 import os
-import re
 import shutil
 import tempfile
 import threading
@@ -16,85 +14,31 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any
-
-from filelock import FileLock, Timeout
 
 from crossbits.collection.model.history import History
 from crossbits.collection.model.items import HashedCorpus
-from crossbits.collection.storage import format_v1, tables
-from crossbits.collection.storage import manifest as manifests
+from crossbits.collection.storage import format_v1, manifest as manifests, tables
 from crossbits.collection.storage.atomic import sync_file
 from crossbits.collection.storage.checked_file import Damaged
+from crossbits.collection.storage.places import (
+    MANIFEST,
+    PART_FILE,
+    check_is_collection,
+    manifest_entry,
+    stamp,
+)
 from crossbits.collection.storage.tables import Stored, Tables
 from crossbits.collection.storage.writer import Writer
 from crossbits.sources.archives import ZIP_DAMAGE, check_archive
 from crossbits.utils.progress import Progress, silent
 
-MANIFEST = manifests.NAME
-_OWN_FILES = (MANIFEST, f"{MANIFEST}.tmp", manifests.COPY, f"{manifests.COPY}.tmp", ".lock", ".partial")
-_PART_FILE = re.compile(f"{format_v1.FILE_NAME.pattern}|{tables.FILE_NAME.pattern}")
 _NOT_UNDERSTOOD = (ValueError, LookupError, TypeError, AttributeError, RecursionError, *ZIP_DAMAGE)
-_LOCK_WAIT_SECONDS = 600
 _MOST_UNUSED_SHARE = 0.25  # of the rows; past it, the files are written again without them
 # The files of each state that was opened, for as long as anything made from it holds them.
 _OPENED: weakref.WeakKeyDictionary[Tables, Path] = weakref.WeakKeyDictionary()
 _OPENED_LOCK = threading.Lock()
-
-
-def is_collection(path: Path) -> bool:
-    """Return whether a folder or a zip holds a collection, whole or damaged.
-
-    Other programs write a collection.json too, so that name alone is not enough.
-    """
-    if path.is_dir():
-        if any(_PART_FILE.fullmatch(file.name) for file in path.iterdir()):
-            return True
-        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-            return json.loads((path / MANIFEST).read_bytes())["format"] == manifests.FORMAT
-        return False
-    with suppress(OSError, *ZIP_DAMAGE), zipfile.ZipFile(path) as archive:
-        entries = (PurePosixPath(entry).name for entry in archive.namelist())
-        return _manifest_entry(archive) is not None and any(map(_PART_FILE.fullmatch, entries))
-    return False
-
-
-def foreign_files(path: Path) -> list[str]:
-    """Return the names of what someone else put in a collection's folder or zip."""
-    if path.is_dir():
-        names = [file.name for file in path.iterdir()]
-    else:
-        with zipfile.ZipFile(path) as archive:
-            names = [PurePosixPath(entry.filename).name for entry in archive.infolist() if not entry.is_dir()]
-    return [
-        name
-        for name in names
-        if not (name in _OWN_FILES or _PART_FILE.fullmatch(name) or is_systems_own(name))
-    ]
-
-
-def is_systems_own(name: str) -> bool:
-    """Return whether macOS or Windows put a file there, beside another or in any folder that is looked at."""
-    return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "desktop.ini")
-
-
-def stamp(path: Path) -> str:
-    """Return a value that changes whenever the collection does, or an equal one takes its place."""
-    file = path / MANIFEST if (path / MANIFEST).is_file() else path
-    status = file.stat()
-    digest = hashlib.sha256(file.read_bytes()).hexdigest() if file != path else ""
-    return f"{digest}:{status.st_ino}:{status.st_ctime_ns}:{status.st_mtime_ns}"
-
-
-def check_is_collection(path: Path) -> None:
-    """Say what is at a path that holds no collection."""
-    if not path.exists():
-        raise FileNotFoundError(f"There is no collection at {path}; build one first (crossbits build).")
-    if not is_collection(path):
-        raise ValueError(
-            f"{path.name} is not a collection that crossbits wrote. Build one first (crossbits build)."
-        )
 
 
 def load(path: Path) -> HashedCorpus:
@@ -181,22 +125,6 @@ def write_zip(folder: Path, target: IO[bytes]) -> None:
             archive.write(file, file.name)
 
 
-@contextmanager
-def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
-    """Keep other writers out of a folder. The system frees the lock if its holder dies."""
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=_LOCK_WAIT_SECONDS if wait else 0)
-    except Timeout:
-        raise OSError(
-            "Another process is writing to this collection; try again when it has finished."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def tidy(folder: Path) -> None:
     """Clear away what the manifest does not count. The caller holds the lock."""
     with suppress(OSError, *_NOT_UNDERSTOOD):
@@ -231,7 +159,7 @@ def _keep_only(folder: Path, sizes: Mapping[str, int | None]) -> None:
 
 
 def _parts(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.iterdir() if _PART_FILE.fullmatch(file.name))
+    return sorted(file for file in folder.iterdir() if PART_FILE.fullmatch(file.name))
 
 
 def _has_own_excess(file: Path, size: int) -> bool:
@@ -262,14 +190,10 @@ def _unpacked(archive: zipfile.ZipFile, prefix: str, name: str) -> IO[bytes] | N
     return file
 
 
-def _manifest_entry(archive: zipfile.ZipFile) -> str | None:
-    return next((name for name in archive.namelist() if re.fullmatch(f"([^/]+/)?{MANIFEST}", name)), None)
-
-
 def _read_zip(path: Path) -> Stored:
     with zipfile.ZipFile(path) as archive:
         check_archive(archive, path.name)
-        return _read(path, partial(_unpacked, archive, str(_manifest_entry(archive)).removesuffix(MANIFEST)))
+        return _read(path, partial(_unpacked, archive, str(manifest_entry(archive)).removesuffix(MANIFEST)))
 
 
 def _read(path: Path, open_file: Callable[[str], IO[bytes] | None]) -> Stored:

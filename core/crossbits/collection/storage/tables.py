@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -20,19 +19,14 @@ from crossbits.collection.model.items import Corpus, HashedCorpus, Item, Project
 from crossbits.collection.storage.checked_file import CheckedFile, Damaged, Extent
 from crossbits.collection.storage.columns import LazyList, StoredMatrix
 from crossbits.collection.storage.packing import unpack_serialised, unpack_state
+from crossbits.collection.storage.places import PARTS, TABLE_FILE
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.stored import StoredModel
 from crossbits.sources.rows import Layout
 from crossbits.utils.arrays import Codes, Matrix
 
-PARTS = (
-    *("items", "records", "dropped", "codes", "text_features", "tags", "tagged"),
-    *("pictures", "thumbnails", "picture_features", "encoder", "model", "means", "declined", "file_notes"),
-    "departed",  # since version 3
-)
 # A search does without these, or works them out from the others.
 _SPARE_PARTS = ("codes", "tags", "tagged", "means", "declined", "departed", "file_notes")
-FILE_NAME = re.compile(rf"({'|'.join(PARTS)})-[0-9a-f]{{16}}\.bin")
 ITEM_ROW = np.dtype(
     [
         *(("id", "<i8"), ("identity_key", "<u8"), ("name_key", "<u8"), ("record_end", "<i8")),
@@ -292,7 +286,7 @@ def extents(manifest: Mapping[str, Any]) -> dict[str, Extent]:
         raise ValueError("collection.json does not match its checksum")
     parts = [part for part in PARTS if part != "departed" or manifest["version"] > 2]
     found = {part: Extent(*manifest["parts"][part]) for part in parts}
-    if not all(FILE_NAME.fullmatch(extent.name) for extent in found.values()):
+    if not all(TABLE_FILE.fullmatch(extent.name) for extent in found.values()):
         raise ValueError("collection.json names a file that is not its own")
     return found
 

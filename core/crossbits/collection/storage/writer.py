@@ -14,10 +14,10 @@ from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorp
 from crossbits.collection.storage import checked_file
 from crossbits.collection.storage.checked_file import CheckedFile, Extent
 from crossbits.collection.storage.packing import pack_state
+from crossbits.collection.storage.places import PARTS
 from crossbits.collection.storage.tables import (
     DEPARTED_ROW,
     ITEM_ROW,
-    PARTS,
     PICTURE_ROW,
     Record,
     Tables,

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import streamlit as st
 
-from crossbits.collection import Report, UnclearColumns, Uploads
+from crossbits.collection import Report
+from crossbits.sources.columns import UnclearColumns
+from crossbits.sources.opening import Uploads
 from crossbits.ui.state.uploads import Waiting, collect, some
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.state.visitors import current_visitor

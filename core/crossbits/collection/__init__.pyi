@@ -1,0 +1,47 @@
+from .change.building import zip_bytes as zip_bytes
+from .change.repair import check_collection as check_collection
+from .change.sync import SyncReport as SyncReport
+from .change.training import (
+    DEFAULT_BITS as DEFAULT_BITS,
+    n_training_rows as n_training_rows,
+    new_model as new_model,
+    train as train,
+)
+from .collection import Collection as Collection
+from .duplicates.copies import Copy as Copy, duplicate_groups as duplicate_groups
+from .exports import export_codes as export_codes, export_features as export_features, to_csv as to_csv
+from .ingest.report import Report as Report
+from .inspection import InspectableCollection as InspectableCollection
+from .model.history import Gone as Gone
+from .model.items import (
+    PICTURES as PICTURES,
+    SIDES as SIDES,
+    TEXTS as TEXTS,
+    Corpus as Corpus,
+    HashedCorpus as HashedCorpus,
+    Item as Item,
+    Tagging as Tagging,
+)
+from .pairs import Paired as Paired, paired_features as paired_features
+from .sample import (
+    SAMPLE_ENCODERS as SAMPLE_ENCODERS,
+    load_sample_under_shipped_model as load_sample_under_shipped_model,
+)
+from .search.filters import leads_outside as leads_outside, subfolders as subfolders
+from .search.hits import HIT_FIELDS as HIT_FIELDS, Hit as Hit, Hits as Hits, hit_records as hit_records
+from .search.influence import GRID as GRID, Influence as Influence, influences as influences
+from .search.novelty import Likeness as Likeness
+from .search.query import (
+    Described as Described,
+    Query as Query,
+    Term as Term,
+    describe as describe,
+    new_words_advice as new_words_advice,
+    read_query as read_query,
+)
+from .search.request import Request as Request
+from .search.steps import Answer as Answer, answer as answer
+from .storage.columns import LazyList as LazyList
+from .storage.model_file import load_model as load_model, model_bytes as model_bytes, save_model as save_model
+from .storage.places import is_collection as is_collection, stamp as stamp
+from .storage.store import close_all as close_all
