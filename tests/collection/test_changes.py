@@ -199,3 +199,12 @@ def test_refresh_takes_on_another_writers_change(folder):
     assert not collection.refresh() and len(collection.items) == 12
     Collection.open(folder).remove([0])
     assert collection.refresh() and len(collection.items) == 11 and not collection.refresh()
+
+
+def test_a_length_or_a_seed_among_the_parameters_counts(folder):
+    collection = Collection.open(folder)
+    collection.retrain(parameters={"n_bits": 16, "random_state": 3})
+    assert (Collection.open(folder).model.n_bits, collection.model.random_state) == (16, 3)
+    with pytest.warns(UserWarning, match="bits=24 is used, and not the parameter n_bits=16"):
+        collection.retrain(bits=24, parameters=collection.model.get_params())
+    assert collection.model.n_bits == 24

@@ -1,12 +1,13 @@
 import io
 import struct
+import subprocess
+import sys
 import zlib
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image, ImageCms, PngImagePlugin
 
 from crossbits import Collection
@@ -159,3 +160,17 @@ def test_a_png_may_hold_megabytes_of_metadata():
 
 def test_a_200_megapixel_photo_opens():
     assert decode_picture(saved(Image.new("L", (16_320, 12_240), 90), "JPEG")).getpixel((0, 0)) == (90,) * 3
+
+
+def test_the_host_programs_limits_and_warnings_stay_as_it_set_them(tmp_path):
+    program = """
+import csv, sys, warnings
+from PIL import Image, PngImagePlugin
+Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK = 1000, 1000
+def state():
+    about_pictures = [one for one in warnings.filters if one[2] is Image.DecompressionBombWarning]
+    return Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK, csv.field_size_limit(), about_pictures
+before = state()
+from crossbits import Collection
+assert Collection.sample().search(image=sys.argv[1], k=1)[0].text.startswith("Dog") and state() == before"""
+    subprocess.run([sys.executable, "-c", program, picture("dog")], check=True)

@@ -1,5 +1,6 @@
 """The command line. Heavy imports wait inside the commands, so that --help is quick."""
 
+import gc
 import io
 import signal
 import sys
@@ -53,6 +54,9 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="replace")  # a pipe on Windows cannot carry every caption
     # Unwinding, as Ctrl-C does, clears temporary folders and half-written files away.
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Imports make many objects and little garbage, and looking for it would take a sixth of a search.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
     try:
         app(arguments, prog_name="crossbits")
     except (ValueError, OSError) as error:
@@ -60,3 +64,4 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, before)
+        gc.set_threshold(*thresholds)

@@ -1,26 +1,24 @@
 """A text as LDA topics, alone or joined with word-level (LSI) features."""
 
-from __future__ import annotations
-
 import difflib
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib.util import find_spec
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
-import scipy  # its parts load on first use
 
 from crossbits.features.languages import ENGLISH, detect_language
 from crossbits.features.vocabulary import Vocabulary
 from crossbits.features.words import split_sentences
-from crossbits.utils.arrays import Matrix, unit_rows
+from crossbits.utils.arrays import Matrix, unit_rows, widened
 from crossbits.utils.serialise import storable
 
-_MOST_LDA_TEXTS = 8_000
-_LDA_TEXT_VISITS = 12_000
 _INFERENCE_STEPS = 30
-_QUICK_STEPS, _QUICK_WORD_PRIOR = 30, 0.01
+_TEXTS_AT_ONCE = 32
 
 
 @storable
@@ -66,21 +64,23 @@ class TopicModel:
     variants: dict[str, str] = field(default_factory=dict)  # see Vocabulary
 
     @classmethod
-    def learn(cls, texts: Sequence[str], settings: TopicSettings, seed: int) -> TopicModel:
+    def learn(cls, texts: Sequence[str], settings: TopicSettings, seed: int) -> "TopicModel":
         """Learn the vocabulary, the topics and the LSI basis."""
+        from crossbits.features.topic_learning import learn_lsi, learn_topics, sparse_rows
+
         distinct = list(dict.fromkeys(texts))
         language = settings.language or detect_language(distinct)
         settings = replace(settings, language=language)
         vocabulary = Vocabulary.learn(distinct, language, settings.stem_first)
         if not vocabulary.words:
             raise ValueError("The texts hold no words to learn from.")
-        counts, weights = _counts_and_weights(distinct, vocabulary, settings)
+        read = (_read(text, vocabulary, settings) for text in distinct)
+        counts, weights = sparse_rows(read, len(vocabulary.words))
         worded = np.diff(counts.indptr) > 0
-        idf = (np.log((1 + worded.sum()) / np.bincount(counts.indices)) ** settings.idf_power).astype(
-            np.float32
-        )
-        topic_words, alpha = _learn_topics(counts[worded], settings.n_topics, seed)
-        basis = _learn_lsi(_times_idf(weights[worded], idf), settings, seed)
+        idf = (np.log((1 + worded.sum()) / np.bincount(counts.indices)) ** settings.idf_power).astype("f4")
+        weights.data *= idf[weights.indices]
+        topic_words, alpha = learn_topics(counts[worded], settings.n_topics, seed)
+        basis = learn_lsi(weights[worded], settings.n_lsi, settings.lsi_taper, seed)
         return cls(settings, vocabulary.words, topic_words, alpha, idf, basis, vocabulary.variants)
 
     @property
@@ -95,27 +95,30 @@ class TopicModel:
 
     def features(self, texts: Sequence[str]) -> Matrix:
         """Return one row of unit length a text, or zeros where no word is known."""
-        counts, weights = _counts_and_weights(texts, self.vocabulary, self.settings)
-        shares = self._infer(counts)
-        topics = unit_rows(np.sqrt(shares))
-        lsi = unit_rows(_times_idf(weights, self.idf) @ self._wide_basis)
-        return unit_rows(np.hstack([self.settings.topic_weight * topics, lsi])).astype(np.float32)
+        blocks = (
+            np.hstack([self.settings.topic_weight * unit_rows(np.sqrt(shares)), unit_rows(lsi)])
+            for shares, lsi in self._in_blocks(self._read(texts))
+        )
+        none = np.zeros((0, len(self.alpha) + self.lsi_basis.shape[1]), np.float32)
+        return np.vstack([none, *(unit_rows(block).astype(np.float32) for block in blocks)])
 
-    def with_topics_alone(self, texts: Sequence[str], n_topics: int) -> tuple[TopicModel, Matrix]:
+    def with_topics_alone(self, texts: Sequence[str], n_topics: int) -> tuple["TopicModel", Matrix]:
         """Return a model of the same words with only topics, learned quickly, and the texts' features."""
+        from crossbits.features.topic_learning import quick_lda, sparse_rows
+
         settings = replace(self.settings, n_topics=n_topics, n_lsi=0)
         numbers: dict[str, int] = {}
         rows = [numbers.setdefault(text, len(numbers)) for text in texts]
-        counts = self.vocabulary.count(list(numbers))
-        topic_words, alpha = _quick_lda(counts, n_topics)
+        counts, _ = sparse_rows(read := list(self._read(numbers)), len(self.words))
+        topic_words, alpha = quick_lda(counts, n_topics)
         model = replace(
             self, settings=settings, topic_words=topic_words, alpha=alpha, lsi_basis=self.lsi_basis[:, :0]
         )
-        return model, unit_rows(np.sqrt(model._infer(counts)))[rows]
+        return model, unit_rows(np.sqrt(model._shares(read)))[rows]
 
     def topic_shares(self, texts: Sequence[str]) -> Matrix:
         """Return the share of each text's known words that each topic explains."""
-        return self._infer(self.vocabulary.count(texts))
+        return self._shares(self._read(texts))
 
     def top_words(self, topic: int, count: int = 6) -> list[str]:
         """Return a topic's likeliest words."""
@@ -138,140 +141,66 @@ class TopicModel:
             f"{advice}: {offered}{'?' if near else '.'}"
         )
 
-    @cached_property
-    def _wide_basis(self) -> Matrix:
-        return self.lsi_basis.astype(np.float32)
+    def _read(self, texts: Iterable[str]) -> Iterator["_Text"]:
+        return (_read(text, self.vocabulary, self.settings) for text in texts)
 
-    @cached_property
-    def _wide_topics(self) -> Matrix:
-        return self.topic_words.astype(np.float64)
+    def _shares(self, texts: Iterable["_Text"]) -> Matrix:
+        return np.vstack([shares for shares, _ in self._in_blocks(texts)])
 
-    def _infer(self, counts: scipy.sparse.csr_array) -> Matrix:
-        # gensim's variational update, but from a fixed start: its own starts at random, so one
-        # text would get a different code on each call.
-        shares = np.zeros((counts.shape[0], len(self.alpha)))
-        for start in range(0, len(shares), 512):
-            block = counts[start : start + 512]
-            beta = self.topic_words[block.indices].astype(np.float64)
-            explained = np.ones((block.shape[0], len(self.alpha)))
-            for _ in range(_INFERENCE_STEPS):
-                theta = np.exp(scipy.special.digamma(self.alpha + explained))
-                explained = theta * (_over_expected(block, theta, beta) @ self._wide_topics)
-            shares[start : start + 512] = explained / np.maximum(explained.sum(axis=1, keepdims=True), 1e-12)
-        return shares
+    def _in_blocks(self, texts: Iterable["_Text"]) -> Iterator[tuple[Matrix, Matrix]]:
+        """Yield some texts' shares of the topics, and their LSI values.
+
+        A few texts hold few words, so dense matrices do, and a query need not wait for SciPy's import.
+        """
+        waiting = iter(texts)
+        while block := list(islice(waiting, _TEXTS_AT_ONCE)):
+            words = np.array(sorted({word for text in block for word in text.counts}), np.intp)
+            counts, weights = np.zeros((2, len(block), len(words)))
+            for row, text in enumerate(block):
+                columns = np.searchsorted(words, list(text.counts))
+                counts[row, columns] = list(text.counts.values())
+                weights[row, columns] = [text.weights[word] for word in text.counts]
+            shares = _infer(counts, self.topic_words[words].astype(np.float64), self.alpha)
+            yield shares, weights * self.idf[words] @ widened(self.lsi_basis[words])
 
 
-def _counts_and_weights(
-    texts: Sequence[str], vocabulary: Vocabulary, settings: TopicSettings
-) -> tuple[scipy.sparse.csr_array, scipy.sparse.csr_array]:
-    """Return how often each text has each word, and how much the word counts in it."""
+class _Text(NamedTuple):
+    """By each known word's number, how often a text has it, and how much it counts there."""
+
+    counts: Counter[int]
+    weights: dict[int, float]
+
+
+def _read(text: str, vocabulary: Vocabulary, settings: TopicSettings) -> _Text:
     if not settings.brevity:
-        counts = vocabulary.count(texts)
-        weights = counts.copy()
-        weights.data = 1 + np.log(counts.data)
-        return counts, weights
-    sentences = [split_sentences(text) for text in texts]
-    starts = np.cumsum([0, *map(len, sentences)])
-    counts = vocabulary.count([sentence for own in sentences for sentence in own])
-    lengths = np.maximum(np.diff(counts.indptr), 1).astype(np.float32)
-    emphasis = lengths**-settings.brevity
-    emphasis[starts[:-1]] *= 1 + settings.opening_boost / lengths[starts[:-1]] ** 2
-
-    def by_text(values: Matrix) -> scipy.sparse.csr_array:
-        return scipy.sparse.csr_array((values, np.arange(len(values)), starts), (len(texts), len(values)))
-
-    # Squares add, so a word gains less from each further sentence that has it.
-    return by_text(np.ones_like(lengths)) @ counts, (by_text(emphasis**2) @ counts.sign()).sqrt()
+        counts = Counter(vocabulary.numbers(text))
+        return _Text(counts, {word: 1 + math.log(count) for word, count in counts.items()})
+    counts, weights = Counter(), dict[int, float]()
+    for place, words in enumerate(map(vocabulary.numbers, split_sentences(text))):
+        counts.update(words)
+        length = len(set(words)) or 1
+        emphasis = length**-settings.brevity * (1 if place else 1 + settings.opening_boost / length**2)
+        for word in set(words):  # squares add, so a word gains less from each further sentence that has it
+            weights[word] = math.hypot(weights.get(word, 0), emphasis)
+    return _Text(counts, weights)
 
 
-def _times_idf(weights: scipy.sparse.csr_array, idf: Matrix) -> scipy.sparse.csr_array:
-    weighted = weights.copy()
-    weighted.data = weights.data * idf[weights.indices]
-    return weighted
+def _infer(counts: Matrix, beta: Matrix, alpha: Matrix) -> Matrix:
+    """Do gensim's variational update from a fixed start. Its own is random, so a text's code would vary."""
+    explained = np.ones((len(counts), len(alpha)))
+    for _ in range(_INFERENCE_STEPS):
+        theta = np.exp(digamma(alpha + explained))
+        explained = theta * (counts / np.maximum(theta @ beta.T, 1e-150) @ beta)
+    return explained / np.maximum(explained.sum(axis=1, keepdims=True), 1e-12)
 
 
-def _learn_topics(counts: scipy.sparse.csr_array, n_topics: int, seed: int) -> tuple[Matrix, Matrix]:
-    """Return exp E[log beta], (n_words, n_topics), and the topics' prior, by Hoffman's online LDA."""
-    chosen = np.random.default_rng(seed).permutation(counts.shape[0])[:_MOST_LDA_TEXTS]
-    passes = int(np.clip(_LDA_TEXT_VISITS // len(chosen), 2, 10))
-    # gensim does not install on Python 3.14. scikit-learn has the same algorithm, from another random start.
-    learn = _gensim_lda if find_spec("gensim") else _scikit_learn_lda
-    return learn(scipy.sparse.csr_matrix(counts[chosen]), n_topics, passes, seed)
-
-
-def _over_expected(counts: scipy.sparse.csr_array, theta: Matrix, beta: Matrix) -> scipy.sparse.csr_array:
-    """Return each count over the weight that its text's topics give the word. `beta` has a row a count."""
-    expected = np.vecdot(np.repeat(theta, np.diff(counts.indptr), axis=0), beta)
-    ratios = counts.data / np.maximum(expected, np.finfo(expected.dtype).tiny ** 0.5)
-    return scipy.sparse.csr_array((ratios, counts.indices, counts.indptr), counts.shape)
-
-
-def _quick_lda(counts: scipy.sparse.csr_array, n_topics: int) -> tuple[Matrix, Matrix]:
-    """Return what `_learn_topics` does, in the time of a slider's move, which importing gensim would exceed.
-
-    All the texts take one step together, and then the topics do. Point estimates stand in for the variational
-    ones, which would fix each word in the first topic that it leans to.
-    """
-    rng = np.random.default_rng(0)
-    alpha = np.full(n_topics, 1 / n_topics, np.float32)
-    theta = np.ones((counts.shape[0], n_topics), np.float32)
-    uses = rng.uniform(0.5, 1.5, (counts.shape[1], n_topics)).astype(np.float32)
-    for _ in range(_QUICK_STEPS):
-        beta = uses / uses.sum(axis=0)
-        ratios = _over_expected(counts, theta, beta[counts.indices])
-        theta, uses = alpha + theta * (ratios @ beta), _QUICK_WORD_PRIOR + beta * (ratios.T @ theta)
-    return uses / uses.sum(axis=0), alpha
-
-
-def _scikit_learn_lda(
-    counts: scipy.sparse.csr_matrix, n_topics: int, passes: int, seed: int
-) -> tuple[Matrix, Matrix]:
-    from sklearn.decomposition import LatentDirichletAllocation
-
-    lda = LatentDirichletAllocation(
-        n_topics,
-        topic_word_prior=0.1,
-        learning_method="online",
-        learning_decay=0.5,
-        learning_offset=1.0,
-        batch_size=2_000,
-        max_iter=passes,
-        max_doc_update_iter=20,
-        random_state=seed,
-    ).fit(counts)
-    return np.ascontiguousarray(lda.exp_dirichlet_component_.T), np.full(n_topics, 1 / n_topics, np.float32)
-
-
-def _gensim_lda(
-    counts: scipy.sparse.csr_matrix, n_topics: int, passes: int, seed: int
-) -> tuple[Matrix, Matrix]:
-    from gensim.matutils import Sparse2Corpus
-    from gensim.models import LdaModel
-
-    lda = LdaModel(
-        list(Sparse2Corpus(counts, documents_columns=False)),
-        num_topics=n_topics,
-        id2word={column: str(column) for column in range(counts.shape[1])},
-        passes=passes,
-        iterations=20,
-        eta=0.1,
-        eval_every=None,
-        random_state=seed,
-    )
-    return np.ascontiguousarray(lda.expElogbeta.T), lda.alpha
-
-
-def _learn_lsi(weighted: scipy.sparse.csr_array, settings: TopicSettings, seed: int) -> Matrix:
-    from sklearn.preprocessing import normalize
-    from sklearn.utils.extmath import randomized_svd
-
-    rank = min(settings.n_lsi, *weighted.shape)
-    if rank == 0:
-        return np.zeros((weighted.shape[1], 0), np.float16)
-    _, strengths, basis = randomized_svd(normalize(weighted), rank, n_iter=4, random_state=seed)
-    kept = strengths > 1e-4 * strengths[0]
-    gains = np.minimum(strengths[kept] / strengths[kept.sum() // 8], 1) ** settings.lsi_taper
-    return (basis[kept].T * gains).astype(np.float16)
+def digamma(x: Matrix) -> Matrix:
+    """Return SciPy's digamma of positive values, whose import would make a command a quarter slower."""
+    far = x + 4  # from here on, the series is right to 2e-8
+    u, v = 1 / (far * far), x * (x + 3)
+    series = u * (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240)))
+    # The last term is 1 / x + 1 / (x + 1) + 1 / (x + 2) + 1 / (x + 3).
+    return np.log(far) - 0.5 / far - series - (2 * x + 3) * (1 / v + 1 / (v + 2))
 
 
 def _near_words(word: str, known: Sequence[str]) -> list[str]:

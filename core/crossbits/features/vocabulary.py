@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -20,7 +19,7 @@ class Vocabulary:
     def __init__(self, words: list[str], variants: dict[str, str], language: str, stem_first: bool) -> None:
         self.words, self.variants = words, variants
         self._language, self._stem_first = language, stem_first
-        self._columns = {word: column for column, word in enumerate(words)}
+        self._numbers = {word: number for number, word in enumerate(words)}
 
     @classmethod
     def learn(cls, texts: Sequence[str], language: str, stem_first: bool) -> Self:
@@ -48,18 +47,14 @@ class Vocabulary:
 
     def find(self, word: str) -> str:
         """Return the known word that this is a form of, or ""."""
-        if word in self._columns:  # which spares a command the stemming of every known word
+        if word in self._numbers:  # which spares a command the stemming of every known word
             return word
         as_written, as_plain = self._stems(word)
         return self._known.get(as_written) or self._known.get(as_plain, "")
 
-    def count(self, texts: Sequence[str]) -> "scipy.sparse.csr_array":
-        """Return how often each text has each known word, (n_texts, n_words)."""
-        # scikit-learn's CountVectorizer would take a command longer to import than all the rest.
-        found = [[self._columns[word] for word in map(self.find, self.split(text)) if word] for text in texts]
-        rows = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, found)))
-        columns, shape = np.fromiter(chain(*found), np.int32), (len(texts), len(self.words))
-        return scipy.sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
+    def numbers(self, text: str) -> list[int]:
+        """Return the place in `words` of each known word of a text."""
+        return [self._numbers[word] for word in map(self.find, self.split(text)) if word]
 
     @cached_property
     def _known(self) -> dict[str, str]:
