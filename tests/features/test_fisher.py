@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from crossbits.features.space import CommonSpace
+from crossbits.features.common_space import CommonSpace
 from PIL import Image
 from scipy.special import logsumexp
 from scipy.stats import norm
