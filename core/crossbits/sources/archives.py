@@ -2,7 +2,6 @@
 
 import copy
 import errno
-import lzma
 import struct
 import tarfile
 import zipfile
@@ -14,20 +13,24 @@ from itertools import islice
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, TypeAlias
 
+from crossbits.sources.limits import (
+    LOCKED_FLAG,
+    ZIP_DAMAGE,
+    UnreadableArchive,
+    check_archive,
+    check_entry_count,
+)
 from crossbits.sources.listing import is_clutter
 from crossbits.sources.rows import Skipped, Source, tidy
-from crossbits.sources.scratch import MAX_UNPACKED_BYTES, Scratch, check_unpacked_size
+from crossbits.sources.scratch import Scratch
 from crossbits.sources.text_files import decode
 
-MAX_ENTRIES = 100_000
-ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 _DAMAGE = (*ZIP_DAMAGE, tarfile.TarError, OSError)  # gzip and bzip2 raise OSError, with no number
-_LOCKED_FLAG, _UTF8_FLAG, _UNICODE_PATH = 0x1, 0x800, 0x7075
+_UTF8_FLAG, _UNICODE_PATH = 0x800, 0x7075
 _DEFLATE64 = 9  # Windows Explorer's method for large zips
-_Files: TypeAlias = Iterator[
-    tuple[str, Iterator[bytes] | str]
-]  # each name, with its bytes or why it has none
+# Each file's name, with its bytes or why it has none.
+_Files: TypeAlias = Iterator[tuple[str, Iterator[bytes] | str]]
 
 
 def is_archive(name: str) -> bool:
@@ -38,17 +41,6 @@ def is_archive(name: str) -> bool:
 def is_tar(name: str) -> bool:
     """Return whether a name is a tar's."""
     return name.lower().endswith(_SUFFIXES[1:])
-
-
-class UnreadableArchive(ValueError):
-    """An archive gives nothing, or nothing more."""
-
-
-def check_archive(archive: zipfile.ZipFile, name: str, most_bytes: int = MAX_UNPACKED_BYTES) -> None:
-    """Refuse a zip past the limits. No more is read than an entry declares, so the sizes hold."""
-    _check_limits(archive.infolist(), name, most_bytes)
-    if any(entry.flag_bits & _LOCKED_FLAG for entry in archive.infolist()):
-        raise UnreadableArchive(f"{name} has a password; zip the files again without one.")
 
 
 def first_names(tar: Path) -> list[str]:
@@ -77,8 +69,9 @@ def unpack(path: Path, folder: Path, scratch: Scratch, *, alone: bool) -> Source
             elif parts and not name.endswith("/") and not any(map(is_clutter, parts)):
                 cause = chunks if isinstance(chunks, str) else _write(folder.joinpath(*parts), chunks)
                 n_written += not cause
-            place = tidy(name if alone else f"{path.name}/{name}")
-            remarks.skipped += [Skipped(place, place, cause)] if cause else []
+            if cause:
+                place = tidy(name if alone else f"{path.name}/{name}")
+                remarks.skipped.append(Skipped(place, place, cause))
     except UnreadableArchive as error:
         if alone and not n_written:
             raise
@@ -110,25 +103,11 @@ def _write(target: Path, chunks: Iterator[bytes]) -> str | None:
     return None
 
 
-def _check_limits(entries: list[zipfile.ZipInfo], name: str, most_bytes: int) -> None:
-    _check_count(name, len(entries))
-    packed = sum(entry.compress_size for entry in entries)
-    check_unpacked_size(name, sum(entry.file_size for entry in entries), packed, most_bytes)
-
-
-def _check_count(name: str, n_entries: int) -> None:
-    if n_entries > MAX_ENTRIES:
-        raise ValueError(
-            f"{name} has at least {n_entries:,} entries; the limit is {MAX_ENTRIES:,}. Unpack it, and give "
-            "the folder."
-        )
-
-
 def _tar_files(path: Path, scratch: Scratch) -> _Files:
     try:
         with tarfile.open(path) as archive:
             for count, entry in enumerate(archive, 1):
-                _check_count(path.name, count)
+                check_entry_count(path.name, count)
                 scratch.charge(path, entry.size)
                 if entry.isfile() and (file := archive.extractfile(entry)):
                     yield entry.name, _chunks(file)
@@ -149,9 +128,8 @@ def _zip_files(path: Path, scratch: Scratch, notes: list[str]) -> _Files:
         raise UnreadableArchive(f"{path.name} is not a readable zip; it may be cut short.") from None
     with archive:
         entries = [entry for entry in archive.infolist() if not entry.filename.endswith("/")]
-        if all(entry.flag_bits & _LOCKED_FLAG for entry in entries):
-            check_archive(archive, path.name)
-        _check_limits(archive.infolist(), path.name, MAX_UNPACKED_BYTES)
+        has_open_file = not all(entry.flag_bits & LOCKED_FLAG for entry in entries)
+        check_archive(archive, path.name, may_be_locked=has_open_file)
         scratch.charge(path, sum(entry.file_size for entry in entries))
         name_of = {entry: name for entry in entries if (name := _stated_name(entry))}
         # Windows writes the others in its own code page, and macOS in UTF-8 without saying so.
@@ -162,7 +140,7 @@ def _zip_files(path: Path, scratch: Scratch, notes: list[str]) -> _Files:
             notes.append(f"The list of names in {path.name} {doubt}. If that is wrong, unzip it first.")
         name_of |= zip(unstated, names.split("\n"), strict=False)
         for entry in entries:
-            chunks = "It has a password." if entry.flag_bits & _LOCKED_FLAG else _zip_chunks(archive, entry)
+            chunks = "It has a password." if entry.flag_bits & LOCKED_FLAG else _zip_chunks(archive, entry)
             yield name_of.get(entry, entry.filename), chunks
 
 

@@ -1,7 +1,7 @@
 """Decide which of a table's columns hold the picture, the text, the label, the group and the credit."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.sources.listing import suffix_of
@@ -48,7 +48,7 @@ def tells_more(header: Sequence[str], chosen: Mapping[str, str]) -> bool:
 
 
 def assign_columns(
-    header: Sequence[str], body: Sequence[Sequence[str]], chosen: Mapping[str, str]
+    header: Sequence[str], body: Collection[Sequence[str]], chosen: Mapping[str, str]
 ) -> dict[str, list[int]]:
     """Return each role's column numbers; `chosen` holds the user's choices, "" for none."""
     if unknown := set(chosen) - set(ROLES):
@@ -69,11 +69,13 @@ def assign_columns(
             )
 
     used = {i for found in roles.values() for i in found}
-    spare = [i for i in range(len(header)) if i not in used and any(any(row[i : i + 1]) for row in body)]
+
+    def cells(column: int) -> Iterator[str]:
+        return (row[column] for row in body if column < len(row))
+
+    spare = [i for i in range(len(header)) if i not in used and any(cells(i))]
     if not roles["image"] and "image" not in chosen:
-        roles["image"] = [
-            i for i in spare if any(names_picture(*row[i : i + 1]) for row in body if row[i : i + 1])
-        ]
+        roles["image"] = [i for i in spare if any(map(names_picture, cells(i)))]
         spare = [i for i in spare if i not in roles["image"]]
         if len(roles["image"]) > 1:
             raise UnclearColumns("Several columns hold picture names.", header)
@@ -94,7 +96,7 @@ def columns_for(role: str, cells: Sequence[str], chosen: Mapping[str, str]) -> l
     if role in chosen:
         exact = [i for i, cell in enumerate(cells) if cell and cell == chosen[role].strip()]
         return exact or [
-            i for i, cell in enumerate(cells) if plain(cell) and plain(cell) == plain(chosen[role])
+            i for i, name in enumerate(map(plain, cells)) if name and name == plain(chosen[role])
         ]
     for pattern in _USUAL[role]:
         if found := [i for i, cell in enumerate(cells) if re.fullmatch(pattern, plain(cell))]:

@@ -18,6 +18,7 @@ _SEPARATORS = ",;\t|"
 _TOKEN_LINE = re.compile(r"\s*([^\t\n]+?\.[\w.]+) ?#\d+[\t ](.*)")  # dog.jpg#0, a tab or a space, a caption
 _UNNUMBERED = re.compile(r"\s*([^\s,;|]+\.\w+)[\t ]+([^\W\d][^\t]*)$")  # and with no #0
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_UNQUOTED = "The row has more cells than the header; put quotes round text that holds the separator."
 
 
 def _own_csv() -> Any:
@@ -36,7 +37,7 @@ def read_delimited(path: Path, text: str, chosen: Mapping[str, str]) -> Grid:
     """Return the table in a text."""
     if pattern := _token_pattern(text):
         return _token_file(path, text, pattern)
-    separator = _separator(text, chosen)
+    separator = max(_SEPARATORS, key=lambda mark: _header_likeness(text, mark, chosen))
     rows = limited(path, _records(text, separator))
     header = rows[find_header(rows, chosen)[1]] if rows else []
     if len(header) == 1:  # so a comma in a row is part of its text
@@ -44,14 +45,13 @@ def read_delimited(path: Path, text: str, chosen: Mapping[str, str]) -> Grid:
     if '"' in text:
         rows = _with_quotes_kept(path, text, separator, rows, len(header))
     grid = below_header(path, rows, chosen)
-    grid.is_delimited = True
+    grid.unusable = {n: _UNQUOTED for n, cells in grid.body.items() if any(cells[len(grid.header) :])}
     return grid
 
 
 def starts_as_table(text: str, chosen: Mapping[str, str]) -> bool:
     """Return whether a text begins with a header or as a token file does, and so is not prose."""
-    first_lines = list(islice(_records(text, _separator(text, chosen)), HEADER_WITHIN))
-    (n_roles, _), _ = find_header(first_lines, chosen)
+    n_roles, _ = max(_header_likeness(text, mark, chosen) for mark in _SEPARATORS)
     return n_roles > 1 or bool(_token_pattern(text))
 
 
@@ -70,11 +70,8 @@ def _records(text: str, separator: str, **dialect: Any) -> Iterator[list[str]]:
     return ([tidy(cell) for cell in cells] for cells in reader)
 
 
-def _separator(text: str, chosen: Mapping[str, str]) -> str:
-    def likeness(separator: str) -> tuple[int, int]:
-        return find_header(list(islice(_records(text, separator), HEADER_WITHIN)), chosen)[0]
-
-    return max(_SEPARATORS, key=likeness)
+def _header_likeness(text: str, separator: str, chosen: Mapping[str, str]) -> tuple[int, int]:
+    return find_header(list(islice(_records(text, separator), HEADER_WITHIN)), chosen)[0]
 
 
 def _with_quotes_kept(

@@ -42,7 +42,8 @@ class Folder:
 
     @cached_property
     def _paths(self) -> frozenset[str]:
-        return frozenset(map(os.path.join(self.path, "").__add__, self.pictures))  # noqa: PTH118
+        prefix = os.path.join(self.path, "")  # noqa: PTH118
+        return frozenset(prefix + name for name in self.pictures)
 
     @cached_property
     def kinds(self) -> dict[str, str]:
@@ -62,9 +63,9 @@ class Folder:
             self.memory.recall(TABLE_NOTE, str(table.path), lambda: True)
         unused = [name for name in self.others if name not in layout.tables and name not in layout.shards]
         files = self._files([name for name in unused if self.kinds[name] == "text"], layout)
-        source.rows, files.rows = self._merged(source.rows, files.rows) if source.rows else files.rows, []
+        rows = _merged(source.rows, files.rows) if source.rows else files.rows
         files.notes += passed_over(name for name in unused if self.kinds[name] != "text")
-        return source.extend(files)
+        return replace(source.extend(files), rows=rows)
 
     def _kind(self, name: str) -> str:
         def kind_of_text() -> str:
@@ -122,31 +123,32 @@ class Folder:
             )
         return source
 
-    def _merged(self, listed: list[Row], own: list[Row]) -> list[Row]:
-        """Return the tables' rows, then the files' own, with each caption of a picture once."""
-        rows_of: dict[str, list[Row]] = {row.path: [] for row in own if row.path}
-        spelled = cache(lambda: {folded(path): path for path in rows_of})
-        for row in listed:
-            if path := row.path:
-                path = path if path in rows_of else os.path.normpath(path)
-                if path not in rows_of:  # named through a link, or in another case
-                    path = spelled().get(folded(path)) or spelled().get(folded(os.path.realpath(path)), path)
-                rows_of.setdefault(path, []).append(row)
-        added, dropped = [], set[int]()
-        for row in own:
-            if not (named := rows_of.get(row.path or "")):
-                added.append(row)
-                continue
-            if not row.text and not row.labels and len(named) == 1:  # as for most
-                continue
-            if row.text and all(row.text != other.text for other in named):
-                labels = _pooled(*(other.labels for other in named), row.labels)
-                added.append(replace(row, labels=labels, group=named[0].group, credit=named[0].credit))
-            bare = [other for other in named if not other.text]  # which give only labels
-            for other in named if bare or row.labels else ():
-                other.labels = _pooled(other.labels, *(one.labels for one in bare), row.labels)
-            dropped.update(map(id, bare if row.text or len(bare) < len(named) else ()))
-        return [row for row in listed if id(row) not in dropped] + added
+
+def _merged(listed: list[Row], own: list[Row]) -> list[Row]:
+    """Return the tables' rows, then the files' own, with each caption of a picture once."""
+    rows_of: dict[str, list[Row]] = {row.path: [] for row in own if row.path}
+    spelled = cache(lambda: {folded(path): path for path in rows_of})
+    for row in listed:
+        if path := row.path:
+            path = path if path in rows_of else os.path.normpath(path)
+            if path not in rows_of:  # named through a link, or in another case
+                path = spelled().get(folded(path)) or spelled().get(folded(os.path.realpath(path)), path)
+            rows_of.setdefault(path, []).append(row)
+    added, dropped = [], set[int]()
+    for row in own:
+        if not (named := rows_of.get(row.path or "")):
+            added.append(row)
+            continue
+        if not row.text and not row.labels and len(named) == 1:  # as for most
+            continue
+        if row.text and all(row.text != other.text for other in named):
+            labels = _pooled(*(other.labels for other in named), row.labels)
+            added.append(replace(row, labels=labels, group=named[0].group, credit=named[0].credit))
+        bare = [other for other in named if not other.text]  # which give only labels
+        for other in named if bare or row.labels else ():
+            other.labels = _pooled(other.labels, *(one.labels for one in bare), row.labels)
+        dropped.update(map(id, bare if row.text or len(bare) < len(named) else ()))
+    return [row for row in listed if id(row) not in dropped] + added
 
 
 def _pooled(*labels: tuple[str, ...] | list[str]) -> tuple[str, ...]:

@@ -30,25 +30,30 @@ class Grid:
     # Where each picture was unpacked to, by its row and its place in the cell.
     embedded: dict[tuple[int, int], str] = field(default_factory=dict)
     roles: dict[str, str] = field(default_factory=dict)  # the columns that the file's own schema declares
-    is_delimited: bool = False  # so a cell past the header's means that a separator was not quoted
+    unusable: dict[int, str] = field(default_factory=dict)  # why a whole row is
     is_data_set: bool = False  # of a kind that keeps its pictures in a folder beside its own
 
     def cells(self, columns: list[int]) -> list[str]:
         """Return what these columns hold, without the empty cells."""
-        return [row[i] for row in self.body.values() for i in columns if i < len(row) and row[i]]
+        return [cell for row in self.body.values() for cell in filled(row, columns)]
+
+
+def filled(row: list[str], columns: list[int]) -> list[str]:
+    """Return what a row holds in these columns, without the empty cells. A row may end early."""
+    return [row[i] for i in columns if i < len(row) and row[i]]
 
 
 def find_header(rows: list[list[str]], chosen: Mapping[str, str]) -> tuple[tuple[int, int], int]:
     """Return how much the likeliest header looks like one, and its index. Only titles lie above it."""
     best, index = (0, 0), 0
     for i, cells in enumerate(rows[:HEADER_WITHIN]):
-        score, filled = header_score(cells, chosen), sum(map(bool, cells))
+        score, n_filled = header_score(cells, chosen), sum(map(bool, cells))
         if best[1] and any(map(names_picture, cells)) and not score:
             break  # the data has begun
-        width = filled + bool(filled and not cells[0])  # an index column has no name
+        width = n_filled + bool(n_filled and not cells[0])  # an index column has no name
         # A row that runs on below a header is data, though a cell of it may read "comment" or "photo".
         runs_on = best[1] and all(map(any, rows[index:i])) and not _has_number(rows[index])
-        is_plainly_header = score == filled or (score > 1 and not _has_number(cells))
+        is_plainly_header = score == n_filled or (score > 1 and not _has_number(cells))
         fits = width <= best[1] or (best[1] > 1 and _has_number(cells))
         if (score, width) > best and (is_plainly_header or not (runs_on and fits)):
             best, index = (score, width), i

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,9 @@ MAX_KEYS = 1_000
 
 def read_json_lines(path: Path, text: str) -> Grid:
     """Return the table in a text with one object a line."""
-
-    def records() -> Iterator[tuple[int, Any]]:
-        for number, line in enumerate(io.StringIO(text, newline=None), 1):
-            if line.strip():
-                yield number, parse_json(line, f"{path.name}, row {number}", "; give one object a line")
-
-    return _grid(path, records())
+    lines = ((n, line) for n, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip())
+    advice = "; give one object a line"
+    return _grid(path, ((n, parse_json(line, f"{path.name}, row {n}", advice)) for n, line in lines))
 
 
 def read_json(path: Path, text: str) -> Grid:

@@ -81,10 +81,9 @@ class _Reader:
         if suffix in VECTOR_SUFFIXES:
             return read_vector_source(path, self.reading.encoding, self.stack), Layout("file of vectors")
         if suffix in PICTURE_SUFFIXES:
-            pictures, layout = {path.name: sidecars_of(path)}, Layout("picture")
-            return Folder(path.parent, pictures, [], self.reading, self.memory, self.scratch).read(
-                layout
-            ), layout
+            pictures = {path.name: sidecars_of(path)}
+            folder = Folder(path.parent, pictures, [], self.reading, self.memory, self.scratch)
+            return folder.read(Layout("picture")), Layout("picture")
         raise ValueError(
             f"{path.name} is not a source. Give a folder, a zip or a tar, a table (CSV, TSV, xlsx, JSON, "
             "JSON Lines, Parquet), or vectors (.npy, .npz)."
@@ -119,9 +118,8 @@ class _Reader:
         remarks = unpack(path, root, self.scratch, alone=True)
         inside = [entry for entry in root.iterdir() if not is_clutter(entry.name)]
         # Zipping a folder wraps its files in it; that wrapper is no label.
-        source, layout = self._unpacked(
-            inside[0] if len(inside) == 1 and inside[0].is_dir() else root, [path.name]
-        )
+        is_wrapped = len(inside) == 1 and inside[0].is_dir()
+        source, layout = self._unpacked(inside[0] if is_wrapped else root, [path.name])
         return remarks.extend(source), layout
 
     def _with_archives(self, folder: Folder, archives: list[str]) -> tuple[Source, Layout]:

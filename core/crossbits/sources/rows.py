@@ -36,27 +36,29 @@ class Layout:
     containers: list[str] = field(default_factory=list)  # the names of other folders that are no labels
 
     def __str__(self) -> str:
-        parts = []
-        for name, table in list(self.tables.items())[:_MOST_NAMED]:
-            roles = [f"{role} from {_some(map(repr, names))}" for role, names in table["columns"].items()]
-            where = [f"its pictures are in {_some(table['pictures'])}"] * bool({*table["pictures"]} - {"."})
-            parts.append(", and ".join([f"{tidy(name)} gives {', '.join(roles)}", *where]))
-        parts += [f"{len(self.tables) - len(parts):,} more table(s) are read"] * (
-            len(self.tables) > len(parts)
-        )
-        parts += [f"pictures are unpacked from {_some(self.shards)}"] * bool(self.shards)
+        parts = [_about(name, table) for name, table in list(self.tables.items())[:_MOST_NAMED]]
+        if len(self.tables) > _MOST_NAMED:
+            parts.append(f"{len(self.tables) - _MOST_NAMED:,} more table(s) are read")
+        if self.shards:
+            parts.append(f"pictures are unpacked from {_some(self.shards)}")
         if self.kind in ("folder", "picture"):
             parts.append("captions inside and beside pictures count")
         if self.kind == "folder":
             others = ["splits such as train"] * bool(self.splits_in) + list(map(repr, self.containers))
-            parts.append("subfolders are labels" + f", except {_some(others)}" * bool(others))
-        return f"Read as a {self.kind}{': ' * bool(parts)}{'; '.join(parts)}."
+            parts.append("subfolders are labels" + (f", except {_some(others)}" if others else ""))
+        return f"Read as a {self.kind}: {'; '.join(parts)}." if parts else f"Read as a {self.kind}."
+
+
+def _about(name: str, table: TableLayout) -> str:
+    roles = ", ".join(f"{role} from {_some(map(repr, names))}" for role, names in table["columns"].items())
+    where = f", and its pictures are in {_some(table['pictures'])}" if {*table["pictures"]} - {"."} else ""
+    return f"{tidy(name)} gives {roles}{where}"
 
 
 def _some(names: Iterable[str]) -> str:
     found = list(map(tidy, names))
     more = len(found) - _MOST_NAMED
-    return ", ".join(found[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
+    return ", ".join(found[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,5 @@ def tidy(text: str) -> str:
     if text.isascii() and text.isprintable():  # most names, of which a sync sees every one
         return text.strip()
     whole = _LEFTOVERS.sub("", text.encode(errors="replace").decode()).replace("\xa0", " ")
-    return (
-        unicodedata.normalize("NFC", whole.replace("\r\n", "\n").replace("\r", "\n")).strip().strip("\ufeff")
-    )
+    lines = whole.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", lines).strip().strip("\ufeff")

@@ -5,18 +5,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-MAX_UNPACKED_BYTES = 20_000_000_000
-MAX_EXPANSION = 100  # times the packed size; pictures hardly compress, and tables about tenfold
-_ANY_EXPANSION_UNDER = 200_000_000
-
-
-def check_unpacked_size(name: str, unpacked: int, packed: int, most_bytes: int = MAX_UNPACKED_BYTES) -> None:
-    """Refuse to unpack so many bytes out of so few."""
-    if unpacked > min(most_bytes, max(_ANY_EXPANSION_UNDER, MAX_EXPANSION * packed)):
-        raise ValueError(
-            f"{name} would unpack to {unpacked / 1e9:.1f} GB or more; the limit for a source is "
-            f"{most_bytes / 1e9:g} GB, and {MAX_EXPANSION} times its packed size."
-        )
+from crossbits.sources.limits import check_unpacked_size
 
 
 class Scratch:

@@ -10,7 +10,7 @@ from pathlib import Path
 from crossbits.sources.cells import captions_in, labels_in
 from crossbits.sources.columns import ROLES, assign_columns, columns_for, plain
 from crossbits.sources.delimited import read_delimited
-from crossbits.sources.grids import Grid
+from crossbits.sources.grids import Grid, filled
 from crossbits.sources.json_tables import read_json, read_json_lines
 from crossbits.sources.locate import Locator, folders_holding
 from crossbits.sources.rows import Reading, Row, Skipped, Source, TableLayout
@@ -19,6 +19,7 @@ from crossbits.sources.text_files import read_text
 
 TABLE_SUFFIXES = frozenset(".csv .tsv .tab .txt .token .xlsx .xlsm .json .jsonl .ndjson .parquet".split())
 _LINES = (".jsonl", ".ndjson")
+_NOTHING = "The row has neither a picture nor a text."
 _CODE_FENCE = re.compile(r"\A```\w*|(?<=\n)```\s*\Z")  # around a table pasted from a chat
 
 
@@ -58,7 +59,7 @@ class Table:
     def guess_layout(self, wider: Path | None) -> TableLayout:
         """Work out its columns, and where its pictures lie: as it says, below it, or else below `wider`."""
         grid = self.grid
-        roles = assign_columns(grid.header, list(grid.body.values()), grid.roles | dict(self.reading.columns))
+        roles = assign_columns(grid.header, grid.body.values(), grid.roles | dict(self.reading.columns))
         cells = [] if grid.embedded else grid.cells(roles["image"])
         names = [name for cell in cells for name in captions_in(cell)]
         folders = ["."] if any(map(self._locator(["."]).finds, names)) else []
@@ -71,36 +72,17 @@ class Table:
     def read(self, layout: TableLayout, prefix: str = "") -> Source:
         """Return one row for each caption. `prefix` tells this table's rows from another's."""
         grid, locator, roles = self.grid, self._locator(layout["pictures"]), self._roles(layout)
-        source, faults = Source(notes=[*grid.notes]), []
-        used, no_values = (
-            [(role, at) for role, at in roles.items() if at],
-            {role: list[str]() for role in ROLES},
-        )
+        source, emptied = Source(notes=[*grid.notes]), []
         for number, cells in grid.body.items():
-            values = no_values | {
-                role: [cells[i] for i in at if i < len(cells) and cells[i]] for role, at in used
-            }
-            place, cause = f"{prefix}row {number}", ""
+            place, faults = f"{prefix}row {number}", _faults(grid, number, roles) if grid.faults else {}
+            values = {role: filled(cells, columns) for role, columns in roles.items()}
             names = captions_in(values["image"][0]) if values["image"] else []
             texts = [text for cell in values["text"] for text in captions_in(cell)]
-            faulty = {
-                role: f"{role} cell {grid.faults[number, i]}"
-                for role, found in (roles.items() if grid.faults else ())
-                for i in found
-                if (number, i) in grid.faults
-            }
-            if "image" in faulty:
-                cause = f"The {faulty['image']}."
-            elif grid.is_delimited and any(cells[len(grid.header) :]):
-                cause = (
-                    "The row has more cells than the header; put quotes round text that holds the separator."
-                )
-            elif not names and not texts:
-                cause = "The row has neither a picture nor a text."
-            if cause:
-                source.skipped.append(Skipped(place, next(iter(names), None), cause))
+            cause = f"The {faults['image']}." if "image" in faults else grid.unusable.get(number)
+            if cause or not (names or texts):
+                source.skipped.append(Skipped(place, next(iter(names), None), cause or _NOTHING))
                 continue
-            faults += [f"in {place}, the {fault}" for fault in faulty.values()]
+            emptied += [f"in {place}, the {fault}" for fault in faults.values()]
             labels = tuple(dict.fromkeys(label for cell in values["label"] for label in labels_in(cell)))
             group, credit = next(iter(values["group"]), None), "; ".join(values["credit"])
             for i, name in enumerate(names or [""]):
@@ -113,8 +95,8 @@ class Table:
                     Row(place, name or None, file, text, labels, group, None, credit, bool(grid.embedded))
                     for text in texts or [""]
                 ]
-        if faults:
-            source.notes.append(f"{len(faults):,} cell(s) were taken as empty: {'; '.join(faults[:3])}.")
+        if emptied:
+            source.notes.append(f"{len(emptied):,} cell(s) were taken as empty: {'; '.join(emptied[:3])}.")
         return source
 
     def read_again(self, layout: TableLayout, prefix: str = "") -> Source:
@@ -151,6 +133,12 @@ class Table:
 
     def _locator(self, folders: list[str]) -> Locator:
         return Locator(self.path, folders, self.fence, self.listed, flat=self.reading.uploaded)
+
+
+def _faults(grid: Grid, number: int, roles: dict[str, list[int]]) -> dict[str, str]:
+    """Return, by role, why a cell of this row has no value."""
+    cells = ((role, (number, column)) for role, columns in roles.items() for column in columns)
+    return {role: f"{role} cell {grid.faults[cell]}" for role, cell in cells if cell in grid.faults}
 
 
 @contextmanager

@@ -62,9 +62,8 @@ def text_of(data: bytes, what: str, encoding: str | None) -> tuple[str, list[str
         text, doubt, is_ambiguous = decode(data)
         if is_ambiguous:
             raise ValueError(f"{what} {doubt}. Save it as UTF-8 (--encoding names another).")
-        return text, [
-            f"{what} {doubt}. If that is wrong, save it as UTF-8 (--encoding names another)."
-        ] * bool(doubt)
+        note = f"{what} {doubt}. If that is wrong, save it as UTF-8 (--encoding names another)."
+        return text, [note] if doubt else []
     try:
         return data.decode(encoding), []
     except UnicodeDecodeError as error:

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from crossbits.sources.archives import ZIP_DAMAGE, check_archive
+from crossbits.sources.limits import ZIP_DAMAGE, check_archive
 from crossbits.utils.arrays import Matrix, unit_rows
 
 _VALUES_AT_ONCE = 1 << 20
@@ -22,6 +22,12 @@ def check_vectors(values: np.ndarray, what: str, first_row: int = 0) -> Matrix:
     if len(bad := np.flatnonzero(~np.isfinite(rows).all(axis=1) | ~rows.any(axis=1))):
         raise ValueError(f"{what}: vector {first_row + bad[0] + 1} holds NaN or infinity, or only zeros.")
     return unit_rows(rows)
+
+
+def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Return an .npy file's shape, whether it is stored by column, and its type, leaving it at its values."""
+    is_first_version = npy.read_magic(file) == (1, 0)
+    return npy.read_array_header_1_0(file) if is_first_version else npy.read_array_header_2_0(file)
 
 
 class ArrayFile:
@@ -65,8 +71,6 @@ class Vectors:
         self._arrays, self._name = arrays, name
         with arrays.reading():
             self._file = arrays.open(name)
-            is_first_version = npy.read_magic(self._file) == (1, 0)
-            read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
             shape, by_column, self._kind = read_header(self._file)
             if self._kind.hasobject:
                 raise ValueError

@@ -1,31 +1,28 @@
-"""Excel workbooks. calamine reads the values; what it does not tell about a cell is read from the XML."""
+"""Excel workbooks. calamine reads the values; what it does not tell about a cell is read from the XML.
+
+Neither library serves alone. calamine 0.11 reads 007 as 7, and #N/A or a formula with no result as empty,
+without a word. openpyxl 3.1 fails on a strict workbook, and on one with an empty fill style.
+"""
 
 import posixpath
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 from defusedxml import DefusedXmlException, ElementTree
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from crossbits.sources.archives import ZIP_DAMAGE, check_archive
 from crossbits.sources.grids import MAX_CELLS, Grid, below_header, check_size, find_header
+from crossbits.sources.limits import ZIP_DAMAGE, check_archive
 from crossbits.sources.rows import tidy
 from crossbits.sources.text_files import MAX_TABLE_BYTES
 
 _UNREADABLE = (CalamineError, DefusedXmlException, LookupError, SyntaxError, OSError, *ZIP_DAMAGE)
-
-
-@dataclass
-class _Marks:
-    """What is special about some of a sheet's cells, by (row from 1, column from 0)."""
-
-    faults: dict[tuple[int, int], str] = field(default_factory=dict)
-    digits: dict[tuple[int, int], int] = field(default_factory=dict)  # of a number shown as 007
+_Cell: TypeAlias = tuple[int, int]  # its row from 1, and its column from 0
 
 
 def read_workbook(path: Path, chosen: Mapping[str, str]) -> Grid:
@@ -38,25 +35,23 @@ def read_workbook(path: Path, chosen: Mapping[str, str]) -> Grid:
         raise ValueError(
             f"{path.name} is not a readable workbook, or has a password; save it again as .xlsx or CSV."
         ) from None
-    rows, marks = max(sheets or [([], _Marks())], key=lambda sheet: find_header(sheet[0], chosen)[0])
-    grid = below_header(path, rows, chosen)
-    grid.faults = marks.faults
-    return grid
+    rows, faults = max(sheets or [([], {})], key=lambda sheet: find_header(sheet[0], chosen)[0])
+    return replace(below_header(path, rows, chosen), faults=faults)
 
 
-def _sheets(path: Path, archive: zipfile.ZipFile) -> Iterator[tuple[list[list[str]], _Marks]]:
-    parts, digits = _sheet_parts(archive), _digits_by_style(archive)
+def _sheets(path: Path, archive: zipfile.ZipFile) -> Iterator[tuple[list[list[str]], dict[_Cell, str]]]:
+    parts, styles = _sheet_parts(archive), _digits_by_style(archive)
     with CalamineWorkbook.from_path(path) as book:
         for sheet in book.sheets_metadata:
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet:
                 with archive.open(parts[sheet.name]) as xml:
-                    marks = _marks(path, xml, digits)
-                yield _rows(book.get_sheet_by_name(sheet.name), marks), marks
+                    faults, digits = _special_cells(path, xml, styles)
+                yield _rows(book.get_sheet_by_name(sheet.name), digits), faults
 
 
-def _rows(sheet: CalamineSheet, marks: _Marks) -> list[list[str]]:
+def _rows(sheet: CalamineSheet, digits: dict[_Cell, int]) -> list[list[str]]:
     rows = [
-        [_shown(value).zfill(marks.digits.get((number, column), 0)) for column, value in enumerate(values)]
+        [_shown(value).zfill(digits.get((number, column), 0)) for column, value in enumerate(values)]
         for number, values in enumerate(sheet.to_python(skip_empty_area=False), 1)
     ]
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
@@ -73,9 +68,15 @@ def _shown(value: Any) -> str:
     return tidy(str(value))
 
 
-def _marks(path: Path, xml: IO[bytes], digits: list[int]) -> _Marks:
-    """Also refuse a sheet past the limits, since calamine fills the whole rectangle that its values span."""
-    marks, number, n_rows, n_columns = _Marks(), 0, 0, 0
+def _special_cells(
+    path: Path, xml: IO[bytes], styles: list[int]
+) -> tuple[dict[_Cell, str], dict[_Cell, int]]:
+    """Return why some cells have no value, and to how many digits others pad their number.
+
+    Also refuse a sheet past the limits, since calamine fills the whole rectangle that its values span.
+    """
+    faults, digits = {}, {}
+    number = n_rows = n_columns = 0
     for _, row in ElementTree.iterparse(xml):
         if not row.tag.endswith("}row"):
             continue
@@ -86,25 +87,21 @@ def _marks(path: Path, xml: IO[bytes], digits: list[int]) -> _Marks:
                 continue
             value, kind, style = cell.findtext("{*}v"), cell.get("t", "n"), int(cell.get("s", 0))
             if kind == "e":
-                marks.faults[number, column] = f"holds the error {value}"
+                faults[number, column] = f"holds the error {value}"
             elif cell.find("{*}f") is not None and (value is None or not (value or kind == "str")):
-                marks.faults[number, column] = "holds a formula with no saved result (save it again in Excel)"
-            elif kind == "n" and value and any(digits[style : style + 1]):
-                marks.digits[number, column] = digits[style]
+                faults[number, column] = "holds a formula with no saved result (save it again in Excel)"
+            elif kind == "n" and value and any(styles[style : style + 1]):
+                digits[number, column] = styles[style]
             n_columns, is_used = max(n_columns, column + 1), True
         if is_used:
             check_size(path, n_rows := n_rows + 1)
-            _check_area(path, number, n_columns)
+            if number * n_columns > MAX_CELLS:
+                raise ValueError(
+                    f"{path.name} has values as far as row {number:,} and column {n_columns:,}; the limit is "
+                    f"{MAX_CELLS:,} cells. Delete any stray value."
+                )
         row.clear()
-    return marks
-
-
-def _check_area(path: Path, n_rows: int, n_columns: int) -> None:
-    if n_rows * n_columns > MAX_CELLS:
-        raise ValueError(
-            f"{path.name} has values as far as row {n_rows:,} and column {n_columns:,}; the limit is "
-            f"{MAX_CELLS:,} cells. Delete any stray value."
-        )
+    return faults, digits
 
 
 def _column_of(reference: str) -> int:
