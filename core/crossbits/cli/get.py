@@ -50,7 +50,7 @@ def get_wiki(progress: Progress) -> "Dataset":
 
 
 def _get_coco(photos: int | None, encoder: str | None, name: str | None, overwrite: bool) -> None:
-    from crossbits.collection import InspectableCollection, is_collection, named
+    from crossbits.collection import Collection, is_collection, named
     from crossbits.datasets import coco
     from crossbits.utils.validation import check_choice, check_count
 
@@ -59,7 +59,7 @@ def _get_coco(photos: int | None, encoder: str | None, name: str | None, overwri
     check_choice("--encoder", encoder or "classic", ("classic", "siglip"))
     folder = named.folder_of(coco.NAME if name is None else name)
     if is_collection(folder) and not overwrite:
-        there = InspectableCollection.open(folder)
+        there = Collection.open(folder).corpus
         message = (
             f"The collection {folder.name} is already there: {there.n_pictures:,} pictures, "
             f"{there.encoder.title}. --overwrite builds it again, and --name builds another."
@@ -71,15 +71,14 @@ def _get_coco(photos: int | None, encoder: str | None, name: str | None, overwri
 
     with progress_bar() as progress:
         table = coco.fetch_coco(n_photos, progress=progress)
-        built = InspectableCollection.build(
-            table, folder, encoder=encoder, overwrite=overwrite, progress=progress
-        )
+        built = Collection.build(table, folder, encoder=encoder, overwrite=overwrite, progress=progress)
     assert built.report is not None
     print_warnings(built.report)
-    if built.n_pictures < n_photos:
-        warn(f"Only {built.n_pictures:,} photos could be had, not {n_photos:,}.")
+    n_pictures = built.corpus.n_pictures
+    if n_pictures < n_photos:
+        warn(f"Only {n_pictures:,} photos could be had, not {n_photos:,}.")
     quoted = f'"{folder.name}"' if " " in folder.name else folder.name
     typer.echo(
-        f"Built {folder.name} from {built.n_pictures:,} photos and {len(built):,} captions. "
+        f"Built {folder.name} from {n_pictures:,} photos and {len(built):,} captions. "
         f'Try: crossbits search {quoted} "a train at a station"'
     )

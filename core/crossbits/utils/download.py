@@ -1,15 +1,15 @@
-"""Downloads that report, stop and resume. pooch keeps the files and checks them.
+"""Downloads that report, stop and resume.
 
 Other threads wait for the network while the caller's reports, so that a silent host cannot delay a stop.
 """
 
+import hashlib
 import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from http import HTTPStatus
-from logging import LogRecord
 from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -99,34 +99,31 @@ def explained(url: str) -> Iterator[None]:
 
 def fetch_file(url: str, sha256: str, folder: Path, report: Callable[[int, int], None]) -> Path:
     """Return a file with this checksum, downloading what is missing. `report` gets bytes done and in all."""
-    import pooch
+    path = folder / url.rpartition("/")[2]
+    if has_checksum(path, sha256):
+        return path
+    part = path.with_name(f"{path.name}.part")
+    with explained(url):
+        _complete(part, url, report)
+    if not has_checksum(part, sha256):
+        part.unlink()
+        raise OSError(
+            f"{path.name} arrived with the wrong checksum, so it was deleted. Try again; "
+            "if that does not help, the host serves another file than the one expected."
+        )
+    return part.replace(path)
 
-    name = url.rpartition("/")[2]
-    part = folder / f"{name}.part"
 
-    def downloader(url: str, target: str, _: object) -> None:
-        with explained(url):
-            _complete(part, url, report)
-        if pooch.file_hash(str(part)) != sha256.lower():  # pooch's own message is for programmers
-            part.unlink()
-            raise OSError(
-                f"{name} arrived with the wrong checksum, so it was deleted. Try again; "
-                "if that does not help, the host serves another file than the one expected."
-            )
-        part.replace(target)
-
-    def is_not_ours(record: LogRecord) -> bool:
-        return url not in record.getMessage()
-
-    pooch.get_logger().addFilter(is_not_ours)  # or it prints each download
-    try:
-        return Path(pooch.retrieve(url, sha256, name, folder, downloader=downloader))
-    finally:
-        pooch.get_logger().removeFilter(is_not_ours)
+def has_checksum(path: Path, sha256: str) -> bool:
+    """Return whether a file is there, and has this checksum."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == sha256.lower()
 
 
 def _complete(part: Path, url: str, report: Callable[[int, int], None]) -> None:
-    """Append the rest of a file to its first part. pooch's own downloader would start again."""
+    """Append the rest of a file to its first part."""
     import requests
 
     with ThreadPool(1) as pool, part.open("ab") as file:
