@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --prefer-binary
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: run test test-all dev siglip sample bench results
@@ -17,7 +18,7 @@ test-all: dev
 dev: $(VENV)/.dev
 
 siglip: $(VENV)/.app
-	$(BIN)/python -m pip install -e ".[siglip]"
+	$(INSTALL) -e ".[siglip]"
 
 sample: $(VENV)/.app
 	$(BIN)/python sample_data/make.py
@@ -33,9 +34,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.app: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -r requirements.txt
+	$(INSTALL) -r requirements.txt
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -e ".[dev]"
+	$(INSTALL) -e ".[dev]"
 	touch $@ $(VENV)/.app
