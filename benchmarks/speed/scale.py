@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.common import best_seconds, cost_of_python, report
 
-WIDTH, N_CLUSTERS, ROWS_AT_ONCE, REPEATS = 768, 1000, 2000, 3
+WIDTH, N_CLUSTERS, ROWS_AT_ONCE, REPEATS, N_QUERIES = 768, 1000, 2000, 3, 101
 
 
 def draw(count: int, seed: int) -> np.ndarray:
@@ -57,22 +57,22 @@ def time_in_library(folder: Path) -> None:
 
     opening = seconds(Collection.open, folder / "collection")
     collection = Collection.open(folder / "collection")
-    first, *queries = (seconds(collection.search, image=query) for query in draw(101, 2**32))
+    queries = [seconds(collection.search, image=query) for query in draw(N_QUERIES, 2**32)]
     np.save(folder / "one.npy", draw(1, 2**33))
     adding = seconds(collection.add, folder / "one.npy")
-    (folder / "times.json").write_text(json.dumps([opening, first, statistics.median(queries), adding]))
+    (folder / "times.json").write_text(json.dumps([opening, queries, adding]))
 
 
 def exact_search_seconds(vectors: Path) -> float:
-    """The peer: one product with all the float32 vectors, from the page cache."""
-    rows, (query,) = np.load(vectors, mmap_mode="r"), draw(1, 2**32)
+    """The peer: the best time of one product with all the float32 vectors in memory, on every core."""
+    rows, (query,) = np.load(vectors), draw(1, 2**32)
     return best_seconds(lambda: np.argpartition(rows @ query, -10))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[30_000, 300_000, 1_000_000])
-    sizes, commands, rows = parser.parse_args().sizes, [], []
+    parser.add_argument("--sizes", type=int, nargs="+", default=[30_000, 140_000, 300_000, 1_000_000])
+    sizes, commands, rows, waits = parser.parse_args().sizes, [], [], []
     with tempfile.TemporaryDirectory() as scratch:
         for size in sizes:
             (folder := Path(scratch, str(size))).mkdir()
@@ -80,24 +80,20 @@ def main() -> None:
             build = cost_of_python("-m", "crossbits", "build", folder / "vectors.npy", folder / "collection")
             commands.append(command_costs(folder))
             peak = cost_of_python("-m", "benchmarks.speed.scale", "--in-library", folder).peak_megabytes
-            opening, first, query, adding = json.loads((folder / "times.json").read_text())
-            built = [f"{size:,}", f"{build.seconds:.0f}", f"{build.peak_megabytes:,.0f}"]
-            used = [f"{opening:.2f}", f"{first:.2f}", f"{1e3 * query:.1f}", f"{adding:.2f}", f"{peak:.0f}"]
-            rows.append((folder, query, built + used))
-        table = [[*row, f"{exact_search_seconds(f / 'vectors.npy') / query:.1f}x"] for f, query, row in rows]
-    header = ["Items", "Build, s", "Build, MB", "Open, s", "First query, s", "Query, ms", "Add one, s"]
-    report("In the library", [*header, "Peak MB", "Query's speed-up"], table)
-    growth = [
-        [name, *(f"{costs[name][0]:.2f} s, {costs[name][1]:.0f} MB" for costs in commands)]
-        + [
-            " and ".join(f"{ratio:.2f}x" for ratio in np.divide(costs[name], first))
-            for costs in commands[1:2]
-        ]
-        for name, first in commands[0].items()
+            opening, queries, adding = json.loads((folder / "times.json").read_text())
+            built = [f"{build.seconds:.0f}", f"{build.peak_megabytes:,.0f}"]
+            rows.append([f"{size:,}", *built, f"{opening:.2f}", f"{adding:.2f}", f"{peak:.0f}"])
+            waits.append([queries[0], statistics.median(queries), max(queries)])
+        # Last, since a child's peak memory starts from its parent's.
+        peers = [exact_search_seconds(Path(scratch, str(size), "vectors.npy")) for size in sizes]
+    raced = [
+        [f"{size:,}", *(f"{1e3 * seconds:.1f}" for seconds in (*own, peer)), f"{peer / own[1]:.1f}x"]
+        for size, own, peer in zip(sizes, waits, peers, strict=True)
     ]
-    report(
-        "Whole commands: CPU time and peak memory", ["", *map("{:,}".format, sizes), "Second / first"], growth
-    )
+    report("A re-ranked query, in ms", ["Items", "First", "Median", "Slowest", "NumPy", "Speed-up"], raced)
+    report("In the library", ["Items", "Build, s", "Build, MB", "Open, s", "Add one, s", "Peak MB"], rows)
+    costs = [[name, *("{:.2f} s, {:.0f} MB".format(*own[name]) for own in commands)] for name in commands[0]]
+    report("Whole commands: CPU time and peak memory", ["", *map("{:,}".format, sizes)], costs)
 
 
 if __name__ == "__main__":

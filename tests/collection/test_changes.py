@@ -137,7 +137,7 @@ def test_the_sample_is_read_only():
 
 
 def test_a_writer_gives_up_on_a_lock_that_is_never_freed(folder, monkeypatch):
-    monkeypatch.setattr(store, "_LOCK_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(places, "_LOCK_WAIT_SECONDS", 0.05)
     before = snapshot(folder)
     with places.locked(folder), pytest.raises(OSError, match="Another process is writing"):
         Collection.open(folder).remove([0])

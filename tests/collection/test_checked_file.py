@@ -5,6 +5,7 @@ import pytest
 
 from crossbits.collection.storage import checked_file
 from crossbits.collection.storage.checked_file import CheckedFile, Damaged, Extent
+from crossbits.utils.arrays import widened
 
 ROWS = np.random.default_rng(0).integers(256, size=(400, 1536), dtype=np.uint8)
 
@@ -37,3 +38,9 @@ def test_a_damaged_file_is_never_held_and_its_other_rows_can_be_read(opened, tmp
         assert np.array_equal(opened.rows(np.arange(200, 400, 2), 1536), ROWS[200::2])
         with pytest.raises(Damaged, match="checksum"):
             opened.rows(np.array([100]), 1536)
+
+
+def test_every_finite_stored_value_is_widened_as_numpy_does():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    halves = halves[np.isfinite(halves)]
+    assert widened(halves).tobytes() == halves.astype(np.float32).tobytes()

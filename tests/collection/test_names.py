@@ -8,7 +8,7 @@ from crossbits.collection import named
 @pytest.fixture(autouse=True)
 def any_folder_is_a_collection(tmp_path, monkeypatch):
     monkeypatch.setattr(named, "home", lambda: tmp_path)
-    monkeypatch.setattr(named.store, "is_collection", lambda path: path.parent == tmp_path)
+    monkeypatch.setattr(named.places, "is_collection", lambda path: path.parent == tmp_path)
 
 
 @pytest.mark.parametrize("name", ["छुट्टी", "รูปที่นี่", "cafe\u0301", "عکس\u200cها", "e\u0301" * 64, "m²"])

@@ -4,7 +4,7 @@ import scipy.special
 from hypothesis import given, strategies as st
 
 from crossbits import Collection
-from crossbits.features import topics
+from crossbits.features import topic_learning
 from crossbits.features.topics import TopicModel, TopicSettings, digamma
 from crossbits.features.words import split_words, stem
 
@@ -86,10 +86,10 @@ def test_words_survive_padding_and_are_never_empty(text):
 
 
 def test_without_gensim_the_topics_are_still_learned(monkeypatch):
-    monkeypatch.setattr(topics, "find_spec", lambda name: None)
+    monkeypatch.setattr(topic_learning, "find_spec", lambda name: None)
     rng, subjects = np.random.default_rng(0), (["cat", "dog", "pig", "cow"], ["bus", "car", "van", "cab"])
     texts = [" ".join(rng.choice(words, 6)) for words in subjects * 100]
-    model = topics.TopicModel.learn(texts, topics.TopicSettings(2, n_lsi=0), seed=0)
+    model = TopicModel.learn(texts, TopicSettings(2, n_lsi=0), seed=0)
     assert sorted(sorted(model.top_words(topic, 4)) for topic in (0, 1)) == sorted(map(sorted, subjects))
     assert model.topic_shares(["cat dog", "bus van"]).max(axis=1).min() > 0.9
 

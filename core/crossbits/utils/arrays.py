@@ -23,9 +23,9 @@ def pack_signs(projections: Matrix) -> Codes:
     return np.packbits(projections > 0, axis=1)
 
 
-_AS_FLOAT32 = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
-
-
 def widened(halves: NDArray[np.float16]) -> Matrix:
-    """Return stored features as float32. Looking each value up takes half as long as `astype`."""
-    return _AS_FLOAT32.take(halves.astype(np.float16, copy=False).view(np.uint16))
+    """Return finite float16 values as float32, in a quarter of the time of `astype`."""
+    # Move the sign, the exponent and the fraction to float32's places. Its exponent counts from 112 lower.
+    bits = np.left_shift(halves.astype(np.float16, copy=False).view(np.int16), 13, dtype=np.int32)
+    bits &= ~0x70000000
+    return np.multiply(bits.view(np.float32), 2.0**112, out=bits.view(np.float32))

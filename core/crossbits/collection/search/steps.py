@@ -19,9 +19,7 @@ from crossbits.index.hamming import OneQueryIndex
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.threads import one_blas_thread
 
-SHORTLIST = 100  # at the least
-_LONGEST_SHORTLIST = 500
-_SHORTLIST_A_CUBE_ROOT = 20
+SHORTLIST, _LONGEST_SHORTLIST = 100, 2_000
 
 
 @dataclass(frozen=True)
@@ -86,12 +84,13 @@ def scan(
     """Return the nearest items by their codes, as far as it takes to hold so many distinct results."""
     corpus, codes, code = hashed.corpus, hashed.codes[side], pack_signs(projection[None])
     index, n_items = OneQueryIndex(codes), n_results * _items_a_result(corpus, side)
+    mask = None if allowed.all() else allowed
     while True:
         k = min(n_items, len(index) + 1)
         if weighted:
-            (scores,), (items,) = index.search_weighted(projection, k, allowed=allowed)
+            (scores,), (items,) = index.search_weighted(projection, k, allowed=mask)
         else:
-            (scores,), (items,) = index.search(code, k, allowed=allowed)
+            (scores,), (items,) = index.search(code, k, allowed=mask)
             scores = -scores
         results = corpus.picture_of[items] if side == PICTURES else items
         ranking = Ranking(items, results, hamming_distances(code, codes[items])[0], scores)
@@ -101,8 +100,13 @@ def scan(
 
 
 def shortlist_length(n_results: int) -> int:
-    """Return how many of so many results are re-ranked together."""
-    return min(max(SHORTLIST, round(_SHORTLIST_A_CUBE_ROOT * math.cbrt(n_results))), _LONGEST_SHORTLIST)
+    """Return how many of so many results are re-ranked together.
+
+    `python -m benchmarks.search.shortlist --validation` shows what other lengths hold. Past 500 it grows
+    only as fast as keeps a query quicker than comparing all the features.
+    """
+    length = max(min(20 * math.cbrt(n_results), 500), 2 * math.sqrt(n_results))
+    return min(max(SHORTLIST, round(length)), _LONGEST_SHORTLIST)
 
 
 def _shortlists_of(page: range, n_results: int) -> list[range]:

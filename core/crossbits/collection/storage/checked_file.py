@@ -7,25 +7,31 @@ Nothing is mapped or replaced, since Windows could then not go on writing.
 """
 
 import os
+import struct
 import threading
 import weakref
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from crossbits.collection.storage.atomic import sync_file
 
 BLOCK_DATA, BLOCK = 4092, 4096
 _CRC = BLOCK - BLOCK_DATA
+_FRAME = struct.Struct(f"<I{BLOCK_DATA}xI")  # a block's data, between the CRC before it and its own
 MOST_HELD_BYTES = 4_000_000  # a smaller file is checked whole on opening, and then needs no handle
 # A re-ranked query reads hundreds of rows. Up to this size it would lose to brute force by that, so the
 # file is held once it has been read in many places.
-_MOST_HELD_WHEN_BUSY, _BYTES_A_PLACE = 100_000_000, 32_000
-_BLOCKS_AT_ONCE = 256
+_MOST_HELD_WHEN_BUSY, _BYTES_A_PLACE = 300_000_000, 32_000
+_BLOCKS_AT_ONCE, _ROWS_AT_ONCE = 64, 128  # so that they stay in cache
 _SEEKING = threading.Lock()
 
 
@@ -59,15 +65,17 @@ class Extent(NamedTuple):
         """Also the number of its last, unfinished block."""
         return self.length // BLOCK_DATA
 
-    def checked(self, block: int, stored: memoryview) -> memoryview | None:
-        """Return a block's data if it is as written. `stored` starts with the 4 bytes before the block."""
-        data, is_last = stored[_CRC:][:BLOCK_DATA], block == self.n_whole_blocks
-        if self.blocks_crc is None or block == 0:
-            start = zlib.crc32(self.name.encode(), block & 0xFFFFFFFF)  # so another file's block fails
-        else:
-            start = self.blocks_crc if is_last else int.from_bytes(stored[:_CRC], "little")
-        end = self.last_crc if is_last else int.from_bytes(stored[_CRC + BLOCK_DATA :], "little")
-        return data if zlib.crc32(data, start) == end else None
+    def intact(self, blocks: Sequence[int], stored: bytes) -> list[bool]:
+        """Return whether each block is as written. `stored` has a frame for each: see `_FRAME`."""
+        view, last, found = memoryview(stored), self.n_whole_blocks, []
+        for block, at, (start, end) in zip(blocks, count(_CRC, _FRAME.size), _FRAME.iter_unpack(stored)):
+            length = BLOCK_DATA
+            if block == last:
+                start, end, length = self.blocks_crc, self.last_crc, self.length % BLOCK_DATA
+            if block == 0 or self.blocks_crc is None:
+                start = zlib.crc32(self.name.encode(), block & 0xFFFFFFFF)  # so another file's block fails
+            found.append(zlib.crc32(view[at : at + length], start) == end)
+        return found
 
     @property
     def size(self) -> int:
@@ -103,11 +111,7 @@ class CheckedFile:
         if extent.length <= MOST_HELD_BYTES:
             self._held = self.read().toreadonly()
         self.read(extent.n_whole_blocks * BLOCK_DATA)
-        end = extent.n_whole_blocks * BLOCK
-        if end and extent.blocks_crc not in (
-            None,
-            int.from_bytes(self._bytes_between(end - _CRC, end), "little"),
-        ):
+        if _is_another_copys(self._file, extent):
             raise Damaged(self.collection, f"{extent.name} does not match its checksum")
 
     def check(self) -> None:
@@ -129,17 +133,10 @@ class CheckedFile:
             raise Damaged(self.collection, f"{self.extent.name} does not fit the other files")
         if self._held is not None:
             return self._held[start:stop]
-        first, end, data = start // BLOCK_DATA, -(-stop // BLOCK_DATA), bytearray()
-        for run in range(first, end if start < stop else first, _BLOCKS_AT_ONCE):
-            run_end = min(run + _BLOCKS_AT_ONCE, end)
-            stored = self._bytes_between(max(run * BLOCK - _CRC, 0), min(run_end * BLOCK, self.extent.size))
-            blocks = memoryview(stored if run else bytes(_CRC) + stored)
-            for block in range(run, run_end):
-                checked = self.extent.checked(block, blocks[(block - run) * BLOCK :][: _CRC + BLOCK])
-                if checked is None:
-                    raise Damaged(self.collection, f"{self.extent.name} does not match its checksum")
-                data += checked
-        return memoryview(data)[start - first * BLOCK_DATA : stop - first * BLOCK_DATA]
+        blocks, data = range(start // BLOCK_DATA, -(-stop // BLOCK_DATA)), bytearray()
+        for run in range(0, len(blocks) if start < stop else 0, _BLOCKS_AT_ONCE):
+            data += self._blocks(blocks[run : run + _BLOCKS_AT_ONCE]).tobytes()
+        return memoryview(data)[start % BLOCK_DATA :][: stop - start]
 
     def rows(self, numbers: NDArray[np.integer], size: int) -> NDArray[np.uint8]:
         """Return some rows, (n, size), of data that consists of rows of `size` bytes."""
@@ -148,12 +145,15 @@ class CheckedFile:
             raise Damaged(self.collection, f"{self.extent.name} does not fit the other files")
         if self._held is not None:
             return np.frombuffer(self._held, np.uint8, n_rows * size).reshape(n_rows, size)[numbers]
-        # Neighbours in the file are read together.
-        wanted, places = np.unique(numbers.astype(np.int64), return_inverse=True)
-        firsts, lasts = wanted[np.diff(wanted, prepend=-2) != 1], wanted[np.diff(wanted, append=-2) != 1]
-        data = b"".join(map(self.read, (size * firsts).tolist(), (size * (lasts + 1)).tolist()))
-        self._hold_if_busy(len(firsts))
-        return np.frombuffer(data, np.uint8).reshape(-1, size)[places]
+        found, offsets = np.empty((len(numbers), size), np.uint8), numbers.astype(np.int64) * size
+        spans = (offsets[:, None] + np.r_[0:size:BLOCK_DATA, size - 1]) // BLOCK_DATA
+        for run in range(0, len(numbers), _ROWS_AT_ONCE):
+            some = slice(run, run + _ROWS_AT_ONCE)
+            blocks = np.unique(spans[some])
+            starts = np.searchsorted(blocks, spans[some, 0]) * BLOCK_DATA + offsets[some] % BLOCK_DATA
+            found[some] = sliding_window_view(self._blocks(blocks.tolist()).ravel(), size)[starts]
+        self._hold_if_busy(np.count_nonzero(np.diff(numbers, prepend=-2) != 1))
+        return found
 
     def _hold_if_busy(self, n_places: int) -> None:
         before, self._n_places_read = self._n_places_read, self._n_places_read + n_places
@@ -162,13 +162,37 @@ class CheckedFile:
             with suppress(Damaged):  # which is raised by the queries that need those rows
                 self._held = self.read().toreadonly()
 
-    def _bytes_between(self, start: int, stop: int) -> bytes:
+    def _blocks(self, blocks: Sequence[int]) -> NDArray[np.uint8]:
+        """Return the checked data of some blocks, (n, BLOCK_DATA)."""
         assert self._file is not None
-        if hasattr(os, "pread"):  # which forked processes can share too
-            return os.pread(self._file.fileno(), stop - start, start)
-        with _SEEKING:
-            self._file.seek(start)
-            return self._file.read(stop - start)
+        stored = _frames(self._file, blocks)
+        if not all(self.extent.intact(blocks, stored)):
+            raise Damaged(self.collection, f"{self.extent.name} does not match its checksum")
+        return _data(stored)
+
+
+def _frames(file: IO[bytes], blocks: Sequence[int]) -> bytes:
+    """Return each block's frame, with zeros for what lies outside the file."""
+    read = partial(os.pread, file.fileno()) if hasattr(os, "pread") else partial(_seek_and_read, file)
+    frames = (read(_FRAME.size, at * BLOCK - _CRC) if at else bytes(_CRC) + read(BLOCK, 0) for at in blocks)
+    return b"".join([frame.ljust(_FRAME.size, b"\0") for frame in frames])
+
+
+def _seek_and_read(file: IO[bytes], length: int, start: int) -> bytes:
+    with _SEEKING:
+        file.seek(start)
+        return file.read(length)
+
+
+def _data(frames: bytes) -> NDArray[np.uint8]:
+    return np.frombuffer(frames, np.uint8).reshape(-1, _FRAME.size)[:, _CRC:-_CRC]
+
+
+def _is_another_copys(file: IO[bytes], extent: Extent) -> bool:
+    """Return whether a file's last whole block, though it may be intact, is not the extent's."""
+    if extent.blocks_crc is None or not extent.n_whole_blocks:
+        return False
+    return _FRAME.unpack(_frames(file, [extent.n_whole_blocks - 1]))[1] != extent.blocks_crc
 
 
 def append(folder: Path, extent: Extent, data: bytes) -> Extent:
@@ -198,23 +222,15 @@ class Salvaged:
     """What is left of a file: its data, with zeros for what is missing, and which blocks are as written."""
 
     def __init__(self, folder: Path, extent: Extent) -> None:
-        try:
-            with (folder / extent.name).open("rb") as file:
-                stored = file.read(extent.size)
-        except OSError:
-            stored = b""
-        self.is_cut = len(stored) < extent.size  # then nothing shows that it is not another copy's
-        padded = memoryview(bytes(_CRC) + stored.ljust(extent.size, b"\0"))
-        blocks = [padded[block * BLOCK :][: _CRC + BLOCK] for block in range(extent.n_whole_blocks + 1)]
-        self.data = b"".join(block[_CRC:][:BLOCK_DATA] for block in blocks)
-        self._intact = [extent.checked(*numbered) is not None for numbered in enumerate(blocks)]
-        last = extent.n_whole_blocks - 1
-        if (
-            last >= 0
-            and self._intact[last]
-            and extent.blocks_crc not in (None, int.from_bytes(blocks[last][-_CRC:], "little"))
-        ):
-            self._intact = [False] * len(blocks)  # another copy's, and nothing shows where the two parted
+        blocks = range(extent.n_whole_blocks + 1)
+        stored, size, is_foreign = bytes(len(blocks) * _FRAME.size), 0, False
+        with suppress(OSError), (folder / extent.name).open("rb") as file:
+            stored, size = _frames(file, blocks), os.fstat(file.fileno()).st_size
+            is_foreign = _is_another_copys(file, extent)
+        self.is_cut = size < extent.size  # then nothing shows that it is not another copy's
+        self.data, self._intact = _data(stored).tobytes()[: extent.length], extent.intact(blocks, stored)
+        if is_foreign and self._intact[-2]:
+            self._intact = [False] * len(blocks)  # nothing shows where the two copies parted
 
     def read(self, start: int = 0, stop: int | None = None) -> bytes | None:
         """Return some of the data, or None if any of it may not be as written."""
