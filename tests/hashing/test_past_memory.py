@@ -9,8 +9,8 @@ import pytest
 import scipy.sparse
 
 from crossbits import KCMFH, SCMFH, UCMFH
-from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.gram import gram_matrix
+from crossbits.hashing.common.views import open_views
 from tests.cluster import cluster, kill_worker_once  # noqa: F401
 from tests.hashing.synthetic import make_views
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.hashing.common.blocks import Blocks, open_view
+from crossbits.hashing.common.blocks import Blocks
+from crossbits.hashing.common.views import open_view
 from crossbits.utils.arrays import Codes, Matrix
 
 _SAMPLED_ROWS, _FIRST_ROWS = 256, 24

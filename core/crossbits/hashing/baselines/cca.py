@@ -14,10 +14,10 @@ import numpy as np
 
 from crossbits.hashing.base import Hasher, Record
 from crossbits.hashing.common.additive import AdditiveHash, fit_directions
-from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.itq import itq_rotation, sample_rows
 from crossbits.hashing.common.pca import JointPCA, fit_pca
+from crossbits.hashing.common.views import open_views
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.validation import check_count, check_real
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.collapse import constant_view
-from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.pca import PrincipalAxes, fit_pca
 from crossbits.hashing.common.scaling import scaling_for
+from crossbits.hashing.common.views import open_views
 from crossbits.utils.arrays import Matrix
 
 _MOST_DENSE = 32

@@ -21,8 +21,8 @@ from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import CMFHBase
 from crossbits.hashing.cmfh.gram_updates import factorise
 from crossbits.hashing.cmfh.ranking import MOST_RANKED, RankingHash, fit_ranking_hash
-from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.labels import training_labels
+from crossbits.hashing.common.views import open_views
 from crossbits.utils.arrays import Matrix, pack_signs
 from crossbits.utils.validation import check_real
 

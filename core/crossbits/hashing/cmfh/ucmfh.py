@@ -23,9 +23,9 @@ import numpy as np
 from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
 from crossbits.hashing.cmfh.gram_updates import denominator, iterate, random_start
-from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.itq import sample_rows
+from crossbits.hashing.common.views import open_views
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.validation import check_real
 
