@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from crossbits.hashing.baselines.cmssh import CMSSH, best_thresholds, sample_pairs
+from crossbits.hashing.baselines.cmssh import CMSSH, best_thresholds
 from crossbits.hashing.baselines.cvh import CVH
 from crossbits.hashing.baselines.imh import IMH
 from crossbits.hashing.baselines.random_codes import RandomCodes
+from crossbits.hashing.baselines.sampling import observe_pairs
 from crossbits.hashing.baselines.scm import SCM
 from crossbits.hashing.common.neighbors import neighbor_graph
 from tests.hashing.toy_views import classes, cross_map, held_out_map
@@ -86,7 +87,7 @@ def test_cmssh_is_adaboost_on_singular_pairs():
     model = CMSSH(5, random_state=0).fit([x, y])
     rng = np.random.default_rng(0)
     rng.permutation(60)
-    rows, columns, signs = sample_pairs(np.zeros((60, 0), dtype=bool), rng)
+    rows, columns, signs = observe_pairs(np.zeros((60, 0), dtype=bool), 10, rng)
     weights = np.where(signs > 0, 0.5 / np.sum(signs > 0), 0.5 / np.sum(signs < 0))
     for bit in range(5):
         left, _, right = np.linalg.svd((x[rows].T * weights * signs) @ y[columns])
@@ -113,7 +114,7 @@ def test_cmssh_thresholds_are_the_best_pair():
 
 def test_cmssh_pairs_follow_the_labels():
     members = np.random.default_rng(0).random((50, 5)) < 0.25
-    rows, columns, signs = sample_pairs(members, np.random.default_rng(1))
+    rows, columns, signs = observe_pairs(members, 10, np.random.default_rng(1))
     similar = (members[rows] & members[columns]).any(axis=1) | (rows == columns)
     np.testing.assert_array_equal(similar, signs > 0)
     assert 0.5 < np.mean(rows[similar] != columns[similar]) < 1

@@ -19,7 +19,9 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from crossbits.index.checks import check_codes
+from crossbits.index.compiling import I64, call, splat
 from crossbits.index.hamming import HammingIndex
+from crossbits.index.keys import ID_BITS
 from crossbits.index.pool import usable_cores
 from crossbits.utils.arrays import Codes
 from crossbits.utils.jit import compiled
@@ -30,7 +32,7 @@ Words: TypeAlias = NDArray[np.uint64]
 Ids: TypeAlias = NDArray[np.int64]
 
 _LANES = 8
-_MOST_KEY_BITS, _ID_BITS = 24, 40
+_MOST_KEY_BITS = 64 - ID_BITS
 _MOST_TABLES = 64
 _PAIRS_AT_ONCE = 1 << 16
 _TABLE_ROWS_AT_ONCE, _SCAN_ROWS_AT_ONCE = 1 << 14, 256
@@ -162,8 +164,8 @@ def pairs_by_tables(codes: Codes, radius: int, substrings: list[Substring]) -> I
     found = np.empty((2, n_codes + _PAIRS_AT_ONCE), np.int64)
     in_order = np.zeros((len(words), n_codes + _LANES), np.uint64)  # the last vector may overhang
     for table, part in enumerate(substrings):
-        entries = np.sort(part.keys(words).view(np.uint64) << _ID_BITS | np.arange(n_codes, dtype=np.uint64))
-        keys, ids = (entries >> _ID_BITS).view(np.int64), (entries & (1 << _ID_BITS) - 1).view(np.int64)
+        entries = np.sort(part.keys(words).view(np.uint64) << ID_BITS | np.arange(n_codes, dtype=np.uint64))
+        keys, ids = (entries >> ID_BITS).view(np.int64), (entries & (1 << ID_BITS) - 1).view(np.int64)
         in_order[:, :n_codes] = words.take(ids, axis=1)
         starts = np.concatenate([[0], np.bincount(keys, minlength=1 << part.length).cumsum()])
         flips, row = _flips(part), 0
@@ -203,25 +205,16 @@ def _near_lanes(_context: Any, words: Any, row: Any, first: Any, radius: Any) ->
         array = context.make_array(signature.args[0])(context, builder, arguments[0])
         row, first, radius = arguments[1:]
         n_words, n_codes = cgutils.unpack_tuple(builder, array.shape)
-        lanes, lane = ir.VectorType(ir.IntType(64), _LANES), ir.IntType(32)
-        count_bits = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(lanes, [lanes]), f"llvm.ctpop.v{_LANES}i64"
-        )
-
-        def repeated(value: Any) -> Any:
-            vector = builder.insert_element(lanes(None), value, lane(0))
-            return builder.shuffle_vector(vector, vector, ir.VectorType(lane, _LANES)(None))
-
+        lanes = ir.VectorType(I64, _LANES)
         distances = cgutils.alloca_once_value(builder, lanes(None))
         with cgutils.for_range(builder, n_words) as loop:
             word = builder.gep(array.data, [builder.mul(loop.index, n_codes)])
             theirs = builder.load(builder.bitcast(builder.gep(word, [first]), lanes.as_pointer()), align=8)
-            differing = builder.xor(theirs, repeated(builder.load(builder.gep(word, [row]))))
-            builder.store(
-                builder.add(builder.load(distances), builder.call(count_bits, [differing])), distances
-            )
-        near = builder.icmp_signed("<=", builder.load(distances), repeated(radius))
-        return builder.zext(builder.bitcast(near, ir.IntType(_LANES)), ir.IntType(64))
+            differing = builder.xor(theirs, splat(builder, builder.load(builder.gep(word, [row])), lanes))
+            counts = call(builder, f"llvm.ctpop.v{_LANES}i64", lanes, differing)
+            builder.store(builder.add(builder.load(distances), counts), distances)
+        near = builder.icmp_signed("<=", builder.load(distances), splat(builder, radius, lanes))
+        return builder.zext(builder.bitcast(near, ir.IntType(_LANES)), I64)
 
     return types.int64(words, *[types.int64] * 3), emit
 

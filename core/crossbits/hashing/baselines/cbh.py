@@ -12,10 +12,12 @@ Only the outline is the paper's, taken from its abstract. Every formula is a rec
 >>> CBH(n_bits=32, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
+import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+from scipy.cluster.vq import kmeans2
 
 from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.linear import LinearHasher, medians, unit_views
@@ -83,10 +85,10 @@ class CBH(LinearHasher):
 def memberships(points: Matrix, n_clusters: int, rng: np.random.Generator) -> Matrix:
     """Return exp(-d / mean d), for d a squared distance to a k-means centre, with rows that sum to 1."""
     centres = points[rng.permutation(len(points))[:n_clusters]]
-    for _ in range(_KMEANS_ROUNDS):
-        nearest = squared_distances(points, centres).argmin(axis=1)
-        for cluster in np.unique(nearest):
-            centres[cluster] = points[nearest == cluster].mean(axis=0)
+    # scikit-learn's KMeans moves the centre of an empty cluster. This leaves it, and warns.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "One of the clusters is empty")
+        centres, _ = kmeans2(points, centres, _KMEANS_ROUNDS, minit="matrix")
     distances = squared_distances(points, centres)
     closeness = np.exp((distances.min(axis=1, keepdims=True) - distances) / (distances.mean() or 1))
     return closeness / closeness.sum(axis=1, keepdims=True)

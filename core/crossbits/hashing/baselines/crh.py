@@ -19,7 +19,6 @@ from typing import Any
 
 import numpy as np
 import scipy.optimize
-import scipy.sparse
 
 from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.linear import LinearHasher, top_singular_pair, unit_views
@@ -28,7 +27,6 @@ from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_count, check_real
 
 _KNEE = 1 / 3.7  # where t turns from concave to convex
-_MOST_EDGE = 0.999  # a bit that gets every pair right would earn an infinite AdaBoost step
 
 
 @dataclass(eq=False, repr=False)
@@ -82,10 +80,7 @@ class CRH(LinearHasher):
                 options={"maxiter": self.max_iter},
             ).x
             u, v = problem.projections(directions[:, bit])
-            correct = np.where((u > 0)[pairs.rows] == (v > 0)[pairs.columns], pairs.signs, -pairs.signs)
-            weights *= np.exp(-np.arctanh(np.clip(weights @ correct, 0, _MOST_EDGE)) * correct)
-            loss *= float(weights.sum())
-            weights /= weights.sum()
+            loss *= pairs.boost(weights, (u > 0)[pairs.rows] == (v > 0)[pairs.columns])
             record(loss)
         self._keep(principal, np.split(np.concatenate(gains)[:, None] * directions, [left.shape[1]]))
 
@@ -106,9 +101,8 @@ class BitProblem:
 
     def start(self, rng: np.random.Generator) -> Matrix:
         """Return the top singular pair of the pairs' signed, weighted cross-covariance."""
-        places, shape = (self.pairs.rows, self.pairs.columns), (len(self.left),) * 2
-        signed = scipy.sparse.coo_array((self.weights * self.pairs.signs, places), shape=shape)
-        return np.concatenate(top_singular_pair(self.left.T @ (signed @ self.right), rng))
+        covariance = self.pairs.cross_covariance(self.left, self.right, self.weights)
+        return np.concatenate(top_singular_pair(covariance, rng))
 
     def loss_and_gradient(self, joined: Matrix) -> tuple[float, Matrix]:
         """Return the objective and a subgradient."""

@@ -20,7 +20,7 @@ from crossbits.hashing.baselines.linear import (
     leading_signs,
     principal_views,
 )
-from crossbits.hashing.common.labels import informative_labels
+from crossbits.hashing.common.labels import optional_labels
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_choice, check_real
 
@@ -45,10 +45,8 @@ class CVH(LinearHasher):
 
     def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_real("ridge", self.ridge)
-        check_choice("use_labels", self.use_labels, (False, True))
         check_choice("skip_opposed", self.skip_opposed, (True, False))
-        n_items = len(views[0])
-        members = informative_labels(labels, n_items) if self.use_labels else np.zeros((n_items, 0))
+        members = optional_labels(labels, len(views[0]), self.use_labels)
         unit_labels = members / np.sqrt(np.maximum(members.sum(axis=1, keepdims=True), 1))
         principal = principal_views(views)
 

@@ -1,4 +1,4 @@
-"""What CVH, IMH, CMSSH and SCM share: a linear map and a threshold a bit, learned on principal axes."""
+"""What the linear baselines share: a linear map and a threshold a bit, learned on principal axes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -21,9 +21,9 @@ import numpy as np
 from crossbits.hashing.base import Record
 from crossbits.hashing.baselines.linear import LinearHasher, agreeing, fill_bits, unit_views
 from crossbits.hashing.common.algebra import polar, signs
-from crossbits.hashing.common.labels import informative_labels
+from crossbits.hashing.common.labels import optional_labels
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_choice, check_count, check_real
+from crossbits.utils.validation import check_count, check_real
 
 _STEPS_A_ROUND = 10
 
@@ -53,10 +53,8 @@ class QCH(LinearHasher):
     def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_real("correlation_weight", self.correlation_weight, positive=True)
         check_real("shrinkage", self.shrinkage)
-        check_choice("use_labels", self.use_labels, (False, True))
         check_count("max_iter", self.max_iter)
-        n_items = len(views[0])
-        members = informative_labels(labels, n_items) if self.use_labels else np.zeros((n_items, 0))
+        members = optional_labels(labels, len(views[0]), self.use_labels)
         principal = unit_views(views)
         left, right = (view.points for view in principal)
         cost = quadratic_cost(left, right, members.astype(float), self.correlation_weight, self.shrinkage)
@@ -74,7 +72,7 @@ class QCH(LinearHasher):
             for _ in range(_STEPS_A_ROUND):
                 stacked = polar(pull @ stacked + target)
             target = quantised(stacked)
-            loss = np.vdot(stacked, cost @ stacked - 2 * target) / n_items + 2 * stacked.shape[1]
+            loss = np.vdot(stacked, cost @ stacked - 2 * target) / len(left) + 2 * stacked.shape[1]
             record(loss)
         first, second = np.split(stacked, [left.shape[1]])
         directions = fill_bits(stacked[:, agreeing([left @ first, right @ second])], self.n_bits, rng)

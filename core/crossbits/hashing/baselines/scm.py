@@ -20,7 +20,8 @@ from crossbits.hashing.baselines.linear import (
     principal_views,
     top_singular_pair,
 )
-from crossbits.hashing.common.labels import training_labels
+from crossbits.hashing.baselines.sampling import labelled_items
+from crossbits.hashing.common.algebra import signs
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.threads import one_blas_thread
 from crossbits.utils.validation import check_real
@@ -47,10 +48,9 @@ class SCM(LinearHasher):
 
     def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
         check_real("ridge", self.ridge)
-        members = training_labels(labels, len(views[0]))
-        labelled = members.any(axis=1)
-        unit_labels = members[labelled] / np.sqrt(members[labelled].sum(axis=1, keepdims=True))
-        principal = principal_views([rows[labelled] for rows in views])
+        views, members = labelled_items(views, labels)
+        unit_labels = members / np.sqrt(members.sum(axis=1, keepdims=True))
+        principal = principal_views(views)
         whiteners = [view.whitener(self.ridge) for view in principal]
         left, right = (view.points * whitener for view, whitener in zip(principal, whiteners, strict=True))
 
@@ -59,7 +59,7 @@ class SCM(LinearHasher):
         with one_blas_thread():
             for bit, (p, q) in enumerate(self._bits(left, right, unit_labels, rng)):
                 directions[0][:, bit], directions[1][:, bit] = whiteners[0] * p, whiteners[1] * q
-                record(loss.add(bit, _signs(left @ p), _signs(right @ q)))
+                record(loss.add(bit, signs(left @ p), signs(right @ q)))
         self._keep(principal, directions)
 
     def _bits(
@@ -75,7 +75,7 @@ class SCM(LinearHasher):
             if gain > last_gain:
                 break
             yield p, q
-            residual -= np.outer(_signs(left @ p) @ left, _signs(right @ q) @ right)
+            residual -= np.outer(signs(left @ p) @ left, signs(right @ q) @ right)
             last_gain, n_left = gain, n_left - 1
         if n_left:
             # The labels have no more to give, so the remaining bits come from CCA.
@@ -83,10 +83,6 @@ class SCM(LinearHasher):
             canonical = np.vstack([lefts, rights.T])[:, : min(n_left, len(correlations))]
             for column in fill_bits(canonical * leading_signs(canonical), n_left, rng).T:
                 yield column[: len(lefts)], column[len(lefts) :]
-
-
-def _signs(values: Matrix) -> Matrix:
-    return np.where(values > 0, 1.0, -1.0)
 
 
 class _Loss:

@@ -36,13 +36,6 @@ def random_start(pca: JointPCA, n_bits: int, rng: np.random.Generator) -> tuple[
     return bases, [random_factor(axes, n_bits, rng) for axes in pca.axes]
 
 
-def factorise(
-    pca: JointPCA, n_bits: int, alphas: Matrix, mu: float, gamma: float, rng: np.random.Generator
-) -> Iterator[Factors]:
-    """Run Algorithm 1 from a random start."""
-    return iterate(pca, *random_start(pca, n_bits, rng), alphas, mu, gamma)
-
-
 def denominator(basis: Matrix, ridge: float) -> Matrix:
     """Return UU' + ridge I: one view's part of the matrix that Eqs. 11, 18 and 33 invert."""
     matrix = basis.T @ basis

@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 
 from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import CMFHBase
-from crossbits.hashing.cmfh.gram_updates import factorise
+from crossbits.hashing.cmfh.gram_updates import iterate, random_start
 from crossbits.hashing.cmfh.ranking import MOST_RANKED, RankingHash, fit_ranking_hash
+from crossbits.hashing.common.algebra import signs
 from crossbits.hashing.common.labels import training_labels
 from crossbits.hashing.common.views import open_views
 from crossbits.utils.arrays import Matrix, pack_signs
@@ -62,7 +63,7 @@ class KCMFH(CMFHBase):
         self._check_memory(blocks.n_items, members.shape[1] + 5 * self.n_bits, sizes, "use fewer of either")
         views = blocks.whole()
         pca = self._fit_pca(blocks)
-        steps = factorise(pca, self.n_bits, self._alphas, self.mu, self.gamma, rng)
+        steps = iterate(pca, *random_start(pca, self.n_bits, rng), self._alphas, self.mu, self.gamma)
         last = self._converge(steps, record)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
         self.embeddings_ = self._in_columns(last.embeddings)
@@ -77,7 +78,7 @@ class KCMFH(CMFHBase):
         self.class_codes_ = _codewords(members.shape[1], self.n_bits, rng)
         values = self._class_values(views, members, rng) + self.detail * details
         self.codes_ = pack_signs(values)
-        targets = np.where(values > 0, 1.0, -1.0)
+        targets = signs(values)
         if hash_function == "ranking":
             self.hash_functions_ = self._ranking_hashes(views, members, rng)
         elif hash_function == "kernel":

@@ -24,7 +24,7 @@ from crossbits.utils.jit import compiled
 from crossbits.utils.serialise import storable
 
 MOST_RANKED = 32  # classes; trying one flip compares every two of them
-# docs/tuning.md sets these three beside other values.
+# docs/measurements/tuning.md sets these three beside other values.
 _SHARPNESS = 20.0
 _REACH = 4.0
 _CALIBRATION = 0.3

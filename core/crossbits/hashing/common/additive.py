@@ -17,6 +17,7 @@ from functools import cached_property
 import numpy as np
 import scipy  # its parts load on first use, and a search uses none
 
+from crossbits.hashing.common.algebra import signs
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
@@ -75,7 +76,7 @@ def _overlaps(directions: Matrix) -> Matrix:
 
 def _best_bits(values: Matrix, overlaps: Matrix, length: float, stress: float) -> Matrix:
     """Return each row's bits as +1 or -1: its signs, and then the best single flip until none helps."""
-    best = np.where(values > 0, 1.0, -1.0)
+    best = signs(values)
     for start in range(0, len(values), _ROWS_AT_ONCE):
         rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(values)))
         own, bits = values[rows], best[rows]

@@ -42,7 +42,9 @@ class KernelHash:
         values = np.empty((len(features), len(self.bias)))
         for start in range(0, len(features), BLOCK_ROWS):
             points = (_roots(features[start : start + BLOCK_ROWS]) - self.mean) * self.factors
-            values[start : start + BLOCK_ROWS] = _kernel(points, self._centres) @ self.weights + self.bias
+            values[start : start + BLOCK_ROWS] = (
+                gaussian_kernel(points, self._centres) @ self.weights + self.bias
+            )
         return values
 
     @cached_property
@@ -71,7 +73,9 @@ class SphericalKernelHash:
             points = _towards_sphere(
                 (_roots(features[start : start + BLOCK_ROWS]) - self.mean) * self.factors
             )
-            values[start : start + BLOCK_ROWS] = _kernel(self.radius * points, self._centres) @ self.weights
+            values[start : start + BLOCK_ROWS] = (
+                gaussian_kernel(self.radius * points, self._centres) @ self.weights
+            )
         return values + self.bias
 
     @cached_property
@@ -86,10 +90,16 @@ def fit_kernel_hash(
 
     The kernel is exp(-d / (width * mean d)), for d a squared distance between training items.
     """
+    points, mean, factors = kernel_points(features, width)
+    return KernelHash(mean, factors, *_kernel_ridge(points, targets, landmarks, ridge))
+
+
+def kernel_points(features: Matrix, width: float) -> tuple[Matrix, Matrix, Matrix]:
+    """Return the training items as `KernelHash` places them, and its mean and factors."""
     roots, mean, factors = _centred_roots(features)
     spread = np.sum((roots * factors) ** 2) / len(roots)
     factors /= np.sqrt(2 * width * spread) or 1
-    return KernelHash(mean, factors, *_kernel_ridge(roots * factors, targets, landmarks, ridge))
+    return roots * factors, mean, factors
 
 
 def fit_spherical_hash(
@@ -125,7 +135,7 @@ def _kernel_ridge(
     stored = points[landmarks].astype(np.float32)
     centres = stored.astype(np.float64)
     bias = targets.mean(axis=0)
-    system = _kernel(centres, centres)
+    system = gaussian_kernel(centres, centres)
     if len(landmarks) == len(points):
         system.flat[:: len(system) + 1] += ridge + 1e-9
         right_side = targets[landmarks] - bias
@@ -134,7 +144,7 @@ def _kernel_ridge(
         system *= ridge
         right_side = np.zeros((len(landmarks), targets.shape[1]))
         for start in range(0, len(points), BLOCK_ROWS):
-            kernel = _kernel(points[start : start + BLOCK_ROWS], centres)
+            kernel = gaussian_kernel(points[start : start + BLOCK_ROWS], centres)
             system += kernel.T @ kernel
             right_side += kernel.T @ (targets[start : start + BLOCK_ROWS] - bias)
         system.flat[:: len(system) + 1] += 1e-13 * np.trace(system)
@@ -147,7 +157,8 @@ def _roots(features: Matrix) -> Matrix:
     return np.copysign(np.sqrt(np.abs(features, dtype=np.float64)), features)
 
 
-def _kernel(points: Matrix, centres: Matrix) -> Matrix:
+def gaussian_kernel(points: Matrix, centres: Matrix) -> Matrix:
+    """Return exp(-d) for the squared distance d from each point to each centre."""
     from sklearn.metrics.pairwise import rbf_kernel  # a slow import, which linear methods do not need
 
     return rbf_kernel(points, centres, gamma=1.0)

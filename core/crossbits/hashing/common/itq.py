@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbits.hashing.common.algebra import polar, signs
 from crossbits.utils.arrays import Matrix
 
 _MOST_ROWS = 5_000
@@ -15,9 +16,9 @@ def itq_rotation(values: Matrix, n_bits: int, rng: np.random.Generator, n_iter: 
     small space over a longer code.
     """
     values = values[sample_rows(len(values), rng)]
-    rotation = _nearest_orthonormal(rng.standard_normal((values.shape[1], n_bits)))
+    rotation = polar(rng.standard_normal((values.shape[1], n_bits)))
     for _ in range(n_iter):
-        rotation = _nearest_orthonormal(values.T @ np.where(values @ rotation > 0, 1.0, -1.0))
+        rotation = polar(values.T @ signs(values @ rotation))
     return rotation
 
 
@@ -26,8 +27,3 @@ def sample_rows(n_items: int, rng: np.random.Generator) -> slice | NDArray[np.in
     if n_items <= _MOST_ROWS:
         return slice(None)
     return np.sort(rng.choice(n_items, _MOST_ROWS, replace=False))
-
-
-def _nearest_orthonormal(matrix: Matrix) -> Matrix:
-    left, _, right = np.linalg.svd(matrix, full_matrices=False)
-    return left @ right

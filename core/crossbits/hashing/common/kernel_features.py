@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from crossbits.hashing.common.hash_functions import KernelHash, _kernel, _roots
-from crossbits.hashing.common.scaling import column_factors
+from crossbits.hashing.common.hash_functions import KernelHash, gaussian_kernel, kernel_points
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_count, check_real, check_size
 
@@ -56,14 +55,9 @@ def kernel_features(rows: Matrix, n_landmarks: int, width: float, rng: np.random
     chosen = np.sort(rng.permutation(len(rows))[:n_landmarks])
     remedy = "lower n_landmarks, or train on fewer items"
     check_size("The kernel values of {:,} items to {:,} landmarks", (len(rows), len(chosen)), 8, remedy)
-    roots = _roots(rows)
-    mean = roots[0] + (roots - roots[0]).mean(axis=0)
-    roots -= mean
-    factors = column_factors(np.mean(roots**2, axis=0), "auto")
-    factors /= np.sqrt(2 * width * np.sum((roots * factors) ** 2) / len(roots)) or 1
-    points = roots * factors
+    points, mean, factors = kernel_points(rows, width)
     landmarks = points[chosen].astype(np.float32)
-    values = _kernel(points, landmarks.astype(np.float64))
+    values = gaussian_kernel(points, landmarks.astype(np.float64))
     offsets = values.mean(axis=0)
     values -= offsets
     return KernelFeatures(values, offsets, mean, factors, landmarks)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from crossbits.utils.validation import check_size
+from crossbits.utils.validation import check_choice, check_size
 
 # The supervised methods hold several classes-by-classes matrices.
 MOST_CLASSES = 12_000
@@ -97,6 +97,12 @@ def informative_labels(labels: Any, n_items: int) -> NDArray[np.bool_]:
     if np.count_nonzero(counts[~common]) > 1:
         kept[:, counts == n_labelled] = False  # an item with that tag alone is as good as unlabelled
     return kept[:, kept.any(axis=0)]
+
+
+def optional_labels(labels: Any, n_items: int, use_labels: bool) -> NDArray[np.bool_]:
+    """Return `informative_labels`, or no class at all for a method told not to use them."""
+    check_choice("use_labels", use_labels, (False, True))
+    return informative_labels(labels, n_items) if use_labels else np.zeros((n_items, 0), dtype=bool)
 
 
 def training_labels(labels: Any, n_items: int) -> NDArray[np.bool_]:

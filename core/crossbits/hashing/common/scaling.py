@@ -9,7 +9,7 @@ from crossbits.utils.arrays import Matrix
 
 SCALINGS = ("auto", "views", "columns", "none")
 
-# docs/tuning.md sets the first two, and the power, beside other values.
+# docs/measurements/tuning.md sets the first two, and the power, beside other values.
 ROW_LENGTH = 0.15
 _WIDEST_COLUMN = 3.0  # times the median column's spread
 _LEAST_SUM_OF_SQUARES = 40.0

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbits.hashing.common.algebra import squared_distances
 from crossbits.hashing.common.scaling import column_factors, scaling_for
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.serialise import storable
@@ -111,13 +112,3 @@ def _k_means_plus_plus(distances: Matrix, k: int, rng: np.random.Generator) -> N
         chosen.append(rng.choice(len(gaps), p=chances / chances.sum()))
         gaps = np.minimum(gaps, distances[chosen[-1]])
     return np.array(chosen)
-
-
-def squared_distances(left: Matrix, right: Matrix) -> Matrix:
-    """Return the squared Euclidean distance from each row of `left` to each row of `right`."""
-    # scikit-learn's euclidean_distances takes 2.6 times as long in a fit, and 13 times for one query.
-    squares = left @ right.T
-    squares *= -2
-    squares += np.einsum("ij,ij->i", left, left)[:, None]
-    squares += np.einsum("ij,ij->i", right, right)
-    return np.maximum(squares, 0, out=squares)
