@@ -28,7 +28,7 @@ from crossbits.utils.paths import SAMPLE_DATA
 
 # Fewer Fisher values than the default, since the playground trains on the features at every slider move.
 FEATURES = {"fisher": 80}
-# The app shows the sample in Hamming order, so its codes must be good alone. docs/tuning.md has the choice.
+# The app shows the sample in Hamming order, so its codes must be good alone (docs/measurements/tuning.md).
 BITS, PARAMETERS = 256, {"ridge": (1.0, 0.1), "whiten": 0.5}
 
 

@@ -33,6 +33,7 @@ def test_bad_pictures_are_reported_and_the_source_is_left_alone(tmp_path):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_ten_items_build_with_every_method(tmp_path, method):
     collection = Collection.build(make_source(tmp_path, TITLES[:10]), tmp_path / "built", method=method)
     hits = Collection.open(collection.path).search("banana", k=99)

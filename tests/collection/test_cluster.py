@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 
 from crossbits.utils.paths import SAMPLE_DATA
 from tests.cluster import kill_worker_once, local_cluster
 from tests.sources import SAMPLE, build, write_table
 
 
+@pytest.mark.slow
 def test_a_cluster_builds_the_same_collection_even_if_a_worker_is_killed(tmp_path):
     source = write_table(
         tmp_path / "t.csv", [(SAMPLE_DATA / row["image"], row["text"], "") for row in SAMPLE[::5]]

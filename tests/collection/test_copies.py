@@ -80,6 +80,7 @@ DIFFERENT = {
 
 
 @pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.slow
 def test_pictures_that_differ_where_thumbnails_hardly_show_it_are_not_copies(photos, zipped):
     files = {"photo.png": saved(scene(5)), "photo small.jpg": copy_of(scene(5), 0.5)}
     for kind, make in DIFFERENT.items():
@@ -162,6 +163,7 @@ def test_a_file_with_several_captions_is_one_file(copies):
 
 
 @pytest.mark.parametrize("least_crowd", [16, 1_024])
+@pytest.mark.slow
 def test_a_fixed_cameras_frames_take_a_few_comparisons_each(monkeypatch, least_crowd):
     compared, gap, frames = [], duplicates.Thumbnails.gap, []
     monkeypatch.setattr(duplicates.Thumbnails, "gap", lambda *pair: compared.append(pair) or gap(*pair))

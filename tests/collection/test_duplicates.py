@@ -63,6 +63,7 @@ def test_copies_are_found_in_a_tiny_collection_whatever_their_captions(tmp_path,
 
 
 @pytest.mark.parametrize("encoder", ["classic", "siglip"])
+@pytest.mark.slow
 def test_no_two_of_the_samples_emoji_are_copies(encoder):
     assert find_duplicates(load_sample(encoder), silent) == []
 

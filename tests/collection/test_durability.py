@@ -86,6 +86,7 @@ def state(path):
 
 
 @posix
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_the_old_collection_or_the_new(tmp_path, built, write):
     task, old, source = write
     environment = {
@@ -107,6 +108,7 @@ def test_a_kill_at_any_step_leaves_the_old_collection_or_the_new(tmp_path, built
     assert len(snapshot(targets[switch - 1])) == len(snapshot(built))
 
 
+@pytest.mark.slow
 def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, write):
     (task, old, source), fsync, states = write, os.fsync, []
     for step in count():
@@ -133,6 +135,7 @@ def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, write):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the open files in /proc")
+@pytest.mark.slow
 def test_every_write_works_where_open_files_cannot_be_moved_or_deleted(tmp_path, built, monkeypatch, write):
     task, old, source = write
     target, reader = tmp_path / "target", None
@@ -162,6 +165,7 @@ def test_every_write_works_where_open_files_cannot_be_moved_or_deleted(tmp_path,
 
 
 @posix
+@pytest.mark.slow
 def test_a_write_that_the_system_cuts_short_is_one_message(folder):
     limit = "import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000));"
     program = f"from crossbits.cli import main; {limit} main(sys.argv[1:])"
@@ -174,6 +178,7 @@ def test_a_write_that_the_system_cuts_short_is_one_message(folder):
 
 
 @posix
+@pytest.mark.slow
 def test_a_killed_build_resumes_without_describing_pictures_again(tmp_path, monkeypatch):
     source = write_table(
         tmp_path / "t.csv", [(ROOT / "sample_data" / row["image"], row["text"], "") for row in SAMPLE[:200]]
@@ -194,6 +199,7 @@ def test_a_killed_build_resumes_without_describing_pictures_again(tmp_path, monk
     assert (resumed.codes()[0] == build(source, tmp_path / "whole").codes()[0]).all()
 
 
+@pytest.mark.slow
 def test_writers_at_once_all_land_while_a_reader_never_fails(tmp_path, folder):
     program = (
         "import sys; from crossbits import Collection\n"
@@ -214,6 +220,7 @@ def test_writers_at_once_all_land_while_a_reader_never_fails(tmp_path, folder):
 
 @pytest.mark.parametrize("harm", ["delete", "cut", "flip"])
 @pytest.mark.parametrize("stored", [VERSION_1, VERSION_2], ids=["version1", "version2"])
+@pytest.mark.slow
 def test_harm_to_any_file_is_found_and_stops_only_what_needs_that_file(tmp_path, stored, harm):
     folder, spare = shutil.copytree(stored, tmp_path / "harmed"), ("codes", "tag", "means", "decl", "file_")
     for file, data in snapshot(folder).items():

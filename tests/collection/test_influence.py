@@ -27,6 +27,7 @@ def code(collection, side, title):
     return collection.hashed.codes[side, SAMPLE.index(sample_row(title))]
 
 
+@pytest.mark.slow
 def test_the_word_that_names_a_hit_brings_it_nearest(collection):
     (words,) = query = influences(collection.corpus, [Term(text="A horse, and a lemon")])
     for title in ("horse", "lemon"):
@@ -46,6 +47,7 @@ def test_a_gain_is_what_a_search_without_the_word_loses():
 
 
 @pytest.mark.parametrize("bus_at", [0, 1])
+@pytest.mark.slow
 def test_the_region_that_shows_a_hit_brings_it_nearest(collection, bus_at):
     scene = Image.new("RGB", (320, 320), "white")
     for title, quarter in (("bus", bus_at), ("lemon", 1 - bus_at)):

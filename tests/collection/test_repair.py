@@ -46,6 +46,7 @@ def contents(path):
 
 @pytest.mark.parametrize("how", ["flip", "cut", "delete"])
 @pytest.mark.parametrize("part", [*(f"{part}-" for part in places.PARTS), "collection.json"])
+@pytest.mark.slow
 def test_any_one_file_is_rebuilt_from_the_others_and_the_originals(followed, tmp_path, part, how):
     harm(folder := shutil.copytree(followed, tmp_path / "harmed"), part, how)
     before = snapshot(folder)

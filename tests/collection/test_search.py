@@ -159,6 +159,7 @@ def test_in_a_shared_space_a_caption_changes_no_pictures_rank(reranked):
 
 
 @pytest.mark.parametrize("method", [method for method in METHODS if method != "random"])
+@pytest.mark.slow
 def test_every_method_learns_from_siglip_features(method):
     corpus = load_sample("siglip").corpus.only(np.arange(0, len(SAMPLE), 8))
     hashed = train(corpus, new_model(corpus.encoder, method, 32, 0))
@@ -176,6 +177,7 @@ def test_an_export_holds_no_formula():
     assert len(guarded) == 6 and all(cell.startswith("'") for cell in guarded) and plain == 'plain, "é"'
 
 
+@pytest.mark.slow
 def test_plmh_finds_items_from_the_pairs_and_classes_from_the_labels(tmp_path):
     Collection.sample().save(tmp_path / "copy")
     collection = Collection.open(tmp_path / "copy")

@@ -63,6 +63,7 @@ def test_it_can_still_be_changed(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["siglip.zip", "vectors.zip", "shared-vectors.zip"])
+@pytest.mark.slow
 def test_the_other_encoders_collections_open_in_a_fresh_process(name):
     command = [sys.executable, "-m", "crossbits", "show", STORED / name, "--json"]
     assert len(json.loads(subprocess.run(command, check=True, capture_output=True).stdout)) == 6

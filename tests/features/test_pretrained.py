@@ -19,6 +19,8 @@ from tests.features.default_model import default_encoder
 from tests.optional import needs
 from tests.sources import SAMPLE, TITLES, best, make_source, picture, sample_row, write_table
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def encoder():

@@ -32,6 +32,8 @@ TEXTS = [
     " ".join(f"dog number {number}" for number in range(40)),
 ]
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def encoder():

@@ -4,9 +4,8 @@ from scipy.linalg import hadamard
 from scipy.spatial.distance import pdist, squareform
 from sklearn.kernel_ridge import KernelRidge
 
-from crossbits import KCMFH
-from crossbits import evaluation as ev
-from crossbits.collection import InspectableCollection
+from crossbits import KCMFH, evaluation as ev
+from crossbits.collection import Collection, new_model
 from crossbits.hashing.cmfh.ranking import RankingHash, expected_precision
 from crossbits.hashing.common.hash_functions import fit_kernel_hash
 from tests.hashing.synthetic import hamming, held_out_precision, make_views
@@ -129,8 +128,8 @@ def test_a_heavy_penalty_leaves_the_classes_apart():
 
 
 def test_a_collection_keeps_the_detail_that_finds_single_items():
-    collection = InspectableCollection.sample()
-    codes = collection.with_method("kcmfh", 128, {}).model.codes_
+    collection = Collection.sample()
+    codes = collection.with_model(new_model(collection.corpus.encoder, "kcmfh", 128, 0)).model.codes_
     assert len(np.unique(codes, axis=0)) > len(codes) / 2
 
 

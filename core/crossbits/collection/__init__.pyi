@@ -1,6 +1,5 @@
 from .change.building import zip_bytes as zip_bytes
 from .change.repair import check_collection as check_collection
-from .change.sync import SyncReport as SyncReport
 from .change.training import (
     DEFAULT_BITS as DEFAULT_BITS,
     n_training_rows as n_training_rows,
@@ -11,7 +10,6 @@ from .collection import Collection as Collection
 from .duplicates.copies import Copy as Copy, duplicate_groups as duplicate_groups
 from .exports import export_codes as export_codes, export_features as export_features, to_csv as to_csv
 from .ingest.report import Report as Report
-from .inspection import InspectableCollection as InspectableCollection
 from .model.history import Gone as Gone
 from .model.items import (
     PICTURES as PICTURES,

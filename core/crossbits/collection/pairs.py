@@ -108,11 +108,9 @@ class Paired:
         """Return these rows' pictures with the same rows' texts as `other` describes them."""
         return _all_of(relearning.with_both(self._rows, other._rows))
 
-    def hashed(self, model: Hasher, trained: NDArray[np.intp], *, whole: bool) -> HashedCorpus:
-        """Return the rows, or all the items that they came from, under a model fitted on rows `trained`."""
-        if whole:
-            return with_codes(self._whole, model, self.items[trained])
-        return with_codes(self._rows, model, trained)
+    def hashed(self, model: Hasher, trained: NDArray[np.intp]) -> HashedCorpus:
+        """Return all the items that the rows came from, under a model fitted on the rows `trained`."""
+        return with_codes(self._whole, model, self.items[trained])
 
     def _for_classes(self, method: str, by_classes: bool) -> dict[str, Any]:
         if not by_classes or self.labels is None:

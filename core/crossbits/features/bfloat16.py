@@ -1,4 +1,8 @@
-"""SigLIP's towers in bfloat16, for CPUs that multiply it natively. Importing this imports torch."""
+"""SigLIP's towers in bfloat16, for CPUs that multiply it natively. Importing this imports torch.
+
+They describe a photo 2.4 times as fast as in float32. torch reaches oneDNN's packed weights in public only
+through its compiler, which needs a C++ toolchain, so this calls the compiler's operators.
+"""
 
 from functools import cache
 from typing import Any

@@ -113,7 +113,8 @@ class SharedSpaceEncoder(Encoder):
     """One whose pictures' and texts' features share their axes, as SigLIP's and CLIP's do."""
 
     shared_space = True
-    # `python -m benchmarks.tuning.weighted` compares these with others.
+    # `python -m benchmarks.tuning.weighted` compares these with others. Fine-tuning the maps contrastively,
+    # or learning the query's weights by regression, overfits a collection's few pairs and finds less.
     tuned: ClassVar[Mapping[str, Mapping[str, Any]]] = {"cca": {"ridge": 3.0, "power": 2.0, "refine": 12.0}}
 
     def similarity(self, view: int, query: Matrix, items: Candidates, *, is_typed: bool) -> Matrix:

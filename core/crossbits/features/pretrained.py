@@ -26,7 +26,7 @@ _TORCH_MODULES = ("torch", "transformers")
 _TORCH_BATCH = 32
 _PICTURE_BATCH, _TEXT_BATCH = 2, 8  # in NumPy; more gain little, and take memory
 # Loading torch costs as much as 10 to 20 photos or 30 to 60 texts do in NumPy, and it is quicker only with
-# bfloat16 or a GPU. From these counts it gains much there, and loses little elsewhere (docs/encoders.md).
+# bfloat16 or a GPU. From these counts it gains much there, and loses little elsewhere.
 _MANY_PICTURES, _MANY_TEXTS = 100, 300
 
 
@@ -38,7 +38,7 @@ class PretrainedEncoder(SharedSpaceEncoder):
     name = "siglip"
     title = "SigLIP"
     setting_names = ("model",)
-    # `python -m benchmarks.search.encoders --validation` compares these with the methods' defaults.
+    # `python -m benchmarks.tuning.siglip` compares these with the methods' defaults.
     tuned: ClassVar = {**SharedSpaceEncoder.tuned, "ucmfh": {"whiten": 0.5, "mu": 1.0}}
 
     model: str = DEFAULT_MODEL

@@ -23,6 +23,16 @@ def pack_signs(projections: Matrix) -> Codes:
     return np.packbits(projections > 0, axis=1)
 
 
+def code_bytes(n_bits: int) -> int:
+    """Return the length of a packed code."""
+    return -(-n_bits // 8)
+
+
+def evenly_spread(count: int, most: int) -> NDArray[np.intp]:
+    """Return the numbers below `count` or, if those are more than `most`, so many at even steps."""
+    return np.arange(min(count, most)) * count // max(min(count, most), 1)
+
+
 def widened(halves: NDArray[np.float16]) -> Matrix:
     """Return finite float16 values as float32, in a quarter of the time of `astype`."""
     # Move the sign, the exponent and the fraction to float32's places. Its exponent counts from 112 lower.

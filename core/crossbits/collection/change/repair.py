@@ -30,7 +30,7 @@ from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
 from crossbits.hashing.stored import StoredModel
-from crossbits.utils.arrays import Matrix
+from crossbits.utils.arrays import Matrix, code_bytes
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.serialise import deserialise
 
@@ -286,7 +286,7 @@ class _Rebuilding:
         assert self._model is not None
         if means := self._remains.parts["means"].read():
             vars(corpus)["means"] = unpack_state(means)
-        width, is_cut = -(-self._model.n_bits // 8), self._remains.parts["codes"].is_cut
+        width, is_cut = code_bytes(self._model.n_bits), self._remains.parts["codes"].is_cut
         stored = [None if is_cut else self._remains.row("codes", row.number, 2 * width) for row in kept]
         codes = np.zeros((2, len(kept), width), np.uint8)
         if None in stored:

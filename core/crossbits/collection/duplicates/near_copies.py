@@ -15,7 +15,7 @@ from crossbits.collection.duplicates.same_picture import MOST_PIXEL_GAP, CloseLo
 from crossbits.collection.model.items import BATCH, PICTURES, Corpus, FeatureRows, HashedCorpus, batches
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.common.additive import AdditiveHash
-from crossbits.utils.arrays import Codes, Matrix, pack_signs, unit_rows
+from crossbits.utils.arrays import Codes, Matrix, evenly_spread, pack_signs, unit_rows
 from crossbits.utils.progress import Progress
 
 LEAST_RADIUS = 3 / 16  # of the bits
@@ -104,6 +104,7 @@ class _Groups:
     """Disjoint sets of copies, each led by its largest picture.
 
     Only leaders are compared. Otherwise a small copy, in which a word is a blur, would link two forms.
+    SciPy's DisjointSet chooses its own leaders, and takes 70 times as long to look up many pairs.
     """
 
     def __init__(self, corpus: Corpus, files: PictureFiles) -> None:
@@ -198,8 +199,7 @@ def _affordable_share(n_pictures: int) -> float:
 
 
 def _some_rows(features: FeatureRows) -> Matrix:
-    n_rows = min(features.shape[0], _SAMPLED_PICTURES)
-    return unit_rows(features[np.arange(n_rows) * features.shape[0] // n_rows])
+    return unit_rows(features[evenly_spread(features.shape[0], _SAMPLED_PICTURES)])
 
 
 def _least_cosine_alone(features: FeatureRows) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.collection.model.items import BATCH, PICTURES, TEXTS, Corpus, HashedCorpus
-from crossbits.utils.arrays import Codes
+from crossbits.utils.arrays import Codes, code_bytes, evenly_spread
 from crossbits.utils.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -17,15 +17,14 @@ MOST_TRAINING_ROWS = 30_000
 
 def training_items(ids: NDArray[np.intp]) -> NDArray[np.intp]:
     """Return those of some items that a model is trained on: all, or of many a part that is spread evenly."""
-    count = min(len(ids), MOST_TRAINING_ROWS)
-    return ids[np.arange(count) * len(ids) // max(count, 1)]
+    return ids[evenly_spread(len(ids), MOST_TRAINING_ROWS)]
 
 
 def with_codes(
     corpus: Corpus, model: "Hasher", trained: NDArray[np.intp], progress: Progress = silent
 ) -> HashedCorpus:
     """Return the corpus under a model that was fitted on the items `trained`."""
-    codes = np.zeros((2, len(corpus.items), -(-model.n_bits // 8)), np.uint8)
+    codes = np.zeros((2, len(corpus.items), code_bytes(model.n_bits)), np.uint8)
     rest = np.arange(len(corpus.items))
     if _unifies(corpus, model):
         codes[:, trained], rest = model.codes_, np.setdiff1d(rest, trained)
@@ -46,7 +45,7 @@ def encode_items(
     corpus: Corpus, model: "Hasher", ids: NDArray[np.intp], progress: Progress = silent
 ) -> Codes:
     """Return (2, len(ids), bytes): the codes by which items are found as pictures, and as texts."""
-    codes = np.zeros((2, len(ids), -(-model.n_bits // 8)), np.uint8)
+    codes = np.zeros((2, len(ids), code_bytes(model.n_bits)), np.uint8)
     for start in range(0, len(ids), BATCH):
         block, out = ids[start : start + BATCH], codes[:, start : start + BATCH]
         has = corpus.described[:, block]

@@ -107,7 +107,11 @@ def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = descr
 
 
 def project(model: Projector, parts: Sequence[Part]) -> Matrix:
-    """Return the real values whose signs are a query's code."""
+    """Return the real values whose signs are a query's code.
+
+    The model's joint code assumes one item behind both views, so the words would drown the picture. Asked
+    for two of the sample's concepts, it found both in 3% of queries, and this sum in 63%.
+    """
     # At unit length, each part has the say that its weight gives it, whatever its view's scale.
     return np.sum([weight * unit_rows(model.project(row[None], view))[0] for view, row, weight in parts], 0)
 

@@ -31,7 +31,7 @@ def rerank(hashed: HashedCorpus, query: Query, side: int, shortlist: Ranking) ->
     kinds, ranks = has[0] + 2 * has[1], np.arange(len(shortlist.items))
     order, commonest = ranks.copy(), ranks[:0]
     its_scores: Matrix = np.zeros(0)
-    for kind in np.unique(kinds[kinds > 0]):
+    for kind in sorted(set(kinds.tolist()) - {0}):
         places = np.flatnonzero(kinds == kind)
         views = np.flatnonzero(has[:, places[0]]).tolist()
         rows = {view: corpus.features(view, shortlist.items[places]) for view in views}

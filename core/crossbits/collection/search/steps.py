@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,8 +132,8 @@ def _hits(corpus: Corpus, shown: Ranking, first_rank: int, folders: set[Tag]) ->
     for number, distance, score in zip(*columns, strict=True):
         item = corpus.items[number]
         # Of an item with copies, the one in the folder that was asked for.
-        in_folder = tuple(origin for origin in item.origins if folder_tag(origin) in folders)
-        path = next(iter(corpus.paths(replace(item, origins=in_folder + item.origins))), None)
+        origins = sorted(item.origins, key=lambda origin: folder_tag(origin) not in folders)
+        path = next(filter(None, (corpus.history.locate(source, file) for source, _, file in origins)), None)
         told = item.image, item.text, list(item.labels), distance, number, corpus.thumbnail(number)
         hits.append(Hit(first_rank + len(hits), *told, item.id, path, float(score)))
     return hits

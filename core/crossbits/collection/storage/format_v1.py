@@ -13,6 +13,7 @@ from crossbits.collection.model.items import Corpus, HashedCorpus, Item
 from crossbits.collection.storage.packing import split_blobs, unpack_arrays
 from crossbits.collection.storage.places import VERSION_1_FILE
 from crossbits.hashing.stored import StoredModel
+from crossbits.utils.arrays import code_bytes
 from crossbits.utils.serialise import deserialise
 
 
@@ -61,7 +62,7 @@ def _check_shapes(hashed: HashedCorpus) -> None:
     if (
         corpus.picture_features.shape != (n_pictures, picture_width)
         or corpus.text_features.shape != (n_items, text_width)
-        or hashed.codes.shape != (2, n_items, -(-hashed.hasher.n_bits // 8))
+        or hashed.codes.shape != (2, n_items, code_bytes(hashed.hasher.n_bits))
         or len(corpus.thumbnails) != n_pictures
         or corpus.picture_of.max(initial=-1) >= n_pictures
     ):

@@ -23,7 +23,7 @@ from crossbits.collection.storage.places import PARTS, TABLE_FILE
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.stored import StoredModel
 from crossbits.sources.rows import Layout
-from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.arrays import Codes, Matrix, code_bytes
 
 # A search does without these, or works them out from the others.
 _SPARE_PARTS = ("codes", "tags", "tagged", "means", "declined", "departed", "file_notes")
@@ -301,7 +301,7 @@ def read(manifest: Mapping[str, Any], open_file: Callable[[str], IO[bytes] | Non
     history = replace(history_in(manifest), gone=tables.gone, file_notes=tables.file_notes)
     corpus = StoredCorpus.of(tables, unpack_state(bytes(files["encoder"].read())), history)
     try:
-        return Stored(HashedCorpus(corpus, model, tables.codes(-(-model.n_bits // 8))), tables)
+        return Stored(HashedCorpus(corpus, model, tables.codes(code_bytes(model.n_bits))), tables)
     except Damaged:
         return Stored(codes_again(corpus, model.estimator), tables)
 

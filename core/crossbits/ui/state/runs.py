@@ -86,7 +86,7 @@ class Run:
     def whole(self) -> Collection:
         """The whole collection under this model. New vocabularies describe only the rows that they know."""
         assert self.inputs.paired is not None
-        return Collection(self.inputs.paired.hashed(self.model, self.split.train, whole=True))
+        return Collection(self.inputs.paired.hashed(self.model, self.split.train))
 
     def database(self, view: int) -> Codes:
         """Return the codes by which the training items are found in one view."""
