@@ -152,7 +152,7 @@ class CheckedFile:
             blocks = np.unique(spans[some])
             starts = np.searchsorted(blocks, spans[some, 0]) * BLOCK_DATA + offsets[some] % BLOCK_DATA
             found[some] = sliding_window_view(self._blocks(blocks.tolist()).ravel(), size)[starts]
-        self._hold_if_busy(np.count_nonzero(np.diff(numbers, prepend=-2) != 1))
+        self._hold_if_busy(int(np.count_nonzero(np.diff(numbers, prepend=-2) != 1)))
         return found
 
     def _hold_if_busy(self, n_places: int) -> None:
