@@ -33,6 +33,13 @@ def test_a_query_that_fails_is_told_why_and_the_others_go_on(run, tmp_path):
     assert status == 1 and error.startswith("Error: 1 of the queries")
 
 
+def test_a_file_with_no_query_is_refused(run, tmp_path):
+    (tmp_path / "empty.txt").write_text("\n")
+    for name, cause in (("empty.txt", "holds no query"), ("absent.txt", "There is no file")):
+        status, out, error = run("search", "--queries", tmp_path / name)
+        assert (status, out) == (1, "") and cause in error
+
+
 @pytest.mark.parametrize("option", ["--text", "--image", "--queries", "--folder", "--text-vector"])
 def test_a_repeated_option_is_refused_and_not_cut_to_its_last_value(run, option):
     status, out, error = run("search", "--plus", "horse", option, "a", option, "b")

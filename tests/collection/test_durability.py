@@ -28,13 +28,16 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
 
 # One warm process forks a child for each step, which dies just before that change to the disk.
 KILLER = """
-import itertools, os, shutil, signal, sys
+import gc, itertools, os, shutil, signal, sys
 import cv2
-from tests.sources import WRITES, build
+from tests.sources import WRITES
 
 task, old, source, scratch = sys.argv[1:]
 cv2.setNumThreads(0)  # its threads would not survive the fork
-build(source, f"{scratch}/warm")
+if task != "build":
+    shutil.copytree(old, f"{scratch}/warm")
+WRITES[task](f"{scratch}/warm", source)
+gc.freeze()  # or each child would copy the pages that its collector visits
 for step in range(300):
     target = f"{scratch}/{step}"
     if task != "build":

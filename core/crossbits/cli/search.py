@@ -118,6 +118,8 @@ def _lines(file: Path) -> Iterable[str]:
     if not file.exists():
         raise FileNotFoundError(f"There is no file {file}.")
     text, doubts = read_text(file, None)
+    if not text.strip():
+        raise ValueError(f"{file} holds no query; write one on each line.")
     for doubt in doubts:
         warn(doubt)
     return re.split(r"[\r\n]", text)
@@ -128,9 +130,10 @@ def _answer_each(
 ) -> None:
     """Print a line for each query as it comes. One that fails gets its cause, and the others go on."""
     from crossbits.collection import Term, hit_records
+    from crossbits.sources.rows import tidy
 
     causes = []
-    for line in filter(None, map(str.strip, lines)):
+    for line in filter(None, map(tidy, lines)):
         record: dict[str, Any] = {"query": line, "hits": []}
         try:
             opened.refresh()
