@@ -23,7 +23,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from crossbits.collection import Collection, Hit
+from crossbits.collection import Collection
 from crossbits.evaluation.arguments import listed
 from crossbits.evaluation.reports.comparison import has_several_protocols
 from crossbits.evaluation.results import MARKS, Result, check_results
@@ -141,7 +141,8 @@ def hits(collection: Collection, queries: Sequence[Any], k: int = 8, **options: 
         _cell(cells[0], query, "query")
         texts = options.get("find", "pictures" if isinstance(query, str) else "texts") == "texts"
         for axes, hit in zip(cells[1:], found, strict=False):
-            _cell(axes, _shown(hit, texts), f"distance {hit.distance}")
+            words = hit.text or hit.image or ""
+            _cell(axes, words if texts else hit.thumbnail or words, f"distance {hit.distance}")
         for axes in cells[1 + len(found) :]:
             axes.set_axis_off()
     return figure
@@ -258,16 +259,11 @@ def _draw(given: Iterable[_Panel]) -> Figure:
         for label, line in panel.lines.items():
             style = labels.index(label) if label else 0
             xs = [places.index(str(x)) for x in line.xs] if places else line.xs
-            (handles[label],) = axes.plot(
-                xs,
-                line.ys,
-                f"C{style % 10}{_MARKERS[style % len(_MARKERS)]}-",
-                markersize=3,
-                markevery=len(xs) // 13 + 1,
-                lw=1,
-            )
+            colour, marker = f"C{style % 10}", _MARKERS[style % len(_MARKERS)]
+            marks: dict[str, Any] = {"marker": marker, "markersize": 3, "markevery": len(xs) // 13 + 1}
+            (handles[label],) = axes.plot(xs, line.ys, color=colour, lw=1, **marks)
             if any(line.spreads):
-                axes.errorbar(xs, line.ys, line.spreads, fmt="none", color=f"C{style % 10}", lw=0.6)
+                axes.errorbar(xs, line.ys, line.spreads, fmt="none", color=colour, lw=0.6)
         for level in panel.chances:
             chance = {"chance": axes.axhline(level, color="grey", linestyle=":", lw=1)}
     if labels:
@@ -308,10 +304,6 @@ def _x_axis(axes: Any, panel: _Panel) -> list[str]:
         axes.set_xticks(range(len(ticks)), ticks.values(), parse_math=False, rotation=45 * (len(ticks) > 6))
         return list(ticks)
     return []
-
-
-def _shown(hit: Hit, as_text: bool) -> str | bytes:
-    return hit.text or hit.image or "" if as_text or not hit.thumbnail else hit.thumbnail
 
 
 def _cell(axes: Any, content: Any, caption: str) -> None:

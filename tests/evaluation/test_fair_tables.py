@@ -6,12 +6,11 @@ from itertools import count
 import numpy as np
 import pytest
 
-from crossbits import PLMH, UCMFH, Hasher
-from crossbits import evaluation as ev
+from crossbits import PLMH, UCMFH, Hasher, evaluation as ev
 from crossbits.cli import console, main
 from crossbits.collection import paired_features
 from crossbits.evaluation import timing
-from crossbits.evaluation.runs import saw_labels
+from crossbits.evaluation.rows import saw_labels
 from crossbits.hashing.registry import METHODS, make_model
 
 

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from crossbits.evaluation import read_features
 from crossbits.evaluation.reading.sources import holds_features

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from crossbits import UCMFH, Collection, plots
-from crossbits import evaluation as ev
+from crossbits import UCMFH, Collection, evaluation as ev, plots
 
 
 @pytest.fixture(scope="module")

@@ -37,7 +37,11 @@ class Choice:
     def display_name(self) -> str:
         return (self.alias or self.default.title) + f" ({self.preset})" * bool(self.preset)
 
-    def model(self, as_built: Paired | None, by_classes: bool = False) -> Hasher:
+    def answers_to(self, name: str) -> bool:
+        """Return whether METHOD in --param METHOD.NAME means this row."""
+        return name.lower() in map(str.lower, (self.alias, self.name, self.name.rpartition(":")[2]))
+
+    def model(self, as_built: Paired | None, by_classes: bool) -> Hasher:
         """Return the unfitted model; with `as_built`, as a build on those pairs would train it."""
         if pairs := self._built_on(as_built):
             model = pairs.model_as_built(self.name, self.default.n_bits, by_classes=by_classes)
@@ -45,10 +49,9 @@ class Choice:
             model = clone(self.default)
         return model.set_params(**self._changes())
 
-    def settings(self, as_built: Paired | None, by_classes: bool = False) -> str:
+    def settings(self, as_built: Paired | None, by_classes: bool) -> str:
         """Return, in words, how that model differs from the method's defaults."""
-        pairs = self._built_on(as_built)
-        if pairs:
+        if pairs := self._built_on(as_built):
             return pairs.settings_as_built(self.name, self.parameters, by_classes=by_classes)
         return ", ".join(f"{name}={value!r}" for name, value in self._changes().items()) or "its defaults"
 
@@ -91,14 +94,8 @@ def read_parameters(entries: Sequence[str]) -> dict[str, list[Any]]:
         if name in found:
             raise ValueError(f"--param {name} is given twice.")
         try:
-            parsed = ast.parse(f"[{text}]", mode="eval").body
-            found[name] = list(_value(parsed))
-        except (
-            SyntaxError,
-            ValueError,
-            TypeError,
-            RecursionError,
-        ):  # words that are not Python, such as per-view
+            found[name] = list(_value(ast.parse(f"[{text}]", mode="eval").body))
+        except (SyntaxError, ValueError, TypeError, RecursionError):  # not Python, such as per-view
             found[name] = [part.strip() for part in text.split(",")]
     return found
 
@@ -109,19 +106,12 @@ def set_parameters(choices: Sequence[Choice], parameters: Mapping[str, list[Any]
         method, _, name = key.rpartition(".")
         if name in _SET_ELSEWHERE:
             raise ValueError(f"Set {name} with {_SET_ELSEWHERE[name]}.")
-        meant = [
-            choice
-            for choice in choices
-            if method.lower()
-            in map(str.lower, ("", choice.alias, choice.name, choice.name.rpartition(":")[2]))
-        ]
+        meant = [choice for choice in choices if not method or choice.answers_to(method)]
         if not meant:
             raise ValueError(f"--param {key} is for {method}, which no --method names.")
         takers = [choice for choice in meant if name in choice.default.get_params()]
         if not takers:
-            known = {
-                choice.name: choice.default.get_params().keys() - _SET_ELSEWHERE.keys() for choice in meant
-            }
+            known = {one.name: one.default.get_params().keys() - _SET_ELSEWHERE for one in meant}
             listed = "; ".join(f"{one} has {', '.join(sorted(has)) or 'none'}" for one, has in known.items())
             raise ValueError(f"There is no parameter {name!r}: {listed}.")
         for choice in takers:

@@ -15,8 +15,9 @@ def check_data(data: Any) -> None:
     check_type("data", data, Dataset, "a Dataset, such as collection.dataset() or Dataset(views, labels)")
 
 
-def check_model(model: Any) -> None:
-    check_type("model", model, Hasher, "a Hasher, such as UCMFH()")
+def seeded(model: Hasher, seed: int) -> Hasher:
+    """Set a model's `random_state`, if it has one."""
+    return model.set_params(random_state=seed) if "random_state" in model.get_params() else model
 
 
 def as_model(model: Any, name: str = "model") -> Hasher:
@@ -30,6 +31,12 @@ def listed(name: str, values: Any) -> list[Any]:
     if values is None or isinstance(values, Mapping):
         check_type(name, values, list, "a list")
     return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+
+
+def distinct(name: str, values: Any) -> list[Any]:
+    """Do as `listed` does, and drop repeats."""
+    found = listed(name, values)
+    return [value for place, value in enumerate(found) if value not in found[:place]]
 
 
 def check_grids(name: str, grids: Any) -> None:

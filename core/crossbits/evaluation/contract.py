@@ -1,6 +1,7 @@
 """What every hashing method must do, as checks that can be run on any `Hasher`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy.sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
+from crossbits.evaluation.arguments import seeded
 from crossbits.hashing.base import Hasher
 from crossbits.index.distances import hamming_distances
 from crossbits.utils.arrays import Matrix
@@ -28,10 +30,7 @@ def check_hasher(model: Hasher, *, learns: bool = True) -> None:
         raise ValueError(f"check_hasher takes an instance of a subclass of crossbits.Hasher, got {model!r}.")
     failures: list[tuple[str, Exception]] = []
     try:
-        seeded = clone(model).set_params(
-            **{"random_state": 0} if "random_state" in model.get_params() else {}
-        )
-        fitted = clone(seeded).fit(*_data())
+        fitted = seeded(clone(model), 0).fit(*_data())
     except Exception as error:
         failures.append(("It can be cloned and fitted.", error))
     else:
@@ -51,9 +50,8 @@ def _data(seed: int = 0, widths: tuple[int, ...] = _WIDTHS) -> tuple[list[Matrix
     classes = np.arange(_N_ITEMS) % _N_CLASSES
     hidden = 2 * rng.standard_normal((_N_CLASSES, 6))[classes] + rng.standard_normal((_N_ITEMS, 6)) / 2
     views = [hidden @ rng.standard_normal((6, width)) for width in widths]
-    return [view + rng.standard_normal(view.shape) / 2 for view in views], np.eye(_N_CLASSES, dtype=bool)[
-        classes
-    ]
+    noisy: list[Matrix] = [view + rng.standard_normal(view.shape) / 2 for view in views]
+    return noisy, np.eye(_N_CLASSES, dtype=bool)[classes]
 
 
 def _require(holds: Any, otherwise: str) -> None:
@@ -97,11 +95,8 @@ def _a_clone_learns_the_same_codes(fitted: Hasher) -> None:
     """A clone is unfitted, and with the same seed learns the same codes."""
     views, labels = _data()
     twin = clone(fitted)
-    try:
+    with suppress(NotFittedError):
         twin.encode(views[0], 0)
-    except NotFittedError:
-        pass
-    else:
         raise AssertionError("it encodes before fit")
     before = repr(twin.get_params())
     _require(repr(twin.fit(views, labels).get_params()) == before, "fit changes a parameter")

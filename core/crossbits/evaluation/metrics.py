@@ -1,6 +1,6 @@
 """Scores and curves of a Hamming ranking, each beside its chance level."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -80,29 +80,18 @@ class Ranking:
 
         AP divides by the matches found within the cut-off, and a query that finds none counts 0.
         """
-        depth = self._depth(len(self.database_codes) if cutoff is None else cutoff)
-        scores, chances = [], []
-        for hits, n_matches in self._hits(depth):
-            found = np.cumsum(hits, axis=1)
-            scores.append((found * hits / np.arange(1, depth + 1)).sum(axis=1) / np.maximum(found[:, -1], 1))
-            chances.append(chance_average_precision(n_matches, len(self.database_codes), depth))
-        return _mean(scores, chances)
+        whole = len(self.database_codes)
+        return self._measure(
+            whole if cutoff is None else cutoff, _average_precision, chance_average_precision
+        )
 
     def recall_at(self, k: int) -> Measure:
         """Return the share of queries with at least one match in the first k items."""
-        depth, scores, chances = self._depth(k), [], []
-        for hits, n_matches in self._hits(depth):
-            scores.append(hits.any(axis=1))
-            chances.append(chance_of_any(n_matches, len(self.database_codes), depth))
-        return _mean(scores, chances)
+        return self._measure(k, lambda hits: hits.any(axis=1), chance_of_any)
 
     def precision_at(self, n: int) -> Measure:
         """Return the mean share of matches among the first n items."""
-        scores, chances = [], []
-        for hits, n_matches in self._hits(self._depth(n)):
-            scores.append(hits.mean(axis=1))
-            chances.append(n_matches / len(self.database_codes))
-        return _mean(scores, chances)
+        return self._measure(n, lambda hits: hits.mean(axis=1), lambda matches, items, _: matches / items)
 
     def curves(self, n_points: int = 20) -> Curves:
         """Return precision by recall and by N, at `n_points` each, and precision and recall by radius."""
@@ -138,9 +127,16 @@ class Ranking:
             chance=float(found[:, -1].mean() / n_items),
         )
 
-    def _depth(self, cutoff: int) -> int:
-        check_count("The cut-off", cutoff)
-        return min(cutoff, len(self.database_codes))
+    def _measure(self, cutoff: int, score: Callable[..., Any], chance: Callable[..., Any]) -> Measure:
+        """Return the means over the queries of `score(hits)` and `chance(n_matches, n_items, depth)`."""
+        n_items, scores, chances = len(self.database_codes), [], []
+        depth = min(check_count("The cut-off", cutoff), n_items)
+        for _, matches, keys in self._keys():
+            if depth < n_items:
+                keys.partition(depth)
+            scores.append(score((np.sort(keys[:, :depth]) & 1).astype(bool)))
+            chances.append(chance(np.count_nonzero(matches, axis=1), n_items, depth))
+        return Measure(float(np.concatenate(scores).mean()), float(np.concatenate(chances).mean()))
 
     def _keys(self) -> Iterator[tuple[NDArray[np.int32], NDArray[np.bool_], NDArray[np.uint32]]]:
         """Yield, for a few queries at a time, distances, matches, and keys that sort into the ranking.
@@ -161,13 +157,7 @@ class Ranking:
             keys |= matches
             yield distances, matches, keys
 
-    def _hits(self, depth: int) -> Iterator[tuple[NDArray[np.bool_], NDArray[np.intp]]]:
-        """Yield which of the first `depth` places hold a match, and each query's number of matches."""
-        for _, matches, keys in self._keys():
-            if depth < keys.shape[1]:
-                keys.partition(depth)
-            yield (np.sort(keys[:, :depth]) & 1).astype(bool), np.count_nonzero(matches, axis=1)
 
-
-def _mean(scores: list[Any], chances: list[Any]) -> Measure:
-    return Measure(float(np.concatenate(scores).mean()), float(np.concatenate(chances).mean()))
+def _average_precision(hits: NDArray[np.bool_]) -> NDArray[np.float64]:
+    found, places = np.cumsum(hits, axis=1), np.arange(1, hits.shape[1] + 1)
+    return (found * hits / places).sum(axis=1) / np.maximum(found[:, -1], 1)

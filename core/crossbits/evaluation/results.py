@@ -95,10 +95,12 @@ def check_results(results: Sequence[Result]) -> list[Result]:
     return found
 
 
-def describe(result: Result) -> str:
+def describe(result: Result, *, protocol: bool = False, spread: bool = True) -> str:
     """Return what was measured, as in "mAP@50, one run, on the standard split"."""
     metric = result.metric if result.cutoff else f"{result.metric} over the whole database"
-    runs = "one run" if result.runs == 1 else f"mean (standard deviation) of {result.runs} runs"
+    metric += f", {result.protocol} protocol" if protocol else ""
+    mean = "mean (standard deviation)" if spread else "mean"
+    runs = "one run" if result.runs == 1 else f"{mean} of {result.runs} runs"
     return f"{metric}, {runs}, on {SPLITS[result.split]}"
 
 

@@ -12,7 +12,7 @@ from crossbits.evaluation.protocols import rankings
 from crossbits.evaluation.splits import Split, check_trial
 from crossbits.hashing.base import Hasher
 
-_TITLES = {"map": "mAP", "recall": "recall", "precision": "precision"}
+_METRIC_NAME = re.compile(r"map|(map|recall|precision)@[1-9]\d*")
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,7 @@ class Metric:
         """Read "map@50", "map", "recall@10" or "precision@10"; None is the usual one for this data."""
         if name is None:
             return cls("recall", 10) if data.labels is None else cls("map", 50)
-        if not isinstance(name, str) or not re.fullmatch(
-            r"map|(map|recall|precision)@[1-9]\d*", name.lower()
-        ):
+        if not isinstance(name, str) or not _METRIC_NAME.fullmatch(name.lower()):
             raise ValueError(
                 f"The metric must be map@R, map (the whole database), recall@K or precision@N, got {name!r}."
             )
@@ -57,7 +55,7 @@ class Metric:
 
     def scores(self, ranked: Sequence[Ranking]) -> list[Score]:
         """Return one score a direction; past two views, that is the mean over the views searched."""
-        title = _TITLES[self.kind] + (f"@{self.cutoff}" if self.cutoff else "")
+        title = self.kind.replace("map", "mAP") + (f"@{self.cutoff}" if self.cutoff else "")
         measures: dict[tuple[str, str], list[Measure]] = {}
         for ranking in ranked:
             measures.setdefault((ranking.direction, ranking.protocol), []).append(self.measure(ranking))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from crossbits.evaluation.arguments import check_data, check_model
+from crossbits.evaluation.arguments import check_data
 from crossbits.evaluation.dataset import Dataset
 from crossbits.hashing.base import Callback, Hasher
 from crossbits.hashing.collapse import CollapseError
@@ -59,7 +59,7 @@ def fit_on(model: Hasher, data: Dataset, split: Split, *, callback: Callback | N
 
 def check_trial(model: Hasher, data: Dataset, split: Split) -> None:
     """Refuse a model, data or split of the wrong kind, or a split that was made for larger data."""
-    check_model(model)
+    check_type("model", model, Hasher, "a Hasher, such as UCMFH()")
     check_data(data)
     check_type("split", split, Split, "a Split, from make_split(data)")
     if (last := max(np.max(rows, initial=0) for rows in (split.database, split.test))) >= len(data):

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.evaluation.arguments import as_model, check_data, check_grids, listed
+from crossbits.evaluation.arguments import as_model, check_data, check_grids, listed, seeded
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.reports.table import Results
 from crossbits.evaluation.runs import Options, sweep
@@ -98,10 +98,9 @@ def convergence(data: Dataset, model: Hasher | str, split: Split, n_iter: int = 
     """
     check_trial(model := as_model(model), data, split)
     check_count("n_iter", n_iter)
-    has = model.get_params().keys()
-    changes: dict[str, Any] = {"max_iter": n_iter, "tol": 0.0} if {"max_iter", "tol"} <= has else {}
-    changes |= {"random_state": split.seed} if "random_state" in has else {}
-    fitted = fit_on(model.set_params(**changes), data, split)
+    if {"max_iter", "tol"} <= model.get_params().keys():
+        model.set_params(max_iter=n_iter, tol=0.0)
+    fitted = fit_on(seeded(model, split.seed), data, split)
     if not len(fitted.objective_):
         raise ValueError(f"{model.title} does not iterate to convergence: its fit sets no objective_.")
     return [value / len(split.train) for value in fitted.objective_]

@@ -27,7 +27,7 @@ def read_vector_source(path: Path, encoding: str | None, stack: ExitStack) -> So
     sides = {side: Vectors(arrays, name) for side, name in names.items()}
     notes: list[str] = []
     words = {key: _cells(arrays, key, encoding, notes) for key in _WORDS if key in arrays.names}
-    lengths = {key: len(rows) for key, rows in (*sides.items(), *words.items())}
+    lengths = {key: len(sides[key]) for key in sides} | {key: len(words[key]) for key in words}
     if len(set(lengths.values())) > 1:
         raise ValueError(
             f"The arrays in {path.name} must have one row an item, but their lengths are {lengths}."

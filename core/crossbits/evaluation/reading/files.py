@@ -36,20 +36,15 @@ def read_features(
     check_type("source", source, str | os.PathLike | bytes, "a path, or a file's bytes")
     check_type("names", names or {}, Mapping, "a dict from a role to a variable, such as {'image': 'A'}")
     name = "" if isinstance(source, bytes) else Path(source).name or Path(source).resolve().name
+    budget = Budget(max_bytes)
     try:
-        budget = Budget(max_bytes)
         with open_source(source, budget) as variables:
             layout = find_layout(variables, names or {})
-            read = {
-                key: [(part, _read(part, variables[part])) for part in parts] for key, parts in layout.items()
-            }
+            read = {key: [(one, _read(one, variables[one])) for one in layout[key]] for key in layout}
         return _dataset(_arrays(read, budget), Path(name).stem)
-    except ValueError as error:
-        raise ValueError(f"Cannot use {name or 'the file'}: {str(error).rstrip('.')}.") from error
-    except MemoryError as error:
-        raise ValueError(
-            f"Cannot use {name or 'the file'}: it does not fit in this computer's memory."
-        ) from error
+    except (ValueError, MemoryError) as error:
+        cause = "it does not fit in this computer's memory" if isinstance(error, MemoryError) else str(error)
+        raise ValueError(f"Cannot use {name or 'the file'}: {cause.rstrip('.')}.") from error
 
 
 def _read(name: str, variable: Variable) -> Any:
@@ -96,14 +91,10 @@ def _out_of_cell(value: Any) -> Any:
 
 def _dense(name: str, value: Any, budget: Budget, may_be_text: bool) -> NDArray[Any]:
     kinds = "biufUS" if may_be_text else "biuf"
-    if (
-        isinstance(value, list)
-        or value.dtype.kind not in kinds
-        or value.ndim not in (1, 2)
-        or 0 in value.shape
-    ):
-        found = "a cell" if isinstance(value, list) else f"{value.dtype} of shape {value.shape}"
-        raise ValueError(f"{name} must be a matrix of real numbers, got {found}")
+    if isinstance(value, list):
+        raise ValueError(f"{name} must be a matrix of real numbers, got a cell")
+    if value.dtype.kind not in kinds or value.ndim not in (1, 2) or 0 in value.shape:
+        raise ValueError(f"{name} must be a matrix of real numbers, got {value.dtype} of shape {value.shape}")
     budget.spend(8 * math.prod(value.shape))
     if scipy.sparse.issparse(value):
         value = value.tocsc()  # scipy 1.15 and 1.16 give COO

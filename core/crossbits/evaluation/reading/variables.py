@@ -13,6 +13,9 @@ import numpy as np
 import scipy.sparse
 
 from crossbits.evaluation.reading.mat5 import HEADER_BYTES, list_variables, object_error, read_variable
+from crossbits.sources.vector_files import read_header
+
+_SPARSE = ("data", "ir", "jc")  # the values, their rows, and where each column starts
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,7 @@ def open_variables(file: BinaryIO, title: str, budget: Budget) -> Iterator[dict[
 
 
 def _npz_variable(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, budget: Budget) -> Variable:
-    npy = np.lib.format
     with archive.open(entry) as member:
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
-        )
         shape, _, dtype = read_header(member)
 
     def read() -> Any:
@@ -77,7 +76,7 @@ def _npz_variable(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, budget: Budg
             )
         budget.spend(abs(math.prod(shape)) * dtype.itemsize)
         with archive.open(entry) as member:
-            return npy.read_array(member, allow_pickle=False)
+            return np.lib.format.read_array(member, allow_pickle=False)
 
     return Variable(shape, dtype.name, read)
 
@@ -112,10 +111,7 @@ def _hdf_variable(node: Any, budget: Budget) -> Variable:
         if kind == "struct":
             raise ValueError(f"{node.name[1:]} is a struct; save its fields as variables of their own")
         if kind == "sparse":
-            parts: list[Any] = [
-                _hdf_values(_member(node, part), budget) if part in node else []
-                for part in ("data", "ir", "jc")
-            ]
+            parts: list[Any] = [_hdf_values(_member(node, n), budget) if n in node else [] for n in _SPARSE]
             return scipy.sparse.csc_array(tuple(parts), shape=shape)
         values = _hdf_values(node, budget)
         if kind == "cell":
@@ -129,15 +125,11 @@ def _hdf_variable(node: Any, budget: Budget) -> Variable:
     return Variable(shape, kind, read)
 
 
-def _filters(dataset: Any) -> list[int]:
-    settings = dataset.id.get_create_plist()
-    return [settings.get_filter(number)[0] for number in range(settings.get_nfilters())]
-
-
 def _hdf_values(dataset: Any, budget: Budget) -> Any:
     if dataset.external or dataset.is_virtual:
         raise ValueError(f"{dataset.name[1:]} is stored in another file; save the values in the file itself")
-    if not all(map(h5py.h5z.filter_avail, _filters(dataset))):
+    stored = dataset.id.get_create_plist()
+    if not all(h5py.h5z.filter_avail(stored.get_filter(i)[0]) for i in range(stored.get_nfilters())):
         raise ValueError(f"{dataset.name[1:]} is compressed by an HDF5 plug-in; save it with gzip instead")
     budget.spend(dataset.nbytes)
     return dataset[()]

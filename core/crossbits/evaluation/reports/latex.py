@@ -1,10 +1,9 @@
 """Results as the papers print them: a block a task, a row a method and a column a code length."""
 
 from collections.abc import Sequence
-from itertools import product
 
 from crossbits.evaluation.reports.comparison import CONFIDENCE, has_several_protocols, rivals
-from crossbits.evaluation.results import SPLITS, Result, check_results
+from crossbits.evaluation.results import Result, check_results, describe
 
 _ESCAPES = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
@@ -36,27 +35,26 @@ def _name(one: Result) -> str:
 
 def _table(results: list[Result]) -> str:
     lengths = sorted({one.bits for one in results})
-    protocols = list(dict.fromkeys(one.protocol for one in results))
-    best = {
-        id(one): max(round(other.mean, 4) for other in group) for group in rivals(results) for one in group
-    }
+    has_one_protocol = len({one.protocol for one in results}) == 1
+    best = {id(one): max(other.mean for other in group) for group in rivals(results) for one in group}
 
     def cell(one: Result) -> str:
-        if round(one.mean, 4) == best[id(one)]:
+        if round(one.mean, 4) == round(best[id(one)], 4):
             return rf"\textbf{{{one.mean:.4f}}}"
         return f"{one.mean:.4f}" + r"$^\dagger$" * one.is_within_noise
 
     # One protocol is named in the caption, and several in a column.
-    n_names = 2 if len(protocols) == 1 else 3
+    n_names = 2 if has_one_protocol else 3
     lines = [_row(["Task", "Method", "Protocol"][:n_names], [f"{bits} bits" for bits in lengths])]
     for direction in dict.fromkeys(one.direction for one in results):
-        rows: dict[tuple[str, str], dict[int, str]] = {}
         chosen = [one for one in results if one.direction == direction]
+        rows: dict[tuple[str, str], dict[int, str]] = {}
         for one in chosen:
             rows.setdefault((_name(one), one.protocol), {})[one.bits] = cell(one)
-        for one, bits in product(chosen, lengths):
-            rows.setdefault(("Chance", one.protocol * (len({r.chance for r in chosen}) > 1)), {})[bits] = (
-                f"{one.chance:.4f}"
+        chances_differ = len({one.chance for one in chosen}) > 1
+        for one in chosen:
+            rows["Chance", one.protocol if chances_differ else ""] = dict.fromkeys(
+                lengths, f"{one.chance:.4f}"
             )
         lines.append(r"\midrule")
         for number, (names, cells) in enumerate(rows.items()):
@@ -66,7 +64,7 @@ def _table(results: list[Result]) -> str:
         [
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{_caption(results, protocols)}}}",
+            rf"\caption{{{_caption(results, has_one_protocol)}}}",
             rf"\begin{{tabular}}{{{'l' * n_names}{'c' * len(lengths)}}}",
             r"\toprule",
             *lines,
@@ -81,12 +79,8 @@ def _row(names: list[str], cells: list[str]) -> str:
     return " & ".join([*names, *cells]) + r" \\"
 
 
-def _caption(results: list[Result], protocols: list[str]) -> str:
-    first = results[0]
-    metric = first.metric if first.cutoff else f"{first.metric} over the whole database"
-    protocol = f", {protocols[0]} protocol" if len(protocols) == 1 else ""
-    runs = "one run" if first.runs == 1 else f"mean of {first.runs} runs"
-    caption = f"{metric}{protocol}, {runs} on {SPLITS[first.split]}. The best is in bold."
+def _caption(results: list[Result], has_one_protocol: bool) -> str:
+    caption = f"{describe(results[0], protocol=has_one_protocol, spread=False)}. The best is in bold."
     if any(one.saw_labels for one in results):
         caption += r" $^{\mathrm{L}}$: trained with the class labels; other rows had only the pairs."
     else:
@@ -94,7 +88,6 @@ def _caption(results: list[Result], protocols: list[str]) -> str:
     if any(one.reconstructed for one in results):
         caption += " $^{*}$: a reconstruction, whose formulas were not checked against its authors'."
     if any(one.is_within_noise for one in results):
-        caption += (
-            rf" $\dagger$: the paired {100 * CONFIDENCE:g}\% interval of the gap to the best includes 0."
-        )
+        level = rf"{100 * CONFIDENCE:g}\%"
+        caption += rf" $\dagger$: the paired {level} interval of the gap to the best includes 0."
     return caption

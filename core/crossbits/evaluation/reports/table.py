@@ -37,23 +37,13 @@ def notes(results: Sequence[Result]) -> list[str]:
     return [MARKS["labels"], *[MARKS["reconstructed"]] * any(one.reconstructed for one in results)]
 
 
-def difference_cell(result: Result, names: Mapping[str | None, str] | None = None) -> str:
-    """Return a result's difference from its best rival, as in "+0.012 ± 0.020 to CVH (noise)"."""
-    if result.margin is None:
-        return ""
-    verdict = " (noise)" if result.is_within_noise else ""
-    rival = (names or {}).get(result.versus, result.versus)
-    return f"{result.difference:+.3f} ± {result.margin:.3f} to {rival}{verdict}"
-
-
 def _blocks(results: list[Result]) -> Iterator[str | _Rows]:
     for metric in dict.fromkeys(result.metric for result in results):
         chosen = [result for result in results if result.metric == metric]
         yield from (describe(chosen[0]), _scores(chosen), *_differences(chosen))
     if protocols := dict.fromkeys(result.protocol for result in results):
-        yield "\n".join(
-            [*(f"{name}: the database is {PROTOCOLS[name]}." for name in protocols), *notes(results)]
-        )
+        databases = [f"{name}: the database is {PROTOCOLS[name]}." for name in protocols]
+        yield "\n".join(databases + notes(results))
 
 
 def _scores(results: list[Result]) -> _Rows:
@@ -67,11 +57,14 @@ def _scores(results: list[Result]) -> _Rows:
 
 def _differences(results: list[Result]) -> list[str | _Rows]:
     shown: dict[str | None, str] = {one.title: one.marked for one in results}
-    rows = [
-        [*names, *(difference_cell(one, shown) for one in row)]
-        for names, row in _rows(results)
-        if row[0].margin is not None
-    ]
+
+    def cell(one: Result) -> str:
+        if one.margin is None:
+            return ""
+        verdict = " (noise)" if one.is_within_noise else ""
+        return f"{one.difference:+.3f} ± {one.margin:.3f} to {shown.get(one.versus, one.versus)}{verdict}"
+
+    rows = [[*names, *map(cell, row)] for names, row in _rows(results) if row[0].margin is not None]
     if not rows:
         return []
     title = f"Difference from the best other row, with a paired {CONFIDENCE:.0%} interval over the runs"
