@@ -1,9 +1,11 @@
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 from tests.conftest import ROOT
 
 
+@pytest.mark.slow
 def test_the_example_study_runs_and_shows_its_table_hits_and_figures(tmp_path):
     notebook = nbformat.read(ROOT / "examples" / "study.ipynb", 4)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()

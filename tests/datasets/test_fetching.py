@@ -47,6 +47,7 @@ def test_wiki_equals_the_benchmarks_file(stand_in, shared_data):
         np.testing.assert_array_equal(ours, theirs)
 
 
+@pytest.mark.slow
 def test_real_photos_are_spread_over_the_classes(stand_in):
     few, everything = photos(datasets.fetch_coco(80)), photos(datasets.fetch_coco())
     assert (len(few), len(everything)) == (80, 789)
@@ -177,6 +178,7 @@ def test_a_bad_count_is_refused_first(mirror, count):
     assert not mirror.asked
 
 
+@pytest.mark.slow
 def test_two_processes_fetch_each_file_once(mirror):
     command = [sys.executable, "-c", "from crossbits import datasets; datasets.fetch_coco(16)"]
     assert [child.wait(120) for child in [subprocess.Popen(command), subprocess.Popen(command)]] == [0, 0]

@@ -41,11 +41,18 @@ def test_get_coco_builds_a_collection_once(mirror, run):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["coco --photos 0", "coco --encoder sift", "coco --name sample", "wiki --photos 5", "mnist"]
+    ("arguments", "cause"),
+    [
+        ("coco --photos 0", "--photos must be"),
+        ("coco --encoder sift", "--encoder must be"),
+        ("coco --name sample", "sample"),
+        ("wiki --photos 5", "the options are for coco"),
+        ("mnist", "'mnist' is not one of"),
+    ],
 )
-def test_get_refuses_before_it_downloads(mirror, run, arguments):
+def test_get_refuses_before_it_downloads(mirror, run, arguments, cause):
     code, out, err = run("get", *arguments.split())
-    assert code and not out and "Error" in err and not mirror.asked
+    assert code and not out and cause in err and not mirror.asked
 
 
 @pytest.mark.parametrize("page", ["playground", "compare"])

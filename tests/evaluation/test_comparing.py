@@ -119,6 +119,7 @@ def test_latex_has_the_papers_shape_with_the_best_in_bold_and_names_as_text(data
     first = next(line for line in lines if line.startswith("image-to-text"))
     assert first.split(" & ")[1] == r"50\% \& my\_own"
     assert r"Task & Method & 4 bits & 8 bits \\" in lines
+    assert r"\caption{mAP@50, unified protocol, one run, on seeded random splits. The best" in lines[2]
     for bits in (4, 8):
         best = max(one.mean for one in results if (one.bits, one.direction) == (bits, "image-to-text"))
         assert rf"\textbf{{{best:.4f}}}" in "".join(lines)
@@ -173,7 +174,9 @@ def test_a_first_fits_costs_are_not_timed_and_small_fits_get_one_thread(data):
     class Compiles(CCAITQ):
         def fit(self, views, labels):
             elapsed[0] += 1 if elapsed[0] else 100
-            threads.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+            # OpenCV brings a BLAS of its own, which no fit calls, and which an earlier test may have loaded.
+            pools = [pool for pool in threadpool_info() if "opencv" not in pool["filepath"]]
+            threads.update(pool["num_threads"] for pool in pools if pool["user_api"] == "blas")
             return super().fit(views, labels)
 
     with threadpool_limits(2):

@@ -167,7 +167,8 @@ def test_a_piped_command_prints_that_progress(command, monkeypatch):
     ],
 )
 def test_a_wrong_argument_is_named(data, mistake, name):
-    with pytest.raises(ValueError, match=name):
+    # The name comes first, since a word such as "data" or "model" occurs somewhere in most messages.
+    with pytest.raises(ValueError, match=f"^(The |Each of )?{name}"):
         mistake(data)
 
 

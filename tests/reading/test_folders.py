@@ -1,4 +1,6 @@
+import errno
 import io
+import os
 import struct
 import tarfile
 import zipfile
@@ -119,7 +121,7 @@ def test_linked_folders_are_followed_once_and_loops_end(tmp_path):
         (tmp_path / "photos" / name).symlink_to(target)
     rows, causes = read(tmp_path / "photos")
     assert rows == [("real/a.jpg", "", ("real",)), ("drive/b.jpg", "", ("drive",))]
-    assert len(causes) == 2
+    assert causes == [f"{os.strerror(code)}." for code in (errno.ELOOP, errno.ENOENT)]
 
 
 def test_files_that_are_passed_over_are_counted_by_kind(tmp_path):
@@ -204,6 +206,14 @@ def test_one_unusable_entry_is_skipped_and_named(tmp_path):
     (tmp_path / "t.zip").write_bytes((tmp_path / "t.zip").read_bytes().replace(b"BZh", b"BZ?", 1))
     causes = ["The archive's copy of this file is damaged.", "It has a password."]
     assert read(tmp_path / "t.zip") == ([("a.jpg", "", ())], [*causes, "No file can have this name here."])
+
+
+def test_a_zip_with_every_file_locked_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.writestr("a.jpg", "x")
+        archive.getinfo("a.jpg").flag_bits |= 1
+    with pytest.raises(ValueError, match=r"t\.zip has a password"):
+        read(tmp_path / "t.zip")
 
 
 @pytest.mark.parametrize("length", [1024, 1100, 1540])  # before a header, in one, and in a file

@@ -35,6 +35,14 @@ def test_a_layout_says_what_was_found(tmp_path):
     assert read(tmp_path, layout=layout_of(tmp_path)) == read(tmp_path) == (ROWS, [])
 
 
+def test_a_layout_names_three_of_each_and_counts_the_rest():
+    table = {"columns": {"text": ["a"]}, "pictures": ["."], "has_text": True}
+    assert str(Layout("table", dict.fromkeys("1234", table), list("vwxyz"))) == (
+        "Read as a table: 1 gives text from 'a'; 2 gives text from 'a'; 3 gives text from 'a'; "
+        "1 more table(s) are read; pictures are unpacked from v, w, x and 2 more."
+    )
+
+
 def test_a_new_table_is_named_and_not_read_but_new_texts_are(tmp_path):
     layout = layout_of(write(tmp_path, FILES))
     write(tmp_path, {"new.csv": "image,text\nImages/a.jpg,no", "Images/b.txt": "red", "lone.txt": "alone"})

@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from crossbits.sources.cells import captions_in, labels_in
 from crossbits.sources.opening import open_source
@@ -159,7 +158,7 @@ def test_unclear_columns_are_asked_for_and_then_used(tmp_path):
         ("t.csv", "pics/007.png,a spy", "no header"),
         ("t.csv", 'image,text\npics/007.png,"open\npics/007.png,next\n', "row 2: a quotation mark"),
         ("t.jsonl", '{"text": "a"}\n{"text": ', "row 2: not valid JSON"),
-        ("t.xlsx", "image,text", "xlsx|workbook"),
+        ("t.xlsx", "image,text", "not a readable workbook"),
         ("t.jsonl", '{"text": %s}' % ("[" * 600 + "]" * 600), "row 1: a value is nested more than 100 deep"),
         ("t.json", "[" * 10**5, "nested more than 100 deep"),
         ("t.jsonl", "\n".join(json.dumps({i: "a"}) for i in range(8000)), "row 1001: .* different keys"),
