@@ -90,21 +90,13 @@ class Folder:
         """Return a row for each of a picture's own captions, each picture without one, and each text."""
         source, prefix, doubts = Source(), os.path.join(self.path, ""), list[str]()  # noqa: PTH118
         labels_in = cache(partial(labels_of, layout=layout))
-
-        def read() -> captions.Told | None:
-            if file in self.pictures:
-                told = captions.read_embedded(prefix + file)
-            else:
-                told = captions.read_sidecar(Path(prefix + file), self.reading.encoding)
-            return told if any(told) else None  # as for most pictures, whose notes a sync loads
-
         for name, sidecars in (self.pictures | dict.fromkeys(texts, ())).items():
             place, text, labels = tidy(name), "", labels_in(name.rpartition("/")[0])
             try:
                 for file in (*sidecars, name):
                     if text and file != name and suffix_of(file) not in (".xmp", ".cls"):
                         continue  # it has no labels to add
-                    if told := self.memory.recall("told", prefix + file, read):
+                    if told := self.memory.recall("told", prefix + file, partial(self._told, file)):
                         caption, keywords, doubt = told
                         doubts += doubt if keywords or not text else ()
                         text, labels = text or caption, _pooled(labels, keywords) if keywords else labels
@@ -112,7 +104,7 @@ class Folder:
                 source.skipped.append(Skipped(place, place, str(error)))
                 continue
             if name in self.pictures:
-                for line in filter(str.strip, text.split("\n")) if "\n" in text.strip() else [text]:
+                for line in list(filter(str.strip, text.split("\n"))) or [""]:
                     source.rows.append(Row(place, place, prefix + name, line.strip(), labels))
             elif text:
                 source.rows.append(Row(place, None, None, text, labels, text_file=prefix + name))
@@ -122,6 +114,14 @@ class Folder:
                 f"The encoding of {len(doubts) - _MOST_DOUBTS:,} more caption(s) is not certain."
             )
         return source
+
+    def _told(self, name: str) -> captions.Told | None:
+        """Return what a picture or a sidecar tells. Most tell nothing, and None keeps their notes small."""
+        if name in self.pictures:
+            told = captions.read_embedded(os.path.join(self.path, name))  # noqa: PTH118
+        else:
+            told = captions.read_sidecar(self.path / name, self.reading.encoding)
+        return told if any(told) else None
 
 
 def _merged(listed: list[Row], own: list[Row]) -> list[Row]:
