@@ -14,6 +14,7 @@ BROWSER = os.environ.get("CROSSBITS_BROWSER") or next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
 )
 PATIENCE_MS = 90_000
+PEER = "668bfd3"  # the commit that the app is timed beside
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 _SETTLED = """() => {
     const busy = document.querySelector('[data-testid=stSkeleton], [data-stale=true], [class*=st-key-job-]')
@@ -51,7 +52,7 @@ def server_process(home, *arguments, **variables):
             while not _listens(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError("The app did not start.")
-                time.sleep(0.05)
+                time.sleep(0.02)
             yield f"http://127.0.0.1:{port}", server
         finally:
             server.terminate()  # so that it deletes its visitors' files

@@ -9,6 +9,7 @@ from crossbits.ui.panels.export import show_export
 from crossbits.ui.panels.neighbours import prepare_neighbours
 from crossbits.ui.panels.scores import show_scores
 from crossbits.ui.panels.sweep import SWEEP_SETTINGS, Sweep, show_sweep
+from crossbits.ui.parameters import SETUP_SETTINGS
 from crossbits.ui.state.datasets import choose_inputs
 from crossbits.ui.state.runs import measure, run
 from crossbits.ui.state.url import cleared
@@ -30,7 +31,7 @@ with first, explained(settings.notices):
     setup = controls.choose_setup(settings, inputs, more=last)
 with last:
     protocol = controls.choose_protocol(settings, inputs)
-    resets = cleared(*controls.SETUP_SETTINGS, *SWEEP_SETTINGS, "protocol", "item", "bit", "spread")
+    resets = cleared(*SETUP_SETTINGS, *SWEEP_SETTINGS, "protocol", "item", "bit", "spread")
     settings.button("Reset the parameters", "reset", resets)
 
 settings.show_chips()

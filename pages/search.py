@@ -7,7 +7,7 @@ import streamlit as st
 from crossbits.collection import PICTURES
 from crossbits.ui.app import open_page
 from crossbits.ui.panels.search import Result, search_page, show_results
-from crossbits.ui.panels.search_models import MODEL_SETTINGS, choose_beside, choose_model, side_by_side_button
+from crossbits.ui.panels.search_models import MODEL_SETTINGS, choose_models, side_by_side_button
 from crossbits.ui.panels.search_options import choose_filters, choose_order, rename_old_switches
 from crossbits.ui.panels.unlike import show_if_unlike
 from crossbits.ui.state.collections import choose_collection
@@ -22,12 +22,12 @@ settings = open_page("search", "crossbits · Search pictures and words by learne
 settings.keep_only_through("page", (OPEN, "combine"))
 rename_old_switches(settings)
 
-models = []
 with st.sidebar:
     collection = choose_collection(settings, cleared(*QUERY_PARTS, *MODEL_SETTINGS, "label", "folder", OPEN))
-    with st.container(), explained(settings.notices, stop=False):
-        models.append(choose_model(settings, collection))
-        models += choose_beside(settings, collection, models[0])
+    # The list of models has to import them all, so it is drawn after the hits unless they depend on it.
+    is_stored_model = settings.values.keys().isdisjoint(MODEL_SETTINGS)
+    with (model_controls := st.container()):
+        models = [] if is_stored_model else choose_models(settings, collection)
     lengths = [model.n_bits for model in models] or [collection.hashed.hasher.n_bits]
     with st.expander("Filters and number of hits"):
         filters = choose_filters(settings, collection, max(lengths))
@@ -41,29 +41,35 @@ st.markdown(
 asked = ask(settings, collection)
 with st.sidebar.expander("Add and subtract"):
     terms = with_extra_terms(settings, asked)
-with st.container(horizontal=True, vertical_alignment="center", key="above-hits"):
+with (above_hits := st.container(horizontal=True, vertical_alignment="center", key="above-hits")):
     settings.show_chips(first=QUERY_PARTS)
     order = choose_order(settings, collection)
-    if models:
-        side_by_side_button(settings, models)
 
 results: list[Result] = []
 with st.container(gap="xsmall"), explained(stop=False):
     if not terms:
         st.info("Type a few words, upload a picture, or click an example.")
-    elif models and (terms := readable(settings, collection.corpus, terms)):
-        results, page = search_page(settings, [one.collection() for one in models], terms, order, **filters)
+    elif (is_stored_model or models) and (terms := readable(settings, collection.corpus, terms)):
+        answering = [one.collection() for one in models] or [collection]
+        results, page = search_page(settings, answering, terms, order, **filters)
         if isinstance(asked.picture, Path) and any(term.image == asked.picture for term in terms):
             show_if_unlike(settings, results[0], asked.picture, is_sample=collection.path is None)
         kind = "Joint query" if len(terms) > 1 else "Query" if asked.like is None else "More like this"
         show_results(settings, results, kind, page, order)
 
+if is_stored_model:
+    with model_controls:
+        models = choose_models(settings, collection)
+if models:
+    with above_hits:
+        side_by_side_button(settings, models)
+
 
 def show_reasons(item: int) -> None:
     """Draw why an opened hit is near, by each model."""
     if results and collection.corpus.encoder.reads_queries and collection.corpus.encoder.is_fetched():
-        for answering, found in results:
-            show_why(answering, terms, found.side, item)
+        for one, found in results:
+            show_why(one, terms, found.side, item)
         explain_numbers(terms)
 
 

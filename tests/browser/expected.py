@@ -11,7 +11,7 @@ from crossbits.evaluation import Dataset, fit_on, make_split, read_features, sco
 from crossbits.evaluation.toys import TOYS, toy_dataset
 from crossbits.hashing.registry import METHODS, make_model, method_name, method_title
 from crossbits.ui.parameters import PARAMETERS
-from crossbits.ui.widgets.controls import search_title
+from crossbits.ui.widgets.methods import search_title
 
 
 def playground_scores(controls, home, feature_file):

@@ -6,12 +6,14 @@ from pathlib import Path
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
+from crossbits.ui.loading import is_loaded, load_everything, load_search
 from crossbits.ui.state.url import Settings
 from crossbits.ui.state.visitors import KEPT_HOURS, current_visitor, note_visit
 from crossbits.ui.widgets.jobs import follow_outcomes, show_jobs
 from crossbits.ui.widgets.query import MAIN_PARTS
 from crossbits.ui.widgets.viewer import OPEN
 from crossbits.utils.paths import ASSETS
+from crossbits.utils.threads import one_blas_thread
 
 PAGES = {
     "search": ("Search", "search"),
@@ -33,7 +35,11 @@ def route() -> None:
     # Streamlit serves the default page at / alone, and people will type /search.
     alias = st.Page("pages/search.py", title="Search")
     # Streamlit's own menu drops the settings from the URL, so `open_page` draws one that carries them.
-    st.navigation([*map(_page, PAGES), alias], position="hidden").run()
+    page = st.navigation([*map(_page, PAGES), alias], position="hidden")
+    (load_search if page.title == alias.title else load_everything)()
+    # BLAS's threads spin while they wait for each other, which on a busy machine is many times slower.
+    with one_blas_thread(when=is_loaded()):  # which must see SciPy's BLAS too
+        page.run()
 
 
 def open_page(name: str, heading: str) -> Settings:

@@ -1,9 +1,15 @@
-"""Streamlit's own command, made to ask no outside host for this machine's address."""
+"""Streamlit's own command, made to start quickly and to ask no outside host for this machine's address."""
 
 import socket
+import threading
+import time
 
-from streamlit import net_util
-from streamlit.web import cli
+from crossbits.ui.loading import importing, load_search
+
+with importing():
+    from streamlit import net_util, runtime
+    from streamlit.runtime.pages_manager import PagesManager
+    from streamlit.web import cli
 
 
 def main() -> None:
@@ -12,7 +18,19 @@ def main() -> None:
     # No option turns that off.
     net_util.get_external_ip = lambda: None  # type: ignore[assignment]
     net_util.get_internal_ip = socket.gethostname
+    PagesManager.uses_pages_directory = False  # so that even the first visit goes through app.py
+    threading.Thread(target=_prepare_the_first_search, daemon=True).start()
     cli.main(prog_name="streamlit")
+
+
+def _prepare_the_first_search() -> None:
+    """Use the time in which the browser loads Streamlit's scripts."""
+    while not runtime.exists():
+        time.sleep(0.02)
+    load_search()
+    from crossbits.collection import Collection
+
+    Collection.sample().search("horse", rerank=False)
 
 
 if __name__ == "__main__":

@@ -23,9 +23,9 @@ from crossbits.ui.state.pathless import pathless_zip, without_paths
 from crossbits.ui.state.uploads import Waiting, choose_upload, forget_waiting
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.state.visitors import current_visitor
-from crossbits.ui.widgets.controls import choose_labels, search_title
 from crossbits.ui.widgets.jobs import is_busy, job_button
 from crossbits.ui.widgets.messages import plain, storable
+from crossbits.ui.widgets.methods import choose_labels, search_title
 from crossbits.ui.widgets.viewer import OPEN
 from crossbits.utils.progress import Progress
 

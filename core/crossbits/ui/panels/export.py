@@ -12,9 +12,9 @@ from crossbits import baselines
 from crossbits.collection import model_bytes
 from crossbits.ui.app import page_link
 from crossbits.ui.panels.search_models import PLAYGROUND
+from crossbits.ui.parameters import SETUP_SETTINGS
 from crossbits.ui.state.runs import Run
 from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.controls import SETUP_SETTINGS
 
 _PROGRAM = """\
 from pathlib import Path

@@ -20,6 +20,7 @@ from crossbits.collection import (
     new_words_advice,
     to_csv,
 )
+from crossbits.ui.loading import load_everything
 from crossbits.ui.state.items import item_link
 from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.cards import BIT_LEGEND, byte_size, feature_bytes, hit_card, show_table
@@ -83,10 +84,15 @@ def show_results(settings: Settings, results: Sequence[Result], kind: str, page:
             + " Re-ranking by the same features hides most of their difference." * (order == "reranked")
             + "</div>"
         )
-    for place, (column, result) in enumerate(zip(st.columns(len(results)), results, strict=True)):
+    columns = st.columns(len(results))
+    heads = [column.container(key=f"hits-head{place}") for place, column in enumerate(columns)]
+    for place, (column, result) in enumerate(zip(columns, results, strict=True)):
         with column:
-            _show_code_and_status(result, kind, page, order)
             _show_hits(settings, result, shared, "beside" if place else "", is_alone=len(results) == 1)
+    load_everything()  # only now, since a model's title and caveats are its class's
+    for head, result in zip(heads, results, strict=True):
+        with head:
+            _show_code_and_status(result, kind, page, order)
     # "More like this" and the next page are clicked at the foot of the hits that they replace.
     like = settings.get("like")
     bring_into_view("chips-query", f"{hash(like)} {page}" if like or settings.get("page") else None)

@@ -8,17 +8,12 @@ import streamlit as st
 
 from crossbits.collection import Collection, n_training_rows, new_model, train
 from crossbits.hashing.registry import METHODS, method_class, method_name, method_title
-from crossbits.ui.state.datasets import choose_vocabularies
-from crossbits.ui.state.runs import run
+from crossbits.ui.loading import load_everything
+from crossbits.ui.parameters import SETUP_SETTINGS
 from crossbits.ui.state.training import SEARCHING, Fits
 from crossbits.ui.state.url import Settings, cleared
-from crossbits.ui.widgets.controls import (
-    SETUP_SETTINGS,
-    choose_labels,
-    choose_setup,
-    choose_step,
-    search_title,
-)
+from crossbits.ui.widgets.messages import explained
+from crossbits.ui.widgets.methods import choose_labels, search_title
 from crossbits.utils.progress import Progress
 
 PLAYGROUND = "playground"
@@ -38,7 +33,17 @@ class ChosenModel:
     collection: Callable[[], Collection]
 
 
-def choose_model(settings: Settings, stored: Collection) -> ChosenModel:
+def choose_models(settings: Settings, stored: Collection) -> list[ChosenModel]:
+    """Draw the choice of the models, and return those that can be had."""
+    load_everything()
+    models = []
+    with explained(settings.notices, stop=False):
+        models.append(_choose_model(settings, stored))
+        models += _choose_beside(settings, stored, models[0])
+    return models
+
+
+def _choose_model(settings: Settings, stored: Collection) -> ChosenModel:
     """Draw the choice of the visitor's model."""
     own_method, own_bits = method_name(stored.model), stored.model.n_bits
     method = settings.select(
@@ -50,17 +55,25 @@ def choose_model(settings: Settings, stored: Collection) -> ChosenModel:
         also=cleared("trained", *SETUP_SETTINGS),
     )
     if method == PLAYGROUND:
-        st.caption("As you trained it, on part of the items.")
-        inputs = choose_vocabularies(settings, stored)
-        setup = choose_setup(settings, inputs, method_setting="trained")
-        whole = choose_step(settings, run(inputs, setup)).whole
-        return ChosenModel(setup.method, whole.model.n_bits, lambda: whole)
+        return _choose_trained(settings, stored)
     st.caption(method_class(method).summary)
     bits = settings.slider("Code length in bits", "bits", sorted({*_LENGTHS, own_bits}), own_bits)
     return _chosen(stored, method, bits, choose_labels(settings, method, stored))
 
 
-def choose_beside(settings: Settings, stored: Collection, first: ChosenModel) -> list[ChosenModel]:
+def _choose_trained(settings: Settings, stored: Collection) -> ChosenModel:
+    """Draw the playground's controls, which are imported only now."""
+    from crossbits.ui.state import datasets, runs
+    from crossbits.ui.widgets import controls
+
+    st.caption("As you trained it, on part of the items.")
+    inputs = datasets.choose_vocabularies(settings, stored)
+    setup = controls.choose_setup(settings, inputs, method_setting="trained")
+    whole = controls.choose_step(settings, runs.run(inputs, setup)).whole
+    return ChosenModel(setup.method, whole.model.n_bits, lambda: whole)
+
+
+def _choose_beside(settings: Settings, stored: Collection, first: ChosenModel) -> list[ChosenModel]:
     """Draw the choice of the model beside it, if there is one."""
     method = settings.get("beside") and settings.select(
         "Model beside it",

@@ -9,7 +9,7 @@ import streamlit as st
 from crossbits.collection import PICTURES, Corpus, Likeness, Term
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.ui.app import page_link
-from crossbits.ui.panels.public_data import coco_button
+from crossbits.ui.loading import load_everything
 from crossbits.ui.panels.search import Result
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.jobs import start_download
@@ -27,6 +27,9 @@ def show_if_unlike(settings: Settings, result: Result, upload: Path, *, is_sampl
     )
     if not _likeness(corpus.key, corpus).is_unlike(part.features, corpus.features(PICTURES, pictured)):
         return
+    load_everything()
+    from crossbits.ui.panels.public_data import coco_button  # which the first hits need not wait for
+
     siglip = PretrainedEncoder()
     cost = (
         f"{siglip.download_size}, downloaded" if siglip.is_fetched() else f"downloads {siglip.download_size}"

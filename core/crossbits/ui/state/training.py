@@ -160,8 +160,7 @@ def _run(queue: Queue, key: Hashable) -> None:
     fit = queue[key]
     try:
         fit.report("Starting", 0, 0)
-        # BLAS's threads spin while they wait for each other, which on a busy machine is many times slower.
-        with one_blas_thread():
+        with one_blas_thread():  # as for a page, which it may outlast
             finish = partial(fit.future.set_result, fit.work(fit.report))
     except BaseException as error:
         finish = partial(fit.future.set_exception, error)

@@ -6,28 +6,21 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from crossbits.collection import Collection
 from crossbits.evaluation import PROTOCOLS, make_split
 from crossbits.hashing.registry import (
     METHODS,
-    labels_are_optional,
     make_model,
     method_class,
-    method_name,
     method_title,
 )
-from crossbits.ui.parameters import PARAMETERS, parameter_line
+from crossbits.ui.parameters import METHODS_OWN, PARAMETERS, parameter_line
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import Run, Setup, run
 from crossbits.ui.state.starting import starting_note, starting_parameters, why_defaults_trail
 from crossbits.ui.state.url import Settings, cleared, spelled
 from crossbits.ui.widgets.messages import plain
 
-_VIEW_WEIGHTS = tuple(f"weight{view}" for view in range(16))
-# One name means different things in different methods, so a new method starts from its own defaults.
-_METHODS_OWN = (*(name for name in PARAMETERS if name != "n_bits"), *_VIEW_WEIGHTS, "step")
 PRESET_TITLES = {"ours": "ours", "paper": "the paper's"}
-SETUP_SETTINGS = (*_METHODS_OWN, "preset", "n_bits", "size", "seed", "words", "topics")
 _FIRST_BITS = 32
 _SIZES = (5, 10, 20, 50, 100, 200, 400, 600, 800, 1000, 1500, 2000, 3000)
 FIRST_SIZE = 400  # so that every method answers a slider within a second
@@ -70,7 +63,7 @@ def choose_setup(
     """Draw the method and its parameters; the rarer ones in `more`, if a place is given for them."""
     left, right = st.columns(2, gap="xsmall")
     with left:
-        also = cleared(*_METHODS_OWN, "preset")
+        also = cleared(*METHODS_OWN, "preset")
         method = settings.select(
             "Method", method_setting, METHODS, "ucmfh", format_func=method_title, also=also
         )
@@ -137,28 +130,6 @@ def choose_step(settings: Settings, full: Run) -> Run:
     return full if step is None else run(full.inputs, full.setup.after(step))
 
 
-def search_title(method: str) -> str:
-    """Return a method's title in a list of models to search with."""
-    return method_title(method) + " (finds classes)" * method_class(method).needs_labels
-
-
-def choose_labels(
-    settings: Settings,
-    method: str,
-    stored: Collection | None,
-    label: str = "Learn from the labels",
-    name: str = "use_labels",
-) -> dict[str, bool]:
-    """Draw whether a collection's model learns from labels, if it has the choice. Return that parameter."""
-    if not labels_are_optional(method) or (stored is not None and not stored.corpus.is_labelled):
-        return {}
-    now = (
-        stored is not None and method == method_name(stored.model) and stored.model.get_params()["use_labels"]
-    )
-    why = "Labels teach it to find a query's class. From the pairs alone, it learns to find single items."
-    return {"use_labels": settings.toggle(label, name, now, help=why)}
-
-
 def choose_protocol(settings: Settings, inputs: RunInputs) -> str:
     """Draw the choice of protocol, where there are labels to score by."""
     if inputs.data.labels is None:
@@ -171,7 +142,7 @@ def choose_protocol(settings: Settings, inputs: RunInputs) -> str:
 def _choose_preset(settings: Settings, method: str) -> dict[str, Any]:
     if not (presets := method_class(method).presets):
         return {}
-    also = cleared(*_METHODS_OWN)
+    also = cleared(*METHODS_OWN)
     return presets[
         settings.select("Preset", "preset", list(presets), "ours", format_func=PRESET_TITLES.get, also=also)
     ]

@@ -19,7 +19,6 @@ from crossbits.ui.state.url import Changes, Settings, cleared
 from crossbits.ui.widgets.jobs import encoder_is_ready
 from crossbits.ui.widgets.messages import for_this_visitor, plain
 from crossbits.utils.strips import data_url
-from crossbits.utils.threads import one_blas_thread
 
 # Words, an uploaded picture, one of the collection's pictures, and one of its items.
 MAIN_PARTS = ("q", "upload", "picture", "like")
@@ -173,8 +172,7 @@ def _inline(thumbnail: bytes, described: str = "") -> str:
 
 @st.cache_resource(max_entries=300, show_spinner="Describing the query")
 def _described(key: str, _encoder: Encoder, view: int, given: PictureFile) -> Described:
-    with one_blas_thread():  # as for training: on a busy machine, more threads take many times as long
-        return describe(_encoder, view, given)
+    return describe(_encoder, view, given)
 
 
 @st.cache_resource(max_entries=100, show_spinner=False)

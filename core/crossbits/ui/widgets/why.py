@@ -9,7 +9,6 @@ from PIL import Image
 from crossbits.collection import GRID, Collection, Corpus, Influence, Term, influences
 from crossbits.features.pictures import make_thumbnail
 from crossbits.utils.strips import data_url
-from crossbits.utils.threads import one_blas_thread
 
 _NEARER, _FURTHER = "0, 158, 115", "213, 94, 0"  # the palette's green and vermilion
 
@@ -68,5 +67,4 @@ def _shade(gain: int, largest: float) -> str:
 
 @st.cache_resource(max_entries=16, show_spinner="Leaving out each word and region in turn", show_time=True)
 def _influences(key: str, spelled: str, _corpus: Corpus, _terms: Sequence[Term]) -> list[Influence]:
-    with one_blas_thread():
-        return influences(_corpus, _terms)
+    return influences(_corpus, _terms)

@@ -1,0 +1,53 @@
+"""Imports in two steps, so that the first hits wait for neither scikit-learn nor the other pages."""
+
+import gc
+import pkgutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+import crossbits.ui
+
+_lock = threading.RLock()
+_for_search, _everything = threading.Event(), threading.Event()
+_SEARCH_PANELS = ("search", "search_models", "search_options", "unlike")
+
+
+def load_search() -> None:
+    """Import what the search page needs to find hits with a stored model."""
+    if not _for_search.is_set():
+        with importing():
+            for name in ("app", *(f"panels.{panel}" for panel in _SEARCH_PANELS)):
+                import_module(f"crossbits.ui.{name}")
+        _for_search.set()
+
+
+def load_everything() -> None:
+    """Import the rest of the app, and the methods. Call it before anything that needs a method's class."""
+    if not is_loaded():
+        with importing():
+            from crossbits.hashing.registry import METHODS, method_class
+
+            for module in pkgutil.walk_packages(crossbits.ui.__path__, "crossbits.ui."):
+                import_module(module.name)
+            for method in METHODS:
+                method_class(method)
+        _everything.set()
+
+
+def is_loaded() -> bool:
+    """Return whether that has been done."""
+    return _everything.is_set()
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Import in one thread at a time: two that enter a package by different modules can find it half made."""
+    with _lock:
+        gc.disable()  # modules stay for good, and looking through them stops every page for 0.1 s
+        try:
+            yield
+        finally:
+            gc.freeze()
+            gc.enable()
