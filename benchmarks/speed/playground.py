@@ -1,7 +1,7 @@
 """From a slider's move to the last change on the page, beside an earlier commit in the same run."""
 
-import argparse
 import tempfile
+from collections import defaultdict
 from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
@@ -11,68 +11,81 @@ import numpy as np
 
 from benchmarks.common import checkout, report
 from harness import ROOT
-from harness.driving import chromium, new_visitor, served, settle, slider
+from harness.driving import PEER, chromium, new_visitor, served, settle, slider
 
-METHODS = ("ucmfh", "scmfh", "plmh")
-# Every move is to a value that has not been trained yet.
-MOVES = {"mu": 3, "Bits": 3, "Seed": 3}
-# Plotly draws after Streamlit has finished, so the clock stops at the last change to the page.
+# Spelled out, since the two commits start from different settings.
+SETTINGS = {
+    "UCMFH": "method=ucmfh&mu=10&weight1=10",
+    "SCMFH": "method=scmfh&mu=1",
+    "PLMH": "method=plmh&mu=1",
+}
+SLIDERS = ("mu", "Bits", "Seed")
+LOOK_MS = 1500  # between the page's last change and the next move
+# Two visits' moves, each in stops from where the slider starts. None goes where an earlier one has been.
+VISITS = (
+    (
+        ("A neighbour", -1),
+        ("A neighbour", -2),
+        ("A jump of the slider in use", 1),
+        ("A jump of the slider in use", -4),
+    ),
+    (("A jump of another slider", 2),),
+)
+# A component draws after Streamlit has finished, so the clock stops at the last change to the page.
 WATCH = """() => {
     addEventListener('keydown', () => window.pressed = performance.now(), true);
+    window.changed = performance.now();
     new MutationObserver(() => window.changed = performance.now()).observe(
         document.querySelector('[data-testid=stMain]'),
         {subtree: true, childList: true, attributes: true, characterData: true});
 }"""
 
 
-def move(page: Any, label: str, key: str) -> float:
-    before = page.url
-    slider(page, label).press(key)
+def move(page: Any, label: str, place: int) -> float:
+    """Move a slider to a stop, and return the milliseconds until the page is still."""
+    before, thumb = page.url, slider(page, label)
+    thumb.fill(str(place + 1))  # which is sent only with the key
+    thumb.press("ArrowLeft")
     page.wait_for_url(lambda url: url != before)
-    settle(page).wait_for_function("performance.now() - window.changed > 700")
+    settle(page).wait_for_function(f"performance.now() - window.changed > {LOOK_MS}", polling=100)
     return page.evaluate("window.changed - window.pressed")
 
 
+def visit(page: Any, url: str, label: str, moves: Any) -> tuple[list[float], list[str]]:
+    """Open a link and make the moves. Return their times, and the scores at the end."""
+    page.goto(url)
+    settle(page).evaluate(WATCH)
+    page.wait_for_timeout(LOOK_MS)
+    start = int(slider(page, label).input_value())
+    times = [move(page, label, start + offset) for _, offset in moves]
+    scores = page.get_by_test_id("stMetricValue").all_inner_texts()
+    page.goto("about:blank")  # so that its server is idle while the other is timed
+    return times, scores
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="fbc238f needs `pip install pi-heif`.")
-    parser.add_argument("--against", default="fbc238f", help="the earlier commit")
-    against = parser.parse_args().against
+    times = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser, ExitStack() as servers:
-        earlier = checkout(against, Path(scratch))
-        addresses = [
-            servers.enter_context(served(Path(scratch), PYTHONPATH=str(root / "core")))
-            for root in (ROOT, earlier)
-        ]
-        pages, rows = [new_visitor(browser, viewport={"width": 1366, "height": 768}) for _ in addresses], []
-        # As each page opens, and then on all the training items, which is how fbc238f opens.
-        for size, method in product(("", "&size=auto"), METHODS):
-            for page, address in zip(pages, addresses, strict=True):
-                page.goto(f"{address}/playground?method={method}{size}")
-                settle(page).evaluate(WATCH)
-            for label, count in MOVES.items():
-                key = "ArrowLeft" if label == "Bits" or (label, method) == ("mu", "ucmfh") else "ArrowRight"
-                now, then = np.median(
-                    [[move(page, label, key) for page in pages] for _ in range(count)], axis=0
-                )
-                rows.append(
-                    [
-                        method.upper(),
-                        label + ", all items" * bool(size),
-                        f"{now:.0f}",
-                        f"{then:.0f}",
-                        f"{now / then:.2f}",
-                    ]
-                )
-        for label in ("Visual words", "Topics"):
-            for page, address in zip(pages, addresses, strict=True):
-                page.goto(f"{address}/playground")
-                settle(page).get_by_text("Visual words and topics").click()
-                settle(page).evaluate(WATCH)
-            now, then = (move(page, label, "ArrowRight") for page in pages)
-            rows.append(["UCMFH", f"{label}, first move", f"{now:.0f}", f"{then:.0f}", f"{now / then:.2f}"])
-    report(
-        "A slider's move to the last change", ["Method", "Slider", "Now, ms", f"{against}, ms", "Ratio"], rows
-    )
+        roots = ROOT, checkout(PEER, Path(scratch))
+        addresses = [servers.enter_context(served(scratch, PYTHONPATH=str(root / "core"))) for root in roots]
+        page = new_visitor(browser, viewport={"width": 1366, "height": 768})
+        for method, settings in SETTINGS.items():
+            # Each visit has a seed of its own, so that it finds nothing that an earlier one trained.
+            for number, (label, moves) in enumerate(product(SLIDERS, VISITS)):
+                link = f"/playground?{settings}&seed={10 + 16 * number}"
+                (now, ours), (then, theirs) = (visit(page, at + link, label, moves) for at in addresses)
+                assert ours == theirs, f"{link} is not the same run on both sides"
+                for (kind, _), *both in zip(moves, now, then, strict=True):
+                    times[method, kind].append(both)
+    rows = []
+    for (method, kind), both in times.items():
+        now, then = np.median(both, axis=0)
+        slowest = max(ours for ours, _ in both)
+        rows.append(
+            [method, kind, len(both), f"{now:.0f}", f"{slowest:.0f}", f"{then:.0f}", f"{now / then:.2f}"]
+        )
+    header = ["Method", "Move", "Moves", "Median, ms", "Slowest, ms", f"{PEER}'s median, ms", "Ratio"]
+    report("A slider's move to the last change", header, rows)
 
 
 if __name__ == "__main__":

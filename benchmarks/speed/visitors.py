@@ -1,4 +1,4 @@
-"""A class of 30 on one served app: how long they wait, whether their data stays apart, and the memory."""
+"""A class of 30 on one served app, beside an earlier commit: their waits, their privacy, and the memory."""
 
 import io
 import random
@@ -8,23 +8,29 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import psutil
 from PIL import Image
 
-from benchmarks.common import report
+from benchmarks.common import checkout, report
 from benchmarks.search.sample import read_items
+from benchmarks.speed.playground import SETTINGS
 from crossbits import Collection
 from crossbits.utils.paths import SAMPLE_DATA
-from harness.driving import server_process
+from harness import ROOT
+from harness.driving import PEER, server_process
 from harness.protocol import Client
 
-VISITORS, ROUNDS = 30, 6
+VISITORS, ROUNDS = 30, 4
 PAUSE_SECONDS = 5  # at most, between one visitor's answer and their next move
 BEHIND_A_PROXY = {"X-Forwarded-For": "class"}
+PLAYGROUNDS = (SETTINGS["UCMFH"], SETTINGS["PLMH"])
 Waits = dict[str, list[float]]
 
 
@@ -40,64 +46,112 @@ def shown(client: Client) -> list[str]:
     return re.findall(r'<img class="picture" src="[^"]+" alt="([^"]+)"', client.html())
 
 
+def timed(seconds: list[float], move: Callable[[], Client]) -> Client:
+    started = time.perf_counter()
+    client = move()
+    seconds.append(time.perf_counter() - started)
+    return client
+
+
 def one_round(address: str, token: str, row: dict[str, str], picture: bytes, waits: Waits) -> str:
     """Search, upload and move sliders, checking each answer. Return the link to the upload's hits."""
     rng = random.Random(token + row["title"])
 
-    def timed(what: str, move: Callable[[], Client]) -> Client:
+    def after_a_pause(what: str, move: Callable[[], Client]) -> Client:
         time.sleep(rng.uniform(0, PAUSE_SECONDS))
-        started = time.perf_counter()
-        client = move()
-        waits[what].append(time.perf_counter() - started)
-        return client
+        return timed(waits[what], move)
 
     def library(**query: object) -> list[str]:
         return [hit.image for hit in Collection.sample().search(k=12, rerank=False, **query)]
 
-    with timed("Open the search page", lambda: Client(address, token, BEHIND_A_PROXY)) as client:
-        timed("Type words", lambda: client.type("Type a few words", row["title"]))
+    with after_a_pause("Open the search page", lambda: Client(address, token, BEHIND_A_PROXY)) as client:
+        after_a_pause("Type words", lambda: client.type("Type a few words", row["title"]))
         assert shown(client) == library(text=row["title"])
-        timed("Upload a picture", lambda: client.upload("Or upload a picture", {"mine.jpg": picture}))
+        after_a_pause("Upload a picture", lambda: client.upload("Or upload a picture", {"mine.jpg": picture}))
         assert shown(client) == library(image=picture)
         link = client.query
-        method = rng.choice(["ucmfh", "plmh"])
-        timed("Open the playground", lambda: client.go("playground", f"method={method}"))
+        settings = rng.choice(PLAYGROUNDS)
+        after_a_pause("Open the playground", lambda: client.go("playground", settings))
         for label in ("Seed", "mu"):
             stop = rng.choice(client.labelled("slider", label).options)
-            timed("Move a slider, which retrains", lambda: client.slide(label, stop))  # noqa: B023
+            after_a_pause("Move a slider, which retrains", lambda: client.slide(label, stop))  # noqa: B023
             assert len(client.all("metric")) == 2
     return link
 
 
-def main() -> None:
+def rounds(address: str, waits: Waits) -> None:
+    """Let everyone work at their own pace, and then try to see a neighbour's upload."""
     rows, tokens = read_items()[:: 2 * 3], [f"{visitor:032x}" for visitor in range(VISITORS)]
+    for turn in range(ROUNDS):
+        own = rows[turn * VISITORS :][:VISITORS]
+        moves = [(address, token, row, photo(row), waits) for token, row in zip(tokens, own, strict=True)]
+        with ThreadPoolExecutor(VISITORS) as pool:
+            links = list(pool.map(lambda move: one_round(*move), moves))
+    for token, link in zip(tokens, links[1:], strict=False):
+        with Client(f"{address}/?{link}", token, BEHIND_A_PROXY) as neighbour:
+            assert not shown(neighbour), "A visitor saw another's upload."
+
+
+def in_step(address: str, waits: Waits) -> None:
+    """Let everyone move a slider in the same instant, while one more visitor searches."""
+    titles, link = (
+        cycle(row["title"] for row in read_items()),
+        f"{address}/playground?{PLAYGROUNDS[0]}&gamma=0.1",
+    )
+    seeds = {"the same seed": [50] * VISITORS, "30 different seeds": range(60, 60 + VISITORS)}
+    with ExitStack() as sessions, ThreadPoolExecutor(VISITORS) as pool:
+        searcher, *clients = (sessions.enter_context(Client(url)) for url in [address, *[link] * VISITORS])
+        for what, chosen in seeds.items():
+            slides = [
+                partial(client.slide, "Seed", str(seed)) for client, seed in zip(clients, chosen, strict=True)
+            ]
+            moves = [pool.submit(timed, waits[f"In one instant, {what}"], slide) for slide in slides]
+            while wait(moves, timeout=0.5).not_done:
+                timed(waits["A search meanwhile"], partial(searcher.type, "Type a few words", next(titles)))
+            assert all(len(move.result().all("metric")) == 2 for move in moves)
+
+
+def a_class(root: Path) -> tuple[Waits, float]:
+    """Return a new server's waits, and its peak memory in MB."""
     waits: Waits = defaultdict(list)
-    peaks, done = [0], threading.Event()
-    with tempfile.TemporaryDirectory() as home, server_process(Path(home)) as (address, server):
+    peak, done = [0], threading.Event()
+    with (
+        tempfile.TemporaryDirectory() as home,
+        server_process(home, PYTHONPATH=str(root / "core")) as (address, server),
+    ):
 
         def watch_memory() -> None:
             while not done.wait(0.1):
-                peaks[-1] = max(peaks[-1], psutil.Process(server.pid).memory_info().rss)
+                peak[0] = max(peak[0], psutil.Process(server.pid).memory_info().rss)
 
         threading.Thread(target=watch_memory, daemon=True).start()
-        for turn in range(ROUNDS):
-            own = rows[turn * VISITORS :][:VISITORS]
-            moves = [(address, token, row, photo(row), waits) for token, row in zip(tokens, own, strict=True)]
-            with ThreadPoolExecutor(VISITORS) as pool:
-                links = list(pool.map(lambda move: one_round(*move), moves))
-            peaks.append(0)
-        for token, link in zip(tokens, links[1:], strict=False):
-            with Client(f"{address}/?{link}", token, BEHIND_A_PROXY) as neighbour:
-                assert not shown(neighbour), "A visitor saw another's upload."
+        rounds(address, waits)
+        in_step(address, waits)
         done.set()
-    waits["All"] = [seconds for part in waits.values() for seconds in part]
-    report(
-        f"{VISITORS} visitors at once, on the same cores as the server",
-        ["Move", "Count", "Median, s", "Slowest, s"],
-        ([what, len(part), f"{np.median(part):.2f}", f"{max(part):.2f}"] for what, part in waits.items()),
-    )
-    megabytes = [f"{peak / 1e6:,.0f}" for peak in peaks[:ROUNDS]]
-    report("Memory", ["Round", *range(1, ROUNDS + 1)], [["The server's peak memory, MB", *megabytes]])
+    return waits, peak[0] / 1e6
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        (now, megabytes), (then, megabytes_then) = map(a_class, (ROOT, checkout(PEER, Path(scratch))))
+    rows = [
+        [
+            what,
+            *(f"{measure(side[what]):.2f}" for side in (now, then) for measure in (np.median, max)),
+            f"{np.median(now[what]) / np.median(then[what]):.2f}",
+        ]
+        for what in now
+    ]
+    header = [
+        "Move",
+        "Median, s",
+        "Slowest, s",
+        f"{PEER}'s median, s",
+        "Its slowest, s",
+        "Ratio of the medians",
+    ]
+    report(f"{VISITORS} visitors at once, on the same cores as the server", header, rows)
+    print(f"\nThe server's peak memory is {megabytes:,.0f} MB, and {PEER}'s {megabytes_then:,.0f} MB.")
 
 
 if __name__ == "__main__":

@@ -12,10 +12,11 @@ from crossbits.ui.state.training import in_spare_time
 from crossbits.ui.state.url import Settings, Slider
 
 _MOST_SECONDS = 1.5  # slower fits are left until they are asked for, as they are large ones too
+_REACH = 12  # stops of the slider in use, which are all that most have
 
 
 def prepare_neighbours(settings: Settings, full: Run, sweep: Sweep) -> None:
-    """Have the spare time used for what the page would show after one step of each slider."""
+    """Have the spare time used for what the page would show after the likeliest moves of a slider."""
 
     def prepare(setting: str, value: Any) -> None:
         moved = sweep.moved({setting: value})
@@ -28,9 +29,11 @@ def prepare_neighbours(settings: Settings, full: Run, sweep: Sweep) -> None:
 
 
 def _likeliest_first(now: Mapping[str, Slider], before: Mapping[str, Slider]) -> Iterator[tuple[str, Any]]:
-    """Yield each slider's neighbours in the page's order, but first those of the one that has just moved."""
-    moved = {name for name in now if name in before and before[name].place != now[name].place}
-    for name in sorted(now, key=lambda name: name not in moved):
+    """Yield the stops of a slider that has just moved, the nearest first, and then the others' neighbours."""
+    moved = [name for name in now if name in before and before[name].place != now[name].place]
+    for name in dict.fromkeys([*moved, *now]):
         stops, place = now[name]
         onwards = -1 if name in moved and place < before[name].place else 1
-        yield from ((name, stops[i]) for i in (place + onwards, place - onwards) if 0 <= i < len(stops))
+        distances = range(1, _REACH + 1 if name in moved else 2)
+        places = [place + side * distance for distance in distances for side in (onwards, -onwards)]
+        yield from [(name, stops[i]) for i in places if 0 <= i < len(stops)][:_REACH]
