@@ -1,6 +1,7 @@
 """A control for every parameter of a method."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import streamlit as st
@@ -26,6 +27,7 @@ _SIZES = (5, 10, 20, 50, 100, 200, 400, 600, 800, 1000, 1500, 2000, 3000)
 FIRST_SIZE = 400  # so that every method answers a slider within a second
 
 
+@cache
 def stops(method: str, name: str) -> list[Any]:
     """Return the values on offer for a parameter, the method's default among them."""
     model = make_model(method)
