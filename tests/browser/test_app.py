@@ -15,6 +15,8 @@ from tests.browser.reading import from_browser
 from tests.browser.walk import walk
 from tests.sources import TITLES, make_source, picture
 
+pytestmark = pytest.mark.slow
+
 HEADINGS = {
     "/playground": "Playground",
     "/how_it_works": "How it works",

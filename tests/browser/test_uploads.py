@@ -8,6 +8,8 @@ from harness import driving
 from harness.driving import settle
 from tests.sources import make_source, picture
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):

@@ -3,10 +3,16 @@
 import re
 from pathlib import Path
 
+import pytest
 from streamlit.testing.v1 import AppTest
 
 from crossbits.ui.state import jobs, visitors
 from crossbits.utils.paths import APP_ROOT
+
+
+def mostly_slow(cases, *quick):
+    """Return a test's cases, with all but these marked as slow."""
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]
 
 
 def visit(page, /, visitor=None, **url):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from crossbits import Collection, load_model
-from crossbits.evaluation import Dataset, fit_on
+from crossbits.evaluation import Dataset, fit_on, score
 from crossbits.hashing.registry import METHODS, make_model
 from crossbits.ui.app import PAGES
 from crossbits.ui.figures import training
@@ -26,7 +26,9 @@ from crossbits.ui.widgets.controls import is_idle, stops
 from crossbits.ui.widgets.live_query import LiveQuery, find_hits
 from crossbits.ui.widgets.run_map import map_data
 from tests.sources import build, make_source, write_table
-from tests.ui.pages import html, labelled, notices, press, rerun, visit, warnings
+from tests.ui.pages import html, labelled, mostly_slow, notices, press, rerun, visit, warnings
+
+EVERY_METHOD = mostly_slow(METHODS, "ucmfh", "plmh")
 
 
 def parameters(method):
@@ -51,7 +53,7 @@ ALL_COUNT = {method: {"hash_function": "kernel"} for method in ("ucmfh", "cmfh",
 ALL_COUNT |= {"plmh": {"pair_share": 0.1}}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", EVERY_METHOD)
 def test_every_parameter_has_a_control_and_a_line(method):
     app = visit("playground", data="blobs", method=method, size=50, more="on", **ALL_COUNT.get(method, {}))
     assert {PARAMETERS[name]["label"] for name in parameters(method)} | {"Seed", "Training size"} <= controls(
@@ -97,9 +99,8 @@ def test_an_idle_control_is_named_and_comes_back_with_a_links_value():
     assert labelled(app.select_slider, "Kernel width").value == "2"
 
 
-def drawn_scores(inputs, setup):
-    """Train, score and draw as the page does, without the page."""
-    trained = runs.run(inputs, setup)
+def drawn_scores(trained):
+    """Score and draw as the page does, without the page."""
     measured = runs.measure(trained, "unified")
     drawn = [
         training.bit_balance(trained),
@@ -109,11 +110,11 @@ def drawn_scores(inputs, setup):
     assert all(figure.data for figure in drawn)
     found = find_hits(trained, LiveQuery("", trained.split.test[0], 0), k=6)
     assert json.dumps(map_data(trained, trained, 1, found), allow_nan=False)
-    return [score.value for score in measured.held_out]
+    return measured.held_out
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_each_parameters_extreme_positions_give_scores(method):
+@pytest.mark.parametrize("method", EVERY_METHOD)
+def test_each_parameters_extreme_positions_give_the_librarys_scores(method):
     for name, end in product(parameters(method), (0, -1)):
         value = [value for value in stops(method, name) if value is not None][end]
         given = {"n_bits": 4, name: (value, value) if name == "view_weights" else value}
@@ -122,13 +123,12 @@ def test_each_parameters_extreme_positions_give_scores(method):
             with pytest.raises(ValueError, match="At least one of view_weights"):
                 runs.run(toy_inputs("rings"), setup)
         else:
-            assert [0 <= score <= 1 for score in drawn_scores(toy_inputs("rings"), setup)] == [True, True], (
-                given
-            )
+            trained = runs.run(inputs := toy_inputs("rings"), setup)
+            assert drawn_scores(trained) == score(trained.model, inputs.data, trained.split, "unified"), given
 
 
 @pytest.mark.parametrize("end", [0, -1])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", EVERY_METHOD)
 def test_all_extremes_at_once_give_scores_unless_no_view_has_weight(method, end):
     url = {key: value for name in parameters(method) for key, value in extreme(method, name, end).items()}
     app = visit("playground", method=method, size=5, **url)
@@ -216,7 +216,7 @@ def reproduced(trained, protocol, folder):
     return runpy.run_path(str(folder / "reproduce.py"))["model"]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", EVERY_METHOD)
 def test_the_downloaded_program_trains_the_same_model(method, tmp_path):
     inputs = toy_inputs("blobs")
     trained = runs.run(inputs, runs.Setup(method, {"n_bits": 12}, train_size=100, seed=3))
@@ -254,7 +254,7 @@ def test_the_downloaded_program_prints_the_pages_scores(link, home, tmp_path, mo
     assert re.findall(r": (\d\.\d{3}) ", capsys.readouterr().out) == shown != []
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", EVERY_METHOD)
 def test_a_fit_that_reuses_an_earlier_ones_stages_is_the_fresh_fit(method):
     inputs = toy_inputs("rings")
     moves = {"scaling": "none", "whiten": 1.0, "n_anchors": 5, "n_neighbors": 2, "ridge": 10.0, "tol": 0.0001}
@@ -277,7 +277,7 @@ def test_a_sweep_follows_the_step():
     assert swept == scores(app) != scores(visit("playground", size=200))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", EVERY_METHOD)
 def test_every_sweeps_point_at_the_current_value_is_the_pages_run(method, monkeypatch):
     drawn = []
     monkeypatch.setattr(sweep, "_show_curve", lambda swept, axis: drawn.append(swept))
@@ -287,7 +287,7 @@ def test_every_sweeps_point_at_the_current_value_is_the_pages_run(method, monkey
     assert axes.keys() >= {*parameters(method), "size", "seed"}
     for axis in axes.values():
         found = drawn[0].scores({axis.setting: axis.values[axis.now]})
-        assert [round(score.value, 3) for score in found] == scores(app), axis.title
+        assert [round(one.value, 3) for one in found] == scores(app), axis.title
 
 
 @pytest.mark.parametrize(("swept", "at"), [("view_weights", "10"), ("weight0", "100")])
@@ -300,8 +300,8 @@ def test_a_weights_curve_keeps_the_other_weights(swept, at):
 def cells(app, kind=""):
     """Return the heat maps' scores by the stops that their cells name."""
     found = {}
-    for where, score in re.findall(rf'title="([^"]+): (\d\.\d+)"[^>]* class="{kind}', html(app)):
-        found.setdefault(where, []).append(float(score))
+    for where, value in re.findall(rf'title="([^"]+): (\d\.\d+)"[^>]* class="{kind}', html(app)):
+        found.setdefault(where, []).append(float(value))
     return found
 
 
@@ -331,7 +331,7 @@ def test_a_mangled_sweep_says_so():
     assert "not a number of cells" in notices(visit("playground", **link, against="rotate", cells="-1"))
 
 
-def test_a_change_is_set_beside_the_seeds_spread():
+def test_a_change_is_set_beside_the_seeds_spread(with_spread):
     link = {"data": "blobs", "size": 10, "n_bits": 2, "spread": "on"}
     by_seed = np.array([scores(visit("playground", **link, seed=seed)) for seed in range(5)])
     app = rerun(labelled(visit("playground", **link).select_slider, "Seed").set_value("1"))
@@ -340,6 +340,14 @@ def test_a_change_is_set_beside_the_seeds_spread():
         spread = float(re.search(r"±([\d.]+)", metric.proto.delta_description)[1])
         assert spread == pytest.approx(values.std(ddof=1), abs=0.002)
         assert metric.delta.endswith("noise")
+
+
+def test_the_spread_is_that_of_the_starting_settings_unless_asked(with_spread):
+    def spreads(**link):
+        app = visit("playground", data="blobs", method="cca", **link)
+        return [re.search(r"±([\d.]+)", metric.proto.delta_description)[1] for metric in app.metric]
+
+    assert spreads(n_bits=1) == spreads(spread="on") != spreads(n_bits=1, spread="on")
 
 
 def test_only_a_change_beyond_two_runs_noise_is_shown_as_real(monkeypatch):
@@ -417,7 +425,7 @@ def test_the_papers_preset_moves_the_controls_and_trains_that_model(method):
     rerun(labelled(app.selectbox, "Preset").select("paper"))
     setup = runs.Setup(method, {"n_bits": 32, **make_model(method).presets["paper"]}, train_size=200)
     expected = runs.measure(runs.run(toy_inputs("rings"), setup), "unified").held_out
-    assert scores(app) == [round(score.value, 3) for score in expected] != ours
+    assert scores(app) == [round(one.value, 3) for one in expected] != ours
     assert not notices(app)
 
 

@@ -19,6 +19,7 @@ from tests.ui.pages import (
     finish,
     html,
     labelled,
+    mostly_slow,
     notices,
     press,
     rerun,
@@ -51,7 +52,7 @@ def test_the_page_shows_the_librarys_hits(link, options):
     assert shown(visit("search", q="apple", **link)) == [hit.image for hit in expected] != []
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", mostly_slow(METHODS, "ucmfh", "plmh"))
 def test_every_method_answers(method, folder, home):
     Collection.open(folder).save(home / "small")
     hits = shown(visit("search", collection="small", q="horse", method=method, bits=16, rerank="off"))

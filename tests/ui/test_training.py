@@ -239,7 +239,8 @@ from tests.ui.pages import visit
 
 def draw(*given, real=search._show_hits, **more):
     real(*given, **more)
-    print(*{"sklearn", "scipy", "pandas", "pyarrow", "cv2", "numba"} & set(sys.modules), "drawn")
+    slow = {"sklearn", "scipy.linalg", "scipy.sparse", "pandas", "pyarrow", "cv2", "numba"}
+    print(*slow & set(sys.modules), "drawn")
 
 search._show_hits = draw
 assert len(visit("search").selectbox) > 2 and "crossbits.ui.panels.compare" in sys.modules

@@ -6,7 +6,8 @@ from functools import partial
 
 import streamlit as st
 
-from crossbits.collection import Collection, n_training_rows, new_model, train
+from crossbits import collection as library  # its training names import scikit-learn when they are first used
+from crossbits.collection import Collection
 from crossbits.hashing.registry import METHODS, method_class, method_name, method_title
 from crossbits.ui.loading import load_everything
 from crossbits.ui.parameters import SETUP_SETTINGS
@@ -117,7 +118,7 @@ def _title(stored: Collection, method: str) -> str:
 
 def _is_slow(stored: Collection, method: str, bits: int) -> bool:
     return (
-        method_class(method).training_seconds * n_training_rows(stored.corpus) / 1000 * bits / 128
+        method_class(method).training_seconds * library.n_training_rows(stored.corpus) / 1000 * bits / 128
         > _SLOW_SECONDS
     )
 
@@ -132,8 +133,8 @@ def _chosen(stored: Collection, method: str, bits: int, labels: dict[str, bool])
         doing += ". That takes more than a few seconds, the first time"
 
     def work(progress: Progress) -> Collection:
-        model = new_model(stored.corpus.encoder, method, bits, 0, parameters)
-        return Collection(train(stored.corpus, model, progress))
+        model = library.new_model(stored.corpus.encoder, method, bits, 0, parameters)
+        return Collection(library.train(stored.corpus, model, progress))
 
     def collection() -> Collection:
         with st.spinner(doing, show_time=True):

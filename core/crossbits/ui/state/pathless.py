@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
-from crossbits.collection import Collection, Gone, Item, LazyList, Tagging, leads_outside, zip_bytes
+from crossbits.collection import Collection, Gone, Item, LazyList, Tagging, leads_outside
 from crossbits.features.pretrained import PretrainedEncoder
 
 
@@ -26,6 +26,8 @@ def without_paths(collection: Collection) -> Collection:
 
 def pathless_zip(collection: Collection) -> bytes:
     """Return it as a zip, which does not even name the folder that its pretrained model is loaded from."""
+    from crossbits.collection import zip_bytes  # with all that builds one, which a search does without
+
     hashed = without_paths(collection).hashed
     encoder = hashed.corpus.encoder
     if isinstance(encoder, PretrainedEncoder) and leads_outside(encoder.model):
