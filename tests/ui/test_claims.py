@@ -23,6 +23,7 @@ from crossbits.utils.paths import APP_ROOT, ASSETS, SAMPLE_DATA
 from tests.ui.pages import labelled, notices, visit
 from tests.ui.test_lessons import LESSONS
 
+pytestmark = pytest.mark.slow
 PICTURE_QUERIES, TEXT_QUERIES = 0, 1
 CLEARLY = 0.03
 

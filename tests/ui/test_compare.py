@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 
 from crossbits.evaluation import Dataset
 from crossbits.ui.panels.compare import about_runs
 from tests.ui.pages import visit
 
 
+@pytest.mark.slow
 def test_a_collections_labels_reach_the_methods_that_can_use_them_and_the_table_says_so():
     for as_built in ("on", "off", "off"):  # the last visit is served from the cache
         app = visit("compare", methods="cvh|smh|cca", lengths=8, as_built=as_built)

@@ -10,7 +10,7 @@ from crossbits.ui.lessons.factorising import ucmfh_terms
 from crossbits.ui.state.datasets import toy_inputs
 from crossbits.utils.paths import ASSETS
 from tests.sources import build, make_source
-from tests.ui.pages import html, labelled, notices, press, visit, warnings
+from tests.ui.pages import html, labelled, mostly_slow, notices, press, visit, warnings
 
 LESSONS = sorted(file.stem for file in (ASSETS / "lessons").glob("*.md"))
 
@@ -19,7 +19,7 @@ def draws(app):
     return app.get("plotly_chart") or re.search('class="(card|matrices|pair)', html(app))
 
 
-@pytest.mark.parametrize("lesson", LESSONS)
+@pytest.mark.parametrize("lesson", mostly_slow(LESSONS, "idea", "by_hand", "query", "bit", "plmh"))
 def test_a_lesson_fills_in_its_numbers_and_draws(lesson):
     app = visit("how_it_works", lesson=lesson)
     text = " ".join(block.value for block in app.markdown)

@@ -45,11 +45,18 @@ SECRET = "private place"
 TASKS = ("look", "duplicates", "sync", "download")
 
 
+@pytest.fixture(scope="module")
+def large_horse():
+    file = io.BytesIO()
+    Image.open(picture("horse")).resize((1800, 600)).save(file, "WEBP", method=0)
+    return file.getvalue()
+
+
 @pytest.fixture
-def photos(tmp_path, home):
+def photos(tmp_path, home, large_horse):
     """The folder that the collection "mine" follows. Its horse is larger than a thumbnail, and has a copy."""
     folder = make_photos(tmp_path / SECRET)
-    Image.open(picture("horse")).resize((3000, 2000)).save(folder / "animals" / "horse.webp", method=0)
+    (folder / "animals" / "horse.webp").write_bytes(large_horse)
     for suffix in ("webp", "txt"):
         shutil.copy(folder / "animals" / f"horse.{suffix}", folder / "travel" / f"pony.{suffix}")
     build(folder, home / "mine")
@@ -84,7 +91,7 @@ def large(app):
 
 def test_a_hit_opens_from_its_original_with_its_labels_and_all_its_files(photos):
     image, facts = large(open_the_horse())
-    assert THUMBNAIL_SIDE < image.width < 3000
+    assert THUMBNAIL_SIDE < image.width < 1800
     assert facts["files"] == [str(photos / "animals" / "horse.webp"), str(photos / "travel" / "pony.webp")]
     assert facts["labels"] == ["animals", "travel"] and facts["captions"] == [sample_row("horse")["text"]]
 

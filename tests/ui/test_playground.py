@@ -187,7 +187,7 @@ def test_pins_show_the_settings_that_differ_and_a_sweep_draws_a_curve():
     [
         ({"words": "4"}, "visual words", ["as built", "4"]),
         ({"topics": "2"}, "topics", ["as built", "2"]),
-        ({"encoder": "siglip"}, "features", ["SIFT and LDA", "SigLIP"]),
+        pytest.param({"encoder": "siglip"}, "features", ["SIFT and LDA", "SigLIP"], marks=pytest.mark.slow),
     ],
 )
 def test_pins_show_a_move_away_from_the_default_features(move, column, expected):
@@ -196,7 +196,9 @@ def test_pins_show_a_move_away_from_the_default_features(move, column, expected)
     assert press(rerun(app), "Pin this run").dataframe[0].value[column].tolist() == expected
 
 
-@pytest.mark.parametrize("url", [{"words": 4, "topics": 2}, {"encoder": "siglip"}])
+@pytest.mark.parametrize(
+    "url", [{"words": 4, "topics": 2}, pytest.param({"encoder": "siglip"}, marks=pytest.mark.slow)]
+)
 def test_other_features_change_the_scores(url):
     assert scores(visit("playground", size=200, **url)) != scores(visit("playground", size=200))
 
@@ -229,7 +231,9 @@ def test_the_downloaded_program_trains_the_same_model(method, tmp_path):
     "link",
     [
         {},
-        {"encoder": "siglip", "method": "scmfh", "protocol": "unseen", "step": 2},
+        pytest.param(
+            {"encoder": "siglip", "method": "scmfh", "protocol": "unseen", "step": 2}, marks=pytest.mark.slow
+        ),
         {"topics": 5, "preset": "paper", "weight1": 3},
         {"data": "rings", "method": "plmh", "step": 5},
         {"data": "file"},
@@ -366,7 +370,7 @@ def test_luck_passes_the_threshold_one_time_in_twenty():
     assert np.mean(abs(first - second) > threshold) == pytest.approx(0.05, abs=0.005)
 
 
-@pytest.mark.parametrize("method", ["ucmfh", "cmfh"])
+@pytest.mark.parametrize("method", mostly_slow(["ucmfh", "cmfh"], "ucmfh"))
 def test_played_views_draw_together_and_end_where_the_map_stands(method):
     full = runs.run(sample_inputs(), runs.Setup(method, {"n_bits": 32, "max_iter": 6}))
     frames = recording(full, 1)["frames"]
@@ -409,7 +413,7 @@ def test_every_page_takes_a_tiny_collection_without_labels(page, home, tmp_path)
         assert "needs labels" in warnings(visit(page, collection="tiny", method="scmfh"))
 
 
-@pytest.mark.parametrize("encoder", ["classic", "siglip"])
+@pytest.mark.parametrize("encoder", mostly_slow(["classic", "siglip"], "classic"))
 def test_the_comparison_trains_as_a_build_does_and_says_so(encoder):
     link = {"encoder": encoder, "methods": "ucmfh", "lengths": 8}
     built, plain = (visit("compare", **link, as_built=switch) for switch in ("on", "off"))

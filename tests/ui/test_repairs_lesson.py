@@ -38,6 +38,7 @@ def test_the_exercises_start_from_the_preset_paper():
     assert all(PLMH.presets["paper"].items() <= one.before.items() for one in exercises_of("repairs"))
 
 
+@pytest.mark.slow
 def test_the_prose_says_what_the_bars_show():
     app = visit("how_it_works", lesson="repairs")
     text = " ".join(block.value for block in app.markdown)

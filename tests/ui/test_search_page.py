@@ -191,6 +191,7 @@ def test_the_hits_name_their_model_and_say_if_it_finds_classes(link, classes, fo
     assert any("finds a query's class" in caption.value for caption in app.caption) == classes
 
 
+@pytest.mark.slow
 def test_the_models_download_runs_on_and_can_be_cancelled(monkeypatch):
     go_on = threading.Event()
 
@@ -251,6 +252,7 @@ def test_the_list_leads_with_the_papers_and_keeps_a_reconstruction_for_its_link(
     assert linked.value == "cbh" and "CBH" not in offered
 
 
+@pytest.mark.slow
 def test_side_by_side_marks_the_hits_that_two_models_share(tmp_path):
     Collection.sample().save(tmp_path / "copy")
     other = Collection.open(tmp_path / "copy")
@@ -264,11 +266,13 @@ def test_side_by_side_marks_the_hits_that_two_models_share(tmp_path):
     assert shown(press(app, "One model")) == left and url(app) == {"q": "red fruit"}
 
 
+@pytest.mark.slow
 def test_siglip_keeps_the_visitors_model():
     app = rerun(labelled(visit("search", like=5).selectbox, "Features").set_value("siglip"))
     assert "by UCMFH, 256 bits</b>, on SigLIP" in html(app)
 
 
+@pytest.mark.slow
 def test_a_photo_among_emoji_is_called_unlike_them_and_offered_remedies(tmp_path, monkeypatch):
     monkeypatch.setattr(PretrainedEncoder, "is_fetched", lambda self: False)
     fetched = []
