@@ -245,17 +245,28 @@ def test_a_slider_retrains_a_link_reproduces_the_run_and_the_model_reaches_searc
     assert hits(visit(page.url)).all_inner_texts() == hits(page).all_inner_texts()
 
 
-def test_the_last_result_stays_marked_as_old_until_the_new_one_is_there(visit):
-    page = visit("/playground?method=scmfh&data=blobs&size=50&solver=cvxopt&max_iter=1&n_bits=2")
+def test_the_last_result_stays_marked_as_old_until_the_new_one_is_there(browser, address):
+    page, held, is_holding = new_visitor(browser), [], False
+
+    def hold_moves_back(socket):
+        server = socket.connect_to_server()
+        socket.on_message(lambda move: held.append((server, move)) if is_holding else server.send(move))
+
+    page.route_web_socket("**/stream", hold_moves_back)
+    page.goto(address + "/playground?data=blobs")
     is_marked = "getComputedStyle(document.querySelector('.run'), '::after').visibility === 'visible'"
-    before = scores(page)
+    before = scores(settle(page))
     assert not page.evaluate(is_marked)
-    slider(page, "Training size").press("End")
-    marked = page.wait_for_function(
-        f"{is_marked} && document.querySelector('.st-key-result-scores').textContent"
-    )
-    assert "50 items" in marked.json_value() and all(score in marked.json_value() for score in before)
-    assert "450 items" in settle(page).locator(".run").inner_text() and not page.evaluate(is_marked)
+    is_holding = True
+    slider(page, "Training size").press("ArrowLeft")
+    page.wait_for_function(is_marked)
+    assert scores(page) == before and "400 items" in page.locator(".run").inner_text()
+    is_holding = False
+    for server, move in held:
+        server.send(move)
+    expect(page.locator(".run")).to_contain_text("200 items")
+    assert not settle(page).evaluate(is_marked)
+    page.context.close()
 
 
 def test_play_runs_in_the_browser_and_can_be_paused_and_scrubbed(browser, address):
