@@ -14,4 +14,4 @@ def make_index(request):
         patch.setattr(scans, "_SAMPLED_FROM_K", 40)
         patch.setattr(hamming, "_EXPECTED_WITHIN", 40)
         patch.setattr(hamming, "_ROWS_AT_ONCE", 700)
-        yield lambda codes: HammingIndex(codes, n_threads=3)
+        yield lambda codes, **options: HammingIndex(codes, n_threads=3, **options)

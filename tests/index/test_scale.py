@@ -133,12 +133,12 @@ def test_the_weighted_scan_is_exact_on_a_plainer_cpu(tmp_path, cpu):
 import numpy as np
 from crossbits import HammingIndex
 rng, HammingIndex._most_plain_bytes = np.random.default_rng(0), 0
-for width in (1, 4, 8, 13, 16, 40):
+for width in (1, 4, 8, 13, 16, 32, 40):
     codes = rng.integers(256, size=(3_000, width), dtype=np.uint8)
     weights = rng.integers(-99, 99, (3, 8 * width))
     expected = np.argsort(-weights @ np.unpackbits(codes, axis=1).T, kind="stable")[:, :7]
-    for n_queries in (1, 3):
-        _, ids = HammingIndex(codes).search_weighted(weights[:n_queries], 7)
+    for n_queries, copy in ((1, False), (1, True), (3, True)):
+        _, ids = HammingIndex(codes, copy=copy).search_weighted(weights[:n_queries], 7)
         assert np.array_equal(ids, expected[:n_queries])
     allowed = rng.random(len(codes)) < 0.5
     _, ids = HammingIndex(codes).search_weighted(weights[0], 7, allowed=allowed)

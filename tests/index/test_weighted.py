@@ -54,6 +54,23 @@ def test_search_is_exact_for_the_rounded_query(make_index, case, k):
     assert_same(found, plain_search(rounded(projections), codes, k, allowed))
 
 
+@given(cases(), st.sampled_from([1, 10, 400]))
+def test_a_copy_gives_the_same_hits_whatever_becomes_of_the_codes(make_index, case, k):
+    projections, codes, allowed = case
+    expected = plain_search(rounded(projections[:1]), codes, k, allowed)
+    index = make_index(codes, copy=True)
+    codes[:] = 0
+    assert_same(index.search_weighted(projections[:1], k, allowed=allowed), expected)
+
+
+def test_without_a_copy_a_change_to_the_codes_is_seen(make_index):
+    codes = np.zeros((5_000, 16), np.uint8)
+    index = make_index(codes)
+    assert index.search_weighted(np.ones(128), 1)[1] == 0
+    codes[1_234] = 1
+    assert index.search_weighted(np.ones(128), 1)[1] == 1_234
+
+
 @given(cases())
 def test_rounding_moves_a_projection_by_no_more_than_is_promised(case):
     projections, _, _ = case
@@ -62,12 +79,13 @@ def test_rounding_moves_a_projection_by_no_more_than_is_promised(case):
 
 
 @pytest.mark.parametrize("width", [*range(1, 19), 24, 31, 32, 33, 48, 63, 64, 65, 96, 257, 4_000])
-@pytest.mark.parametrize("n_queries", [1, 6])
-def test_whole_numbers_lose_nothing_at_any_width_and_an_odd_address(make_index, width, n_queries):
+@pytest.mark.parametrize(("n_queries", "copy"), [(1, False), (1, True), (6, False)])
+def test_whole_numbers_lose_nothing_at_any_width_and_an_odd_address(make_index, width, n_queries, copy):
     n_codes, rng = 110_001 // width + 7, np.random.default_rng(width)
     codes = rng.integers(256, size=n_codes * width + 1, dtype=np.uint8)[1:].reshape(n_codes, width)
     projections = rng.integers(-100, 101, size=(n_queries, 8 * width))
-    assert_same(make_index(codes).search_weighted(projections, 9), plain_search(projections, codes, 9))
+    found = make_index(codes, copy=copy).search_weighted(projections, 9)
+    assert_same(found, plain_search(projections, codes, 9))
 
 
 def test_a_sample_that_holds_only_the_best_codes_does_not_cut_the_hits_short(make_index):

@@ -70,11 +70,11 @@ def replace_worst(heaps: Keys, query: int, key: int) -> None:
     heaps[query, parent] = key
 
 
-def compiled_scan(query_type: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Compile (codes, start, stop, allowed, queries, heaps) once, for writable and mapped arrays alike."""
+def compiled_scan(query_type: Any, *more: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Compile (codes, start, stop, allowed, queries, heaps, *more) once, for arrays writable or not."""
     codes, queries = (types.Array(kind, 2, "C", readonly=True) for kind in (types.uint8, query_type))
     mask = types.Array(types.boolean, 1, "C", readonly=True)
-    signature = types.void(codes, types.int64, types.int64, mask, queries, types.int64[:, ::1])
+    signature = types.void(codes, types.int64, types.int64, mask, queries, types.int64[:, ::1], *more)
 
     def compile_now(function: Callable[..., None]) -> Callable[..., None]:
         # numba's cache watches only the function's own file, so its name stands for the others.

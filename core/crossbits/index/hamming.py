@@ -10,9 +10,9 @@ from crossbits.index.distances import hamming_distances
 from crossbits.index.keys import ID_BITS, Keys, Mask, Neighbours, join_keys, split_keys
 from crossbits.index.pool import usable_cores
 from crossbits.index.scans import HAMMING, WEIGHTED, Scan
-from crossbits.index.weights import PAST_ANY_PENALTY, quantise, to_scores
+from crossbits.index.weights import PAST_ANY_PENALTY, quantise, to_scores, transposed_copy
 from crossbits.utils.arrays import Codes, Matrix
-from crossbits.utils.validation import MOST_ARRAY_BYTES, check_count, check_size
+from crossbits.utils.validation import MOST_ARRAY_BYTES, check_choice, check_count, check_size
 
 # With fewer pairs of a query and a code, or fewer codes for each hit, the kernel is no quicker than numpy.
 _LEAST_KERNEL_PAIRS, _LEAST_CODES_A_HIT = 4_096, 8
@@ -28,13 +28,18 @@ class HammingIndex:
 
     C-ordered codes, in memory or memory-mapped, are read in place and never copied. A large search uses
     `n_threads` threads, by default one a core. Any number of threads may search one index at once.
+
+    With `copy=True` the index keeps two copies of the codes, one as given and one transposed.
+    One weighted query is then quicker, and a later change to `codes` does not reach the index.
     """
 
     # A larger search loads the kernel at once. Up to here, numpy answers in about a millisecond.
     _most_plain_bytes, _most_plain_pairs = 1 << 20, 1 << 17
 
-    def __init__(self, codes: Any, *, n_threads: int | None = None) -> None:
-        self._codes = check_codes(codes)
+    def __init__(self, codes: Any, *, n_threads: int | None = None, copy: bool = False) -> None:
+        check_choice("copy", copy, (False, True))
+        self._codes = check_codes(codes).copy() if copy else check_codes(codes)
+        self._weighted_options = {"copy": transposed_copy(self._codes)} if copy else {}
         self._width = self._codes.shape[1]
         self._n_threads = None if n_threads is None else check_count("n_threads", n_threads, 1)
 
@@ -68,7 +73,8 @@ class HammingIndex:
         projections, mask = check_projections(projections, self._width), check_allowed(allowed, len(self))
         k = self._n_hits(k, len(projections), mask, _SCORED_HIT_BYTES)
         weights, exponents = quantise(projections)
-        penalty, ids = split_keys(self._least(WEIGHTED, weights, k, PAST_ANY_PENALTY, mask))
+        keys = self._least(WEIGHTED, weights, k, PAST_ANY_PENALTY, mask, **self._weighted_options)
+        penalty, ids = split_keys(keys)
         return to_scores(penalty, weights, exponents), ids
 
     def within(self, queries: Any, radius: int, *, allowed: Any = None) -> list[Neighbours]:
@@ -107,7 +113,7 @@ class HammingIndex:
         """Return at most k sorted keys a query; one whose distance is past `reach` is only a filler."""
         return self._least(HAMMING, queries, k, reach + 1, mask)
 
-    def _least(self, scan: Scan, queries: Any, k: int, filler: int, mask: Mask) -> Keys:
+    def _least(self, scan: Scan, queries: Any, k: int, filler: int, mask: Mask, **options: Any) -> Keys:
         """Return each query's k least keys, in order, from numpy or from the kernel."""
         k, n_pairs = min(k, len(self)), len(queries) * len(self)
         if k == 0 or n_pairs == 0:
@@ -115,7 +121,8 @@ class HammingIndex:
         is_large = n_pairs > self._most_plain_pairs or n_pairs * self._width > self._most_plain_bytes
         kernel_is_quicker = n_pairs >= _LEAST_KERNEL_PAIRS and len(self) >= _LEAST_CODES_A_HIT * k
         if is_large or (kernel_is_quicker and scan.is_kernel_due):
-            return scan.compiled(queries, self._codes, k, filler, mask, self._n_threads or usable_cores())
+            n_threads = self._n_threads or usable_cores()
+            return scan.compiled(queries, self._codes, k, filler, mask, n_threads, **options)
         return scan.plain(queries, self._codes, k, filler, mask, counted=kernel_is_quicker)
 
     def _all_within(self, query: Codes, reach: int, mask: Mask) -> Keys:

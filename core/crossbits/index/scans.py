@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -49,35 +50,39 @@ class Scan:
             self.plain_seconds += time.thread_time() - started
         return keys
 
-    def compiled(self, queries: Any, codes: Codes, k: int, filler: int, mask: Mask, n_threads: int) -> Keys:
+    def compiled(
+        self, queries: Any, codes: Codes, k: int, filler: int, mask: Mask, n_threads: int, **options: Any
+    ) -> Keys:
         """Scan with the kernel. For a large k, a sample first tells it about how good a code must be.
 
         Otherwise most of its time would go to codes that enter the heap and are pushed out again.
         """
-        bounds = np.full(len(queries), filler)
+        kernel, bounds = import_module(self.kernel).scan, np.full(len(queries), filler)
+        least_below = partial(_least_below, partial(kernel, **options), codes, k, mask, n_threads)
         if k < _SAMPLED_FROM_K:
-            return self._below(bounds, queries, codes, k, mask, n_threads)
+            return least_below(queries, bounds)
         rows = np.arange(0, len(codes), k // _EXPECTED_IN_SAMPLE)
         sample = codes.take(rows if mask is None else rows[mask[rows]], axis=0)
-        ranked = self._below(bounds, queries, sample, _RANK_IN_SAMPLE, None, 1)
+        ranked = _least_below(kernel, sample, _RANK_IN_SAMPLE, None, 1, queries, bounds)
         guesses = np.minimum((ranked[:, -1] >> ID_BITS) + 1, bounds)
-        keys = self._below(guesses, queries, codes, k, mask, n_threads)
+        keys = least_below(queries, guesses)
         too_low = (keys[:, -1] >> ID_BITS == guesses) & (guesses < bounds)
         if too_low.any():
-            keys[too_low] = self._below(bounds[too_low], queries[too_low], codes, k, mask, n_threads)
+            keys[too_low] = least_below(queries[too_low], bounds[too_low])
         return keys
 
-    def _below(self, bounds: Any, queries: Any, codes: Codes, k: int, mask: Mask, n_threads: int) -> Keys:
-        """Return the least keys below each query's bound, which fills the places that are left."""
-        scan = import_module(self.kernel).scan
-        n_parts = max(
-            1, min(n_threads, len(queries) * codes.nbytes // _LEAST_BYTES_A_THREAD, len(codes) // k)
-        )
-        edges = [len(codes) * part // n_parts for part in range(n_parts + 1)]
-        passes = np.empty(0, dtype=np.bool_) if mask is None else mask
-        heaps = np.full((n_parts, len(queries), k), bounds[:, None] << ID_BITS, dtype=np.int64)
-        run_parts(lambda part: scan(codes, *edges[part : part + 2], passes, queries, heaps[part]), n_parts)
-        return _least(np.concatenate(heaps, axis=1), k)
+
+def _least_below(
+    kernel: Callable[..., None], codes: Codes, k: int, mask: Mask, n_threads: int, queries: Any, bounds: Any
+) -> Keys:
+    """Return the least keys below each query's bound, which fills the places that are left."""
+    most_parts = min(len(queries) * codes.nbytes // _LEAST_BYTES_A_THREAD, len(codes) // k)
+    n_parts = max(1, min(n_threads, most_parts))
+    edges = [len(codes) * part // n_parts for part in range(n_parts + 1)]
+    passes = np.empty(0, dtype=np.bool_) if mask is None else mask
+    heaps = np.full((n_parts, len(queries), k), bounds[:, None] << ID_BITS, dtype=np.int64)
+    run_parts(lambda part: kernel(codes, *edges[part : part + 2], passes, queries, heaps[part]), n_parts)
+    return _least(np.concatenate(heaps, axis=1), k)
 
 
 def _least(keys: Keys, k: int) -> Keys:

@@ -33,12 +33,14 @@ from crossbits.index.table_sums import (
     RUN,
     RUN_FIELDS,
     TILE,
+    TILE_ORDERS,
     TILES,
-    code_at,
     count_fields,
     mark_allowed,
     mark_stored,
-    mark_tile,
+    next_in_copy,
+    next_marked,
+    order_of,
     store_tile,
 )
 from crossbits.index.weights import Weights
@@ -49,6 +51,7 @@ _WHOLE_TILE = -1 if TILE == 64 else (1 << TILE) - 1  # A mark for each code, as 
 _HEADROOM = 1.3  # A run saturates at this many times its share of the penalty to beat.
 _RESCALE_BELOW = 0.9
 _SCALE_BITS = 24
+_NO_COPY = np.empty(0, np.uint8)
 _TABLE_BYTES_AT_ONCE = 1 << 18  # The byte tables of one pass stay in the second-level cache.
 
 
@@ -91,9 +94,20 @@ def _fill_tables(weights: NDArray[np.int32], tables: NDArray[np.int32]) -> float
     return heaviest / max(total, 1)
 
 
-@compiled_scan(types.int32)
-def scan(
-    codes: Codes, start: int, stop: int, allowed: NDArray[np.bool_], weights: Weights, heaps: Keys
+def scan(*arguments: Any, copy: NDArray[np.uint8] = _NO_COPY) -> None:
+    """Run `_scan`, with or without a `transposed_copy` of the codes."""
+    _scan(*arguments, copy)
+
+
+@compiled_scan(types.int32, types.Array(types.uint8, 1, "C", readonly=True))
+def _scan(
+    codes: Codes,
+    start: int,
+    stop: int,
+    allowed: NDArray[np.bool_],
+    weights: Weights,
+    heaps: Keys,
+    copy: Codes,
 ) -> None:
     """Push codes[start:stop] into each query's max-heap of keys; an empty `allowed` lets all pass."""
     width, base = codes.shape[1], np.int64(codes.ctypes.data)
@@ -107,13 +121,16 @@ def scan(
     # A word of marks for each tile, and after them the group's columns, which start on a cache line.
     marks = np.empty((2 * CACHE_LINE + n_padded * _GROUP) // 8, np.int64)
     columns = (np.int64(marks.ctypes.data) + 2 * CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
+    is_copy = copy.size > 0 and len(weights) == 1  # Several queries share the work of transposing.
+    order, source = order_of(width, is_copy), np.int64(copy.ctypes.data) if is_copy else base
     last_whole = min(stop, len(codes) - RUN) - _GROUP  # A later group would read past the end.
     for first_query in range(0, len(weights), n_rows):
         n_queries = min(n_rows, len(weights) - first_query)
         for row in range(n_queries):
             shares[row] = min(1.0, _HEADROOM * _fill_tables(weights[first_query + row], exact[row]))
             coarse[row], limits[row], scaled_for[row] = 0, 0, 1 << 62  # The first group passes whole.
-        for first in range(start, stop, _GROUP):
+        first = start - start % _GROUP - _GROUP  # The copy can be read only from the start of a tile.
+        while (first := first + _GROUP) < stop:
             group, tile_bytes = base + first * width, TILE * width
             if first <= last_whole and n_queries > 1:
                 for tile in range(TILES):
@@ -125,12 +142,9 @@ def scan(
                 if first > last_whole:
                     marks[:TILES] = _WHOLE_TILE
                 elif n_queries == 1:
-                    marked = 0
-                    for tile in range(TILES):
-                        marks[tile] = mark_tile(group + tile * tile_bytes, width, tables, limit)
-                        marked |= marks[tile]
-                    if not marked:
-                        continue
+                    ends = source + first * width, source + last_whole * width
+                    task = (*ends, width, tables, limit, np.int64(marks.ctypes.data))
+                    first = ((next_in_copy(*task) if is_copy else next_marked(*task)) - source) // width
                 elif not mark_stored(columns, n_fields, tables, limit, np.int64(marks.ctypes.data)):
                     continue
                 query = first_query + row
@@ -138,11 +152,11 @@ def scan(
                 for tile in range(TILES):
                     close = marks[tile]
                     if allowed.size and first <= last_whole:  # one test a code would often be mispredicted
-                        close &= mark_allowed(np.int64(allowed.ctypes.data) + first + tile * TILE, width)
+                        close &= mark_allowed(np.int64(allowed.ctypes.data) + first + tile * TILE, order)
                     while close:
-                        item = first + tile * TILE + code_at(lowest_bit(close), width)
+                        item = first + tile * TILE + TILE_ORDERS[order, lowest_bit(close)]
                         close &= close - 1
-                        if item >= stop or (allowed.size and not allowed[item]):
+                        if not start <= item < stop or (allowed.size and not allowed[item]):
                             continue
                         key = _penalty(base + item * width, address, width) << ID_BITS | item
                         if key < heaps[query, 0]:

@@ -17,6 +17,7 @@ Weights: TypeAlias = NDArray[np.int32]
 # A penalty shares one int64 with an id. Rounding may carry a sum a little past 2 ** _SUM_BITS.
 _SUM_BITS = 22
 PAST_ANY_PENALTY = (2 << _SUM_BITS) - 1
+COPY_TILE = 64  # codes; as many as the widest vector holds
 _ROWS_AT_ONCE = 1 << 15  # They stay in cache while each column is read.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0).astype(np.int32)  # (8, a byte's values)
 
@@ -50,6 +51,15 @@ def penalties(weights: Weights, codes: Codes) -> NDArray[np.int32]:
             else:
                 found[:, rows] -= (eight @ _BITS).take(values, axis=1)
     return found
+
+
+def transposed_copy(codes: Codes) -> NDArray[np.uint8]:
+    """Return the codes as the kernel reads them quickest: each COPY_TILE of them, byte by byte."""
+    n_tiles, width = len(codes) // COPY_TILE, codes.shape[1]
+    tiles = codes[: n_tiles * COPY_TILE].reshape(n_tiles, COPY_TILE, width)
+    copy = np.zeros(tiles.size + 16 * COPY_TILE, np.uint8)  # the kernel reads 16 bytes of a code at a time
+    copy[: tiles.size].reshape(n_tiles, width, COPY_TILE)[:] = tiles.transpose(0, 2, 1)
+    return copy
 
 
 def to_scores(penalty: NDArray[np.int32], weights: Weights, exponents: NDArray[np.int32]) -> Matrix:
