@@ -245,25 +245,31 @@ def test_a_slider_retrains_a_link_reproduces_the_run_and_the_model_reaches_searc
     assert hits(visit(page.url)).all_inner_texts() == hits(page).all_inner_texts()
 
 
+# Holds the server's messages back from the scores on, while `held` is a list.
+HOLD_THE_SCORES = """window.WebSocket = class extends WebSocket {
+    constructor(...given) {
+        super(...given);
+        this.addEventListener('message', (event) => {
+            const isScore = new TextDecoder().decode(event.data).includes('mAP@');
+            if (!window.held || !(isScore || held.length)) return;
+            event.stopImmediatePropagation();
+            held.push(() => this.dispatchEvent(new MessageEvent('message', {data: event.data})));
+        });
+    }
+}"""
+
+
 def test_the_last_result_stays_marked_as_old_until_the_new_one_is_there(browser, address):
-    page, held, is_holding = new_visitor(browser), [], False
-
-    def hold_moves_back(socket):
-        server = socket.connect_to_server()
-        socket.on_message(lambda move: held.append((server, move)) if is_holding else server.send(move))
-
-    page.route_web_socket("**/stream", hold_moves_back)
+    page = new_visitor(browser)
+    page.add_init_script(HOLD_THE_SCORES)
     page.goto(address + "/playground?data=blobs")
     is_marked = "getComputedStyle(document.querySelector('.run'), '::after').visibility === 'visible'"
     before = scores(settle(page))
-    assert not page.evaluate(is_marked)
-    is_holding = True
+    assert not page.evaluate(f"window.held = [], {is_marked}")
     slider(page, "Training size").press("ArrowLeft")
     page.wait_for_function(is_marked)
     assert scores(page) == before and "400 items" in page.locator(".run").inner_text()
-    is_holding = False
-    for server, move in held:
-        server.send(move)
+    page.evaluate("() => { const messages = held; held = null; messages.forEach(deliver => deliver()) }")
     expect(page.locator(".run")).to_contain_text("200 items")
     assert not settle(page).evaluate(is_marked)
     page.context.close()
