@@ -1,5 +1,7 @@
 """The commands and the pages that offer the public data."""
 
+import shlex
+
 import pytest
 
 from crossbits.ui.state import datasets, jobs
@@ -33,6 +35,7 @@ def test_get_coco_builds_a_collection_once(mirror, run):
     assert "crossbits get coco" in run("evaluate", "coco")[2]
     code, out, err = run("get", "coco")
     assert code == 0 and "16 photos and 32 captions" in out and "Only 16 photos" in err
+    assert "train" in run(*shlex.split(out.partition("Try: crossbits")[2]), "-k", 1)[1]
     code, out, _ = run("get", "coco")
     assert code == 0 and "already there: 16 pictures" in out
     code, _, err = run("get", "coco", "--photos", 12)

@@ -80,5 +80,5 @@ def _get_coco(photos: int | None, encoder: str | None, name: str | None, overwri
     quoted = f'"{folder.name}"' if " " in folder.name else folder.name
     typer.echo(
         f"Built {folder.name} from {n_pictures:,} photos and {len(built):,} captions. "
-        f'Try: crossbits search {quoted} "a train at a station"'
+        f'Try: crossbits search {quoted} --text "a train at a station"'
     )

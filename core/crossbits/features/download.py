@@ -39,7 +39,7 @@ def download(model: str, progress: Progress) -> Path:
         return folder
     if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true"):
         raise OSError("SigLIP has not been downloaded, and HF_HUB_OFFLINE forbids that.")
-    from crossbits.utils.download import address, fetch_file, locked  # pooch is a slow import
+    from crossbits.utils.download import address, fetch_file, locked  # requests is a slow import
 
     def report(done: int, total: int) -> None:
         progress("Downloading the model, in MB", done // 10**6, total // 10**6)
