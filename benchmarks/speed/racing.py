@@ -4,7 +4,18 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
+from crossbits.index.pool import run_parts
+from crossbits.utils.arrays import Codes
+
 _SPIN_SECONDS = 0.02  # OpenMP's threads spin for a while after their work, on the cores that a rival needs.
+
+
+def read_once(codes: Codes, n_threads: int) -> None:
+    """Read every byte and do next to nothing with it, on the scan's own threads."""
+    shares = np.array_split(codes.ravel(), n_threads)
+    run_parts(lambda part: shares[part].max(), n_threads)
 
 
 def race(works: Sequence[Callable[[], Any]], n_rounds: int, n_calls: int) -> list[float]:

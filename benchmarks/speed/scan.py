@@ -14,10 +14,10 @@ import numpy as np
 import usearch.index
 
 from benchmarks.common import report
-from benchmarks.speed.racing import race
+from benchmarks.speed.racing import race, read_once
 from crossbits import UCMFH, HammingIndex
 from crossbits.evaluation import fit_on, make_split, read_features
-from crossbits.index.pool import run_parts, usable_cores
+from crossbits.index.pool import usable_cores
 from crossbits.utils.arrays import Codes
 from harness import DATA
 
@@ -43,12 +43,6 @@ def learned_codes(wiki: Path, n_codes: int, n_bits: int) -> tuple[Codes, Codes]:
         first, second = data.views[1][rng.choice(split.train, (2, 2_000))]
         blocks.append(model.encode(first + rng.random((2_000, 1)) / 2 * (second - first), view=1))
     return model.encode(data.views[0][split.test[:100]], view=0), np.concatenate(blocks)[:n_codes]
-
-
-def read_once(codes: Codes, n_threads: int) -> None:
-    """Read every byte and do next to nothing with it, on the scan's own threads."""
-    shares = np.array_split(codes.ravel(), n_threads)
-    run_parts(lambda part: shares[part].max(), n_threads)
 
 
 def time_searches(queries: Codes, codes: Codes, n_threads: int) -> Iterator[tuple[int, list[float]]]:
