@@ -1,5 +1,8 @@
 """What CMFH, UCMFH, SCMFH and KCMFH promise beyond the contract of every method."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -177,7 +180,24 @@ def test_overlapping_fits_agree_and_give_the_blas_threads_back():
     assert len(np.unique(codes, axis=0)) == 1
 
 
+def test_scipys_blas_is_limited_too_though_it_is_loaded_later():
+    script = """
+from threadpoolctl import threadpool_info
+import numpy
+from crossbits.utils.threads import one_blas_thread
+with one_blas_thread():
+    import scipy.linalg
+    with one_blas_thread():
+        print({library["num_threads"] for library in threadpool_info()})
+print(len({library["num_threads"] for library in threadpool_info()}))
+"""
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "2"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.stdout.split() == ["{1}", "1"], done.stderr
+
+
 @every_member
+@pytest.mark.slow
 def test_all_six_handwritten_views_find_the_digit_from_300_items(Model, shared_data):
     stored = scipy.io.loadmat(next((shared_data / "handwritten").glob("*.mat")))
     order = np.random.default_rng(0).permutation(2000)
@@ -204,6 +224,7 @@ def test_all_six_handwritten_views_find_the_digit_from_300_items(Model, shared_d
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_wiki_mean_average_precision_on_the_unified_codes(model, cutoff, floors, shared_data):
     wiki = scipy.io.loadmat(shared_data / "wiki" / "wiki.mat")
     scores = np.zeros((3, 2))

@@ -1,5 +1,6 @@
 """Keep BLAS on one thread for small matrices, where waking the others costs more than it saves."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,9 +9,14 @@ from functools import cache
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_holders: list[None] = []
+_holders: list[ThreadpoolController] = []
 _limit = ExitStack()
-_controller = cache(ThreadpoolController)
+
+
+@cache
+def _controller(has_scipy: bool) -> ThreadpoolController:
+    """Find the loaded libraries, which is slow. SciPy brings a BLAS of its own, so it is done again then."""
+    return ThreadpoolController()
 
 
 @contextmanager
@@ -20,13 +26,14 @@ def one_blas_thread(when: bool = True) -> Iterator[None]:
         yield
         return
     with _lock:
-        if not _holders:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _holders.append(None)
+        controller = _controller("scipy.linalg.lapack" in sys.modules)
+        if controller not in _holders:
+            _limit.enter_context(controller.limit(limits=1, user_api="blas"))
+        _holders.append(controller)
     try:
         yield
     finally:
         with _lock:
-            _holders.pop()
+            _holders.remove(controller)
             if not _holders:
                 _limit.close()
