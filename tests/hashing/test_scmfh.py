@@ -18,6 +18,7 @@ SIGNS = np.where(LABELS[:, None] == np.arange(4), 1.0, -1.0)
 @pytest.mark.parametrize(("n_bits", "n_classes"), [(16, 5), (4, 12)], ids=["regular", "singular"])
 @pytest.mark.parametrize("mu", [0.05, 1.0, 30.0])
 def test_the_batched_rows_are_cvxopts(n_bits, n_classes, mu):
+    pytest.importorskip("cvxopt")
     rng = np.random.default_rng(0)
     basis = rng.standard_normal((n_bits, 30)) / 5
     curvature = basis @ basis.T + 0.02 * np.eye(n_bits)
@@ -41,6 +42,7 @@ def test_the_batched_rows_are_cvxopts(n_bits, n_classes, mu):
 
 
 def test_a_whole_fit_is_the_same_with_either_solver():
+    pytest.importorskip("cvxopt")
     views = [view[:60] for view in VIEWS]
     batched, exact = (
         SCMFH(8, solver=solver, max_iter=2, random_state=0).fit(views, LABELS[:60])
@@ -102,6 +104,12 @@ def test_mu_buys_margin():
         return hinge_losses(model.latent_, signs, model.svm_weights_, model.svm_bias_).mean()
 
     assert slack(1.0) < slack(0.0) / 4
+
+
+def test_a_missing_cvxopt_is_explained(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cvxopt", None)
+    with pytest.raises(ValueError, match=r'needs the package cvxopt.*solver="batched"'):
+        SCMFH(4, solver="cvxopt").fit(VIEWS, LABELS)
 
 
 def test_cvxopt_is_not_loaded_unless_it_is_chosen():

@@ -43,7 +43,13 @@ def solve_rows(
 
 
 def _solve_one_by_one(coupling: Matrix, scores: Matrix, signs: Matrix, mu: float) -> Matrix:
-    import cvxopt  # GPL, so it is loaded only when chosen.
+    try:
+        import cvxopt  # GPL, so it is loaded only when chosen.
+    except ImportError:
+        raise ValueError(
+            'solver="cvxopt" needs the package cvxopt, which has no ready-built release on some machines; '
+            'solver="batched" reaches the same optimum.'
+        ) from None
 
     n_classes = len(coupling)
     box = cvxopt.matrix(np.vstack([-np.eye(n_classes), np.eye(n_classes)]))
