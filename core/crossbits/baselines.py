@@ -1,4 +1,4 @@
-"""The methods that the papers compare with, three later ones, and two floors. See docs/baselines.md."""
+"""The methods that the papers compare with, three later ones, and two floors. See docs/methods.md."""
 
 from crossbits.hashing.baselines.batch import BATCH
 from crossbits.hashing.baselines.cbh import CBH

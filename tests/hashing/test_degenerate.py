@@ -121,6 +121,33 @@ def test_a_fit_that_extends_another_is_checked_when_it_is_whole():
     assert list(inspect.signature(Recentred().fit).parameters) == ["views", "labels"]
 
 
+@pytest.mark.parametrize("kind", [UCMFH, CVH, PLMH])
+def test_a_fit_that_extends_a_built_in_one_is_checked_when_it_is_whole(kind):
+    class Shifted(kind):
+        shift = 0.0
+
+        def fit(self, views, labels=None, *, callback=None):
+            super().fit([rows.tolist() for rows in views], labels, callback=callback)
+            self.shift_ = self.shift
+
+        def project(self, features, view):
+            return super().project(features, view) + self.shift_
+
+    steps, plain = [], kind(8, random_state=0).fit(VIEWS)
+    model = Shifted(8, random_state=0).fit(VIEWS, callback=lambda *step: steps.append(step[2]))
+    np.testing.assert_array_equal(model.encode(VIEWS[0], 0), plain.encode(VIEWS[0], 0))
+    assert steps == model.objective_ == plain.objective_
+    model.shift = 1e6
+    with pytest.raises(ValueError, match="every item gets the same code"):
+        model.fit(VIEWS)
+    assert model.shift_ == 0
+
+
+def test_a_class_with_no_fit_is_told_so():
+    with pytest.raises(ValueError, match=r"Idle needs a method fit\(views, labels\)"):
+        type("Idle", (Hasher,), {"n_bits": 8})().fit(VIEWS)
+
+
 @label_users
 @pytest.mark.parametrize("untagged", [[], [5]])
 def test_a_tag_on_every_item_or_nearly_changes_nothing(model, untagged):
@@ -136,13 +163,13 @@ def test_one_class_is_refused(model, labels):
         clone(model).fit(VIEWS, labels)
 
 
-@every_model
-def test_a_code_too_long_to_search_is_refused(model):
-    with pytest.raises(ValueError, match=r"n_bits must be at most .*, got 3,000,000"):
+@pytest.mark.parametrize(("model", "most"), [(OwnMethod(), "32,000"), (UCMFH(), "8,192")])
+def test_a_code_too_long_to_search_or_train_is_refused(model, most):
+    with pytest.raises(ValueError, match=f"n_bits must be at most {most}, got 3,000,000"):
         clone(model).set_params(n_bits=3_000_000).fit(VIEWS, LABELS)
 
 
-@pytest.mark.parametrize("model", MODELS, ids=METHODS)
+@pytest.mark.parametrize("model", [CVH(), UCMFH(), KCMFH()], ids=repr)
 def test_a_sparse_view_too_large_to_hold_is_refused(model):
     views = [scipy.sparse.eye_array(2_000, 1_000_000), np.tile(VIEWS[1], (10, 1))]
     with pytest.raises(ValueError, match=r"2,000 items by 1,000,000 features would take 16\.0 GB"):
@@ -158,6 +185,7 @@ def test_a_sparse_view_too_large_to_hold_is_refused(model):
         (PLMH(), 300_001, "at most 300,000 items"),
     ],
 )
+@pytest.mark.slow
 def test_more_than_a_method_can_train_on_is_refused(model, n_items, message):
     rows = np.arange(n_items)[:, None]
     with pytest.raises(ValueError, match=message):

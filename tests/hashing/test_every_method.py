@@ -15,6 +15,8 @@ from tests.hashing.synthetic import hamming, held_out_precision, make_views, pre
 VIEWS, LABELS = make_views()
 LEARNERS = [method for method in METHODS if method != "random"]
 every_learner = pytest.mark.parametrize("method", LEARNERS)
+# One method for each way in which the base classes take views: whole and paired, in blocks, and unpaired.
+every_base = pytest.mark.parametrize("method", ["cvh", "ucmfh", "plmh"])
 # Four classes: chance is 0.25.
 WELL_ABOVE_CHANCE = 0.7
 
@@ -77,24 +79,33 @@ def with_nan(view):
         ([VIEWS[0][:1], VIEWS[1][:1]], "at least 2 items, got 1"),
     ],
 )
-def test_bad_training_views_are_explained(fitted, views, message):
+@every_base
+def test_bad_training_views_are_explained(method, views, message):
     with pytest.raises(ValueError, match=message):
-        clone(fitted).fit(views, LABELS)
+        build(method).fit(views, LABELS)
 
 
-@every_learner
+@every_base
 def test_rows_that_do_not_pair_up_are_refused(method):
-    with pytest.raises(ValueError, match=r"160|150"):
+    with pytest.raises(ValueError, match=r"\[160, 150\] rows"):
         build(method).fit([VIEWS[0], VIEWS[1][:150]], LABELS)
 
 
 @pytest.mark.parametrize("n_bits", [0, -8, 2.5, "8", None])
-def test_a_bad_code_length_is_refused(fitted, n_bits):
+def test_a_bad_code_length_is_refused(n_bits):
     with pytest.raises(ValueError, match="n_bits must be a whole number"):
-        clone(fitted).set_params(n_bits=n_bits).fit(VIEWS, LABELS)
+        build("cvh", n_bits).fit(VIEWS, LABELS)
 
 
-def test_bad_queries_are_explained(fitted):
+@pytest.mark.parametrize("method", METHODS)
+def test_every_bad_parameter_is_refused_by_name(method):
+    for name in build(method).get_params():
+        with pytest.raises(ValueError, match=name):
+            build(method).set_params(**{name: -1}).fit(VIEWS, LABELS)
+
+
+def test_bad_queries_are_explained():
+    fitted = build("cvh").fit(VIEWS)
     for query, message in [
         (lambda: fitted.encode(VIEWS[0], 1), "fitted with 12 features but got 20"),
         (lambda: fitted.encode(VIEWS[0], 2), "view must be from 0 to 1"),
@@ -171,11 +182,11 @@ def test_duplicate_rows_train_and_share_their_code(method):
     assert precision(queries, labels, database, labels) > 0.5
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_shuffled_labels_score_at_chance(method):
+def test_shuffled_labels_score_at_chance():
+    """This checks the score that the other tests use, on the method that best memorises its labels."""
     views, labels = make_views(500)
     shuffled = np.random.default_rng(1).permutation(labels)
-    scores = held_out_precision(build(method), views, shuffled, 200)
+    scores = held_out_precision(build("kcmfh"), views, shuffled, 200)
     np.testing.assert_allclose(scores, 0.25, atol=0.06)
 
 

@@ -66,6 +66,7 @@ def test_landmarks_that_cover_every_distinct_row_lose_nothing(ridge):
 
 
 @pytest.mark.parametrize("hash_function", ["kernel", "ranking"])
+@pytest.mark.slow
 def test_a_stored_model_stops_growing_with_the_items(hash_function):
     model = KCMFH(8, hash_function=hash_function, random_state=0).fit(*make_views(2600, widths=(4, 3)))
     kernels = [getattr(function, "scores", function) for function in model.hash_functions_]
@@ -134,6 +135,7 @@ def test_a_collection_keeps_the_detail_that_finds_single_items():
 
 
 @pytest.mark.parametrize(("n_bits", "floors"), [(16, (0.40, 0.77)), (128, (0.41, 0.77))])
+@pytest.mark.slow
 def test_wiki_with_a_random_quarter_as_queries(n_bits, floors, shared_data):
     wiki = ev.read_features(shared_data / "wiki" / "wiki.mat")
     results = ev.evaluate(wiki, ["kcmfh", "scratch"], [n_bits], runs=3, test_share=0.25, metrics=["map"])
@@ -141,6 +143,7 @@ def test_wiki_with_a_random_quarter_as_queries(n_bits, floors, shared_data):
     assert (ours >= floors).all() and (ours > theirs).all(), (ours, theirs)
 
 
+@pytest.mark.slow
 def test_wiki_texts_find_pictures_that_were_not_trained_on(shared_data):
     wiki = ev.read_features(shared_data / "wiki" / "wiki.mat")
     _, text_to_image = ev.evaluate(wiki, ["kcmfh"], [64], runs=3, protocols=["unseen"])

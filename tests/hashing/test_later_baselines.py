@@ -7,9 +7,8 @@ import scipy.optimize
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from benchmarks.results.baselines import SETTINGS, mean_scores
 from crossbits.baselines import BATCH, CHMIS, KSHCV, MLBE, MVSH, SMH
-from crossbits.evaluation import read_features
+from crossbits.evaluation import Ranking, fit_on, make_split, rankings, read_features
 from crossbits.hashing.baselines import batch, cbh, chmis, crh, dlfh, kshcv, mlbe, mvsh, qch
 from crossbits.hashing.baselines.linear import unit_views
 from crossbits.hashing.baselines.sampling import observe_pairs
@@ -70,13 +69,6 @@ def test_three_views(method):
 def test_a_method_of_two_views_refuses_three(method):
     with pytest.raises(ValueError, match="exactly 2 views, got 3"):
         build(method).fit([*VIEWS, VIEWS[0]], LABELS)
-
-
-@pytest.mark.parametrize("method", SETTINGS)
-def test_every_bad_parameter_is_refused_by_name(method):
-    for name in build(method).get_params():
-        with pytest.raises(ValueError, match=name):
-            build(method).set_params(**{name: -1}).fit(VIEWS, LABELS)
 
 
 @pytest.mark.parametrize("method", [KSHCV, MLBE, CHMIS, MVSH])
@@ -256,18 +248,20 @@ def test_dlfhs_pass_is_the_plain_update_and_lowers_the_loss(rng):
     )
 
 
+# Bits, protocol, mAP's cutoff, and the least score in each direction: 0.01 to 0.04 below the mean.
+# Chance is 0.17 at a cutoff of 50, and 0.11 without one.
 FLOORS = {
-    "qch": (0.22, 0.34),
-    "cbh": (0.20, 0.31),
-    "kshcv": (0.21, 0.27),
-    "smh": (0.23, 0.35),
-    "crh": (0.21, 0.26),
-    "mlbe": (0.19, 0.24),
-    "chmis": (0.35,),
-    "mvsh": (0.35,),
-    "scratch": (0.36, 0.74),
-    "batch": (0.37, 0.73),
-    "dlfh": (0.29, 0.67),
+    "qch": (32, "per-modality", 50, (0.245, 0.35)),
+    "cbh": (32, "per-modality", 50, (0.215, 0.32)),
+    "kshcv": (32, "per-modality", 50, (0.255, 0.52)),
+    "smh": (32, "per-modality", 50, (0.255, 0.50)),
+    "crh": (24, "per-modality", 50, (0.23, 0.38)),
+    "mlbe": (8, "per-modality", 50, (0.22, 0.52)),
+    "chmis": (32, "joint", 50, (0.61,)),
+    "mvsh": (32, "joint", 50, (0.60,)),
+    "scratch": (32, "unified", None, (0.385, 0.745)),
+    "batch": (32, "unified", None, (0.39, 0.745)),
+    "dlfh": (32, "unified", None, (0.335, 0.69)),
 }
 
 
@@ -276,7 +270,23 @@ def wiki(shared_data):
     return read_features(shared_data / "wiki" / "wiki.mat")
 
 
+def joint_ranking(model, data, split):
+    sides = data.take(split.test), data.take(split.train)
+    codes = (model.encode_joint(list(side.views)) for side in sides)
+    return Ranking(*codes, *(side.labels for side in sides), split.seed)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("method", FLOORS)
 def test_the_defaults_reach_their_floor_on_wikis_standard_split(wiki, method):
-    (scores, *_), _ = mean_scores(wiki, make_model(method), SETTINGS[method], runs=3)
-    assert np.all(scores >= FLOORS[method]), scores
+    (n_bits, protocol, cutoff, floors), scores = FLOORS[method], []
+    for seed in range(3):
+        split = make_split(wiki, seed)
+        model = fit_on(make_model(method, n_bits=n_bits, random_state=seed), wiki, split)
+        found = (
+            [joint_ranking(model, wiki, split)]
+            if protocol == "joint"
+            else rankings(model, wiki, split, protocol)
+        )
+        scores.append([one.mean_average_precision(cutoff)[0] for one in found])
+    assert np.all(np.mean(scores, axis=0) >= floors), scores

@@ -53,6 +53,7 @@ def test_a_fit_is_refused_before_its_first_step_only_if_it_would_not_fit(
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+@pytest.mark.slow
 def test_dlfh_refuses_15000_sampled_items_under_a_cap_of_3_gb():
     script = (
         "import resource, numpy as np; from crossbits.baselines import DLFH;"

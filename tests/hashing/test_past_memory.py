@@ -57,6 +57,7 @@ def test_the_supervised_methods_take_the_same_forms(Model):
 
 
 @pytest.mark.parametrize("form", ["mapped", "sparse", "chunked"])
+@pytest.mark.slow
 def test_working_memory_grows_only_by_the_codes(form, tmp_path):
     def peak(n_items):
         rows = np.random.default_rng(0).standard_normal((n_items, 16))
@@ -110,6 +111,7 @@ def test_unusable_sources_are_explained(views, message):
         fit(views)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_single_process_model(cluster, expected):  # noqa: F811
     import dask.array
     from distributed import get_task_stream
@@ -121,6 +123,7 @@ def test_a_cluster_gives_the_single_process_model(cluster, expected):  # noqa: F
     assert_same(fit([views[0].map_blocks(scipy.sparse.csr_matrix), np.split(VIEWS[1], 2)]), expected)
 
 
+@pytest.mark.slow
 def test_a_cluster_reports_bad_rows_and_unknown_shapes(cluster):  # noqa: F811
     import dask.array
 
@@ -131,6 +134,7 @@ def test_a_cluster_reports_bad_rows_and_unknown_shapes(cluster):  # noqa: F811
         fit([VIEWS[0], view[view[:, 0] > 0]])
 
 
+@pytest.mark.slow
 def test_a_worker_killed_during_the_gram_sums_changes_nothing(cluster, expected, tmp_path):  # noqa: F811
     import dask.array
 

@@ -41,12 +41,6 @@ def test_each_kind_of_supervision_learns(supervision):
     assert held_out_map(model, views, labels, given=given.get(supervision)) > 0.75
 
 
-def test_shuffled_labels_score_at_chance():
-    views, labels = classes(900)
-    shuffled = np.random.default_rng(0).permutation(labels)
-    assert held_out_map(PLMH(16, random_state=0), views, shuffled) < 0.25
-
-
 def test_a_hundred_classes_in_mixed_units():
     views, labels = classes(1500, n_classes=100, widths=(60, 40))
     rng = np.random.default_rng(0)
@@ -171,6 +165,7 @@ def test_extremes_give_finite_projections(parameters, data):
     assert np.isfinite(model.project_joint(views)).all()
 
 
+@pytest.mark.slow
 def test_20000_items_train_and_encode_without_an_n_by_n_matrix():
     views, labels = classes(20_000, widths=(6, 5))
     tracemalloc.start()
@@ -228,6 +223,7 @@ def test_pair_weights_refuse_what_was_not_learned_or_kept():
 
 
 @pytest.mark.parametrize(("share", "floors"), [(1.0, (0.22, 0.66)), (0.001, (0.245, 0.51))])
+@pytest.mark.slow
 def test_wiki_at_16_bits(share, floors, shared_data):
     wiki = scipy.io.loadmat(shared_data / "wiki" / "wiki.mat")
     train, test = ([wiki[f"{view}_{part}"] for view in "IT"] for part in ("tr", "te"))

@@ -171,6 +171,7 @@ def test_a_result_past_the_limit_is_refused(search):
         search(codes[:3_000], codes)
 
 
+@pytest.mark.slow
 def test_many_queries_with_few_hits_each_are_answered():
     codes = random_codes(30_000, 8)
     assert [ids.tolist() for _, ids in HammingIndex(codes).within(codes, 2)] == [[i] for i in range(30_000)]

@@ -12,6 +12,7 @@ from crossbits.utils.validation import check_count, check_memory, check_size
 
 MOST_ITEMS = 10_000  # An n-by-n matrix is then 0.8 GB, and a method holds several.
 _LEAST_PAIR_BYTES = 16  # for each two items, in the most frugal of those methods
+_LEAST_BYTES_A_PAIRING = 160  # a similar and a dissimilar pair, with what training works out for them
 _MOST_EDGE = 0.999  # a bit that gets every pair right would earn an infinite AdaBoost step
 
 
@@ -62,8 +63,9 @@ class Pairs(NamedTuple):
 def observe_pairs(members: NDArray[np.bool_], per_item: int, rng: np.random.Generator) -> Pairs:
     """Return `per_item` similar pairs for each item, and up to as many dissimilar ones."""
     check_count("pairs_per_item", per_item)
+    shape = len(members), per_item
     check_size(
-        "Pairing {:,} items with {:,} others each", (len(members), per_item), 200, "lower pairs_per_item"
+        "Pairing {:,} items with {:,} others each", shape, _LEAST_BYTES_A_PAIRING, "lower pairs_per_item"
     )
     items = np.tile(np.arange(len(members)), per_item)
     alike = items.copy()

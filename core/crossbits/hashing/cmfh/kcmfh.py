@@ -34,7 +34,7 @@ _DIRECTIONS_A_CLASS = 1.5
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class KCMFH(CMFHBase):
-    """Codes from paired views and their labels. docs/cmfh.md describes the parameters.
+    """Codes from paired views and their labels. docs/methods.md describes the parameters.
 
     After `fit`, `class_codes_` holds the +-1 codewords, (n_classes, n_bits), classes in sorted order.
     `latent_`, `bases_`, `embeddings_` and `objective_` are those of the UCMFH factorisation.

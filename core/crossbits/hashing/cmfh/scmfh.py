@@ -44,7 +44,7 @@ class _State:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SCMFH(CMFHBase):
-    """Codes from paired views and their labels. docs/cmfh.md describes the parameters.
+    """Codes from paired views and their labels. docs/methods.md describes the parameters.
 
     After `fit`, `latent_` is V before its rotation, `svm_weights_` is (n_classes, n_bits) and `svm_bias_`
     is (n_classes,), classes in sorted order. An unlabelled item has no hinge loss; its code is moved as

@@ -32,7 +32,7 @@ from crossbits.utils.validation import check_real
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class UCMFH(CMFHBase):
-    """Codes from paired views, with no labels. docs/cmfh.md describes the parameters.
+    """Codes from paired views, with no labels. docs/methods.md describes the parameters.
 
     A view may be an array, a memory map, a sparse matrix, an HDF5 data set, a list of chunks or a Dask
     array; it is read twice, a block at a time. `embeddings_` holds W, (n_features, n_bits) a view, and

@@ -1,7 +1,7 @@
 """PLMH with every matrix formed, to be read beside the paper of Zhai, Chang, Zhen, Liu, Chen and Gao.
 
 The symbols and the equation numbers are the paper's, so X, Y and Z have one item a column. As printed the
-method is ill-posed; a line marked "ours" is a repair, and docs/plmh.md gives its reason.
+method is ill-posed; a line marked "ours" is a repair, and docs/methods.md gives its reason.
 
 >>> model = fit(images, texts, labels, n_bits=16)  # F has (anchors x features)^2 entries, so keep them few
 >>> queries, database = encode(model, new_texts, view=1), encode(model, images, view=0)
