@@ -67,9 +67,8 @@ def print_top(n_codes: int, k: int, threads: list[int]) -> None:
     title, header = f"Top {k} among {n_codes:,} random codes", ["Bytes", "Threads", "FAISS, ms"]
     report(f"{title}, one query", [*header, "In place, ms", "With a copy, ms", "One read, ms"], singles)
     report(f"{title}, {N_QUERIES} queries", [*header, "crossbits, ms", "Same hits"], batches)
-    print(
-        f"\nGeometric mean {geometric_mean(in_place):.2f}x in place, {geometric_mean(copied):.2f}x with a copy."
-    )
+    means = geometric_mean(in_place), geometric_mean(copied)
+    print("\nGeometric mean {:.2f}x in place, and {:.2f}x with a copy.".format(*means))
 
 
 def print_shortlists() -> None:
