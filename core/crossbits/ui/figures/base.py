@@ -47,6 +47,18 @@ def show(drawn: go.Figure, key: str, title: str = "", caption: str = "") -> None
         st.caption(caption)
 
 
+def bar_trace(x: np.ndarray, y: np.ndarray, colour: str | list[str], **more: object) -> Trace:
+    """Return bars without outlines, for `figure`."""
+    marker = {"color": colour, "line": {"width": 0}}
+    return {"type": "bar", "x": x.tolist(), "y": y.tolist(), "marker": marker, **more}
+
+
+def point_trace(points: np.ndarray, marker: Trace, **more: object) -> Trace:
+    """Return points, one a row, for `figure`."""
+    x, y = np.round(points.astype(float), 3).T.tolist()
+    return {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker, **more}
+
+
 def lines(
     series: Mapping[str, tuple[Any, Any]], x: str, y: str, chance: float | None = None, **layout: Any
 ) -> go.Figure:
@@ -66,16 +78,8 @@ def lines(
     if chance is not None:
         xs = max((list(xs) for xs, _ in series.values()), key=len)
         line = {"color": GREY, "dash": "dot", "width": 1.5}
-        traces.append(
-            {
-                "type": "scatter",
-                "name": "chance",
-                "x": xs,
-                "y": [chance] * len(xs),
-                "mode": "lines",
-                "line": line,
-            }
-        )
+        level = {"x": xs, "y": [chance] * len(xs), "mode": "lines", "line": line}
+        traces.append({"type": "scatter", "name": "chance", **level})
     return figure(traces, x, y, showlegend=len(traces) > 1, **layout)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from crossbits.features.visual_words import Description, VisualWords
-from crossbits.ui.figures.base import Trace, figure
+from crossbits.ui.figures.base import Trace, bar_trace, figure, point_trace
 from crossbits.ui.widgets.palette import GREY, MINUS, PLUS, SERIES, VERMILION
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.strips import png_url
@@ -21,11 +21,11 @@ def sift_points(pixels: np.ndarray, description: Description, sampling: str) -> 
     traces: list[Trace] = [{"type": "image", "source": png_url(pixels), "hoverinfo": "skip"}]
     zoom = _FIGURE_SIDE / max(pixels.shape)
     for name, found in zip(_SETS[sampling], description.patches, strict=True):
-        x, y, width = found.places.T
+        width = found.places[:, 2]
         ring = {"symbol": "circle-open", "color": VERMILION, "size": (width * zoom / 4).clip(5).tolist()}
         marker = {"size": 3, "color": SERIES[0]} if name == "grid" else {**ring, "line": {"width": 2}}
-        points = {"x": x.tolist(), "y": y.tolist(), "name": f"{name} ({len(x)})", "hoverinfo": "name"}
-        traces.append({"type": "scatter", "mode": "markers", "marker": marker, **points})
+        named = f"{name} ({len(found.places)})"
+        traces.append(point_trace(found.places[:, :2], marker, name=named, hoverinfo="name"))
     xaxis = {"visible": False, "range": [-0.5, pixels.shape[1] - 0.5]}
     yaxis = {"visible": False, "range": [pixels.shape[0] - 0.5, -0.5]}
     return figure(traces, height=_FIGURE_SIDE + 30, xaxis=xaxis, yaxis=yaxis, showlegend=True)
@@ -36,7 +36,7 @@ def word_histogram(histogram: Matrix, words: VisualWords) -> go.Figure:
     names = [*(f"words: {name}" for name in _SETS[words.settings.sampling]), "colours"]
     parts = np.split(np.arange(len(histogram)), np.cumsum([len(part) for part in words.vocabularies]))
     traces = [
-        _bars(part, histogram[part], VERMILION if "keypoints" in name else colour, name=name)
+        bar_trace(part, histogram[part], VERMILION if "keypoints" in name else colour, name=name)
         for name, part, colour in zip(
             names, parts, (SERIES[0],) * (len(parts) - 1) + (SERIES[1],), strict=True
         )
@@ -66,7 +66,7 @@ def topic_bars(shares: Mapping[str, float]) -> go.Figure:
 def signed_bars(values: Matrix, x: str, y: str) -> go.Figure:
     """Return values, each in the colour of its sign."""
     colours = [PLUS if value > 0 else MINUS for value in values]
-    return figure([_bars(np.arange(len(values)) + 1, values, colours)], x, y, height=200)
+    return figure([bar_trace(np.arange(len(values)) + 1, values, colours)], x, y, height=200)
 
 
 def distance_counts(distances: np.ndarray, n_bits: int, marked: int, rank: int) -> go.Figure:
@@ -74,15 +74,5 @@ def distance_counts(distances: np.ndarray, n_bits: int, marked: int, rank: int) 
     counts = np.bincount(distances, minlength=n_bits + 1)
     colours = [VERMILION if distance == marked else GREY for distance in range(n_bits + 1)]
     note = {"x": marked, "y": int(counts[marked]), "text": f"hit #{rank}", "arrowcolor": VERMILION, "ax": 0}
-    traces = [_bars(np.arange(n_bits + 1), counts, colours)]
+    traces = [bar_trace(np.arange(n_bits + 1), counts, colours)]
     return figure(traces, "Hamming distance from the query", "codes", height=220, annotations=[note])
-
-
-def _bars(x: np.ndarray, y: np.ndarray, colour: str | list[str], **more: object) -> Trace:
-    return {
-        "type": "bar",
-        "x": x.tolist(),
-        "y": y.tolist(),
-        "marker": {"color": colour, "line": {"width": 0}},
-        **more,
-    }

@@ -22,13 +22,9 @@ def frame(space: SharedSpace, step: int, projections: list[Matrix], note: str = 
     """Return the map's points at one step, with a sentence on how far apart an item's views lie."""
     differing = np.mean([(projections[0] > 0) != (other > 0) for other in projections[1:]])
     total, name = len(space.full.model.objective_), space.full.setup.step_name
-    when = (
-        "Solved in one step"
-        if not total
-        else f"{name.capitalize()} {step} of {total}"
-        if step
-        else "The random start"
-    )
+    when = f"{name.capitalize()} {step} of {total}" if step else "The random start"
+    if not total:
+        when = "Solved in one step"
     caption = f"{when}: a held-out item's views differ in {differing:.0%} of their bits.{note}"
     return {"step": step, "points": rounded(space.placed(projections)), "caption": caption}
 
@@ -78,11 +74,8 @@ def _steps(total: int, most: int) -> list[int]:
     """Return at most so many steps, closest at the start, where most happens."""
     if total <= most:
         return list(range(1, total + 1))
-    return (
-        np.unique(np.maximum(np.geomspace(1, total, most).round(), np.arange(1, most + 1)))
-        .astype(int)
-        .tolist()
-    )
+    steps = np.maximum(np.geomspace(1, total, most).round(), np.arange(1, most + 1))
+    return np.unique(steps).astype(int).tolist()
 
 
 def _weight_gains(model: PLMH, items: Any, n_bits: int) -> list[list[float]]:

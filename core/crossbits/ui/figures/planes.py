@@ -22,11 +22,9 @@ class Plane:
         self._rows = trained.inputs.data.views[view][trained.split.train[self.items]]
         self._mean = self._rows.mean(axis=0)
         self._is_slice = self._rows.shape[1] != 2
-        axes = (
-            np.linalg.svd(self._rows - self._mean, full_matrices=False)[2][:2]
-            if self._is_slice
-            else np.eye(2)
-        )
+        axes = np.eye(2)
+        if self._is_slice:
+            axes = np.linalg.svd(self._rows - self._mean, full_matrices=False)[2][:2]
         self._axes = np.pad(axes, ((0, 2 - len(axes)), (0, 0)))
         points = (self._rows - self._mean) @ self._axes.T
         sides = np.ptp(points, axis=0)
@@ -36,10 +34,8 @@ class Plane:
     def drawn(self) -> dict[str, Any]:
         """Return what does not change as the model trains: the axes, some training items and the anchors."""
         anchors = getattr(self._trained.model, "anchors_", None)
-        name, axis = (
-            self._trained.inputs.data.view_names[self._view],
-            "main axis" if self._is_slice else "feature",
-        )
+        name = self._trained.inputs.data.view_names[self._view]
+        axis = "main axis" if self._is_slice else "feature"
         return {
             "title": name + " (a slice)" * self._is_slice,
             "x": f"{axis} 1",

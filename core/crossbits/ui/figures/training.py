@@ -5,13 +5,20 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import plotly.graph_objects as go
 
-from crossbits.evaluation import Curves
-from crossbits.ui.figures.base import Trace, figure, heat_map, lines
+from crossbits.evaluation import Curves, Score
+from crossbits.ui.figures.base import Trace, bars, figure, heat_map, lines, point_trace
 from crossbits.ui.state.runs import Run
 from crossbits.ui.widgets.palette import GREY, MINUS, PLUS, SERIES, SYMBOLS
 from crossbits.utils.arrays import Matrix
 
 _BARE = {"showticklabels": False, "showgrid": False, "zeroline": False, "constrain": "domain"}
+
+
+def score_bars(scores: Mapping[str, Sequence[Score]], varied: str, axis: str) -> go.Figure:
+    """Return each named run's score in each direction, beside chance."""
+    series = {same[0].direction: [one.value for one in same] for same in zip(*scores.values(), strict=True)}
+    series["chance"] = [both[0].chance for both in scores.values()]
+    return bars(series, list(scores), varied, axis, height=300)
 
 
 def bit_balance(trained: Run) -> go.Figure:
@@ -64,10 +71,10 @@ def toy_plane(trained: Run, view: int, bit: int) -> go.Figure:
     for i, name in enumerate(np.unique(classes)):
         marker = {"size": 6, "color": SERIES[i % len(SERIES)], "symbol": SYMBOLS[i % len(SYMBOLS)]}
         marker["line"] = {"color": "#222", "width": 0.5}  # or blue points vanish on the blue side
-        traces.append(_points(points[classes == name], marker, name=name, hoverinfo="name"))
+        traces.append(point_trace(points[classes == name], marker, name=name, hoverinfo="name"))
     if anchors := getattr(trained.model, "anchors_", None):
         marker = {"size": 11, "symbol": "star", "color": "white", "line": {"color": "black", "width": 1}}
-        traces.append(_points(anchors[view], marker, name="anchors", hoverinfo="name"))
+        traces.append(point_trace(anchors[view], marker, name="anchors", hoverinfo="name"))
     return figure(
         traces,
         "feature 1",
@@ -86,7 +93,9 @@ def margins(rows: Mapping[str, tuple[Matrix, np.ndarray]]) -> go.Figure:
         points = np.column_stack([scores, rng.uniform(-0.35, 0.35, len(scores)) - height])
         for name, chosen, i in (("other classes", ~belongs, 1), ("this class", belongs, 0)):
             marker = {"size": 6, "opacity": 0.6, "color": SERIES[i], "symbol": SYMBOLS[i]}
-            traces.append(_points(points[chosen], marker, name=name, showlegend=not height, hoverinfo="x"))
+            traces.append(
+                point_trace(points[chosen], marker, name=name, showlegend=not height, hoverinfo="x")
+            )
     band = {"type": "rect", "x0": -1, "x1": 1, "y0": 0, "y1": 1, "yref": "paper", "layer": "below"}
     band |= {"fillcolor": GREY, "opacity": 0.2, "line": {"width": 0}}
     axis = {
@@ -96,8 +105,3 @@ def margins(rows: Mapping[str, tuple[Matrix, np.ndarray]]) -> go.Figure:
         "zeroline": False,
     }
     return figure(traces, "the classifier's score, w·v + b", height=300, shapes=[band], yaxis=axis)
-
-
-def _points(points: Matrix, marker: Trace, **more: object) -> Trace:
-    x, y = np.round(points.astype(float), 3).T.tolist()
-    return {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker, **more}

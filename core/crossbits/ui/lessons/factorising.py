@@ -26,10 +26,8 @@ def ucmfh_terms(model: UCMFH, views: list[np.ndarray]) -> dict[str, float]:
     latent, terms = model.latent(views), []
     for view, (rows, basis, embedding) in enumerate(zip(views, model.bases_, model.embeddings_, strict=True)):
         features = model.preprocess(rows, view)
-        rebuilding, misfit = (
-            np.sum((features - latent @ basis) ** 2),
-            np.sum((latent - features @ embedding) ** 2),
-        )
+        rebuilding = np.sum((features - latent @ basis) ** 2)
+        misfit = np.sum((latent - features @ embedding) ** 2)
         size = sum(np.sum(factor**2) for factor in (basis, embedding, latent))
         terms.append((rebuilding, model.mu * misfit, model.gamma * size))
     return dict(

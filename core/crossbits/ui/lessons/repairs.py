@@ -6,7 +6,8 @@ import numpy as np
 
 from crossbits.collection import Collection
 from crossbits.hashing.registry import method_class
-from crossbits.ui.figures.base import bars, show
+from crossbits.ui.figures.base import show
+from crossbits.ui.figures.training import score_bars
 from crossbits.ui.lessons.data import LESSON_BITS, labelled
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.datasets import RunInputs
@@ -61,12 +62,9 @@ def repairs(lesson: LessonText, settings: Settings, collection: Collection) -> N
 
 
 def _show_ladder(lesson: LessonText, runs: dict[str, Run], protocol: str) -> None:
-    scores = [measure(trained, protocol).held_out for trained in runs.values()]
-    series = {same[0].direction: [one.value for one in same] for same in zip(*scores, strict=True)}
-    gains = np.diff(np.mean(list(series.values()), axis=0))
-    series["chance"] = [both[0].chance for both in scores]
+    scores = {name: measure(trained, protocol).held_out for name, trained in runs.items()}
+    gains = np.diff([np.mean([one.value for one in both]) for both in scores.values()])
     first = runs["paper"]
-    axis = f"{protocol} mAP@50, {LESSON_BITS} bits"
-    show(bars(series, list(runs), first.model.title, axis, height=300), first.setup.method)
+    show(score_bars(scores, first.model.title, f"{protocol} mAP@50, {LESSON_BITS} bits"), first.setup.method)
     best = list(runs)[1 + int(gains.argmax())].removeprefix("+ ")
     lesson.show("gain", n_items=len(first.split.train), best=best, gain=f"{gains.max():+.2f}")

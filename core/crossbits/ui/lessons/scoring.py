@@ -1,15 +1,14 @@
 """The lessons that set scores side by side: baselines, protocols, and features against hashing."""
 
-from collections.abc import Mapping, Sequence
-
 import streamlit as st
 
 from crossbits.collection import SAMPLE_ENCODERS, Collection
-from crossbits.evaluation import Score, score
+from crossbits.evaluation import score
 from crossbits.evaluation.unhashed import cosine_recall
 from crossbits.hashing.baselines.cca import CCAITQ
 from crossbits.hashing.registry import method_title
 from crossbits.ui.figures.base import bars, show
+from crossbits.ui.figures.training import score_bars
 from crossbits.ui.lessons.data import LESSON_BITS, labelled, playground_run, sample_inputs
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.collections import encoder_title
@@ -32,7 +31,7 @@ def baselines(lesson: LessonText, settings: Settings, collection: Collection) ->
     methods = ("ucmfh", "cca", "cvh", "imh", "cmssh", "scm", "random")
     runs = {method: playground_run(inputs, method) for method in methods}
     scores = {method_title(method): measure(trained, "unseen").held_out for method, trained in runs.items()}
-    _show_scores(scores, "method", f"unseen mAP@50, {LESSON_BITS} bits")
+    show(score_bars(scores, "method", f"unseen mAP@50, {LESSON_BITS} bits"), "scores")
     cca = runs["cca"].model
     assert isinstance(cca, CCAITQ)
     last = {method: runs[method].model.objective_[-1] for method in ("cmssh", "scm")}
@@ -53,7 +52,7 @@ def protocols(lesson: LessonText, settings: Settings, collection: Collection) ->
         sizes = {"n_train": len(trained.split.train), "n_test": len(trained.split.test)}
         values = {"unified": unified, "alone": alone, "unseen": unseen}
         lesson.show("opening", method=method_title(method), **values, **steps, **sizes)
-    _show_scores(scores, "protocol", f"mAP@50, {LESSON_BITS} bits")
+    show(score_bars(scores, "protocol", f"mAP@50, {LESSON_BITS} bits"), "scores")
     lesson.show("metric", chance=f"{scores['unified'][1].chance:.2f}")
 
 
@@ -79,9 +78,3 @@ def features(lesson: LessonText, settings: Settings, collection: Collection) -> 
     recalls["chance"] = [real.chance] * len(names)
     show(bars(recalls, names, "method", "unseen recall@10", height=300), "features")
     lesson.show("closing", **values)
-
-
-def _show_scores(scores: Mapping[str, Sequence[Score]], varied: str, axis: str) -> None:
-    series = {same[0].direction: [one.value for one in same] for same in zip(*scores.values(), strict=True)}
-    series["chance"] = [both[0].chance for both in scores.values()]
-    show(bars(series, list(scores), varied, axis, height=300), "scores")

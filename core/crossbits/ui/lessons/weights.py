@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from crossbits.collection import PICTURES, TEXTS, Collection
 from crossbits.evaluation import Measure
 from crossbits.evaluation.chance import chance_of_any
-from crossbits.ui.figures.base import bars, figure, show
+from crossbits.ui.figures.base import bar_trace, bars, figure, point_trace, show
 from crossbits.ui.lessons.data import LESSON_BITS, paired
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.datasets import RunInputs
@@ -80,24 +80,12 @@ def weights(lesson: LessonText, settings: Settings, collection: Collection) -> N
     order = np.argsort(-np.abs(text))
     sizes, places = np.abs(text[order]), np.arange(1, LESSON_BITS + 1)
     kinds = [("+1", text[order] > 0, PLUS), ("−1", text[order] <= 0, MINUS)]
-    traces = [
-        {
-            "type": "bar",
-            "name": name,
-            "x": places[has].tolist(),
-            "y": sizes[has].tolist(),
-            "marker": {"color": colour},
-        }
-        for name, has, colour in kinds
-    ]
-    wrong = ((picture > 0) != (text > 0))[order]
-    crosses = {"x": places[wrong].tolist(), "y": (sizes[wrong] + sizes[0] / 12).tolist(), "mode": "markers"}
+    traces = [bar_trace(places[has], sizes[has], colour, name=name) for name, has, colour in kinds]
+    crosses = np.column_stack([places, sizes + sizes[0] / 12])[((picture > 0) != (text > 0))[order]]
     marker = {"symbol": "x", "size": 11, "color": VERMILION}
-    traces.append({"type": "scatter", "name": "its picture disagrees", "marker": marker, **crosses})
-    show(
-        figure(traces, "bits, the surest first", "size of the value", showlegend=True, barmode="overlay"),
-        "unsure",
-    )
+    traces.append(point_trace(crosses, marker, name="its picture disagrees"))
+    drawn = figure(traces, "bits, the surest first", "size of the value", showlegend=True, barmode="overlay")
+    show(drawn, "unsure")
 
     shares = agreement_by_sureness(trained)
     lesson.show("agreement", n_items=len(rows), least=f"{shares[0]:.0%}", most=f"{shares[-1]:.0%}")

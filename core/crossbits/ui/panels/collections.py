@@ -24,7 +24,7 @@ from crossbits.ui.state.uploads import Waiting, choose_upload, forget_waiting
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.state.visitors import current_visitor
 from crossbits.ui.widgets.jobs import is_busy, job_button
-from crossbits.ui.widgets.messages import plain, storable
+from crossbits.ui.widgets.messages import download_button, plain, storable
 from crossbits.ui.widgets.methods import choose_labels, search_title
 from crossbits.ui.widgets.viewer import OPEN
 from crossbits.utils.progress import Progress
@@ -145,15 +145,13 @@ def download(settings: Settings, target: Target, collection: Collection) -> None
         + " It names the folders that they lie in."
         * bool(collection.corpus.history.sources)
     )
-    st.download_button(
+    download_button(
         "Download the collection",
         partial(zip_bytes, collection.hashed)
         if current_visitor().is_host
         else partial(pathless_zip, collection),
         f"{target.name}.zip",
         "application/zip",
-        icon=":material/download:",
-        on_click="ignore",
     )
 
 

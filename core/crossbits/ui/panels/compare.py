@@ -18,7 +18,7 @@ from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import Setup
 from crossbits.ui.state.starting import starting_note, starting_parameters, why_defaults_trail
 from crossbits.ui.state.training import Fits
-from crossbits.ui.widgets.messages import plain
+from crossbits.ui.widgets.messages import download_button, plain, warn
 from crossbits.utils.progress import Progress
 
 
@@ -81,7 +81,7 @@ def run_all(
     cases, entries, problems = [(row, bits) for row in rows for bits in lengths], {}, {}
     slot = st.empty()
 
-    def show(place: int, stage: str, done: int, total: int) -> None:
+    def draw_bar(place: int, stage: str, done: int, total: int) -> None:
         share = (place + done / max(total, 1)) / len(cases)
         slot.progress(share, plain(f"Training {place + 1} of {len(cases)}: {stage}"))
 
@@ -89,12 +89,12 @@ def run_all(
         case = row.title, row.setup(inputs, bits, as_built), protocol, runs
         try:
             work = partial(_entry, inputs, *case)
-            entries[row, bits] = _ENTRIES.get((inputs.key, repr(case)), work, partial(show, place))
+            entries[row, bits] = _ENTRIES.get((inputs.key, repr(case)), work, partial(draw_bar, place))
         except ValueError as error:
             problems[row] = str(error)
     slot.empty()
     for problem in dict.fromkeys(problems.values()):
-        st.warning(plain(problem), icon=":material/info:")
+        warn(problem)
     return entries
 
 
@@ -149,14 +149,7 @@ def show_table(entries: Entries) -> None:
             ("JSON", to_json(results), "application/json"),
             ("TeX", to_latex(results), "application/x-tex"),
         ):
-            st.download_button(
-                f"Download {name}",
-                text,
-                f"comparison.{name.lower()}",
-                kind,
-                icon=":material/download:",
-                on_click="ignore",
-            )
+            download_button(f"Download {name}", text, f"comparison.{name.lower()}", kind)
 
 
 def _leads(results: list[Result]) -> Iterator[str]:
@@ -189,14 +182,9 @@ def show_curves(entries: Entries, bits: int, direction: str) -> None:
     )
     for (title, xs, ys, x, y, level), column in zip(panels, (*st.columns(2), *st.columns(2)), strict=True):
         series = {name: (getattr(curve, xs), getattr(curve, ys)) for name, curve in curves.items()}
+        axis = {"type": "log", "dtick": 1} if xs == "n" else {}
         with column:
-            show(
-                lines(
-                    series, x, y, level, height=280, xaxis={"type": "log", "dtick": 1} if xs == "n" else {}
-                ),
-                ys,
-                title,
-            )
+            show(lines(series, x, y, level, height=280, xaxis=axis), ys, title)
 
 
 def show_times(entries: Entries) -> None:

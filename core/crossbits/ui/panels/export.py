@@ -15,6 +15,7 @@ from crossbits.ui.panels.search_models import PLAYGROUND
 from crossbits.ui.parameters import SETUP_SETTINGS
 from crossbits.ui.state.runs import Run
 from crossbits.ui.state.url import Settings
+from crossbits.ui.widgets.messages import download_button
 
 _PROGRAM = """\
 from pathlib import Path
@@ -81,13 +82,11 @@ def show_export(settings: Settings, trained: Run, protocol: str) -> None:
     """Draw the program, the download, and the way to the search page."""
     st.code(python_lines(trained, protocol), wrap_lines=True)
     with st.container(horizontal=True):
-        st.download_button(
+        download_button(
             "Download the model, its data and this code",
             lambda: bundle(trained, protocol),
             "crossbits-model.zip",
             "application/zip",
-            icon=":material/download:",
-            on_click="ignore",
         )
         if trained.inputs.paired:
             setup = {name: value for name, value in settings.values.items() if name in SETUP_SETTINGS}

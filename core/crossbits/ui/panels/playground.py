@@ -17,24 +17,22 @@ _MOST_PINS = 8
 
 def show_bits(trained: Run, measured: Measured) -> None:
     """Draw the bits' balance and correlation, and the distances of pairs."""
-    balance, correlation, distances = st.columns(3)
-    with balance:
-        show(
-            training.bit_balance(trained),
-            "balance",
-            "Bit balance",
-            "A bit says most when it splits the items in half.",
-        )
-    with correlation:
-        show(
-            training.bit_correlation(trained),
-            "correlation",
+    panels = (
+        ("Bit balance", training.bit_balance(trained), "A bit says most when it splits the items in half."),
+        (
             "Bit correlation",
+            training.bit_correlation(trained),
             "Colour off the diagonal means bits that repeat each other.",
-        )
-    with distances:
-        drawn = training.distances(measured.curves)
-        show(drawn, "distances", "Distances", "Retrieval works as far as the two curves come apart.")
+        ),
+        (
+            "Distances",
+            training.distances(measured.curves),
+            "Retrieval works as far as the two curves come apart.",
+        ),
+    )
+    for (title, drawn, caption), column in zip(panels, st.columns(3), strict=True):
+        with column:
+            show(drawn, title, title, caption)
 
 
 def show_pins(settings: Settings, trained: Run, measured: Measured) -> None:

@@ -24,7 +24,7 @@ from crossbits.ui.loading import load_everything
 from crossbits.ui.state.items import item_link
 from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.cards import BIT_LEGEND, byte_size, feature_bytes, hit_card, show_table
-from crossbits.ui.widgets.messages import bring_into_view, for_this_visitor, plain
+from crossbits.ui.widgets.messages import bring_into_view, download_button, for_this_visitor, plain
 from crossbits.ui.widgets.paging import asked_page, page_buttons, refuse_page
 from crossbits.ui.widgets.query import NO_QUERY, described_query
 from crossbits.ui.widgets.viewer import clickable_card
@@ -159,14 +159,7 @@ def _show_foot(settings: Settings, results: Sequence[Result], page: int, order: 
         sides = [""] if len(results) == 1 else [", left", ", right"]
         for side, (_, found) in zip(sides, results, strict=True):
             csv = to_csv(hit_records(found.hits), HIT_FIELDS)
-            st.download_button(
-                f"Download CSV{side}",
-                csv,
-                "hits.csv",
-                "text/csv",
-                icon=":material/download:",
-                on_click="ignore",
-            )
+            download_button(f"Download CSV{side}", csv, "hits.csv", "text/csv")
         st.caption(
             "Click a hit to see why it is near. Each strip is a hit's code. Its strong bits differ from the "
             "query's; their number is the Hamming distance."

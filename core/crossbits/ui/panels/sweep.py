@@ -17,7 +17,7 @@ from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import Run, Setup, held_out_scores, noise, seed_spread
 from crossbits.ui.state.url import Settings, cleared, spelled
 from crossbits.ui.widgets.controls import is_idle, stops, training_sizes
-from crossbits.ui.widgets.messages import plain, progress_bar
+from crossbits.ui.widgets.messages import plain, show_progress
 from crossbits.utils.paths import ASSETS
 
 SWEEP_SETTINGS = ("sweep", "against", "cells")
@@ -153,11 +153,11 @@ def _run_script(settings: Settings, axes: Sequence[Axis]) -> None:
 
 
 def _show_curve(sweep: Sweep, axis: Axis) -> None:
-    found = {}
-    with progress_bar() as progress:
-        for done, (label, value) in enumerate(zip(axis.labels, axis.values, strict=True)):
-            progress("Sweeping", done, len(axis.values))
-            found[label] = sweep.scores({axis.setting: value})
+    found, slot = {}, st.empty()
+    for done, (label, value) in enumerate(zip(axis.labels, axis.values, strict=True)):
+        show_progress(slot, "Sweeping", done, len(axis.values))
+        found[label] = sweep.scores({axis.setting: value})
+    slot.empty()
     points = {label: scores for label, scores in found.items() if not isinstance(scores, str)}
     if points:
         directions = list(zip(*points.values(), strict=True))

@@ -107,18 +107,11 @@ def _question(items: list[Item], n_items: int) -> Outcome:
 
 def _show_sources(collection: Collection, absent: list[str]) -> None:
     sources = sorted(collection.corpus.history.sources, key=lambda source: source.path not in absent)
-    rows = [
-        (
-            source.path,
-            "folder" if source.is_folder else "file",
-            "not there"
-            if source.path in absent
-            else "not followed: it came with your own vectors"
-            if source.with_vectors
-            else "there",
-        )
-        for source in sources[:_MOST_LISTED]
-    ]
+    rows = []
+    for source in sources[:_MOST_LISTED]:
+        state = "not followed: it came with your own vectors" if source.with_vectors else "there"
+        kind = "folder" if source.is_folder else "file"
+        rows.append((source.path, kind, "not there" if source.path in absent else state))
     show_table(("Source", "Kind", "State"), rows)
     if len(sources) > _MOST_LISTED:
         st.caption(f"And {len(sources) - _MOST_LISTED:,} more.")

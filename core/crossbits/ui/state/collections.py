@@ -93,10 +93,8 @@ def choose_target(settings: Settings, also: Changes, only_for_it: Iterable[str] 
 
 def choose_collection(settings: Settings, also: Changes) -> Collection:
     """Draw the choice of collection, and for the sample of its features, and return it open."""
-    target, encoder = (
-        choose_target(settings, also, ("picture", "like", "open", "folder", "page")),
-        SAMPLE_ENCODERS[0],
-    )
+    target = choose_target(settings, also, ("picture", "like", "open", "folder", "page"))
+    encoder = SAMPLE_ENCODERS[0]
     if target.path is None:
         encoder = settings.select("Features", "encoder", SAMPLE_ENCODERS, encoder, format_func=encoder_title)
     with explained(settings.notices):

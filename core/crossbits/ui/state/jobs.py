@@ -40,9 +40,7 @@ class Job:
         self.outcome: Outcome | None = None
         self.error: Exception | None = None
         self.cancelling = False
-        self.started_at = (
-            started_at  # the URL's settings then; a page that still has them follows the outcome
-        )
+        self.started_at = started_at  # the URL's settings; a page that still has them follows the outcome
         self.seen_on: str | None = None  # the page that first showed how it ended
         self.thread = threading.Thread(target=self._run, args=(work,), daemon=True)
 

@@ -10,7 +10,7 @@ from crossbits.ui.state import jobs
 from crossbits.ui.state.jobs import Job, Outcome, Work
 from crossbits.ui.state.url import Settings
 from crossbits.ui.state.visitors import current_visitor
-from crossbits.ui.widgets.messages import bring_into_view, for_this_visitor, plain, show_progress
+from crossbits.ui.widgets.messages import bring_into_view, for_this_visitor, plain, show_progress, warn
 from crossbits.utils.progress import Progress
 
 
@@ -153,7 +153,7 @@ def _show_ending(settings: Settings, owner: Hashable, job: Job, dismissal: str) 
     with st.container(horizontal=True, vertical_alignment="center", key=f"outcome-{job.id}"):
         with st.container():
             if job.error:
-                st.warning(plain(f"{job.title}: {for_this_visitor(job.error)}"), icon=":material/info:")
+                warn(f"{job.title}: {job.error}")
             if outcome.message:
                 st.success(plain(outcome.message))
             for note in filter(None, (report.layout, *report.notes)):

@@ -75,10 +75,8 @@ def find_hits(trained: Run, query: LiveQuery, k: int) -> Found:
     asked = TEXTS if query.text else query.view
     if query.text:
         assert inputs.paired is not None
-        (features,), unknown = (
-            inputs.paired.encoder.text_features([query.text]),
-            inputs.paired.encoder.unknown_words(query.text),
-        )
+        encoder = inputs.paired.encoder
+        (features,), unknown = encoder.text_features([query.text]), encoder.unknown_words(query.text)
         if not features.any():
             raise ValueError("The collection has none of these words; try others.")
     searched = (asked + 1) % len(inputs.data.views)
@@ -99,14 +97,9 @@ def show_hits(trained: Run, found: Found) -> None:
     cards = [
         f'<div class="card">{facts}</div>' if found.query.text else row_card(inputs, found.query.row, facts)
     ]
-    for rank, (row, other, distance) in enumerate(
-        zip(found.rows, found.codes, found.distances, strict=True), 1
-    ):
-        cards.append(
-            row_card(
-                inputs, row, facts_line(f"#{rank}", f"distance {distance}") + bit_strip(other, bits, code)
-            )
-        )
+    for place, row in enumerate(found.rows):
+        facts = facts_line(f"#{place + 1}", f"distance {found.distances[place]}")
+        cards.append(row_card(inputs, row, facts + bit_strip(found.codes[place], bits, code)))
     if found.unknown_words:
         st.caption(plain(f"Left out: {', '.join(found.unknown_words)}"))
     show_cards(cards, 84)

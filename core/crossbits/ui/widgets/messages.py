@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from crossbits.ui.state.visitors import current_visitor
-from crossbits.utils.progress import Progress
 
 # The folders of an absolute path, on any system. Their names may hold spaces.
 _FOLDERS = re.compile(r"""(?<![\w/\\:.])(?:[A-Za-z]:)?[/\\]+(?:[^/\\\n"]*[^/\\\s'"][/\\]+)+""")
@@ -36,13 +36,18 @@ def plain(text: object) -> str:
     return re.sub(r"([\\`*_{}\[\]<>#+!|~$&=]|^-|(?<=-)-|(?<=\d)[.)](?= ))", r"\\\1", unlinked)
 
 
+def warn(message: object, where: DeltaGenerator | None = None) -> None:
+    """Draw a warning as plain text, with no path that this visitor may not see."""
+    (where or st).warning(plain(for_this_visitor(message)), icon=":material/info:")
+
+
 @contextmanager
 def explained(where: DeltaGenerator | None = None, *, stop: bool = True) -> Iterator[None]:
     """Show a user's mistake in place, as a warning, and end the page there unless told otherwise."""
     try:
         yield
     except (ValueError, OSError) as error:
-        (where or st).warning(plain(for_this_visitor(error)), icon=":material/info:")
+        warn(error, where)
         if stop:
             st.stop()
 
@@ -53,21 +58,14 @@ def show_progress(slot: DeltaGenerator, stage: str, done: int, total: int) -> No
     slot.progress(min(done / max(total, 1), 1.0), plain(counted))
 
 
-@contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """Yield a callback that draws one bar, which goes away at the end."""
-    slot, shown = st.empty(), [("", -1)]
+def download_button(label: str, data: Any, file_name: str, kind: str) -> None:
+    """Draw a button that downloads data, or what a function makes when it is clicked, and reruns nothing."""
+    st.download_button(label, data, file_name, kind, icon=":material/download:", on_click="ignore")
 
-    def progress(stage: str, done: int, total: int) -> None:
-        percent = min(100 * done // max(total, 1), 100)
-        if shown[0] != (stage, percent):
-            shown[0] = (stage, percent)
-            show_progress(slot, stage, done, total)
 
-    try:
-        yield progress
-    finally:
-        slot.empty()
+def run_script(code: str) -> None:
+    """Have the browser run some JavaScript, which is never a user's text."""
+    st.html(f"<script>{code}</script>", unsafe_allow_javascript=True)
 
 
 def bring_into_view(container: str, occasion: object) -> None:
@@ -75,4 +73,4 @@ def bring_into_view(container: str, occasion: object) -> None:
     last = f"window['shown {container}']"
     scroll = f"document.querySelector('.st-key-{container}')?.scrollIntoView({{block: 'nearest'}})"
     is_new = "false" if occasion is None else f"{last} !== '{occasion}'"
-    st.html(f"<script>if ({is_new}) {scroll}; {last} = '{occasion}'</script>", unsafe_allow_javascript=True)
+    run_script(f"if ({is_new}) {scroll}; {last} = '{occasion}'")

@@ -17,7 +17,7 @@ from crossbits.ui.state.items import item_link, linked_item
 from crossbits.ui.state.uploads import choose_upload
 from crossbits.ui.state.url import Changes, Settings, cleared
 from crossbits.ui.widgets.jobs import encoder_is_ready
-from crossbits.ui.widgets.messages import for_this_visitor, plain
+from crossbits.ui.widgets.messages import plain, warn
 from crossbits.utils.strips import data_url
 
 # Words, an uploaded picture, one of the collection's pictures, and one of its items.
@@ -122,8 +122,7 @@ def readable(settings: Settings, corpus: Corpus, terms: Sequence[Term]) -> list[
                 _described(corpus.key, corpus.encoder, PICTURES, term.image)
             kept.append(term)
         except ValueError as error:
-            name = Path(str(term.image)).name
-            st.warning(plain(f"{name} is left out. {for_this_visitor(error)}"), icon=":material/info:")
+            warn(f"{Path(str(term.image)).name} is left out. {error}")
     return kept
 
 
