@@ -121,7 +121,8 @@ def settings_used(inputs: RunInputs, entries: Entries, as_built: bool) -> str:
     )
     built = f"as a build on {inputs.paired.encoder.title} trains it"
     why = why_defaults_trail(inputs) * ("ucmfh" in methods)
-    return f"Each method is trained {built} ({used}).{paper} {why}".rstrip()
+    made_up = " Trained with made-up pairs, none has unified codes." * inputs.paired.encoder.shared_space
+    return f"Each method is trained {built} ({used}).{made_up}{paper} {why}".rstrip()
 
 
 def show_table(entries: Entries) -> None:

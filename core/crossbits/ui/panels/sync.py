@@ -29,6 +29,7 @@ def sync(settings: Settings, target: Target, collection: Collection) -> None:
             "an earlier crossbits. Name its folder or table once under Add, and it will follow that."
         )
         return
+    answering = st.container()  # near the question, which is at the top of the page
     st.caption(
         "Adds what is new, describes again what was edited, follows what was moved or renamed, and drops "
         "what was deleted. Your files are only read. A source that is not there loses none of its items."
@@ -76,11 +77,12 @@ def sync(settings: Settings, target: Target, collection: Collection) -> None:
         return Outcome(f"Synced {target.name}: {report}.", report, cleared(*SYNC_SETTINGS))
 
     title = f"Syncing {target.name}"
-    with st.container(horizontal=True):
-        if agreed := settings.get("removing"):
+    if agreed := settings.get("removing"):
+        with answering:
             job_button(
                 settings, "Remove them and sync", title, partial(work, agreed=agreed), (target, agreed)
             )
+    with st.container(horizontal=True):
         job_button(settings, "Sync", title, work, target, primary=not agreed)
         dry_run = partial(work, dry_run=True)
         job_button(settings, "Dry run", f"A dry run on {target.name}", dry_run, target, primary=False)
