@@ -1,6 +1,7 @@
 """From a slider's move to the last change on the page, beside an earlier commit in the same run."""
 
 import tempfile
+import time
 from collections import defaultdict
 from contextlib import ExitStack
 from itertools import product
@@ -45,7 +46,9 @@ def move(page: Any, label: str, place: int) -> float:
     """Move a slider to a stop, and return the milliseconds until the page is still."""
     before, thumb = page.url, slider(page, label)
     thumb.fill(str(place + 1))  # which is sent only with the key
+    time.sleep(0.1)
     thumb.press("ArrowLeft")
+    time.sleep(0.8)  # asking the browser whether it has finished would slow it down
     page.wait_for_url(lambda url: url != before)
     settle(page).wait_for_function(f"performance.now() - window.changed > {LOOK_MS}", polling=100)
     return page.evaluate("window.changed - window.pressed")

@@ -164,19 +164,13 @@ def test_a_search_answers_while_every_place_to_train_is_taken(held):
     assert len(TRAINING) == len(works)
 
 
-@pytest.mark.parametrize("asked", ["next", "elsewhere"])
-def test_spare_time_ends_when_a_page_asks_and_its_fit_goes_on_only_for_that_page(
-    page, held, monkeypatch, asked
-):
+def test_spare_time_ends_and_its_fit_is_dropped_when_any_page_runs(page, held, monkeypatch):
     monkeypatch.setattr(training, "_is_connected", lambda _: True)
     fits, first, later = Fits(4), held(), held()
     page("a", training.in_spare_time, [lambda: fits.get("next", first), lambda: fits.get("later", later)])
     until(lambda: first.starts)
-    spare, run = training._spare_time, page("a", fits.get, asked, lambda _: "its own")
-    until(lambda: training._spare_time is None)
-    if asked == "next":
-        first.go_on.set()
-    assert run.future.result(60) == (first if asked == "next" else "its own")
+    spare = training._spare_time
+    visit("search")
     spare.join(60)
     assert first.ended.is_set() and (first.starts, later.starts) == (1, 0)
 
@@ -189,7 +183,7 @@ def test_there_is_no_spare_time_while_others_train_or_once_the_visitor_has_gone(
     other, seen = held(), []
     if hindrance == "training":
         page("b", Fits(1).get, "key", other)
-        until(lambda: other.starts and training._spare_time is None)
+        until(lambda: other.starts)
     page("a", training.in_spare_time, [lambda: seen.append(other.ended.is_set())]).future.result(60)
     training._spare_time.join(0.05)
     other.go_on.set()

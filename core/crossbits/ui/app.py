@@ -7,6 +7,7 @@ import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
 from crossbits.ui.loading import is_loaded, load_everything, load_search
+from crossbits.ui.state.training import end_spare_time
 from crossbits.ui.state.url import Settings
 from crossbits.ui.state.visitors import KEPT_HOURS, current_visitor, note_visit
 from crossbits.ui.widgets.jobs import follow_outcomes, show_jobs
@@ -48,6 +49,7 @@ def open_page(name: str, heading: str) -> Settings:
         # Until st.navigation has run once, Streamlit opens files in pages/ itself, bypassing app.py.
         route()
         st.stop()
+    end_spare_time()
     menu = st.container(horizontal=True, gap=None, key="menu")
     st.subheader(heading, anchor=False)
     settings = Settings()

@@ -157,7 +157,7 @@ def seed_spread(inputs: RunInputs, setup: Setup, protocol: str) -> list[float] |
 def noise(spread: float, *, same_seed: bool) -> float:
     """Return the difference of two runs that luck exceeds at most about one time in twenty."""
     # A difference has twice one run's variance, and a spread from few seeds calls for Student's t. Runs on
-    # one split differ less than that, which makes up for the few seeds. docs/app.md has the error rates.
+    # one split differ less than that, which makes up for the few seeds.
     return 2**0.5 * spread * (2 if same_seed else float(stdtrit(SPREAD_SEEDS - 1, 0.975)))
 
 

@@ -69,8 +69,6 @@ class Fits(Generic[T]):
         _stop_if_left()
         with _lock:
             fit = None if key in self._kept else self._join(key, work, asker)
-            if page:
-                _end_spare_time()
             if fit is None:
                 self._kept.move_to_end(key)
                 return self._kept[key]
@@ -106,7 +104,7 @@ class Fits(Generic[T]):
 
 
 def in_spare_time(works: Iterable[Callable[[], object]]) -> None:
-    """Call these in turn while nothing else trains, until a page asks for any fit or this visitor leaves."""
+    """Call these in turn while nothing else trains, until `end_spare_time` or this visitor leaves."""
     global _spare_time
     context = get_script_run_ctx()
 
@@ -121,9 +119,17 @@ def in_spare_time(works: Iterable[Callable[[], object]]) -> None:
                 work()
 
     with _lock:
-        _end_spare_time()
+        end_spare_time()
         _spare_time = thread = threading.Thread(target=work_through, daemon=True)
         thread.start()
+
+
+def end_spare_time() -> None:
+    """Drop that work, since a page is about to need the cores."""
+    global _spare_time
+    with _lock:
+        _leave_all(_spare_time)
+        _spare_time = None
 
 
 def _stop_if_left() -> None:
@@ -133,12 +139,6 @@ def _stop_if_left() -> None:
 
 def _is_connected(session: str) -> bool:
     return runtime.exists() and runtime.get_instance().is_active_session(session)
-
-
-def _end_spare_time() -> None:
-    global _spare_time
-    _leave_all(_spare_time)
-    _spare_time = None
 
 
 def _leave_all(asker: Hashable) -> None:
