@@ -44,7 +44,7 @@ def large_photo() -> bytes:
 
 def main() -> None:
     sample, photo, paired = Collection.sample(), large_photo(), paired_features("sample")
-    sample.search("horse")
+    sample.search("horse", photo)  # which loads what both need
     titles = [row["title"] for row in read_items()[::5]]
     rows = [
         ["A text query", *cells(seconds_each(sample.search, titles))],

@@ -53,7 +53,9 @@ def timed(seconds: list[float], move: Callable[[], Client]) -> Client:
     return client
 
 
-def one_round(address: str, token: str, row: dict[str, str], picture: bytes, waits: Waits) -> str:
+def one_round(
+    address: str, token: str, row: dict[str, str], picture: bytes, waits: Waits, is_ours: bool
+) -> str:
     """Search, upload and move sliders, checking each answer. Return the link to the upload's hits."""
     rng = random.Random(token + row["title"])
 
@@ -61,14 +63,16 @@ def one_round(address: str, token: str, row: dict[str, str], picture: bytes, wai
         time.sleep(rng.uniform(0, PAUSE_SECONDS))
         return timed(waits[what], move)
 
-    def library(**query: object) -> list[str]:
-        return [hit.image for hit in Collection.sample().search(k=12, rerank=False, **query)]
+    def check_hits(**query: object) -> None:
+        expected = [hit.image for hit in Collection.sample().search(k=12, rerank=False, **query)]
+        # The earlier commit ships another model with the same features.
+        assert shown(client) == expected if is_ours else len(shown(client)) == len(expected)
 
     with after_a_pause("Open the search page", lambda: Client(address, token, BEHIND_A_PROXY)) as client:
         after_a_pause("Type words", lambda: client.type("Type a few words", row["title"]))
-        assert shown(client) == library(text=row["title"])
+        check_hits(text=row["title"])
         after_a_pause("Upload a picture", lambda: client.upload("Or upload a picture", {"mine.jpg": picture}))
-        assert shown(client) == library(image=picture)
+        check_hits(image=picture)
         link = client.query
         settings = rng.choice(PLAYGROUNDS)
         after_a_pause("Open the playground", lambda: client.go("playground", settings))
@@ -79,14 +83,14 @@ def one_round(address: str, token: str, row: dict[str, str], picture: bytes, wai
     return link
 
 
-def rounds(address: str, waits: Waits) -> None:
+def rounds(address: str, waits: Waits, is_ours: bool) -> None:
     """Let everyone work at their own pace, and then try to see a neighbour's upload."""
     rows, tokens = read_items()[:: 2 * 3], [f"{visitor:032x}" for visitor in range(VISITORS)]
     for turn in range(ROUNDS):
         own = rows[turn * VISITORS :][:VISITORS]
         moves = [(address, token, row, photo(row), waits) for token, row in zip(tokens, own, strict=True)]
         with ThreadPoolExecutor(VISITORS) as pool:
-            links = list(pool.map(lambda move: one_round(*move), moves))
+            links = list(pool.map(lambda move: one_round(*move, is_ours), moves))
     for token, link in zip(tokens, links[1:], strict=False):
         with Client(f"{address}/?{link}", token, BEHIND_A_PROXY) as neighbour:
             assert not shown(neighbour), "A visitor saw another's upload."
@@ -121,11 +125,11 @@ def a_class(root: Path) -> tuple[Waits, float]:
     ):
 
         def watch_memory() -> None:
-            while not done.wait(0.1):
+            while not done.wait(0.1) and server.poll() is None:
                 peak[0] = max(peak[0], psutil.Process(server.pid).memory_info().rss)
 
         threading.Thread(target=watch_memory, daemon=True).start()
-        rounds(address, waits)
+        rounds(address, waits, root == ROOT)
         in_step(address, waits)
         done.set()
     return waits, peak[0] / 1e6
