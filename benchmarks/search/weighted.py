@@ -23,7 +23,6 @@ from harness.flickr import Pairs, siglip_splits
 
 K = 10
 SIZES = (8, 16, 32)
-SHORT_SHORTLIST = 100
 N_TIMED, N_TIMED_QUERIES, N_REPEATS = 1_000_000, 5, 7
 FIGURE = MEASUREMENTS / "recall.svg"
 
@@ -62,10 +61,6 @@ def recalls(ids: np.ndarray) -> list[float]:
 
 def exact_top(captions: Matrix, photos: Matrix) -> np.ndarray:
     return np.argsort(-(captions @ photos.T), axis=1)[:, :K]
-
-
-def share_held(ids: np.ndarray, exact: np.ndarray) -> float:
-    return float(np.mean([np.isin(wanted, row).mean() for row, wanted in zip(ids, exact, strict=True)]))
 
 
 def timed(search: Any, queries: np.ndarray) -> float:
@@ -145,20 +140,6 @@ def best_of_each(results: list[Result]) -> list[Result]:
     return [best[key] for key in dict.fromkeys((result.size, result.family) for result in results)]
 
 
-def shortlist_row(trained: Pairs, unseen: Pairs, folder: Path) -> list[str]:
-    """Return the shares of the exact top K that three shortlists hold, and the re-ranked recalls."""
-    collection = trained_on(trained, folder)
-    replace_items(collection, folder, unseen.photos)
-    exact, index = exact_top(unseen.captions, unseen.photos), HammingIndex(collection.codes()[0])
-    reranked = found(collection, unseen.captions)
-    held = (
-        index.search(collection.model.encode(unseen.captions, 1), SHORT_SHORTLIST)[1],
-        index.search_weighted(collection.model.project(unseen.captions, 1), SHORT_SHORTLIST)[1],
-        reranked,
-    )
-    return [*(f"{share_held(ids, exact):.3f}" for ids in held), paired(recalls(reranked))]
-
-
 def paired(values: list[float], digits: int = 3) -> str:
     return " / ".join(f"{value:.{digits}f}" for value in values)
 
@@ -197,16 +178,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for size in SIZES:
             results += [*ours(trained, unseen, size, Path(folder)), *peers(trained, unseen, size)]
-        held = shortlist_row(trained, unseen, Path(folder))
     results, exact = best_of_each(results), recalls(exact_top(unseen.captions, unseen.photos))
     rows = [[r.size, r.family, paired(r.recalls), f"{r.milliseconds:.2f}", r.recipe] for r in results]
     rows.append(["3,072", "The vectors", paired(exact), "", ""])
     rows.append(["", "Chance", paired([1 / n_photos, K / n_photos], 4), "", ""])
     header = ["Bytes", "Ranking", f"Recall@1 / @{K}", "ms on a million", "Best recipe"]
     report(f"A caption finds its photo among {n_photos:,} unseen ones", header, rows)
-    header = [f"The best {SHORT_SHORTLIST}, {order}" for order in ("Hamming", "weighted")]
-    header += ["The search's own shortlist", f"Re-ranked recall@1 / @{K}"]
-    report(f"The share of the exact top {K} that is held", header, [held])
     draw(results, exact[-1], n_photos)
 
 
