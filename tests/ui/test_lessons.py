@@ -30,7 +30,7 @@ def test_a_lesson_fills_in_its_numbers_and_draws(lesson):
     assert draws(app) and len(app.get("page_link")) > len(PAGES)
 
 
-@pytest.mark.parametrize("lesson", LESSONS)
+@pytest.mark.parametrize("lesson", mostly_slow(LESSONS, *set(LESSONS) - {"repairs", "features", "baselines"}))
 def test_a_lesson_takes_a_collection_of_five(lesson, home, tmp_path):
     build(make_source(tmp_path, ("horse", "dog", "cat", "pig", "bus")), home / "five", method="plmh", bits=3)
     app = visit("how_it_works", lesson=lesson, collection="five")
