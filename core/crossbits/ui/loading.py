@@ -25,7 +25,7 @@ def load_search() -> None:
 
 def load_everything() -> None:
     """Import the rest of the app, and the methods. Call it before anything that needs a method's class."""
-    if not is_loaded():
+    if not _everything.is_set():
         with importing():
             from crossbits.hashing.registry import METHODS, method_class
 
@@ -34,11 +34,6 @@ def load_everything() -> None:
             for method in METHODS:
                 method_class(method)
         _everything.set()
-
-
-def is_loaded() -> bool:
-    """Return whether that has been done."""
-    return _everything.is_set()
 
 
 @contextmanager
