@@ -24,8 +24,7 @@ from PIL import Image, ImageDraw
 from benchmarks.common import report
 from crossbits import Collection, HammingIndex
 from crossbits.collection.change.training import new_model, train
-from crossbits.collection.duplicates import near_copies as duplicates
-from crossbits.collection.duplicates import same_picture
+from crossbits.collection.duplicates import near_copies as duplicates, same_picture
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.model.history import History, Origin, RememberedSource
 from crossbits.collection.model.items import Corpus, HashedCorpus, Item

@@ -19,8 +19,7 @@ from benchmarks.results.papers import both
 from benchmarks.search import descriptive
 from benchmarks.search.sample import K, read_items
 from benchmarks.tuning import pages as tuning_pages
-from crossbits import Collection, HammingIndex, Hasher
-from crossbits import evaluation as ev
+from crossbits import Collection, HammingIndex, Hasher, evaluation as ev
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
 from crossbits.hashing.registry import make_model, method_title

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.common import table
-from crossbits import Collection
-from crossbits import evaluation as ev
+from crossbits import Collection, evaluation as ev
 from crossbits.hashing.registry import make_model, method_title
 from crossbits.utils.reuse import Stages, reusing
 

@@ -392,7 +392,8 @@ def test_uploads_become_a_collection_whose_text_stays_text(visit, tmp_path):
     expect(page.get_by_text("Deleted my emoji.")).to_be_visible()
     choose(page, "Open a download")
     upload(settle(page), tmp_path / "moved.zip")
-    expect(page.get_by_label("Name for it")).to_have_value("moved")
+    page.wait_for_url(re.compile("zip="))  # while the page is drawn again, it briefly has both forms
+    expect(settle(page).get_by_label("Name for it")).to_have_value("moved")
     press(page, "Open")
     expect(page.locator(".st-key-items img.picture")).to_have_count(12)
     settle(page).get_by_text("A card for each caption").click()
