@@ -34,7 +34,6 @@ class CCAITQ(Hasher):
 
     title = "CCA + ITQ"
     summary = "The directions in which the views agree most, rotated onto the bits."
-    reads_blocks = True
 
     n_bits: int = 64
     _: KW_ONLY
