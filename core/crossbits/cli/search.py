@@ -74,9 +74,10 @@ def search(
         "labels": label or (),
         "radius": radius,
         "offset": offset,
+        "folder": _once("--folder", folder),
+        "weighted": weighted,
+        "rerank": not weighted if rerank is None else rerank,
     }
-    options |= {"folder": _once("--folder", folder), "weighted": weighted}
-    options["rerank"] = not weighted if rerank is None else rerank
     opened = open_collection(collection, encoder)
     if query_file:
         _answer_each(opened, _lines(query_file), terms, options)

@@ -15,10 +15,10 @@ from crossbits.sources.rows import tidy
 _MOST_LISTED = 20
 
 
-def allowed_items(corpus: Corpus, side: int, request: Request) -> NDArray[np.bool_]:
-    """Return whether each item can be found on this side, and has the labels and the folder asked for."""
+def allowed_items(corpus: Corpus, side: int, request: Request, folders: set[Tag]) -> NDArray[np.bool_]:
+    """Return whether each item can be found on this side, and has the request's labels and `folders`."""
     allowed = corpus.findable[side] if request.among is None else corpus.findable[side] & request.among
-    for tags in filter(None, (folder_tags(corpus, request.folder), _label_tags(corpus, request.labels))):
+    for tags in filter(None, (folders, _label_tags(corpus, request.labels))):
         allowed = allowed & _having(corpus, tags)
     return allowed
 

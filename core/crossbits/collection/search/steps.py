@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from crossbits.index.hamming import OneQueryIndex
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.threads import one_blas_thread
 
-SHORTLIST, _LONGEST_SHORTLIST = 100, 2_000
+_SHORTEST_SHORTLIST, _LONGEST_SHORTLIST = 100, 2_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ def answer(hashed: HashedCorpus, query: Query, request: Request) -> Answer:
 
     # Scan.
     started, side = time.perf_counter(), _side(corpus, query, request.find)
-    allowed = allowed_items(corpus, side, request)
+    folders = folder_tags(corpus, request.folder)
+    allowed = allowed_items(corpus, side, request, folders)
     n_searched = int(np.count_nonzero(allowed))
     if request.radius is not None:
         allowed = allowed & (hamming_distances(code, hashed.codes[side])[0] <= request.radius)
@@ -66,7 +67,7 @@ def answer(hashed: HashedCorpus, query: Query, request: Request) -> Answer:
 
     # Page.
     shown = Ranking.joined(parts).best_of_each()[page.start - needed[0].start :][: len(page)]
-    hits = _hits(corpus, shown, page.start + 1, folder_tags(corpus, request.folder))
+    hits = _hits(corpus, shown, page.start + 1, folders)
     n_found = len(ranking.first_places)
     shortlist = range(needed[0].start, min(needed[-1].stop, n_found)) if request.reranked else range(0)
     stages = query, projection, code, side, n_searched
@@ -106,7 +107,7 @@ def shortlist_length(n_results: int) -> int:
     only as fast as keeps a query quicker than comparing all the features.
     """
     length = max(min(20 * math.cbrt(n_results), 500), 2 * math.sqrt(n_results))
-    return min(max(SHORTLIST, round(length)), _LONGEST_SHORTLIST)
+    return min(max(_SHORTEST_SHORTLIST, round(length)), _LONGEST_SHORTLIST)
 
 
 def _shortlists_of(page: range, n_results: int) -> list[range]:
@@ -132,8 +133,8 @@ def _hits(corpus: Corpus, shown: Ranking, first_rank: int, folders: set[Tag]) ->
     for number, distance, score in zip(*columns, strict=True):
         item = corpus.items[number]
         # Of an item with copies, the one in the folder that was asked for.
-        origins = sorted(item.origins, key=lambda origin: folder_tag(origin) not in folders)
-        path = next(filter(None, (corpus.history.locate(source, file) for source, _, file in origins)), None)
+        origins = tuple(sorted(item.origins, key=lambda origin: folder_tag(origin) not in folders))
+        path = next(iter(corpus.paths(replace(item, origins=origins))), None)
         told = item.image, item.text, list(item.labels), distance, number, corpus.thumbnail(number)
         hits.append(Hit(first_rank + len(hits), *told, item.id, path, float(score)))
     return hits
