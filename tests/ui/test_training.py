@@ -250,13 +250,13 @@ def test_pages_draw_in_order_of_arrival_and_step_aside_while_they_wait(held, mon
     drawn, work = [], held()
 
     def page(number):
-        with turns.in_turn():
+        with turns.drawing_turn():
             if number == 0:
                 Fits(1).get("key", work)
             drawn.append(number)
 
     with ThreadPoolExecutor(4) as pool:
-        with turns.in_turn():
+        with turns.drawing_turn():
             for number in range(4):
                 pool.submit(page, number)
                 until(lambda: len(turns._waiting) == number + 1)  # noqa: B023
@@ -267,5 +267,5 @@ def test_pages_draw_in_order_of_arrival_and_step_aside_while_they_wait(held, mon
 
 def test_a_page_that_outlasts_its_turn_holds_up_nobody(monkeypatch):
     monkeypatch.setattr(turns, "LONGEST_TURN_SECONDS", 0.001)
-    with ThreadPoolExecutor(1) as pool, turns.in_turn():
-        assert pool.submit(turns.in_turn()(lambda: "drawn")).result(60) == "drawn"
+    with ThreadPoolExecutor(1) as pool, turns.drawing_turn():
+        assert pool.submit(turns.drawing_turn()(lambda: "drawn")).result(60) == "drawn"

@@ -9,7 +9,7 @@ from streamlit.navigation.page import StreamlitPage
 
 from crossbits.ui.loading import load_everything, load_search
 from crossbits.ui.state.training import end_spare_time
-from crossbits.ui.state.turns import in_turn
+from crossbits.ui.state.turns import drawing_turn
 from crossbits.ui.state.url import Settings
 from crossbits.ui.state.visitors import KEPT_HOURS, current_visitor, note_visit
 from crossbits.ui.widgets.jobs import follow_outcomes, show_jobs
@@ -41,7 +41,7 @@ def route() -> None:
     page = st.navigation([*map(_page, PAGES), alias], position="hidden")
     (load_search if page.title == alias.title else load_everything)()
     # BLAS's threads spin while they wait for each other, which on a busy machine is many times slower.
-    with one_blas_thread(), in_turn() if page.url_path == "playground" else nullcontext():
+    with one_blas_thread(), drawing_turn() if page.url_path == "playground" else nullcontext():
         page.run()
 
 

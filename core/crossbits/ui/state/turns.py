@@ -16,7 +16,7 @@ _ends_at = 0.0
 
 
 @contextmanager
-def in_turn() -> Iterator[None]:
+def drawing_turn() -> Iterator[None]:
     """Draw a page once those that came earlier have been drawn."""
     _page.ticket = ticket = next(_tickets)
     _take(ticket)
