@@ -39,6 +39,10 @@ def picture(title, style="noto"):
     return SAMPLE_DATA / sample_row(title, style)["image"]
 
 
+def sample_link(id):
+    return f"{id}@{Collection.sample().corpus.history.lineage[:6]}"
+
+
 def saved(image, kind="PNG", **options):
     buffer = io.BytesIO()
     image.save(buffer, kind, **options)
@@ -85,8 +89,8 @@ WRITES = {
     "build": lambda path, source: build(source, path),
     "overwrite": lambda path, source: build(source, path, overwrite=True),
     "add": lambda path, source: Collection.open(path).add(source),
-    "remove": lambda path, _: Collection.open(path).remove([3]),
-    "compact": lambda path, _: Collection.open(path).remove(range(6)),
+    "remove": lambda path, _: Collection.open(path).remove(ids=[3]),
+    "compact": lambda path, _: Collection.open(path).remove(ids=range(6)),
     "sync": lambda path, _: Collection.open(path).sync(),
     "repair": lambda path, _: check_collection(Path(path), repair=True),
     "migrate": lambda path, source: Collection.open(path).add(source),
@@ -105,8 +109,8 @@ def hits_to_pin(path):
     """Return each item's hits on both sides, re-ranked and not, as [item, distance]."""
     collection = Collection.open(path)
     return [
-        [[hit.item, hit.distance] for hit in collection.search(terms=[Term(item=item)], k=3, **options)]
-        for item in range(len(collection))
+        [[hit.item, hit.distance] for hit in collection.search(terms=[Term(id=item.id)], k=3, **options)]
+        for item in collection.items
         for options in ({"find": "pictures"}, {"find": "texts", "rerank": False})
     ]
 

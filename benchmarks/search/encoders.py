@@ -34,7 +34,7 @@ def classic_collection(folder: Path, images: Sequence[str]) -> Collection:
     n_trained, source = len(collection), folder.with_suffix(".csv")
     source.write_text("\n".join(["image", *(str(FLICKR / image) for image in images)]), encoding="utf-8")
     collection.add(source)
-    collection.remove(range(n_trained))
+    collection.remove(ids=range(n_trained))
     return collection
 
 

@@ -45,7 +45,7 @@ def replace_items(collection: Collection, folder: Path, photos: Matrix) -> None:
     n_old = len(collection)
     np.savez(folder / "unseen.npz", image=photos)
     collection.add(folder / "unseen.npz")
-    collection.remove(range(n_old))
+    collection.remove(ids=[item.id for item in collection.items[:n_old]])
     assert len(collection) == len(photos)
 
 

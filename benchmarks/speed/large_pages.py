@@ -10,6 +10,8 @@ import psutil
 
 from benchmarks.common import cost_of_python, report
 from benchmarks.speed.scale import write_vectors
+from crossbits import Collection
+from crossbits.ui.state.items import item_link
 from harness.driving import server_process
 from harness.protocol import Client
 
@@ -40,16 +42,17 @@ def page_costs(home: Path, page: str, queries: list[str]) -> tuple[float, float,
 
 
 def main() -> None:
-    moves = {
-        "collections": [f"page={80 * turn + 2}" for turn in range(REDRAWS)],
-        "search": [f"like={1000 * turn}" for turn in range(REDRAWS)],
-    }
-    costs: dict[str, list[np.ndarray]] = {page: [] for page in moves}
+    costs: dict[str, list[np.ndarray]] = {"collections": [], "search": []}
     for size in SIZES:
         with tempfile.TemporaryDirectory() as scratch:
             home, vectors = Path(scratch), Path(scratch, "vectors.npy")
             write_vectors(vectors, size)
             cost_of_python("-m", "crossbits", "build", vectors, home / "collections" / "large")
+            corpus = Collection.open(home / "collections" / "large").corpus
+            moves = {
+                "collections": [f"page={80 * turn + 2}" for turn in range(REDRAWS)],
+                "search": [f"like={item_link(corpus, 1000 * turn)}" for turn in range(REDRAWS)],
+            }
             for page, queries in moves.items():
                 costs[page].append(np.min([page_costs(home, page, queries) for _ in range(LAUNCHES)], axis=0))
     measures = (("launch and first page, CPU s", 1, 2), ("a further page, CPU ms", 1e3, 0), ("peak MB", 1, 0))

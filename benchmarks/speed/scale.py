@@ -40,7 +40,7 @@ def command_costs(folder: Path) -> dict[str, tuple[float, float]]:
         for name, arguments in {
             "Open and search once": ("search", collection, "--image-vector", one),
             "Add one item": ("add", collection, one),
-            "Remove one item": ("remove", collection, "--item", 7),
+            "Remove one item": ("remove", collection, "--id", repeat),
         }.items():
             costs.setdefault(name, []).append(cost_of_python("-m", "crossbits", *arguments))
     return {name: tuple(np.min(runs, axis=0)[1:]) for name, runs in costs.items()}

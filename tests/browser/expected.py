@@ -55,7 +55,7 @@ def search_hits(controls, home, uploads, items, page):
     parts = [
         ("text", controls["Type a few words"].strip(), 1),
         ("image", picture, pictured),
-        ("item", items.get("like", ""), 1),
+        ("id", items.get("like", ""), 1),
         ("text", controls["Plus these words"].strip(), added),
         ("text", controls["Minus these words"].strip(), -subtracted),
         ("image", uploads.get("minus_upload"), -subtracted),

@@ -13,7 +13,7 @@ from harness.driving import new_visitor, served, settle, slider
 from harness.protocol import Client
 from tests.browser.reading import from_browser
 from tests.browser.walk import walk
-from tests.sources import TITLES, make_source, picture
+from tests.sources import TITLES, make_source, picture, sample_link
 
 pytestmark = pytest.mark.slow
 
@@ -204,7 +204,7 @@ def test_controls_that_leave_the_page_come_back_as_they_were(visit):
 
 
 def test_back_undoes_a_switch_of_features_on_every_page(visit):
-    page = visit("/?like=5")
+    page = visit(f"/?like={sample_link(5)}")
     go_to(select(page, "Features", "SigLIP"), "Collections")
     for features in ("SigLIP", "SIFT and LDA"):
         page.go_back()

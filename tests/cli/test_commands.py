@@ -56,7 +56,7 @@ def test_a_named_collection_through_its_whole_life(run, tmp_path, home):
         run("add", "my pets", write_table(tmp_path / "m.csv", [(picture("rose"), "rose \x1b[2J", "")]))[0]
         == 0
     )
-    assert run("remove", "my pets", "horse.webp", "--item", 1)[1] == "Removed 2 items; 11 are left.\n"
+    assert run("remove", "my pets", "horse.webp", "--id", 1)[1] == "Removed 2 items; 11 are left.\n"
     assert run("retrain", "my pets", "--method", "ucmfh")[1] == "Trained UCMFH with 16 bits for 11 items.\n"
     assert run("copy", "my pets", tmp_path / "pets.zip")[0] == run("delete", "my pets", "--yes")[0] == 0
     assert not list(home.iterdir())
@@ -155,3 +155,10 @@ assert not is_url_from_allowed_origins("http://another.invalid")
 
 def test_the_version_is_printed(run):
     assert run("--version") == (0, f"crossbits {version('crossbits')}\n", "")
+
+
+def test_show_prints_the_ids_that_remove_takes(run, folder):
+    assert run("remove", folder, "--item", 0)[0] != 0 and run("remove", folder, "--id", 0)[0] == 0
+    id, name, *_ = run("show", folder)[1].splitlines()[0].split("\t")
+    assert (id, name) == ("1", "dog.webp") and run("remove", folder, "--id", id)[0] == 0
+    assert "dog.webp" not in run("show", folder)[1]

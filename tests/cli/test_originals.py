@@ -40,7 +40,7 @@ def test_search_has_pages_folders_and_ids_that_remove_takes(run, photos):
     assert len(hits) == 4 and json.loads(run(*search, "--offset", 3, "--json")[1]) == hits[3:]
     header, first, *_ = run(*search)[1].splitlines()
     assert header.split()[-3:] == ["score", "id", "path"] and first.endswith(hits[0]["path"])
-    assert run("remove", "built", "--item", 0)[0] == run("remove", "built", "--id", hits[0]["id"])[0] == 0
+    assert run("remove", "built", "--id", 0)[0] == run("remove", "built", "--id", hits[0]["id"])[0] == 0
     assert {hit["id"] for hit in json.loads(run(*search, "--json")[1])} == {hit["id"] for hit in hits[1:]}
 
 

@@ -71,7 +71,7 @@ from crossbits.cli import main
 for arguments in (["list"], ["search", "--text", "horses"], ["search", {str(plmh)!r}, "--text", "dog"]):
     with contextlib.suppress(SystemExit):
         main(arguments)
-Collection.sample("siglip").search(terms=[Term(item=0)])
+Collection.sample("siglip").search(terms=[Term(id=0)])
 slow = "sklearn pandas numba cv2 pyarrow torch streamlit scipy.linalg scipy.sparse scipy.special".split()
 sys.exit(str([name for name in slow if name in sys.modules]))"""
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

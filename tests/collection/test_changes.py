@@ -103,14 +103,22 @@ def test_retrain_learns_added_words_with_no_source_at_hand(tmp_path, folder):
 
 def test_remove_finds_its_items_after_another_writer_renumbers_them(folder):
     first, second = Collection.open(folder), Collection.open(folder)
-    first.remove([0])
-    second.remove([5])
+    first.remove(ids=[0])
+    second.remove(ids=[5])
     left = Collection.open(folder)
     assert {"horse.webp", "banana.webp"}.isdisjoint(names(left.search("horse", k=99))) and len(left) == 10
     assert best(left, "bus").thumbnail == best(first, "bus").thumbnail
-    for numbers, message in (([10], "no item 10"), (range(10), "every item")):
+    for ids, message in (([5], "No item has the id 5"), ([item.id for item in left.items], "every item")):
         with pytest.raises(ValueError, match=message):
-            left.remove(numbers)
+            left.remove(ids=ids)
+
+
+def test_a_position_is_refused_and_never_read_as_an_id(folder):
+    collection = Collection.open(folder)
+    for call in (lambda: collection.remove([3]), lambda: collection.remove(items=[3]), lambda: Term(item=3)):
+        with pytest.raises(TypeError):
+            call()
+    assert len(Collection.open(folder)) == 12
 
 
 def test_a_moved_or_zipped_collection_searches_and_shows_thumbnails(tmp_path, folder):
@@ -134,21 +142,21 @@ def test_delete_spares_a_folder_that_holds_other_files(folder):
 
 def test_the_sample_is_read_only():
     with pytest.raises(ValueError, match="read-only"):
-        Collection.sample().remove([0])
+        Collection.sample().remove(ids=[0])
 
 
 def test_a_writer_gives_up_on_a_lock_that_is_never_freed(folder, monkeypatch):
     monkeypatch.setattr(places, "_LOCK_WAIT_SECONDS", 0.05)
     before = snapshot(folder)
     with places.locked(folder), pytest.raises(OSError, match="Another process is writing"):
-        Collection.open(folder).remove([0])
+        Collection.open(folder).remove(ids=[0])
     assert snapshot(folder) == before
 
 
 def test_a_small_change_only_appends_to_the_files(folder):
     before, collection = snapshot(folder), Collection.open(folder)
     collection.add(picture("rose"))
-    collection.remove([0])
+    collection.remove(ids=[0])
     after = snapshot(folder)
     rewritten = [file.name for file, data in before.items() if not after.get(file, b"").startswith(data)]
     assert sorted(rewritten) == ["collection.json", "manifest-copy.bin"]
@@ -159,10 +167,10 @@ def test_files_with_many_unused_rows_are_compacted(folder):
         return sum(len(data) for file, data in snapshot(folder).items() if "thumbnails" in file.name)
 
     collection, whole = Collection.open(folder), size()
-    collection.remove([0, 1])
+    collection.remove(ids=[0, 1])
     assert size() == whole
     kept = [(hit.id, hit.distance, hit.thumbnail) for hit in collection.search("bus", k=99) if hit.id > 5]
-    collection.remove(range(4))
+    collection.remove(ids=range(2, 6))
     found = Collection.open(folder).search("bus", k=99)
     assert size() < 0.6 * whole and sorted(kept) == sorted((h.id, h.distance, h.thumbnail) for h in found)
 
@@ -191,14 +199,14 @@ def test_items_read_during_a_change_are_not_kept_past_it(folder, monkeypatch):
     collection, commit = Collection.open(folder), store.commit
     monkeypatch.setattr(store, "commit", lambda *given: (commit(*given), collection.items)[0])
     for count in range(11, 5, -1):  # some of them compact the files
-        collection.remove([0])
+        collection.remove(ids=[count])
         assert collection.items == Collection.open(folder).items and len(collection.items) == count
 
 
 def test_refresh_takes_on_another_writers_change(folder):
     collection = Collection.open(folder)
     assert not collection.refresh() and len(collection.items) == 12
-    Collection.open(folder).remove([0])
+    Collection.open(folder).remove(ids=[0])
     assert collection.refresh() and len(collection.items) == 11 and not collection.refresh()
 
 

@@ -162,7 +162,7 @@ def test_every_write_works_where_open_files_cannot_be_moved_or_deleted(tmp_path,
     WRITES[task](target, source)
     assert state(target) != state(old) and seen == (reader and reader.search("horse"))
     del reader
-    Collection.open(target).remove([0])  # clears what could not be deleted before
+    Collection.open(target).remove(ids=[0])  # clears what could not be deleted before
     Collection.open(target).retrain()
     assert len(snapshot(target)) == len(snapshot(built))
 
@@ -272,5 +272,5 @@ def test_a_newer_format_is_named_and_left_untouched(folder):
     (folder / "collection.json").write_text(json.dumps({"version": 4}))
     before = snapshot(folder)
     with pytest.raises(ValueError, match=r"newer format \(version 4\).*Upgrade"):
-        collection.remove([0])
+        collection.remove(ids=[0])
     assert snapshot(folder) == before

@@ -60,5 +60,5 @@ def test_the_region_that_shows_a_hit_brings_it_nearest(collection, bus_at):
 
 
 def test_a_stored_item_is_explained_by_its_text_and_its_picture():
-    regions, words = influences(Collection.sample().corpus, [Term(item=SAMPLE.index(sample_row("bus")))])
+    regions, words = influences(Collection.sample().corpus, [Term(id=SAMPLE.index(sample_row("bus")))])
     assert len(regions.without) == GRID**2 and words.words[0].lower() == "bus"

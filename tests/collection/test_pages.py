@@ -22,7 +22,7 @@ def test_pages_neither_repeat_nor_lose_a_hit(query, order):
 
 @pytest.mark.parametrize("encoder", ["classic", "siglip"])
 def test_the_score_is_what_ordered_the_hits(encoder):
-    sample, terms = Collection.sample(encoder), [Term(item=7)]
+    sample, terms = Collection.sample(encoder), [Term(id=7)]
     scores = [hit.score for hit in sample.search(terms=terms, k=50)]
     assert scores == sorted(scores, reverse=True)
     # An item's cosine with itself is 1. With SIFT and LDA, a share of its score is its text's cosine with its

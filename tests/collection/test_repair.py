@@ -157,7 +157,7 @@ def test_damaged_file_notes_stop_nothing(followed, tmp_path, how):
 def test_a_removal_that_is_stored_does_not_fail_with_its_compaction(folder, monkeypatch):
     monkeypatch.setattr(checked_file, "MOST_HELD_BYTES", 0)
     harm(folder, "thumbnails")
-    (collection := Collection.open(folder)).remove([0, 1, 10, 11])
+    (collection := Collection.open(folder)).remove(ids=[0, 1, 10, 11])
     assert len(collection) == len(Collection.open(folder)) == 8
 
 
@@ -166,7 +166,7 @@ def test_a_change_that_meets_damage_changes_nothing(folder):
     harm(folder, "model")
     before = snapshot(folder)
     with pytest.raises(ValueError, match="is damaged"):
-        collection.remove([0])
+        collection.remove(ids=[0])
     assert snapshot(folder) == before and len(collection) == 12
 
 
@@ -207,7 +207,7 @@ def test_a_repair_that_fails_trusts_no_other_copys_manifest(folder, tmp_path):
     fork = Collection.open(shutil.copytree(folder, tmp_path / "fork"))
     Collection.open(folder).add(picture("rose"))
     for number in range(2):
-        fork.remove([number])
+        fork.remove(ids=[number])
     shutil.copy(fork.path / "collection.json", folder)
     before = snapshot(folder)
 

@@ -78,7 +78,7 @@ def test_terms_add_and_subtract():
     assert {"Horse", "Dog"} <= titles("horse", picture("dog"), k=4)
     assert "Red apple" in titles("apple", k=4) - titles("apple", k=2, terms=[Term(text="red", weight=-1)])
     assert sample.search("horse", terms=[Term(text="bus", weight=0)]) == sample.search("horse")
-    assert sample.search(terms=[Term(item=500)], k=1)[0].item == 500
+    assert sample.search(terms=[Term(id=500)], k=1)[0].item == 500
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_terms_add_and_subtract():
     [
         ({}, "nothing to search for"),
         ({"terms": [Term(text="horse", weight=-1)]}, "above 0"),
-        ({"terms": [Term(text="horse", item=1)]}, "exactly one"),
+        ({"terms": [Term(text="horse", id=1)]}, "exactly one"),
         ({"text": "horse", "k": 0}, "k must"),
         ({"text": "horse", "radius": -1}, "radius"),
         ({"text": "horse", "labels": "mamal"}, "labels are: .*mammal"),
@@ -102,11 +102,11 @@ def test_many_queries_get_what_each_would_alone():
     dog, less_red = picture("dog"), Term(text="red", weight=-0.5)
     options = {"k": 3, "offset": 1, "rerank": False}
     assert sample.search_many(
-        iter(["horse", dog, Term(item=7), [Term(text="apple"), less_red]]), **options
+        iter(["horse", dog, Term(id=7), [Term(text="apple"), less_red]]), **options
     ) == [
         sample.search("horse", **options),
         sample.search(image=dog, **options),
-        sample.search(terms=[Term(item=7)], **options),
+        sample.search(terms=[Term(id=7)], **options),
         sample.search("apple", terms=[less_red], **options),
     ]
     assert sample.search_many(["apple"], terms=[less_red]) == [sample.search("apple", terms=[less_red])]

@@ -61,7 +61,7 @@ def test_it_is_searched_under_a_model_of_ones_own_and_nothing_is_stored(built, f
     assert [(hit.labels, hit.distance) for hit in hits] == [(["mammal"], 0)] * 4
     assert collection.model.title == "UCMFH"
     with pytest.raises(ValueError, match="read-only"):
-        own.remove([0])
+        own.remove(ids=[0])
 
 
 def test_hits_are_a_list_that_shows_itself_and_keeps_text_as_text(folder, tmp_path):

@@ -181,7 +181,7 @@ def test_it_says_when_retraining_would_help_and_that_it_teaches_new_words(photos
 
 
 def test_an_id_is_never_given_again_whatever_rewrites_the_files(tmp_path, collection):
-    collection.remove(range(6, 12))  # enough to compact the files
+    collection.remove(ids=range(6, 12))  # enough to compact the files
     collection.retrain(bits=16)
     collection.save(tmp_path / "copy")
     copy = Collection.open(tmp_path / "copy")

@@ -26,7 +26,7 @@ def test_vectors_that_share_a_space_are_recognised(tmp_path, shared):
     np.savez(tmp_path / "v.npz", image=IMAGES, text=texts)
     assert bool(Collection.build(tmp_path / "v.npz", tmp_path / "built").report.notes) == shared
     collection = Collection.open(tmp_path / "built")
-    collection.remove(range(10, 200))
+    collection.remove(ids=range(10, 200))
     collection.retrain()
     assert best(collection, texts[7]).item == 7
 

@@ -37,7 +37,7 @@ def test_it_gives_the_hits_that_it_gave_and_so_does_its_copy_in_todays_format(tm
 def test_its_first_change_migrates_it_whole(tmp_path):
     old = Collection.open(STORED / "classic")
     folder = shutil.copytree(STORED / "classic", tmp_path / "classic")
-    Collection.open(folder).remove([11])
+    Collection.open(folder).remove(ids=[11])
     new = Collection.open(folder)
     assert json.loads((folder / "collection.json").read_text())["version"] == 3
     assert not list(folder.glob("*.npz"))
@@ -67,7 +67,7 @@ def test_it_can_still_be_changed(tmp_path):
 def test_the_other_encoders_collections_open_in_a_fresh_process(name):
     command = [sys.executable, "-m", "crossbits", "show", STORED / name, "--json"]
     assert len(json.loads(subprocess.run(command, check=True, capture_output=True).stdout)) == 6
-    assert best(Collection.open(STORED / name), terms=[Term(item=4)]).item == 4
+    assert best(Collection.open(STORED / name), terms=[Term(id=4)]).item == 4
 
 
 @pytest.mark.parametrize("method", CODES["codes"])

@@ -77,7 +77,7 @@ def test_pages_hold_each_picture_once_among_ties_and_further_captions(options):
 
 
 def test_terms_that_cancel_still_give_hits():
-    terms = [Term(item=3), Term(item=3, weight=-1)]
+    terms = [Term(id=3), Term(id=3, weight=-1)]
     assert [hit.score for hit in answer(load_sample("siglip"), terms, 2, **WEIGHTED).hits] == [0, 0]
 
 
@@ -112,9 +112,9 @@ def test_unseen_photos_are_found_and_the_shortlist_holds_the_exact_top_ten(share
     collection = Collection.build(tmp_path / "trained.npz", tmp_path / "built")
     for pairs, least, least_by_hamming in ((test, (0.62, 0.945), 0.919), (others, (0.34, 0.72), 0.63)):
         np.savez(tmp_path / "unseen.npz", image=pairs.photos)
-        before = range(len(collection))
+        before = [item.id for item in collection.items]
         collection.add(tmp_path / "unseen.npz")
-        collection.remove(before)
+        collection.remove(ids=before)
         index, model = HammingIndex(collection.codes()[0]), collection.model
         ids = index.search_weighted(model.project(pairs.captions, 1))[1]
         assert recall(ids, 1) >= least[0] and recall(ids) >= least[1]

@@ -72,7 +72,7 @@ def test_an_action_is_refused_if_its_target_has_gone_or_changed(mine, built, hom
     shutil.copytree(built, home / "another")
     app = ready_to(task)
     if meanwhile == "changed":
-        Collection.open(mine).remove([5])
+        Collection.open(mine).remove(ids=[5])
     else:
         named.delete(mine)
     if meanwhile == "replaced":
@@ -96,7 +96,7 @@ def test_ticks_stay_with_their_items_across_pages_and_removals(home):
     rerun(labelled(app.checkbox, "Item 3").check())
     rerun(labelled(app.number_input, "Page").set_value(2))
     rerun(labelled(app.checkbox, "Item 20").check())
-    Collection.open(home / "mine").remove([0])
+    Collection.open(home / "mine").remove(ids=[0])
     act(visit("collections", **url(app)), "Remove 2")
     assert [item.image for item in Collection.open(home / "mine").items] == [
         item.image for number, item in enumerate(items) if number not in (0, 3, 20)
@@ -262,7 +262,7 @@ def test_uploads_wait_for_their_own_collection_only(mine, built, home, tmp_path,
         return waiting(visit("collections", visitor=app, collection=name, task=task))
 
     assert not waits_under("another") and not waits_under("mine", "build")
-    Collection.open(mine).remove([0])
+    Collection.open(mine).remove(ids=[0])
     assert waits_under("mine")
     if successor == "built anew":
         build(make_source(tmp_path), mine, overwrite=True)

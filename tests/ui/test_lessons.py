@@ -9,7 +9,7 @@ from crossbits.ui.lessons import by_hand
 from crossbits.ui.lessons.factorising import ucmfh_terms
 from crossbits.ui.state.datasets import toy_inputs
 from crossbits.utils.paths import ASSETS
-from tests.sources import build, make_source
+from tests.sources import build, make_source, sample_link
 from tests.ui.pages import html, labelled, mostly_slow, notices, press, visit, warnings
 
 LESSONS = sorted(file.stem for file in (ASSETS / "lessons").glob("*.md"))
@@ -38,7 +38,7 @@ def test_a_lesson_takes_a_collection_of_five(lesson, home, tmp_path):
 
 
 def test_a_picture_is_followed_through_its_patches():
-    app = visit("how_it_works", picture=300)
+    app = visit("how_it_works", picture=sample_link(300))
     assert "visual word" in " ".join(block.value for block in app.markdown) and "distance" in html(app)
 
 

@@ -295,7 +295,7 @@ def test_no_file_is_open_when_a_collection_is_deleted(photos, home, monkeypatch,
     monkeypatch.setattr(checked_file, "MOST_HELD_BYTES", 0)  # as a large collection's files are
     monkeypatch.setattr(named, "delete", lambda path: (held.append(open_files()), delete(path)))
     tabs = [visit("search", collection="mine", method="cca", bits=8)]
-    Collection.open(home / "mine").remove([0])
+    Collection.open(home / "mine").remove(ids=[0])
     if refused:
         (home / "mine" / "notes.txt").touch()
     tabs.append(visit("search", collection="mine", q="dog"))

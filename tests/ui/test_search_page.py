@@ -13,7 +13,7 @@ from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import METHODS
 from crossbits.ui.widgets.messages import COMMAND_HINT, plain
 from tests.conftest import ROOT
-from tests.sources import TITLES, blank, build, make_source, names, picture, sample_row
+from tests.sources import TITLES, blank, build, make_source, names, picture, sample_link, sample_row
 from tests.ui.pages import (
     chips,
     finish,
@@ -130,7 +130,9 @@ def test_a_new_query_replaces_the_old_one_unless_they_are_combined():
 
 
 def test_every_part_of_a_query_is_shown_and_can_be_removed():
-    app = visit("search", q="apple", picture=5, plus="tree", minus="green", label="plant", plus_weight=2)
+    app = visit(
+        "search", q="apple", picture=sample_link(5), plus="tree", minus="green", label="plant", plus_weight=2
+    )
     upload(app, "Minus this picture", picture("bus"))
     assert len(chips(app)) == 7
     while chips(app):
@@ -153,10 +155,10 @@ def test_a_link_follows_its_item_and_says_when_it_has_gone(built, home, part):
     rerun([button for button in app.button if button.key.startswith(key)][-1].click())
     link, first = url(app), shown(app)[0]
     id = int(link[part].split("@")[0])
-    collection.remove([0])
+    collection.remove(ids=[0])
     moved = visit("search", **link)
     assert shown(moved)[0] == first and not notices(moved)
-    collection.remove([[item.id for item in collection.items].index(id)])
+    collection.remove(ids=[id])
     gone = visit("search", **link)
     assert not shown(gone) and "its item is gone" in notices(gone)
 
@@ -169,10 +171,9 @@ def test_a_link_never_leads_to_another_item_after_a_rebuild(built, home, tmp_pat
     assert not shown(app) and "an earlier build" in notices(app)
 
 
-def test_a_bare_number_in_a_link_is_a_position(built, home):
-    Collection.open(shutil.copytree(built, home / "mine")).remove([0])
-    assert shown(visit("search", collection="mine", like=0))[0] == "dog.webp"
-    for wrong in ("11", "-1", "1@", "9" * 5000, "²"):
+def test_a_bare_number_in_a_link_names_no_item(built, home):
+    shutil.copytree(built, home / "mine")
+    for wrong in ("0", "-1", "1@", "9" * 5000, "²"):
         assert "There is no item" in notices(visit("search", collection="mine", like=wrong))
 
 
@@ -218,7 +219,7 @@ def test_markdown_in_a_message_is_escaped():
 
 
 def test_a_link_to_a_missing_collection_says_so_and_keeps_its_words():
-    app = visit("search", collection="gone", q="apple", picture=5)
+    app = visit("search", collection="gone", q="apple", picture=sample_link(5))
     assert "no collection named gone" in notices(app) and chips(app) == ["Words: apple"]
 
 
@@ -268,7 +269,7 @@ def test_side_by_side_marks_the_hits_that_two_models_share(tmp_path):
 
 @pytest.mark.slow
 def test_siglip_keeps_the_visitors_model():
-    app = rerun(labelled(visit("search", like=5).selectbox, "Features").set_value("siglip"))
+    app = rerun(labelled(visit("search", like=sample_link(5)).selectbox, "Features").set_value("siglip"))
     assert "by UCMFH, 256 bits</b>, on SigLIP" in html(app)
 
 

@@ -123,22 +123,19 @@ def add(
 def remove(
     collection: _Collection,
     images: Annotated[list[str] | None, Argument(help="Pictures, as the source named them.")] = None,
-    item: Annotated[list[int] | None, Option(help="An item's number, as show gives it. Repeatable.")] = None,
-    ids: Annotated[list[int] | None, Option("--id", help="An item's id. Repeatable.")] = None,
+    ids: Annotated[
+        list[int] | None, Option("--id", help="An item's id, as show prints it. Repeatable.")
+    ] = None,
 ) -> None:
     """Remove pictures with all their captions, or single items."""
     opened = open_collection(collection)
-    numbers = set(opened.corpus.named(images or []))
-    if unknown := set(images or []) - {opened.corpus.items[number].image for number in numbers}:
+    named = [opened.corpus.items[number] for number in opened.corpus.named(images or [])]
+    if unknown := set(images or []) - {item.image for item in named}:
         raise ValueError(f"No picture is named {min(unknown)!r}; crossbits show lists them.")
-    for id in ids or []:
-        if (number := opened.corpus.place_of(id)) is None:
-            raise ValueError(f"No item has the id {id}; crossbits show --json lists them.")
-        numbers.add(number)
-    if not (numbers := numbers.union(item or [])):
-        raise ValueError("Name a picture, or give --item or --id, to remove.")
-    opened.remove(numbers)
-    typer.echo(f"Removed {len(numbers):,} items; {len(opened):,} are left.")
+    if not (chosen := {item.id for item in named}.union(ids or [])):
+        raise ValueError("Name a picture, or give --id, to remove.")
+    opened.remove(ids=chosen)
+    typer.echo(f"Removed {len(chosen):,} items; {len(opened):,} are left.")
 
 
 def retrain(
@@ -169,7 +166,7 @@ def list_collections() -> None:
 
 
 def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
-    """List a collection's items."""
+    """List each item's id, picture, labels and text."""
     opened = open_collection(collection)
     items = opened.items
     if as_json:
@@ -180,8 +177,9 @@ def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
         ]
         typer.echo(json.dumps(records, indent=2))
         return
-    for i, item in enumerate(items):
-        typer.echo("\t".join(map(one_line, (str(i), item.image or "-", "; ".join(item.labels), item.text))))
+    for item in items:
+        cells = (str(item.id), item.image or "-", "; ".join(item.labels), item.text)
+        typer.echo("\t".join(map(one_line, cells)))
 
 
 def copy(collection: _Collection, target: _New, named: _Named = False) -> None:

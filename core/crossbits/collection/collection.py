@@ -20,7 +20,6 @@ from crossbits.collection.search.query import (
     PictureQuery,
     Term,
     TextQuery,
-    check_items,
     place_of,
     project,
     read_query,
@@ -261,14 +260,13 @@ class Collection:
         with self._editing() as editing:
             return edit.add(editing, Path(source), reading, progress)
 
-    def remove(self, items: Iterable[int] = (), *, ids: Iterable[int] = ()) -> None:
-        """Remove items by id, or by position. Their files stay, and a sync leaves them out."""
+    def remove(self, *, ids: Iterable[int]) -> None:
+        """Remove items. Their files stay, and a sync leaves them out."""
         from crossbits.collection.change import edit
 
-        check_kind("a list", optional=False, items=items, ids=ids)
-        corpus, numbers = self.corpus, list(items)
-        check_items(corpus, numbers)
-        chosen = edit.Chosen.among(corpus, [*map(int, numbers), *(place_of(corpus, id) for id in ids)])
+        check_kind("a list", optional=False, ids=ids)
+        corpus = self.corpus
+        chosen = edit.Chosen.among(corpus, [place_of(corpus, id) for id in ids])
         del corpus  # Windows cannot delete the old files while they are open
         with self._editing() as editing:
             edit.remove(editing, chosen)

@@ -12,7 +12,7 @@ import regex
 from PIL import Image
 
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, Projector
-from crossbits.collection.search.query import Part, Term, item_views, project
+from crossbits.collection.search.query import Part, Term, item_views, place_of, project
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.index.distances import hamming_distances
@@ -61,14 +61,14 @@ def influences(corpus: Corpus, terms: Sequence[Term]) -> list[Influence]:
 
 
 def _spelled_out(corpus: Corpus, term: Term) -> list[Term]:
-    if term.item is None:
+    if term.id is None:
         return [term]
-    views, thumbnail = item_views(corpus, term.item), corpus.thumbnail(term.item)
+    item = place_of(corpus, term.id)
+    views, thumbnail = item_views(corpus, item), corpus.thumbnail(item)
     weight = term.weight / max(len(views), 1)
     picture = Term(image=thumbnail or None, weight=weight)
     return [
-        picture if view == PICTURES else Term(text=corpus.items[term.item].text, weight=weight)
-        for view in views
+        picture if view == PICTURES else Term(text=corpus.items[item].text, weight=weight) for view in views
     ]
 
 

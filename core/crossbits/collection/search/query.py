@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,14 +22,10 @@ PictureQuery: TypeAlias = PictureFile | Image.Image | IO[bytes] | np.ndarray
 
 @dataclass(frozen=True, kw_only=True)
 class Term:
-    """One part of a query: a text, a picture, or a stored item. A negative weight subtracts it.
-
-    An item is named by its `id`, or by its position now, `item`.
-    """
+    """One part of a query: a text, a picture, or a stored item's id. A negative weight subtracts it."""
 
     text: TextQuery | None = None
     image: PictureQuery | None = None
-    item: int | None = None
     id: int | None = None
     weight: float = 1.0
 
@@ -83,7 +79,6 @@ def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = descr
         is_pictures_only=all(term.image is not None for term in terms),
     )
     for term in terms:
-        term = term if term.id is None else replace(term, id=None, item=place_of(corpus, term.id))
         if isinstance(term.text, str):
             unknown = encoder.unknown_words(term.text)
             try:
@@ -128,14 +123,6 @@ def new_words_advice(corpus: Corpus) -> str:
     return " If a new caption has the word, retrain to learn it (crossbits retrain)." if is_behind else ""
 
 
-def check_items(corpus: Corpus, items: Sequence[int]) -> None:
-    """Refuse an item number that the collection does not have."""
-    if wrong := [item for item in items if item not in range(len(corpus.items))]:
-        raise ValueError(
-            f"There is no item {described(wrong[0])}; items are numbered from 0 to {len(corpus.items) - 1}."
-        )
-
-
 def place_of(corpus: Corpus, id: int) -> int:
     """Return the position of the item with an id, refusing one that the collection does not have."""
     if not isinstance(id, int | np.integer) or (place := corpus.place_of(int(id))) is None:
@@ -149,9 +136,9 @@ def _check_term(term: Term) -> None:
             f'terms must be a list of Term, such as [Term(text="red")], but holds {described(term)}.'
         )
     check_kind("a number", optional=False, weight=term.weight)
-    n_given = sum(part is not None for part in (term.text, term.image, term.item, term.id))
+    n_given = sum(part is not None for part in (term.text, term.image, term.id))
     if n_given != 1 or not np.isfinite(term.weight):
-        raise ValueError("A term takes exactly one of text, image, id and item, and a finite weight.")
+        raise ValueError("A term takes exactly one of text, image and id, and a finite weight.")
     if isinstance(term.text, str):
         if not term.text.strip():
             raise ValueError("The query is empty; type a word or give a picture.")
@@ -160,9 +147,9 @@ def _check_term(term: Term) -> None:
 
 def _features(corpus: Corpus, term: Term, describe: Describe) -> dict[int, Described]:
     """Return a term's features by view."""
-    if term.item is not None:
-        check_items(corpus, [term.item])
-        rows = {view: corpus.features(view, np.array([term.item])) for view in item_views(corpus, term.item)}
+    if term.id is not None:
+        item = place_of(corpus, term.id)
+        rows = {view: corpus.features(view, np.array([item])) for view in item_views(corpus, item)}
         return {view: Described(row, 0.0) for view, (row,) in rows.items()}
     view, given = (PICTURES, term.image) if term.text is None else (TEXTS, term.text)
     assert given is not None

@@ -100,9 +100,8 @@ def _show_features(lesson: LessonText, collection: Collection, asked: Asked, fou
         show(features.signed_bars(found.query.parts[0][1], "feature", "value"), "vector")
         return
     assert encoder.visual_words and encoder.topic_model
-    item, role = (
-        (found.hits[0].item, "the first hit's") if asked.like is None else (asked.like, "this item's")
-    )
+    liked = None if asked.like is None else collection.corpus.place_of(asked.like)
+    item, role = (found.hits[0].item, "the first hit's") if liked is None else (liked, "this item's")
     if picture := asked.picture or collection.corpus.thumbnail(item):
         whose = "your picture" if asked.picture else f"{role} picture"
         show_picture(lesson, collection.corpus, encoder.visual_words, picture, whose)

@@ -8,7 +8,7 @@ import numpy as np
 from crossbits.collection import Corpus
 from crossbits.ui.state.url import Settings
 
-_LINK = re.compile(r"([0-9]{1,18})(?:@(.+))?")
+_LINK = re.compile(r"([0-9]{1,18})@(.+)")
 _LINEAGE_SHOWN = 6
 
 
@@ -24,12 +24,9 @@ def item_link(corpus: Corpus, number: int) -> str:
 
 
 def number_linked(link: str, corpus: Corpus) -> int:
-    """Return where a link's item is now, or say why it is not there. A bare number is a position."""
-    match = _LINK.fullmatch(link)
-    if not match or (not match[2] and int(match[1]) >= len(corpus.items)):
+    """Return where a link's item is now, or say why it is not there."""
+    if not (match := _LINK.fullmatch(link)):
         raise ValueError(f"There is no item {link[:30]}.")
-    if not match[2]:
-        return int(match[1])
     if match[2] != corpus.history.lineage[:_LINEAGE_SHOWN]:
         raise ValueError(
             "This link's item belongs to another collection, or to an earlier build of this one."

@@ -36,14 +36,14 @@ class Asked:
 
     text: str
     picture: Path | bytes | None
-    like: int | None
+    like: int | None  # an item's id
 
     def terms(self, picture_weight: float = 1.0) -> list[Term]:
         """Return the query's parts."""
         return [
             *([Term(text=self.text)] if self.text else []),
             *([Term(image=self.picture, weight=picture_weight)] if self.picture is not None else []),
-            *([Term(item=self.like)] if self.like is not None else []),
+            *([Term(id=self.like)] if self.like is not None else []),
         ]
 
 
@@ -85,7 +85,8 @@ def ask(settings: Settings, collection: Collection) -> Asked:
         if linked is not None:
             label = f"{_inline(corpus.thumbnail(linked))} {title} item {corpus.items[linked].id}"
             settings.chip(name, label, {"q": text})
-    return Asked(text, upload or (None if picture is None else corpus.thumbnail(picture) or None), like)
+    shown = upload or (None if picture is None else corpus.thumbnail(picture) or None)
+    return Asked(text, shown, None if like is None else int(corpus.ids[like]))
 
 
 def with_extra_terms(settings: Settings, asked: Asked) -> list[Term]:
@@ -113,7 +114,7 @@ def with_extra_terms(settings: Settings, asked: Asked) -> list[Term]:
 
 def readable(settings: Settings, corpus: Corpus, terms: Sequence[Term]) -> list[Term]:
     """Return the terms that can be read now, and draw what keeps the others from it."""
-    if any(term.item is None for term in terms) and not encoder_is_ready(settings, corpus.encoder):
+    if any(term.id is None for term in terms) and not encoder_is_ready(settings, corpus.encoder):
         return []
     kept = []
     for term in terms:

@@ -41,7 +41,7 @@ def explain_numbers(terms: Sequence[Term]) -> None:
         "how many bits further from this hit the query then lies, so green brought the two codes together. "
         "With nothing left, half the bits differ."
         + " A stored item is read again from its text and its thumbnail."
-        * any(term.item is not None for term in terms)
+        * any(term.id is not None for term in terms)
     )
 
 
