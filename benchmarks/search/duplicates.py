@@ -23,13 +23,16 @@ from PIL import Image, ImageDraw
 
 from benchmarks.common import report
 from crossbits import Collection, HammingIndex
+from crossbits.collection import DuplicateSearch
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.duplicates import near_copies as duplicates, same_picture
+from crossbits.collection.duplicates.picture_files import PictureFiles
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.model.history import History, Origin, RememberedSource
 from crossbits.collection.model.items import Corpus, HashedCorpus, Item
 from crossbits.collection.sample import SAMPLE_ENCODERS, load_sample
 from crossbits.collection.storage import store
+from crossbits.features.encoder import Encoder
 from crossbits.features.own_vectors import OwnVectors
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.features.pretrained import PretrainedEncoder
@@ -174,64 +177,61 @@ def siglip_vectors(files: Sequence[bytes]) -> Iterator[Matrix]:
         )
 
 
-def siglip_collection(images: list[str]) -> HashedCorpus:
-    """Return what a SigLIP build of the photos, then their copies, holds without captions."""
-    copies = make_copies(images)
-    features = np.vstack([siglip_pictures(images), *siglip_vectors(copies)]).astype(np.float16)
-    photos = [(FLICKR / image).read_bytes() for image in images]
-    thumbnails = [make_thumbnail(decode_picture(file)) for file in photos + copies]
-    names = [str(number) for number in range(len(features))]
-    items = tuple(Item(name, "", (), None, number) for number, name in enumerate(names))
-    corpus = Corpus(PretrainedEncoder(), items, names, thumbnails, features, np.zeros_like(features))
+def corpus_in(folder: Path, files: Sequence[bytes], encoder: Encoder, features: Matrix) -> Corpus:
+    """Write the files, named by their numbers, and return what a build holds of them without captions."""
+    items = []
+    for number, data in enumerate(files):
+        (folder / (name := str(number))).write_bytes(data)
+        items.append(Item(name, "", (), None, number, origins=(Origin(0, name, name),)))
+    digests = [hashlib.sha256(data).hexdigest() for data in files]
+    thumbnails = [make_thumbnail(decode_picture(data)) for data in files]
+    history = History(sources=(RememberedSource(str(folder), is_folder=True),))
+    rows = features.astype(np.float16)
+    return Corpus(encoder, items, digests, thumbnails, rows, 0 * rows, history)
+
+
+def siglip_collection(images: list[str], folder: Path) -> HashedCorpus:
+    """Return a SigLIP collection of the photos, then their copies."""
+    photos, copies = [(FLICKR / image).read_bytes() for image in images], make_copies(images)
+    features = np.vstack([siglip_pictures(images), *siglip_vectors(copies)])
+    corpus = corpus_in(folder, photos + copies, PretrainedEncoder(), features)
     return train(corpus, new_model(corpus.encoder, None, None, 0))
 
 
-def without_originals(hashed: HashedCorpus) -> HashedCorpus:
-    """Return the collection as if its files had been uploaded."""
-    corpus = hashed.corpus.in_memory()
-    return replace(hashed, corpus=replace(corpus, history=History()))
-
-
-def without_thumbnails(hashed: HashedCorpus) -> HashedCorpus:
-    """Return the collection as if its features were the user's own vectors."""
-    corpus = hashed.corpus.in_memory()
-    return replace(hashed, corpus=replace(corpus, thumbnails=[b""] * len(corpus.thumbnails)))
+def comparison_of(hashed: HashedCorpus) -> same_picture.Comparison:
+    return same_picture.Comparison(hashed.corpus.thumbnails, PictureFiles(hashed.corpus, silent))
 
 
 def scores(title: str, hashed: HashedCorpus) -> Iterator[list[str]]:
     """Yield rows of precision and recall over the pairs that share a group."""
-    codes = duplicates.picture_codes(hashed, silent)
+    codes, comparison = duplicates.picture_codes(hashed, silent), comparison_of(hashed)
     n_photos = len(codes) // 2
 
-    def row(case: str, radius: int, groups: list[list[int]]) -> list[str]:
+    def row(case: str, radius: int) -> list[str]:
+        linked = duplicates.confirmed_groups(hashed, comparison, codes, radius, silent)
+        groups = [sorted(part) for group in linked for part in comparison.split(group)]
         pairs = {pair for group in groups for pair in combinations(group, 2)}
         found = np.array([(photo, n_photos + photo) in pairs for photo in range(n_photos)])
         by_kind = (found[kind :: len(KINDS)].mean() for kind in range(len(KINDS)))
         shares = (f"{share:.3f}" for share in (found.sum() / max(len(pairs), 1), found.mean()))
         return [title, case, str(radius), *shares, *(f"{share:.2f}" for share in by_kind)]
 
-    radius = duplicates.search_radius(codes, len(codes))
-    yield row("As built", radius, duplicates.find_duplicates(hashed, silent))
+    yield row("As built", duplicates.search_radius(codes, len(codes)))
     smaller = {
         f"Radius for {size:,}": duplicates.search_radius(codes[:n_photos], size)
         for size in LARGER_COLLECTIONS
     }
     for case, reach in {**smaller, "Least radius": duplicates.least_radius(codes)}.items():
-        yield row(case, reach, duplicates.confirmed_groups(hashed, codes, reach, silent))
-    yield row("No originals", radius, duplicates.find_duplicates(without_originals(hashed), silent))
-    yield row("No thumbnails", radius, duplicates.find_duplicates(without_thumbnails(hashed), silent))
+        yield row(case, reach)
 
 
 def margins(title: str, hashed: HashedCorpus) -> Iterator[list[str]]:
     """Yield, for each measure, its values among copies and its nearest among different photos."""
-    codes, thumbnails = (
-        duplicates.picture_codes(hashed, silent),
-        same_picture.Thumbnails(hashed.corpus.thumbnails),
-    )
+    codes, comparison = duplicates.picture_codes(hashed, silent), comparison_of(hashed)
     n_photos, features = len(codes) // 2, unit_rows(hashed.corpus.picture_features[np.arange(len(codes))])
     pairs = [(photo, n_photos + photo) for photo in range(n_photos)] + list(combinations(range(n_photos), 2))
     first, second = np.array(pairs).T
-    gaps = np.array([thumbnails.gap(*pair) for pair in pairs]).T
+    gaps = np.array([comparison.gap(*pair) for pair in pairs]).T
     measures: list[tuple[str, float, np.ndarray]] = [
         ("Hamming distance", duplicates.least_radius(codes), hamming_distances(codes, codes)[first, second]),
         ("1 - cosine", 1 - duplicates.LEAST_COSINE, 1 - (features @ features.T)[first, second]),
@@ -241,17 +241,13 @@ def margins(title: str, hashed: HashedCorpus) -> Iterator[list[str]]:
         figures = (limit, *np.quantile(values[:n_photos], (0.5, 0.95, 1)), values[n_photos:].min())
         yield [title, name.capitalize(), *(f"{figure:.3g}" for figure in figures)]
     corpus = hashed.corpus
-    originals = [path for item in corpus.items for path in corpus.paths(item)]
-    cases: list[tuple[str, same_picture.DetailGap, Sequence[Path | bytes]]] = [
-        ("Originals", same_picture.MOST_DETAIL_GAP, originals),
-        ("Thumbnails", same_picture.MOST_THUMBNAIL_DETAIL_GAP, corpus.thumbnails),
-    ]
-    for case, limits, files in cases:
-        greys = [np.asarray(decode_picture(file).convert("L")) for file in files]
-        details = map(same_picture.detail_gap, greys[:n_photos], greys[n_photos:])
-        for name, limit, found in zip(limits._fields, limits, zip(*details, strict=True), strict=False):
-            figures = (limit, *np.quantile(found, (0.5, 0.95, 1)))
-            yield [title, f"{case}: {name}", *(f"{figure:.3g}" for figure in figures), ""]
+    greys = [np.asarray(decode_picture(corpus.paths(item)[0]).convert("L")) for item in corpus.items]
+    details = np.array(list(map(same_picture.detail_gap, greys[:n_photos], greys[n_photos:]))).T
+    for name, limit, found in zip(
+        same_picture.DetailGap._fields, same_picture.MOST_DETAIL_GAP, details, strict=True
+    ):
+        figures = (limit, *np.quantile(found, (0.5, 0.95, 1)))
+        yield [title, f"Originals: {name}", *(f"{figure:.3g}" for figure in figures), ""]
 
 
 def print_quality(encoders: Sequence[str], validation: bool) -> None:
@@ -265,7 +261,9 @@ def print_quality(encoders: Sequence[str], validation: bool) -> None:
         with tempfile.TemporaryDirectory() as folder:
             is_classic = name == "classic"
             hashed = (
-                classic_collection(captions, Path(folder)) if is_classic else siglip_collection([*captions])
+                classic_collection(captions, Path(folder))
+                if is_classic
+                else siglip_collection([*captions], Path(folder))
             )
             scored += scores(name, hashed)
             measured += margins(name, hashed) if validation else []
@@ -279,10 +277,10 @@ def print_quality(encoders: Sequence[str], validation: bool) -> None:
 def print_sample() -> None:
     rows = []
     for name in SAMPLE_ENCODERS:
-        cases = (hashed := load_sample(name), without_thumbnails(hashed))
-        rows.append([name, *(sum(map(len, duplicates.find_duplicates(case, silent))) for case in cases)])
-    title = f"Pictures wrongly grouped among the sample's {len(hashed.corpus.thumbnails):,} different emoji"
-    report(title, ["Encoder", "As built", "No thumbnails"], rows)
+        listing = DuplicateSearch(load_sample(name), silent).listing()
+        rows.append([name, sum(map(len, listing.groups)), listing.n_uncompared])
+    title = f"Pictures wrongly grouped among the sample's {listing.n_pictures:,} different emoji"
+    report(title, ["Encoder", "Grouped", "Not compared"], rows)
 
 
 def camera_frames(folder: Path, n_frames: int) -> HashedCorpus:
@@ -299,17 +297,9 @@ def camera_frames(folder: Path, n_frames: int) -> HashedCorpus:
     for data in files[:COPIED_FRAMES]:
         decode_picture(data, 240).save(file := io.BytesIO(), "JPEG", quality=70)
         files.append(file.getvalue())
-    items = []
-    for number, data in enumerate(files):
-        (folder / (name := f"{number}.jpg")).write_bytes(data)
-        items.append(Item(name, "", (), None, number, origins=(Origin(0, name, name),)))
     # The worst case: features, and so codes, that tell no frame from another.
-    features = np.ones((len(files), 64), np.float16)
-    digests = [hashlib.sha256(data).hexdigest() for data in files]
-    thumbnails = [make_thumbnail(decode_picture(data)) for data in files]
-    history = History(sources=(RememberedSource(str(folder), is_folder=True),))
-    corpus = Corpus(OwnVectors(), items, digests, thumbnails, features, 0 * features, history)
-    varied = replace(corpus, picture_features=rng.normal(size=features.shape).astype(np.float16))
+    corpus = corpus_in(folder, files, OwnVectors(), np.ones((len(files), 64)))
+    varied = replace(corpus, picture_features=rng.normal(size=(len(files), 64)).astype(np.float16))
     return replace(train(varied, new_model(corpus.encoder, None, None, 0)), corpus=corpus)
 
 

@@ -54,6 +54,13 @@ def test_duplicates_lists_paths_and_leaves_the_files(run, photos):
     assert run("duplicates", "built")[2].count(details) == 2
 
 
+@pytest.mark.parametrize("options", [(), ("--json",)])
+def test_duplicates_says_how_many_pictures_it_could_not_compare(run, photos, options):
+    assert "could not be compared" not in run("duplicates", "built", *options)[2]
+    shutil.rmtree(photos / "food")
+    assert "4 of the 12 pictures could not be compared" in run("duplicates", "built", *options)[2]
+
+
 def test_only_a_terminal_is_asked_before_much_is_removed(run, photos, monkeypatch):
     shutil.rmtree(photos / "travel")
     with monkeypatch.context() as terminal:

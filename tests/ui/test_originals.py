@@ -269,16 +269,35 @@ def test_duplicates_are_shown_with_their_paths_a_page_at_a_time(photos, home):
     assert snapshot(photos.parent) == files
 
 
+def test_a_deleted_file_is_not_shown_beside_its_last_copy(photos):
+    app = finish(visit("collections", collection="mine", task="duplicates"))
+    assert shown(app) == [str(photos / "animals" / "horse.webp"), str(photos / "travel" / "pony.webp")]
+    (photos / "travel" / "pony.webp").unlink()
+    for tab in (rerun(app), visit("collections", **url(app))):
+        assert not shown(tab) and "No two" in notices(tab)
+
+
+def test_duplicates_are_looked_for_again_when_a_drive_comes_back(photos, home):
+    Image.open(picture("dog")).save(photos / "puppy.png")
+    Collection.open(home / "mine").sync()
+    away = photos.rename(photos.with_name("away"))
+    app = finish(visit("collections", collection="mine", task="duplicates"))
+    assert "13 of the 13 pictures could not be compared" in notices(app) and len(shown(app)) == 2
+    away.rename(photos)
+    assert str(photos / "puppy.png") in shown(finish(rerun(app))) and not notices(app)
+
+
 def test_the_search_for_duplicates_runs_once_and_can_be_cancelled(photos, monkeypatch):
-    go_on, calls = threading.Event(), []
+    go_on, calls, search = threading.Event(), [], duplicates.DuplicateSearch
+    (photos / "travel" / "pony.webp").unlink()
 
     def slow(hashed, progress):
         calls.append(hashed)
         while not go_on.wait(0.01):
             progress("Comparing", 1, 9)
-        return []
+        return search(hashed, progress)
 
-    monkeypatch.setattr(duplicates, "duplicate_groups", slow)
+    monkeypatch.setattr(duplicates, "DuplicateSearch", slow)
     app = visit("collections", collection="mine", task="duplicates")
     assert "Cancelled" in warnings(finish(press(app, "Cancel")))
     go_on.set()

@@ -7,7 +7,7 @@ from .change.training import (
     train as train,
 )
 from .collection import Collection as Collection
-from .duplicates.copies import Copy as Copy, duplicate_groups as duplicate_groups
+from .duplicates.copies import Copy as Copy, DuplicateSearch as DuplicateSearch
 from .exports import export_codes as export_codes, export_features as export_features, to_csv as to_csv
 from .ingest.report import Report as Report
 from .model.history import Gone as Gone

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from crossbits.collection.duplicates.near_copies import find_duplicates
 from crossbits.collection.duplicates.picture_files import HeldFile, PictureFiles
+from crossbits.collection.duplicates.same_picture import Comparison
 from crossbits.collection.model.items import HashedCorpus
-from crossbits.utils.progress import Progress
-
-_PICTURES_A_REPORT = 64
+from crossbits.utils.progress import Progress, silent
 
 
 class Copy(NamedTuple):
@@ -21,26 +20,54 @@ class Copy(NamedTuple):
     size: str  # its pixels and bytes, or why they are not known
 
 
+class Listing(NamedTuple):
+    """The groups of two or more files, in the collection's order, and what was left unchecked."""
+
+    groups: list[list[Copy]]
+    n_uncompared: int
+    n_pictures: int
+
+    @property
+    def caveat(self) -> str:
+        """A sentence on the pictures that could not be compared, if there are any."""
+        if not self.n_uncompared:
+            return ""
+        return (
+            f"{self.n_uncompared:,} of the {self.n_pictures:,} pictures could not be compared without their "
+            "original files, so no near copy of those is listed."
+        )
+
+
+class DuplicateSearch:
+    """A search for copies. It is made once, and then checks its files each time that it is listed."""
+
+    def __init__(self, hashed: HashedCorpus, progress: Progress) -> None:
+        self._files = PictureFiles(hashed.corpus, progress)
+        self._comparison = Comparison(hashed.corpus.thumbnails, self._files)
+        near = find_duplicates(hashed, self._comparison, progress)
+        grouped = {picture for group in near for picture in group}
+        self._candidates = near + [[own] for own in self._files.with_several if own not in grouped]
+
+    def is_outdated(self) -> bool:
+        """Return whether a new search would have other originals to compare."""
+        return self._files.is_outdated()
+
+    def listing(self, progress: Progress = silent) -> Listing:
+        """Return the groups as they are on the disk now. Only the first call has much to read."""
+        groups = []
+        for done, pictures in enumerate(self._candidates):
+            progress("Checking the files", done, len(self._candidates))
+            for own in self._comparison.split(pictures):
+                if len(files := [file for picture in own for file in self._files.held(picture)]) > 1:
+                    groups.append(_described(sorted(files, key=lambda file: file.item)))
+        progress("Checking the files", len(self._candidates), len(self._candidates))
+        self._comparison.release_pixels()
+        return Listing(sorted(groups), self._files.n_uncompared(), len(self._files.at_hand))
+
+
 def duplicate_groups(hashed: HashedCorpus, progress: Progress) -> list[list[Copy]]:
-    """Return the groups of two or more files, in the collection's order."""
-    files, n_pictures = PictureFiles(hashed.corpus), hashed.corpus.n_pictures
-    near = {picture: group for group in find_duplicates(hashed, progress, files) for picture in group}
-    groups = []
-    for picture in range(n_pictures):
-        if picture % _PICTURES_A_REPORT == 0:
-            progress("Checking the files", picture, n_pictures)
-        pictures = near.get(picture, [picture])
-        # Identical files are one picture here, so they are told by its having several files.
-        if picture != pictures[0] or (len(pictures) == 1 and len(files.listed(picture)) < 2):
-            continue
-        group = [copy for own in pictures for copy in files.checked(own)]
-        # Beside a copy that has gone, the last file would look safe to delete.
-        if any(copy.original for copy in group):
-            group = [copy for copy in group if not copy.is_lost]
-        if len(group) > 1:
-            groups.append(_described(sorted(group, key=lambda copy: copy.item)))
-    progress("Checking the files", n_pictures, n_pictures)
-    return sorted(groups, key=lambda group: group[0].item)
+    """Return the groups of a search that is listed only once."""
+    return DuplicateSearch(hashed, progress).listing(progress).groups
 
 
 def _described(group: list[HeldFile]) -> list[Copy]:
@@ -53,6 +80,7 @@ def _described(group: list[HeldFile]) -> list[Copy]:
 
 
 def _size(file: HeldFile) -> str:
-    if original := file.original:
-        return f"{original.width} × {original.height} pixels, {original.n_bytes:,} bytes"
-    return "the file has gone or changed" if file.is_lost else "size unknown without its original"
+    if file.n_bytes is None:
+        return "its source is not there now" if file.is_located else "size unknown without its original"
+    pixels = f"{file.original.width} × {file.original.height} pixels, " if file.original else ""
+    return f"{pixels}{file.n_bytes:,} bytes"

@@ -1,4 +1,4 @@
-"""Find near copies among a collection's pictures: codes propose pairs, and features and pixels confirm them.
+"""Find near copies among the pictures whose files are at hand: codes propose pairs, and pixels confirm them.
 
 `python -m benchmarks.search.duplicates --validation` shows how far copies and others lie from each limit.
 """
@@ -10,19 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.collection.duplicates.crowds import NEIGHBOURS, in_a_crowd, nearest_pairs
-from crossbits.collection.duplicates.picture_files import PictureFiles
-from crossbits.collection.duplicates.same_picture import MOST_PIXEL_GAP, CloseLook, Thumbnails, within
-from crossbits.collection.model.items import BATCH, PICTURES, Corpus, FeatureRows, HashedCorpus, batches
+from crossbits.collection.duplicates.same_picture import Comparison
+from crossbits.collection.model.items import BATCH, PICTURES, FeatureRows, HashedCorpus, batches
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.common.additive import AdditiveHash
 from crossbits.utils.arrays import Codes, Matrix, evenly_spread, pack_signs, unit_rows
 from crossbits.utils.progress import Progress
 
 LEAST_RADIUS = 3 / 16  # of the bits
-LEAST_COSINE = 0.5  # where pixels decide; low, since compression moves SigLIP's features far
-LEAST_COSINE_ALONE = 0.95  # where there are none
-# Some models give any two pictures a high cosine, so a copy must also be far nearer than is usual.
-_MOST_OF_USUAL_GAP = 0.15
+LEAST_COSINE = 0.5  # low, since compression moves SigLIP's features far
 
 # The radius grows until it proposes this many pairs, so a small collection has every pair compared.
 _AFFORDABLE_PAIRS, _AFFORDABLE_PAIRS_A_PICTURE = 500_000, 100
@@ -35,14 +31,13 @@ _SPARE_REFUSALS, _REFUSALS_A_PICTURE = 500, 2
 _COMPARING, _COMPARING_CROWDS = "Comparing pictures", "Comparing pictures that look alike"
 
 
-def find_duplicates(
-    hashed: HashedCorpus, progress: Progress, files: PictureFiles | None = None
-) -> list[list[int]]:
+def find_duplicates(hashed: HashedCorpus, comparison: Comparison, progress: Progress) -> list[list[int]]:
     """Return groups of two or more distinct pictures, by number, each rising."""
-    if hashed.corpus.n_pictures < 2:
+    if (n_pictures := int(comparison.files.at_hand.sum())) < 2:
         return []
     codes = picture_codes(hashed, progress)
-    return confirmed_groups(hashed, codes, search_radius(codes, len(codes)), progress, files)
+    radius = search_radius(codes[comparison.files.at_hand], n_pictures)
+    return confirmed_groups(hashed, comparison, codes, radius, progress)
 
 
 def picture_codes(hashed: HashedCorpus, progress: Progress) -> Codes:
@@ -53,7 +48,7 @@ def picture_codes(hashed: HashedCorpus, progress: Progress) -> Codes:
         if _shares_within(codes)[least_radius(codes)] <= max(_COLLAPSED_SHARE, _affordable_share(len(codes))):
             return codes
     # Short or collapsed codes would propose a good part of all pairs. Random hyperplanes need no training.
-    mean = _some_rows(features).mean(axis=0)
+    mean = unit_rows(features[evenly_spread(features.shape[0], _SAMPLED_PICTURES)]).mean(axis=0)
     planes = np.random.default_rng(0).standard_normal((len(mean), _RANDOM_BITS), np.float32)
     return _encoded(features, lambda rows: pack_signs((unit_rows(rows) - mean) @ planes), progress)
 
@@ -77,15 +72,15 @@ def search_radius(codes: Codes, n_pictures: int) -> int:
 
 
 def confirmed_groups(
-    hashed: HashedCorpus, codes: Codes, radius: int, progress: Progress, files: PictureFiles | None = None
+    hashed: HashedCorpus, comparison: Comparison, codes: Codes, radius: int, progress: Progress
 ) -> list[list[int]]:
     """Return the groups that the confirmed pairs within `radius`, or within a crowd, link."""
     from crossbits.index.multi_index import pairs_within  # numba is a slow import
 
-    corpus, n_pictures = hashed.corpus, len(codes)
-    groups, crowded = _Groups(corpus, files or PictureFiles(corpus)), in_a_crowd(codes, radius)
-    crowded[crowded] = [bool(corpus.thumbnails[picture]) for picture in np.flatnonzero(crowded).tolist()]
-    rest = np.flatnonzero(~crowded)
+    groups, at_hand = _Groups(hashed.corpus.picture_features, comparison), comparison.files.at_hand
+    crowded, n_pictures = np.zeros_like(at_hand), len(codes)
+    crowded[at_hand] = in_a_crowd(codes[at_hand], radius)
+    rest = np.flatnonzero(at_hand & ~crowded)
     for pairs in pairs_within(codes[rest], radius) if len(rest) > 1 else ():
         report = partial(progress, _COMPARING, int(pairs.done * (n_pictures - 1)), n_pictures)
         for start in range(0, len(pairs.first) or 1, BATCH):
@@ -96,7 +91,7 @@ def confirmed_groups(
             groups.compare(first, second, report, sparing=True)
     progress(_COMPARING, n_pictures, n_pictures)
     if (crowded := crowded | groups.often_refused).any():
-        _compare_crowds(groups, crowded, progress)
+        _compare_crowds(groups, comparison, crowded, progress)
     return sorted(sorted(members) for members in groups.members.values())
 
 
@@ -107,15 +102,11 @@ class _Groups:
     SciPy's DisjointSet chooses its own leaders, and takes 70 times as long to look up many pairs.
     """
 
-    def __init__(self, corpus: Corpus, files: PictureFiles) -> None:
-        self.leader = np.arange(corpus.n_pictures)
+    def __init__(self, features: FeatureRows, comparison: Comparison) -> None:
+        self._features, self._comparison = features, comparison
+        self.leader = np.arange(features.shape[0])
         self.members: dict[int, list[int]] = {}  # by leader, of the sets with two or more
         self.often_refused = np.zeros(len(self.leader), np.bool_)
-        self.thumbnails, self._close_look = Thumbnails(corpus.thumbnails), CloseLook(corpus.thumbnails, files)
-        self._features, self._least_alone = (
-            corpus.picture_features,
-            _least_cosine_alone(corpus.picture_features),
-        )
         self._refused: set[tuple[int, int]] = set()
         self._n_refusals = np.zeros(len(self.leader), np.intp)
 
@@ -127,19 +118,15 @@ class _Groups:
         skipped = self.often_refused if sparing else np.zeros_like(self.often_refused)
         # Pairs already linked are skipped, or k copies of one picture would take k * k comparisons.
         is_open = (self.leader[first] != self.leader[second]) & ~(skipped[first] | skipped[second])
-        is_open[is_open] = self.thumbnails.may_match(first[is_open], second[is_open])
+        is_open[is_open] = self._comparison.may_match(first[is_open], second[is_open])
         first, second = first[is_open], second[is_open]
-        cosines = _cosines(self._features, first, second)
-        for place in np.flatnonzero(cosines >= LEAST_COSINE):
+        for place in np.flatnonzero(_cosines(self._features, first, second) >= LEAST_COSINE):
             pair = [first[place], second[place]]
             one, other = sorted(self.leader[pair].tolist())
             if one == other or (one, other) in self._refused or skipped[pair].any():
                 continue
             report()  # originals are slow to read, and the user may cancel
-            if (gap := self.thumbnails.gap(one, other)) is None:
-                if cosines[place] >= self._least_alone:
-                    self._join(one, other)
-            elif within(gap, MOST_PIXEL_GAP) and self._close_look.agrees(one, other):
+            if self._comparison.agrees(one, other):
                 self._join(one, other)
             else:
                 self._refused.add((one, other))
@@ -148,7 +135,8 @@ class _Groups:
 
     def _join(self, one: int, other: int) -> None:
         def rank(leader: int) -> tuple[int, int]:
-            return self._close_look.n_pixels(leader), len(self.members.get(leader, ()))
+            original = self._comparison.files.original(leader)
+            return original.n_pixels if original else 0, len(self.members.get(leader, ()))
 
         leader, led = sorted((one, other), key=rank, reverse=True)
         joining = self.members.pop(led, [led])
@@ -156,19 +144,21 @@ class _Groups:
         self.members.setdefault(leader, [leader]).extend(joining)
 
 
-def _compare_crowds(groups: _Groups, crowded: NDArray[np.bool_], progress: Progress) -> None:
+def _compare_crowds(
+    groups: _Groups, comparison: Comparison, crowded: NDArray[np.bool_], progress: Progress
+) -> None:
     """Compare each picture of a crowd with the few nearest to it, and again if its group has grown."""
-    n_pictures, done = len(crowded), 0
+    pictures = np.flatnonzero(comparison.files.at_hand)
+    n_pictures, done = len(pictures), 0
     for batch in batches(n_pictures):
         progress("Reading the thumbnails", int(batch[0]), n_pictures)
-        groups.thumbnails.outlines(batch)
+        comparison.outlines(pictures[batch])
     progress("Reading the thumbnails", n_pictures, n_pictures)
-    outlines, has_outline = groups.thumbnails.outlines(np.arange(n_pictures))
     asked = groups.leader[crowded]
     while len(asked):
         before = groups.leader.copy()
-        leaders = np.unique(before[has_outline])
-        for pairs in nearest_pairs(outlines[leaders], np.isin(leaders, asked)):
+        leaders = np.unique(before[pictures])
+        for pairs in nearest_pairs(comparison.outlines(leaders), np.isin(leaders, asked)):
             report = partial(progress, _COMPARING_CROWDS, min(done, n_pictures - 1), n_pictures)
             groups.compare(leaders[pairs[0]], leaders[pairs[1]], report, sparing=False)
             done += pairs.shape[1] // NEIGHBOURS
@@ -196,18 +186,6 @@ def _shares_within(codes: Codes) -> Matrix:
 def _affordable_share(n_pictures: int) -> float:
     n_pairs = n_pictures * (n_pictures - 1) / 2
     return max(_AFFORDABLE_PAIRS, _AFFORDABLE_PAIRS_A_PICTURE * n_pictures) / n_pairs
-
-
-def _some_rows(features: FeatureRows) -> Matrix:
-    return unit_rows(features[evenly_spread(features.shape[0], _SAMPLED_PICTURES)])
-
-
-def _least_cosine_alone(features: FeatureRows) -> float:
-    rows = _some_rows(features)
-    # A high quantile, so that it is a gap between different pictures even if most are copies.
-    usual_gap = float(np.quantile(1 - rows @ rows.T, 0.9))
-    rounding = 1e-5  # equal vectors are copies even if there are no others
-    return max(LEAST_COSINE_ALONE, 1 - _MOST_OF_USUAL_GAP * usual_gap - rounding)
 
 
 def _cosines(features: FeatureRows, first: NDArray[np.int64], second: NDArray[np.int64]) -> Matrix:

@@ -5,9 +5,8 @@ In doubt a pair is no copy: a missed one costs some disk, and a false one a phot
 """
 
 import io
-from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -15,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from crossbits.collection.duplicates.picture_files import HeldFile, PictureFiles
+from crossbits.collection.duplicates.picture_files import Original, PictureFiles
 from crossbits.features.opencv import cv2
-from crossbits.features.pictures import THUMBNAIL_SIDE, decode_picture
+from crossbits.features.pictures import decode_picture
 
 Grey: TypeAlias = NDArray[np.uint8]
 
@@ -29,12 +28,6 @@ _SKETCHES_HELD, _ORIGINALS_HELD = 8_192, 32
 _TILES = 16  # a side
 _COMPARED_SIDE = 2_048  # at which a page's small print can be read
 _EDGE_ALLOWANCE = 0.15  # of the contrast nearby, since resizing and compression err most at edges
-_LEAST_PAPER, _LEAST_STROKES = 0.6, 0.002  # shares of a thumbnail
-# Without its original, only a file's name tells whether it may have further frames.
-_OFTEN_FRAMES, _SELDOM_FRAMES = (
-    (".gif", ".apng", ".tif", ".tiff"),
-    (".png", ".webp", ".avif", ".heic", ".heif"),
-)
 
 
 class PixelGap(NamedTuple):
@@ -58,7 +51,6 @@ class DetailGap(NamedTuple):
 
 
 MOST_DETAIL_GAP = DetailGap(spot=20, prominence=2.2)
-MOST_THUMBNAIL_DETAIL_GAP = DetailGap(spot=14, prominence=2.2)
 
 
 class _Sketch(NamedTuple):
@@ -69,37 +61,35 @@ class _Sketch(NamedTuple):
     saturation: float
 
 
-class Thumbnails:
-    """Compares pictures by their thumbnails, keeping the latest ones decoded."""
+class Comparison:
+    """Compares pictures that have a file at hand. It keeps its verdicts, and the latest pictures decoded."""
 
-    def __init__(self, thumbnails: Sequence[bytes]) -> None:
+    def __init__(self, thumbnails: Sequence[bytes], files: PictureFiles) -> None:
+        self.files = files
         self._sketch = lru_cache(_SKETCHES_HELD)(lambda picture, cells: _sketch(thumbnails[picture], cells))
+        self._grey = lru_cache(_ORIGINALS_HELD)(_grey)
         self._outlines = np.zeros((len(thumbnails), _OUTLINE_CELLS**2), np.uint8)
-        self._is_read, self._is_there = np.zeros((2, len(thumbnails)), np.bool_)
+        self._has_outline = np.zeros(len(thumbnails), np.bool_)
+        self._verdicts: dict[tuple[int, int], bool] = {}
 
-    def outlines(self, pictures: NDArray[np.int64]) -> tuple[Grey, NDArray[np.bool_]]:
-        """Return each picture's coarse outline, decoded only once, and whether it has one."""
-        for picture in np.unique(pictures[~self._is_read[pictures]]).tolist():
-            sketch = self._sketch(picture, _FINEST_GRID)
-            self._is_read[picture], self._is_there[picture] = True, sketch is not None
-            self._outlines[picture] = 0 if sketch is None else sketch.outline.ravel()
-        return self._outlines[pictures], self._is_there[pictures]
+    def outlines(self, pictures: NDArray[np.int64]) -> Grey:
+        """Return each picture's coarse outline, decoded only once."""
+        for picture in np.unique(pictures[~self._has_outline[pictures]]).tolist():
+            self._outlines[picture] = self._sketch(picture, _FINEST_GRID).outline.ravel()
+        self._has_outline[pictures] = True
+        return self._outlines[pictures]
 
     def may_match(self, first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Rule out most pairs by their outlines."""
-        (one, has_one), (other, has_other) = self.outlines(first), self.outlines(second)
-        gaps = (np.maximum(one, other) - np.minimum(one, other)).max(axis=1)
-        return (gaps <= _MOST_OUTLINE_GAP) | ~has_one | ~has_other
+        one, other = self.outlines(first), self.outlines(second)
+        return (np.maximum(one, other) - np.minimum(one, other)).max(axis=1) <= _MOST_OUTLINE_GAP
 
-    def gap(self, first: int, second: int) -> PixelGap | None:
-        """Return how two pictures differ, or None if either has no thumbnail."""
+    def gap(self, first: int, second: int) -> PixelGap:
+        """Return how two pictures' thumbnails differ."""
         one, other = self._sketch(first, _FINEST_GRID), self._sketch(second, _FINEST_GRID)
-        if one is None or other is None:
-            return None
         if one.brightness.shape != other.brightness.shape:  # a tiny copy has less detail to compare
             cells = tuple(map(min, one.brightness.shape, other.brightness.shape))
             one, other = self._sketch(first, cells), self._sketch(second, cells)
-            assert one and other
         brightness = one.brightness.astype(np.float32) - other.brightness
         return PixelGap(
             float(np.abs(brightness).max()),
@@ -108,52 +98,44 @@ class Thumbnails:
             abs(one.saturation - other.saturation) / (max(one.saturation, other.saturation) + 1),
         )
 
-
-class CloseLook:
-    """Compares pictures whose thumbnails agree, pixel by pixel."""
-
-    def __init__(self, thumbnails: Sequence[bytes], files: PictureFiles) -> None:
-        self._thumbnails, self._files = thumbnails, files
-        self._original = lru_cache(_ORIGINALS_HELD)(_grey)
-
-    def n_pixels(self, picture: int) -> int:
-        """Return the size of a picture's original, or 0."""
-        original = self._files.best(picture).original
-        return original.width * original.height if original else 0
-
     def agrees(self, first: int, second: int) -> bool:
-        """Return whether nothing tells two pictures apart, and nothing is unseen that well might."""
-        one, other = self._files.best(first), self._files.best(second)
-        if self._may_have_more_frames(one) or self._may_have_more_frames(other):
+        """Return whether both originals are there, and nothing tells them apart."""
+        pair = min(first, second), max(first, second)
+        if pair not in self._verdicts and not within(self.gap(*pair), MOST_PIXEL_GAP):
             return False
-        if one.original and other.original:
-            moments = zip(one.original.taken, other.original.taken, strict=True)
-            if any(own and theirs and own != theirs for own, theirs in moments):
-                return False
+        one, other = map(self.files.original, pair)
+        if one is None or other is None or not _headers_agree(one, other):
+            return False
+        if pair not in self._verdicts:
             try:
-                return within(
-                    detail_gap(self._original(one.path), self._original(other.path)), MOST_DETAIL_GAP
-                )
+                gap = detail_gap(self._grey(one.path), self._grey(other.path))
             except (ValueError, OSError):  # it has changed this moment
                 return False
-        greys = [_grey(self._thumbnails[picture]) for picture in (first, second)]
-        if any(map(_is_a_page, greys)):
-            # One changed digit can leave a thumbnail as it was, so only a change of format is believed.
-            one_format = one.path.suffix.lower() == other.path.suffix.lower() != ""
-            return not one_format and self._thumbnails[first] == self._thumbnails[second]
-        return within(detail_gap(*greys), MOST_THUMBNAIL_DETAIL_GAP)
+            self._verdicts[pair] = within(gap, MOST_DETAIL_GAP)
+        return self._verdicts[pair]
 
-    def _may_have_more_frames(self, file: HeldFile) -> bool:
-        if file.original:
-            return file.original.has_more_frames
-        if (suffix := file.path.suffix.lower()) in _SELDOM_FRAMES:
-            # Files that differ though their first frames are the very same may well differ in later ones.
-            return self._n_pictures_with[hash(self._thumbnails[file.picture])] > 1
-        return suffix in _OFTEN_FRAMES
+    def split(self, pictures: list[int]) -> Iterator[list[int]]:
+        """Yield parts of a group whose pictures each agree with the part's largest, as the files are now."""
+        originals = {picture: own for picture in pictures if (own := self.files.original(picture))}
+        yield from ([picture] for picture in pictures if picture not in originals)
+        left = sorted(originals, key=lambda picture: -originals[picture].n_pixels)
+        while left:
+            (largest, *others), left = left, []
+            part = [largest]
+            shots: dict[object, Original] = {}  # or a copy without its camera's time would link two
+            for other in others:
+                own = originals[other]
+                if all(_headers_agree(own, shot) for shot in shots.values()) and self.agrees(largest, other):
+                    part.append(other)
+                    shots[own.taken] = own
+                else:
+                    left.append(other)
+            yield part
 
-    @cached_property
-    def _n_pictures_with(self) -> Counter[int]:
-        return Counter(map(hash, self._thumbnails))
+    def release_pixels(self) -> None:
+        """Free the decoded pictures, which may take a hundred megabytes."""
+        self._sketch.cache_clear()
+        self._grey.cache_clear()
 
 
 def within(gap: tuple[float, ...], limits: tuple[float, ...]) -> bool:
@@ -181,23 +163,19 @@ def detail_gap(one: Grey, other: Grey) -> DetailGap:
     )
 
 
-def _is_a_page(thumbnail: Grey) -> bool:
-    """Return whether a thumbnail shows thin strokes on a plain ground, as words too small to read do."""
-    if max(thumbnail.shape) < THUMBNAIL_SIDE:  # it was not shrunk, so it hides nothing
+def _headers_agree(one: Original, other: Original) -> bool:
+    if one.has_more_frames or other.has_more_frames:  # only the first would be compared
         return False
-    paper = np.abs(thumbnail - np.median(thumbnail)) <= 8
-    strokes = cv2.absdiff(thumbnail, cv2.medianBlur(thumbnail, 5)) > 16
-    return bool(paper.mean() >= _LEAST_PAPER and strokes.mean() >= _LEAST_STROKES)
+    moments = zip(one.taken, other.taken, strict=True)
+    return not any(own and theirs and own != theirs for own, theirs in moments)
 
 
-def _grey(file: Path | bytes) -> Grey:
+def _grey(file: Path) -> Grey:
     return np.asarray(decode_picture(file, _COMPARED_SIDE).convert("L"))
 
 
-def _sketch(thumbnail: bytes, most_cells: tuple[int, int]) -> _Sketch | None:
+def _sketch(thumbnail: bytes, most_cells: tuple[int, int]) -> _Sketch:
     """Return a thumbnail on a grid of at most (rows, columns) cells, each two pixels wide or more."""
-    if not thumbnail:
-        return None
     with Image.open(io.BytesIO(thumbnail), formats=["WEBP"]) as image:
         pixels = image.convert("RGB").convert("YCbCr")
     size = [

@@ -4,7 +4,7 @@ from html import escape
 
 import streamlit as st
 
-from crossbits.collection import Collection, Copy, Corpus, duplicate_groups
+from crossbits.collection import Collection, Copy, Corpus, DuplicateSearch
 from crossbits.ui.state.collections import Target
 from crossbits.ui.state.jobs import Outcome, in_turn
 from crossbits.ui.state.url import Settings
@@ -20,20 +20,26 @@ _MOST_IN_A_GROUP = 12
 
 
 def duplicates(settings: Settings, target: Target, collection: Collection) -> None:
-    """Draw a page of groups, once they have been found."""
+    """Draw a page of groups, once they have been found, with only the files that are still there."""
     corpus, found = collection.corpus, _found(collection.corpus.key)
 
     def find(progress: Progress) -> Outcome:
         with in_turn(progress):
-            found.append(duplicate_groups(collection.hashed, progress))
+            search = DuplicateSearch(collection.hashed, progress)
+            search.listing(progress)  # which reads the files here, where it can be cancelled
+        found[:] = [search]
         return Outcome("")
 
-    if not done_once(
-        settings, ("copies", corpus.key), "Looking for copies", find, lambda: bool(found), "Look again"
-    ):
+    def is_done() -> bool:
+        return bool(found) and not found[0].is_outdated()
+
+    if not done_once(settings, ("copies", corpus.key), "Looking for copies", find, is_done, "Look again"):
         return
-    if not (groups := found[0]):
-        st.info("No two of its files hold the same picture.")
+    listing = found[0].listing()
+    if listing.caveat:
+        st.info(listing.caveat)
+    if not (groups := listing.groups):
+        st.info("No copies were found." if listing.caveat else "No two of its files hold the same picture.")
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         can_sync = target.can_change() and corpus.history.sources
@@ -52,8 +58,8 @@ def duplicates(settings: Settings, target: Target, collection: Collection) -> No
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)
-def _found(key: str) -> list[list[list[Copy]]]:
-    """Return the place of a collection's groups, which is empty until the search has ended."""
+def _found(key: str) -> list[DuplicateSearch]:
+    """Return the place of a collection's search, which is empty until that has ended."""
     return []
 
 

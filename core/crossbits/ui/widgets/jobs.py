@@ -106,10 +106,12 @@ def done_once(
     settings: Settings, owner: Hashable, title: str, work: Work, is_done: Callable[[], bool], again: str
 ) -> bool:
     """Return whether work that all visitors share is done. If not, start it or draw how it stands."""
+    # Work that ended well is done again if its result has since been dropped or outdated.
+    may_start = all(job.outcome for job in jobs.jobs_of(owner))
     if is_done():
         return True
-    if not jobs.jobs_of(owner):
-        jobs.start(owner, title, work)
+    if may_start:
+        _start_shared(owner, title, work)
     job = jobs.jobs_of(owner)[0]
     if job.running:
         _watch(job)
