@@ -1,7 +1,9 @@
 import os
+import re
 import shutil
 import threading
 import time
+from html import unescape
 
 import pytest
 
@@ -12,7 +14,7 @@ from crossbits.collection.storage.places import checkpoint_folder
 from crossbits.collection.storage.tables import Tables
 from crossbits.features.encoder import Encoder
 from crossbits.ui.state import jobs, uploads, visitors
-from tests.sources import best, build, make_source, picture, snapshot, write_table
+from tests.sources import TITLES, best, build, make_photos, make_source, picture, snapshot, write_table
 from tests.ui.pages import (
     act,
     everything,
@@ -331,6 +333,24 @@ def test_a_picture_is_shown_once_and_removed_with_all_its_captions_or_one(tmp_pa
     assert "Removed 4 item" in act(visit("collections", **url(app)), "Remove 2").success[0].value
     left = [item.image for item in Collection.open(folder).items]
     assert (left.count("dog.webp"), left.count("cat.webp"), len(left)) == (0, 2, 12)
+
+
+@pytest.mark.parametrize("captions", ["the same", "others"])
+def test_every_file_is_named_before_it_is_removed(tmp_path, home, captions):
+    photos, titles = make_photos(tmp_path / "photos"), TITLES[:4]
+    shutil.copytree(photos / "animals", photos / "backup")
+    for title in titles if captions == "others" else ():
+        (photos / "backup" / f"{title}.txt").write_text(f"a spare {title}")
+    stored = build(photos, home / "mine").path
+    app = visit("collections", collection="mine", filter="animals")
+    for place in range(len(titles)):
+        rerun(app.checkbox[place].check())
+    files = {str(photos / folder / f"{title}.webp") for folder in ("animals", "backup") for title in titles}
+    assert set(map(unescape, re.findall("<tr><td>(.*?)</td>", html(app)))) == files
+    act(app, "Remove 4")
+    corpus = Collection.open(stored).corpus
+    left = {str(path) for item in corpus.items for path in corpus.paths(item)}
+    assert left == set(map(str, photos.rglob("*.webp"))) - files
 
 
 def test_a_job_that_ends_while_the_page_is_drawn_is_still_followed(home, monkeypatch):

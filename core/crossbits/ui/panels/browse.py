@@ -1,6 +1,6 @@
 """Look through a collection's items, and remove some."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 
 import numpy as np
@@ -12,14 +12,14 @@ from crossbits.ui.state.collections import Target
 from crossbits.ui.state.items import item_link, linked_items, same_picture
 from crossbits.ui.state.jobs import Outcome
 from crossbits.ui.state.url import Settings, cleared
-from crossbits.ui.widgets.cards import item_card
+from crossbits.ui.widgets.cards import item_card, show_table
 from crossbits.ui.widgets.jobs import job_button
-from crossbits.ui.widgets.messages import plain, storable
 from crossbits.ui.widgets.paging import choose_page
 from crossbits.ui.widgets.viewer import clickable_card, show_opened
 from crossbits.utils.progress import Progress
 
 _PAGE = 18
+_ROWS_UNSCROLLED = 10
 _TICKS = ("ticked", "ticked_pictures")  # each lists items; the second means all that share their pictures
 
 
@@ -91,7 +91,7 @@ def _remove_ticked(settings: Settings, target: Target, collection: Collection) -
 
     def work(_: Progress) -> Outcome:
         alone, whole = read_ticks()
-        now = set(alone.values()).union(*(same_picture(corpus, number) for number in whole.values()))
+        now = _ticked_items(corpus, alone.values(), whole.values())
         target.check_unchanged()
         copy(collection).remove(ids=[corpus.items[number].id for number in now])
         return Outcome(f"Removed {len(now):,} item(s) from {target.name}.", then=cleared(*_TICKS))
@@ -102,7 +102,21 @@ def _remove_ticked(settings: Settings, target: Target, collection: Collection) -
         job_button(settings, label, title, work, (target, tuple(items), tuple(pictures)), disabled=not count)
         if count:
             settings.button("Clear the ticks", "clear-ticks", cleared(*_TICKS))
-            ids = ", ".join(str(corpus.items[number].id) for number in items.values())
-            names = ", ".join(corpus.items[number].image or "a picture" for number in pictures.values())
-            parts = [f"item {ids}"] * bool(items) + [f"{names}, with every caption"] * bool(pictures)
-            st.caption(plain(storable(f"Ticked, on all pages: {'; '.join(parts)}")))
+    if count:
+        _show_ticked(corpus, _ticked_items(corpus, items.values(), pictures.values()))
+
+
+def _ticked_items(corpus: Corpus, alone: Iterable[int], whole: Iterable[int]) -> list[int]:
+    return sorted(set(alone).union(*(same_picture(corpus, number) for number in whole)))
+
+
+def _show_ticked(corpus: Corpus, numbers: list[int]) -> None:
+    """Name every file of the items. One card stands for all the identical files of its picture."""
+    ids: dict[str, list[int]] = {}
+    for item in (corpus.items[number] for number in numbers):
+        own = [str(path) for path in corpus.paths(item)] or [item.image or item.text]
+        for name in dict.fromkeys([*own, *item.copies]):
+            ids.setdefault(name, []).append(item.id)
+    st.caption(f"Ticked, on all pages: {len(numbers):,} item(s). No file is deleted from the disk.")
+    with st.container(height=360 if len(ids) > _ROWS_UNSCROLLED else "content", border=False):
+        show_table(("File or text", "Items"), [(name, ", ".join(map(str, own))) for name, own in ids.items()])
