@@ -353,6 +353,15 @@ def test_every_file_is_named_before_it_is_removed(tmp_path, home, captions):
     assert left == set(map(str, photos.rglob("*.webp"))) - files
 
 
+def test_a_refusal_for_other_work_ends_with_that_work(mine, home):
+    app, go_on = ready_to("Retrain"), threading.Event()
+    jobs.start(home, "Building", lambda _: go_on.wait(60) and jobs.Outcome("Built"))
+    assert "Other work is still running" in warnings(press(app, "Retrain"))
+    go_on.set()
+    for tab in (finish(app), visit("collections", **url(app))):
+        assert not warnings(tab) and tab.success[0].value == "Built"
+
+
 def test_a_job_that_ends_while_the_page_is_drawn_is_still_followed(home, monkeypatch):
     go_on = threading.Event()
     app = visit("collections", task="build")

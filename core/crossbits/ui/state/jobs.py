@@ -42,12 +42,18 @@ class Job:
         self.cancelling = False
         self.started_at = started_at  # the URL's settings; a page that still has them follows the outcome
         self.seen_on: str | None = None  # the page that first showed how it ended
+        self.refused_for: Job | None = None  # the running job that kept this one from starting
         self.thread = threading.Thread(target=self._run, args=(work,), daemon=True)
 
     @property
     def running(self) -> bool:
         """Whether it has yet to end."""
         return self.outcome is None and self.error is None
+
+    @property
+    def has_lapsed(self) -> bool:
+        """Whether it was refused for work that has since ended, so that its message is no longer true."""
+        return self.refused_for is not None and not self.refused_for.running
 
     @property
     def has_news(self) -> bool:
@@ -81,7 +87,7 @@ _jobs: dict[Hashable, list[Job]] = {}
 
 def jobs_of(owner: Hashable) -> list[Job]:
     """Return the owner's running job, and the latest that has ended."""
-    return _jobs.get(owner, [])
+    return [job for job in _jobs.get(owner, []) if not job.has_lapsed]
 
 
 def start(owner: Hashable, title: str, work: Work, started_at: Mapping[str, str] | None = None) -> None:
@@ -93,6 +99,7 @@ def start(owner: Hashable, title: str, work: Work, started_at: Mapping[str, str]
     with _lock:
         running = [job for job in jobs_of(owner) if job.running]
         job = Job(title, refuse if running else work, started_at)
+        job.refused_for = running[0] if running else None
         _jobs[owner] = [*running, job]
     job.thread.start()
     job.thread.join(_QUICK_SECONDS)

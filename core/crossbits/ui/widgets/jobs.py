@@ -64,7 +64,7 @@ def show_jobs(settings: Settings, page: str) -> None:
                 _watch(job)
             elif _leads_on(job, settings):  # it has ended since this run began
                 st.rerun()
-            else:
+            elif not job.has_lapsed:  # as it may have since this run began
                 job.seen_on = page
                 _show_ending(settings, current_visitor().collections, job, "Dismiss")
         if shown:  # its button may have been at the foot of the page
