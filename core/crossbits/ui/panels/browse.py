@@ -117,6 +117,7 @@ def _show_ticked(corpus: Corpus, numbers: list[int]) -> None:
         own = [str(path) for path in corpus.paths(item)] or [item.image or item.text]
         for name in dict.fromkeys([*own, *item.copies]):
             ids.setdefault(name, []).append(item.id)
+    rows = [(name, ", ".join(map(str, own))) for name, own in ids.items()]
     st.caption(f"Ticked, on all pages: {len(numbers):,} item(s). No file is deleted from the disk.")
-    with st.container(height=360 if len(ids) > _ROWS_UNSCROLLED else "content", border=False):
-        show_table(("File or text", "Items"), [(name, ", ".join(map(str, own))) for name, own in ids.items()])
+    with st.container(height=360 if len(rows) > _ROWS_UNSCROLLED else "content", border=False):
+        show_table(("File or text", "Item ids"), rows)
