@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from crossbits import Collection
+from crossbits.collection import opening
+from crossbits.collection.change.edit import write
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.model.history import History
 from crossbits.collection.sample import (
@@ -19,8 +21,8 @@ from crossbits.collection.sample import (
     SAMPLE_TABLE,
     siglip_corpus,
 )
-from crossbits.collection.storage import places, store
-from crossbits.collection.storage.packing import pack_state
+from crossbits.collection.store.database import FILE
+from crossbits.collection.store.packing import pack_state
 from crossbits.features.pictures import decode_picture
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.stored import model_state
@@ -44,12 +46,12 @@ def save_siglip(pictures: np.ndarray, texts: np.ndarray) -> None:
 def ship(built: Collection) -> None:
     """Store it without its source's place, which `load_sample` supplies."""
     assert built.path is not None
-    hashed = store.load(built.path)
+    hashed = opening.load(built.path)
     history = History(hashed.corpus.history.lineage, len(built))
     shutil.rmtree(SAMPLE_FOLDER, ignore_errors=True)
     SAMPLE_FOLDER.mkdir()
-    store.save(replace(hashed, corpus=replace(hashed.corpus, history=history)), SAMPLE_FOLDER).close()
-    (SAMPLE_FOLDER / places.MANIFEST_COPY).unlink()  # nothing writes here
+    shipped = replace(hashed, corpus=replace(hashed.corpus, history=history))
+    write(shipped, SAMPLE_FOLDER / FILE, is_reproducible=True)
 
 
 def ship_siglip_model() -> None:

@@ -90,8 +90,8 @@ WRITES = {
     "overwrite": lambda path, source: build(source, path, overwrite=True),
     "add": lambda path, source: Collection.open(path).add(source),
     "remove": lambda path, _: Collection.open(path).remove(ids=[3]),
-    "compact": lambda path, _: Collection.open(path).remove(ids=range(6)),
-    "sync": lambda path, _: Collection.open(path).sync(),
+    "retrain": lambda path, _: Collection.open(path).retrain(bits=16),
+    "sync": lambda path, _: Collection.open(path).sync(confirm=bool),
     "repair": lambda path, _: check_collection(Path(path), repair=True),
     "migrate": lambda path, source: Collection.open(path).add(source),
 }

@@ -23,7 +23,7 @@ from PIL import Image, ImageDraw
 
 from benchmarks.common import report
 from crossbits import Collection, HammingIndex
-from crossbits.collection import DuplicateSearch
+from crossbits.collection import DuplicateSearch, opening
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.duplicates import near_copies as duplicates, same_picture
 from crossbits.collection.duplicates.picture_files import PictureFiles
@@ -31,7 +31,6 @@ from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.model.history import History, Origin, RememberedSource
 from crossbits.collection.model.items import Corpus, HashedCorpus, Item
 from crossbits.collection.sample import SAMPLE_ENCODERS, load_sample
-from crossbits.collection.storage import store
 from crossbits.features.encoder import Encoder
 from crossbits.features.own_vectors import OwnVectors
 from crossbits.features.pictures import decode_picture, make_thumbnail
@@ -159,7 +158,7 @@ def classic_collection(captions: dict[str, list[str]], folder: Path) -> HashedCo
     with (folder / "items.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("image", "text"), *rows])
     Collection.build(folder / "items.csv", folder / "built", encoder="classic")
-    hashed = store.load(folder / "built")
+    hashed = opening.load(folder / "built")
     if hashed.corpus.picture_of.tolist() != list(range(len(rows))):
         raise SystemExit("The build did not keep every picture, in order.")
     return hashed

@@ -39,7 +39,7 @@ class Variant(NamedTuple):
     patched: Callable[[], AbstractContextManager[Any]] = nullcontext
 
 
-PLAIN_TEXTS = Variant(texts=vars(TopicSettings()))
+PLAIN_TEXTS = Variant(texts=vars(TopicSettings(64, 256, 0.35, 1.0, 0.0, 0.0, 0.0, "en", stem_first=False)))
 PHOTO_VARIANTS = {
     "The defaults": Variant(),
     "No Fisher vectors": Variant({"n_fisher": 0}),

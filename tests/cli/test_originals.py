@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.collection.damage import harm
 from tests.sources import build, make_photos, picture, snapshot
 
 
@@ -61,7 +62,7 @@ def test_duplicates_says_how_many_pictures_it_could_not_compare(run, photos, opt
     assert "4 of the 12 pictures could not be compared" in run("duplicates", "built", *options)[2]
 
 
-def test_only_a_terminal_is_asked_before_much_is_removed(run, photos, monkeypatch):
+def test_a_large_loss_needs_yes_or_an_answer_at_a_terminal(run, photos, monkeypatch):
     shutil.rmtree(photos / "travel")
     with monkeypatch.context() as terminal:
         terminal.setattr(sys, "stdin", io.StringIO("n\n"))
@@ -69,12 +70,26 @@ def test_only_a_terminal_is_asked_before_much_is_removed(run, photos, monkeypatc
             terminal.setattr(stream, "isatty", lambda: True)
         status, _, err = run("sync", "built")
     assert status == 1 and "4 of the 12 items" in err and "travel/bus.webp" in err
-    assert run("sync", "built", "--reread")[1] == "0 added, 0 edited, 0 moved, 4 removed.\n"
+    status, _, err = run("sync", "built")
+    assert status == 1 and "would remove 4 of 12" in err and "--yes" in err
+    assert run("sync", "built", "--reread", "--yes")[1] == "0 added, 0 edited, 0 moved, 4 removed.\n"
 
 
 def test_check_fails_while_damage_remains(run, photos):
     assert run("check", "built")[:2] == run("check", "sample")[:2] == (0, "No damage.\n")
-    (file := next(photos.with_name("built").glob("thumbnails-*"))).unlink()
-    assert run("check", "built")[:2] == (1, f"Damaged: {file.name} is missing.\n")
+    harm(photos.with_name("built"), "pictures")
+    assert run("check", "built")[:2] == (1, "Damaged: 1 row(s) of pictures are missing or not as written.\n")
+    photos.rename("away")
+    assert "--without-sources" in run("check", "built", "--repair")[2]
+    photos.with_name("away").rename(photos)
     status, out, _ = run("check", "built", "--repair")
     assert status == run("check", "built")[0] == 0 and "nothing was lost" in out
+
+
+def test_sync_to_joins_an_unpacked_zip_to_its_folder(run, photos):
+    assert run("copy", "built", "shared.zip")[0] == run("copy", "shared.zip", "unpacked")[0] == 0
+    assert "--to" in run("sync", "unpacked")[2]
+    assert run("sync", "unpacked", "--to", photos)[:2] == (0, "0 added, 0 edited, 0 moved, 0 removed.\n")
+    assert (
+        run("search", "unpacked", "--text", "lemon", "-k", 1, "--paths")[1] == f"{photos}/food/lemon.webp\n"
+    )

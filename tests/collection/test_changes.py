@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from crossbits import Collection, Term
-from crossbits.collection import named
-from crossbits.collection.storage import places, store
+from crossbits.collection import named, places
+from crossbits.collection.store.draft import Draft
 from crossbits.hashing.registry import METHODS
 from tests.sources import TITLES, best, blank, build, make_source, names, picture, snapshot, write_table
 
@@ -106,7 +106,7 @@ def test_remove_finds_its_items_after_another_writer_renumbers_them(folder):
     first.remove(ids=[0])
     second.remove(ids=[5])
     left = Collection.open(folder)
-    assert {"horse.webp", "banana.webp"}.isdisjoint(names(left.search("horse", k=99))) and len(left) == 10
+    assert {"horse.webp", "banana.webp"}.isdisjoint(names(left.search("dog", k=99))) and len(left) == 10
     assert best(left, "bus").thumbnail == best(first, "bus").thumbnail
     for ids, message in (([5], "No item has the id 5"), ([item.id for item in left.items], "every item")):
         with pytest.raises(ValueError, match=message):
@@ -146,33 +146,36 @@ def test_the_sample_is_read_only():
 
 
 def test_a_writer_gives_up_on_a_lock_that_is_never_freed(folder, monkeypatch):
-    monkeypatch.setattr(places, "_LOCK_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(places, "WAIT_SECONDS", 0.05)
     before = snapshot(folder)
     with places.locked(folder), pytest.raises(OSError, match="Another process is writing"):
         Collection.open(folder).remove(ids=[0])
     assert snapshot(folder) == before
 
 
-def test_a_small_change_only_appends_to_the_files(folder):
-    before, collection = snapshot(folder), Collection.open(folder)
-    collection.add(picture("rose"))
-    collection.remove(ids=[0])
-    after = snapshot(folder)
-    rewritten = [file.name for file, data in before.items() if not after.get(file, b"").startswith(data)]
-    assert sorted(rewritten) == ["collection.json", "manifest-copy.bin"]
+def test_an_add_writes_into_the_file_that_is_there(folder):
+    before = (folder / "collection.sqlite").stat()
+    Collection.open(folder).add(picture("rose"))
+    assert (folder / "collection.sqlite").stat().st_ino == before.st_ino
 
 
-def test_files_with_many_unused_rows_are_compacted(folder):
-    def size():
-        return sum(len(data) for file, data in snapshot(folder).items() if "thumbnails" in file.name)
-
-    collection, whole = Collection.open(folder), size()
-    collection.remove(ids=[0, 1])
-    assert size() == whole
+def test_a_removal_leaves_the_other_items_as_they_were_and_the_file_as_private(folder):
+    collection = Collection.open(folder)
+    (folder / "collection.sqlite").chmod(0o600)
     kept = [(hit.id, hit.distance, hit.thumbnail) for hit in collection.search("bus", k=99) if hit.id > 5]
-    collection.remove(ids=range(2, 6))
+    collection.remove(ids=range(6))
     found = Collection.open(folder).search("bus", k=99)
-    assert size() < 0.6 * whole and sorted(kept) == sorted((h.id, h.distance, h.thumbnail) for h in found)
+    assert sorted(kept) == sorted((hit.id, hit.distance, hit.thumbnail) for hit in found)
+    assert os.name != "posix" or (folder / "collection.sqlite").stat().st_mode & 0o777 == 0o600
+
+
+def test_an_open_collection_takes_on_another_writers_removal_but_waits_to_be_told_of_an_add(folder):
+    reader, writer = Collection.open(folder), Collection.open(folder)
+    before = reader.search("horse", k=99, labels="mammal")
+    writer.add(picture("rose"))
+    assert reader.search("horse", k=99, labels="mammal") == before and len(reader) == 12
+    writer.remove(ids=[0])
+    assert reader.search("bus", k=99) == writer.search("bus", k=99) and reader.items == writer.items
 
 
 def test_a_backup_made_of_hard_links_is_not_changed_with_the_original(folder, tmp_path):
@@ -196,9 +199,9 @@ def test_ids_name_the_same_items_after_a_removal(folder):
 
 
 def test_items_read_during_a_change_are_not_kept_past_it(folder, monkeypatch):
-    collection, commit = Collection.open(folder), store.commit
-    monkeypatch.setattr(store, "commit", lambda *given: (commit(*given), collection.items)[0])
-    for count in range(11, 5, -1):  # some of them compact the files
+    collection, commit = Collection.open(folder), Draft.commit
+    monkeypatch.setattr(Draft, "commit", lambda *given: (collection.items, commit(*given), collection.items))
+    for count in range(11, 5, -1):
         collection.remove(ids=[count])
         assert collection.items == Collection.open(folder).items and len(collection.items) == count
 

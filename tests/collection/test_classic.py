@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 from crossbits import Collection
-from crossbits.collection import paired_features, relearning
+from crossbits.collection import opening, paired_features, relearning
 from crossbits.collection.sample import SAMPLE_TABLE, load_sample
-from crossbits.collection.storage import store
 from crossbits.features.pictures import decode_picture
 from crossbits.features.topics import TopicSettings
 from crossbits.utils.arrays import unit_rows
@@ -38,13 +37,13 @@ def test_a_build_an_add_and_a_query_describe_a_picture_alike_and_a_retraining_ke
     source = table(tmp_path / "a.csv", ROWS[::10])
     collection = Collection.build(source, tmp_path / "built", features={**SMALL, "fisher": 12})
     collection.add(table(tmp_path / "b.csv", [(ROWS[5][0], "A zymurgist")]))
-    before = store.load(collection.path).corpus.in_memory()
+    before = opening.load(collection.path).corpus.in_memory()
     assert before.picture_features.shape == (126, 16 + 108 + 12)
     for row, file in ((0, ROWS[0][0]), (-1, ROWS[5][0])):
         np.testing.assert_allclose(before.picture_features[row], described(before.encoder, file), atol=1e-3)
 
     collection.retrain()
-    after = store.load(collection.path).corpus.in_memory()
+    after = opening.load(collection.path).corpus.in_memory()
     assert after.encoder.space.means[1].shape == after.text_features.shape[1:]
     assert collection.search("zymurgist", k=1)[0].item == 125
 
@@ -56,18 +55,19 @@ def test_five_pictures_build_with_the_bag_of_words_alone_and_the_report_names_th
     collection = Collection.build(source, tmp_path / "built")
     assert any("Spanish" in note for note in collection.report.notes)
     assert Collection.open(collection.path).search("mujeres", k=1)[0].item == 2
-    encoder = store.load(collection.path).corpus.encoder
+    encoder = opening.load(collection.path).corpus.encoder
     assert encoder.fisher is None and encoder.space is None
 
 
 @pytest.mark.parametrize("version", ["version1", "version2"])
 def test_an_older_collection_describes_as_it_did_and_keeps_its_settings_when_it_learns_again(version):
-    corpus = store.load(Path(__file__).parent / version / "classic").corpus
+    corpus = opening.load(Path(__file__).parent / version / "classic").corpus
     encoder, texts = corpus.encoder, [item.text for item in corpus.items]
     np.testing.assert_allclose(encoder.text_features(texts), corpus.text_features[:], atol=1e-3)
     assert described(encoder, ROWS[0][0]).shape == corpus.picture_features.shape[1:]
     settings = encoder.learn_texts(texts, seed=0).topic_model.settings
-    assert settings == TopicSettings(settings.n_topics, settings.n_lsi) and not encoder.n_common_axes
+    assert settings == TopicSettings(settings.n_topics, 256, 0.35, 1.0, 0.0, 0.0, 0.0, "en", False)
+    assert not encoder.n_common_axes and not encoder.n_fisher
 
 
 def test_a_title_outranks_a_keyword():

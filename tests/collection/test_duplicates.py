@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from crossbits.collection import opening
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.duplicates import near_copies as duplicates
 from crossbits.collection.duplicates.copies import DuplicateSearch
@@ -17,7 +18,6 @@ from crossbits.collection.model.codes import with_codes
 from crossbits.collection.model.history import History, Origin, RememberedSource
 from crossbits.collection.model.items import PICTURES, Corpus, Item
 from crossbits.collection.sample import load_sample
-from crossbits.collection.storage import store
 from crossbits.features.own_vectors import OwnVectors
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.utils.arrays import unit_rows
@@ -83,7 +83,7 @@ def test_copies_are_found_in_a_tiny_collection_whatever_their_captions(tmp_path,
     source = make_source(tmp_path, TITLES[:n_titles], extra=[(name, text, "") for name, text in captions])
     for name, (title, *how) in copies.items():
         (tmp_path / name).write_bytes(copy_of(decode_picture(picture(title)), *how))
-    hashed = store.load(build(source, tmp_path / "built", bits=bits).path)
+    hashed = opening.load(build(source, tmp_path / "built", bits=bits).path)
     names = {item.picture: item.image for item in hashed.corpus.items}
     groups = [[names[number] for number in group] for group in near_groups(hashed)]
     assert groups == [["horse.webp", "small.jpg", "large.jpg"], ["cat.webp", "worn.jpg"]]

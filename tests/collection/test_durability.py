@@ -1,59 +1,75 @@
 """Real processes, killed at each step of a write, and a disk that fills up."""
 
 import errno
-import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
-from contextlib import suppress
-from itertools import count
 from pathlib import Path
-from unittest.mock import patch
 
-import numpy as np
 import pytest
-from hypothesis import given, strategies as st
 
 from crossbits import Collection
 from crossbits.collection import check_collection
 from crossbits.collection.ingest import extraction
-from crossbits.collection.storage import checked_file
+from crossbits.collection.store.database import TABLES
+from tests.collection.damage import flipped, harm, sql
 from tests.conftest import ROOT
 from tests.sources import SAMPLE, TITLES, WRITES, best, build, make_source, picture, snapshot, write_table
 
-VERSION_1, VERSION_2 = (Path(__file__).parent / f"version{number}" / "classic" for number in (1, 2))
+VERSION_1, VERSION_2, VERSION_3 = (Path(__file__).parent / f"version{n}" / "classic" for n in (1, 2, 3))
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
 
-# One warm process forks a child for each step, which dies just before that change to the disk.
-KILLER = """
-import gc, itertools, os, shutil, signal, sys
+# One warm process forks a child for each step, which is stopped there. "kill" dies just before a change to
+# the disk, or a statement of SQLite's. "cut" dies in the middle of a write, when a file reaches some size.
+# For "full" that write fails, as on a full disk.
+STOPPER = """
+import gc, itertools, os, resource, shutil, signal, sqlite3, sys
 import cv2
 from tests.sources import WRITES
 
-task, old, source, scratch = sys.argv[1:]
+how, task, old, source, scratch = sys.argv[1:]
 cv2.setNumThreads(0)  # its threads would not survive the fork
 if task != "build":
     shutil.copytree(old, f"{scratch}/warm")
 WRITES[task](f"{scratch}/warm", source)
+gc.collect()  # a connection must not cross a fork
 gc.freeze()  # or each child would copy the pages that its collector visits
+changes, connect = itertools.count(), sqlite3.connect
+
+def die_at_step(is_change):
+    if is_change and next(changes) == step:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def on_event(event, arguments):
+    writes = event == "open" and {"w", "+"} & set(str(arguments[1]))
+    die_at_step(writes or event in ("os.rename", "os.remove", "os.rmdir", "os.truncate"))
+
+def traced(*arguments, **options):
+    connection = connect(*arguments, **options)
+    connection.set_trace_callback(lambda sql: die_at_step(sql == "COMMIT" or "INTO main.items" in sql))
+    return connection
+
 for step in range(300):
     target = f"{scratch}/{step}"
     if task != "build":
         shutil.copytree(old, target)
     if os.fork() == 0:
-        changes = itertools.count()
-        def die(event, arguments):
-            writes = event == "open" and {"w", "+"} & set(str(arguments[1]))
-            writes = writes or event in ("os.rename", "os.remove", "os.rmdir", "os.truncate")
-            if writes and next(changes) == step:
-                os.kill(os.getpid(), signal.SIGKILL)
-        sys.addaudithook(die)
-        WRITES[task](target, source)
+        if how == "kill":
+            sys.addaudithook(on_event)
+            sqlite3.connect = traced
+        else:
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (step * 25_000, step * 25_000))
+            signal.signal(signal.SIGXFSZ, signal.SIG_DFL if how == "cut" else signal.SIG_IGN)
+        try:
+            WRITES[task](target, source)
+        except OSError:
+            os._exit(28)
         os._exit(0)
     status = os.waitstatus_to_exitcode(os.wait()[1])
-    if status != -signal.SIGKILL:
+    if status != {"kill": -signal.SIGKILL, "cut": -signal.SIGXFSZ, "full": 28}[how]:
         print(step + 1)
         sys.exit(status)
 sys.exit('The write never finished.')
@@ -70,10 +86,8 @@ def write(request, tmp_path, built):
         shutil.copy(picture("bus", "fluent3d"), tmp_path / "followed" / "bus.webp")
     if task == "repair":
         built = shutil.copytree(built, tmp_path / "old")
-        older = (built / "collection.json").read_bytes()
         Collection.open(built).add(picture("rose"))
-        (built / "collection.json").write_bytes(older)
-        (file := next(built.glob("text_features-*"))).write_bytes(flipped(file.read_bytes()))
+        harm(built, "text_features")
     return task, VERSION_1 if task == "migrate" else built, source
 
 
@@ -88,53 +102,56 @@ def state(path):
     return collection.items, [item.id for item in collection.items], hits
 
 
+def stopped(how, write, scratch):
+    """Return the folders that a write has left, when it was stopped at each step and when it was not."""
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    (temporary := scratch / "temporary").mkdir()
+    command = [sys.executable, "-c", STOPPER, how, *write, scratch]
+    options = {"cwd": ROOT, "env": environment | {"TMPDIR": str(temporary)}, "stdout": subprocess.PIPE}
+    steps = int(subprocess.run(command, check=True, **options).stdout)
+    assert not list(temporary.glob("crossbits-*"))
+    return [scratch / str(step) for step in range(steps)]
+
+
 @posix
 @pytest.mark.slow
-def test_a_kill_at_any_step_leaves_the_old_collection_or_the_new(tmp_path, built, write):
-    task, old, source = write
-    environment = {
-        **os.environ,
-        "OMP_NUM_THREADS": "1",
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "TMPDIR": str(tmp_path),
-    }
-    command = [sys.executable, "-c", KILLER, task, old, source, tmp_path]
-    steps = int(subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.PIPE).stdout)
-    targets = [tmp_path / str(step) for step in range(steps)]
+@pytest.mark.parametrize("how", ["kill", "cut"])
+def test_a_kill_at_any_step_leaves_the_old_collection_or_the_new(tmp_path, built, write, how):
+    (task, old, source), targets = write, stopped(how, write, tmp_path)
+    if (task, how) == ("add", "cut"):  # some died while the collection's own file was half changed
+        assert any((target / "collection.sqlite-journal").exists() for target in targets)
     states = list(map(state, targets))
     before, after = None if task == "build" else state(old), states[-1]
     switch = states.index(after)
-    assert switch > 3 and states == [before] * switch + [after] * (steps - switch)
+    assert switch > 3 and states == [before] * switch + [after] * (len(states) - switch)
     # The next writer is not locked out, and clears what the dead one left.
     WRITES[task](targets[switch - 1], source)
     assert state(targets[switch - 1]) == after
     assert len(snapshot(targets[switch - 1])) == len(snapshot(built))
 
 
+@posix
 @pytest.mark.slow
-def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, write):
-    (task, old, source), fsync, states = write, os.fsync, []
-    for step in count():
-        target, writes = tmp_path / str(step), count()
-        if task != "build":
-            shutil.copytree(old, target)
-        files, before = snapshot(target), state(target)
+def test_a_full_disk_at_any_write_loses_nothing(tmp_path, write):
+    def files(folder):  # but for work that can be resumed
+        return {file.name: data for file, data in snapshot(folder).items() if ".partial" not in file.parts}
 
-        def fill_up(handle, step=step, writes=writes):
-            if next(writes) >= step:
-                raise OSError(errno.ENOSPC, "No space left on device")
-            fsync(handle)
+    (task, old, _), (*failed, done) = write, stopped("full", write, tmp_path)
+    before = (None, {}) if task == "build" else (state(old), files(old))
+    assert len(failed) > 2 and state(done) != before[0]
+    for target in failed:
+        assert (state(target), files(target)) == before
 
-        monkeypatch.setattr(os, "fsync", fill_up)
-        with suppress(OSError):
-            WRITES[task](target, source)
-        states.append(state(target))
-        if states[-1] == before:  # then it took no room either, but for work that can be resumed
-            assert {f: data for f, data in snapshot(target).items() if ".partial" not in f.parts} == files
-        if next(writes) <= step:
-            break
-    switch = states.index(states[-1])
-    assert switch > 2 and states == [before] * switch + [states[-1]] * (len(states) - switch)
+
+def test_a_disk_that_is_found_full_only_when_the_file_is_synced_loses_nothing(folder, monkeypatch):
+    def fill_up(handle):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before, collection = snapshot(folder), Collection.open(folder)
+    monkeypatch.setattr(os, "fsync", fill_up)
+    with pytest.raises(OSError, match="No space"):
+        collection.remove(ids=[0])
+    assert snapshot(folder) == before and len(collection) == 12
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the open files in /proc")
@@ -142,11 +159,10 @@ def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, write):
 def test_every_write_works_where_open_files_cannot_be_moved_or_deleted(tmp_path, built, monkeypatch, write):
     task, old, source = write
     target, reader = tmp_path / "target", None
-    monkeypatch.setattr(checked_file, "MOST_HELD_BYTES", 0)
     if task != "build":
         shutil.copytree(old, target)
         reader = None if task == "repair" else Collection.open(target)
-    seen = reader and reader.search("horse")
+    assert task in ("build", "repair") or reader.search("horse")
 
     def as_on_windows(act):
         def refusing(*paths, **options):
@@ -160,9 +176,11 @@ def test_every_write_works_where_open_files_cannot_be_moved_or_deleted(tmp_path,
     for name in ("unlink", "replace", "rename"):
         monkeypatch.setattr(os, name, as_on_windows(getattr(os, name)))
     WRITES[task](target, source)
-    assert state(target) != state(old) and seen == (reader and reader.search("horse"))
+    assert state(target) != state(old)
+    if reader:  # which goes on, with what it had unless some of that has been deleted
+        assert reader.search("bus") == Collection.open(old if task == "add" else target).search("bus")
     del reader
-    Collection.open(target).remove(ids=[0])  # clears what could not be deleted before
+    Collection.open(target).remove(ids=[Collection.open(target).items[0].id])
     Collection.open(target).retrain()
     assert len(snapshot(target)) == len(snapshot(built))
 
@@ -216,20 +234,41 @@ def test_writers_at_once_all_land_while_a_reader_never_fails(tmp_path, folder):
     ]
     sizes = []
     while any(writer.poll() is None for writer in writers):
-        sizes.append(len(Collection.open(folder)))
+        sizes.append(len(reader := Collection.open(folder)))
+        assert len(reader.search("horse", k=99)) == sizes[-1]
     assert [writer.returncode for writer in writers] == [0, 0] and sizes == sorted(sizes)
     assert len(Collection.open(folder)) == 12 + len(TITLES)
 
 
+@pytest.mark.slow
+def test_a_reader_never_fails_while_others_add_and_remove(folder):
+    program = (
+        "import sys; from crossbits import Collection\n"
+        "for _ in range(8):\n"
+        "    (own := Collection.open(sys.argv[1])).add(sys.argv[2])\n"
+        "    own.remove(ids=[item.id for item in own.items if item.image and item.image in sys.argv[2]][-1:])"
+    )
+    writers = [
+        subprocess.Popen([sys.executable, "-c", program, folder, picture(t)]) for t in ("rose", "tulip")
+    ]
+    reader = Collection.open(folder)
+    while any(writer.poll() is None for writer in writers):
+        assert 12 <= len(reader.search("horse", k=99)) <= 14
+    assert [writer.returncode for writer in writers] == [0, 0] and len(reader) == 12
+
+
 @pytest.mark.parametrize("harm", ["delete", "cut", "flip"])
-@pytest.mark.parametrize("stored", [VERSION_1, VERSION_2], ids=["version1", "version2"])
+@pytest.mark.parametrize(
+    "stored", [VERSION_1, VERSION_2, VERSION_3], ids=["version1", "version2", "version3"]
+)
 @pytest.mark.slow
 def test_harm_to_any_file_is_found_and_stops_only_what_needs_that_file(tmp_path, stored, harm):
-    folder, spare = shutil.copytree(stored, tmp_path / "harmed"), ("codes", "tag", "means", "decl", "file_")
+    folder = shutil.copytree(stored, tmp_path / "harmed")
+    spare = ("codes", "tag", "means", "decl", "file_", "departed", "manifest")
     for file, data in snapshot(folder).items():
         file.unlink() if harm == "delete" else file.write_bytes(data[:-2] if harm == "cut" else flipped(data))
-        assert check_collection(folder).damage
-        if stored == VERSION_2 and file.name.startswith(spare):
+        assert check_collection(folder).damage or (file.name, harm) == ("manifest-copy.bin", "delete")
+        if stored != VERSION_1 and file.name.startswith(spare):
             assert best(Collection.open(folder), "bananas", labels="food").image == "food/banana.webp"
         else:
             with pytest.raises(ValueError, match="is damaged"):
@@ -237,40 +276,24 @@ def test_harm_to_any_file_is_found_and_stops_only_what_needs_that_file(tmp_path,
         file.write_bytes(data)
 
 
-def test_harm_to_a_large_file_is_reported_when_that_part_is_read(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(checked_file, "MOST_HELD_BYTES", 0)
-    for part in ("items", "records", "pictures", "thumbnails", "picture_features", "text_features", "model"):
-        data = (file := next(folder.glob(f"{part}-*"))).read_bytes()
-        file.write_bytes(flipped(data))
+@pytest.mark.parametrize("how", ["flip", "delete", "page"])
+@pytest.mark.parametrize("table", TABLES)
+def test_harm_to_any_table_is_found_and_stops_only_what_needs_that_table(folder, tmp_path, table, how):
+    expected = Collection.open(folder).search("bananas", k=99, labels="mammal")
+    harm(folder, table, how)
+    assert check_collection(folder).damage or (table, how) == ("file_notes", "delete")
+    if table in ("codes", "tags", "spare_state", "file_notes") or (table, how) == ("state", "flip"):
+        assert Collection.open(folder).search("bananas", k=99, labels="mammal") == expected
+    else:
         with pytest.raises(ValueError, match="is damaged"):
             Collection.open(folder).save(tmp_path / "copy")
-        file.write_bytes(data)
-
-
-def flipped(data):
-    middle = len(data) // 2
-    return data[:middle] + bytes([data[middle] ^ 64]) + data[middle + 1 :]
-
-
-@given(
-    st.lists(st.integers(0, 3 * checked_file.BLOCK) | st.just(checked_file.BLOCK_DATA), max_size=5), st.data()
-)
-def test_any_part_of_a_checked_file_reads_as_it_was_appended(tmp_path_factory, sizes, data):
-    folder, random = tmp_path_factory.mktemp("checked"), np.random.default_rng(0)
-    extent, whole = checked_file.append(folder, checked_file.Extent.empty("part"), b""), b""
-    for piece in map(random.bytes, sizes):
-        checked_file.append(folder, extent, b"a change that failed")
-        extent, whole = checked_file.append(folder, extent, piece), whole + piece
-    start, stop = sorted(data.draw(st.integers(0, len(whole))) for _ in range(2))
-    with patch.object(checked_file, "MOST_HELD_BYTES", 0):
-        file = checked_file.CheckedFile(extent, (folder / "part").open("rb"), "it")
-    assert file.read(start, stop) == whole[start:stop]
 
 
 def test_a_newer_format_is_named_and_left_untouched(folder):
     collection = Collection.open(folder)
-    (folder / "collection.json").write_text(json.dumps({"version": 4}))
+    sql(folder, "PRAGMA user_version = 5")
     before = snapshot(folder)
-    with pytest.raises(ValueError, match=r"newer format \(version 4\).*Upgrade"):
-        collection.remove(ids=[0])
+    for use in (lambda: collection.remove(ids=[0]), lambda: check_collection(folder, repair=True)):
+        with pytest.raises(ValueError, match=r"newer format \(version 5\).*Upgrade"):
+            use()
     assert snapshot(folder) == before

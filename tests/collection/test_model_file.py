@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from crossbits import UCMFH, load_model, save_model
-from crossbits.collection.storage import model_file
+from crossbits.collection.store import model_file
 from crossbits.hashing.registry import METHODS, make_model
 from tests.collection.test_version1 import STORED
 from tests.hashing.synthetic import make_views

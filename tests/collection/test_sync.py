@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from PIL import Image
 
 from crossbits import Collection
 from crossbits.collection.ingest import selection
@@ -93,7 +94,10 @@ def test_unchanged_files_are_not_read(photos, collection, monkeypatch):
     assert len(collection.sync().skipped) == 1 and not read
     os.utime(photos / "animals/dog.webp", (1, 1))
     assert counts(collection.sync()) == counts(collection.sync()) == (0, 0, 0, 0)
-    assert read == [str(photos / "animals/dog.webp")] * 2  # for its keywords, and for its digest
+    # For its caption, its keywords and its digest.
+    assert list(map(str, read)) == [
+        str(photos / "animals" / name) for name in ("dog.txt", "dog.webp", "dog.webp")
+    ]
 
 
 def test_a_table_is_followed_row_by_row(tmp_path):
@@ -181,7 +185,7 @@ def test_it_says_when_retraining_would_help_and_that_it_teaches_new_words(photos
 
 
 def test_an_id_is_never_given_again_whatever_rewrites_the_files(tmp_path, collection):
-    collection.remove(ids=range(6, 12))  # enough to compact the files
+    collection.remove(ids=range(6, 12))
     collection.retrain(bits=16)
     collection.save(tmp_path / "copy")
     copy = Collection.open(tmp_path / "copy")
@@ -221,8 +225,11 @@ def test_a_photo_renamed_before_its_rows_keeps_its_ids(tmp_path, table, given):
 
 def test_a_wrong_new_place_that_is_corrected_loses_no_id(tmp_path, photos, collection):
     before, wrong = ids(collection), make_photos(tmp_path / "wrong", TITLES[10:])
-    assert counts(collection.sync(moved={photos: wrong})) == (4, 0, 0, 10)
-    assert counts(collection.sync(moved={wrong: photos})) == (10, 0, 0, 4) and ids(collection) == before
+    assert counts(collection.sync(moved={photos: wrong}, confirm=bool)) == (4, 0, 0, 10)
+    assert (
+        counts(collection.sync(moved={wrong: photos}, confirm=bool)) == (10, 0, 0, 4)
+        and ids(collection) == before
+    )
 
 
 @pytest.mark.parametrize("edited", ["a red bus on its own", "something else"])
@@ -271,7 +278,8 @@ def test_a_sync_leaves_a_shard_among_the_photos_alone(tmp_path, photos):
 
 def test_it_says_why_a_caption_became_a_lone_text(photos, collection):
     (photos / "food/lemon.webp").unlink()
-    assert "food/lemon.txt, became lone texts because their pictures are gone" in collection.sync().notes[0]
+    note = collection.sync().notes[0]
+    assert "became lone texts because their pictures are gone" in note and note.endswith("food/lemon.txt.")
 
 
 def test_a_dry_run_counts_no_picture_that_cannot_be_described(photos, collection):
@@ -281,11 +289,11 @@ def test_a_dry_run_counts_no_picture_that_cannot_be_described(photos, collection
     assert counts(dry) == counts(real) == (0, 0, 0, 0) and dry.skipped == real.skipped != []
 
 
-def test_reread_finds_an_edit_that_kept_the_size_and_the_time(photos, collection):
+def test_an_edit_that_kept_the_size_and_the_time_is_found(photos, collection):
     status = (file := photos / "animals/dog.txt").stat()
     file.write_bytes(file.read_bytes().replace(b"Dog", b"Cat"))
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert (collection.sync().edited, collection.sync(reread=True).edited) == (0, 1)
+    assert (collection.sync().edited, collection.sync(reread=True).edited) == (1, 0)
 
 
 def test_it_asks_only_before_removing_much(photos, collection):
@@ -297,3 +305,49 @@ def test_it_asks_only_before_removing_much(photos, collection):
         collection.sync(confirm=asked.append)
     assert [item.labels for item in asked[0]] == [("travel",)] * 4 and len(collection) == 11
     assert collection.sync(confirm=lambda _: True).removed == 4
+
+
+@pytest.mark.parametrize("loss", ["table cut short", "empty mount point", "captions deleted", "rows deleted"])
+def test_a_large_loss_is_refused_whole_unless_it_is_confirmed(tmp_path, photos, table, loss):
+    source = {"table cut short": table, "rows deleted": table.parent}.get(loss, photos)
+    collection = build(source, tmp_path / "built")
+    table.write_text("".join(table.read_text(encoding="utf-8").splitlines(True)[:3]), encoding="utf-8")
+    for file in list(photos.glob("*/*.txt" if loss == "captions deleted" else "[ft]*/*")):
+        file.unlink()
+    shutil.copy(picture("rose"), photos)
+    before = snapshot(collection.path)
+    with pytest.raises(ValueError, match=r"nothing was changed.*--yes"):
+        collection.sync()
+    assert snapshot(collection.path) == before
+    report = collection.sync(confirm=lambda items: len(items) >= 8)
+    assert report.removed + report.edited >= 8
+
+
+def test_a_scan_that_is_renamed_over_another_takes_its_place(tmp_path, photos, collection):
+    for title in ("rose", "tulip"):
+        Image.open(picture(title)).convert("RGB").save(file := photos / f"{title}.bmp")
+        os.utime(file, (10**9, 10**9))
+    collection.sync()
+    before = ids(collection)
+    (photos / "rose.bmp").replace(photos / "tulip.bmp")
+    assert counts(collection.sync()) == (0, 0, 1, 1) and ids(collection)["tulip.bmp"] == before["rose.bmp"]
+
+
+def test_under_a_removed_photos_name_only_that_photo_stays_out(photos, collection):
+    collection.remove(ids=[ids(collection)[name] for name in ("food/lemon.webp", "travel/bus.webp")])
+    Image.open(picture("lemon")).resize((120, 120)).save(photos / "food/lemon.webp", quality=70)
+    shutil.copy(picture("rose"), photos / "travel/bus.webp")
+    report = collection.sync()
+    again, different = (
+        next(n for n in report.notes if words in n) for words in ("saved again", "Taken as new")
+    )
+    assert again.endswith(": food/lemon.webp.") and different.endswith(": travel/bus.webp.")
+    assert counts(report) == (1, 0, 0, 0) and ids(collection)["travel/bus.webp"] == 12
+    assert counts(collection.sync()) == (0, 0, 0, 0) and "food/lemon.webp" not in ids(collection)
+
+
+def test_a_removed_photos_caption_does_not_come_back_as_a_lone_text(photos, collection):
+    collection.remove(ids=[ids(collection)["food/lemon.webp"]])
+    (photos / "food/lemon.webp").unlink()
+    report = collection.sync()
+    assert counts(report) == (0, 0, 0, 0) and "food/lemon.txt" in report.notes[0]

@@ -14,7 +14,8 @@ from PIL import Image
 
 from crossbits import Collection
 from crossbits.collection import check_collection
-from tests.collection.test_repair import harm
+from crossbits.collection.store.database import TABLES
+from tests.collection.damage import harm
 from tests.sources import SAMPLE, SAMPLE_DATA, build, saved
 
 
@@ -80,7 +81,7 @@ class World:
         self.write()
         dry, real = (
             self.collection.sync(dry_run=True),
-            self.collection.sync(reread=self.random.random() < 0.2),
+            self.collection.sync(reread=self.random.random() < 0.2, confirm=bool),
         )
         assert str(dry) == str(real)
         self.touched.clear()
@@ -149,21 +150,8 @@ class World:
         )
 
     def damage(self, _):
-        parts = [
-            "items",
-            "records",
-            "codes",
-            "pictures",
-            "thumbnails",
-            "picture_features",
-            "text_features",
-            "model",
-        ]
-        harm(
-            self.collection.path,
-            f"{self.random.choice(parts)}-",
-            self.random.choice(["flip", "cut", "delete"]),
-        )
+        table = self.random.choice([table for table in TABLES if table != "file_notes"])
+        harm(self.collection.path, table, self.random.choice(["flip", "page", "delete"]))
         assert not check_collection(self.collection.path, repair=True).losses
         assert self.collection.refresh()
         self.check()

@@ -39,8 +39,7 @@ def test_its_first_change_migrates_it_whole(tmp_path):
     folder = shutil.copytree(STORED / "classic", tmp_path / "classic")
     Collection.open(folder).remove(ids=[11])
     new = Collection.open(folder)
-    assert json.loads((folder / "collection.json").read_text())["version"] == 3
-    assert not list(folder.glob("*.npz"))
+    assert list(snapshot(folder)) == [folder / "collection.sqlite"]
     assert new.items == old.items[:11] and [item.id for item in new.items] == list(range(11))
     assert new.search("horse", k=99) == old.search("horse", k=99)
 

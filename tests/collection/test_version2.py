@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from crossbits import Collection
-from tests.sources import best, hits_to_pin, make_photos, picture
+from tests.sources import best, hits_to_pin, make_photos, picture, snapshot
 
 STORED = Path(__file__).parent / "version2"
 HITS = json.loads((STORED / "hits.json").read_text())
@@ -47,7 +47,7 @@ def test_its_first_change_migrates_it_whole_with_what_was_removed_by_hand(tmp_pa
     )
     Collection.open(folder).add(picture("sunflower"))
     new = Collection.open(folder)
-    assert json.loads((folder / "collection.json").read_text())["version"] == 3
+    assert list(snapshot(folder)) == [folder / "collection.sqlite"]
     assert list(map(vars, new.items[:-1])) == list(map(vars, old.items))
     assert (new.codes()[0][:-1] == old.codes()[0]).all()
     new.add(make_photos(tmp_path / "photos", ["pig"]))

@@ -100,7 +100,7 @@ def test_a_word_counts_for_more_in_a_short_sentence_and_most_as_a_title():
         "One two three. Banana. Four five",
         "One two three. Four five banana",
     ]
-    settings = TopicSettings(2, topic_weight=0, brevity=0.35, opening_boost=0.25)
+    settings = TopicSettings(2, topic_weight=0, lsi_taper=0)
     model = TopicModel.learn(["banana", "one", "two", "three", "four", "five"], settings, seed=0)
     title, tag, mention = model.features(texts) @ model.features(["banana"])[0]
     assert title > tag > mention

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from crossbits import CMFH, KCMFH, SCMFH, UCMFH
 from crossbits.collection import model_bytes
-from crossbits.collection.storage.packing import unpack_serialised
+from crossbits.collection.store.packing import unpack_serialised
 from crossbits.hashing.stored import StoredModel
 from tests.hashing.synthetic import held_out_precision, make_views, precision, ranked
 

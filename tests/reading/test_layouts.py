@@ -100,16 +100,16 @@ def test_splits_and_classes_stay_what_they_were(tmp_path):
     assert read(tmp_path / "2", layout=classes)[0] == [("train/a.jpg", "", ("train",))]
 
 
-def test_an_earlier_releases_notes_stand_for_a_layout(tmp_path):
+def test_a_layout_that_names_only_its_tables_is_completed(tmp_path):
     write(tmp_path, FILES | {"new.csv": "image,text\nImages/a.jpg,no"})
-    known = {"table:t.csv": [1, 1, True, None], "caption:Images/a.jpg": [1, 1, ["", []], None]}
-    with open_source(tmp_path, Reading(), known) as source:
+    named = Reading(layout=Layout(tables={"t.csv": {}}, is_complete=False))
+    with open_source(tmp_path, named) as source:
         assert [row.text for row in source.rows] == ["a dog", "a kite"]
         assert list(source.reading.layout.tables) == ["t.csv"] and "new.csv" in source.notes[0]
-    with open_source(tmp_path, Reading(), {"digest:Images/a.jpg": [1, 1, "00", None]}) as source:
+    with open_source(tmp_path, Reading(layout=Layout(is_complete=False))) as source:
         assert not source.reading.layout.tables
     write(tmp_path, {"t.csv": "image,text\n"})
-    with pytest.raises(ValueError, match=r"The table t\.csv"), open_source(tmp_path, Reading(), known):
+    with pytest.raises(ValueError, match=r"The table t\.csv"), open_source(tmp_path, named):
         pass
 
 

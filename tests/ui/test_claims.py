@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from crossbits.collection import Collection
+from crossbits.collection import Collection, without_paths
 from crossbits.evaluation import score
 from crossbits.hashing.registry import make_model
 from crossbits.ui.lessons import by_hand, weights
@@ -16,7 +16,6 @@ from crossbits.ui.lessons.data import playground_run, sample_inputs
 from crossbits.ui.lessons.exercises import exercises_of, outcome, playground_link
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.datasets import collection_inputs, relearned, toy_inputs
-from crossbits.ui.state.pathless import without_paths
 from crossbits.ui.state.runs import Setup, measure, run
 from crossbits.ui.state.starting import CHOSEN, starting_parameters
 from crossbits.utils.paths import APP_ROOT, ASSETS, SAMPLE_DATA
@@ -235,7 +234,7 @@ def test_plmhs_wrong_pairs_gain_weight():
 
 
 def test_only_the_samples_own_features_start_from_the_chosen_settings():
-    hidden = collection_inputs(without_paths(Collection.sample()))
+    hidden = collection_inputs(Collection(without_paths(Collection.sample().hashed)))
     for inputs in (sample_inputs(), relearned(sample_inputs(), None, 5), hidden):
         assert starting_parameters(inputs, "ucmfh") == CHOSEN["ucmfh"]
     copy = collection_inputs(Collection.open(SAMPLE_DATA / "collection"))

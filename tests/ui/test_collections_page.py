@@ -10,10 +10,11 @@ import pytest
 from crossbits import Collection
 from crossbits.collection import named
 from crossbits.collection.ingest.checkpoint import checkpoint_at
-from crossbits.collection.storage.places import checkpoint_folder
-from crossbits.collection.storage.tables import Tables
+from crossbits.collection.places import checkpoint_folder
+from crossbits.collection.store.stored import Tables
 from crossbits.features.encoder import Encoder
 from crossbits.ui.state import jobs, uploads, visitors
+from tests.collection.damage import harm
 from tests.sources import TITLES, best, build, make_photos, make_source, picture, snapshot, write_table
 from tests.ui.pages import (
     act,
@@ -200,16 +201,19 @@ def test_a_visitor_keeps_three_collections_for_the_stated_time(built, tmp_path, 
 
 
 def test_a_damaged_collection_says_so_and_can_be_deleted(mine):
-    next(mine.glob("model-*")).unlink()
+    harm(mine, "learned")
     assert "is damaged" in warnings(visit("search", collection="mine"))
     act(ready_to("Delete"), "Delete")
     assert not mine.exists()
 
 
 def test_a_damaged_collection_is_checked_and_repaired(mine):
-    next(mine.glob("model-*")).unlink()
+    harm(mine, "learned")
     app = act(visit("collections", collection="mine", task="check"), "Check")
-    assert "is missing" in warnings(app) and "nothing was lost" in act(app, "Repair").success[0].value
+    assert (
+        "missing or not as written" in warnings(app)
+        and "nothing was lost" in act(app, "Repair").success[0].value
+    )
     assert "no damage" in act(app, "Check").success[0].value and shown(visit("search", collection="mine"))
 
 

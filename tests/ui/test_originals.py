@@ -16,13 +16,11 @@ import streamlit as st
 from PIL import Image
 
 from crossbits import Collection
-from crossbits.collection import named
-from crossbits.collection.storage import checked_file
+from crossbits.collection import named, without_paths, zip_bytes
 from crossbits.features.pictures import THUMBNAIL_SIDE
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.ui.panels import duplicates, search_options
 from crossbits.ui.state import originals
-from crossbits.ui.state.pathless import pathless_zip, without_paths
 from tests.sources import TITLES, build, make_photos, make_source, picture, sample_row, snapshot, write_table
 from tests.ui.pages import (
     act,
@@ -177,12 +175,13 @@ def test_a_visitor_gets_neither_the_hosts_paths_nor_its_files(hosted, listening_
         return [*map(everything, apps), downloads["Download CSV"].decode(), zipped.decode("latin-1")]
 
     # The host goes first, so that the caches hold what a visitor must not get.
-    assert sum(SECRET in text for text in pages_and_downloads()) >= 7 and files_read
+    *seen, hosts_zip = pages_and_downloads()
+    assert sum(SECRET in text for text in seen) >= 6 and files_read
     files_read.clear()
     listening_on("0.0.0.0")  # only the setting: these tests open no socket
-    for text in pages_and_downloads():
+    for text in (texts := pages_and_downloads()):
         assert SECRET not in text and str(picture("horse").parent) not in text
-    assert not files_read
+    assert not files_read and texts[-1] == hosts_zip
     assert "No item contains" in notices(visit("collections", collection="mine", filter=SECRET))
 
 
@@ -190,19 +189,18 @@ def test_without_paths_no_folder_of_the_hosts_can_be_asked_for(hosted, photos):
     collection = Collection.open(hosted)
     assert len(collection.search("horse", folder=photos / "food")) == 4
     with pytest.raises(ValueError, match="No item lies in"):
-        without_paths(collection).search("horse", folder=photos / "food")
+        Collection(without_paths(collection.hashed)).search("horse", folder=photos / "food")
 
 
-def test_a_visitors_download_does_not_name_the_folder_of_a_model(tmp_path):
+def test_a_download_does_not_name_the_folder_of_a_model(tmp_path):
     hashed = Collection.sample("siglip").hashed
     local = replace(hashed.corpus, encoder=PretrainedEncoder(str(tmp_path / SECRET / "model")))
-    collection = Collection(replace(hashed, corpus=local), None)
-    (tmp_path / "given.zip").write_bytes(pathless_zip(collection))
+    (tmp_path / "given.zip").write_bytes(zip_bytes(replace(hashed, corpus=local)))
     assert Collection.open(tmp_path / "given.zip").corpus.encoder.model == "./model"
 
 
 def test_a_visitors_zip_does_not_lead_to_the_files_that_it_names(hosted, tmp_path, listening_on, files_read):
-    Collection.open(hosted).save(tmp_path / "theirs.zip")
+    shutil.make_archive(tmp_path / "theirs", "zip", hosted)  # by hand, so it names the host's folders
     listening_on("0.0.0.0")
     app = act(upload(visit("collections", task="open"), "A downloaded", tmp_path / "theirs.zip"), "Open")
     opened = open_the_horse(visitor=app, collection="theirs")
@@ -211,7 +209,8 @@ def test_a_visitors_zip_does_not_lead_to_the_files_that_it_names(hosted, tmp_pat
     act(rerun(app.checkbox[0].check()), "Remove 1")
     (kept,) = visitors_folder(app).glob("collections/*")
     stored = Collection.open(kept)
-    assert len(stored) == len(Collection.open(hosted)) - 1 and not stored.corpus.history.sources
+    assert len(stored) == len(Collection.open(hosted)) - 1
+    assert not any(source.is_joined for source in stored.corpus.history.sources)
 
 
 def test_only_the_host_is_told_where_a_file_could_not_be_read(photos, listening_on, monkeypatch):
@@ -311,7 +310,6 @@ def test_no_file_is_open_when_a_collection_is_deleted(photos, home, monkeypatch,
         return [file.path for file in psutil.Process().open_files() if str(home) in file.path]
 
     held, delete = [], named.delete
-    monkeypatch.setattr(checked_file, "MOST_HELD_BYTES", 0)  # as a large collection's files are
     monkeypatch.setattr(named, "delete", lambda path: (held.append(open_files()), delete(path)))
     tabs = [visit("search", collection="mine", method="cca", bits=8)]
     Collection.open(home / "mine").remove(ids=[0])
@@ -333,3 +331,14 @@ def test_a_sync_that_would_remove_much_asks_first_and_agrees_to_no_more(photos, 
     assert "would remove 8 of the 12" in notices(act(app, "Remove them and sync"))
     assert len(Collection.open(home / "mine")) == 12
     assert "8 removed" in act(app, "Remove them and sync").success[0].value and "removing" not in url(app)
+
+
+def test_the_question_before_a_sync_names_each_file_however_many_captions_it_has(photos, home):
+    files = sorted(photos.glob("[ft]*/*.webp"))
+    for file in files:
+        file.with_suffix(".txt").write_text("one\ntwo\nthree\nfour\nfive")
+    Collection.open(home / "mine").sync()
+    for folder in ("food", "travel"):
+        shutil.rmtree(photos / folder)
+    question = notices(act(syncing(), "Sync"))
+    assert [question.count(file.name) for file in files] == [1] * 8

@@ -18,9 +18,11 @@ from crossbits.cli.console import (
 )
 
 if TYPE_CHECKING:
-    from crossbits.collection import Item
+    from collections.abc import Sequence
 
-_MOST_LISTED = 10
+    from crossbits.collection import Item, RememberedSource
+
+_MOST_LISTED = 20
 _Collection = Annotated[str, Argument(help=COLLECTION_HELP)]
 
 
@@ -32,20 +34,19 @@ def sync(
         Path | None, Option("--from", help="Its old place.", show_default="the one source that is not there")
     ] = None,
     reread: Annotated[bool, Option("--reread", help="Read unchanged files too.")] = False,
-    yes: Annotated[bool, Option("--yes", help="At a terminal, do not ask before removing much.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Agree to losing many items or captions.")] = False,
 ) -> None:
     """Follow the folders and tables that a collection came from: add, describe again, move and remove."""
     opened = open_collection(collection)
     if old and not new:
         raise ValueError("--from needs --to, the source's new place.")
-    moved = (
-        {old or _moved_source([source.path for source in opened.corpus.history.sources]): new} if new else {}
-    )
-    asks = not yes and sys.stdin.isatty() and sys.stdout.isatty()
+    moved = {old or _moved_source(opened.corpus.history.sources): new} if new else {}
     with ExitStack() as drawing:
         bars = [drawing.enter_context(progress_bar())]
 
         def confirm(items: "list[Item]") -> bool:
+            if yes:
+                return True
             drawing.close()  # or the bars would be drawn over the question
             is_agreed = _agrees(items, len(opened))
             bars.append(drawing.enter_context(progress_bar()))
@@ -55,7 +56,7 @@ def sync(
             dry_run=dry_run,
             moved=moved,
             reread=reread,
-            confirm=confirm if asks else None,
+            confirm=confirm if yes or (sys.stdin.isatty() and sys.stdout.isatty()) else None,
             progress=lambda *state: bars[-1](*state),
         )
     print_warnings(report)
@@ -67,14 +68,17 @@ def check(
     repair: Annotated[
         bool, Option("--repair", help="Rebuild what is damaged, keeping ids and settings.")
     ] = False,
+    without_sources: Annotated[
+        bool, Option("--without-sources", help="Repair even though a folder or table cannot be read.")
+    ] = False,
 ) -> None:
-    """Read all of a collection's files, and list any damage. The status is 1 while damage remains."""
+    """Read all of a collection, and list any damage. The status is 1 while damage remains."""
     from crossbits.collection import check_collection, named
     from crossbits.utils.paths import SAMPLE_DATA
 
     path = SAMPLE_DATA / "collection" if named.is_sample(collection) else named.locate(collection)
     with progress_bar() as progress:
-        found = check_collection(path, repair=repair, progress=progress)
+        found = check_collection(path, repair=repair, without_sources=without_sources, progress=progress)
     for line in (*(f"Damaged: {cause}." for cause in found.damage), *found.losses):
         typer.echo(one_line(line))
     if found.is_repaired:
@@ -88,18 +92,21 @@ def check(
 
 
 def _agrees(items: "list[Item]", n_items: int) -> bool:
-    warn(f"These {len(items):,} of the {n_items:,} items are no longer in their sources:")
-    for item in items[:_MOST_LISTED]:
-        warn(one_line(f"{item.image or ''} {item.text}", 100))
-    if len(items) > _MOST_LISTED:
-        warn(f"and {len(items) - _MOST_LISTED:,} more.")
+    warn(f"These {len(items):,} of the {n_items:,} items, or their captions, are no longer in their sources:")
+    names = list(dict.fromkeys(item.image or item.text for item in items))
+    for name in names[:_MOST_LISTED]:
+        warn(one_line(name, 100))
+    if len(names) > _MOST_LISTED:
+        warn(f"and {len(names) - _MOST_LISTED:,} more.")
     return typer.confirm("Remove them from the collection?", err=True)
 
 
-def _moved_source(places: list[str]) -> Path:
-    absent = [place for place in places if not Path(place).exists()] or places
+def _moved_source(sources: "Sequence[RememberedSource]") -> str:
+    """Return the old place that `--to` means. The sources of a zip have none, and are told by their items."""
+    if not all(source.is_joined for source in sources):
+        return ""
+    absent = [source for source in sources if not source.is_there] or sources
     if len(absent) != 1:
-        raise ValueError(
-            f"Say with --from which source has moved. They are: {', '.join(places[:10]) or 'none'}."
-        )
-    return Path(absent[0])
+        places = ", ".join(source.path for source in sources[:_MOST_LISTED]) or "none"
+        raise ValueError(f"Say with --from which source has moved. They are: {places}.")
+    return absent[0].path

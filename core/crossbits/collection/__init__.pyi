@@ -10,7 +10,7 @@ from .collection import Collection as Collection
 from .duplicates.copies import Copy as Copy, DuplicateSearch as DuplicateSearch
 from .exports import export_codes as export_codes, export_features as export_features, to_csv as to_csv
 from .ingest.report import Report as Report
-from .model.history import Gone as Gone
+from .model.history import RememberedSource as RememberedSource
 from .model.items import (
     PICTURES as PICTURES,
     SIDES as SIDES,
@@ -18,14 +18,16 @@ from .model.items import (
     Corpus as Corpus,
     HashedCorpus as HashedCorpus,
     Item as Item,
-    Tagging as Tagging,
 )
+from .model.pathless import without_paths as without_paths
+from .opening import close_all as close_all
 from .pairs import Paired as Paired, paired_features as paired_features
+from .places import is_collection as is_collection, stamp as stamp
 from .sample import (
     SAMPLE_ENCODERS as SAMPLE_ENCODERS,
     load_sample_under_shipped_model as load_sample_under_shipped_model,
 )
-from .search.filters import leads_outside as leads_outside, subfolders as subfolders
+from .search.filters import subfolders as subfolders
 from .search.hits import HIT_FIELDS as HIT_FIELDS, Hit as Hit, Hits as Hits, hit_records as hit_records
 from .search.influence import GRID as GRID, Influence as Influence, influences as influences
 from .search.novelty import Likeness as Likeness
@@ -39,7 +41,4 @@ from .search.query import (
 )
 from .search.request import Request as Request
 from .search.steps import Answer as Answer, answer as answer
-from .storage.columns import LazyList as LazyList
-from .storage.model_file import load_model as load_model, model_bytes as model_bytes, save_model as save_model
-from .storage.places import is_collection as is_collection, stamp as stamp
-from .storage.store import close_all as close_all
+from .store.model_file import load_model as load_model, model_bytes as model_bytes, save_model as save_model

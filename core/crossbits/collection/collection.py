@@ -6,13 +6,14 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import wraps
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from crossbits.collection import named
+from crossbits.collection import named, opening, places
 from crossbits.collection.model.items import SIDES, Corpus, HashedCorpus, Item
 from crossbits.collection.sample import load_sample
 from crossbits.collection.search.hits import Hits
@@ -26,8 +27,8 @@ from crossbits.collection.search.query import (
 )
 from crossbits.collection.search.request import Request
 from crossbits.collection.search.steps import answer
-from crossbits.collection.storage import places, store
-from crossbits.collection.storage.tables import Stored
+from crossbits.collection.store.database import Damaged
+from crossbits.collection.store.stored import Stored
 from crossbits.hashing.registry import METHODS, method_class, method_name
 from crossbits.sources.rows import Reading
 from crossbits.utils.arguments import check_kind, check_type, described
@@ -44,6 +45,24 @@ if TYPE_CHECKING:
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_Read = TypeVar("_Read", bound=Callable[..., Any])
+
+
+def _without_removed(read: _Read) -> _Read:
+    """Have a method first take on what another writer has removed, and so neither show that nor fail."""
+
+    @wraps(read)
+    def up_to_date(self: Collection, *arguments: Any, **options: Any) -> Any:
+        self._take_on_removals()
+        try:
+            return read(self, *arguments, **options)
+        except Damaged:
+            if not self._take_on_removals():
+                raise
+            return read(self, *arguments, **options)
+
+    return cast(_Read, up_to_date)
+
 
 class Collection:
     """Pictures and texts with their features, a trained model and their codes.
@@ -56,7 +75,7 @@ class Collection:
     def __init__(self, hashed: HashedCorpus, path: Path | None = None) -> None:
         self.hashed, self.path = hashed, path
         self.report: Report | None = None
-        self._stored: tuple[Stored, str] | None = None  # the state that it was read from, and its stamp
+        self._stored: Stored | None = None  # the state that it was read from
         self._items: tuple[str, tuple[Item, ...]] = ("", ())  # with the key of the state that they are of
 
     @classmethod
@@ -66,7 +85,7 @@ class Collection:
         if named.is_sample(os.fspath(path)):
             return cls.sample()
         place = named.locate(os.fspath(path))
-        return cls._from_disk(place, *store.open_stored(place))
+        return cls._from_disk(place, opening.open_stored(place))
 
     @classmethod
     def sample(cls, encoder: str = "classic") -> Self:
@@ -117,17 +136,17 @@ class Collection:
             scheduler=scheduler,
             chosen=parameters or {},
         )
-        stored, stamp = store.open_stored(Path(path))
-        built = cls._from_disk(Path(path), stored.under(model), stamp)
+        built = cls._from_disk(Path(path), opening.open_stored(Path(path)).under(model))
         built.report = report
         return built
 
     @classmethod
-    def _from_disk(cls, path: Path, stored: Stored, stamp: str) -> Self:
+    def _from_disk(cls, path: Path, stored: Stored) -> Self:
         opened = cls(stored.hashed, path.resolve())
-        opened._stored = stored, stamp
+        opened._stored = stored
         return opened
 
+    @_without_removed
     def __len__(self) -> int:
         return len(self.corpus.items)
 
@@ -143,6 +162,7 @@ class Collection:
         return self.hashed.corpus
 
     @property
+    @_without_removed
     def items(self) -> tuple[Item, ...]:
         """Each item's image name, text, labels, group and id, in the order that numbers them."""
         corpus, (key, items) = self.corpus, self._items
@@ -155,6 +175,7 @@ class Collection:
         """The trained hashing model."""
         return self.hashed.model
 
+    @_without_removed
     def search(
         self,
         text: TextQuery | None = None,
@@ -194,6 +215,7 @@ class Collection:
         check_kind("a list", optional=False, terms=(shared := options.pop("terms", ())))
         return [self.search(k=k, terms=[*_as_terms(query), *shared], **options) for query in queries]
 
+    @_without_removed
     def dataset(self) -> Dataset:
         """Return the features, labels and groups of the items that have both a picture and a text."""
         from crossbits.collection.pairs import Paired
@@ -204,6 +226,7 @@ class Collection:
             paired.views, paired.labels, paired.groups, name=self.path.stem if self.path else "collection"
         )
 
+    @_without_removed
     def with_model(self, model: Hasher) -> Self:
         """Return the same items, read-only, under `model`, which is fitted unless it has been."""
         from crossbits.collection.change.training import under_model
@@ -212,17 +235,20 @@ class Collection:
         check_type("model", model, Hasher, "a Hasher, such as UCMFH(n_bits=64)")
         return type(self)(under_model(self.corpus, model))
 
+    @_without_removed
     def unknown_words(self, text: str) -> list[str]:
         """Return the words of a query that a search leaves out, because no text taught them."""
         check_kind("a string", optional=False, text=text)
         return self.corpus.encoder.unknown_words(text)
 
+    @_without_removed
     def duplicates(self, *, progress: Progress = silent) -> list[list[Path]]:
         """Return groups of copies and near copies. A picture with no file of its own is given by its name."""
         from crossbits.collection.duplicates.copies import duplicate_groups
 
         return [[copy.path for copy in group] for group in duplicate_groups(self.hashed, progress)]
 
+    @_without_removed
     def save(self, path: PathLike) -> None:
         """Copy the collection to a new folder, or to one file if `path` ends in .zip."""
         from crossbits.collection.change import building
@@ -230,12 +256,14 @@ class Collection:
         check_kind("a path", optional=False, path=path)
         building.copy(self.hashed, Path(path))
 
+    @_without_removed
     def codes(self, of: str = "pictures") -> tuple[Codes, np.ndarray]:
         """Return the packed codes of the items with "pictures" or "texts", and those items' numbers."""
         check_choice("of", of, SIDES)
         ids = np.flatnonzero(self.corpus.findable[SIDES.index(of)])
         return self.hashed.codes[SIDES.index(of), ids], ids
 
+    @_without_removed
     def encode(self, text: TextQuery | None = None, image: PictureQuery | None = None) -> Codes:
         """Return a query's packed code, (1, bytes), to search exported codes with."""
         hashed = self.hashed
@@ -253,23 +281,21 @@ class Collection:
         progress: Progress = silent,
     ) -> Report:
         """Encode and append a source's items without retraining, skipping those already there."""
-        from crossbits.collection.change import edit
+        from crossbits.collection.change import by_hand
 
         check_kind("a function", optional=False, progress=progress)
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         with self._editing() as editing:
-            return edit.add(editing, Path(source), reading, progress)
+            return by_hand.add(editing, Path(source), reading, progress)
 
     def remove(self, *, ids: Iterable[int]) -> None:
-        """Remove items. Their files stay, and a sync leaves them out."""
-        from crossbits.collection.change import edit
+        """Remove items, and all that is stored of them. Their files stay, and a sync leaves them out."""
+        from crossbits.collection.change import by_hand
 
         check_kind("a list", optional=False, ids=ids)
-        corpus = self.corpus
-        chosen = edit.Chosen.among(corpus, [place_of(corpus, id) for id in ids])
-        del corpus  # Windows cannot delete the old files while they are open
+        chosen = by_hand.Chosen.among(self.corpus, [place_of(self.corpus, id) for id in ids])
         with self._editing() as editing:
-            edit.remove(editing, chosen)
+            by_hand.remove(editing, chosen)
 
     def sync(
         self,
@@ -282,15 +308,16 @@ class Collection:
     ) -> SyncReport:
         """Follow the folders and tables that it came from. `moved` maps old places of those to new ones.
 
-        `reread` reads unchanged files too. Before many items are removed, `confirm` is asked with them.
+        `reread` reads unchanged files too. If many items would be removed or lose their captions, the sync
+        is refused unless `confirm`, which is given those items, returns true.
         """
         from crossbits.collection.change.sync import Sync
 
         check_kind("a dict", moved=moved)
         check_kind("a function", confirm=confirm, progress=progress)
-        new_places = {Path(old): Path(new) for old, new in (moved or {}).items()}
+        new_places = {os.fspath(old): Path(new) for old, new in (moved or {}).items()}
         if dry_run:
-            latest = self._latest(self.path)[0].hashed if self.path else self.hashed
+            latest = self._latest(self.path).hashed if self.path else self.hashed
             return Sync(latest.corpus, new_places, reread, progress).count()
         with self._editing() as editing:
             return Sync(editing.latest.corpus, new_places, reread, progress).store(editing, confirm)
@@ -301,7 +328,7 @@ class Collection:
             return False
         if (latest := self._latest(self.path)) is self._stored:
             return False
-        self.hashed, self._stored = latest[0].hashed, latest
+        self.hashed, self._stored = latest.hashed, latest
         return True
 
     def retrain(
@@ -314,20 +341,25 @@ class Collection:
         progress: Progress = silent,
     ) -> None:
         """Train again on the stored features; what is not given stays as it was."""
-        from crossbits.collection.change import edit
+        from crossbits.collection.change import training
 
         _check_training(method, bits, seed, parameters, progress)
         bits, seed = _given_once(parameters, bits, seed)
         with self._editing() as editing:
             editing.save(
-                edit.retrain(editing.latest, method, bits, seed, parameters or {}, progress), progress
+                training.retrain(editing.latest, method, bits, seed, parameters or {}, progress), progress
             )
 
-    def _latest(self, path: Path) -> tuple[Stored, str]:
-        """Return the stored state and its stamp, read again only if another writer has changed it."""
+    def _take_on_removals(self) -> bool:
+        return bool(
+            self.path and self._stored and opening.has_lost_rows(self._stored, self.path) and self.refresh()
+        )
+
+    def _latest(self, path: Path) -> Stored:
+        """Return the stored state, read again only if another writer has changed it."""
         places.check_is_collection(path)
         known = self._stored
-        return known if known and known[1] == places.stamp(path) else store.open_stored(path)
+        return known if known and known.stamp == places.stamp(path) else opening.open_stored(path)
 
     @contextmanager
     def _editing(self) -> Iterator[Editing]:
@@ -345,10 +377,10 @@ class Collection:
                 f"{self.path.name} is a zip, which can be searched but not changed; unzip it first."
             )
         with places.locked(self.path):
-            editing = edit.Editing(self.path, self._latest(self.path)[0])
+            editing = edit.Editing(self.path, self._latest(self.path))
             yield editing
-            self.hashed, self._stored = editing.latest, (editing.stored, places.stamp(self.path))
-            store.tidy(self.path)
+            self.hashed, self._stored = editing.latest, editing.stored
+            places.tidy(self.path)
 
 
 def _reading(
@@ -360,6 +392,7 @@ def _reading(
     check_kind("a path", image_vectors=vectors[0], text_vectors=vectors[1])
     check_kind("a dict", columns=columns)
     check_kind("a string", encoding=encoding)
+    places.check_is_source(Path(source), uploaded=isinstance(source, Uploads))
     image_vectors, text_vectors = (Path(file) if file else None for file in vectors)
     return Reading(columns or {}, encoding, image_vectors, text_vectors, uploaded=isinstance(source, Uploads))
 

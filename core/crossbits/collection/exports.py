@@ -10,7 +10,9 @@ import numpy as np
 import scipy
 
 from crossbits.collection.collection import Collection
-from crossbits.collection.storage.atomic import write_together, write_whole
+from crossbits.collection.model.items import take
+from crossbits.collection.model.pathless import pathless_item
+from crossbits.collection.store.atomic import write_together, write_whole
 from crossbits.utils.arrays import Codes
 
 
@@ -24,11 +26,13 @@ def to_csv(records: Iterable[Mapping[str, Any]], fields: Sequence[str]) -> bytes
 def export_codes(collection: Collection, file: Path, of: str) -> Codes:
     """Write the packed codes to a new .npy, and their items to a .csv beside it: both or neither."""
     (codes, numbers), listing = collection.codes(of), file.with_suffix(".csv")
+    corpus = collection.corpus
     if file.suffix != ".npy" or file.exists() or listing.exists():
         raise ValueError(f"Give a name that ends in .npy, where neither it nor {listing.name} exists yet.")
     packed = io.BytesIO()
     np.save(packed, codes, allow_pickle=False)
-    records = ({"row": row, "item": i, **vars(collection.items[i])} for row, i in enumerate(numbers))
+    listed = enumerate(zip(numbers, map(pathless_item, take(corpus.items, numbers)), strict=True))
+    records = ({"row": row, "item": number, **vars(item)} for row, (number, item) in listed)
     write_together(
         {listing: to_csv(records, ("row", "item", "image", "text", "labels", "id")), file: packed.getvalue()}
     )
@@ -44,7 +48,7 @@ def export_features(collection: Collection, file: Path) -> int:
     arrays: dict[str, Any] = dict(zip(data.view_names, data.views, strict=True))
     arrays |= {"groups": data.group_ids, "ids": corpus.ids[corpus.pairs]}
     if data.labels is not None:
-        names = sorted({label for item in corpus.pairs for label in corpus.items[item].labels})
+        names = sorted({label for item in take(corpus.items, corpus.pairs) for label in item.labels})
         arrays |= {
             "labels": data.labels,
             "label_names": np.array(names, object if file.suffix == ".mat" else str),

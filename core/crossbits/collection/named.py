@@ -8,7 +8,7 @@ from pathlib import Path
 
 import regex
 
-from crossbits.collection.storage import places
+from crossbits.collection import places
 from crossbits.utils.paths import data_folder
 
 SAMPLE = "sample"

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Mapping
-from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from crossbits.collection import named, relearning
+from crossbits.collection import named, opening, places, relearning
 from crossbits.collection.change.shared_space import TrainedWithMadeUpPairs
 from crossbits.collection.change.training import new_model, tuned_parameters
 from crossbits.collection.ingest.checkpoint import Checkpoint
@@ -19,10 +18,9 @@ from crossbits.collection.ingest.encoders import choose_encoder
 from crossbits.collection.ingest.pipeline import Work, new_corpus
 from crossbits.collection.ingest.report import Report
 from crossbits.collection.model.codes import with_codes
-from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item, take
 from crossbits.collection.sample import load_sample
-from crossbits.collection.storage import places, store
-from crossbits.collection.storage.writer import Writer
+from crossbits.collection.store.draft import new_draft
 from crossbits.features.visual_words import Description
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import labels_are_optional, make_model
@@ -41,7 +39,7 @@ class Paired:
                 "No item has both a picture and a text, so there are no pairs to learn from or score."
             )
         self._whole, self.items, self.warnings, self.encoder = whole, items, warnings, whole.encoder
-        labels = [whole.items[item].labels for item in items]
+        labels = [item.labels for item in take(whole.items, items)]
         self.label_names = sorted({label for row in labels for label in row})
         self.labels = labels if len(self.label_names) > 1 else None
 
@@ -55,8 +53,8 @@ class Paired:
         """One number a row. Rows that share a picture or a group share a number."""
         pictures, first = self._whole.picture_of[self.items], dict[str, int]()
         partners = [
-            first.setdefault(group, picture) if (group := self.item(row).group) else picture
-            for row, picture in enumerate(pictures)
+            first.setdefault(item.group, picture) if item.group else picture
+            for item, picture in zip(take(self._whole.items, self.items), pictures, strict=True)
         ]
         shape = (self._whole.n_pictures,) * 2
         links = scipy.sparse.coo_array((np.ones(len(pictures)), (pictures, partners)), shape=shape)
@@ -134,7 +132,7 @@ def paired_features(path: str | Path, progress: Progress | None = None, encoder:
     if named.is_sample(str(path)):
         corpus = load_sample(encoder or "classic").corpus
     elif places.is_collection(place):
-        corpus = store.load(place).corpus
+        corpus = opening.load(place).corpus
         if encoder not in (None, corpus.encoder.name):
             raise ValueError(
                 f"This collection keeps the encoder that it was built with, {corpus.encoder.name}."
@@ -143,8 +141,8 @@ def paired_features(path: str | Path, progress: Progress | None = None, encoder:
         with open_source(place, Reading()) as source, tempfile.TemporaryDirectory() as scratch:
             chosen = choose_encoder(encoder, {}, place, Reading())
             work = Work(Checkpoint(Path(scratch)), Report(), progress or silent)
-            with closing(Writer(Path(scratch))) as writer:
-                corpus = new_corpus(source, chosen, 0, writer, work).in_memory()
+            with new_draft(Path(scratch, places.DRAFT), place.name) as draft:
+                corpus = new_corpus(source, chosen, 0, draft, work).in_memory()
         warnings = tuple(f"Skipped {skipped}" for skipped in work.report.skipped)
     return Paired(corpus, corpus.pairs, warnings)
 

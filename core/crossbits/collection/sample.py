@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from crossbits.collection.model.history import RememberedSource
+from crossbits.collection import opening
+from crossbits.collection.model.history import History, RememberedSource
 from crossbits.collection.model.items import Corpus, HashedCorpus
-from crossbits.collection.storage import store
-from crossbits.collection.storage.packing import unpack_arrays, unpack_serialised
+from crossbits.collection.store.packing import unpack_arrays, unpack_serialised
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import method_name
 from crossbits.hashing.stored import StoredModel
@@ -50,9 +50,10 @@ def _load(encoder: str) -> HashedCorpus:
     if encoder == "siglip":
         shipped_model = unpack_serialised(SAMPLE_SIGLIP_MODEL.read_bytes())
         return HashedCorpus(siglip_corpus(), StoredModel(*shipped_model), shipped_model[1]["codes"])
-    shipped = store.load(SAMPLE_FOLDER)
+    shipped = opening.load(SAMPLE_FOLDER)
     # Its table and pictures lie wherever crossbits is installed.
-    history = replace(shipped.corpus.history, sources=(RememberedSource(str(SAMPLE_TABLE), False),))
+    known = shipped.corpus.history
+    history = History(known.lineage, known.next_id, sources=(RememberedSource(str(SAMPLE_TABLE), False),))
     return replace(shipped, corpus=replace(shipped.corpus.in_memory(), history=history))
 
 

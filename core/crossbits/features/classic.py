@@ -15,22 +15,9 @@ from crossbits.features.languages import ENGLISH, STEMMERS, UNSPACED, language_n
 from crossbits.features.similarity import Candidates, in_separate_spaces
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.visual_words import SiftSettings, VisualWords, describe
+from crossbits.features.vocabulary import Vocabulary
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
-
-# A new collection's settings. `python -m benchmarks.tuning.classic` compares them with others.
-_TEXT_SETTINGS = TopicSettings(
-    n_lsi=512,
-    topic_weight=0.25,
-    idf_power=0.5,
-    brevity=0.35,
-    opening_boost=0.25,
-    lsi_taper=0.5,
-    language=None,
-    stem_first=True,
-)
-_FISHER_VALUES = 256
-_COMMON_AXES = 64
 
 _LEAST_PICTURES = 100  # for Fisher vectors and for a common space; fewer are only learned by heart
 _PATCHES_A_PICTURE = 100
@@ -41,7 +28,7 @@ _PATCHES_A_PICTURE = 100
 class ClassicEncoder(Encoder):
     """Learns both vocabularies from the collection itself.
 
-    The fields' defaults are those of the oldest stored collections; `from_settings` gives a new one's.
+    `python -m benchmarks.tuning.classic` compares its defaults with others.
     """
 
     name = "classic"
@@ -57,15 +44,15 @@ class ClassicEncoder(Encoder):
     topics: TopicSettings = field(default_factory=TopicSettings)
     visual_words: VisualWords | None = None
     topic_model: TopicModel | None = None
-    n_fisher: int = 0  # the most values that the Fisher vectors are shortened to
+    n_fisher: int = 256  # the most values that the Fisher vectors are shortened to
     fisher_weight: float = 2.0  # beside the bag of words, which has unit length
     fisher: FisherVectors | None = None
-    n_common_axes: int = 0
+    n_common_axes: int = 64
     space: CommonSpace | None = None
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        sift, topics = SiftSettings(), _TEXT_SETTINGS
+        sift, topics = SiftSettings(), TopicSettings()
         sift = SiftSettings(
             settings.get("sampling", sift.sampling),
             settings.get("visual_words", sift.n_words),
@@ -74,7 +61,7 @@ class ClassicEncoder(Encoder):
         topics = replace(
             topics, n_topics=settings.get("topics", topics.n_topics), n_lsi=settings.get("lsi", topics.n_lsi)
         )
-        return cls(sift, topics, n_fisher=_fisher_values(settings, sift), n_common_axes=_COMMON_AXES)
+        return cls(sift, topics, n_fisher=_fisher_values(settings, sift))
 
     def learn_pictures(self, pictures: Iterable[Image.Image], seed: int) -> Self:
         descriptions, patches, rng = [], [], np.random.default_rng(seed)
@@ -141,6 +128,32 @@ class ClassicEncoder(Encoder):
         assert self.topic_model is not None
         return self.topic_model.unknown_words(text)
 
+    def without_words_missing_from(self, texts: Sequence[str]) -> Self:
+        return self._with_vocabulary(self._vocabulary.limited_to(texts))
+
+    def words_lost_since(self, before: Self, text: str) -> list[list[int]]:
+        known, words = self._vocabulary, enumerate(self._vocabulary.split(text))
+        lost = ((place, before._vocabulary.number(word)) for place, word in words if not known.find(word))
+        return [[place, number] for place, number in lost if number is not None]
+
+    def with_words_back(self, lost: Mapping[str, list[list[int]]]) -> Self:
+        words = {text: self._vocabulary.split(text) for text in lost}
+        numbers = {
+            words[text][place]: n for text in lost for place, n in lost[text] if place < len(words[text])
+        }
+        return self._with_vocabulary(self._vocabulary.with_words(numbers))
+
+    @property
+    def _vocabulary(self) -> Vocabulary:
+        assert self.topic_model is not None
+        return self.topic_model.vocabulary
+
+    def _with_vocabulary(self, known: Vocabulary) -> Self:
+        assert self.topic_model is not None
+        return replace(
+            self, topic_model=replace(self.topic_model, words=known.words, variants=known.variants)
+        )
+
     def check_query(self, text: str) -> None:
         assert self.topic_model is not None
         self.topic_model.check_query(text)
@@ -148,7 +161,7 @@ class ClassicEncoder(Encoder):
 
 def _fisher_values(settings: Mapping[str, Any], sift: SiftSettings) -> int:
     allowed = sift.sampling != "keypoint" and sift.colour_weight > 0
-    n_values = settings.get("fisher", _FISHER_VALUES if allowed else 0)
+    n_values = settings.get("fisher", ClassicEncoder.n_fisher if allowed else 0)
     if not 0 <= n_values <= 512:
         raise ValueError(f"The number of Fisher values must be from 0 to 512, got {n_values}.")
     if n_values and not allowed:

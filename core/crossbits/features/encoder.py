@@ -104,6 +104,18 @@ class Encoder(ABC):
         """Return the words that the features leave out."""
         return []
 
+    def without_words_missing_from(self, texts: Sequence[str]) -> Self:
+        """Return an encoder that spells out no word but these texts', and gives them the same features."""
+        return self
+
+    def words_lost_since(self, before: Self, text: str) -> list[list[int]]:
+        """Return for each word of a text that only `before` knows its place there, and in the vocabulary."""
+        return []
+
+    def with_words_back(self, lost: Mapping[str, list[list[int]]]) -> Self:
+        """Return an encoder that knows again what `words_lost_since` gave for some texts."""
+        return self
+
     def check_query(self, text: str) -> None:
         """Raise ValueError if nothing in the text can be searched for."""
         return
@@ -119,3 +131,12 @@ class SharedSpaceEncoder(Encoder):
 
     def similarity(self, view: int, query: Matrix, items: Candidates, *, is_typed: bool) -> Matrix:
         return in_a_shared_space(view, query, items, is_typed=is_typed)
+
+
+def forget_words(
+    encoder: Encoder, staying: Sequence[str], leaving: Mapping[int, str]
+) -> tuple[Encoder, dict[int, list[list[int]]]]:
+    """Return an encoder that knows only the staying texts' words, and where the leaving ones' had been."""
+    limited = encoder.without_words_missing_from(staying)
+    lost = {key: limited.words_lost_since(encoder, text) for key, text in leaving.items()}
+    return limited, {key: places for key, places in lost.items() if places}

@@ -24,23 +24,20 @@ _TEXTS_AT_ONCE = 32
 @storable
 @dataclass(frozen=True)
 class TopicSettings:
-    """How texts are described; `n_lsi=0` leaves the papers' topics alone.
-
-    The defaults are those of the oldest stored collections. classic.py has those of a new one.
-    """
+    """How texts are described; `n_lsi=0` leaves the papers' topics alone."""
 
     n_topics: int = 64
-    n_lsi: int = 256
-    topic_weight: float = 0.35
+    n_lsi: int = 512
+    topic_weight: float = 0.25
     # Both a query and a text carry the idf, so at 1 a rare word outweighs a colour by its square.
-    idf_power: float = 1.0
+    idf_power: float = 0.5
     # Above 0, a word counts for more in a short sentence, such as a title or a tag, than in a long one.
-    brevity: float = 0.0
-    opening_boost: float = 0.0  # what a one-word first sentence gains besides
+    brevity: float = 0.35
+    opening_boost: float = 0.25  # what a one-word first sentence gains besides
     # Above 0, the weaker LSI directions count for less: they tell rare words apart, but hide related ones.
-    lsi_taper: float = 0.0
-    language: str | None = ENGLISH  # whose stemmer is used; None detects it
-    stem_first: bool = False  # whether the stemmer sees a word's accents, by which it knows many endings
+    lsi_taper: float = 0.5
+    language: str | None = None  # whose stemmer is used; None detects it
+    stem_first: bool = True  # whether the stemmer sees a word's accents, by which it knows many endings
 
     def __post_init__(self) -> None:
         if not 2 <= self.n_topics <= 1024:
@@ -122,7 +119,8 @@ class TopicModel:
 
     def top_words(self, topic: int, count: int = 6) -> list[str]:
         """Return a topic's likeliest words."""
-        return [self.words[i] for i in np.argsort(-self.topic_words[:, topic])[:count]]
+        likeliest = (self.words[i] for i in np.argsort(-self.topic_words[:, topic]))
+        return list(islice(filter(None, likeliest), count))
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words of a text that are not in the vocabulary."""
@@ -132,10 +130,10 @@ class TopicModel:
         """Refuse a query that holds no known word, and offer near words to try."""
         if any(map(self.vocabulary.find, self.vocabulary.split(text))):
             return
-        unknown = self.unknown_words(text)[:3]
-        near = [match for word in unknown for match in _near_words(word[:40], self.words)]
+        unknown, words = self.unknown_words(text)[:3], list(filter(None, self.words))
+        near = [match for word in unknown for match in _near_words(word[:40], words)]
         advice = "Did you mean" if near else "Try words from its texts, such as"
-        offered = ", ".join(dict.fromkeys(near or self.words[:5]))
+        offered = ", ".join(dict.fromkeys(near or words[:5]))
         raise ValueError(
             f"No known word in the query “{text[:80]}”: this collection has not learned any of them. "
             f"{advice}: {offered}{'?' if near else '.'}"

@@ -1,7 +1,7 @@
 """The words that a collection knows, each found by any of its endings, with or without accents."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -14,12 +14,15 @@ MAX_VOCABULARY = 50_000
 
 
 class Vocabulary:
-    """`words` stand for one stem each. `variants` leads to them from spellings that have a further stem."""
+    """`words` stand for one stem each. `variants` leads to them from spellings that have a further stem.
+
+    A word that has been forgotten is "", so that the others keep their places.
+    """
 
     def __init__(self, words: list[str], variants: dict[str, str], language: str, stem_first: bool) -> None:
         self.words, self.variants = words, variants
         self._language, self._stem_first = language, stem_first
-        self._numbers = {word: number for number, word in enumerate(words)}
+        self._numbers = {word: number for number, word in enumerate(words) if word}
 
     @classmethod
     def learn(cls, texts: Sequence[str], language: str, stem_first: bool) -> Self:
@@ -37,6 +40,29 @@ class Vocabulary:
             variants |= {other: word for other in spellings if not own.issuperset(reader._stems(other))}
         return cls(words, variants, language, stem_first)
 
+    def limited_to(self, texts: Sequence[str]) -> Self:
+        """Return a vocabulary that reads these texts as this one does, and has only their spellings."""
+        families: dict[str, list[str]] = defaultdict(list)
+        for spelling in dict.fromkeys(word for text in dict.fromkeys(texts) for word in self.split(text)):
+            families[self.find(spelling)].append(spelling)
+        words, variants = list[str](), dict[str, str]()
+        for old in self.words:
+            spellings = families[old] if old else []
+            words.append(word := old if old in spellings else next(iter(spellings), ""))
+            others = [other for other in spellings if word != old or other in self.variants]
+            variants |= {other: word for other in others if not {*self._stems(word)} >= {*self._stems(other)}}
+        return type(self)(words, variants, self._language, self._stem_first)
+
+    def with_words(self, numbers: Mapping[str, int]) -> Self:
+        """Return a vocabulary in which some spellings that were forgotten have their places again."""
+        words, variants = list(self.words), dict(self.variants)
+        for spelling, number in numbers.items():
+            if not words[number]:
+                words[number] = spelling
+            elif not {*self._stems(words[number])} >= {*self._stems(spelling)}:
+                variants[spelling] = words[number]
+        return type(self)(words, variants, self._language, self._stem_first)
+
     def split(self, text: str) -> list[str]:
         """Return a text's words, known or not."""
         return split_words(text, accents=self._stem_first)
@@ -52,6 +78,10 @@ class Vocabulary:
         as_written, as_plain = self._stems(word)
         return self._known.get(as_written) or self._known.get(as_plain, "")
 
+    def number(self, word: str) -> int | None:
+        """Return a word's place in `words`, if it is known."""
+        return self._numbers.get(self.find(word))
+
     def numbers(self, text: str) -> list[int]:
         """Return the place in `words` of each known word of a text."""
         return [self._numbers[word] for word in map(self.find, self.split(text)) if word]
@@ -59,7 +89,7 @@ class Vocabulary:
     @cached_property
     def _known(self) -> dict[str, str]:
         spellings = [*self.variants.items(), *zip(self.words, self.words, strict=True)]
-        return {key: word for spelling, word in spellings for key in self._stems(spelling)}
+        return {key: word for spelling, word in spellings if word for key in self._stems(spelling)}
 
     def _stems(self, word: str) -> tuple[str, str]:
         return stems(word, self._language) if self._stem_first else (stem(word, self._language),) * 2

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -14,10 +16,11 @@ from crossbits.sources.folder_labels import labels_of
 from crossbits.sources.listing import folded, last_part, passed_over, suffix_of
 from crossbits.sources.rows import Layout, Reading, Row, Skipped, Source, tidy
 from crossbits.sources.scratch import Scratch
+from crossbits.sources.sidecars import pair_sidecars
 from crossbits.sources.tables import TABLE_SUFFIXES, Table, relied_on
 from crossbits.sources.text_files import start_of
 
-TABLE_NOTE = "table"  # what a file memory calls a table in use
+TOLD = "told"  # what a file memory calls a file's captions and keywords
 _PAPERWORK = ("readme", "license", "licence", "credits")
 _MOST_DOUBTS = 5
 
@@ -60,11 +63,11 @@ class Folder:
                     source.extend(table.read_again(own, prefix))
             else:
                 source.extend(table.read(own, prefix))
-            self.memory.recall(TABLE_NOTE, str(table.path), lambda: True)
         unused = [name for name in self.others if name not in layout.tables and name not in layout.shards]
         files = self._files([name for name in unused if self.kinds[name] == "text"], layout)
         rows = _merged(source.rows, files.rows) if source.rows else files.rows
         files.notes += passed_over(name for name in unused if self.kinds[name] != "text")
+        files.left_behind = self._left_behind(unused)
         return replace(source.extend(files), rows=rows)
 
     def _kind(self, name: str) -> str:
@@ -91,21 +94,20 @@ class Folder:
         source, prefix, doubts = Source(), os.path.join(self.path, ""), list[str]()  # noqa: PTH118
         labels_in = cache(partial(labels_of, layout=layout))
         for name, sidecars in (self.pictures | dict.fromkeys(texts, ())).items():
-            place, text, labels = tidy(name), "", labels_in(name.rpartition("/")[0])
+            place, read = tidy(name), partial(self._told, (*sidecars, name))
             try:
-                for file in (*sidecars, name):
-                    if text and file != name and suffix_of(file) not in (".xmp", ".cls"):
-                        continue  # it has no labels to add
-                    if told := self.memory.recall("told", prefix + file, partial(self._told, file)):
-                        caption, keywords, doubt = told
-                        doubts += doubt if keywords or not text else ()
-                        text, labels = text or caption, _pooled(labels, keywords) if keywords else labels
+                told = self.memory.recall(TOLD, prefix + name, read, [prefix + file for file in sidecars])
             except (ValueError, OSError) as error:
                 source.skipped.append(Skipped(place, place, str(error)))
                 continue
+            text, keywords, doubt, is_embedded = told or ("", (), [], False)
+            labels = _pooled(labels_in(name.rpartition("/")[0]), keywords)
+            doubts += doubt
             if name in self.pictures:
-                for line in list(filter(str.strip, text.split("\n"))) or [""]:
-                    source.rows.append(Row(place, place, prefix + name, line.strip(), labels))
+                for line in _lines(text) or [""]:
+                    source.rows.append(
+                        Row(place, place, prefix + name, line, labels, is_embedded=is_embedded)
+                    )
             elif text:
                 source.rows.append(Row(place, None, None, text, labels, text_file=prefix + name))
         source.notes += doubts[:_MOST_DOUBTS]
@@ -115,13 +117,37 @@ class Folder:
             )
         return source
 
-    def _told(self, name: str) -> captions.Told | None:
-        """Return what a picture or a sidecar tells. Most tell nothing, and None keeps their notes small."""
-        if name in self.pictures:
-            told = captions.read_embedded(os.path.join(self.path, name))  # noqa: PTH118
-        else:
-            told = captions.read_sidecar(self.path / name, self.reading.encoding)
-        return told if any(told) else None
+    def _left_behind(self, files: list[str]) -> list[Row]:
+        """Return the captions among some files that lie where a known picture did."""
+        absent, rows = self.reading.known_pictures - self.pictures.keys(), list[Row]()
+        for name, sidecars in pair_sidecars([*sorted(absent), *files]).items() if absent else ():
+            with suppress(ValueError, OSError):  # reported if it is read as a lone text
+                text, keywords, _, _ = self._told(sidecars) or ("", (), [], False)
+                file = sidecars and os.path.join(self.path, sidecars[0])  # noqa: PTH118
+                rows += (Row(name, name, None, line, keywords, text_file=str(file)) for line in _lines(text))
+        return rows
+
+    def _told(self, files: Sequence[str]) -> tuple[str, tuple[str, ...], list[str], bool] | None:
+        """Return the first text in some files, all their keywords and doubts, and whether a picture gave it.
+
+        Most tell nothing, and None keeps their notes small.
+        """
+        text, keywords, doubts, is_embedded = "", tuple[str, ...](), list[str](), False
+        for file in files:
+            if file in self.pictures:
+                own = captions.read_embedded(os.path.join(self.path, file))  # noqa: PTH118
+            elif not text or suffix_of(file) in (".xmp", ".cls"):  # the others have no labels to add
+                own = captions.read_sidecar(self.path / file, self.reading.encoding)
+            else:
+                continue
+            doubts += own[2] if own[1] or not text else ()
+            is_embedded |= bool(own[0] and not text and file in self.pictures)
+            text, keywords = text or own[0], _pooled(keywords, own[1])
+        return (text, keywords, doubts, is_embedded) if text or keywords or doubts else None
+
+
+def _lines(text: str) -> list[str]:
+    return list(filter(None, map(str.strip, text.split("\n"))))
 
 
 def _merged(listed: list[Row], own: list[Row]) -> list[Row]:

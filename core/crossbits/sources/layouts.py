@@ -8,7 +8,7 @@ from crossbits.sources.archives import first_names, is_archive, is_tar
 from crossbits.sources.cells import captions_in
 from crossbits.sources.columns import UnclearColumns, names_picture, plain, tells_more
 from crossbits.sources.folder_labels import guess_folders
-from crossbits.sources.folders import TABLE_NOTE, Folder
+from crossbits.sources.folders import Folder
 from crossbits.sources.grids import Grid, NotATable
 from crossbits.sources.listing import folded, last_part
 from crossbits.sources.rows import Layout, TableLayout, tidy
@@ -64,10 +64,10 @@ def guess_layout(folder: Folder) -> tuple[Layout, list[str]]:
     return _with_folders(folder, tables, [name for name in tables if folder.table(name).grid.embedded]), notes
 
 
-def recall_layout(folder: Folder) -> Layout:
-    """Return the layout of a folder from an earlier release, whose file notes name the tables in use."""
+def completed(layout: Layout, folder: Folder) -> Layout:
+    """Return the whole of a folder's layout, of which only the tables' names are known."""
     tables = {}
-    for name in folder.memory.knew(TABLE_NOTE):
+    for name in layout.tables:
         with relied_on(name):
             tables[name] = as_before(folder.table(name).guess_layout(folder.path))
     return _with_folders(folder, tables, [])

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from crossbits.sources.listing import folded, last_part, list_files
 from crossbits.sources.rows import MISSING, tidy
 
-_DEEPEST = 4  # folders below the one that is searched
+DEEPEST = 4  # folders below the one that is searched
 
 
 class Locator:
@@ -88,7 +88,7 @@ def folders_holding(table: Path, names: Sequence[str], root: Path) -> list[str]:
         ending = "/" + folded(name).replace("\\", "/").removeprefix("./")
         wanted.setdefault(last_part(ending), set()).add(ending)
     held: dict[str, set[str]] = {}
-    for file in list_files(root, _DEEPEST)[0] if os.access(root, os.R_OK) else ():
+    for file in list_files(root, DEEPEST)[0] if os.access(root, os.R_OK) else ():
         path = f"{root.as_posix()}/{file}"
         for ending in filter(folded(path).endswith, wanted.get(folded(last_part(file)), ())):
             held.setdefault(path.rsplit("/", ending.count("/"))[0] or "/", set()).add(ending)

@@ -10,7 +10,7 @@ from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.sources.archives import is_archive, is_tar, unpack
 from crossbits.sources.file_memory import FileMemory, FileNotes
 from crossbits.sources.folders import Folder
-from crossbits.sources.layouts import as_before, guess_archives, guess_layout, recall_layout, unread_tables
+from crossbits.sources.layouts import as_before, completed, guess_archives, guess_layout, unread_tables
 from crossbits.sources.listing import is_clutter, list_files, passed_over, suffix_of
 from crossbits.sources.rows import Layout, Reading, Source
 from crossbits.sources.scratch import Scratch
@@ -33,19 +33,23 @@ class EmptySource(ValueError):
     """A source has no rows at all."""
 
 
+def source_path(path: Path) -> Path:
+    """Return the path by which a source is remembered. A linked file's pictures lie beside the link."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
 @contextmanager
 def open_source(path: Path, reading: Reading, known: FileNotes | None = None) -> Iterator[Source]:
     """Yield a source's rows, whose files last until the block ends. Files that are `known` are not read.
 
-    A source that comes with a layout, or with the notes that earlier releases kept in place of one, is read
-    again: nothing is guessed, and a folder's shards stay packed.
+    A source that comes with a layout is read again: nothing is guessed, and a folder's shards stay packed.
     """
     if not path.exists():
         raise FileNotFoundError(f"The source {path} does not exist.")
-    path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    path = source_path(path)
     memory = FileMemory(str(path if path.is_dir() else path.parent), known)
     with ExitStack() as stack:
-        reader = _Reader(reading, memory, Scratch(stack), stack, again=bool(reading.layout or known))
+        reader = _Reader(reading, memory, Scratch(stack), stack)
         source, layout = reader.read(path)
         source.memory, source.reading = memory, replace(reading, layout=layout)
         has_files = not reader.scratch.is_used or not all(row.is_packed for row in source.rows)
@@ -67,7 +71,6 @@ class _Reader:
     memory: FileMemory
     scratch: Scratch
     stack: ExitStack
-    again: bool
 
     def read(self, path: Path) -> tuple[Source, Layout]:
         suffix = path.suffix.lower()
@@ -91,19 +94,19 @@ class _Reader:
 
     def _table(self, path: Path) -> tuple[Source, Layout]:
         table, stored = Table(path, self.reading, self.scratch), self.reading.layout
-        with relied_on(path.name) if self.again else nullcontext():
+        with relied_on(path.name) if stored else nullcontext():
             if stored and stored.tables:
                 (layout,) = stored.tables.values()  # under any name, since it may have been moved
             else:
                 layout = table.guess_layout(path.parent.parent if table.grid.is_data_set else None)
-                layout = as_before(layout) if self.again else layout
-            source = table.read_again(layout) if self.again else table.read(layout)
+                layout = as_before(layout) if stored else layout
+            source = table.read_again(layout) if stored else table.read(layout)
         return source, Layout("table", {path.name: layout})
 
     def _folder(self, path: Path) -> tuple[Source, Layout]:
         folder, closed = self._listed(path, path if self.reading.uploaded else None)
-        if self.again:
-            layout = self.reading.layout or recall_layout(folder)
+        if layout := self.reading.layout:
+            layout = layout if layout.is_complete else completed(layout, folder)
             loose = {name: table for name, table in layout.tables.items() if name not in layout.shards}
             source = folder.read(replace(layout, tables=loose), again=True)
             source.notes[:0] = unread_tables(folder, layout)

@@ -34,6 +34,7 @@ class Layout:
     shards: list[str] = field(default_factory=list)  # files with pictures inside, which a sync leaves alone
     splits_in: list[str] = field(default_factory=list)  # folders whose train, test and so on are no labels
     containers: list[str] = field(default_factory=list)  # the names of other folders that are no labels
+    is_complete: bool = True  # if not, only its tables' names count, and the rest is yet to be worked out
 
     def __str__(self) -> str:
         parts = [_about(name, table) for name, table in list(self.tables.items())[:_MOST_NAMED]]
@@ -71,6 +72,7 @@ class Reading:
     text_vectors: Path | None = None
     layout: Layout | None = None  # None has it worked out
     uploaded: bool = False  # the source is a folder of loose uploads, and nothing outside it may be read
+    known_pictures: frozenset[str] = frozenset()  # names that had captions, whose files may since have moved
 
 
 @dataclass(slots=True)
@@ -83,9 +85,10 @@ class Row:
     text: str = ""
     labels: tuple[str, ...] = ()
     group: str | None = None
-    text_file: str | None = None  # of a text with no picture
+    text_file: str | None = None  # of a text with no picture, or of a caption that was left behind
     credit: str = ""
     is_packed: bool = False  # it came out of a shard, so its file does not last and a sync does not see it
+    is_embedded: bool = False  # its caption is inside its picture
 
 
 @dataclass(frozen=True)
@@ -118,12 +121,14 @@ class Source:
     path: Path | None = None  # absolute; None where its files do not last, as an upload's do not
     reading: Reading = field(default_factory=Reading)  # what reads it in the same way again
     memory: FileMemory = field(default_factory=FileMemory)
+    left_behind: list[Row] = field(default_factory=list)  # captions whose pictures are not there
 
     def extend(self, other: "Source") -> "Source":
         """Take on the rows and the remarks of another part of the same source."""
         self.rows += other.rows
         self.skipped += other.skipped
         self.notes += other.notes
+        self.left_behind += other.left_behind
         return self
 
 

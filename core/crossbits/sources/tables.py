@@ -86,15 +86,19 @@ class Table:
             labels = tuple(dict.fromkeys(label for cell in values["label"] for label in labels_in(cell)))
             group, credit = next(iter(values["group"]), None), "; ".join(values["credit"])
             for i, name in enumerate(names or [""]):
+                rows = [
+                    Row(place, name or None, None, text, labels, group, None, credit, bool(grid.embedded))
+                    for text in texts or [""]
+                ]
                 try:
                     file = (grid.embedded.get((number, i)) or locator.find(name)) if name else None
                 except ValueError as error:
-                    source.skipped.append(Skipped(place, name, str(error)))
+                    source.skipped.append(skipped := Skipped(place, name, str(error)))
+                    source.left_behind += rows * skipped.is_missing
                     continue
-                source.rows += [
-                    Row(place, name or None, file, text, labels, group, None, credit, bool(grid.embedded))
-                    for text in texts or [""]
-                ]
+                for row in rows:
+                    row.path = file
+                source.rows += rows
         if emptied:
             source.notes.append(f"{len(emptied):,} cell(s) were taken as empty: {'; '.join(emptied[:3])}.")
         return source
@@ -112,7 +116,8 @@ class Table:
         if layout["has_text"] and not grid.cells(roles["text"]):
             raise ValueError("Its text column is empty.")
         source = self.read(layout, prefix)
-        if layout["pictures"] and not any(row.path for row in source.rows):
+        may_have_moved = any(row.name in self.reading.known_pictures for row in source.left_behind)
+        if layout["pictures"] and not may_have_moved and not any(row.path for row in source.rows):
             raise ValueError("It names no picture that is there.")
         used = {i for found in roles.values() for i in found}
         for role in ROLES:

@@ -4,19 +4,23 @@ import io
 import os
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Container, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from crossbits.collection import opening, places
+from crossbits.collection.change.edit import write
 from crossbits.collection.change.training import check_enough_pairs, train
 from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at
 from crossbits.collection.ingest.pipeline import Work, new_corpus
 from crossbits.collection.ingest.report import Report
 from crossbits.collection.model.items import HashedCorpus
-from crossbits.collection.storage import places, store
-from crossbits.collection.storage.atomic import sync_file, sync_folder
-from crossbits.collection.storage.writer import Writer
+from crossbits.collection.model.pathless import for_sharing
+from crossbits.collection.store.atomic import sync_file, sync_folder
+from crossbits.collection.store.database import FILE
+from crossbits.collection.store.draft import new_draft, replace_database
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
@@ -48,21 +52,21 @@ def build(
         open_source(source, reading) as rows,
         _cluster(scheduler) as cluster,
         _making(folder, overwrite) as (checkpoint, ready),
-        closing(Writer(ready)) as writer,
+        new_draft(ready / places.DRAFT, folder.name) as draft,
     ):
         if encoder.has_vocabularies:  # now, and not after every picture has been described
             with _naming_skipped(rows.skipped):
                 check_enough_pairs(encoder, sum(bool(row.path and row.text) for row in rows.rows))
         seed = model.get_params()["random_state"]
-        corpus = new_corpus(rows, encoder, seed, writer, Work(checkpoint, report, progress, cluster))
+        corpus = new_corpus(rows, encoder, seed, draft, Work(checkpoint, report, progress, cluster))
         rows.rows.clear()  # training needs their memory
         if type(corpus.encoder) is not type(encoder):  # own vectors have turned out to share a space
             tuned = corpus.encoder.tuned.get(method_name(model), {})
             model.set_params(**{name: value for name, value in tuned.items() if name not in chosen})
         with _naming_skipped(report.skipped):
             hashed = train(corpus, model, progress, cluster)
-        writer.add_model(hashed)
-        store.commit(writer, corpus.history).close()
+        draft.add_model(hashed)
+        draft.commit(corpus.history, ready / FILE)
     return report
 
 
@@ -71,15 +75,22 @@ def copy(hashed: HashedCorpus, path: Path) -> None:
     path = path.resolve()
     _check_target(path, overwrite=False)
     with _making(path, overwrite=False) as (_, ready):
-        store.save(hashed, ready).close()
+        write(hashed, ready / FILE)
 
 
 def zip_bytes(hashed: HashedCorpus) -> bytes:
-    """Return a collection as the bytes of one zip."""
+    """Return a collection as the bytes of one zip, which names no path of this machine."""
     with tempfile.TemporaryDirectory(prefix="crossbits-") as folder:
-        store.save(hashed, Path(folder)).close()
-        store.write_zip(Path(folder), buffer := io.BytesIO())
+        _write_zip(hashed, Path(folder), buffer := io.BytesIO())
     return buffer.getvalue()
+
+
+def _write_zip(hashed: HashedCorpus, scratch: Path, target: IO[bytes]) -> None:
+    write(for_sharing(hashed), file := scratch / "shared.sqlite", is_reproducible=True)
+    entry = zipfile.ZipInfo(FILE)  # with no time, so that one collection always gives the same bytes
+    entry.file_size, entry.external_attr = file.stat().st_size, 0o644 << 16
+    with zipfile.ZipFile(target, "w") as archive, archive.open(entry, "w") as packed, file.open("rb") as data:
+        shutil.copyfileobj(data, packed)
 
 
 @contextmanager
@@ -108,11 +119,15 @@ def _making(path: Path, overwrite: bool) -> Iterator[tuple[Checkpoint, Path]]:
 def _place(ready: Path, path: Path) -> None:
     if path.is_dir() and (any(path.iterdir()) or path == Path.cwd() or os.path.ismount(path)):
         with places.locked(path):
-            store.move_into(ready, path)
+            try:  # the folder may be on another disk
+                replace_database(Path(shutil.move(ready / FILE, path / places.DRAFT)), path / FILE)
+            finally:
+                places.tidy(path)
         return
     if path.is_file() or (path.suffix.lower() == ".zip" and not path.exists()):
         with (ready / "all.zip").open("wb") as file:
-            store.write_zip(ready, file)
+            _write_zip(opening.load(ready), ready, file)
+            opening.close_all(ready)
             file.flush()
             sync_file(file.fileno())
         ready = ready / "all.zip"

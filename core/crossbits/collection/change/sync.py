@@ -2,24 +2,27 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from crossbits.collection.change import edit
-from crossbits.collection.change.sync_plan import Listing, make_plan
+from crossbits.collection.change.edit import Editing, check_some_are_left
+from crossbits.collection.change.sync_plan import make_plan
+from crossbits.collection.ingest import captions
+from crossbits.collection.ingest.listing import Listing, captioned_names, is_unread, notes_to_keep, read_again
 from crossbits.collection.ingest.pipeline import known_pictures
 from crossbits.collection.ingest.report import Report
-from crossbits.collection.ingest.selection import ChosenRow, Rows, distinct_rows
+from crossbits.collection.ingest.selection import ChosenRow
 from crossbits.collection.model.history import FileNotes, RememberedSource
 from crossbits.collection.model.items import Corpus, Item
 from crossbits.features.pictures import decode_picture
-from crossbits.sources.opening import EmptySource, open_source
-from crossbits.sources.rows import Source
+from crossbits.sources.opening import EmptySource
 from crossbits.utils.progress import Progress
 
-# Removing this many items, or this share of them, is worth a question.
+# Losing this many items or captions, or this share of them, takes the caller's consent.
 _MANY_ITEMS, _MUCH_OF_THE_ITEMS = 100, 0.2
+_CHANGED_SHARE = 0.2  # of the items; past it, the model has seen too few of them
+_MOST_NAMED = 10
 
 
 @dataclass
@@ -37,7 +40,7 @@ class SyncReport(Report):
 class Sync:
     """What every source holds now, and how that differs from the collection."""
 
-    def __init__(self, corpus: Corpus, moved: Mapping[Path, Path], reread: bool, progress: Progress) -> None:
+    def __init__(self, corpus: Corpus, moved: Mapping[str, Path], reread: bool, progress: Progress) -> None:
         if not corpus.history.sources:
             raise ValueError(
                 "This collection remembers no folder or table: it came from uploads, a zip or vectors, or "
@@ -46,17 +49,21 @@ class Sync:
             )
         self._corpus, self._progress, self._report = corpus, progress, SyncReport()
         self._items, self._known = list(corpus.items), corpus.history.file_notes()
-        sources = _relocated(corpus.history.sources, moved)
-        trusted = (
-            {number: _distrusted(notes) for number, notes in self._known.items()} if reread else self._known
-        )
-        self._read, listings = _read_all(sources, self._items, trusted, self._report, progress)
-        _check_relocated(corpus, self._items, sources, listings)
-        self._sources = tuple(
-            replace(source, layout=self._read[number].reading.layout) if number in self._read else source
-            for number, source in enumerate(sources)
-        )
-        self._plan = make_plan(corpus, self._items, listings, self._known)
+        self._pictures, self._names = captions.by_picture(corpus, self._items), captioned_names(self._items)
+        self._sources, self._trusted = list(corpus.history.sources), {} if reread else self._known
+        self._listings: dict[int, Listing] = {}
+        for old, new in moved.items():
+            self._relocate(old, new.expanduser().resolve())
+        self._read_the_rest()
+        listings = self._listings
+        found = captions.follow_moved_pictures(listings, self._pictures)
+        captions.merge_uncaptioned(listings, self._pictures, self._keeps_caption)
+        for number, listing in listings.items():
+            listing.report_to(self._report, found[number])
+            if layout := listing.source.reading.layout:
+                self._sources[number] = replace(self._sources[number], layout=layout)
+        self._report.duplicates = 0
+        self._plan = make_plan(corpus, self._items, listings)
 
     def count(self) -> SyncReport:
         """Return what `store` would. For that, each new picture must show that it can be described."""
@@ -74,161 +81,181 @@ class Sync:
                 self._report.skip(rows.pop(identity), causes[str(identity[0])])
         return self._counted()
 
-    def store(self, editing: edit.Editing, confirm: Callable[[list[Item]], bool] | None) -> SyncReport:
-        """Make the changes, unless `confirm` is against removing so much."""
-        plan, n_dropped = self._plan, len(self._plan.dropped)
-        is_much = n_dropped >= min(_MANY_ITEMS, max(_MUCH_OF_THE_ITEMS * len(self._items), 2))
-        if confirm and is_much and not confirm([self._items[place] for place in plan.dropped]):
+    def store(self, editing: Editing, confirm: Callable[[list[Item]], bool] | None) -> SyncReport:
+        """Make the changes. A large loss is refused whole, unless `confirm` agrees to it."""
+        plan, sources = self._plan, tuple(self._sources)
+        dropped, blanked = [self._items[place] for place in plan.dropped], self._blanked()
+        n_captions = sum(bool(item.text) for items in self._pictures.values() for item in items)
+        is_large = _is_much(len(dropped + blanked), len(self._items)) or _is_much(len(blanked), n_captions)
+        if is_large and not (confirm and confirm(dropped + blanked)):
+            losses = [f"remove {len(dropped):,}"] * bool(dropped)
+            losses += [f"wipe the captions of {len(blanked):,}"] * bool(blanked)
             raise ValueError(
-                f"It would remove {n_dropped:,} of {len(self._items):,} items, so nothing was changed."
+                f"It would {' and '.join(losses)} of {len(self._items):,} items, so nothing was changed."
+                + " If that is meant, give --yes, or confirm in Python." * (confirm is None)
             )
-        if plan or self._sources != self._corpus.history.sources or self._notes() != self._known:
+        if plan or sources != self._corpus.history.sources or self._notes() != self._known:
             with editing.change(self._report, self._progress) as change:
                 for number, rows in plan.to_describe.items():
-                    change.describe(self._read[number], rows)
+                    change.describe(self._listings[number].source, rows)
                 change.relist(plan.relisted)
                 change.drop(plan.dropped)
-                change.decline(plan.declined)
-                change.history = replace(change.history, sources=self._sources)
-                change.replace_notes(self._notes())
+                change.decline(plan.declined, plan.declined_places)
+                change.history = replace(change.history, sources=sources)
+                change.put_notes(self._notes())
         return self._counted()
 
+    def _relocate(self, old: str, new: Path) -> None:
+        """Point to `new` the sources at or below `old`, or else the ones of a zip whose items lie there."""
+        if not new.exists():
+            raise FileNotFoundError(f"There is nothing at {new}.")
+        # Unresolved too, since the old place may be a path of another system.
+        olds = (Path(old), Path(old).expanduser().resolve()) if old else ()
+        places = {
+            number: new / Path(source.path).relative_to(above)
+            for number, source in enumerate(self._sources)
+            for above in olds
+            if source.is_joined and Path(source.path).is_relative_to(above)
+        }
+        unjoined = {number: new for number, source in enumerate(self._sources) if not source.is_joined}
+        if not (places or unjoined):
+            titles = ", ".join(source.title for source in self._sources[:_MOST_NAMED])
+            raise ValueError(f"No source lies at {old}. They are: {titles}.")
+        tried = []
+        for number, place in (places or unjoined).items():
+            source = self._sources[number]
+            # A table's new place may be given as the folder that now holds it.
+            path = place / Path(source.path).name if place.is_dir() and not source.is_folder else place
+            tried.append(
+                (*self._share_found(number, there := replace(source, path=str(path))), number, there)
+            )
+        n_joined = 0
+        for share, listing, number, there in sorted(tried, key=lambda one: -(one[0] or 0)):
+            if places and share == 0:  # a sync would replace all its items
+                before = self._sources[number].path
+                raise ValueError(f"{there.path} holds none of the items from {before}; nothing was changed.")
+            if places or (share and there.path not in (source.path for source in self._sources)):
+                self._sources[number], n_joined = there, n_joined + 1
+                self._listings |= {number: listing} if listing else {}
+        if not n_joined:
+            raise ValueError(f"{new} holds none of the collection's items; nothing was changed.")
+
+    def _share_found(self, number: int, source: RememberedSource) -> tuple[float | None, Listing | None]:
+        """Return how much of what came from a source lies at a new place, if any did, and what is there."""
+        own = {digest for digest, items in self._pictures.items() if _any_from(items, number)}
+        own |= {item.text for item in self._items if item.picture is None and _any_from([item], number)}
+        if not own or source.with_vectors:
+            return None, None
+        try:
+            listing = self._read(number, source)
+        except (ValueError, OSError):
+            return 0, None
+        return len(own & {digest or text for digest, text in listing.rows}) / len(own), listing
+
+    def _read(self, number: int, source: RememberedSource) -> Listing:
+        names = self._names.get(number, frozenset())
+        listing = read_again(source, number, self._trusted.get(number, {}), names, self._progress)
+        captions.find_moved_pictures(listing, self._pictures)
+        return listing
+
+    def _read_the_rest(self) -> None:
+        """List the sources that can be followed, and note why the others cannot."""
+        lost, origins = {}, [(origin, item) for item in self._items for origin in item.origins]
+        had_pictures = {origin.source for origin, item in origins if item.picture is not None and origin.file}
+        for number, source in enumerate(self._sources):
+            try:
+                listing = self._listings.pop(number, None) or self._read(number, source)
+                if number in had_pictures and not any(digest for digest, _ in listing.rows):
+                    raise EmptySource
+                self._listings[number] = listing
+            except EmptySource:
+                lost[number] = "it is empty, or all its pictures are missing."
+            except (ValueError, OSError) as error:
+                lost[number] = str(error)
+        folders = {Path(self._sources[n].path) for n in self._listings if self._sources[n].is_folder}
+        in_use = {origin.source for origin, _ in origins}
+        for number, cause in lost.items():
+            path = Path(self._sources[number].path)
+            if not os.path.lexists(path) and folders.intersection(path.parents) and path.parent.is_dir():
+                self._listings[number] = Listing(number)  # the disk is there, so this was moved or deleted
+            elif number in in_use:
+                self._report.notes.append(
+                    f"Nothing from {self._sources[number].title} was changed or deleted: {cause}"
+                )
+
+    def _keeps_caption(self, item: Item) -> bool:
+        """Return whether an item's caption came from no source that can be followed now."""
+        own = [origin for origin in item.origins if origin.has_caption]
+        return not own or any(is_unread(origin, self._listings) for origin in own)
+
+    def _described(self) -> list[ChosenRow]:
+        return [row for rows in self._plan.to_describe.values() for row in rows.values()]
+
+    def _blanked(self) -> list[Item]:
+        """Return the items that stay, but lose their captions."""
+        ids = {row.id for row in self._described() if not row.text}
+        return [item for item in self._items if item.text and item.id in ids]
+
     def _notes(self) -> dict[int, FileNotes]:
-        return self._known | {number: source.memory.notes for number, source in self._read.items()}
+        notes = dict(self._known)
+        origins = [
+            o for listing in self._listings.values() for row in listing.rows.values() for o in row.origins
+        ]
+        for number, listing in self._listings.items():
+            used, left_out = (
+                [o for o in own if o.source == number] for own in (origins, self._plan.left_out)
+            )
+            notes[number] = notes_to_keep(listing.source.memory.notes, used, left_out)
+        return notes
 
     def _counted(self) -> SyncReport:
         plan, report, ids = self._plan, self._report, set(self._corpus.ids.tolist())
-        described = [row for rows in plan.to_describe.values() for row in rows.values()]
-        report.added, report.removed = sum(row.id not in ids for row in described), len(plan.dropped)
+        described, dropped = self._described(), [self._items[place] for place in plan.dropped]
+        report.added, report.removed = sum(row.id not in ids for row in described), len(dropped)
         report.edited, report.moved = len(described) - report.added + plan.n_relabelled, plan.n_moved
-        edit.check_some_are_left(n_items := len(ids) + report.added - report.removed)
-        report.notes += _orphaned_captions(described, [self._items[place] for place in plan.dropped])
+        check_some_are_left(n_items := len(ids) + report.added - report.removed)
+        named = {
+            "These caption files became lone texts because their pictures are gone. If you do not want them, "
+            "delete them too and sync again": _orphaned_captions(described, dropped),
+            "These pictures have lost their captions": [str(item.image) for item in self._blanked()],
+            "Left out, as removed pictures that were saved again (add takes them)": plan.saved_again,
+            "Left out, as the captions of pictures that you removed": plan.leftover_captions,
+            "Taken as new, as they differ from the removed pictures of these names": plan.different,
+        }
+        report.notes += (f"{what}: {_some(names)}." for what, names in named.items() if names)
         if plan.n_copies:
             report.notes.append(
                 f"{plan.n_copies:,} item(s) have gained or lost a copy (crossbits duplicates lists them)."
             )
         n_changed = self._corpus.history.n_changed + len(described) + report.removed
-        report.notes = [*dict.fromkeys(report.notes), *edit.retraining_advice(n_changed, n_items)]
+        if n_changed >= _CHANGED_SHARE * n_items:
+            report.notes.append(
+                f"{n_changed:,} item(s) have been added, edited or removed since the model was trained, and "
+                f"there are now {n_items:,}. Retraining would help (crossbits retrain)."
+            )
+        report.notes = list(dict.fromkeys(report.notes))
         report.sort_skipped()
         return report
 
 
-def _distrusted(notes: FileNotes) -> FileNotes:
-    """Return notes that match no file's size and time."""
-    return {key: [None, None, *note[2:]] for key, note in notes.items()}
+def _is_much(n_lost: int, n_items: int) -> bool:
+    return n_lost >= min(_MANY_ITEMS, max(_MUCH_OF_THE_ITEMS * n_items, 2))
+
+
+def _any_from(items: Iterable[Item], source: int) -> bool:
+    return any(origin.source == source for item in items for origin in item.origins)
+
+
+def _some(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED:,} more" * (
+        len(names) > _MOST_NAMED
+    )
 
 
 def _orphaned_captions(described: list[ChosenRow], dropped: list[Item]) -> list[str]:
-    """Return a note on the new lone texts that were captions until their pictures went."""
-    files = {origin.file for item in dropped if item.image for origin in item.origins if origin.file}
+    """Return the files of the new lone texts that were captions until their pictures went."""
+    files = {origin.file or origin.name for item in dropped if item.image for origin in item.origins}
     stems = files | {posixpath.splitext(file)[0] for file in files}
     texts = (row.origins[0].file or "" for row in described if row.text_file)
-    if not (orphans := [file for file in texts if posixpath.splitext(file)[0] in stems]):
-        return []
-    return [
-        f"{len(orphans):,} caption file(s), such as {orphans[0]}, became lone texts because their pictures "
-        "are gone. If you do not want them, delete them too and sync again."
-    ]
-
-
-def _relocated(
-    sources: tuple[RememberedSource, ...], moved: Mapping[Path, Path]
-) -> tuple[RememberedSource, ...]:
-    """Return the sources with each old place, a source's own or a folder above it, made its new one."""
-    for given, new in moved.items():
-        # Unresolved too, since the old place may be a path of another system.
-        olds = (given, given.expanduser().resolve())
-        new = new.expanduser().resolve()
-        if not new.exists():
-            raise FileNotFoundError(f"There is nothing at {new}.")
-        found = [next(filter(Path(source.path).is_relative_to, olds), None) for source in sources]
-        if not any(found):
-            raise ValueError(
-                f"No source lies at {given}. They are: {', '.join(s.path for s in sources[:10])}."
-            )
-        sources = tuple(
-            replace(source, path=_new_path(source, old, new)) if old else source
-            for source, old in zip(sources, found, strict=True)
-        )
-    return sources
-
-
-def _new_path(source: RememberedSource, old: Path, new: Path) -> str:
-    path = new / Path(source.path).relative_to(old)
-    # A table's new place may be given as the folder that now holds it.
-    return str(path / Path(source.path).name if path.is_dir() and not source.is_folder else path)
-
-
-def _check_relocated(
-    corpus: Corpus, items: list[Item], sources: tuple[RememberedSource, ...], listings: dict[int, Listing]
-) -> None:
-    """Refuse a new place that holds none of a source's items, which a sync would otherwise all replace."""
-    for number, (before, now) in enumerate(zip(corpus.history.sources, sources, strict=True)):
-        own = [] if before == now else [place for place, item in enumerate(items) if _is_from(item, number)]
-        if own and not now.with_vectors:
-            found = listings[number].rows if number in listings else {}
-            digests = {corpus.picture_digests[picture] for picture in corpus.picture_of[own] if picture >= 0}
-            texts = {items[place].text for place in own}
-            if not any(digest in digests if digest else text in texts for digest, text in found):
-                raise ValueError(
-                    f"{now.path} holds none of the items from {before.path}; nothing was changed."
-                )
-
-
-def _read_all(
-    sources: tuple[RememberedSource, ...],
-    items: list[Item],
-    notes: dict[int, FileNotes],
-    report: Report,
-    progress: Progress,
-) -> tuple[dict[int, Source], dict[int, Listing]]:
-    """Return, by number, the sources that can be followed, and what each of them holds now."""
-    read, listings, lost = {}, {}, {}
-    had_pictures = {origin.source for item in items if item.picture is not None for origin in item.origins}
-    for number, known in enumerate(sources):
-        own = Report()
-        try:
-            source, rows = read_again(known, number, notes.get(number, {}), own, progress)
-            if number in had_pictures and not any(digest for digest, _ in rows):
-                raise EmptySource
-        except EmptySource:
-            lost[number] = "it is empty, or all its pictures are missing."
-        except (ValueError, OSError) as error:
-            lost[number] = str(error)
-        else:
-            held = {skipped.name for skipped in own.skipped if skipped.name and not skipped.is_missing}
-            read[number], listings[number] = source, Listing(rows, held)
-            report.skipped += own.skipped
-            report.notes += own.notes
-    folders = {Path(sources[number].path) for number in read if sources[number].is_folder}
-    in_use = {origin.source for item in items for origin in item.origins}
-    for number, cause in lost.items():
-        path = sources[number].path
-        if (
-            not os.path.lexists(path)
-            and Path(path).parent.is_dir()
-            and folders.intersection(Path(path).parents)
-        ):
-            listings[number] = Listing({}, set())  # the disk is there, so this was moved or deleted
-        elif number in in_use:
-            report.notes.append(f"Nothing from {path} was changed or deleted: {cause}")
-    return read, listings
-
-
-def read_again(
-    known: RememberedSource, number: int, notes: FileNotes, report: Report, progress: Progress
-) -> tuple[Source, Rows]:
-    """Return what a remembered source holds now, or raise the reason why it cannot be followed."""
-    path = Path(known.path)
-    if known.with_vectors:
-        raise ValueError("its features came from your own vectors, so use add and remove for it.")
-    if not path.is_absolute() or not (path.is_dir() if known.is_folder else path.is_file()):
-        raise ValueError("it is not there. If it has moved, give its new place (crossbits sync --to PLACE).")
-    with open_source(path, known.reading, notes) as source:
-        if not source.path:
-            raise ValueError("it now holds its pictures inside other files, which a sync cannot follow.")
-        return source, distinct_rows(source, number, report, progress)
-
-
-def _is_from(item: Item, source: int) -> bool:
-    return any(origin.source == source for origin in item.origins)
+    return [file for file in texts if posixpath.splitext(file)[0] in stems]

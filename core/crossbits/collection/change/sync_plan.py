@@ -1,22 +1,22 @@
 """Match what the sources hold now to a collection's items, so that each keeps its id."""
 
+import posixpath
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
-from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Rows, pooled
-from crossbits.collection.model.history import FileNotes, Gone, Origin
-from crossbits.collection.model.items import Corpus, Identity, Item, keys_of
+from crossbits.collection.change.by_hand import claim_uncaptioned
+from crossbits.collection.ingest.captions import in_order
+from crossbits.collection.ingest.listing import Listing, is_unread
+from crossbits.collection.ingest.selection import ChosenRow, Rows, pooled
+from crossbits.collection.model.history import Origin, RemovedItems
+from crossbits.collection.model.items import Corpus, Identity, Item, key_of, keys_of, place_key, place_keys
+from crossbits.features.perceptual_digest import MOST_DIFFERING, differing_share, perceptual_digest
+from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.features.words import split_words
-
-
-class Listing(NamedTuple):
-    """What one source holds now."""
-
-    rows: Rows
-    unread: set[str]  # files and folders that are there but could not be read, whose items are left alone
 
 
 class _Found(NamedTuple):
@@ -31,17 +31,26 @@ class Plan:
 
     to_describe: dict[int, Rows] = field(
         default_factory=dict
-    )  # by source; a row with an id is an edit, or is back
+    )  # by source; a row with an id is an edit, or back
     relisted: dict[int, Item] = field(default_factory=dict)
     dropped: list[int] = field(default_factory=list)
-    declined: set[int] = field(default_factory=set)  # more pictures to leave out
+    # What was removed by hand, and so is left out: more pictures, more of their places, and all their files.
+    declined: set[int] = field(default_factory=set)
+    declined_places: dict[int, str] = field(default_factory=dict)
+    left_out: list[Origin] = field(default_factory=list)
+    # The names of new files that lie where such a picture did.
+    saved_again: list[str] = field(default_factory=list)
+    different: list[str] = field(default_factory=list)
+    leftover_captions: list[str] = field(default_factory=list)
     # Why items were listed anew.
     n_moved: int = 0
     n_relabelled: int = 0
     n_copies: int = 0
 
     def __bool__(self) -> bool:
-        return bool(self.to_describe or self.relisted or self.dropped or self.declined)
+        return bool(
+            self.to_describe or self.relisted or self.dropped or self.declined or self.declined_places
+        )
 
 
 _MOST_TEXTS_COMPARED = 1_000_000
@@ -54,10 +63,8 @@ _SIGNS: tuple[Callable[[Origin, str | None, str], Hashable], ...] = (
 )
 
 
-def make_plan(
-    corpus: Corpus, items: list[Item], listings: dict[int, Listing], notes: dict[int, FileNotes]
-) -> Plan:
-    """Compare the items with the `listings` of the sources that could be read. `notes` are older."""
+def make_plan(corpus: Corpus, items: list[Item], listings: dict[int, Listing]) -> Plan:
+    """Compare the items with the `listings` of the sources that could be read."""
     found: dict[int, list[_Found]] = {}
     for number, listing in listings.items():
         for key, (identity, row) in zip(keys_of(listing.rows).tolist(), listing.rows.items(), strict=True):
@@ -67,51 +74,65 @@ def make_plan(
     for place, (item, key) in enumerate(zip(items, corpus.identity_keys.tolist(), strict=True)):
         rows = {one.source: one.row for one in found.pop(key, ())}
         present = dict.fromkeys(origin for row in rows.values() for origin in row.origins)
-        unread = {origin for origin in item.origins if origin not in present and _is_unread(origin, listings)}
-        if origins := pooled(
-            (origin for origin in item.origins if origin in present or origin in unread), present
-        ):
+        unread = {origin for origin in item.origins if origin not in present and is_unread(origin, listings)}
+        staying = (origin for origin in item.origins if origin in present or origin in unread)
+        if origins := in_order(pooled(staying, present)):
             _relist(plan, place, item, origins, rows, has_unread=bool(unread))
         elif item.origins:
             vanished.append(place)
 
-    gone, new = corpus.history.gone(), []
-    plan.declined = _saved_again(corpus, gone, [one for rows in found.values() for one in rows], notes)
-    declined, departed = gone.declined | plan.declined, gone.ids_by_identity()
+    removed, new = corpus.history.removed(), []
+    departed, known = removed.ids_by_identity(), {item.picture_key for item in removed.departed.values()}
+    known.update(corpus.picture_keys.tolist())
     for key, (first, *others) in found.items():
-        if key not in declined and _picture_key(first.identity[0]) not in declined:
-            first.row.origins += tuple(origin for other in others for origin in other.row.origins)
-            first.row.labels = pooled(first.row.labels, *(other.row.labels for other in others))
+        first.row.origins = in_order(pooled(first.row.origins, *(other.row.origins for other in others)))
+        first.row.labels = pooled(first.row.labels, *(other.row.labels for other in others))
+        if _was_removed_by_hand(plan, removed, known, first) or key in removed.declined:
+            plan.left_out += first.row.origins
+        else:
             first.row.id = departed.get(key)
             plan.to_describe.setdefault(first.source, {})[first.identity] = first.row
             new.append(first)
     for sign in _SIGNS:
         vanished = _claim_edits(corpus, items, vanished, new, sign)
-    plan.dropped = _claim_edited_texts(items, vanished, listings, plan.to_describe)
-    _claim_returned_pictures(corpus, gone, new)
+    vanished = _claim_edited_texts(items, vanished, listings, plan.to_describe)
+    captioned = set(claim_uncaptioned(corpus, plan.to_describe.values()))
+    plan.dropped = [place for place in vanished if place not in captioned]
+    plan.relisted = {place: item for place, item in plan.relisted.items() if place not in captioned}
+    _claim_returned_pictures(corpus, removed, new)
     return plan
 
 
-def _picture_key(digest: str | None) -> int | None:
-    return int(keys_of([digest])[0]) if digest else None
+def _was_removed_by_hand(plan: Plan, removed: RemovedItems, known_pictures: set[int], new: _Found) -> bool:
+    """Return whether a row is such a picture, that picture saved again, or the caption that it has left."""
+    if not (removed.declined or removed.places):
+        return False
+    (digest, _), row, places = new.identity, new.row, place_keys(new.row.origins)
+    if digest is None:  # dog.txt, or dog.jpg.txt
+        places |= {place_key(o.source, posixpath.splitext(o.file)[0]) for o in row.origins if o.file}
+        is_leftover = not places.isdisjoint(removed.places)
+        plan.leftover_captions += [row.place] * is_leftover
+        return is_leftover
+    if (picture := key_of(digest)) not in removed.declined and picture not in plan.declined:
+        there = [removed.places[place] for place in places if place in removed.places]
+        if not there or picture in known_pictures or not (own := _perceptual_digest(row)):
+            return False
+        if all(other and differing_share(own, other) > MOST_DIFFERING for other in there):
+            plan.different.append(row.origins[0].name)
+            return False
+        plan.saved_again.append(row.origins[0].name)
+        plan.declined.add(picture)
+    if (unknown := [place for place in places if not removed.places.get(place)]) and (
+        own := _perceptual_digest(row)
+    ):
+        plan.declined_places |= dict.fromkeys(unknown, own)
+    return True
 
 
-def _saved_again(corpus: Corpus, gone: Gone, new: list[_Found], notes: dict[int, FileNotes]) -> set[int]:
-    """Return the keys of new pictures whose files held, the last time, a picture that was removed by hand."""
-    keys = set()
-    for source, (digest, _), row in new if gone.declined else ():
-        before = (notes.get(source, {}).get(f"{DIGEST}:{origin.file}") for origin in row.origins)
-        if digest and any(note and _picture_key(note[2]) in gone.declined for note in before):
-            keys.add(int(keys_of([digest])[0]))
-    others = {item.picture_key for item in gone.departed.values()}.union(corpus.picture_keys.tolist())
-    return keys - others - gone.declined if keys else keys
-
-
-def _is_unread(origin: Origin, listings: dict[int, Listing]) -> bool:
-    if origin.source not in listings:
-        return True
-    parts = origin.name.split("/")
-    return any("/".join(parts[: end + 1]) in listings[origin.source].unread for end in range(len(parts)))
+def _perceptual_digest(row: ChosenRow) -> str:
+    with suppress(ValueError, OSError):  # reported if it is described
+        return perceptual_digest(make_thumbnail(decode_picture(row.path))) if row.path else ""
+    return ""
 
 
 def _relist(
@@ -125,10 +146,10 @@ def _relist(
     """Note an item whose content is the same, if anything else about it is not. Its first origin names it."""
     # It has the labels of all its sources, and nothing tells which came from one that cannot be read.
     labels = pooled(item.labels * has_unread, *(row.labels for row in rows.values()))
-    told = rows.get(origins[0].source, item)
+    told = rows.get(next((origin for origin in origins if origin.has_caption), origins[0]).source, item)
     now_listed = replace(
         item,
-        image=item.image and origins[0].name,
+        image=item.image and (origins[0].name if origins[0].file else item.image),
         labels=labels if len(rows) == 1 or set(labels) != set(item.labels) else item.labels,
         group=told.group,
         origins=origins,
@@ -137,12 +158,12 @@ def _relist(
     if vars(now_listed) == vars(item):
         return
     plan.relisted[place] = now_listed
-    before, now = set(item.origins), set(origins)
+    before, now = ({origin[:3] for origin in own if origin.file} for own in (item.origins, origins))
     if before - now and now - before:
         plan.n_moved += 1
     elif before != now:
         plan.n_copies += 1
-    else:
+    elif vars(replace(item, origins=origins)) != vars(now_listed):
         plan.n_relabelled += 1
 
 
@@ -227,14 +248,14 @@ def _in_one_place(
             yield waiting[above].popleft(), row
 
 
-def _claim_returned_pictures(corpus: Corpus, gone: Gone, new: list[_Found]) -> None:
+def _claim_returned_pictures(corpus: Corpus, removed: RemovedItems, new: list[_Found]) -> None:
     """Give a picture that is back, under other captions, the ids that it had."""
     taken, waiting = {row.id for _, _, row in new}, dict[int | None, deque[int]]()
-    for id, item in gone.departed.items():
+    for id, item in removed.departed.items():
         if item.picture_key and id not in taken:
             waiting.setdefault(item.picture_key, deque()).append(id)
     for key in corpus.picture_keys.tolist() if waiting else ():
         waiting.pop(key, None)  # it never left, so these are new captions
     for _, (digest, _), row in new if waiting else ():
-        if row.id is None and (ids := waiting.get(_picture_key(digest))):
+        if row.id is None and (ids := waiting.get(key_of(digest) if digest else None)):
             row.id = ids.popleft()

@@ -101,7 +101,8 @@ class PictureFiles:
             for path in (own := self._corpus.paths(item)):
                 paths.setdefault(path, HeldFile(number, path, picture, is_located=True))
             # A file with five captions is in five items, so a name counts again only within one item.
-            for name, count in Counter(item.copies if own else (item.image or "", *item.copies)).items():
+            files = dict.fromkeys(origin.file for origin in item.origins if origin.file) or [item.image or ""]
+            for name, count in Counter(item.copies if own else (*files, *item.copies)).items():
                 for repeat in range(count):
                     names.setdefault((name, repeat), HeldFile(number, Path(name), picture, is_located=False))
         return [*paths.values(), *names.values()]

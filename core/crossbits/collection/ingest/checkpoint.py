@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from crossbits.collection.storage.atomic import write_whole
-from crossbits.collection.storage.packing import (
+from crossbits.collection.places import locked
+from crossbits.collection.store.atomic import write_whole
+from crossbits.collection.store.packing import (
     join_blobs,
     pack_arrays,
     pack_state,
@@ -21,7 +22,6 @@ from crossbits.collection.storage.packing import (
     unpack_arrays,
     unpack_state,
 )
-from crossbits.collection.storage.places import locked
 from crossbits.sources.archives import ZIP_DAMAGE
 from crossbits.utils.arrays import Matrix
 

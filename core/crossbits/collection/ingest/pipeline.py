@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from crossbits.collection.ingest.captions import merge_uncaptioned
 from crossbits.collection.ingest.checkpoint import Checkpoint, Extracted
 from crossbits.collection.ingest.extraction import extract_pictures, learn_pictures
+from crossbits.collection.ingest.listing import Listing, notes_to_keep
 from crossbits.collection.ingest.report import Report
-from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Rows, distinct_rows, lookalike_labels
-from crossbits.collection.model.history import History, RememberedSource
-from crossbits.collection.model.items import BATCH, PICTURES, TEXTS, Corpus, Item, keys_of, look_up
-from crossbits.collection.storage.tables import StoredCorpus
-from crossbits.collection.storage.writer import Writer
+from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Rows, lookalike_labels
+from crossbits.collection.model.history import History, RememberedSource, RemovedItems
+from crossbits.collection.model.items import BATCH, PICTURES, TEXTS, Corpus, keys_of, look_up
+from crossbits.collection.store.draft import Draft
+from crossbits.collection.store.stored import StoredCorpus
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.sources.rows import Source
@@ -79,7 +81,10 @@ class Description:
             number: dict[str | None, int] = {digest: i for i, digest in enumerate(first_rows)}
             yield Corpus(
                 encoder,
-                [_item(row, number.get(digest), new_ids) for (digest, _), row in rows.items()],
+                [
+                    row.item(number.get(digest), next(new_ids) if row.id is None else row.id)
+                    for (digest, _), row in rows.items()
+                ],
                 list(first_rows),
                 [picture.thumbnail for picture in pictures],
                 _matrix([picture.features for picture in pictures], widths[PICTURES], "picture"),
@@ -109,11 +114,13 @@ class Description:
         return [read.get(row.text) for row in rows]
 
 
-def new_corpus(source: Source, encoder: Encoder, seed: int, writer: Writer, work: Work) -> Corpus:
+def new_corpus(source: Source, encoder: Encoder, seed: int, draft: Draft, work: Work) -> Corpus:
     """Write a source's items, described by an encoder that has first learned from them, and return them."""
     report, progress = work.report, work.progress
     report.note_layout(source)
-    rows = distinct_rows(source, 0, report, progress)
+    merge_uncaptioned({0: (listing := Listing.of(source, 0, progress))}, {}, bool)
+    listing.report_to(report)
+    rows = listing.rows
     fetch_if_needed(encoder, source, rows, progress)
     encoder = learn_pictures(encoder, _files(source, rows), seed, work.checkpoint, progress)
     description = Description(source, rows, encoder, None, work)
@@ -123,15 +130,16 @@ def new_corpus(source: Source, encoder: Encoder, seed: int, writer: Writer, work
         encoder = encoder.learn_texts(captions, seed)
         report.notes += [] if source.text_vectors else encoder.language_notes(captions)
         progress("Learning from the texts", 1, 1)
-    writer.start()
     n_wordless = 0
     for batch in description.batches(encoder, count()):
-        writer.add_items(batch)
+        draft.add_items(batch)
         n_wordless += int(np.sum(batch.findable[TEXTS] & ~batch.described[TEXTS]))
     if remembered := RememberedSource.of(source):
-        writer.add_notes(0, source.memory.notes)
+        origins = (origin for row in rows.values() for origin in row.origins)
+        draft.put_notes({0: notes_to_keep(source.memory.notes, origins)})
+    draft.put_removed(RemovedItems())
     sources = (remembered,) if remembered else ()
-    corpus = StoredCorpus.of(writer.written(), encoder, History(next_id=len(rows), sources=sources))
+    corpus = StoredCorpus.of(draft.written(), encoder, History(next_id=len(rows), sources=sources))
     report.added = len(rows)
     if n_wordless:
         report.notes.append(f"{n_wordless:,} text(s) hold no word that can be searched for.")
@@ -191,11 +199,6 @@ def known_pictures(base: Corpus, rows: Rows) -> dict[str, int]:
     digests = [digest for digest, _ in rows if digest]
     places = look_up(base.picture_keys, keys_of(digests)).tolist()
     return {digest: place for digest, place in zip(digests, places, strict=True) if place >= 0}
-
-
-def _item(row: ChosenRow, picture: int | None, new_ids: Iterator[int]) -> Item:
-    id = next(new_ids) if row.id is None else row.id
-    return Item(row.name, row.text, row.labels, row.group, picture, id, row.origins, row.credit, row.copies)
 
 
 def _matrix(rows: Sequence[Matrix | None], width: int, side: str) -> Matrix:

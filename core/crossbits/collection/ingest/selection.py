@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from crossbits.collection.ingest.extraction import file_digest
 from crossbits.collection.ingest.report import Report
 from crossbits.collection.model.history import Origin
-from crossbits.collection.model.items import Identity
+from crossbits.collection.model.items import Identity, Item
 from crossbits.features.words import check_text_length
 from crossbits.sources.rows import Row, Source
 from crossbits.utils.arrays import Matrix
@@ -22,10 +22,21 @@ from crossbits.utils.progress import Progress
 class ChosenRow(Row):
     """A row that is to be an item."""
 
-    position: int  # among the source's rows, and so among its vectors
+    position: int  # among the source's rows, and so among its vectors; -1 if the collection has its picture
     origins: tuple[Origin, ...] = ()
     copies: tuple[str, ...] = ()
     id: int | None = None  # of the item that it is an edit of, or that has come back
+
+    @classmethod
+    def of(cls, row: Row, position: int) -> Self:
+        """Return a copy of a row, with no origin yet."""
+        return cls(*(getattr(row, name) for name in Row.__match_args__), position=position)
+
+    def item(self, picture: int | None, id: int) -> Item:
+        """Return its item."""
+        return Item(
+            self.name, self.text, self.labels, self.group, picture, id, self.origins, self.credit, self.copies
+        )
 
 
 Rows: TypeAlias = dict[Identity, ChosenRow]
@@ -44,7 +55,7 @@ def distinct_rows(source: Source, number: int, report: Report, progress: Progres
     report.skipped += source.skipped
     report.notes += source.notes
     for position, given in enumerate(source.rows):
-        row = ChosenRow(*(getattr(given, name) for name in Row.__match_args__), position=position)
+        row = ChosenRow.of(given, position)
         if position % _ROWS_A_REPORT == 0:
             progress("Reading the source", position, len(source.rows))
         try:

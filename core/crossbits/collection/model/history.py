@@ -4,8 +4,8 @@ import os
 import posixpath
 import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Self
 
 from crossbits.sources.file_memory import FileNotes
@@ -17,19 +17,21 @@ class Origin(NamedTuple):
 
     source: int  # its place in `History.sources`
     name: str  # as the source spelled it
-    file: str | None  # from the source's folder, or absolute; None for a text in a table
+    # From the source's folder, or absolute. None for a text in a table, or a caption whose picture has moved.
+    file: str | None
+    has_caption: bool = True  # False where the picture lies without the item's caption
 
 
 @dataclass(frozen=True)
 class RememberedSource:
     """A folder, a table or a picture on the user's disk, and how it was read."""
 
-    path: str
+    path: str  # absolute; in a zip, only a file's name, or "" for a folder
     is_folder: bool
     columns: Mapping[str, str] = field(default_factory=dict)
     encoding: str | None = None
     with_vectors: bool = False  # its features came from elsewhere, so a sync cannot describe its changes
-    layout: Layout | None = None  # None in older collections, until their next sync
+    layout: Layout | None = None  # None has it worked out
 
     @classmethod
     def of(cls, source: Source) -> Self | None:
@@ -47,6 +49,21 @@ class RememberedSource:
         return Reading(self.columns, self.encoding, layout=self.layout)
 
     @property
+    def is_joined(self) -> bool:
+        """Whether its place is known, on this system or another. In a zip it is not."""
+        return bool(PureWindowsPath(self.path).anchor)
+
+    @property
+    def is_there(self) -> bool:
+        """Whether anything lies at its place now."""
+        return os.path.isabs(self.path) and os.path.exists(self.path)  # noqa: PTH110, PTH117  (never raises)
+
+    @property
+    def title(self) -> str:
+        """What a message calls it."""
+        return self.path or ("its folder" if self.is_folder else "a removed picture")
+
+    @property
     def folder(self) -> str:
         """Where the names of its files start."""
         return self.path if self.is_folder else os.path.dirname(self.path)  # noqa: PTH120
@@ -61,11 +78,15 @@ class Departed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Gone:
-    """The items that have left. Keys are those of `items.keys_of`."""
+class RemovedItems:
+    """All that is kept of the items that have left: ids and digests. Keys are those of `items.keys_of`."""
 
     departed: Mapping[int, Departed] = field(default_factory=dict)  # by id
     declined: frozenset[int] = frozenset()  # identities and pictures removed by hand, which a sync leaves out
+    # By the key of each place where such a picture lay, its perceptual digest, or "" if that is not known.
+    places: Mapping[int, str] = field(default_factory=dict)
+    # By identity, the words that were forgotten with a text: each one's place in it, and in the vocabulary.
+    words: Mapping[int, list[list[int]]] = field(default_factory=dict)
 
     def ids_by_identity(self) -> dict[int, int]:
         """Return the id that waits for each identity."""
@@ -82,8 +103,13 @@ class History:
     n_changed: int = 0  # items added, edited or removed since the model was trained
     sources: tuple[RememberedSource, ...] = ()
     # A search needs neither of these, so they are read only when asked for.
-    gone: Callable[[], Gone] = Gone
+    removed: Callable[[], RemovedItems] = RemovedItems
     file_notes: Callable[[], dict[int, FileNotes]] = dict  # by source
+
+    def after_training(self) -> Self:
+        """Return it for a new model, in whose vocabulary no forgotten word has a place."""
+        removed = replace(self.removed(), words={})
+        return replace(self, n_changed=0, removed=lambda: removed)
 
     def locate(self, source: int | None, file: str | None) -> Path | None:
         """Return where a source's file or subfolder is, if this machine can have such a path."""
@@ -91,6 +117,12 @@ class History:
             return None
         path = Path(os.path.normpath(Path(self.sources[source].folder, file)))
         return path if path.is_absolute() else None
+
+
+def leads_outside(name: str) -> bool:
+    """Return whether a file's name tells of more than its source's folder, on any system."""
+    path = PureWindowsPath(name)
+    return bool(path.anchor) or ".." in path.parts
 
 
 def folder_of(name: str) -> str:

@@ -1,12 +1,13 @@
 """A collection's items, their features, and a model's codes for them."""
 
 import hashlib
+import posixpath
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ from crossbits.utils.arrays import Codes, Matrix, widened
 if TYPE_CHECKING:
     from crossbits.hashing.base import Hasher
 
+T = TypeVar("T")
 SIDES = ("pictures", "texts")  # the views' names
 Projector: TypeAlias = "Hasher | StoredModel"
 BATCH = 4096  # items held in memory at once by work that passes over them all
@@ -56,6 +58,11 @@ class Item:
         found = [folder_tag(origin) for origin in self.origins if origin.file]
         return found or ([Tag("folder", folder)] if self.image and (folder := folder_of(self.image)) else [])
 
+    @property
+    def tags(self) -> list[Tag]:
+        """Its labels and its folders."""
+        return [*(Tag("label", label) for label in self.labels), *dict.fromkeys(self.folders)]
+
 
 class Tagging(NamedTuple):
     """Item `items[i]` has the tag `tags[numbers[i]]`."""
@@ -74,6 +81,29 @@ class FeatureRows(Protocol):
     def __getitem__(self, rows: Any, /) -> Any: ...
 
 
+class LazyList(Sequence[T]):
+    """A list whose elements are made, several at a time, when they are asked for."""
+
+    def __init__(self, length: int, elements: Callable[[Sequence[int]], list[T]]) -> None:
+        self._places, self.take = range(length), elements
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, place: Any) -> Any:
+        chosen = self._places[place]
+        return self.take(list(chosen)) if isinstance(chosen, range) else self.take([chosen])[0]
+
+    def __iter__(self) -> Iterator[T]:
+        return (element for places in batches(len(self)) for element in self.take(places.tolist()))
+
+
+def take(elements: Sequence[T], places: Sequence[int] | NDArray[np.integer]) -> list[T]:
+    """Return some of a list's elements, which a stored one reads together."""
+    chosen = [int(place) for place in places]
+    return elements.take(chosen) if isinstance(elements, LazyList) else [elements[place] for place in chosen]
+
+
 def folder_tag(origin: Origin) -> Tag:
     """Return the tag of the folder that an origin's file lies in."""
     return Tag("folder", folder_of(origin.file or ""), origin.source)
@@ -84,6 +114,21 @@ def keys_of(values: Iterable[Identity | str | None]) -> NDArray[np.uint64]:
     texts = (f"{value[0] or ''}:{value[1]}" if isinstance(value, tuple) else value or "" for value in values)
     digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
     return np.frombuffer(b"".join(digests), "<u8")
+
+
+def key_of(value: Identity | str | None) -> int:
+    """Return one key."""
+    return int(keys_of([value])[0])
+
+
+def place_key(source: int, file: str) -> int:
+    """Return the key of a file's place, which is the same under any suffix."""
+    return key_of(f"{source}/{posixpath.splitext(file)[0]}")
+
+
+def place_keys(origins: Iterable[Origin]) -> set[int]:
+    """Return the keys of the places of some origins' files."""
+    return {place_key(origin.source, origin.file) for origin in origins if origin.file}
 
 
 def batches(count: int) -> Iterator[NDArray[np.intp]]:
@@ -153,7 +198,7 @@ class Corpus:
         pairs = [
             (place, numbers.setdefault(tag, len(numbers)))
             for place, item in enumerate(self.items)
-            for tag in (*(Tag("label", label) for label in item.labels), *item.folders)
+            for tag in item.tags
         ]
         return Tagging(list(numbers), *np.array(pairs, dtype=np.intp).reshape(-1, 2).T)
 
@@ -198,12 +243,11 @@ class Corpus:
         """Return some of the items, in memory, with just the pictures that they use."""
         pictures = np.setdiff1d(self.picture_of[items], [-1])
         number: dict[int | None, int] = {old: new for new, old in enumerate(pictures.tolist())}
-        chosen = (self.items[i] for i in items.tolist())
         return Corpus(
             self.encoder,
-            tuple(replace(item, picture=number.get(item.picture)) for item in chosen),
-            [self.picture_digests[i] for i in pictures.tolist()],
-            [self.thumbnails[i] for i in pictures.tolist()],
+            tuple(replace(item, picture=number.get(item.picture)) for item in take(self.items, items)),
+            take(self.picture_digests, pictures),
+            take(self.thumbnails, pictures),
             self.picture_features[pictures],
             self.text_features[items],
             self.history,
@@ -229,7 +273,7 @@ class Corpus:
 
     def paths(self, item: Item) -> list[Path]:
         """Return the files that an item came from: none for an upload, and several if it has copies."""
-        located = (self.history.locate(source, file) for source, _, file in item.origins)
+        located = (self.history.locate(origin.source, origin.file) for origin in item.origins)
         return list(dict.fromkeys(path for path in located if path))
 
 

@@ -3,11 +3,12 @@
 import os
 import posixpath
 from collections.abc import Collection, Sequence
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbits.collection.model.history import leads_outside
 from crossbits.collection.model.items import Corpus, Tag
 from crossbits.collection.search.request import Request
 from crossbits.sources.rows import tidy
@@ -59,9 +60,3 @@ def subfolders(corpus: Corpus) -> list[str]:
     names = (tidy(tag.name) for tag in corpus.tagging.tags if tag.kind == "folder")
     inside = [PurePosixPath(name) for name in names if not leads_outside(name)]
     return sorted({str(folder) for path in inside for folder in (path, *path.parents)} - {"."})
-
-
-def leads_outside(name: str) -> bool:
-    """Return whether a file's name tells of more than its source's folder, on any system."""
-    path = PureWindowsPath(name)
-    return bool(path.anchor) or ".." in path.parts

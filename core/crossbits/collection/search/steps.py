@@ -7,7 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.model.items import PICTURES, SIDES, TEXTS, Corpus, HashedCorpus, Tag, folder_tag
+from crossbits.collection.model.items import (
+    PICTURES,
+    SIDES,
+    TEXTS,
+    Corpus,
+    HashedCorpus,
+    Tag,
+    folder_tag,
+    take,
+)
 from crossbits.collection.search.filters import allowed_items, folder_tags
 from crossbits.collection.search.hits import Hit
 from crossbits.collection.search.query import Query, project
@@ -130,11 +139,12 @@ def _items_a_result(corpus: Corpus, side: int) -> int:
 def _hits(corpus: Corpus, shown: Ranking, first_rank: int, folders: set[Tag]) -> list[Hit]:
     hits: list[Hit] = []
     columns = shown.items.tolist(), shown.distances.tolist(), shown.scores.tolist()
-    for number, distance, score in zip(*columns, strict=True):
-        item = corpus.items[number]
+    pictures = [picture for picture in corpus.picture_of[shown.items].tolist() if picture >= 0]
+    thumbnails: dict[int | None, bytes] = dict(zip(pictures, take(corpus.thumbnails, pictures), strict=True))
+    for item, number, distance, score in zip(take(corpus.items, shown.items), *columns, strict=True):
         # Of an item with copies, the one in the folder that was asked for.
         origins = tuple(sorted(item.origins, key=lambda origin: folder_tag(origin) not in folders))
         path = next(iter(corpus.paths(replace(item, origins=origins))), None)
-        told = item.image, item.text, list(item.labels), distance, number, corpus.thumbnail(number)
+        told = item.image, item.text, list(item.labels), distance, number, thumbnails.get(item.picture, b"")
         hits.append(Hit(first_rank + len(hits), *told, item.id, path, float(score)))
     return hits

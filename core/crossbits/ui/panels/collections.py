@@ -11,7 +11,7 @@ from typing import Any
 
 import streamlit as st
 
-from crossbits.collection import DEFAULT_BITS, Collection, is_collection, named, zip_bytes
+from crossbits.collection import DEFAULT_BITS, Collection, is_collection, named, without_paths, zip_bytes
 from crossbits.features.pretrained import DEFAULT_MODEL, PretrainedEncoder
 from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import METHODS, method_name
@@ -19,7 +19,6 @@ from crossbits.ui.panels.sources import SOURCE_SETTINGS, SourceForm, guarded_upl
 from crossbits.ui.panels.sync import SYNC_SETTINGS
 from crossbits.ui.state.collections import Target, close_target, encoder_title, new_folder
 from crossbits.ui.state.jobs import Outcome, in_turn
-from crossbits.ui.state.pathless import pathless_zip, without_paths
 from crossbits.ui.state.uploads import Waiting, choose_upload, forget_waiting
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.state.visitors import current_visitor
@@ -141,15 +140,11 @@ def download(settings: Settings, target: Target, collection: Collection) -> None
     """Draw the download of a whole collection."""
     st.caption(
         "One file with the thumbnails, texts, features and model. It opens on any machine, "
-        "without the original pictures."
-        + " It names the folders that they lie in."
-        * bool(collection.corpus.history.sources)
+        "without the original pictures, and names no folder of this one."
     )
     download_button(
         "Download the collection",
-        partial(zip_bytes, collection.hashed)
-        if current_visitor().is_host
-        else partial(pathless_zip, collection),
+        partial(zip_bytes, collection.hashed),
         f"{target.name}.zip",
         "application/zip",
     )
@@ -177,7 +172,8 @@ def open_download(settings: Settings) -> None:
                     "This collection needs another pretrained model, which only the host can load."
                 )
             # A zip can name any path as its source.
-            (collection if visitor.is_host else without_paths(collection)).save(new_folder(visitor, name))
+            hashed = collection.hashed if visitor.is_host else without_paths(collection.hashed)
+            Collection(hashed).save(new_folder(visitor, name))
         return Outcome(f"Opened {name}.", then={**ANOTHER_COLLECTION, "collection": name})
 
     with st.container(key="after-uploads"):

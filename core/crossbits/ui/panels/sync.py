@@ -1,7 +1,6 @@
 """The host's task of following a collection's folders and tables."""
 
 import hashlib
-import os
 from copy import copy
 from functools import partial
 
@@ -17,12 +16,13 @@ from crossbits.ui.widgets.messages import storable
 from crossbits.utils.progress import Progress
 
 SYNC_SETTINGS = ("source", "moved_to", "reread", "removing")
-_MOST_LISTED = 20
+_MOST_LISTED, _MOST_NAMED = 20, 100
 
 
 def sync(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw the sources, the form for one that has moved, and the buttons that follow them."""
-    places = [source.path for source in collection.corpus.history.sources]
+    sources = collection.corpus.history.sources
+    places = [source.path for source in sources]
     if not places:
         st.info(
             "This collection remembers no folder or table: it came from uploads, a zip or vectors, or from "
@@ -36,7 +36,7 @@ def sync(settings: Settings, target: Target, collection: Collection) -> None:
     )
     if not collection.corpus.encoder.is_fetched():
         st.caption(f"Anything new first needs a download of {collection.corpus.encoder.download_size}.")
-    absent = [place for place in places if not os.path.exists(place)]  # noqa: PTH110  (never raises)
+    absent = [source.path for source in sources if not source.is_there]
     _show_sources(collection, absent)
     likely = places.index(absent[0]) if absent else 0
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -46,7 +46,7 @@ def sync(settings: Settings, target: Target, collection: Collection) -> None:
                 "source",
                 range(len(places)),
                 likely,
-                format_func=lambda number: storable(places[number]),
+                format_func=lambda number: storable(sources[number].title),
             )
         settings.text("Its new place" if len(places) > 1 else "Its new place, if it has moved", "moved_to")
     settings.toggle("Read unchanged files too", "reread", False)
@@ -89,7 +89,7 @@ def sync(settings: Settings, target: Target, collection: Collection) -> None:
 
 
 class _MustAsk(Exception):
-    """Holds the many items that a sync would remove, which the visitor has not agreed to."""
+    """Holds the many items or captions that a sync would lose, which the visitor has not agreed to."""
 
 
 def _token(items: list[Item]) -> str:
@@ -98,10 +98,11 @@ def _token(items: list[Item]) -> str:
 
 
 def _question(items: list[Item], n_items: int) -> Outcome:
-    names = ", ".join(dict.fromkeys(item.image or item.text[:40] for item in items[:_MOST_LISTED]))
+    names = list(dict.fromkeys(item.image or item.text[:40] for item in items))
+    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
     note = (
-        f"Nothing was changed yet. This sync would remove {len(items):,} of the {n_items:,} items, which are "
-        f"no longer in their sources: {names}{', …' * (len(items) > _MOST_LISTED)}. "
+        f"Nothing was changed yet. This sync would remove {len(items):,} of the {n_items:,} items, or their "
+        f"captions, which are no longer in their sources: {', '.join(names[:_MOST_NAMED])}{more}. "
         "If that is right, choose “Remove them and sync”."
     )
     return Outcome("", Report(notes=[note]), {"removing": _token(items)})
@@ -113,7 +114,9 @@ def _show_sources(collection: Collection, absent: list[str]) -> None:
     for source in sources[:_MOST_LISTED]:
         state = "not followed: it came with your own vectors" if source.with_vectors else "there"
         kind = "folder" if source.is_folder else "file"
-        rows.append((source.path, kind, "not there" if source.path in absent else state))
+        if source.path in absent:
+            state = "not there" if source.is_joined else "a download names no place: give it below"
+        rows.append((source.title, kind, state))
     show_table(("Source", "Kind", "State"), rows)
     if len(sources) > _MOST_LISTED:
         st.caption(f"And {len(sources) - _MOST_LISTED:,} more.")

@@ -15,9 +15,9 @@ from crossbits.collection import (
     load_sample_under_shipped_model,
     named,
     stamp,
+    without_paths,
 )
 from crossbits.features.registry import ENCODERS
-from crossbits.ui.state.pathless import without_paths
 from crossbits.ui.state.url import Changes, Settings
 from crossbits.ui.state.visitors import Visitor, current_visitor
 from crossbits.ui.widgets.messages import explained
@@ -125,7 +125,7 @@ def close_target(target: Target) -> None:
 @st.cache_resource(max_entries=8, show_spinner="Opening the collection")
 def _open(target: Target, encoder: str, is_host: bool) -> Collection:
     if not is_host:  # made once, since caches know it by its key
-        return without_paths(_open(target, encoder, True))
+        return Collection(without_paths(_open(target, encoder, True).hashed), target.path)
     if target.path is None:
         return Collection(load_sample_under_shipped_model(encoder))
     return Collection.open(target.path)

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crossbits.collection.storage.atomic import write_whole
-from crossbits.collection.storage.packing import pack_state, unpack_serialised
+from crossbits.collection.store.atomic import write_whole
+from crossbits.collection.store.packing import pack_state, unpack_serialised
 from crossbits.hashing.stored import StoredModel, model_state
 from crossbits.sources.archives import ZIP_DAMAGE
 

@@ -1,0 +1,215 @@
+"""A caption belongs to its picture, wherever the file lies. These steps change the listed rows to say so."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+from crossbits.collection.ingest.listing import Listing, is_unread
+from crossbits.collection.ingest.report import Report
+from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Rows, distinct_rows, pooled
+from crossbits.collection.model.history import Origin
+from crossbits.collection.model.items import Corpus, Identity, Item, take
+from crossbits.features.pictures import PICTURE_SUFFIXES
+from crossbits.features.words import check_text_length
+from crossbits.sources.listing import folded, last_part, list_files, suffix_of
+from crossbits.sources.locate import DEEPEST
+from crossbits.sources.rows import Row, tidy
+from crossbits.utils.progress import silent
+
+ItemsByPicture: TypeAlias = Mapping[str, Sequence[Item]]
+
+
+def by_picture(corpus: Corpus, items: Iterable[Item]) -> dict[str, list[Item]]:
+    """Return some items by their pictures' digests."""
+    shown = [item for item in items if item.picture is not None]
+    found: dict[str, list[Item]] = {}
+    for digest, item in zip(
+        take(corpus.picture_digests, [i.picture or 0 for i in shown]), shown, strict=True
+    ):
+        found.setdefault(digest, []).append(item)
+    return found
+
+
+def find_moved_pictures(listing: Listing, known: ItemsByPicture) -> None:
+    """Look below a table for the pictures that it names in vain. A folder lists all of its own anyway."""
+    source, found = listing.source, {digest for digest, _ in listing.rows}
+    if not (source.path and source.reading.layout and source.reading.layout.kind == "table"):
+        return
+    own = {
+        d: [o for item in items for o in item.origins if o.source == listing.number]
+        for d, items in known.items()
+    }
+    wanted = {d for d in own.keys() - found if any(origin.name in listing.left_behind for origin in own[d])}
+    files = {origin.file for digest in wanted for origin in own[digest] if origin.file}
+    # Only a file with the name or the size of one of them is read.
+    names, sizes = {last_part(file) for file in files}, {source.memory.size_before(DIGEST, f) for f in files}
+    (layout,), taken, rows = source.reading.layout.tables.values(), {row.path for row in source.rows}, []
+    for folder in {".", *layout["pictures"]} if wanted else ():
+        with suppress(OSError):
+            for file in list_files(source.path.parent / folder, DEEPEST)[0]:
+                path = os.path.join(os.path.normpath(source.path.parent / folder), file)  # noqa: PTH118
+                is_picture = suffix_of(file) in PICTURE_SUFFIXES and path not in taken
+                if is_picture and (last_part(file) in names or Path(path).stat().st_size in sizes):
+                    rows.append(Row(name := tidy(source.memory.name(path)), name, path))
+    candidates = distinct_rows(replace(source, rows=rows), listing.number, Report(), silent)
+    listing.rows |= {identity: row for identity, row in candidates.items() if identity[0] in wanted}
+
+
+def follow_moved_pictures(listings: Mapping[int, Listing], known: ItemsByPicture) -> dict[int, set[str]]:
+    """Give each known picture that has moved the captions at its old place. Return those names, by source."""
+    found, lying = _rows_by_picture(listings), dict[tuple[int, str], list[Identity]]()
+    for listing in listings.values():
+        for identity, row in listing.rows.items():
+            for origin in row.origins if identity[0] else ():
+                lying.setdefault((origin.source, origin.name), []).append(identity)
+    moved: dict[tuple[int, str], list[tuple[str, Item]]] = {}  # by old place
+    for digest, items in known.items():
+        files = {(origin.source, origin.file) for _, row in found.get(digest, ()) for origin in row.origins}
+        for item in items:
+            if files or any(origin.file and is_unread(origin, listings) for origin in item.origins):
+                for source, name, file, has_caption in item.origins:
+                    if has_caption and source in listings and (source, file) not in files:
+                        moved.setdefault((source, name), []).append((digest, item))
+
+    names: dict[int, set[str]] = {number: set() for number in listings}
+    misplaced, recaptioned = list[tuple[Listing, Identity]](), set[str]()
+    for (source, name), claims in moved.items():
+        listing, origin, is_shared = listings[source], Origin(source, name, None), len(dict(claims)) > 1
+        for digest, item in claims:
+            own, others = found.get(digest, []), [i for i in lying.get((source, name), ()) if i[0] != digest]
+            rows = [
+                row for row in listing.left_behind.get(name, ()) if not is_shared or row.text == item.text
+            ]
+            if not rows and others and own and item.text:  # another picture has taken its place
+                taken_over = [identity for identity in others if identity[1] == item.text]
+                texts = {row.text for _, row in own} - {""}
+                if item.text not in texts and (taken_over or not texts):
+                    rows = [Row(name, name, None, item.text, item.labels, item.group, credit=item.credit)]
+                    misplaced += ((listing, identity) for identity in taken_over)
+            for given in rows:
+                _add(listing.rows, digest, given, (origin,))
+                names[source].add(name)
+                recaptioned.add(digest)
+            if any(row.text_file for row in rows):  # which outranks the caption inside the picture
+                misplaced += ((at, (digest, row.text)) for at, row in own if row.is_embedded)
+    stored = {(digest, item.text) for digest, items in known.items() for item in items}
+    for listing, (picture, text) in misplaced:
+        if picture in recaptioned and (picture, text) not in stored and (picture, text) in listing.rows:
+            row = listing.rows.pop((picture, text))
+            _add(listing.rows, picture, replace(row, text=""), row.origins)
+    for number, listing in listings.items():
+        sidecars = {row.text_file for name in names[number] for row in listing.left_behind.get(name, ())}
+        _drop_lone_texts(listing, {listing.source.memory.name(file) for file in sidecars if file})
+    return names
+
+
+def merge_uncaptioned(
+    listings: Mapping[int, Listing], known: ItemsByPicture, keeps_caption: Callable[[Item], bool]
+) -> None:
+    """Make a picture's files without a caption further places of its captioned items, and not an item.
+
+    `keeps_caption` says whether an item has its caption even if no row gives it.
+    """
+    for digest, found in _rows_by_picture(listings).items():
+        items, texts = known.get(digest, ()), {row.text for _, row in found}
+        is_stored_apart = len({bool(item.text) for item in items}) > 1  # then its own item keeps its id
+        blank = [] if is_stored_apart else [(listing, row) for listing, row in found if not row.text]
+        captioned = [row for _, row in found if row.text]
+        if not (
+            with_files := [(listing, row) for listing, row in blank + found if row.path or row.position >= 0]
+        ):
+            continue
+        listing, first = with_files[0]
+        for item in items:
+            is_followed = blank or not all(origin.has_caption for origin in item.origins)
+            if item.text and item.text not in texts and is_followed and keeps_caption(item):
+                own = replace(first, text=item.text, labels=item.labels, group=item.group, credit=item.credit)
+                captioned.append(_add(listing.rows, digest, own, ()))
+        for row in captioned:
+            has_file = any(origin.file for origin in row.origins)
+            places = [one for _, one in (blank if has_file else with_files) if one is not row]
+            row.origins = in_order(pooled(row.origins, *(without_captions(one.origins) for one in places)))
+            row.labels = pooled(row.labels, *(one.labels for _, one in blank))
+            names = (name for _, one in blank if not one.origins for name in (one.name, *one.copies))
+            row.copies = tuple(name for name in pooled(row.copies, names) if name and name != row.name)
+            row.name = row.origins[0].name if row.origins else row.name
+        for listing, _ in blank if captioned else ():
+            del listing.rows[digest, ""]
+            listing.report.duplicates += any(row.text for _, row in found)
+
+
+def caption_by_name(listing: Listing, known: ItemsByPicture) -> set[str]:
+    """Give the captions of a table that came without pictures to those of its names. Return these names."""
+    whole, short = dict[str, set[str]](), dict[str, set[str]]()
+    for digest, items in known.items():
+        for name in (_plain(name) for item in items for name in (item.image, *item.copies) if name):
+            whole.setdefault(name, set()).add(digest)
+            short.setdefault(last_part(name), set()).add(digest)
+    used, spellings = set(), dict[str, set[str]]()
+    for name in map(_plain, listing.left_behind):
+        spellings.setdefault(last_part(name), set()).add(name)
+    for name, rows in listing.left_behind.items():
+        last = last_part(_plain(name))
+        digests = whole.get(_plain(name)) or (short.get(last, set()) if len(spellings[last]) == 1 else set())
+        for row in rows if digests else ():
+            used.add(name)
+            try:
+                check_text_length(row.text)
+                if len(digests) > 1:
+                    raise ValueError(
+                        f"{len(digests)} of the collection's pictures have this name; add its folder."
+                    )
+            except ValueError as error:
+                listing.report.skip(row, error)
+                continue
+            items = known[min(digests)]
+            origins = pooled(*(without_captions(item.origins) for item in items))
+            for text in [row.text] if row.text else [item.text for item in items]:
+                _add(
+                    listing.rows,
+                    min(digests),
+                    replace(row, name=items[0].image, text=text),
+                    origins * bool(text),
+                )
+    return used
+
+
+def without_captions(origins: Iterable[Origin]) -> tuple[Origin, ...]:
+    """Return the origins that have a file, as places of the picture alone."""
+    return tuple(origin._replace(has_caption=False) for origin in origins if origin.file)
+
+
+def in_order(origins: Iterable[Origin]) -> tuple[Origin, ...]:
+    """Return origins with the one that names their item first: a file, if possible with the caption."""
+    return tuple(sorted(origins, key=lambda origin: (not origin.file, not origin.has_caption)))
+
+
+def _rows_by_picture(listings: Mapping[int, Listing]) -> dict[str, list[tuple[Listing, ChosenRow]]]:
+    found: dict[str, list[tuple[Listing, ChosenRow]]] = {}
+    for listing in listings.values():
+        for (digest, _), row in listing.rows.items():
+            if digest:
+                found.setdefault(digest, []).append((listing, row))
+    return found
+
+
+def _add(rows: Rows, digest: str | None, given: Row, origins: tuple[Origin, ...]) -> ChosenRow:
+    """Add a row for a picture that the collection has, or pool it with the one of its identity."""
+    row = rows.setdefault((digest, given.text), ChosenRow.of(given, position=-1))
+    row.origins, row.labels = in_order(pooled(row.origins, origins)), pooled(given.labels, row.labels)
+    return row
+
+
+def _drop_lone_texts(listing: Listing, files: set[str]) -> None:
+    for identity, row in list(listing.rows.items()) if files else ():
+        if identity[0] is None and any(origin.file in files for origin in row.origins):
+            row.origins = tuple(origin for origin in row.origins if origin.file not in files)
+            if not row.origins:
+                del listing.rows[identity]
+
+
+def _plain(name: str) -> str:
+    return folded(name).replace("\\", "/").removeprefix("./")

@@ -1,0 +1,54 @@
+"""A collection as others get it: with nothing that tells of, or leads to, a file of this machine."""
+
+from dataclasses import replace
+from itertools import compress
+from pathlib import PureWindowsPath
+
+import numpy as np
+
+from crossbits.collection.model.history import RememberedSource, leads_outside
+from crossbits.collection.model.items import HashedCorpus, Item, LazyList, Tagging, take
+from crossbits.features.pictures import PICTURE_SUFFIXES
+from crossbits.features.pretrained import PretrainedEncoder
+
+
+def without_paths(hashed: HashedCorpus) -> HashedCorpus:
+    """Return it with its sources' places left out. A sync can join it to them again."""
+    corpus = hashed.corpus
+    tags, tagged, numbers = corpus.tagging
+    in_use = {tag.source for tag in tags}
+    sources = tuple(_unjoined(source, i in in_use) for i, source in enumerate(corpus.history.sources))
+    items = LazyList(len(corpus.items), lambda places: list(map(pathless_item, take(corpus.items, places))))
+    pathless = replace(corpus, items=items, history=replace(corpus.history, sources=sources, file_notes=dict))
+    # A stored corpus reads its tags from the disk, and not from its items.
+    kept = np.array([tag.kind != "folder" or not leads_outside(tag.name) for tag in tags], dtype=bool)
+    rows, renumbered = kept[numbers], np.cumsum(kept, dtype=np.int32) - 1
+    vars(pathless)["tagging"] = Tagging(list(compress(tags, kept)), tagged[rows], renumbered[numbers[rows]])
+    vars(pathless)["means"] = corpus.means
+    return replace(hashed, corpus=pathless)
+
+
+def for_sharing(hashed: HashedCorpus) -> HashedCorpus:
+    """Return it without paths, and without the folder that its pretrained model is loaded from."""
+    encoder = hashed.corpus.encoder
+    if isinstance(encoder, PretrainedEncoder) and leads_outside(encoder.model):
+        nearby = replace(encoder, model=f"./{_bare(encoder.model)}")
+        hashed = replace(hashed, corpus=replace(hashed.corpus, encoder=nearby))
+    return without_paths(hashed)
+
+
+def pathless_item(item: Item) -> Item:
+    """Return an item whose files outside its source's folder have only their own names."""
+    origins = (one._replace(name=_bare(one.name), file=one.file and _bare(one.file)) for one in item.origins)
+    image, copies = item.image and _bare(item.image), tuple(map(_bare, item.copies))
+    return replace(item, image=image, origins=tuple(origins), copies=copies)
+
+
+def _unjoined(source: RememberedSource, has_files_in_use: bool) -> RememberedSource:
+    path = PureWindowsPath(source.path)  # which reads either slash
+    is_removed_picture = path.suffix.lower() in PICTURE_SUFFIXES and not has_files_in_use
+    return replace(source, path="" if source.is_folder or is_removed_picture else path.name)
+
+
+def _bare(name: str) -> str:
+    return PureWindowsPath(name).name if leads_outside(name) else name

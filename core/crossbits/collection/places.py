@@ -1,0 +1,135 @@
+"""What is in a collection's folder or zip, as far as names tell. Light enough for `crossbits list`."""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from crossbits.collection.store.database import FILE, WAIT_SECONDS, Database
+from crossbits.sources.archives import ZIP_DAMAGE
+
+DRAFT, SCRATCH = f"{FILE}.tmp", ".partial"
+_OWN_FILES = (FILE, f"{FILE}-journal", DRAFT, SCRATCH, ".lock")
+
+
+def is_collection(path: Path) -> bool:
+    """Return whether a folder or a zip holds a collection, whole or damaged."""
+    with suppress(FileNotFoundError, NotADirectoryError, *ZIP_DAMAGE):
+        if path.is_dir() and (path / FILE).is_file():
+            return True
+        if path.is_file():
+            with zipfile.ZipFile(path) as archive:
+                if zip_entry(archive, FILE):
+                    return True
+        if (path.is_dir() or path.is_file()) and (names := _names(path)):
+            from crossbits.collection import migrate
+
+            return migrate.is_older_collection(path, names)
+    return False
+
+
+def foreign_files(path: Path) -> list[str]:
+    """Return the names of what someone else put in a collection's folder or zip."""
+    others = [name for name in _names(path) if name not in _OWN_FILES and not is_systems_own(name)]
+    if not others:
+        return []
+    from crossbits.collection import migrate
+
+    return [name for name in others if not migrate.is_older_file(name)]
+
+
+def tidy(folder: Path) -> None:
+    """Clear away what a killed writer has left, and the files of an older format that has been migrated."""
+    with suppress(OSError):  # the next writer tries again
+        (folder / DRAFT).unlink(missing_ok=True)
+        if (folder / FILE).is_file() and not {*_names(folder)} <= {*_OWN_FILES}:
+            from crossbits.collection import migrate
+
+            migrate.delete_older_files(folder)
+
+
+def _names(path: Path) -> list[str]:
+    if path.is_dir():
+        return [file.name for file in path.iterdir()]
+    with zipfile.ZipFile(path) as archive:
+        return [PurePosixPath(entry.filename).name for entry in archive.infolist() if not entry.is_dir()]
+
+
+def is_systems_own(name: str) -> bool:
+    """Return whether macOS or Windows put a file there, beside another or in any folder that is looked at."""
+    return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "desktop.ini")
+
+
+def stamp(path: Path) -> str:
+    """Return a value that changes whenever the collection does, or an equal one takes its place."""
+    files, revision = [path], []
+    if (path / FILE).is_file():
+        files = [path / FILE]
+        # Some disks keep times only to the second.
+        with suppress(ValueError, OSError), closing(Database(path / FILE, path.name)) as database:
+            database.check_schema()
+            revision = database.rows("state", [0])
+    elif path.is_dir():
+        files = sorted(file for file in path.iterdir() if file.name not in _OWN_FILES)
+    for file in files:
+        with suppress(FileNotFoundError):  # a migration may be deleting it
+            status = file.stat()
+            revision.append((status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns))
+    return str(revision)
+
+
+def check_is_collection(path: Path) -> None:
+    """Say what is at a path that holds no collection."""
+    if not path.exists():
+        raise FileNotFoundError(f"There is no collection at {path}; build one first (crossbits build).")
+    if is_collection(path):
+        return
+    if path.is_file() and not zipfile.is_zipfile(path):
+        with path.open("rb") as file:
+            if file.read(2) == b"PK":  # how a zip starts; its list of files comes last
+                raise ValueError(f"{path.name} is only the start of a zip. Download or copy it again.")
+    raise ValueError(
+        f"{path.name} is not a collection that crossbits wrote. Build one first (crossbits build)."
+    )
+
+
+def check_is_source(path: Path, *, uploaded: bool) -> None:
+    """Refuse to read a collection's zip, or uploads that hold one, as pictures and texts."""
+    for file in path.iterdir() if uploaded else [path]:
+        if file.suffix.lower() == ".zip" and file.is_file() and is_collection(file):
+            raise ValueError(
+                f"{file.name} is a finished collection, and not a source. In the app, choose "
+                "“Open a download”. The commands take it as it is, and crossbits copy unpacks it."
+            )
+
+
+def checkpoint_folder(target: Path) -> Path:
+    """Return where the work on a new collection is kept: beside it or, if that is read-only, inside it."""
+    if target.is_dir() and not os.access(target.parent, os.W_OK):
+        return target / SCRATCH
+    return target.with_name(f".{target.name}{SCRATCH}")
+
+
+@contextmanager
+def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
+    """Keep other writers out of a folder. The system frees the lock if its holder dies."""
+    from filelock import FileLock, Timeout  # which a reader does without
+
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=WAIT_SECONDS if wait else 0)
+    except Timeout:
+        raise OSError(
+            "Another process is writing to this collection; try again when it has finished."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def zip_entry(archive: zipfile.ZipFile, name: str) -> str | None:
+    """Return the entry of a zip that is one of a collection's files, which may lie in one folder."""
+    return next((entry for entry in archive.namelist() if re.fullmatch(f"([^/]+/)?{name}", entry)), None)

@@ -1,1 +1,0 @@
-"""Collections and models on disk. docs/format.md describes the files."""

@@ -1,0 +1,1 @@
+"""Format 4: one SQLite database. docs/format.md describes it."""

@@ -1,0 +1,266 @@
+"""Write a collection, or a change to one, into a database of its own, and then put that in place.
+
+So the slow work holds no reader up, and whenever it stops, the collection is the old one or the new one.
+A change that only adds is merged into the old file. One that deletes makes a new file of the rows that stay,
+because SQLite can leave a deleted row's bytes behind, even with `secure_delete`.
+"""
+
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbits.collection.model.history import FileNotes, History, RemovedItems
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Tag, batches, look_up
+from crossbits.collection.store import rows
+from crossbits.collection.store.atomic import sync_file, sync_folder
+from crossbits.collection.store.database import (
+    APPLICATION_ID,
+    PAGE_BYTES,
+    SCHEMA,
+    TABLES,
+    VERSION,
+    Database,
+    address,
+)
+from crossbits.collection.store.packing import pack_state
+from crossbits.collection.store.stored import Stored, Tables
+from crossbits.hashing.stored import model_state
+from crossbits.utils.arrays import Codes
+from crossbits.utils.progress import Progress, silent
+
+
+@contextmanager
+def new_draft(file: Path, name: str, base: Stored | None = None) -> Iterator["Draft"]:
+    """Yield an empty draft for the collection `name`. Its file is deleted, unless it has been placed."""
+    file.unlink(missing_ok=True)
+    try:
+        with closing(Database(file, name, "rwc")) as database:
+            settings = {
+                "page_size": PAGE_BYTES,
+                "auto_vacuum": 0,
+                "journal_mode": "OFF",
+                "synchronous": "OFF",
+            }
+            for pragma in {**settings, "application_id": APPLICATION_ID, "user_version": VERSION}.items():
+                database.execute("PRAGMA {} = {}".format(*pragma))
+            for statement in ("BEGIN", *SCHEMA):
+                database.execute(statement)
+            yield Draft(database, base)
+    finally:
+        file.unlink(missing_ok=True)
+
+
+class Draft:
+    """The rows in which a collection is to differ from `base`. Its maker holds the folder's lock."""
+
+    def __init__(self, database: Database, base: Stored | None) -> None:
+        self.database, self._base = database, base
+        self._old = base.tables if base else None
+        self._widths = [0, 0]
+        self._entries = [np.zeros(0, rows.ENTRY)]
+        self._codes: list[Codes] = []
+        self._tags: dict[int, dict[Tag, list[int]]] = {}  # by chunk
+        self._new_pictures: dict[int, int] = {}  # their ids, by key
+        self._first_picture = int(self._old.picture_ids.max(initial=-1)) + 1 if self._old else 0
+        self._dropped: list[int] = []
+        self._emptied_chunks: list[int] = []
+
+    def copy(self, hashed: HashedCorpus, progress: Progress = silent) -> None:
+        """Write a whole collection."""
+        corpus = hashed.corpus
+        for items in batches(len(corpus.items)):
+            progress("Writing the collection", int(items[0]), len(corpus.items))
+            self.add_items(corpus.only(items))
+        self.add_model(hashed)
+        self.put_notes(corpus.history.file_notes())
+        self.put_removed(corpus.history.removed())
+
+    def add_items(self, batch: Corpus) -> None:
+        """Write items, each in place of any with its id, and their new pictures. Their codes follow."""
+        shapes = batch.picture_features.shape, batch.text_features.shape
+        self._widths = [known or shape[1] for known, shape in zip(self._widths, shapes, strict=True)]
+        entries, worded = np.zeros(len(batch.items), rows.ENTRY), batch.described[TEXTS]
+        entries["id"], entries["name_key"] = batch.ids, batch.name_keys
+        entries["identity_key"] = batch.identity_keys
+        entries["picture_key"] = np.append(batch.picture_keys, np.uint64(0))[batch.picture_of]
+        entries["picture"] = np.append(self._add_pictures(batch), -1)[batch.picture_of]
+        entries["has_text"], entries["has_text_features"] = batch.findable[TEXTS], worded
+        self._entries.append(entries)
+        self._put_vectors("text_features", batch.ids[worded], batch.text_features[worded])
+        listed = []
+        for item, picture in zip(batch.items, entries["picture"].tolist(), strict=True):
+            digest = None if item.picture is None else batch.picture_digests[item.picture]
+            listed.append(rows.item_row(item, None if picture < 0 else picture, digest))
+            for tag in item.tags:
+                self._tags.setdefault(item.id // rows.IDS_A_CHUNK, {}).setdefault(tag, []).append(item.id)
+        self.database.put("items", listed)
+
+    def add_codes(self, codes: Codes) -> None:
+        """Take the codes, (2, n, bytes), of the next items that have none."""
+        self._codes.append(codes)
+
+    def add_model(self, hashed: HashedCorpus) -> None:
+        """Write what training gave, for items that are all there."""
+        self.add_codes(hashed.codes)
+        self.put_learned("encoder", hashed.corpus.encoder)
+        self.put_learned("model", model_state(hashed.model))
+        self.put_learned("means", hashed.corpus.means)
+        self._put_state("settings", rows.settings_json(hashed.corpus.encoder, hashed.model))
+
+    def drop(self, ids: Iterable[int]) -> None:
+        """Delete all that the base holds of some items. One that has been added again stays."""
+        self._dropped += ids
+
+    def put_learned(self, name: str, value: Any) -> None:
+        """Write the encoder, the model or the means."""
+        self.database.put("learned", [(rows.LEARNED.index(name), name, pack_state(value))])
+
+    def put_notes(self, notes: dict[int, FileNotes]) -> None:
+        """Write what was read from some sources' files."""
+        self.database.put("file_notes", ((source, rows.to_json(own)) for source, own in notes.items()))
+
+    def put_removed(self, removed: RemovedItems) -> None:
+        """Write what is remembered of the items that have left."""
+        self._put_state("removed", rows.removed_json(removed))
+
+    def written(self) -> Tables:
+        """Return the items of a new collection, before they have codes."""
+        entries = np.concatenate(self._entries)
+        self._entries = [entries]
+        self._put_tags(np.unique(entries["id"] // rows.IDS_A_CHUNK).tolist())
+        return Tables(
+            self.database, entries, [self._widths[PICTURES], self._widths[TEXTS] or self._widths[0]]
+        )
+
+    def commit(self, history: History, target: Path, *, is_reproducible: bool = False) -> None:
+        """Make the draft, with what stays of its base, the database `target`."""
+        old, new = self._old, np.concatenate(self._entries)
+        is_gone = np.isin(old.ids, [*self._dropped, *new["id"].tolist()]) if old else np.zeros(0, bool)
+        self._put_chunks(new, is_gone)
+        # A backup made of hard links shares the file, and must not change with it.
+        merges = old and not self._dropped and old.database.file == target and target.stat().st_nlink == 1
+        token = "" if is_reproducible else secrets.token_hex(8)
+        edition = self._base.edition if self._base and merges else token
+        self._put_state("revision", {"edition": edition, "change": token})
+        n_items = len(new) + int(np.count_nonzero(~is_gone))
+        self._put_state("history", {**rows.history_json(history), "n_items": n_items})
+        self.database.execute("COMMIT")
+        if old and not merges:
+            self._copy_what_stays(old, new, is_gone)
+        self.database.close()
+        (_merge if merges else replace_database)(self.database.file, target)
+
+    def _add_pictures(self, batch: Corpus) -> NDArray[np.intp]:
+        """Return the id of each of the batch's pictures."""
+        keys = batch.picture_keys
+        ids = np.array([self._new_pictures.get(key, -1) for key in keys.tolist()], dtype=np.intp)
+        if self._old:
+            places = look_up(self._old.entries["picture_key"], keys)
+            ids[places >= 0] = self._old.entries["picture"][places[places >= 0]]
+        new = np.flatnonzero(ids < 0)
+        ids[new] = self._first_picture + len(self._new_pictures) + np.arange(len(new))
+        self._new_pictures.update(zip(keys[new].tolist(), ids[new].tolist(), strict=True))
+        self.database.put(
+            "pictures", ((int(ids[i]), batch.picture_digests[i], batch.thumbnails[i]) for i in new.tolist())
+        )
+        self._put_vectors("picture_features", ids[new], batch.picture_features[new])
+        return ids
+
+    def _put_vectors(self, table: str, ids: NDArray[np.integer], vectors: np.ndarray) -> None:
+        self.database.put(
+            table, zip(ids.tolist(), map(np.ndarray.tobytes, vectors.astype("<f2")), strict=True)
+        )
+
+    def _put_state(self, name: str, value: Any) -> None:
+        row = rows.STATE.index(name), name, rows.to_json(value)
+        for table in ("state", "spare_state"):
+            self.database.put(table, [row])
+
+    def _put_chunks(self, entries: np.ndarray, is_gone: NDArray[np.bool_]) -> None:
+        """Write the entries, codes and tags of each run of ids in which an item comes or goes."""
+        codes, old_tags = self._codes, {}
+        if self._base and (old := self._old):
+            touched = np.unique(np.append(entries["id"], old.ids[is_gone]) // rows.IDS_A_CHUNK)
+            stays = np.isin(old.ids // rows.IDS_A_CHUNK, touched) & ~is_gone
+            entries, codes = (
+                np.append(entries, old.entries[stays]),
+                [*codes, self._base.hashed.codes[:, stays]],
+            )
+            staying, old_tags = (
+                set(old.ids[stays].tolist()),
+                old.tags(sorted({*touched.tolist()} & {*old.chunk_ids})),
+            )
+            old_tags = {tag: [id for id in ids if id in staying] for tag, ids in old_tags.items()}
+            self._emptied_chunks = np.setdiff1d(touched, entries["id"] // rows.IDS_A_CHUNK).tolist()
+        order, pairs = np.argsort(entries["id"]), np.concatenate(codes, axis=1).transpose(1, 0, 2)
+        chunks, starts = np.unique(entries["id"][order] // rows.IDS_A_CHUNK, return_index=True)
+        runs = list(zip(chunks.tolist(), np.split(order, starts)[1:], strict=True))
+        self.database.put("entries", ((chunk, entries[run].tobytes()) for chunk, run in runs))
+        self.database.put("codes", ((chunk, pairs[run].tobytes()) for chunk, run in runs))
+        for tag, ids in old_tags.items():
+            for id in ids:
+                self._tags.setdefault(id // rows.IDS_A_CHUNK, {}).setdefault(tag, []).append(id)
+        self._put_tags(chunks.tolist())
+
+    def _put_tags(self, chunks: Iterable[int]) -> None:
+        listed = (
+            (chunk, [(*tag, ids) for tag, ids in self._tags.get(chunk, {}).items()]) for chunk in chunks
+        )
+        self.database.put("tags", ((chunk, rows.to_json(tags)) for chunk, tags in listed))
+
+    def _copy_what_stays(self, old: Tables, new: np.ndarray, is_gone: NDArray[np.bool_]) -> None:
+        shown = np.append(old.entries["picture"][~is_gone], new["picture"])
+        left_out = {
+            **dict.fromkeys(("items", "text_features"), old.ids[is_gone].tolist()),
+            **dict.fromkeys(
+                ("pictures", "picture_features"), old.picture_ids[~np.isin(old.picture_ids, shown)].tolist()
+            ),
+            **dict.fromkeys(("entries", "codes", "tags"), self._emptied_chunks),
+        }
+        self.database.execute("ATTACH ? AS old", address(old.database.file, "ro"))
+        with self.database.transaction():
+            for table in TABLES:
+                self.database.execute(
+                    f"INSERT OR IGNORE INTO main.{table} SELECT * FROM old.{table} "
+                    "WHERE id NOT IN (SELECT value FROM json_each(?))",
+                    rows.to_json(left_out.get(table, [])),
+                )
+
+
+def _merge(draft: Path, target: Path) -> None:
+    with closing(Database(target, target.parent.name, "rw")) as database:
+        database.execute("PRAGMA synchronous = EXTRA")  # which also waits for the journal's deletion
+        database.execute("ATTACH ? AS draft", address(draft, "ro"))
+        with database.transaction():
+            for table in TABLES:
+                database.execute(f"INSERT OR REPLACE INTO main.{table} SELECT * FROM draft.{table}")
+
+
+def replace_database(draft: Path, target: Path) -> None:
+    """Put a whole database in another's place, in one step."""
+    with draft.open("r+b") as file:
+        sync_file(file.fileno())
+    if target.exists():
+        shutil.copymode(target, draft)
+    if (journal := target.with_name(f"{target.name}-journal")).exists():  # a killed writer's
+        with suppress(ValueError), closing(Database(target, target.parent.name, "rwc")) as old:
+            old.execute("PRAGMA user_version")  # rolls it back, lest it be played into the new file
+        journal.unlink(missing_ok=True)
+    try:
+        draft.replace(target)
+    except PermissionError:  # Windows, while a reader has the old file open
+        name = target.parent.name
+        with (
+            closing(Database(draft, name)) as new,
+            closing(Database(target, name, "rw")) as old,
+            old.explained(),
+        ):
+            new.connection.backup(old.connection)
+    with suppress(OSError):  # it is in place, and so must not be reported as failed
+        sync_folder(target.parent)
