@@ -36,7 +36,7 @@ def test_sync_tells_of_a_folder_that_has_moved_and_takes_its_new_place(run, phot
 
 
 def test_search_has_pages_folders_and_ids_that_remove_takes(run, photos):
-    search = ("search", "built", "--text", "lemon", "--folder", "food")
+    search = ("search", "built", "--text", "fruit", "--folder", "food")
     hits = json.loads(run(*search, "--json")[1])
     assert len(hits) == 4 and json.loads(run(*search, "--offset", 3, "--json")[1]) == hits[3:]
     header, first, *_ = run(*search)[1].splitlines()

@@ -178,7 +178,7 @@ def test_every_write_works_where_open_files_cannot_be_moved_or_deleted(tmp_path,
     WRITES[task](target, source)
     assert state(target) != state(old)
     if reader:  # which goes on, with what it had unless some of that has been deleted
-        assert reader.search("bus") == Collection.open(old if task == "add" else target).search("bus")
+        assert reader.search("cat") == Collection.open(old if task == "add" else target).search("cat")
     del reader
     Collection.open(target).remove(ids=[Collection.open(target).items[0].id])
     Collection.open(target).retrain()

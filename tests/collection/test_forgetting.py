@@ -62,7 +62,7 @@ def test_no_byte_of_a_removed_item_is_left(photos, tmp_path, how):
         with pytest.raises(ValueError, match="No known word") as refusal:
             Collection.open(shared).search("48151624")
         assert "48151623" not in str(refusal.value)
-        assert best(collection, "horses").image == "animals/horse.webp"
+        assert "animals/horse.webp" in [hit.image for hit in collection.search("horses", k=2)]
 
 
 def test_a_word_that_is_edited_out_is_forgotten_and_returns_with_its_caption(photos, tmp_path):

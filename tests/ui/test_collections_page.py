@@ -108,8 +108,8 @@ def test_ticks_stay_with_their_items_across_pages_and_removals(home):
 
 def test_only_a_page_of_items_is_read_until_a_filter_is_typed(home, monkeypatch):
     Collection.sample().save(home / "mine")
-    items, read, real = Collection.sample().items, [], Tables.item
-    monkeypatch.setattr(Tables, "item", lambda tables, place: read.append(place) or real(tables, place))
+    items, read, real = Collection.sample().items, [], Tables.items
+    monkeypatch.setattr(Tables, "items", lambda tables, places: read.extend(places) or real(tables, places))
     app = visit("collections", collection="mine", page=3)
     assert set(read) == set(range(36, 54)) and shown(app) == [item.image for item in items[36:54]]
     rerun(labelled(app.text_input, "Only names").set_value("FRUIT"))

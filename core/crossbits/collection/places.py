@@ -16,18 +16,18 @@ _OWN_FILES = (FILE, f"{FILE}-journal", DRAFT, SCRATCH, ".lock")
 
 def is_collection(path: Path) -> bool:
     """Return whether a folder or a zip holds a collection, whole or damaged."""
-    with suppress(FileNotFoundError, NotADirectoryError, *ZIP_DAMAGE):
-        if path.is_dir() and (path / FILE).is_file():
-            return True
-        if path.is_file():
-            with zipfile.ZipFile(path) as archive:
-                if zip_entry(archive, FILE):
-                    return True
-        if (path.is_dir() or path.is_file()) and (names := _names(path)):
-            from crossbits.collection import migrate
-
-            return migrate.is_older_collection(path, names)
+    if path.is_dir():
+        return FILE in (names := _names(path)) or _is_older_collection(path, names)
+    if path.is_file():
+        with suppress(OSError, *ZIP_DAMAGE), zipfile.ZipFile(path) as archive:
+            return bool(zip_entry(archive, FILE)) or _is_older_collection(path, _names(path))
     return False
+
+
+def _is_older_collection(path: Path, names: list[str]) -> bool:
+    from crossbits.collection import migrate  # which today's collections do without
+
+    return migrate.is_older_collection(path, names)
 
 
 def foreign_files(path: Path) -> list[str]:

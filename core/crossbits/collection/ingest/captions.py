@@ -167,6 +167,7 @@ def caption_by_name(listing: Listing, known: ItemsByPicture) -> set[str]:
                 continue
             items = known[min(digests)]
             origins = pooled(*(without_captions(item.origins) for item in items))
+            row.labels = pooled(row.labels, *(item.labels for item in items))
             for text in [row.text] if row.text else [item.text for item in items]:
                 _add(
                     listing.rows,

@@ -110,13 +110,14 @@ class Database:
         raise ValueError(f"The collection {self.name!r} has been closed or deleted.")
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Read one state, or write all or nothing."""
+    def transaction(self, *, writes: bool = True) -> Iterator[None]:
+        """Write all or nothing, or read one state."""
         with self._lock:
             self.execute("BEGIN")
             try:
                 yield
-                self.execute("COMMIT")
+                if writes:
+                    self.execute("COMMIT")
             finally:
                 if self.connection.in_transaction:
                     self.execute("ROLLBACK")

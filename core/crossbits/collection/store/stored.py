@@ -215,7 +215,7 @@ class Stored(NamedTuple):
 
 def read(database: Database) -> Stored:
     """Return the collection that a database holds now."""
-    with database.transaction():
+    with database.transaction(writes=False):
         database.check_schema()
         with database.understood("a table"):
             entries, history = bytearray(), state(database, "history")
