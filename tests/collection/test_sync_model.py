@@ -27,6 +27,7 @@ class Photo:
     is_away: bool = False  # its file, that is
     is_removed: bool = False  # by hand
     id: int | None = None
+    captioned_as: str | None = None  # its name when it was moved away from its caption
 
 
 class World:
@@ -50,7 +51,9 @@ class World:
         wanted = {}
         for photo in (photo for photo in self.photos if not photo.is_away):
             wanted[f"{photo.name}.png"] = photo.data
-            wanted |= {} if self.with_table else {f"{photo.name}.txt": photo.caption.encode()}
+            wanted |= (
+                {} if self.with_table else {f"{photo.captioned_as or photo.name}.txt": photo.caption.encode()}
+            )
         for file in [*self.folder.rglob("p*.png"), *self.folder.rglob("p*.txt")]:
             if file.relative_to(self.folder).as_posix() not in wanted:
                 file.unlink()
@@ -61,7 +64,10 @@ class World:
         if self.with_table:
             with (self.folder / "captions.csv").open("w", newline="") as table:
                 csv.writer(table).writerows(
-                    [("image", "text"), *((f"{p.name}.png", p.caption) for p in self.photos)]
+                    [
+                        ("image", "text"),
+                        *((f"{p.captioned_as or p.name}.png", p.caption) for p in self.photos),
+                    ]
                 )
 
     def expected(self):
@@ -88,7 +94,14 @@ class World:
         self.check()
 
     def step(self):
-        mishaps = [self.new_photo, self.rename, self.edit_caption, self.save_again, self.go_or_return] * 2
+        mishaps = [
+            self.new_photo,
+            self.rename,
+            self.move_alone,
+            self.edit_caption,
+            self.save_again,
+            self.go_or_return,
+        ] * 2
         changes = [self.remove, self.unplug, self.lose_the_table, self.save_hits, self.damage, self.retrain]
         act = self.random.choice(mishaps + changes)
         if act in changes:
@@ -111,7 +124,13 @@ class World:
         self.touched.add(id(self.photos[-1]))
 
     def rename(self, photo):
-        photo.name = f"{self.random.choice('ab')}/p{next(self.numbers)}"
+        photo.name, photo.captioned_as = f"{self.random.choice('ab')}/p{next(self.numbers)}", None
+
+    def move_alone(self, photo):
+        if photo.id is not None and photo in self.expected().values():
+            old = photo.captioned_as or photo.name
+            self.rename(photo)
+            photo.captioned_as = old
 
     def edit_caption(self, photo):
         photo.caption += " again"

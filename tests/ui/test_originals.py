@@ -21,6 +21,7 @@ from crossbits.features.pictures import THUMBNAIL_SIDE
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.ui.panels import duplicates, search_options
 from crossbits.ui.state import originals
+from tests.collection.damage import harm
 from tests.sources import TITLES, build, make_photos, make_source, picture, sample_row, snapshot, write_table
 from tests.ui.pages import (
     act,
@@ -342,3 +343,12 @@ def test_the_question_before_a_sync_names_each_file_however_many_captions_it_has
         shutil.rmtree(photos / folder)
     question = notices(act(syncing(), "Sync"))
     assert [question.count(file.name) for file in files] == [1] * 8
+
+
+def test_a_repair_waits_for_the_originals_unless_told_to_go_without(photos, home):
+    harm(home / "mine", "pictures")
+    shutil.rmtree(photos)
+    app = act(visit("collections", collection="mine", task="check"), "Repair")
+    assert "needs the originals" in warnings(app) and "--" not in warnings(app)
+    app = act(rerun(labelled(app.toggle, "Repair without").set_value(True)), "Repair")
+    assert "has lost its thumbnail" in notices(app)

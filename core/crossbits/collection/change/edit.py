@@ -45,11 +45,8 @@ class Change:
         fetch_if_needed(self._encoder, source, rows, self._work.progress)
         description = Description(source, rows, self._encoder, corpus, self._work)
         identities, words = keys_of(rows).tolist(), dict(removed.words)
-        if back := {
-            row.text: words.pop(key)
-            for key, row in zip(identities, rows.values(), strict=True)
-            if key in words
-        }:
+        keyed = zip(identities, rows.values(), strict=True)
+        if back := {row.text: words.pop(key) for key, row in keyed if key in words}:
             self._encoder = self._encoder.with_words_back(back)
         for batch in description.batches(self._encoder, self._new_ids()):
             self._draft.add_items(batch)

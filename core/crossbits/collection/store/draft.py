@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.collection.model.history import FileNotes, History, RemovedItems
-from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Tag, batches, look_up
+from crossbits.collection.model.items import TEXTS, Corpus, HashedCorpus, Tag, batches, look_up
 from crossbits.collection.store import rows
 from crossbits.collection.store.atomic import sync_file, sync_folder
 from crossbits.collection.store.database import (
@@ -34,6 +34,12 @@ from crossbits.hashing.stored import model_state
 from crossbits.utils.arrays import Codes
 from crossbits.utils.progress import Progress, silent
 
+_NEW_DATABASE = (
+    *(f"page_size = {PAGE_BYTES}", "auto_vacuum = NONE"),
+    *("journal_mode = OFF", "synchronous = OFF"),  # a draft that fails is thrown away
+    *(f"application_id = {APPLICATION_ID}", f"user_version = {VERSION}"),
+)
+
 
 @contextmanager
 def new_draft(file: Path, name: str, base: Stored | None = None) -> Iterator["Draft"]:
@@ -41,14 +47,8 @@ def new_draft(file: Path, name: str, base: Stored | None = None) -> Iterator["Dr
     file.unlink(missing_ok=True)
     try:
         with closing(Database(file, name, "rwc")) as database:
-            settings = {
-                "page_size": PAGE_BYTES,
-                "auto_vacuum": 0,
-                "journal_mode": "OFF",
-                "synchronous": "OFF",
-            }
-            for pragma in {**settings, "application_id": APPLICATION_ID, "user_version": VERSION}.items():
-                database.execute("PRAGMA {} = {}".format(*pragma))
+            for pragma in _NEW_DATABASE:
+                database.execute(f"PRAGMA {pragma}")
             for statement in ("BEGIN", *SCHEMA):
                 database.execute(statement)
             yield Draft(database, base)
@@ -98,7 +98,7 @@ class Draft:
             digest = None if item.picture is None else batch.picture_digests[item.picture]
             listed.append(rows.item_row(item, None if picture < 0 else picture, digest))
             for tag in item.tags:
-                self._tags.setdefault(item.id // rows.IDS_A_CHUNK, {}).setdefault(tag, []).append(item.id)
+                self._add_tag(tag, item.id)
         self.database.put("items", listed)
 
     def add_codes(self, codes: Codes) -> None:
@@ -134,9 +134,8 @@ class Draft:
         entries = np.concatenate(self._entries)
         self._entries = [entries]
         self._put_tags(np.unique(entries["id"] // rows.IDS_A_CHUNK).tolist())
-        return Tables(
-            self.database, entries, [self._widths[PICTURES], self._widths[TEXTS] or self._widths[0]]
-        )
+        pictures, texts = self._widths
+        return Tables(self.database, entries, [pictures, texts or pictures])
 
     def commit(self, history: History, target: Path, *, is_reproducible: bool = False) -> None:
         """Make the draft, with what stays of its base, the database `target`."""
@@ -184,43 +183,38 @@ class Draft:
 
     def _put_chunks(self, entries: np.ndarray, is_gone: NDArray[np.bool_]) -> None:
         """Write the entries, codes and tags of each run of ids in which an item comes or goes."""
-        codes, old_tags = self._codes, {}
+        codes = self._codes
         if self._base and (old := self._old):
             touched = np.unique(np.append(entries["id"], old.ids[is_gone]) // rows.IDS_A_CHUNK)
             stays = np.isin(old.ids // rows.IDS_A_CHUNK, touched) & ~is_gone
-            entries, codes = (
-                np.append(entries, old.entries[stays]),
-                [*codes, self._base.hashed.codes[:, stays]],
-            )
-            staying, old_tags = (
-                set(old.ids[stays].tolist()),
-                old.tags(sorted({*touched.tolist()} & {*old.chunk_ids})),
-            )
-            old_tags = {tag: [id for id in ids if id in staying] for tag, ids in old_tags.items()}
+            entries = np.append(entries, old.entries[stays])
+            codes = [*codes, self._base.hashed.codes[:, stays]]
+            staying = set(old.ids[stays].tolist())
+            for tag, ids in old.tags(sorted({id // rows.IDS_A_CHUNK for id in staying})).items():
+                for id in filter(staying.__contains__, ids):
+                    self._add_tag(tag, id)
             self._emptied_chunks = np.setdiff1d(touched, entries["id"] // rows.IDS_A_CHUNK).tolist()
         order, pairs = np.argsort(entries["id"]), np.concatenate(codes, axis=1).transpose(1, 0, 2)
         chunks, starts = np.unique(entries["id"][order] // rows.IDS_A_CHUNK, return_index=True)
         runs = list(zip(chunks.tolist(), np.split(order, starts)[1:], strict=True))
         self.database.put("entries", ((chunk, entries[run].tobytes()) for chunk, run in runs))
         self.database.put("codes", ((chunk, pairs[run].tobytes()) for chunk, run in runs))
-        for tag, ids in old_tags.items():
-            for id in ids:
-                self._tags.setdefault(id // rows.IDS_A_CHUNK, {}).setdefault(tag, []).append(id)
         self._put_tags(chunks.tolist())
 
+    def _add_tag(self, tag: Tag, id: int) -> None:
+        self._tags.setdefault(id // rows.IDS_A_CHUNK, {}).setdefault(tag, []).append(id)
+
     def _put_tags(self, chunks: Iterable[int]) -> None:
-        listed = (
-            (chunk, [(*tag, ids) for tag, ids in self._tags.get(chunk, {}).items()]) for chunk in chunks
-        )
-        self.database.put("tags", ((chunk, rows.to_json(tags)) for chunk, tags in listed))
+        for chunk in chunks:
+            tags = [(*tag, ids) for tag, ids in self._tags.get(chunk, {}).items()]
+            self.database.put("tags", [(chunk, rows.to_json(tags))])
 
     def _copy_what_stays(self, old: Tables, new: np.ndarray, is_gone: NDArray[np.bool_]) -> None:
         shown = np.append(old.entries["picture"][~is_gone], new["picture"])
+        unused = old.picture_ids[~np.isin(old.picture_ids, shown)]
         left_out = {
             **dict.fromkeys(("items", "text_features"), old.ids[is_gone].tolist()),
-            **dict.fromkeys(
-                ("pictures", "picture_features"), old.picture_ids[~np.isin(old.picture_ids, shown)].tolist()
-            ),
+            **dict.fromkeys(("pictures", "picture_features"), unused.tolist()),
             **dict.fromkeys(("entries", "codes", "tags"), self._emptied_chunks),
         }
         self.database.execute("ATTACH ? AS old", address(old.database.file, "ro"))

@@ -17,13 +17,15 @@ _MOST_LOSSES = 50
 def check(settings: Settings, target: Target) -> None:
     """Draw both buttons. The collection is not opened, since it may be too damaged for that."""
     st.caption(
-        "A check reads every byte of the collection. A repair rebuilds what is damaged from the other parts "
+        "A check reads all of the collection. A repair rebuilds what is damaged from the other rows "
         "and the original files, keeps ids and settings, and says what it could not save."
     )
+    settings.toggle("Repair without the originals, if they are not there", "without_sources", False)
 
     def work(progress: Progress, *, repair: bool) -> Outcome:
         with in_turn(progress):
-            found = check_collection(target.check_unchanged(), repair=repair, progress=progress)
+            folder, goes_without = target.check_unchanged(), settings.get("without_sources") == "on"
+            found = check_collection(folder, repair=repair, without_sources=goes_without, progress=progress)
         if not found.damage:
             return Outcome(f"{target.name} has no damage.")
         if not found.is_repaired:

@@ -29,7 +29,16 @@ from crossbits.ui.widgets.viewer import OPEN
 from crossbits.utils.progress import Progress
 
 EMPTY_FORMS = cleared(
-    "name", "features", "method", "bits", "use_labels", "zip", "sure", *SOURCE_SETTINGS, *SYNC_SETTINGS
+    "name",
+    "features",
+    "method",
+    "bits",
+    "use_labels",
+    "zip",
+    "sure",
+    "without_sources",
+    *SOURCE_SETTINGS,
+    *SYNC_SETTINGS,
 )
 ANOTHER_TASK = {**EMPTY_FORMS, **cleared("page", OPEN)}
 ANOTHER_COLLECTION = {**ANOTHER_TASK, **cleared("task", "filter", "each", "ticked", "ticked_pictures")}
