@@ -113,8 +113,7 @@ def _rows_to_add(corpus: Corpus, items: list[Item] | None, listing: Listing, rep
         items = list(corpus.items) if is_table_alone else take(corpus.items, np.flatnonzero(is_shown))
     known, listings = captions.by_picture(corpus, items), {listing.number: listing}
     captions.find_moved_pictures(listing, known)
-    found = captions.follow_moved_pictures(listings, known)[listing.number]
-    captions.merge_uncaptioned(listings, known, lambda _: True)
+    found = captions.match_captions(listings, known, lambda _: True, corpus.history.removed())[listing.number]
     if not (digests or found or listing.source.text_vectors or listing.source.picture_vectors):
         found = captions.caption_by_name(listing, known)
     listing.report_to(report, found)

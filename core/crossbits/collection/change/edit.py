@@ -14,7 +14,7 @@ from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import Rows, lookalike_labels
 from crossbits.collection.model.codes import encode_items
 from crossbits.collection.model.history import Departed, FileNotes, RemovedItems
-from crossbits.collection.model.items import HashedCorpus, Item, batches, keys_of, place_keys, take
+from crossbits.collection.model.items import HashedCorpus, Item, batches, keys_of, place_key, place_keys, take
 from crossbits.collection.store import stored
 from crossbits.collection.store.database import FILE, Database
 from crossbits.collection.store.draft import Draft, new_draft
@@ -82,8 +82,13 @@ class Change:
         corpus = self._old.corpus
         pictures = corpus.picture_of[items]
         picture_keys = np.append(corpus.picture_keys, np.uint64(0))[pictures]
-        known = (corpus.ids[items].tolist(), corpus.identity_keys[items].tolist(), picture_keys.tolist())
-        left = {id: Departed(key, picture, by_hand) for id, key, picture in zip(*known, strict=True)}
+        identities = corpus.identity_keys[items].tolist()
+        left = {}
+        for item, key, picture in zip(
+            take(corpus.items, items), identities, picture_keys.tolist(), strict=True
+        ):
+            names = (place_key(origin.source, origin.name) for origin in item.origins if origin.has_caption)
+            left[item.id] = Departed(key, picture, by_hand, next(names, 0))
         self._removed = replace(self._removed, departed={**self._removed.departed, **left})
         if by_hand:
             is_last = (pictures >= 0) & ~np.isin(pictures, np.delete(corpus.picture_of, items))
@@ -91,7 +96,7 @@ class Change:
             for item in take(corpus.items, np.array(items)[is_last]):
                 if keys := place_keys(item.origins):
                     lay_at |= dict.fromkeys(keys, self._perceptual_digest(item))
-            self.decline([*known[1], *picture_keys[is_last].tolist()], lay_at)
+            self.decline([*identities, *picture_keys[is_last].tolist()], lay_at)
         self._delete(items)
         self._n_items -= len(items)
         self.history = replace(self.history, n_changed=self.history.n_changed + len(items))

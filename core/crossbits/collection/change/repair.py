@@ -3,17 +3,19 @@
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from crossbits.collection import migrate, opening, places
 from crossbits.collection.change.edit import write
 from crossbits.collection.change.training import new_model, train
+from crossbits.collection.ingest import captions
 from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at
 from crossbits.collection.ingest.extraction import extract_pictures, learn_pictures
-from crossbits.collection.ingest.listing import Listing, read_again
+from crossbits.collection.ingest.listing import Listing, captioned_names, read_again
 from crossbits.collection.ingest.pipeline import PICTURES_SHOWN, describe_texts, learn_pairs
 from crossbits.collection.ingest.selection import ChosenRow, pooled
-from crossbits.collection.model.history import Departed
+from crossbits.collection.model.history import Departed, RemovedItems
 from crossbits.collection.model.items import HashedCorpus, Item, key_of, keys_of
 from crossbits.collection.store import salvage
 from crossbits.collection.store.database import FILE, Damaged
@@ -127,21 +129,42 @@ class _Rebuilding:
             return parts.hashed(corpus, self._progress)
         return train(learn_pairs(corpus) if self._relearns else corpus, self._unfitted(), self._progress)
 
-    @cached_property
-    def _listings(self) -> list[Listing]:
-        listings = []
-        for number, source in enumerate(self._parts.history.sources):
+    def _listings(self) -> dict[int, Listing]:
+        """Return what the sources hold now, with each caption given to its picture."""
+        parts, listings, known = self._parts, {}, dict[str, list[Item]]()
+        for id, item in parts.items.items():
+            if digest := parts.digests.get(parts.entries[id].picture):
+                known.setdefault(digest, []).append(replace(item, picture=0))
+        names = captioned_names(item for items in known.values() for item in items)
+        for number, source in enumerate(parts.history.sources):
             try:
-                listings.append(read_again(source, number, {}, frozenset(), self._progress))
+                listings[number] = read_again(
+                    source, number, {}, names.get(number, frozenset()), self._progress
+                )
+                captions.find_moved_pictures(listings[number], known)
             except (ValueError, OSError):
-                self._absent += [source.path] * (source.is_joined and not source.with_vectors)
+                if source.is_joined and not source.with_vectors:
+                    self._absent.append(source.path)
+        # A moved picture's lost row said where its caption is. Its identity's key tells that too.
+        listed = {key for listing in listings.values() for key in keys_of(listing.rows).tolist()}
+        lost = (entry for id, entry in parts.entries.items() if id not in parts.items)
+        sought = [
+            (key, parts.digests[picture])
+            for key, picture, _ in lost
+            if key not in listed and picture in parts.digests
+        ]
+        for listing in listings.values() if sought else ():
+            for (name, rows), (key, digest) in product(captions.loose_captions(listing).items(), sought):
+                if any(key_of((digest, row.text)) == key for row in rows):
+                    known.setdefault(digest, []).append(captions.captioned_under(listing, name, rows))
+        captions.match_captions(listings, known, lambda _: False, RemovedItems())
         return listings
 
     @cached_property
     def _originals(self) -> dict[int, tuple[str | None, ChosenRow]]:
         """By identity's key, the digest and the row of each item that the sources hold now."""
         found: dict[int, tuple[str | None, ChosenRow]] = {}
-        for rows in (listing.rows for listing in self._listings):
+        for rows in (listing.rows for listing in self._listings().values()):
             for key, ((digest, _), row) in zip(keys_of(rows).tolist(), rows.items(), strict=True):
                 _, first = found.setdefault(key, (digest, row))
                 first.origins, first.labels = (

@@ -56,8 +56,9 @@ class Sync:
             self._relocate(old, new.expanduser().resolve())
         self._read_the_rest()
         listings = self._listings
-        found = captions.follow_moved_pictures(listings, self._pictures)
-        captions.merge_uncaptioned(listings, self._pictures, self._keeps_caption)
+        found = captions.match_captions(
+            listings, self._pictures, self._keeps_caption, corpus.history.removed()
+        )
         for number, listing in listings.items():
             listing.report_to(self._report, found[number])
             if layout := listing.source.reading.layout:

@@ -1,6 +1,7 @@
 """A caption belongs to its picture, wherever the file lies. These steps change the listed rows to say so."""
 
 import os
+import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,8 +11,8 @@ from typing import TypeAlias
 from crossbits.collection.ingest.listing import Listing, is_unread
 from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Rows, distinct_rows, pooled
-from crossbits.collection.model.history import Origin
-from crossbits.collection.model.items import Corpus, Identity, Item, take
+from crossbits.collection.model.history import Origin, RemovedItems
+from crossbits.collection.model.items import Corpus, Identity, Item, keys_of, place_key, take
 from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.features.words import check_text_length
 from crossbits.sources.listing import folded, last_part, list_files, suffix_of
@@ -20,6 +21,7 @@ from crossbits.sources.rows import Row, tidy
 from crossbits.utils.progress import silent
 
 ItemsByPicture: TypeAlias = Mapping[str, Sequence[Item]]
+_RowsByPicture: TypeAlias = dict[str, list[tuple[Listing, ChosenRow]]]
 
 
 def by_picture(corpus: Corpus, items: Iterable[Item]) -> dict[str, list[Item]]:
@@ -55,10 +57,77 @@ def find_moved_pictures(listing: Listing, known: ItemsByPicture) -> None:
                 if is_picture and (last_part(file) in names or Path(path).stat().st_size in sizes):
                     rows.append(Row(name := tidy(source.memory.name(path)), name, path))
     candidates = distinct_rows(replace(source, rows=rows), listing.number, Report(), silent)
-    listing.rows |= {identity: row for identity, row in candidates.items() if identity[0] in wanted}
+    for identity, row in candidates.items():
+        if identity[0] in wanted or row.origins[0].file in files:  # which may have been saved again
+            listing.rows[identity] = row
 
 
-def follow_moved_pictures(listings: Mapping[int, Listing], known: ItemsByPicture) -> dict[int, set[str]]:
+def match_captions(
+    listings: Mapping[int, Listing],
+    known: ItemsByPicture,
+    keeps_caption: Callable[[Item], bool],
+    removed: RemovedItems,
+) -> dict[int, set[str]]:
+    """Give each listed picture its captions. Return, by source, the old names of those that have moved."""
+    found = _rows_by_picture(listings)
+    known = {
+        **_returned(listings, found.keys() - known.keys(), removed),
+        **_saved_again(found, known),
+        **known,
+    }
+    names = _follow_moved_pictures(listings, known)
+    merge_uncaptioned(listings, known, keeps_caption)
+    return names
+
+
+def loose_captions(listing: Listing) -> dict[str, list[Row]]:
+    """Return all that may be a moved picture's caption, by the name that it would have been given under."""
+    rows = {}
+    for row in (row for row in listing.rows.values() if row.text_file):
+        for origin in row.origins:
+            stem, file = posixpath.splitext(origin.name)[0], f"{listing.source.path}{os.sep}{origin.file}"
+            name = stem if suffix_of(stem) in PICTURE_SUFFIXES else f"{stem}.jpg"  # any suffix pairs with it
+            lines = filter(None, map(str.strip, row.text.split("\n")))
+            rows[name] = [Row(name, name, None, line, text_file=file) for line in lines]
+    return rows | listing.left_behind
+
+
+def captioned_under(listing: Listing, name: str, rows: list[Row]) -> Item:
+    """Take some rows as left behind under a name, and return a stand-in for their picture's item."""
+    listing.left_behind.setdefault(name, rows)
+    return Item(name, rows[0].text, (), None, None, origins=(Origin(listing.number, name, None),))
+
+
+def _returned(listings: Mapping[int, Listing], new: set[str], removed: RemovedItems) -> ItemsByPicture:
+    """Return stand-ins for the pictures that had left and are back, but not where their captions are."""
+    digests = dict(zip(keys_of(sorted(new)).tolist(), sorted(new), strict=True))
+    left = (item for item in removed.departed.values() if item.picture_key in digests)
+    places, found = {item.caption_place: digests[item.picture_key] for item in left}, dict[str, list[Item]]()
+    for listing in listings.values() if places else ():
+        for name, rows in loose_captions(listing).items():
+            if digest := places.get(place_key(listing.number, name)):
+                found.setdefault(digest, []).append(captioned_under(listing, name, rows))
+    return found
+
+
+def _saved_again(found: _RowsByPicture, known: ItemsByPicture) -> ItemsByPicture:
+    """Return by their new digests the pictures that were edited where they lie apart from their captions."""
+    new = {
+        origin[:3]: digest
+        for digest in found.keys() - known.keys()
+        for _, row in found[digest]
+        for origin in row.origins
+    }
+    edited: dict[str, list[Item]] = {}
+    for item in (item for digest in known.keys() - found.keys() for item in known[digest]):
+        if digests := [
+            new[origin[:3]] for origin in item.origins if not origin.has_caption and origin[:3] in new
+        ]:
+            edited.setdefault(digests[0], []).append(item)
+    return edited
+
+
+def _follow_moved_pictures(listings: Mapping[int, Listing], known: ItemsByPicture) -> dict[int, set[str]]:
     """Give each known picture that has moved the captions at its old place. Return those names, by source."""
     found, lying = _rows_by_picture(listings), dict[tuple[int, str], list[Identity]]()
     for listing in listings.values():
@@ -135,7 +204,7 @@ def merge_uncaptioned(
             row.labels = pooled(row.labels, *(one.labels for _, one in blank))
             names = (name for _, one in blank if not one.origins for name in (one.name, *one.copies))
             row.copies = tuple(name for name in pooled(row.copies, names) if name and name != row.name)
-            row.name = row.origins[0].name if row.origins else row.name
+            row.name, row.path = row.origins[0].name if row.origins else row.name, row.path or first.path
         for listing, _ in blank if captioned else ():
             del listing.rows[digest, ""]
             listing.report.duplicates += any(row.text for _, row in found)
@@ -188,8 +257,8 @@ def in_order(origins: Iterable[Origin]) -> tuple[Origin, ...]:
     return tuple(sorted(origins, key=lambda origin: (not origin.file, not origin.has_caption)))
 
 
-def _rows_by_picture(listings: Mapping[int, Listing]) -> dict[str, list[tuple[Listing, ChosenRow]]]:
-    found: dict[str, list[tuple[Listing, ChosenRow]]] = {}
+def _rows_by_picture(listings: Mapping[int, Listing]) -> _RowsByPicture:
+    found: _RowsByPicture = {}
     for listing in listings.values():
         for (digest, _), row in listing.rows.items():
             if digest:
@@ -198,7 +267,7 @@ def _rows_by_picture(listings: Mapping[int, Listing]) -> dict[str, list[tuple[Li
 
 
 def _add(rows: Rows, digest: str | None, given: Row, origins: tuple[Origin, ...]) -> ChosenRow:
-    """Add a row for a picture that the collection has, or pool it with the one of its identity."""
+    """Add a row for a picture, or pool it with the one of its identity."""
     row = rows.setdefault((digest, given.text), ChosenRow.of(given, position=-1))
     row.origins, row.labels = in_order(pooled(row.origins, origins)), pooled(given.labels, row.labels)
     return row

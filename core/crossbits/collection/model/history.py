@@ -75,6 +75,7 @@ class Departed(NamedTuple):
     identity_key: int
     picture_key: int  # 0 for a lone text
     by_hand: bool
+    caption_place: int = 0  # the key of the name that its caption was given under, to find that again
 
 
 @dataclass(frozen=True)

@@ -127,8 +127,8 @@ def place_key(source: int, file: str) -> int:
 
 
 def place_keys(origins: Iterable[Origin]) -> set[int]:
-    """Return the keys of the places of some origins' files."""
-    return {place_key(origin.source, origin.file) for origin in origins if origin.file}
+    """Return the keys of the places of some origins' files, or of the captions that those have left."""
+    return {place_key(origin.source, place) for origin in origins if (place := origin.file or origin.name)}
 
 
 def batches(count: int) -> Iterator[NDArray[np.intp]]:
