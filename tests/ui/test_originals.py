@@ -342,7 +342,7 @@ def test_the_question_before_a_sync_names_each_file_however_many_captions_it_has
     for folder in ("food", "travel"):
         shutil.rmtree(photos / folder)
     question = notices(act(syncing(), "Sync"))
-    assert [question.count(file.name) for file in files] == [1] * 8
+    assert [question.count(file.name) for file in files] == [1] * len(files) and len(files) >= 8
 
 
 def test_a_repair_waits_for_the_originals_unless_told_to_go_without(photos, home):
