@@ -1,3 +1,6 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from crossbits.datasets import wiki
@@ -5,6 +8,15 @@ from harness import mirror as mirrors
 from tests.cli.conftest import run  # noqa: F401
 from tests.datasets import made_up
 from tests.ui.conftest import listening_on, without_component_scan  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    """The seconds between tries, which are noted and not spent."""
+    noted = []
+    for library in ("urllib3.util.retry", "pooch.core"):
+        monkeypatch.setattr(f"{library}.time", SimpleNamespace(sleep=noted.append, time=time.time))
+    return noted
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 import csv
-import socket
 import subprocess
 import sys
-import time
 from collections import Counter
 
 import numpy as np
@@ -20,14 +18,10 @@ class Stop(Exception):
     pass
 
 
-def stop_after(seconds, during=""):
-    started = []
-
+def stop_when(condition):
     def progress(stage, done, total):
-        if during in stage:
-            started.append(time.monotonic())
-            if started[-1] - started[0] > seconds:
-                raise Stop
+        if condition(stage, done):
+            raise Stop
 
     return progress
 
@@ -76,7 +70,6 @@ def test_a_larger_table_reuses_a_smaller_one_and_holds_what_there_is(mirror):
 
 
 def test_nothing_is_asked_once_all_is_there(mirror, capfd):
-    del mirror.files[FIRST]
     datasets.fetch_wiki(), datasets.fetch_coco(8)
     mirror.asked.clear()
     datasets.fetch_wiki(), datasets.fetch_coco(8), datasets.fetch_coco(3)
@@ -89,43 +82,43 @@ def test_a_deleted_photo_and_a_damaged_file_are_fetched_again(mirror):
     (download.folder_of("wiki") / "raw_features.mat").write_bytes(b"damaged")
     mirror.asked.clear()
     assert datasets.fetch_coco(4) == table and len(datasets.fetch_wiki()) == len(wiki)
-    assert mirror.asked == [(FIRST, 0), ("raw_features.mat", 0)]
+    assert mirror.asked == [FIRST, "raw_features.mat"]
 
 
-@pytest.mark.parametrize("then", [[], ["whole"]], ids=["ranges", "no ranges"])
-def test_a_stalled_zip_is_cancelled_and_resumed(mirror, then):
-    mirror.faults[ZIP] = ["stall", *then]
-    started = time.monotonic()
+def test_a_stalled_zip_reports_is_cancelled_and_leaves_nothing(mirror):
+    mirror.files[ZIP] = bytes(4_000_000) + mirror.files[ZIP]
+    mirror.faults[ZIP] = ["stall"]
     with pytest.raises(Stop):
-        datasets.fetch_coco(4, progress=stop_after(1))
-    assert time.monotonic() - started < 5
-    assert len(photos(datasets.fetch_coco(4))) == 4
-    assert mirror.asked[1][0] == ZIP and mirror.asked[1][1] > 200_000
+        datasets.fetch_coco(4, progress=stop_when(lambda stage, done: done == 2))
+    mirror.files[ZIP] = mirror.files[ZIP][4_000_000:]
+    kept = {path.name for path in datasets.fetch_coco(4).parent.glob("[!.]*")}
+    assert kept == {"annotations_trainval2017.zip", "photos-4.csv", "val2017"}
 
 
-def test_a_cut_zip_goes_on_by_itself(mirror):
-    mirror.faults[ZIP] = ["cut", "cut"]
+@pytest.mark.parametrize("fault", ["cut", "portal", 403])
+def test_a_spoiled_zip_starts_again_by_itself(mirror, fault):
+    mirror.faults[ZIP] = [fault]
     datasets.fetch_coco(1)
-    first, second, third = (start for path, start in mirror.asked if path == ZIP)
-    assert first < second < third
+    assert mirror.asked == [ZIP, ZIP, FIRST]
 
 
-def test_a_zip_that_had_all_arrived_is_only_checked(mirror):
-    (folder := download.folder_of("coco")).mkdir(parents=True)
-    (folder / "annotations_trainval2017.zip.part").write_bytes(mirror.files[ZIP])
-    datasets.fetch_coco(1)
-    assert mirror.asked == [(ZIP, len(mirror.files[ZIP])), (FIRST, 0)]
+@pytest.mark.parametrize("path", [ZIP, FIRST])
+@pytest.mark.parametrize(("faults", "seconds"), [([429], [7]), ([503] * 4, [2, 4, 8])])
+def test_a_busy_host_is_waited_out(mirror, waits, path, faults, seconds):
+    mirror.faults[path] = list(faults)
+    assert FIRST in photos(datasets.fetch_coco(4)) and waits == seconds
 
 
 def test_cancelling_keeps_the_finished_photos(mirror):
     mirror.faults[FIRST] = ["stall"]
+    folder = download.folder_of("coco")
     with pytest.raises(Stop):
-        datasets.fetch_coco(16, progress=stop_after(1.5, "photos"))
-    kept = {f"val2017/{path.name}" for path in download.folder_of("coco").glob("val2017/*")}
+        datasets.fetch_coco(16, progress=stop_when(lambda *_: len(list(folder.glob("*/*.jpg"))) == 15))
+    kept = {f"val2017/{path.name}" for path in folder.glob("val2017/*")}
     assert len(kept) == 15 and FIRST not in kept
     mirror.asked.clear()
     assert len(photos(datasets.fetch_coco(16))) == 16
-    assert mirror.asked == [(FIRST, 0)]
+    assert mirror.asked == [FIRST]
 
 
 @pytest.mark.parametrize(("fetch", "path"), [("fetch_coco", ZIP), ("fetch_wiki", "raw_features.mat")])
@@ -135,21 +128,37 @@ def test_a_wrong_checksum_is_refused_and_forgotten(mirror, fetch, path):
         getattr(datasets, fetch)()
     mirror.files[path] = right
     getattr(datasets, fetch)()
-    assert [start for asked, start in mirror.asked if asked == path] == [0, 0]
+    assert mirror.asked.count(path) == 3
 
 
-@pytest.mark.parametrize("fault", ["missing", "always cut", "half a file", "a web page"])
-def test_a_bad_photo_is_replaced(mirror, fault):
+@pytest.mark.parametrize("fault", [403, 404, "cut", "portal", "half a file"])
+def test_a_bad_photo_is_replaced_until_it_can_be_had(mirror, fault):
     whole = mirror.files[FIRST]
-    mirror.faults[FIRST] = {"missing": [404], "always cut": ["cut"] * 9}.get(fault)
-    mirror.files[FIRST] = {"half a file": whole[: len(whole) // 2], "a web page": b"<html>"}.get(fault, whole)
+    mirror.faults[FIRST] = [fault]
+    if fault == "half a file":
+        mirror.files[FIRST] = whole[: len(whole) // 2]
     table = datasets.fetch_coco(4)
     assert len(photos(table)) == 4 and FIRST not in photos(table) and not (table.parent / FIRST).exists()
+    mirror.files[FIRST] = whole
+    mirror.asked.clear()
+    assert FIRST in photos(datasets.fetch_coco(4)) and mirror.asked == [FIRST]
 
 
-def test_a_passing_fault_loses_no_photo(mirror):
-    mirror.faults[FIRST] = [503] * 3 + ["cut", 503]
-    with pytest.raises(OSError, match="answered 503"):
+def test_a_table_with_a_replacement_serves_offline_and_no_note_bars_its_photo(mirror, monkeypatch):
+    mirror.faults[FIRST] = [403]
+    before = rows(table := datasets.fetch_coco(4))
+    (table.parent / "lacking.txt").write_text(FIRST)
+    with monkeypatch.context() as offline:
+        offline.setenv("CROSSBITS_COCO_URL", mirror.url.replace("http", "https"))
+        assert rows(datasets.fetch_coco(4)) == before
+    assert FIRST in photos(datasets.fetch_coco(4))
+
+
+@pytest.mark.parametrize(("faults", "cause"), [([503] * 6, "answered 503"), (["stall"], "timed out")])
+def test_a_longer_fault_is_an_error_that_loses_no_photo(mirror, monkeypatch, faults, cause):
+    mirror.faults[FIRST] = list(faults)
+    with monkeypatch.context() as impatient, pytest.raises(OSError, match=cause):
+        impatient.setattr(download, "TIMEOUTS", 0.5)
         datasets.fetch_coco(4)
     assert (datasets.fetch_coco(4).parent / FIRST).read_bytes() == mirror.files[FIRST]
 
@@ -163,12 +172,11 @@ def test_a_host_with_no_photos_is_an_error_that_does_not_last(mirror):
 
 
 @pytest.mark.parametrize("name", ["wiki", "coco"])
-def test_being_offline_is_one_message(name, monkeypatch):
-    with socket.socket() as closed:  # bound, and never listening
-        closed.bind(("127.0.0.1", 0))
-        monkeypatch.setenv(f"CROSSBITS_{name.upper()}_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        with pytest.raises(ConnectionError, match=r"^Could not download from 127\.0\.0\.1: .* online"):
-            getattr(datasets, f"fetch_{name}")(progress=stop_after(10))
+def test_a_network_fault_is_named(name, broken_network, monkeypatch):
+    url, message = broken_network
+    monkeypatch.setenv(f"CROSSBITS_{name.upper()}_URL", url)
+    with pytest.raises(ConnectionError, match=message):
+        getattr(datasets, f"fetch_{name}")()
 
 
 @pytest.mark.parametrize("count", [0, -1, 2.5, "9", True, None])
@@ -187,5 +195,5 @@ def test_two_processes_fetch_each_file_once(mirror):
 
 def test_waiting_for_another_download_can_be_cancelled(mirror):
     with download.locked(download.folder_of("coco"), print), pytest.raises(Stop):
-        datasets.fetch_coco(4, progress=stop_after(0, "Waiting"))
+        datasets.fetch_coco(4, progress=stop_when(lambda stage, done: "Waiting" in stage))
     assert not mirror.asked

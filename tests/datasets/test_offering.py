@@ -62,8 +62,8 @@ def test_get_refuses_before_it_downloads(mirror, run, arguments, cause):
 def test_a_page_downloads_wiki_only_when_asked(mirror, page):
     app = visit(page, data="wiki", methods="cca")
     assert not mirror.asked
-    mirror.faults["raw_features.mat"] = [503]
-    assert "answered 503" in warnings(act(app, "Download Wiki (1.3 MB)"))
+    mirror.faults["raw_features.mat"] = [404] * 2
+    assert "answered 404" in warnings(act(app, "Download Wiki (1.3 MB)"))
     app = act(app, "Download Wiki")
     assert not warnings(app) and "Download Wiki" not in everything(app) and "mAP" in everything(app)
 

@@ -1,126 +1,154 @@
-"""The download's progress and cancelling, against a small stand-in for the hub on loopback."""
+"""Finding and downloading models, against a stand-in for the hub on loopback."""
 
-import json
 import socket
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.util import find_spec
+import subprocess
+import sys
 
 import pytest
 
 from crossbits.features import download as downloads
 from crossbits.features.download import DEFAULT_MODEL, download, local_folder
-from harness.mirror import serving, sha256
-from tests.optional import needs
+from crossbits.utils.progress import silent
+from harness.mirror import COMMIT, hub_model, serving
 
-COMMIT, SIZE = "a" * 40, 40_000_000
-
-
-class Hub(BaseHTTPRequestHandler):
-    finish_now = threading.Event()
-
-    def do_HEAD(self):
-        self.begin(SIZE)
-
-    def do_GET(self):
-        if "/resolve/" in self.path:
-            self.begin(SIZE)
-            self.wfile.write(bytes(SIZE // 2))
-            if self.finish_now.wait(30):
-                self.wfile.write(bytes(SIZE // 2))
-            return
-        tree = [{"type": "file", "path": "model.safetensors", "size": SIZE, "oid": "b" * 40}]
-        info = {"id": "some/model", "sha": COMMIT, "siblings": [{"rfilename": "model.safetensors"}]}
-        body = json.dumps(tree if "/tree/" in self.path else info).encode()
-        self.begin(len(body))
-        self.wfile.write(body)
-
-    def begin(self, length):
-        self.send_response(404 if "missing" in self.path else 200)
-        for name, value in {"Content-Length": length, "X-Repo-Commit": COMMIT, "ETag": "b" * 40}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
+NAMES = "model.safetensors config.json preprocessor_config.json tokenizer.json tokenizer_config.json"
+FILES = {name: name.encode() for name in (*NAMES.split(), "spiece.model")}
+COMMITS = {"some/model": COMMIT, DEFAULT_MODEL: downloads._REVISION}
+WEIGHTS = f"some/model/resolve/{COMMIT}/model.safetensors"
 
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    needs(find_spec("huggingface_hub"), "the extra crossbits[siglip]")
-    Hub.finish_now.clear()
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.handle_error = lambda *_: None  # a cancelled download breaks its connection
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    served = {}
+    for model, commit in COMMITS.items():
+        served |= hub_model(model, {**FILES, "pytorch_model.bin": b"a pickle"}, commit)
+    with serving(served) as server:
         # First, so that this process imports the client with its usual settings.
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(downloads, "_WAITS", (0, 0, 0))
+        monkeypatch.delenv("HF_HUB_CACHE", raising=False)
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        monkeypatch.setenv("HF_HOME", str(tmp_path))
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+        monkeypatch.setenv("HF_HUB_DISABLE_UPDATE_CHECK", "1")
         yield server
-        Hub.finish_now.set()
-        server.shutdown()
 
 
-def test_a_download_reports_can_be_stopped_and_is_then_not_needed_again(hub, tmp_path):
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def cached(tmp_path, model, names):
+    """Lay files in the cache with no list of the model's files, as other programs do."""
+    cache = tmp_path / "hub" / f"models--{model.replace('/', '--')}"
+    (folder := cache / "snapshots" / COMMITS[model]).mkdir(parents=True)
+    for name in names:
+        (folder / name).write_bytes(FILES[name])
+    if model != DEFAULT_MODEL:
+        (cache / "refs").mkdir()
+        (cache / "refs" / "main").write_text(COMMIT)
+    return folder
+
+
+def test_a_download_reports_can_be_stopped_and_is_then_completed(hub, tmp_path):
     def stop(stage, done, total):
         if done:
             raise KeyboardInterrupt(total)
 
+    hub.files |= hub_model("some/model", {"model.safetensors": bytes(40_000_000)})
+    hub.faults[WEIGHTS] = ["stall"]
     with pytest.raises(KeyboardInterrupt, match="40"):
         download("some/model", stop)
     assert local_folder("some/model") is None and not list(tmp_path.rglob("*.incomplete"))
-    Hub.finish_now.set()
-    folder = download("some/model", lambda *_: None)
-    assert (folder / "model.safetensors").stat().st_size == SIZE
-    hub.shutdown()
-    assert download("some/model", stop) == folder
+    folder = download("some/model", silent)
+    assert (folder / "model.safetensors").stat().st_size == 40_000_000
+    hub.asked.clear()
+    assert download("some/model", stop) == folder and not hub.asked
 
 
-def test_a_model_that_the_hub_lacks_says_what_to_do(hub):
-    with pytest.raises(OSError, match=r"could not be downloaded.*network.*--model"):
-        download("some/missing", lambda *_: None)
+@pytest.mark.parametrize("model", COMMITS)
+def test_a_half_downloaded_model_gets_only_what_it_lacks(hub, tmp_path, model):
+    folder = cached(tmp_path, model, ["model.safetensors", "config.json"])
+    assert local_folder(model) is None
+    assert download(model, silent) == folder and contents(folder) == FILES
+    assert sum("/resolve/" in path for path in hub.asked) == len(FILES) - 2
 
 
-@pytest.mark.parametrize("network", ["refuses", "is silent"])
-def test_being_offline_gives_one_message_soon(hub, monkeypatch, capfd, network):
-    with socket.socket() as dead:
-        dead.bind(("127.0.0.1", 0))
-        if network == "is silent":
-            dead.listen()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{dead.getsockname()[1]}")
-        monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1")
-        deadline = time.monotonic() + 30
+@pytest.mark.parametrize("model", COMMITS)
+def test_a_cached_model_needs_no_network_and_outlasts_a_prune(hub, tmp_path, model):
+    folder = cached(tmp_path, model, FILES)
+    assert download(model, silent) == folder and not hub.asked
+    (unnamed := folder.with_name("b" * 40)).mkdir()
+    subprocess.run([sys.executable, "-m", "huggingface_hub.cli.hf", "cache", "prune", "--yes"], check=True)
+    assert contents(folder) == FILES and not unnamed.exists()
 
-        def progress(*_):
-            assert time.monotonic() < deadline
 
-        with pytest.raises(OSError, match=r"could not be downloaded.*Check its name and the network"):
-            download("some/model", progress)
+def test_finding_the_default_model_leaves_the_client_unimported(hub, tmp_path):
+    cached(tmp_path, DEFAULT_MODEL, FILES)
+    program = (
+        "import sys; from crossbits.features.pretrained import PretrainedEncoder;"
+        "assert PretrainedEncoder().is_fetched() and not {'httpx2', 'requests'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("path", "faults"),
+    [
+        ("api/models/some/model", [429, 503]),
+        (f"api/models/some/model/tree/{COMMIT}", [503]),
+        (WEIGHTS, [503]),
+    ],
+)
+def test_a_busy_hub_is_waited_out(hub, path, faults):
+    hub.faults[path] = list(faults)
+    assert contents(download("some/model", silent)) == FILES and not hub.faults[path]
+
+
+@pytest.mark.parametrize(
+    ("faults", "cause"), [(["portal"], "sign-in page"), ([403], "answered 403"), ([503] * 4, "answered 503")]
+)
+def test_a_failed_file_is_not_kept_and_is_asked_for_again(hub, faults, cause):
+    hub.faults[WEIGHTS] = list(faults)
+    with pytest.raises(OSError, match=cause):
+        download("some/model", silent)
+    assert contents(download("some/model", silent)) == FILES
+
+
+def test_the_token_is_asked_for_and_sent(hub, monkeypatch):
+    hub.token = "made-up"
+    monkeypatch.setenv("HF_TOKEN", "wrong")
+    with pytest.raises(OSError, match=r"Check its name.*HF_TOKEN.*--model"):
+        download(DEFAULT_MODEL, silent)
+    monkeypatch.setenv("HF_TOKEN", hub.token)
+    assert contents(download(DEFAULT_MODEL, silent)) == FILES
+
+
+@pytest.mark.parametrize("model", ["some/missing", "./no such folder"])
+def test_a_wrong_name_says_what_to_do(hub, model):
+    with pytest.raises(OSError, match=r"could not be downloaded\. Check its name.*--model"):
+        download(model, silent)
+
+
+def test_offline_mode_asks_nobody(hub, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(OSError, match="HF_HUB_OFFLINE"):
+        download(DEFAULT_MODEL, silent)
+    assert not hub.asked
+
+
+def test_a_network_fault_is_named(hub, broken_network, monkeypatch, capfd):
+    url, message = broken_network
+    monkeypatch.setenv("HF_ENDPOINT", url)
+    with pytest.raises(OSError, match=message):
+        download(DEFAULT_MODEL, silent)
     assert not capfd.readouterr().err
 
 
-def test_the_default_model_needs_no_client_and_goes_on_from_where_it_stopped(tmp_path, monkeypatch):
-    weights = bytes(range(256)) * 20_000
-    path = f"{DEFAULT_MODEL}/resolve/{downloads._REVISION}/model.safetensors"
-    monkeypatch.setattr(downloads, "_FILES", {"model.safetensors": sha256(weights)})
-    monkeypatch.setattr(downloads, "hub", None)
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
-
-    def stop(stage, done, total):
-        if done:
-            raise KeyboardInterrupt
-
-    with serving({path: weights}) as mirror:
-        monkeypatch.setenv("HF_ENDPOINT", mirror.variables["CROSSBITS_WIKI_URL"])
-        mirror.faults[path] = ["stall"]
-        with pytest.raises(KeyboardInterrupt):
-            download(DEFAULT_MODEL, stop)
-        assert local_folder(DEFAULT_MODEL) is None
-        folder = download(DEFAULT_MODEL, lambda *_: None)
-    assert (folder / "model.safetensors").read_bytes() == weights and mirror.asked[-1][1] >= 10**6
-    assert download(DEFAULT_MODEL, stop) == folder
-    (folder / "model.safetensors").unlink()
-    with pytest.raises(OSError, match="Check that you are online"):
-        download(DEFAULT_MODEL, stop)
+def test_a_silent_network_is_given_up(hub, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{mute.getsockname()[1]}")
+        monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1")
+        with pytest.raises(OSError, match=r"timed out.*you are online"):
+            download("some/model", silent)

@@ -29,7 +29,7 @@ def get(
         bool, Option("--overwrite", help="coco: replace a collection of that name.")
     ] = False,
 ) -> None:
-    """Download the Wiki benchmark, or make a collection of COCO photos. An interrupted download resumes."""
+    """Download the Wiki benchmark, or make a collection of COCO photos. Finished files are kept."""
     if data == PublicData.coco:
         _get_coco(photos, encoder, name, overwrite)
         return

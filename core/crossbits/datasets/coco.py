@@ -25,7 +25,6 @@ _ZIP = "annotations/annotations_trainval2017.zip"
 _ZIP_SHA256 = "113a836d90195ee1f884e704da6304dfaaecff1f023f49b6ca93c4aaae470268"
 _ZIP_MB, _PHOTO_MB = 253, 0.16
 _AT_ONCE = 8
-_TRIES = 3
 _MOST_LACKING_IN_A_ROW = 100
 
 
@@ -41,13 +40,12 @@ def fetch_coco(n_photos: int = DEFAULT_PHOTOS, *, progress: Progress = silent) -
 
     Each caption is a row. The photos are spread over the 80 classes, and a larger table starts with a smaller
     one's. Where fewer are on offer, it holds them all. The first call downloads 253 MB, and about 160 kB a
-    photo. An exception from `progress` stops that, and the next call goes on from there.
+    photo. An exception from `progress` stops that, and the next call keeps the finished files. A photo that
+    cannot be had is replaced by another, and each call asks for it again.
     """
     n_photos = check_count("The number of photos", n_photos)
     folder = download.folder_of(NAME)
     table = folder / f"photos-{n_photos}.csv"
-    if _is_complete(table):
-        return table
 
     def report(done: int, total: int) -> None:
         progress("Downloading COCO's captions and labels, in MB", done // 10**6, -(-total // 10**6))
@@ -55,8 +53,13 @@ def fetch_coco(n_photos: int = DEFAULT_PHOTOS, *, progress: Progress = silent) -
     url = download.address("CROSSBITS_COCO_URL", _URL)
     sha256 = os.environ.get("CROSSBITS_COCO_SHA256") or _ZIP_SHA256
     with download.locked(folder, progress):
-        annotations = download.fetch_file(f"{url}/{_ZIP}", sha256, folder, report)
-        photos = _fetch_photos(_spread(_read_photos(annotations)), n_photos, url, folder, progress)
+        try:
+            annotations = download.fetch_file(f"{url}/{_ZIP}", sha256, folder, report)
+            photos = _fetch_photos(_spread(_read_photos(annotations)), n_photos, url, folder, progress)
+        except ConnectionError:
+            if _is_complete(table):  # with its replacements, it serves until the host is back
+                return table
+            raise
         text = io.StringIO()
         rows = [(p.path, caption, "; ".join(p.labels), p.credit) for p in photos for caption in p.captions]
         csv.writer(text).writerows([("image", "text", "label", "credit"), *rows])
@@ -126,55 +129,49 @@ def _fetch_photos(
 ) -> list[_Photo]:
     """Return the first `n_photos` that can be had, each in its file."""
     (folder / "val2017").mkdir(exist_ok=True)
-    notes = folder / "lacking.txt"  # so that every table passes over the same photos, without asking again
-    lacking = notes.read_text().split() if notes.is_file() else []
-    untried = (photo for photo in offered if photo.path not in lacking)
+    untried = iter(offered)
     kept: list[_Photo] = []
     total, in_a_row = min(n_photos, len(offered)), 0
 
     def report() -> None:
         progress("Downloading photos", len(kept), total)
 
-    with ThreadPool(_AT_ONCE) as pool, download.explained(url):
+    with ThreadPool(_AT_ONCE) as pool, download.session() as http:
         # A second round replaces what the first did not get.
         while in_a_row < _MOST_LACKING_IN_A_ROW and (batch := list(islice(untried, total - len(kept)))):
             absent = [photo.path for photo in batch if not (folder / photo.path).is_file()]
             asked = {
-                path: pool.apply_async(_fetch_photo, (f"{url}/{path}", folder / path)) for path in absent
+                path: pool.apply_async(_fetch_photo, (http, f"{url}/{path}", folder / path))
+                for path in absent
             }
             for photo in batch:
                 if photo.path not in asked or download.awaited(asked[photo.path], report):
                     kept.append(photo)
                     in_a_row = 0
                 else:
-                    lacking.append(photo.path)
                     in_a_row += 1
                 if in_a_row == _MOST_LACKING_IN_A_ROW:
                     break
     if not kept or in_a_row == _MOST_LACKING_IN_A_ROW:
-        raise OSError(
+        raise ConnectionError(
             "COCO's host answers, but not with its photos. If this network has a sign-in page, sign in; "
             "then try again. What has arrived is kept."
         )
     progress("Downloading photos", len(kept), len(kept))
-    download.write_whole(notes, "\n".join(lacking).encode())
     return kept
 
 
-def _fetch_photo(url: str, path: Path) -> bool:
-    """Keep a photo if the host has it and it decodes, and return whether so. Photos have no checksums."""
-    for tries_left in reversed(range(_TRIES)):
-        try:
-            with download.get(url) as answer:
-                if answer.status_code in (403, 404, 410):
-                    return False
-                answer.raise_for_status()
-                decode_picture(answer.content)
-                download.write_whole(path, answer.content)
-                return True
-        except (requests.ConnectionError, requests.Timeout, requests.HTTPError) as error:
-            if not tries_left or isinstance(error, requests.Timeout):
-                raise
-        except (requests.RequestException, ValueError):
-            pass  # cut short, or no picture
-    return False
+def _fetch_photo(http: requests.Session, url: str, path: Path) -> bool:
+    """Keep a photo if the host gives it and it decodes, and return whether so. Photos have no checksums."""
+    try:
+        answer = http.get(url, timeout=download.TIMEOUTS)
+        if answer.status_code in (403, 404, 410):
+            return False
+        answer.raise_for_status()
+        decode_picture(answer.content)
+    except (requests.exceptions.ChunkedEncodingError, ValueError):  # cut short, or no picture
+        return False
+    except requests.RequestException as error:
+        raise ConnectionError(download.explain(error, url)) from error
+    download.write_whole(path, answer.content)
+    return True

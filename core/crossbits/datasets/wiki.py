@@ -1,6 +1,7 @@
 """The Wikipedia benchmark (Rasiwasia et al., ACM Multimedia 2010), on which both papers report."""
 
 import numpy as np
+import pooch
 import scipy.io
 
 from crossbits.evaluation import Dataset
@@ -44,4 +45,7 @@ def fetch_wiki(*, progress: Progress = silent) -> Dataset:
 def is_fetched() -> bool:
     """Return whether `fetch_wiki` needs no host."""
     folder = download.folder_of("wiki")
-    return all(download.has_checksum(folder / name, sha256) for name, sha256 in _FILES.items())
+    return all(
+        (folder / name).is_file() and pooch.file_hash(folder / name) == sha256
+        for name, sha256 in _FILES.items()
+    )

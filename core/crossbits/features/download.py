@@ -1,57 +1,140 @@
-"""Find or download a pretrained model's files.
+"""Find a pretrained model in Hugging Face's cache, or download it there.
 
-The default model's are fetched by address and checksum, which spares the base install Hugging Face's client.
-They go where that client puts them, so a model that either has fetched serves both.
+The hub's client cannot be interrupted from another thread, so it runs in a child process, which can.
 """
 
-import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from crossbits.features import hub
+import huggingface_hub as hub  # which imports each of its names on first use
+from huggingface_hub import constants
+
 from crossbits.utils.progress import Progress
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 _REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
-_FILES = {
-    "preprocessor_config.json": "d11ccb80f15d358a11bdb070e92e2d889005874b7db15823d5f10d9b2533b14a",
-    "special_tokens_map.json": "2b6a1ff67a27e0df9ac0c7d93250fc0d87431c7b366b3d5669217104f9088a26",
-    "config.json": "cd85b3d28829722820bcb89a2cfbb4160e55fd359249a3044da724166a8d9688",
-    "tokenizer_config.json": "d6423dae508cc3a129d22ea443841c111832a1a73125b8f25ea8736951698bcb",
-    "spiece.model": "1e5036bed065526c3c212dfbe288752391797c4bb1a284aa18c9a0b23fcaf8ec",
-    "tokenizer.json": "c6e405cb7c670d56636a9402c81023a55bc6c3c53d89cf02b92f5c5005bfe920",
-    "model.safetensors": "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
-}
+# Safetensors only: the older weight files are pickles.
+_PATTERNS = ["*.safetensors", "*.json", "*.model", "*.txt"]
+_USUAL_FILES = "model.safetensors config.json preprocessor_config.json tokenizer.json tokenizer_config.json"
+_WAITS = (1, 2, 4, 8, 16)  # seconds. The client waits out a busy host for only some of its requests
 
 
 def local_folder(model: str) -> Path | None:
-    """Return the folder that holds the model, or None if it has to be downloaded. Asks no server."""
-    if model != DEFAULT_MODEL:
-        return hub.local_folder(model)
-    folder = _default_folder()
-    return folder if all((folder / name).is_file() for name in _FILES) else None
+    """Return the folder that holds the whole model, or None if it has to be downloaded. Asks no server."""
+    if model == DEFAULT_MODEL:
+        return _default_folder()
+    if Path(model).is_dir():
+        return Path(model)
+    try:
+        folder = Path(hub.snapshot_download(model, allow_patterns=_PATTERNS, local_files_only=True))
+        if not _holds(folder, _USUAL_FILES):
+            # The call above passes any folder unless the hub's list of files is cached, which this demands.
+            hub.get_cached_repo_tree(model)
+    except (OSError, ValueError, hub.errors.CachedRepoTreeNotFoundError):
+        return None
+    return folder if any(folder.glob("*.safetensors")) else None
 
 
 def download(model: str, progress: Progress) -> Path:
     """Return the model's folder, downloading what is missing. An exception from `progress` stops that."""
-    if model != DEFAULT_MODEL:
-        return hub.download(model, progress)
     if folder := local_folder(model):
         return folder
-    if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true"):
-        raise OSError("SigLIP has not been downloaded, and HF_HUB_OFFLINE forbids that.")
-    from crossbits.utils.download import address, fetch_file, locked  # requests is a slow import
+    cause = "Not all of its files arrived, or it has no safetensors weights."
+    blobs = _cache_of(model) / "blobs"
+    others = set(blobs.glob("*.incomplete"))
+    command = [sys.executable, "-m", __name__, model, *map(str, _WAITS)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            for line in child.stdout or ():
+                kind, _, rest = line.strip().partition(" ")
+                if kind == "error":
+                    cause = rest
+                elif kind == "progress":
+                    done, total = map(int, rest.split())
+                    progress("Downloading the model, in MB", done, total)
+        finally:
+            child.kill()
+            child.wait()
+            for file in set(blobs.glob("*.incomplete")) - others:  # the client never resumes them
+                file.unlink(missing_ok=True)
+    if folder := local_folder(model):
+        return folder
+    raise OSError(
+        f"The model {model!r} could not be downloaded. {cause} Or give a folder that holds it (--model)."
+    )
 
-    def report(done: int, total: int) -> None:
-        progress("Downloading the model, in MB", done // 10**6, total // 10**6)
 
-    url = f"{address('HF_ENDPOINT', 'https://huggingface.co')}/{model}/resolve/{_REVISION}"
-    with locked(folder := _default_folder(), progress):
-        for name, sha256 in _FILES.items():
-            fetch_file(f"{url}/{name}", sha256, folder, report)
+def _holds(folder: Path, names: str) -> bool:
+    return all((folder / name).is_file() for name in names.split())
+
+
+def _cache_of(model: str) -> Path:
+    return Path(constants.HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
+
+
+def _default_folder() -> Path | None:
+    """Look by the cache's documented layout, which spares each search the import of the client."""
+    cache = _cache_of(DEFAULT_MODEL)
+    folder, ref = cache / "snapshots" / _REVISION, cache / "refs" / "crossbits"
+    if not _holds(folder, f"{_USUAL_FILES} spiece.model"):
+        return None
+    with suppress(OSError):  # the cache may be read-only
+        if not ref.is_file() or ref.read_text() != _REVISION:
+            ref.parent.mkdir(exist_ok=True)
+            ref.write_text(_REVISION)  # `hf cache prune` deletes a revision that no ref names
     return folder
 
 
-def _default_folder() -> Path:
-    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
-    cache = Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
-    return cache / f"models--{DEFAULT_MODEL.replace('/', '--')}" / "snapshots" / _REVISION
+def _download_and_report(model: str, waits: list[float]) -> None:
+    """Print "progress DONE TOTAL" several times a second, even while no byte arrives, or "error CAUSE"."""
+    from tqdm import tqdm
+
+    from crossbits.utils.download import BUSY, explain, status_of
+
+    revision = _REVISION if model == DEFAULT_MODEL else None
+    byte_bars: list[tqdm] = []
+
+    class UnseenBar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options)
+            if options.get("unit") == "B":
+                byte_bars.append(self)
+
+        def display(self, *_: Any, **__: Any) -> None:
+            return None
+
+    def fetch() -> None:
+        while True:
+            byte_bars.clear()
+            try:
+                # The download's own first request has no time limit, and may hide why it failed.
+                hub.model_info(model, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+                hub.snapshot_download(
+                    model, revision=revision, allow_patterns=_PATTERNS, tqdm_class=UnseenBar
+                )
+                return
+            except OSError as error:
+                if status_of(error) not in BUSY or not waits:
+                    raise
+                time.sleep(waits.pop(0))
+
+    hub.logging.set_verbosity_error()  # its warnings would tear the progress bar
+    work = ThreadPoolExecutor(1).submit(fetch)
+    while wait([work], 0.2).not_done:
+        done, total = max(((bar.n, bar.total or 0) for bar in byte_bars), default=(0, 0))
+        print("progress", int(done // 1e6), int(total // 1e6), flush=True)
+    if not (error := work.exception()):
+        return
+    if isinstance(error, hub.errors.HFValidationError) or status_of(error) in (401, 404):
+        print("error Check its name. If it is private or gated, set HF_TOKEN to a token that may read it.")
+    else:
+        print("error", explain(error, constants.ENDPOINT))
+
+
+if __name__ == "__main__":
+    _download_and_report(sys.argv[1], [float(seconds) for seconds in sys.argv[2:]])

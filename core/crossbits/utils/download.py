@@ -1,30 +1,34 @@
-"""Downloads that report, stop and resume.
+"""Downloads that report, stop and say why they failed.
 
 Other threads wait for the network while the caller's reports, so that a silent host cannot delay a stop.
 """
 
-import hashlib
 import os
+import ssl
+import threading
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from functools import partial
-from http import HTTPStatus
 from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
+
+import filelock
+import pooch
+import requests
+from urllib3 import Retry
 
 from crossbits.utils.paths import data_folder
 from crossbits.utils.progress import Progress
 
-if TYPE_CHECKING:  # the libraries are slow imports, so each waits until it is used
-    import requests
-
 T = TypeVar("T")
-_TIMEOUTS = (5, 30)  # seconds to connect, and of silence after that
+BUSY = (429, 500, 502, 503, 504)
+TIMEOUTS = (5, 30)  # seconds to connect, and of silence after that
 _REPORT_SECONDS = 0.1
-_PIECE_BYTES = 1 << 16
+
+pooch.get_logger().setLevel("WARNING")  # it would print each address and path
 
 
 def folder_of(name: str) -> Path:
@@ -43,8 +47,6 @@ def address(variable: str, default: str) -> str:
 @contextmanager
 def locked(folder: Path, progress: Progress) -> Iterator[None]:
     """Wait until nobody else is fetching into this folder, and keep them out."""
-    import filelock
-
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock")
     while not lock.is_locked:
@@ -53,18 +55,30 @@ def locked(folder: Path, progress: Progress) -> Iterator[None]:
         except filelock.Timeout:
             progress("Waiting for another download of the same data", 0, 0)
     try:
+        for unfinished in (*folder.glob("tmp*"), *folder.glob("*.part")):  # what a killed download left
+            with suppress(OSError):
+                unfinished.unlink()
         yield
     finally:
         lock.release()
 
 
-def get(url: str, start: int = 0) -> "requests.Response":
-    """Ask for a file from byte `start` on. The body is read later."""
-    import requests
-
-    # Uncompressed, so that the bytes counted are the file's.
-    headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={start}-"} if start else {})}
-    return requests.get(url, headers=headers, stream=True, timeout=_TIMEOUTS)
+def session() -> requests.Session:
+    """Return a session that waits out a busy host: for half a minute, or for as long as the host asks."""
+    retry = Retry(
+        total=5,
+        connect=1,
+        read=1,
+        other=0,
+        status_forcelist=BUSY,
+        backoff_factor=1,
+        retry_after_max=60,
+        raise_on_status=False,
+    )
+    made = requests.Session()
+    for scheme in ("http://", "https://"):
+        made.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+    return made
 
 
 def awaited(result: "AsyncResult[T]", report: Callable[[], None]) -> T:
@@ -76,88 +90,69 @@ def awaited(result: "AsyncResult[T]", report: Callable[[], None]) -> T:
     return result.get()
 
 
-@contextmanager
-def explained(url: str) -> Iterator[None]:
-    """Turn the network's faults into one message."""
-    import requests
+def status_of(error: BaseException) -> int | None:
+    """Return the HTTP status behind an error of requests or of the hub's client, if the host answered."""
+    answers = (getattr(cause, "response", None) for cause in _causes(error))
+    return next((answer.status_code for answer in answers if answer is not None), None)
 
-    host, remedy = urlsplit(url).hostname, "try again; what has arrived is kept."
-    try:
-        yield
-    except requests.HTTPError as error:
-        assert error.response is not None
-        answer, name = error.response, str(error.response.url).rpartition("/")[2]
-        raise OSError(
-            f"{host} answered {answer.status_code} {answer.reason} when asked for {name}. Later, {remedy}"
-        ) from error
-    except requests.RequestException as error:
-        raise ConnectionError(
-            f"Could not download from {host}: it cannot be reached, or the connection broke. "
-            f"Check that you are online, and {remedy}"
-        ) from error
+
+def explain(error: BaseException, url: str) -> str:
+    """Return why a download failed, and what to do."""
+    host = urlsplit(url).hostname
+    if any(isinstance(cause, ssl.SSLError | requests.exceptions.SSLError) for cause in _causes(error)):
+        return (
+            f"The secure connection (TLS) to {host} failed. If this network has a sign-in page, sign in. "
+            "If it inspects traffic, name its certificate in SSL_CERT_FILE and REQUESTS_CA_BUNDLE."
+        )
+    route, remedy = f"{host}", "Check that you are online and past any sign-in page"
+    if requests.utils.select_proxy(url, requests.utils.get_environ_proxies(url)):
+        route, remedy = f"{host} through the proxy", "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"
+    if status := status_of(error):
+        return f"The request to {route} was answered {status}. Try again later; finished files are kept."
+    detail = " ".join(str(list(_causes(error))[-1]).split()).rstrip(".")
+    return f"The download from {route} failed: {detail}. {remedy}, and try again; finished files are kept."
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def fetch_file(url: str, sha256: str, folder: Path, report: Callable[[int, int], None]) -> Path:
-    """Return a file with this checksum, downloading what is missing. `report` gets bytes done and in all."""
-    path = folder / url.rpartition("/")[2]
-    if has_checksum(path, sha256):
-        return path
-    part = path.with_name(f"{path.name}.part")
-    with explained(url):
-        _complete(part, url, report)
-    if not has_checksum(part, sha256):
-        part.unlink()
-        raise OSError(
-            f"{path.name} arrived with the wrong checksum, so it was deleted. Try again; "
-            "if that does not help, the host serves another file than the one expected."
-        )
-    return part.replace(path)
+    """Return a file with this checksum, downloading it if need be. `report` gets bytes done and in all."""
+    name, stopped, done, total = url.rpartition("/")[2], threading.Event(), 0, 0
 
+    def save(url: str, path: str, _: object) -> None:
+        """pooch's own downloader takes no session, and cannot be stopped."""
+        nonlocal done, total
+        with session() as http, http.get(url, stream=True, timeout=TIMEOUTS) as answer:
+            answer.raise_for_status()
+            total = int(answer.headers.get("Content-Length", 0))
+            with Path(path).open("wb") as file:
+                for piece in answer.iter_content(1 << 16):
+                    if stopped.is_set():
+                        raise CancelledError
+                    file.write(piece)
+                    done = answer.raw.tell()
 
-def has_checksum(path: Path, sha256: str) -> bool:
-    """Return whether a file is there, and has this checksum."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == sha256.lower()
+    def fetch() -> str:
+        files = pooch.create(folder, "", registry={name: sha256}, urls={name: url}, retry_if_failed=1)
+        try:
+            return files.fetch(name, downloader=save)
+        except requests.RequestException as error:
+            raise ConnectionError(explain(error, url)) from error
+        except ValueError as error:
+            raise OSError(
+                f"{name} arrived with the wrong checksum, so it was deleted. If this network has a sign-in "
+                "page, sign in and try again. Otherwise the host serves another file than the one expected."
+            ) from error
 
-
-def _complete(part: Path, url: str, report: Callable[[int, int], None]) -> None:
-    """Append the rest of a file to its first part."""
-    import requests
-
-    with ThreadPool(1) as pool, part.open("ab") as file:
-        total = 0
-        while True:
-            before = file.tell()
-            pieces = _pieces(url, before)
-            try:
-                while piece := awaited(
-                    pool.apply_async(partial(next, pieces, None)), partial(report, file.tell(), total)
-                ):
-                    start, total, data = piece
-                    if start < file.tell():  # the host does not do ranges
-                        file.truncate(start)
-                        file.seek(start)
-                    file.write(data)
-                return
-            except requests.RequestException:
-                if file.tell() <= before:  # a connection that broke after bringing something gets another go
-                    raise
-
-
-def _pieces(url: str, start: int) -> Iterator[tuple[int, int, bytes]]:
-    """Yield each piece's place in the file, the file's length (0 if unknown), and the piece."""
-    with get(url, start) as answer:
-        if answer.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-            return  # all of it had arrived
-        answer.raise_for_status()
-        start, total = (start if answer.status_code == HTTPStatus.PARTIAL_CONTENT else 0), 0
-        with suppress(KeyError, ValueError):
-            total = start + int(answer.headers["Content-Length"])
-        for data in answer.iter_content(_PIECE_BYTES):
-            yield start, total, data
-            start += len(data)
+    with ThreadPool(1) as pool:
+        try:
+            return Path(awaited(pool.apply_async(fetch), lambda: report(done, total)))
+        finally:
+            stopped.set()
 
 
 def write_whole(path: Path, data: bytes) -> None:

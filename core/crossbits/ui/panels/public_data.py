@@ -42,8 +42,8 @@ def get_photos(settings: Settings, then: Changes) -> None:
         "LDA as in the papers."
     )
     st.caption(
-        "They are downloaded from COCO's host, once; a cancelled download keeps what it has. The captions "
-        "and labels are the COCO Consortium's, under CC BY 4.0. Each photo is from Flickr and has its own "
-        "licence, which is kept with it; many allow no commercial use."
+        "They are downloaded from COCO's host, once; a cancelled download keeps its finished files. The "
+        "captions and labels are the COCO Consortium's, under CC BY 4.0. Each photo is from Flickr and has "
+        "its own licence, which is kept with it; many allow no commercial use."
     )
     coco_button(settings, then)
