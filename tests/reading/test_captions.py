@@ -102,6 +102,7 @@ def test_a_caption_may_speak_of_cameras(tmp_path, text):
         ("a.b.jpg", "a.b.jpg.supplemental-me.json"),
         ("a(1).jpg", "a.jpg(1).json"),
         ("a(1).jpg", "a.jpg.supplemental-metadata(1).json"),
+        ("a (1).jpg", "a (1).jpg.supplemental-metadata.json"),
         ("a-edited.jpg", "a.jpg.json"),
         ("a-1-modifié.jpg", "a-1.jpg.supplemental-metadata.json"),
         ("a-ha editado(1).jpg", "a.jpg(1).json"),
@@ -114,6 +115,17 @@ def test_google_takeouts_file_is_found_under_each_of_its_names(tmp_path, picture
     album = json.dumps({"title": "Album", "description": "no"})
     assert caption(tmp_path, {picture: with_exif("older"), sidecar: record, "metadata.json": album}) == TEXT
     assert read(tmp_path / picture)[0] == [(picture, TEXT, ())]
+
+
+@pytest.mark.parametrize("stem", [*("x" * length for length in range(18, 50)), "x" * 40 + ".app.shop"])
+def test_takeouts_twins_keep_their_own_captions_wherever_the_name_is_cut(tmp_path, stem):
+    cut = f"{stem}.jpg.supplemental-metadata"[:46]
+    captions = {"": "first", "(1)": "second", "-edited(1)": "second", "(2)": ""}
+    write(tmp_path, {f"{stem}{end}.jpg": "x" for end in captions})
+    write(tmp_path, {f"{cut}{end}.json": json.dumps({"description": captions[end]}) for end in ("", "(1)")})
+    expected = sorted((f"{stem}{end}.jpg", text, ()) for end, text in captions.items())
+    assert sorted(read(tmp_path)[0]) == expected
+    assert [read(tmp_path / name)[0][0] for name, _, _ in expected] == expected
 
 
 @pytest.mark.parametrize("is_zipped", [True, False])

@@ -14,6 +14,7 @@ SIDECAR_SUFFIXES = (".txt", ".caption", ".json", ".xmp", ".cls")  # an earlier o
 _SUPPLEMENT, _LONGEST = ".supplemental-metadata", 46
 _SUPPLEMENTED = re.compile(r"(.+)(\.(?!s)\w+)(\.[a-z-]*)?(\(\d+\))?")
 _EDITED = re.compile(r"-[^-\d/.()_]+(?=(\(\d+\))?\.\w+$)")  # "-edited", in the account's language
+_TWIN = re.compile(r"\(\d+\)(?=\.\w+$)")
 _PART = re.compile(r"^(.*/)?takeout[^/]*/")
 
 
@@ -27,7 +28,7 @@ def pair_sidecars(names: list[str], *, in_tar: bool = False) -> dict[str, list[s
             paired[name] = []
         elif suffix in kinds:
             kinds[suffix][folded(name).rpartition(".")[0]] = name
-    takeout = {_takeout_owner(stem): name for stem, name in kinds[".json"].items()}
+    takeout = {key: name for stem, name in kinds[".json"].items() for key in _takeout_keys(_in_export(stem))}
     present = [(files, suffix == ".json") for suffix, files in kinds.items() if files]
     for picture, own in paired.items() if present else ():
         key = folded(picture)
@@ -48,7 +49,7 @@ def sidecars_of(picture: Path) -> list[str]:
     stems |= {stem.lower() for stem in stems}
     tried = {stem + end for stem in stems for suffix in SIDECAR_SUFFIXES for end in (suffix, suffix.upper())}
     for name in {picture.name, _EDITED.sub("", picture.name)}:
-        for number in {"", *re.findall(r"\(\d+\)(?=\.\w+$)", name)}:
+        for number in {"", *_TWIN.findall(name)}:
             whole = name.replace(f"{number}.", ".") + _SUPPLEMENT
             lengths = {*range(len(whole) - len(_SUPPLEMENT), len(whole) + 1), _LONGEST}
             tried |= {f"{whole[:length]}{number}.json" for length in lengths}
@@ -62,18 +63,24 @@ def _in_export(name: str) -> str:
     return _PART.sub("/", name) if "takeout" in name else name
 
 
-def _takeout_owner(stem: str) -> str:
-    """Return the name of the picture that a JSON file of Takeout describes, as far as its own name tells."""
-    stem = _in_export(stem)
+def _takeout_keys(stem: str) -> list[str]:
+    """Return the name of a JSON file of Takeout, as it is and without what is left of the supplement."""
     if (match := _SUPPLEMENTED.fullmatch(stem)) and _SUPPLEMENT.startswith(match[3] or ""):
-        return f"{match[1]}{match[4] or ''}{match[2]}"
-    return stem
+        return [stem, f"{match[1]}{match[2]}{match[4] or ''}"]
+    return [stem]
 
 
 def _takeout_file(picture: str, files: dict[str, str]) -> str | None:
-    """Return the file of a picture whose name was cut short, or of the one that it was edited from."""
-    original, end = _EDITED.sub("", picture), picture.rfind("/") + 1 + _LONGEST
-    return files.get(picture[:end]) or files.get(original) or files.get(original[:end])
+    """Return the file of a picture, or of the one that it was edited from. The number follows the cut."""
+    end = picture.rfind("/") + 1 + _LONGEST
+    for name in (picture, _EDITED.sub("", picture)):
+        cut, number = _TWIN.sub("", name)[:end], "".join(_TWIN.findall(name))
+        if file := files.get(cut + number):
+            return file
+        # The number may be part of the photo's own name. If it is cut off, though, the file is its twin's.
+        if name[:end] != cut and (file := files.get(name[:end])):
+            return file
+    return None
 
 
 def _pair_by_first_dot(paired: dict[str, list[str]], sidecars: list[str]) -> None:
