@@ -90,7 +90,7 @@ def test_unchanged_files_are_not_read(photos, collection, monkeypatch):
     read, digest, text = [], selection.file_digest, captions.read_text
     monkeypatch.setattr(selection, "file_digest", lambda path: read.append(path) or digest(path))
     monkeypatch.setattr(captions, "read_text", lambda path, *rest: read.append(path) or text(path, *rest))
-    monkeypatch.setattr(captions, "read_embedded", lambda path: read.append(path) or ("", [], []))
+    monkeypatch.setattr(captions, "read_embedded", lambda path, *_: read.append(path) or ("", []))
     assert len(collection.sync().skipped) == 1 and not read
     os.utime(photos / "animals/dog.webp", (1, 1))
     assert counts(collection.sync()) == counts(collection.sync()) == (0, 0, 0, 0)

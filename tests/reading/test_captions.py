@@ -33,6 +33,12 @@ def with_iptc(*texts, number=120):
     return b"\xff\xd8\xff\xed" + struct.pack(">H", len(block) + 2) + block + saved(SMALL, "JPEG")[2:]
 
 
+def with_comment(value, endian=">"):
+    exif = Image.Exif()
+    exif.endian, exif[0x8769] = endian, {0x9286: value}
+    return saved(SMALL, "JPEG", exif=exif)
+
+
 def with_png_text(key, text):
     (info := PngImagePlugin.PngInfo()).add_itxt(key, text)
     return saved(SMALL, pnginfo=info)
@@ -48,6 +54,14 @@ INSIDE = {
     **{kind: with_exif(TEXT.encode(), kind=kind) for kind in ("JPEG", "PNG", "WEBP", "TIFF", "HEIF")},
     "padded": with_exif(TEXT.encode() + b"   \0\0"),
     "Windows title": with_exif(f"{TEXT}\0".encode("utf-16-le"), 0x9C9B),
+    "junk behind the end": with_exif(TEXT.encode() + b"\0\xff\xfe"),
+    "Exif 3's UTF-8 type": with_exif(TEXT.encode()).replace(b"\x01\x0e\0\x02", b"\x01\x0e\0\x81"),
+    "UserComment": with_comment(b"ASCII\0\0\0" + TEXT.encode() + b"  "),
+    "UserComment, undefined": with_comment(bytes(8) + TEXT.encode()),
+    "UserComment, big-endian": with_comment(b"UNICODE\0" + TEXT.encode("utf-16-be")),
+    "UserComment, little-endian": with_comment(b"UNICODE\0" + TEXT.encode("utf-16-le"), "<"),
+    "UserComment, marked": with_comment(b"UNICODE\0" + f"\ufeff{TEXT}".encode("utf-16-le")),
+    "XMP over a code page": with_exif(b"caf\xe9", xmp=xmp(TEXT)),
     "IPTC": with_iptc(TEXT.encode()),
     "IPTC title": with_iptc(TEXT.encode(), number=5),
     "XMP title": with_exif("_cuva", xmp=xmp(TEXT).replace(b"dc:description", b"dc:title")),
@@ -64,6 +78,36 @@ INSIDE = {
 @pytest.mark.parametrize("where", INSIDE)
 def test_a_description_inside_a_picture_is_its_caption(tmp_path, where):
     assert caption(tmp_path, {"a.jpg": INSIDE[where]}) == TEXT
+
+
+@pytest.mark.parametrize(
+    ("comment", "text"),
+    [
+        (b"JIS\0\0\0\0\0" + "海辺の犬".encode("iso2022_jp")[3:-3], "海辺の犬"),
+        *((junk, "") for junk in (bytes(264), b"ASCII\0\0\0   ", b"ASCII\0\0\0Screenshot")),
+        *((junk, "") for junk in (bytes(8) + b"\xff\x81ab", b"\x12\xf8\x0f;", bytes(8) + b"\x01\x02ab")),
+    ],
+)
+def test_a_user_comment_counts_only_if_it_is_text(tmp_path, comment, text):
+    assert caption(tmp_path, {"a.jpg": with_comment(comment)}) == text
+
+
+def test_a_placed_pictures_description_and_keywords_are_not_the_files_own(tmp_path):
+    placed = b"""<mm:Pantry xmlns:mm="http://ns.adobe.com/xap/1.0/mm/"><rdf:Bag><rdf:li>
+    <rdf:Description dc:title="stock"><dc:description>stock</dc:description><dc:subject>stock</dc:subject>
+    </rdf:Description></rdf:li></rdf:Bag></mm:Pantry><dc:description>"""
+    own = xmp(TEXT).replace(b"<dc:description>", placed)
+    write(tmp_path, {"a.jpg": saved(SMALL, "JPEG", xmp=own), "b.jpg": "x", "b.xmp": own})
+    assert read(tmp_path)[0] == [("a.jpg", TEXT, ()), ("b.jpg", TEXT, ())]
+
+
+@pytest.mark.parametrize("make", [with_exif, with_iptc])
+def test_a_code_page_inside_a_picture_must_be_named_and_spoils_no_utf8(tmp_path, make):
+    old, new = make("£5".encode("cp1252")), make("£6".encode())
+    write(tmp_path, {"a.jpg": old, "b.jpg": new, "c.jpg": old, "c.txt": "typed"})
+    rows, (cause,) = read(tmp_path)
+    assert rows == [("b.jpg", "£6", ()), ("c.jpg", "typed", ())] and "--encoding cp1252" in cause
+    assert read(tmp_path, encoding="cp1252") == ([("a.jpg", "£5", ()), *rows], [])
 
 
 @pytest.mark.parametrize(

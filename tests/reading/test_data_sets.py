@@ -205,7 +205,8 @@ def test_the_shared_sources_give_their_items(shared_data, tmp_path, cases, count
     expected = json.loads((tmp_path / "expected.json").read_bytes())
     assert len(expected) == count
     for name, case in expected.items():
-        with open_source(tmp_path / case["source"], Reading()) as source:
+        reading = Reading(encoding="cp932" if name == "japanese-excel" else None)
+        with open_source(tmp_path / case["source"], reading) as source:
             assert all(decode_picture(row.path).mode == "RGB" for row in source.rows if row.name)
             found = sorted([Path(row.name or "").name, row.text, sorted(row.labels)] for row in source.rows)
         items = sorted(case["items"])

@@ -81,14 +81,22 @@ def test_a_tar_writes_no_link_and_nothing_outside(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "code_page"),
-    [("кошка.jpg", "cp866"), ("São.jpg", "cp850"), ("海辺の犬.jpg", "cp932"), ("é.jpg", "utf-8")],
+    ("name", "code_page", "named"),
+    [
+        *(
+            ("кошка.jpg", "cp866", "cp1251"),
+            ("São.jpg", "cp850", "cp1252"),
+            ("海辺の犬.jpg", "cp932", "cp932"),
+        ),
+        *(("é.jpg", "utf-8", None), ("é.jpg", "utf-8", "cp1252"), ("é.jpg", "cp437", None)),
+    ],
 )
-def test_names_in_a_zip_may_be_in_a_code_page(tmp_path, name, code_page):
-    spelled = name.encode(code_page)
-    path = zipped(tmp_path / "t.zip", {"#" * len(spelled): "x", "t.csv": f"image,text\n{name},a cat"})
+def test_names_in_a_zip_may_be_in_a_code_page(tmp_path, name, code_page, named):
+    spelled, table = name.encode(code_page), f"image,text\n{name},a cat".encode(named or "utf-8")
+    path = zipped(tmp_path / "t.zip", {"#" * len(spelled): "x", "t.csv": table})
     path.write_bytes(path.read_bytes().replace(b"#" * len(spelled), spelled))
-    assert read(path) == ([(name, "a cat", ())], [])
+    assert read(path, encoding=named) == ([(name, "a cat", ())], [])
+    assert (name in "".join(notes(path, encoding=named))) == (code_page != "utf-8")
 
 
 @pytest.mark.parametrize("is_whole", [True, False])

@@ -81,7 +81,7 @@ ORDINARY = {
 
 @pytest.mark.parametrize("name", ORDINARY)
 def test_an_ordinary_file_gives_the_clean_files_rows(tmp_path, name):
-    source = read(tmp_path, name, ORDINARY[name])
+    source = read(tmp_path, name, ORDINARY[name], encoding="utf-16-le" if name == "utf-16-le.csv" else None)
     assert (found(source), source.skipped) == (EXPECTED, [])
 
 
@@ -163,7 +163,7 @@ def test_unclear_columns_are_asked_for_and_then_used(tmp_path):
         ("t.json", "[" * 10**5, "nested more than 100 deep"),
         ("t.jsonl", "\n".join(json.dumps({i: "a"}) for i in range(8000)), "row 1001: .* different keys"),
         ("t.json", '{"images": [], "annotations": [{"bbox": 1}]}', "no table of captions"),
-        ("t.csv", b"text\n" + "un café noir\n".encode() * 200 + b"x\x92s", "not certain.*--encoding"),
+        ("t.csv", b"text\n" + "un café noir\n".encode() * 200 + b"x\x92s", "line 202: not valid utf-8"),
         ("t.pdf", "%PDF", "not a source"),
     ],
     ids=lambda value: str(value)[:20],
@@ -182,24 +182,6 @@ def test_bad_rows_are_listed_by_the_editors_numbers(tmp_path):
         ("row 5", "The row has more cells t"),
     ]
     assert [row.text for row in source.rows] == ["c"]
-
-
-@pytest.mark.parametrize(
-    ("text", "code_page"),
-    [
-        ("el niño y la montaña", "cp1252"),
-        ("it’s “good”", "cp1252"),
-        ("кошка на диване", "cp1251"),
-        ("海辺を走る犬", "cp932"),
-    ],
-)
-def test_a_code_page_is_read_with_a_note_that_it_was_guessed(tmp_path, text, code_page):
-    table = f"image,text\npics/007.png,{text}\n".encode(code_page)
-    guessed, named = read(tmp_path, "t.csv", table), read(tmp_path, "t.csv", table, encoding=code_page)
-    assert found(guessed) == found(named) == [("007.png", text, ())]
-    assert text in guessed.notes[0] and "--encoding" in guessed.notes[0] and not named.notes
-    with pytest.raises(ValueError, match="line 2: not valid utf-8"):
-        read(tmp_path, "t.csv", table, encoding="utf-8")
 
 
 def test_byte_captions_among_vectors_are_decoded(tmp_path):

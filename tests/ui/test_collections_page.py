@@ -157,6 +157,19 @@ def test_unclear_columns_are_asked_for(tmp_path, home):
     assert url(app) == {"collection": "asked"}
 
 
+def test_an_encoding_is_chosen_by_how_the_line_then_reads(tmp_path, home):
+    source = make_source(tmp_path, extra=[("horse.webp", "a £5 ride", "")])
+    source.write_bytes(source.read_text(encoding="utf-8").encode("cp1252"))
+    app = build_upload(visit("collections", task="build"), "asked", source)
+    assert "items.csv, line 14" in warnings(app) and "--encoding" not in warnings(app)
+    for encoding, line in (("cp1250", "horse.webp,a Ł5 ride,"), ("cp1252", "horse.webp,a £5 ride,")):
+        app = rerun(labelled(app.selectbox, "The text's encoding").select(encoding))
+        assert app.code[0].value == line
+    act(app, "Build")
+    assert Collection.open(home / "asked").items[-1].text == "a £5 ride"
+    assert url(app) == {"collection": "asked"}
+
+
 def test_the_host_builds_from_a_folder_but_never_over_a_collection(tmp_path, mine, home):
     for name, built in (("mine", False), ("../out", False), ("new", True)):
         app = visit("collections", task="build")

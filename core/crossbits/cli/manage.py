@@ -17,7 +17,9 @@ _Source = Annotated[
     Path, Argument(help="A table, a folder, a data set, an archive, or vectors (.npy, .npz).")
 ]
 _Column = Annotated[str | None, Option(help='The table\'s column, where unclear; "" for none.')]
-_Encoding = Annotated[str | None, Option(help="The text files' encoding.", show_default="detected")]
+_Encoding = Annotated[
+    str | None, Option(help="The text files' encoding, such as cp1252. Kept for sync.", show_default="UTF-8")
+]
 _Vectors = Annotated[
     Path | None, Option(help="Your own vectors (.npy, .npz), one for each row of the source.")
 ]

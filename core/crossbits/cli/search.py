@@ -112,17 +112,18 @@ def _hits(opened: "Collection", terms: "list[Term]", options: dict[str, Any]) ->
 
 
 def _lines(file: Path) -> Iterable[str]:
-    from crossbits.sources.text_files import read_text
+    from crossbits.sources.text_files import WrongEncoding, read_text
 
     if file == Path("-"):
         return typer.get_text_stream("stdin", "utf-8-sig", "replace")
     if not file.exists():
         raise FileNotFoundError(f"There is no file {file}.")
-    text, doubts = read_text(file, None)
+    try:
+        text = read_text(file, None)
+    except WrongEncoding as error:  # whose remedy, --encoding, is no option of search
+        raise ValueError(f"{file}, line {error.number}: not valid UTF-8. Save it as UTF-8.") from None
     if not text.strip():
         raise ValueError(f"{file} holds no query; write one on each line.")
-    for doubt in doubts:
-        warn(doubt)
     return re.split(r"[\r\n]", text)
 
 

@@ -23,7 +23,7 @@ from crossbits.sources.limits import (
 from crossbits.sources.listing import is_clutter
 from crossbits.sources.rows import Skipped, Source, tidy
 from crossbits.sources.scratch import Scratch
-from crossbits.sources.text_files import decode
+from crossbits.sources.text_files import decode_zip_names, is_utf8
 
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 _DAMAGE = (*ZIP_DAMAGE, tarfile.TarError, OSError)  # gzip and bzip2 raise OSError, with no number
@@ -52,14 +52,16 @@ def first_names(tar: Path) -> list[str]:
     return names
 
 
-def unpack(path: Path, folder: Path, scratch: Scratch, *, alone: bool) -> Source:
+def unpack(path: Path, folder: Path, scratch: Scratch, *, alone: bool, encoding: str | None = None) -> Source:
     """Write an archive's whole files into `folder`, and return a source with no rows that names the rest.
 
     One that gives nothing is refused if it is `alone`, and is otherwise named too.
     """
     remarks, n_written = Source(), 0
     scratch.admit(path)
-    files = _tar_files(path, scratch) if is_tar(path.name) else _zip_files(path, scratch, remarks.notes)
+    files = (
+        _tar_files(path, scratch) if is_tar(path.name) else _zip_files(path, scratch, remarks.notes, encoding)
+    )
     try:
         for given, chunks in files:
             name, cause = given.replace("\\", "/"), None
@@ -121,7 +123,7 @@ def _tar_files(path: Path, scratch: Scratch) -> _Files:
         raise UnreadableArchive(f"{path.name} is not a readable tar; it may be cut short.") from None
 
 
-def _zip_files(path: Path, scratch: Scratch, notes: list[str]) -> _Files:
+def _zip_files(path: Path, scratch: Scratch, notes: list[str], encoding: str | None) -> _Files:
     try:
         archive = zipfile.ZipFile(path)
     except (*ZIP_DAMAGE, UnicodeError):
@@ -135,9 +137,13 @@ def _zip_files(path: Path, scratch: Scratch, notes: list[str]) -> _Files:
         # Windows writes the others in its own code page, and macOS in UTF-8 without saying so.
         unstated = [entry for entry in entries if entry not in name_of]
         spelled = b"\n".join(entry.orig_filename.encode("cp437").replace(b"\n", b" ") for entry in unstated)
-        names, doubt, _ = decode(spelled, maybe_dos=True)
-        if doubt:
-            notes.append(f"The list of names in {path.name} {doubt}. If that is wrong, unzip it first.")
+        names = decode_zip_names(spelled, encoding)
+        if not is_utf8(spelled):
+            example = next((name for name in names.split("\n") if not name.isascii()), "")
+            notes.append(
+                f"{path.name} does not state the encoding of names such as {example!r}. If that is wrong, "
+                "unzip it first, or name the encoding (--encoding cp932 or its like)."
+            )
         name_of |= zip(unstated, names.split("\n"), strict=False)
         for entry in entries:
             chunks = "It has a password." if entry.flag_bits & LOCKED_FLAG else _zip_chunks(archive, entry)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from crossbits.sources.text_files import WrongEncoding
+
 T = TypeVar("T")
 FileNotes: TypeAlias = dict[str, list[Any]]
 """By "what:file": the file's signature, what was read from it, and why it was refused."""
@@ -32,6 +34,8 @@ class FileMemory:
             _wait_for_next_tick([*signature[1::4], *signature[2::4]])
             try:
                 note = [signature, read(), None]
+            except WrongEncoding:
+                raise  # a note would keep only its message
             except ValueError as error:
                 note = [signature, None, str(error)]
         self.notes[key] = note

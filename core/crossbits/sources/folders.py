@@ -18,11 +18,10 @@ from crossbits.sources.rows import Layout, Reading, Row, Skipped, Source, tidy
 from crossbits.sources.scratch import Scratch
 from crossbits.sources.sidecars import pair_sidecars
 from crossbits.sources.tables import TABLE_SUFFIXES, Table, relied_on
-from crossbits.sources.text_files import start_of
+from crossbits.sources.text_files import WrongEncoding, start_of
 
-TOLD = "told"  # what a file memory calls a file's captions and keywords
+TOLD = "captions"  # what a file memory calls a file's captions and keywords
 _PAPERWORK = ("readme", "license", "licence", "credits")
-_MOST_DOUBTS = 5
 
 
 @dataclass
@@ -40,7 +39,7 @@ class Folder:
 
     def table(self, name: str) -> Table:
         """Return a table, which is parsed only once."""
-        table = Table(self.path / name, self.reading, self.scratch, self.fence, self._paths)
+        table = Table(self.path / name, self.reading, self.scratch, self.fence, self._paths, tidy(name))
         return self.opened.setdefault(name, table)
 
     @cached_property
@@ -91,18 +90,20 @@ class Folder:
 
     def _files(self, texts: list[str], layout: Layout) -> Source:
         """Return a row for each of a picture's own captions, each picture without one, and each text."""
-        source, prefix, doubts = Source(), os.path.join(self.path, ""), list[str]()  # noqa: PTH118
+        source, prefix = Source(), os.path.join(self.path, "")  # noqa: PTH118
         labels_in = cache(partial(labels_of, layout=layout))
         for name, sidecars in (self.pictures | dict.fromkeys(texts, ())).items():
             place, read = tidy(name), partial(self._told, (*sidecars, name))
             try:
                 told = self.memory.recall(TOLD, prefix + name, read, [prefix + file for file in sidecars])
             except (ValueError, OSError) as error:
+                is_stray = self.pictures and name not in self.pictures  # such as notes among photos
+                if isinstance(error, WrongEncoding) and not is_stray:
+                    raise
                 source.skipped.append(Skipped(place, place, str(error)))
                 continue
-            text, keywords, doubt, is_embedded = told or ("", (), [], False)
+            text, keywords, is_embedded = told or ("", (), False)
             labels = _pooled(labels_in(name.rpartition("/")[0]), keywords)
-            doubts += doubt
             if name in self.pictures:
                 for line in _lines(text) or [""]:
                     source.rows.append(
@@ -110,11 +111,6 @@ class Folder:
                     )
             elif text:
                 source.rows.append(Row(place, None, None, text, labels, text_file=prefix + name))
-        source.notes += doubts[:_MOST_DOUBTS]
-        if len(doubts) > _MOST_DOUBTS:
-            source.notes.append(
-                f"The encoding of {len(doubts) - _MOST_DOUBTS:,} more caption(s) is not certain."
-            )
         return source
 
     def _left_behind(self, files: list[str]) -> list[Row]:
@@ -122,28 +118,27 @@ class Folder:
         absent, rows = self.reading.known_pictures - self.pictures.keys(), list[Row]()
         for name, sidecars in pair_sidecars([*sorted(absent), *files]).items() if absent else ():
             with suppress(ValueError, OSError):  # reported if it is read as a lone text
-                text, keywords, _, _ = self._told(sidecars) or ("", (), [], False)
+                text, keywords, _ = self._told(sidecars) or ("", (), False)
                 file = sidecars and os.path.join(self.path, sidecars[0])  # noqa: PTH118
                 rows += (Row(name, name, None, line, keywords, text_file=str(file)) for line in _lines(text))
         return rows
 
-    def _told(self, files: Sequence[str]) -> tuple[str, tuple[str, ...], list[str], bool] | None:
-        """Return the first text in some files, all their keywords and doubts, and whether a picture gave it.
+    def _told(self, files: Sequence[str]) -> tuple[str, tuple[str, ...], bool] | None:
+        """Return the first text in some files, all their keywords, and whether a picture gave it.
 
         Most tell nothing, and None keeps their notes small.
         """
-        text, keywords, doubts, is_embedded = "", tuple[str, ...](), list[str](), False
+        text, keywords, is_embedded, encoding = "", tuple[str, ...](), False, self.reading.encoding
         for file in files:
             if file in self.pictures:
-                own = captions.read_embedded(os.path.join(self.path, file))  # noqa: PTH118
+                own = captions.read_embedded(os.path.join(self.path, file), encoding, not text)  # noqa: PTH118
             elif not text or suffix_of(file) in (".xmp", ".cls"):  # the others have no labels to add
-                own = captions.read_sidecar(self.path / file, self.reading.encoding)
+                own = captions.read_sidecar(self.path / file, tidy(file), encoding)
             else:
                 continue
-            doubts += own[2] if own[1] or not text else ()
             is_embedded |= bool(own[0] and not text and file in self.pictures)
             text, keywords = text or own[0], _pooled(keywords, own[1])
-        return (text, keywords, doubts, is_embedded) if text or keywords or doubts else None
+        return (text, keywords, is_embedded) if text or keywords else None
 
 
 def _lines(text: str) -> list[str]:

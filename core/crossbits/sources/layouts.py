@@ -14,7 +14,7 @@ from crossbits.sources.listing import folded, last_part
 from crossbits.sources.rows import Layout, TableLayout, tidy
 from crossbits.sources.sidecars import pair_sidecars
 from crossbits.sources.tables import Table, relied_on
-from crossbits.sources.text_files import start_of
+from crossbits.sources.text_files import WrongEncoding, start_of
 
 # Beside their captions, COCO ships these large files without any, and Flickr8k a lemmatised copy.
 _NOT_CAPTIONS = re.compile(
@@ -57,6 +57,8 @@ def guess_layout(folder: Folder) -> tuple[Layout, list[str]]:
         except (ValueError, OSError) as error:
             # It stops the build only if it was meant as the pictures' table, and no other serves.
             if not own or isinstance(error, UnclearColumns) or _mentions_any(folder.table(name), own):
+                if isinstance(error, WrongEncoding):  # or if naming its encoding is all that it needs
+                    raise
                 faults.append(error)
             notes.append(f"Passed over {tidy(name)}: {error}")
     if faults and not tables:

@@ -8,7 +8,7 @@ _STOCK = re.compile(
     r"""(?ix)
       (?-i:([A-Z]{2,}\s){0,2}) digital\s(still\s?)?(camera|image)(\s[\w-]*\d[\w-]*)? | sony\sdsc | hellomoto
     | samsung(\s(csc|camera\spictures|techwin.*|digimax.*))? | (back|front)\scamera | my\sbeautiful\spicture
-    | dcim[\\/].* | default | screenshot | untitled | binary\scomment | applemark | [-.?\s]*
+    | dcim[\\/].* | default | screenshot | untitled | (binary|user)\scomments? | applemark | [-.?\s]*
     | lead\stechnologies\sinc\.\sv[\d.]+ | created\swith\s(the\s)?gimp(\son\sa\smac)?
     | processed\swith\s(vsco|snapseed|moldiv).* | exif_jpeg_\w+ | (img|dsc[fn]?|pxl)_?\d[\d_]*(\.\w+)?
     | _[a-z\d_]+ | [\w.-]+=\S+

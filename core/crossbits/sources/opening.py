@@ -118,7 +118,7 @@ class _Reader:
 
     def _archive(self, path: Path) -> tuple[Source, Layout]:
         root = self.scratch.folder
-        remarks = unpack(path, root, self.scratch, alone=True)
+        remarks = unpack(path, root, self.scratch, alone=True, encoding=self.reading.encoding)
         inside = [entry for entry in root.iterdir() if not is_clutter(entry.name)]
         # Zipping a folder wraps its files in it; that wrapper is no label.
         is_wrapped = len(inside) == 1 and inside[0].is_dir()
@@ -136,7 +136,8 @@ class _Reader:
             source, layout = Source(notes=passed_over(sorted({*left} - {*tables}))), None
         for name in archives:
             alone = len(archives) == 1 and not folder.pictures
-            source.extend(unpack(folder.path / name, root / name, self.scratch, alone=alone))
+            path, encoding = folder.path / name, self.reading.encoding
+            source.extend(unpack(path, root / name, self.scratch, alone=alone, encoding=encoding))
         for name in tables:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(folder.path / name, root / name)

@@ -45,7 +45,8 @@ class Layout:
         if self.kind in ("folder", "picture"):
             parts.append("captions inside and beside pictures count")
         if self.kind == "folder":
-            others = ["splits such as train"] * bool(self.splits_in) + list(map(repr, self.containers))
+            others = ["splits such as train"] if self.splits_in else []
+            others += map(repr, self.containers)
             parts.append("subfolders are labels" + (f", except {_some(others)}" if others else ""))
         return f"Read as a {self.kind}: {'; '.join(parts)}." if parts else f"Read as a {self.kind}."
 
@@ -73,6 +74,12 @@ class Reading:
     layout: Layout | None = None  # None has it worked out
     uploaded: bool = False  # the source is a folder of loose uploads, and nothing outside it may be read
     known_pictures: frozenset[str] = frozenset()  # names that had captions, whose files may since have moved
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f"The encoding {self.encoding} is not known; try cp1252 or cp932.") from None
 
 
 @dataclass(slots=True)

@@ -32,6 +32,7 @@ class Table:
     scratch: Scratch
     fence: Path | None = None
     listed: Container[str] = ()  # files that are known to be there
+    name: str = ""  # from the folder that is the source
 
     @cached_property
     def grid(self) -> Grid:
@@ -45,16 +46,12 @@ class Table:
             from crossbits.sources.parquet import read_parquet  # pyarrow is a slow import
 
             return read_parquet(path, self.scratch, self.reading.columns)
-        text, notes = read_text(path, self.reading.encoding)
-        text = _CODE_FENCE.sub("", text)
+        text = _CODE_FENCE.sub("", read_text(path, self.reading.encoding, self.name))
         if suffix == ".json" or (suffix in _LINES and re.match(r"\s*\[\s*\{", text)):
-            grid = read_json(path, text)
-        elif suffix in _LINES:
-            grid = read_json_lines(path, text)
-        else:
-            grid = read_delimited(path, text, self.reading.columns)
-        grid.notes += notes
-        return grid
+            return read_json(path, text)
+        if suffix in _LINES:
+            return read_json_lines(path, text)
+        return read_delimited(path, text, self.reading.columns)
 
     def guess_layout(self, wider: Path | None) -> TableLayout:
         """Work out its columns, and where its pictures lie: as it says, below it, or else below `wider`."""

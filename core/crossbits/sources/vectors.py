@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from crossbits.sources.rows import Row, Source, tidy
-from crossbits.sources.text_files import text_of
+from crossbits.sources.text_files import decode
 from crossbits.sources.vector_files import ArrayFile, Vectors, check_vectors
 from crossbits.utils.arrays import Matrix
 
@@ -25,8 +25,7 @@ def read_vector_source(path: Path, encoding: str | None, stack: ExitStack) -> So
     arrays = ArrayFile(path, stack)
     names = {side: side for side in _SIDES if side in arrays.names} or {"image": _array_of(arrays, "image")}
     sides = {side: Vectors(arrays, name) for side, name in names.items()}
-    notes: list[str] = []
-    words = {key: _cells(arrays, key, encoding, notes) for key in _WORDS if key in arrays.names}
+    words = {key: _cells(arrays, key, encoding) for key in _WORDS if key in arrays.names}
     lengths = {key: len(sides[key]) for key in sides} | {key: len(words[key]) for key in words}
     if len(set(lengths.values())) > 1:
         raise ValueError(
@@ -38,7 +37,7 @@ def read_vector_source(path: Path, encoding: str | None, stack: ExitStack) -> So
         name = cell.get("name") or place if "image" in sides else None
         labels = (cell["label"],) if cell.get("label") else ()
         rows.append(Row(place, name, None, cell.get("caption", ""), labels, cell.get("group")))
-    return Source(rows, notes=notes, picture_vectors=sides.get("image"), text_vectors=sides.get("text"))
+    return Source(rows, picture_vectors=sides.get("image"), text_vectors=sides.get("text"))
 
 
 def attach_vectors(source: Source, path: Path, side: str, stack: ExitStack) -> None:
@@ -61,13 +60,12 @@ def attach_vectors(source: Source, path: Path, side: str, stack: ExitStack) -> N
         row.name = row.name or row.place
 
 
-def _cells(arrays: ArrayFile, name: str, encoding: str | None, notes: list[str]) -> list[str]:
+def _cells(arrays: ArrayFile, name: str, encoding: str | None) -> list[str]:
     values = arrays.whole(name).ravel()
     if values.dtype.kind != "S":
         return list(map(tidy, values.astype(str).tolist()))
     joined = b"\n".join(cell.replace(b"\n", b"\r") for cell in values.tolist())  # tidy puts them back
-    text, doubts = text_of(joined, f"The array {name!r} in {arrays.path.name}", encoding)
-    notes += doubts
+    text = decode(joined, f"The array {name!r} in {arrays.path.name}", encoding)
     return list(map(tidy, text.split("\n")))
 
 

@@ -61,9 +61,9 @@ def build(settings: Settings) -> None:
     def work(progress: Progress) -> Outcome:
         name, model = settings.values.get("name", "").strip(), _chosen_model(settings)
         encoder = settings.values.get("features", "classic")
-        with source.read() as (path, columns), in_turn(progress):
+        with source.read() as (path, reading), in_turn(progress):
             built = Collection.build(
-                path, new_folder(visitor, name), encoder=encoder, columns=columns, progress=progress, **model
+                path, new_folder(visitor, name), encoder=encoder, progress=progress, **reading, **model
             )
         assert built.report is not None
         then = {**ANOTHER_COLLECTION, "collection": name}
@@ -118,8 +118,8 @@ def add(settings: Settings, target: Target, collection: Collection) -> None:
         with in_turn(progress):
             target.check_unchanged()
             changed = copy(collection)
-            with source.read() as (path, columns):
-                report = changed.add(path, columns=columns, progress=progress)
+            with source.read() as (path, reading):
+                report = changed.add(path, progress=progress, **reading)
         message = f"Added {report.added:,} item(s) to {target.name}; {report.duplicates:,} already there."
         return Outcome(message, source.with_notes(report), EMPTY_FORMS)
 

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
 from crossbits.collection import Report
 from crossbits.sources.columns import UnclearColumns
 from crossbits.sources.opening import Uploads
+from crossbits.sources.text_files import WrongEncoding
 from crossbits.ui.state.uploads import Waiting, collect, some
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.state.visitors import current_visitor
@@ -18,8 +20,27 @@ from crossbits.ui.widgets.messages import plain, run_script
 from crossbits.utils.paths import ASSETS
 
 _ROLES = {"image": "image_column", "text": "text_column", "label": "label_column"}
-SOURCE_SETTINGS = ("path", *_ROLES.values())
+_CHOICES = ("encoding", *_ROLES.values())  # which hold for one source only
+SOURCE_SETTINGS = ("path", *_CHOICES)
 _NO_COLUMN = "(none)"
+_ENCODINGS = {
+    None: "UTF-8",
+    "cp1252": "Western European (cp1252)",
+    "mac-roman": "Western European, older Mac (mac-roman)",
+    "cp1250": "Central European (cp1250)",
+    "cp1251": "Cyrillic (cp1251)",
+    "cp1253": "Greek (cp1253)",
+    "cp1254": "Turkish (cp1254)",
+    "cp1255": "Hebrew (cp1255)",
+    "cp1256": "Arabic (cp1256)",
+    "cp1257": "Baltic (cp1257)",
+    "cp1258": "Vietnamese (cp1258)",
+    "cp874": "Thai (cp874)",
+    "cp932": "Japanese (cp932)",
+    "cp949": "Korean (cp949)",
+    "gb18030": "Simplified Chinese (gb18030)",
+    "cp950": "Traditional Chinese (cp950)",
+}
 _HELP = (
     "Pictures with a table (CSV, TSV, xlsx, JSON, Parquet), with same-named .txt captions or with "
     "descriptions inside them; or a zip or tar of those, whose subfolders become labels."
@@ -40,15 +61,16 @@ class SourceForm:
     def __init__(self, settings: Settings, waiting: Waiting) -> None:
         self._settings, self._visitor, self._waiting = settings, current_visitor(), waiting
         with guarded_uploads():
-            self._notes = collect(settings, "Files", waiting, cleared(*_ROLES.values()), help=_HELP)
+            self._notes = collect(settings, "Files", waiting, cleared(*_CHOICES), help=_HELP)
         self._show_waiting_files()
         if self._visitor.is_host:
-            settings.text("Or a folder, table or zip on this machine", "path", also=cleared(*_ROLES.values()))
+            settings.text("Or a folder, table or zip on this machine", "path", also=cleared(*_CHOICES))
+        self._choose_encoding()
         self._choose_columns()
 
     @contextmanager
-    def read(self) -> Iterator[tuple[Path | Uploads, dict[str, str]]]:
-        """Yield the source and its columns, in a job. If all goes well, its uploads are then deleted."""
+    def read(self) -> Iterator[tuple[Path | Uploads, dict[str, Any]]]:
+        """Yield the source and how to read it, in a job. If all goes well, its uploads are then deleted."""
         path = (self._settings.get("path") or "").strip().strip("\"'") if self._visitor.is_host else ""
         with self._waiting.lock:  # some may be being saved
             has_uploads = bool(self._waiting.names())
@@ -62,11 +84,13 @@ class SourceForm:
         columns = {
             role: "" if name == _NO_COLUMN else name for role, name in chosen.items() if name != "auto"
         }
+        encoding = self._settings.get("encoding")
+        options = {"columns": columns, "encoding": encoding if encoding in _ENCODINGS else None}
         if path:
-            yield Path(path).expanduser(), columns
+            yield Path(path).expanduser(), options
         else:
             with self._waiting.used() as folder:
-                yield Uploads(folder), columns
+                yield Uploads(folder), options
 
     def with_notes(self, report: Report) -> Report:
         """Return a job's report, which also names the uploads that it did not get."""
@@ -88,12 +112,21 @@ class SourceForm:
                 self._settings.button(
                     "Remove the uploads",
                     f"remove-uploads-{self._waiting.folder.name}",
-                    cleared(*_ROLES.values()),
+                    cleared(*_CHOICES),
                     remove,
                     disabled=is_busy(),
                 )
             if self._notes:
                 st.warning(plain(" ".join(self._notes)), icon=":material/info:")
+
+    def _choose_encoding(self) -> None:
+        with st.container(width=300):
+            encoding = self._settings.select(
+                "The text's encoding", "encoding", list(_ENCODINGS), None, format_func=_ENCODINGS.get
+            )
+        for error in (job.error for job in own_jobs() if isinstance(job.error, WrongEncoding)):
+            st.caption(f"Line {error.number:,} then reads:")
+            st.code(error.line.decode(encoding or "utf-8", "replace"), language=None, wrap_lines=True)
 
     def _choose_columns(self) -> None:
         unclear = [job.error.columns for job in own_jobs() if isinstance(job.error, UnclearColumns)]
