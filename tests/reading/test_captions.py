@@ -116,6 +116,7 @@ def test_a_code_page_inside_a_picture_must_be_named_and_spoils_no_utf8(tmp_path,
         *("OLYMPUS DIGITAL CAMERA         ", "KONICA MINOLTA DIGITAL CAMERA", "SONY DSC", "   ", "default"),
         *("SAMSUNG CAMERA PICTURES", "<KENOX S630  / Samsung S630>", "DCIM\\100GOPRO", "Created with GIMP"),
         *("_cuva", "HELLOMOTO", "rhdr", "cof_soft", "LEAD Technologies Inc. V1.01", '{"shape": [3, 4]}'),
+        *("File written by Adobe Photoshop. 4.0", "User comments"),
         *("Type=N, Mode=P, DE=None", "ImageJ=1.53t\nunit=micron", "filter: 0; module: photo; touch: 1;"),
     ],
 )

@@ -11,7 +11,7 @@ _STOCK = re.compile(
     | dcim[\\/].* | default | screenshot | untitled | (binary|user)\scomments? | applemark | [-.?\s]*
     | lead\stechnologies\sinc\.\sv[\d.]+ | created\swith\s(the\s)?gimp(\son\sa\smac)?
     | processed\swith\s(vsco|snapseed|moldiv).* | exif_jpeg_\w+ | (img|dsc[fn]?|pxl)_?\d[\d_]*(\.\w+)?
-    | _[a-z\d_]+ | [\w.-]+=\S+
+    | _[a-z\d_]+ | [\w.-]+=\S+ | file\swritten\sby\sadobe\sphotoshop.*
     # The codes of phones' shooting modes, most of which have no vowel.
     | (?-i: [b-df-hj-np-tv-xz]{3,6} | (dav|cof|mde|bty|nor|edf|dig)(_\w+)? | oz(nor|edf)\w* )
     """
