@@ -149,8 +149,12 @@ class Sync:
             return None, None
         try:
             listing = self._read(number, source)
-        except (ValueError, OSError):
-            return 0, None
+        except (ValueError, OSError) as error:
+            if isinstance(error, EmptySource) or not self._sources[number].is_joined:
+                return 0, None
+            raise ValueError(
+                f"Nothing was changed, since {source.path} cannot be followed: {error}"
+            ) from None
         return len(own & {digest or text for digest, text in listing.rows}) / len(own), listing
 
     def _read(self, number: int, source: RememberedSource) -> Listing:
