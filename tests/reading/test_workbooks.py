@@ -7,6 +7,8 @@ from openpyxl.styles import Font
 
 from tests.reading.files import notes, read, write, zipped
 
+pytestmark = pytest.mark.filterwarnings("error")
+
 ROWS = [["a.jpg", "a dog", "pets"], ["b.jpg", "a cat", "pets"]]
 EXPECTED = ([(name, text, (label,)) for name, text, label in ROWS], [])
 STRICT = {
@@ -39,7 +41,10 @@ def workbook(folder, change=lambda sheet: None, replaced=None, **cells):
         {"change": lambda sheet: setattr(sheet["XFD1048576"], "font", Font(bold=True))},
         {"change": lambda sheet: sheet.move_range("A1:C3", rows=3, cols=2)},
         {"replaced": {"</fills>": "<fill/></fills>"}},
+        {"replaced": {'<family val="2" />': '<family val="34" />'}},
+        {"replaced": {'ref="A1:C3"': 'ref="A1"'}},
         {"replaced": STRICT},
+        {"change": lambda sheet: sheet.parent.create_sheet("Empty", 0)},
     ],
 )
 def test_an_ordinary_workbook_gives_the_clean_ones_rows(tmp_path, options):
@@ -56,6 +61,15 @@ def test_errors_and_formulas_without_a_result_are_reported(tmp_path):
     rows, (cause,) = read(path)
     assert rows == [("a.jpg", "", ("pets",))] and "image cell holds a formula with no saved result" in cause
     assert notes(path) == ["1 cell(s) were taken as empty: in row 2, the text cell holds the error #N/A."]
+
+
+def test_a_formula_gives_its_saved_result_even_if_that_is_empty(tmp_path):
+    saved = {
+        '"B2"><f>X1</f><v />': '"B2" t="str"><f>X1</f><v>one_x000D_\ntwo</v>',
+        '"B3"><f>X2</f><v />': '"B3" t="str"><f>X2</f><v></v>',
+    }
+    path = workbook(tmp_path, replaced=saved, B2="=X1", B3="=X2")
+    assert [text for _, text, _ in read(path)[0]] == ["one\ntwo", ""] and not notes(path)
 
 
 def test_a_stray_value_in_the_far_corner_is_refused_before_the_sheet_is_filled(tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from crossbits.sources.columns import header_score, names_picture
+from crossbits.sources.limits import TooLarge
 
 MAX_ROWS = 1_000_000
 MAX_CELLS = 30_000_000  # empty ones included, where a format need not write them
@@ -88,8 +89,8 @@ def limited(path: Path, rows: Iterable[T]) -> list[T]:
 def check_size(path: Path, n_rows: int, n_columns: int = 1) -> None:
     """Refuse a table past the limits."""
     if n_rows > MAX_ROWS:
-        raise ValueError(f"{path.name} has more than {MAX_ROWS:,} rows; split it, and add the parts in turn.")
+        raise TooLarge(f"{path.name} has more than {MAX_ROWS:,} rows; split it, and add the parts in turn.")
     if n_rows * n_columns > MAX_CELLS:
-        raise ValueError(
+        raise TooLarge(
             f"{path.name} has {n_rows:,} rows of {n_columns:,} columns; the limit is {MAX_CELLS:,} cells."
         )

@@ -12,6 +12,10 @@ LOCKED_FLAG = 0x1
 _ANY_EXPANSION_UNDER = 200_000_000
 
 
+class TooLarge(ValueError):
+    """A source is past a limit."""
+
+
 class UnreadableArchive(ValueError):
     """An archive gives nothing, or nothing more."""
 
@@ -31,7 +35,7 @@ def check_archive(
 def check_entry_count(name: str, n_entries: int) -> None:
     """Refuse an archive of too many files."""
     if n_entries > MAX_ENTRIES:
-        raise ValueError(
+        raise TooLarge(
             f"{name} has at least {n_entries:,} entries; the limit is {MAX_ENTRIES:,}. Unpack it, and give "
             "the folder."
         )
@@ -40,7 +44,7 @@ def check_entry_count(name: str, n_entries: int) -> None:
 def check_unpacked_size(name: str, unpacked: int, packed: int, most_bytes: int = MAX_UNPACKED_BYTES) -> None:
     """Refuse to unpack so many bytes out of so few."""
     if unpacked > min(most_bytes, max(_ANY_EXPANSION_UNDER, MAX_EXPANSION * packed)):
-        raise ValueError(
+        raise TooLarge(
             f"{name} would unpack to {unpacked / 1e9:.1f} GB or more; the limit for a source is "
             f"{most_bytes / 1e9:g} GB, and {MAX_EXPANSION} times its packed size."
         )
