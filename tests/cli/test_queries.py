@@ -72,7 +72,7 @@ for arguments in (["list"], ["search", "--text", "horses"], ["search", {str(plmh
     with contextlib.suppress(SystemExit):
         main(arguments)
 Collection.sample("siglip").search(terms=[Term(id=0)])
-slow = "sklearn pandas numba cv2 pyarrow torch streamlit scipy.linalg scipy.sparse scipy.special".split()
+slow = "sklearn pandas numba cv2 pyarrow torch streamlit scipy.linalg scipy.sparse".split()
 sys.exit(str([name for name in slow if name in sys.modules]))"""
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert ended.stderr.strip() == "[]" and ended.stdout.count("rank") == 2

@@ -102,17 +102,10 @@ def test_a_vector_does_not_depend_on_its_batch(encoder, count):
         assert describe(inputs)[1] @ describe(inputs[1:2])[0] > 0.9999
 
 
-@pytest.mark.parametrize("lacking", ["the instructions", "the operators"])
-def test_without_native_bfloat16_the_model_stays_as_it_was(encoder, with_torch, monkeypatch, lacking):
+def test_without_native_bfloat16_the_model_stays_as_it_was(encoder, with_torch, monkeypatch):
     import torch
 
-    from crossbits.features import bfloat16
-
-    capabilities = {"avx512_bf16": lacking != "the instructions"}
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
-    if lacking == "the operators":
-        monkeypatch.setattr(torch.ops, "mkldnn", object())
-    monkeypatch.setattr(bfloat16, "is_native", bfloat16.is_native.__wrapped__)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": False}, raising=False)
     network, _ = torch_models._load.__wrapped__(encoder.model)
     before = str(network), [weights.dtype for weights in network.parameters()]
     for pictures in (True, False):

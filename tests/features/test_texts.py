@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-import scipy.special
 from hypothesis import given, strategies as st
 
 from crossbits import Collection
 from crossbits.features import topic_learning
-from crossbits.features.topics import TopicModel, TopicSettings, digamma
+from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.words import split_words, stem
 
 TEXTS = [
@@ -105,8 +104,3 @@ def test_a_word_counts_for_more_in_a_short_sentence_and_most_as_a_title():
     title, tag, mention = model.features(texts) @ model.features(["banana"])[0]
     assert title > tag > mention
     np.testing.assert_allclose(*model.features(["one banana", "banana one"]), atol=1e-6)
-
-
-def test_digamma_is_scipys():
-    values = np.geomspace(1e-3, 1e5, 999)
-    np.testing.assert_allclose(digamma(values), scipy.special.digamma(values), rtol=0, atol=2e-8)

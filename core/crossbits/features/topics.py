@@ -185,20 +185,13 @@ def _read(text: str, vocabulary: Vocabulary, settings: TopicSettings) -> _Text:
 
 def _infer(counts: Matrix, beta: Matrix, alpha: Matrix) -> Matrix:
     """Do gensim's variational update from a fixed start. Its own is random, so a text's code would vary."""
+    from scipy.special import digamma  # a slow import, which most commands do not need
+
     explained = np.ones((len(counts), len(alpha)))
     for _ in range(_INFERENCE_STEPS):
         theta = np.exp(digamma(alpha + explained))
         explained = theta * (counts / np.maximum(theta @ beta.T, 1e-150) @ beta)
     return explained / np.maximum(explained.sum(axis=1, keepdims=True), 1e-12)
-
-
-def digamma(x: Matrix) -> Matrix:
-    """Return SciPy's digamma of positive values, whose import would make a command a quarter slower."""
-    far = x + 4  # from here on, the series is right to 2e-8
-    u, v = 1 / (far * far), x * (x + 3)
-    series = u * (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240)))
-    # The last term is 1 / x + 1 / (x + 1) + 1 / (x + 2) + 1 / (x + 3).
-    return np.log(far) - 0.5 / far - series - (2 * x + 3) * (1 / v + 1 / (v + 2))
 
 
 def _near_words(word: str, known: Sequence[str]) -> list[str]:

@@ -1,22 +1,19 @@
 """Checks on what is passed to the library, each with a message that names the cause."""
 
 import math
-import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from crossbits.utils.arrays import Matrix
 
 # The most that one array may take when it is made from something smaller, such as a sparse matrix.
 MOST_ARRAY_BYTES = 8_000_000_000
 _ALWAYS_FITS = 50_000_000  # bytes; for less than this the system is not asked, so small work stays quick
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def check_view(features: Any, view: int) -> Matrix:
@@ -82,25 +79,18 @@ def check_memory(what: str, n_bytes: float, remedy: str) -> None:
 
 
 def memory_room() -> float:
-    """Return the bytes left under the tightest known limit: the machine's, a container's or a ulimit.
+    """Return the bytes left of the machine's memory, or under a ulimit if that is tighter.
 
-    Other programs' memory is not counted, since it comes and goes. Windows gives no limit.
+    Other programs' memory is not counted, since it comes and goes.
     """
-    if sys.platform == "win32":
-        return math.inf
-    import resource
-
-    page, mapped, resident, shared, data = os.sysconf("SC_PAGE_SIZE"), 0, 0, 0, 0
-    with suppress(OSError):  # only Linux says what is in use
-        mapped, resident, shared, _, _, data, _ = map(int, Path("/proc/self/statm").read_text().split())
-    held = (resident - shared) * page  # mapped files give their pages back
-    rooms = [os.sysconf("SC_PHYS_PAGES") * page - held]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # absent, or "max"
-            rooms.append(int(Path(path).read_text()) - held)
-    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            rooms.append(limit - used * page)
+    process, total = psutil.Process(), psutil.virtual_memory().total
+    used = process.memory_info()
+    if sys.platform != "linux":
+        return max(total - used.rss, 0)
+    rooms = [total - (used.rss - used.shared)]  # mapped files give their pages back
+    for kind, n_bytes in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+        if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            rooms.append(limit - n_bytes)
     return max(min(rooms), 0)
 
 
