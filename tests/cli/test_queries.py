@@ -1,5 +1,6 @@
 """Many queries in one command, and what a command has to import."""
 
+import io
 import json
 import shutil
 import subprocess
@@ -60,6 +61,15 @@ def test_standard_input_is_answered_as_it_comes_and_follows_a_sync(tmp_path):
         collection.sync()
         assert len(before) == 6 and names() == before | {"new.webp"}
     assert process.returncode == 0
+
+
+def test_standard_input_with_no_line_end_is_refused_before_it_is_all_read(run, monkeypatch):
+    given = io.BytesIO(b"horse\n" + b"a" * 10**7)
+    monkeypatch.setattr(sys, "stdin", stdin := io.TextIOWrapper(given, "utf-8"))
+    status, out, error = run("search", "--queries", "-")
+    assert (status, json.loads(out)["query"]) == (1, "horse")
+    assert "Line 2 of standard input has more than 100,000 characters" in error
+    assert stdin.buffer.tell() < 10**6
 
 
 def test_searching_and_listing_leave_the_slow_libraries_unimported(tmp_path):

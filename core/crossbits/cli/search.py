@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -96,7 +96,7 @@ def search(
 
 def _once(option: str, values: list[T] | None) -> T | None:
     if values and len(values) > 1:
-        advice = " --plus adds words to one query, and --queries asks many." * (option == "--text")
+        advice = " --plus adds words to one query, and --queries asks many." if option == "--text" else ""
         raise ValueError(f"{option} was given {len(values)} times; give it once.{advice}")
     return values[0] if values else None
 
@@ -115,7 +115,7 @@ def _lines(file: Path) -> Iterable[str]:
     from crossbits.sources.text_files import read_text
 
     if file == Path("-"):
-        return typer.get_text_stream("stdin", "utf-8-sig", "replace")
+        return _input_lines()
     if not file.exists():
         raise FileNotFoundError(f"There is no file {file}.")
     text, doubts = read_text(file, None)
@@ -124,6 +124,19 @@ def _lines(file: Path) -> Iterable[str]:
     for doubt in doubts:
         warn(doubt)
     return re.split(r"[\r\n]", text)
+
+
+def _input_lines() -> Iterator[str]:
+    from crossbits.features.words import MAX_TEXT_LENGTH
+
+    stream = typer.get_text_stream("stdin", "utf-8-sig", "replace")
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_TEXT_LENGTH + 1), ""), 1):
+        if len(line.rstrip("\n")) > MAX_TEXT_LENGTH:  # and its end may never come
+            raise ValueError(
+                f"Line {number:,} of standard input has more than {MAX_TEXT_LENGTH:,} characters; write one "
+                "query on each line."
+            )
+        yield line
 
 
 def _answer_each(
