@@ -1,8 +1,6 @@
 import csv
 import io
 import json
-import subprocess
-import sys
 import tempfile
 import unicodedata
 from pathlib import Path
@@ -130,18 +128,21 @@ def test_several_captions_come_from_lists_and_numbered_columns(tmp_path):
     ] == ["one", "two"]
 
 
-def test_a_long_cell_is_read_and_the_host_program_keeps_its_own_limit(tmp_path):
-    (tmp_path / "t.csv").write_text(f"text\n{'a' * 200_000}\n")
-    script = """
-import csv, pathlib
-csv.field_size_limit(1000)
-from crossbits.sources.opening import open_source
-from crossbits.sources.rows import Reading
-with open_source(pathlib.Path("t.csv"), Reading()) as source:
-    print(len(source.rows[0].text), csv.field_size_limit())
-"""
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert printed.split() == ["200000", "1000"]
+def test_a_long_cell_is_read(tmp_path):
+    assert read(tmp_path, "t.csv", f"text\n{'a' * 200_000}\n").rows[0].text == "a" * 200_000
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(1, 30_000_001), (1001, 30_000)])
+def test_too_many_cells_are_refused_before_any_is_parsed(tmp_path, monkeypatch, separator, n_rows, n_columns):
+    monkeypatch.setattr(csv, "reader", lambda *_, **__: pytest.fail("it was parsed"))
+    with pytest.raises(ValueError, match="more than 30,000,000 cells"):
+        read(tmp_path, "t.csv", f"text{separator * (n_columns - 1)}\n" * n_rows)
+
+
+def test_a_list_of_one_label_is_not_split(tmp_path):
+    line = json.dumps({"text": "a fish", "labels": ["tench, Tinca tinca"]})
+    assert found(read(tmp_path, "t.jsonl", line)) == [(None, "a fish", ("tench, Tinca tinca",))]
 
 
 def test_unclear_columns_are_asked_for_and_then_used(tmp_path):

@@ -14,6 +14,10 @@ _STRING = re.compile(r"""'(?:[^'\\\n]|\\['"\\nrtxuU])*'|"(?:[^"\\\n]|\\["\\/bfnr
 _LIST = re.compile(rf"\[\s*(?:(?:{_STRING.pattern})[,\s]*)*\]")
 
 
+class ListCell(str):
+    """A list's members, joined. Even if there is only one, a comma in it separates nothing."""
+
+
 def captions_in(cell: str) -> list[str]:
     """Return a cell's text or, if it is a list as JSON, Python or NumPy prints one, its members."""
     if not _LIST.fullmatch(cell):
@@ -27,7 +31,7 @@ def captions_in(cell: str) -> list[str]:
 
 def labels_in(cell: str) -> list[str]:
     """Return the labels in a list, or between separators."""
-    if LIST_SEPARATOR in cell or _LIST.fullmatch(cell):
+    if isinstance(cell, ListCell) or LIST_SEPARATOR in cell or _LIST.fullmatch(cell):
         return captions_in(cell)
     parts = re.split(r"[;|,\n]", re.sub(r"(?s)\A\[(.*)\]\Z", r"\1", cell))
     return [label for part in parts if (label := part.strip())]
@@ -38,7 +42,7 @@ def cell_of(value: Any, depth: int = 0) -> str:
     if depth > MAX_DEPTH:
         raise ValueError(f"a value is nested more than {MAX_DEPTH} deep")
     if isinstance(value, list):
-        return LIST_SEPARATOR.join(filter(None, [cell_of(member, depth + 1) for member in value]))
+        return ListCell(LIST_SEPARATOR.join(filter(None, [cell_of(member, depth + 1) for member in value])))
     if isinstance(value, dict):
         cells = {key: cell_of(member, depth + 1) for key, member in value.items()}
         known = (cells[key] for key in CAPTION_KEYS if key in cells)

@@ -14,7 +14,12 @@ _USUAL = {
         "(images?|img|picture|photo|file)(file)?(name|path|file)s?|filepath|path",
         "images|img|picture|photo|file",
     ),
-    "text": (r"text\d*", r"(captions?|descriptions?|texts|sentences?)\d*", "alt|alttext|comment|title"),
+    "text": (
+        r"text\d*",
+        r"(captions?|descriptions?|texts|sentences?)\d*",
+        "txt",
+        "alt|alttext|comment|title",
+    ),
     "label": (r"label\d*", r"(labels|category|categories|class|classes|classname)\d*", "tags?"),
     "group": ("group", "groupid"),
     "credit": ("credit", "attribution"),

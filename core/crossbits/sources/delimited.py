@@ -1,42 +1,38 @@
 """CSV, TSV and Flickr's token files."""
 
+import csv
 import io
 import re
 from collections.abc import Iterator, Mapping
-from importlib.util import find_spec, module_from_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from crossbits.sources.cells import LIST_SEPARATOR
 from crossbits.sources.columns import names_picture
-from crossbits.sources.grids import HEADER_WITHIN, Grid, below_header, find_header, limited
+from crossbits.sources.grids import HEADER_WITHIN, MAX_CELLS, Grid, below_header, find_header, limited
+from crossbits.sources.limits import TooLarge
 from crossbits.sources.rows import tidy
 from crossbits.sources.text_files import MAX_TABLE_BYTES
 
 _SEPARATORS = ",;\t|"
-_TOKEN_LINE = re.compile(r"\s*([^\t\n]+?\.[\w.]+) ?#\d+[\t ](.*)")  # dog.jpg#0, a tab or a space, a caption
+# dog.jpg#0 or, with a language, dog.jpg#zhb#0; then a tab or a space, and a caption
+_TOKEN_LINE = re.compile(r"\s*([^\t\n]+?\.[\w.]+) ?(?:#[\w-]+)?#\d+[\t ](.*)")
 _UNNUMBERED = re.compile(r"\s*([^\s,;|]+\.\w+)[\t ]+([^\W\d][^\t]*)$")  # and with no #0
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _UNQUOTED = "The row has more cells than the header; put quotes round text that holds the separator."
-
-
-def _own_csv() -> Any:
-    """Return a second instance of csv's parser. The limit on a cell's length is one for all its users."""
-    spec = find_spec("_csv")
-    assert spec and spec.loader
-    spec.loader.exec_module(module := module_from_spec(spec))
-    module.field_size_limit(MAX_TABLE_BYTES)
-    return module
-
-
-csv = _own_csv()
 
 
 def read_delimited(path: Path, text: str, chosen: Mapping[str, str]) -> Grid:
     """Return the table in a text."""
     if pattern := _token_pattern(text):
         return _token_file(path, text, pattern)
+    # Counted before parsing, since one row may be more than memory holds. Each line's last cell has no mark.
+    if max(map(text.count, _SEPARATORS)) + text.count("\n") > MAX_CELLS:
+        raise TooLarge(
+            f"{path.name} has more than {MAX_CELLS:,} cells, which is the limit. Delete the columns that are "
+            "not needed, or split it."
+        )
     separator = max(_SEPARATORS, key=lambda mark: _header_likeness(text, mark, chosen))
     rows = limited(path, _records(text, separator))
     header = rows[find_header(rows, chosen)[1]] if rows else []
@@ -66,6 +62,7 @@ def _token_pattern(text: str) -> re.Pattern[str] | None:
 
 
 def _records(text: str, separator: str, **dialect: Any) -> Iterator[list[str]]:
+    csv.field_size_limit(MAX_TABLE_BYTES)  # csv has one limit for the whole process
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, **dialect)
     return ([tidy(cell) for cell in cells] for cells in reader)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crossbits.sources.cells import LIST_SEPARATOR, cell_of
-from crossbits.sources.columns import header_score, plain
+from crossbits.sources.columns import columns_for, header_score, plain
 from crossbits.sources.grids import Grid, check_size
 from crossbits.sources.rows import tidy
 from crossbits.sources.scratch import Scratch
@@ -23,8 +23,10 @@ def read_parquet(path: Path, scratch: Scratch, chosen: Mapping[str, str]) -> Gri
     try:
         with pq.ParquetFile(path) as file:
             return _grid(path, file, scratch, chosen)
-    except (pa.ArrowException, UnicodeError):
-        raise ValueError(f"{path.name} is not a readable Parquet file; it may be cut short.") from None
+    except (pa.ArrowException, UnicodeError, OverflowError):
+        raise ValueError(
+            f"{path.name} is not a readable Parquet file; it may be damaged or cut short."
+        ) from None
 
 
 def _grid(path: Path, file: pq.ParquetFile, scratch: Scratch, chosen: Mapping[str, str]) -> Grid:
@@ -33,18 +35,20 @@ def _grid(path: Path, file: pq.ParquetFile, scratch: Scratch, chosen: Mapping[st
     others = [field.name for field in schema if field.name not in files and not _holds_vectors(field.type)]
     files = [name for name in files if features.get(name, {}).get("_type", "Image") == "Image"]
     picture = min(files, key=lambda name: plain(name) != plain(chosen.get("image", "image")), default=None)
-    columns = [picture, *others] if picture else others
-    check_size(path, file.metadata.num_rows, len(others))
-    scratch.admit(path)
     classes = {name: dict(enumerate(kind["names"])) for name, kind in features.items() if "names" in kind}
-    grid = Grid(list(map(tidy, columns)), {}, roles={"image": tidy(picture)} if picture else {})
+    used = [name for name in others if name in classes or header_score([name], chosen)]
+    if not (columns_for("text", used, chosen) and (picture or columns_for("image", used, chosen))):
+        strings = {field.name for field in schema if "string" in str(field.type)}  # at any depth
+        used = [name for name in others if name in used or name in strings]  # may be texts or pictures' names
+    check_size(path, file.metadata.num_rows, len(used))
+    scratch.admit(path)
+    first, unused = [picture] if picture else [], [name for name in others if name not in used]
+    grid = Grid(list(map(tidy, first + used + unused)), {}, roles={"image": tidy(picture)} if picture else {})
     if labels := [name for name in others if name in classes]:
         grid.roles["label"] = tidy(min(labels, key=lambda name: not header_score([name], {})))
-    records = (
-        row for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns) for row in batch.to_pylist()
-    )
-    for number, record in enumerate(records, 1):
-        cells = [cell_of(_named(record[name], classes.get(name))) for name in others]
+    batches = file.iter_batches(_ROWS_AT_ONCE, columns=first + used)
+    for number, record in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+        cells = [cell_of(_named(record[name], classes.get(name))) for name in used]
         scratch.charge(path, sum(map(len, cells)))
         if picture:
             names: list[str] = []
@@ -52,8 +56,10 @@ def _grid(path: Path, file: pq.ParquetFile, scratch: Scratch, chosen: Mapping[st
                 data, name = (value["bytes"], value.get("path")) if isinstance(value, dict) else (value, None)
                 if data:
                     grid.embedded[number, len(names)] = scratch.keep(path, data)
-                unnamed = f"{path.name}, row {number}" + f", picture {len(names) + 1}" * bool(names)
-                names += filter(None, [tidy(name or "") or unnamed * bool(data)])
+                if data and not tidy(name or ""):
+                    name = f"{path.name}, row {number}" + (f", picture {len(names) + 1}" if names else "")
+                if name := tidy(name or ""):
+                    names.append(name)
             cells.insert(0, LIST_SEPARATOR.join(names))
         if any(cells):
             grid.body[number] = cells
@@ -64,7 +70,7 @@ def _holds_files(kind: pa.DataType) -> bool:
     kind = getattr(kind, "value_type", kind)  # of a list's members
     if pa.types.is_struct(kind):
         return kind.get_field_index("bytes") >= 0
-    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def _holds_vectors(kind: pa.DataType) -> bool:
@@ -88,4 +94,4 @@ def _features(schema: pa.Schema) -> dict[str, dict[str, Any]]:
 def _named(value: Any, names: dict[int, str] | None) -> Any:
     if names and isinstance(value, list):
         return [_named(member, names) for member in value]
-    return names.get(value) if names and isinstance(value, int) else value  # -1 means no class
+    return [names.get(value)] if names and isinstance(value, int) else value  # -1 means no class
