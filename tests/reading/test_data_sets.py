@@ -151,7 +151,7 @@ def test_a_sync_keeps_the_captions_of_a_table_that_has_become_unreadable(tmp_pat
     assert collection.items == before and "items.csv is empty" in report.notes[0]
 
 
-@pytest.mark.parametrize("start", ["{}#0 ", "{} #0\t", "{} ", "{}\t"])
+@pytest.mark.parametrize("start", ["{}#0 ", "{} #0\t", "{}#zhb#0 ", "{}#pt-BR#12\t", "{} ", "{}\t"])
 def test_a_token_file_may_part_its_columns_by_a_space(tmp_path, start):
     tokens = "\n".join(start.format(name) + text for name, text in PAIRS)
     write(tmp_path, {"tokens.txt": tokens, **pictures_in("")})
@@ -189,6 +189,74 @@ def test_hugging_faces_schema_says_which_columns_hold_pictures_and_classes(tmp_p
     pq.write_table(table, tmp_path / "0.parquet")
     assert pairs(tmp_path) == [(name, "both") for name in CAPTIONS]
     assert read(tmp_path)[0] == [(name, "both", ("kite", "dog")) for name in CAPTIONS]
+
+
+def test_a_class_name_may_hold_a_comma_and_txt_is_text(tmp_path):
+    features = {"info": {"features": {"cls": {"names": ["tench, Tinca tinca"], "_type": "ClassLabel"}}}}
+    columns = {"__key__": ["0"], "jpg": [{"bytes": b"x", "path": "a.jpg"}], "txt": ["a fish"], "cls": [0]}
+    pq.write_table(pa.table(columns, metadata={"huggingface": json.dumps(features)}), tmp_path / "0.parquet")
+    assert read(tmp_path) == ([("a.jpg", "a fish", ("tench, Tinca tinca",))], [])
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_parquets_view_types_are_read(tmp_path, listed):
+    pictures = pa.array([name.encode() for name in CAPTIONS], pa.binary_view())
+    columns = {
+        "image": pa.ListArray.from_arrays([0, 1, 2], pictures) if listed else pictures,
+        "text": pa.array(CAPTIONS.values(), pa.list_view(pa.string_view())),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "0.parquet")
+    assert pairs(tmp_path) == PAIRS
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([2**62], pa.timestamp("ms")),
+        pa.array([0], pa.timestamp("ms", "Nowhere/Else")),
+        pa.array([2**31 - 1], pa.date32()),
+        pa.array([b"\xff"]).view(pa.string()),
+    ],
+    ids=lambda column: str(column.type),
+)
+def test_a_parquet_column_that_is_not_used_cannot_stop_a_build(tmp_path, column):
+    pq.write_table(pa.table({"other": column, "image": [b"a.jpg"], "text": ["a"]}), tmp_path / "0.parquet")
+    assert pairs(tmp_path) == [("a.jpg", "a")]
+
+
+def test_parquet_columns_with_unusual_names_are_found_or_asked_for(tmp_path):
+    pq.write_table(pa.table({"n": [1], "shot": ["a.jpg"], "story": ["a"]}), path := tmp_path / "0.parquet")
+    write(tmp_path, pictures_in(""))
+    with pytest.raises(ValueError, match="The columns are: shot, story, n"):
+        read(path)
+    assert pairs(path, columns={"text": "story"}) == [("a.jpg", "a")]
+
+
+@pytest.mark.parametrize("pack", [zipped, tarred])
+@pytest.mark.parametrize("in_table", [False, True])
+@pytest.mark.parametrize(
+    "stem",
+    ["a:b", "at 12:30:05", 'why? "so"*', "x" * 300, "x." * 99 + "x", "Ж: " * 90, "犬" * 90],
+    ids=lambda stem: stem[:12],
+)
+def test_a_name_that_windows_cannot_store_still_gives_its_picture(tmp_path, pack, in_table, stem):
+    names = [f"b/{stem}1.jpg", f"aux/{stem}./{stem}2.jpg"]
+    table = {"t.jsonl": "\n".join(json.dumps({"image": name, "text": name[-5]}) for name in names)}
+    sidecars = {f"b/{stem}1.txt": "1", f"{names[1]}.txt": "2"}
+    files = {name: name[-5] for name in names} | (table if in_table else sidecars)
+    with open_source(pack(tmp_path / ("t.zip" if pack is zipped else "t.tar"), files), Reading()) as source:
+        found = {row.name: (row.text, Path(row.path).read_text(), row.labels) for row in source.rows}
+        assert found == {names[0]: ("1", "1", ("b",)), names[1]: ("2", "2", ("aux", f"{stem}."))}
+        for row in source.rows:
+            stored = Path(row.path).parts[-1 - row.name.count("/") :]
+            assert len("/".join(stored)) < 190 and "aux" not in stored
+            assert not any(set(part) & set(':?*"') or part.endswith(".") for part in stored)
+
+
+def test_a_colon_after_one_letter_is_no_drive(tmp_path):
+    files = {"a:b.jpg": "x", "C:/c.jpg": "x", "t.csv": "image,text\na:b.jpg,a dog"}
+    causes = ["The path leads outside t.zip."]
+    assert read(zipped(tmp_path / "t.zip", files)) == ([("a:b.jpg", "a dog", ())], causes)
 
 
 def test_a_record_may_name_several_pictures(tmp_path):

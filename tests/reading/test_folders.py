@@ -200,7 +200,7 @@ def test_a_zip_may_state_a_name_in_a_field(tmp_path, is_current):
 
 def test_one_unusable_entry_is_skipped_and_named(tmp_path):
     with zipfile.ZipFile(tmp_path / "t.zip", "w", zipfile.ZIP_BZIP2) as archive:
-        for name in ("damaged.jpg", "locked.jpg", "x" * 300 + ".jpg", "a.jpg"):
+        for name in ("damaged.jpg", "locked.jpg", "x/" * 2500 + "x.jpg", "a.jpg"):
             archive.writestr(name, "x")
         archive.getinfo("locked.jpg").flag_bits |= 1
     (tmp_path / "t.zip").write_bytes((tmp_path / "t.zip").read_bytes().replace(b"BZh", b"BZ?", 1))

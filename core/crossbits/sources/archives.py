@@ -20,7 +20,7 @@ from crossbits.sources.limits import (
     check_archive,
     check_entry_count,
 )
-from crossbits.sources.listing import is_clutter
+from crossbits.sources.listing import is_clutter, storable
 from crossbits.sources.rows import Skipped, Source, tidy
 from crossbits.sources.scratch import Scratch
 from crossbits.sources.text_files import decode
@@ -64,10 +64,12 @@ def unpack(path: Path, folder: Path, scratch: Scratch, *, alone: bool) -> Source
         for given, chunks in files:
             name, cause = given.replace("\\", "/"), None
             parts = PurePosixPath(name).parts
-            if ".." in parts or name.startswith("/") or any(PureWindowsPath(part).drive for part in parts):
+            if ".." in parts or name.startswith("/") or PureWindowsPath(name).is_absolute():
                 cause = f"The path leads outside {path.name}."
             elif parts and not name.endswith("/") and not any(map(is_clutter, parts)):
-                cause = chunks if isinstance(chunks, str) else _write(folder.joinpath(*parts), chunks)
+                stored = list(map(storable, parts))
+                scratch.given_names |= zip(map(tidy, stored), map(tidy, parts), strict=True)
+                cause = chunks if isinstance(chunks, str) else _write(folder.joinpath(*stored), chunks)
                 n_written += not cause
             if cause:
                 place = tidy(name if alone else f"{path.name}/{name}")

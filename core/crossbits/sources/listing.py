@@ -5,10 +5,13 @@ Paths are plain strings here, because a sync passes over every file, and pathlib
 
 import math
 import os
+import re
+import zlib
 from collections import Counter, deque
 from collections.abc import Iterable
 from pathlib import Path
 
+from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.sources.rows import Skipped, tidy
 
 # What macOS, Windows, Linux, Synology and QNAP keep among a user's files.
@@ -29,6 +32,16 @@ _KINDS = {
 }
 _KIND_OF = {suffix: kind for kind, suffixes in _KINDS.items() for suffix in suffixes.split()}
 _SUFFIXES_SHOWN = 5
+_NOT_ON_WINDOWS = re.compile(
+    r'[<>:"|?*\x00-\x1f]|(?<=[^./])[. ](?=/|$)|(?<![^/])(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:[./]|$)).', re.I
+)
+_PRIVATE = 0xF000  # where in Unicode WSL and Cygwin move such characters
+_FROM_PRIVATE = {_PRIVATE + code: code for code in range(128)}
+_LONG_PART = re.compile(r"[^/\\]{58,}")
+# What a picture's name and its sidecars' may differ by: (1).jpg, .txt or .jpg.json
+_ENDING = re.compile(
+    rf"(?i)(\(\d+\))?(\.\w{{1,8}}|({'|'.join(map(re.escape, PICTURE_SUFFIXES))})\..{{,40}})?$"
+)
 
 
 def is_clutter(name: str) -> bool:
@@ -49,8 +62,23 @@ def suffix_of(name: str) -> str:
 
 
 def folded(name: str) -> str:
-    """Return a name as Windows and macOS compare it: in any case, and with accents in either form."""
-    return tidy(name).casefold()
+    """Return a name as files' names are compared: in any case or form of accents, and `storable` or not."""
+    name = tidy(name if name.isascii() else name.translate(_FROM_PRIVATE))
+    return (_LONG_PART.sub(_shortened, name) if len(name) > 57 else name).casefold()
+
+
+def storable(name: str) -> str:
+    """Return a path's name in a form that every system can give a file. Different names stay different."""
+    return _NOT_ON_WINDOWS.sub(lambda match: chr(_PRIVATE + ord(match[0])), _LONG_PART.sub(_shortened, name))
+
+
+def _shortened(match: re.Match[str]) -> str:
+    part = tidy(match[0])
+    stem = _ENDING.sub("", part, count=1)
+    if len(stem) <= 57 or len(stem.encode()) <= 100:
+        return match[0]
+    # 48 characters, since Takeout pairs files by their first 46.
+    return f"{stem[:48]}~{zlib.crc32(stem.casefold().encode()):08x}{part[len(stem) :]}"
 
 
 def list_files(folder: Path, deepest: float = math.inf) -> tuple[list[str], list[Skipped]]:

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from crossbits.sources.listing import folded, last_part, list_files
+from crossbits.sources.listing import folded, last_part, list_files, storable
 from crossbits.sources.rows import MISSING, tidy
 
 DEEPEST = 4  # folders below the one that is searched
@@ -42,8 +42,8 @@ class Locator:
                 raise ValueError("Two pictures in different folders share this name; upload a zip instead.")
             given = PurePosixPath(given.name)
         folders = self._holders.get(folded("".join(given.parts[:1])), self._folders[:1])
-        has_drive = bool(self._fence and not self._flat and PureWindowsPath(name).drive)
-        if has_drive or not self._inside(folders[0] / given):
+        has_drive = bool(self._fence and not self._flat and PureWindowsPath(name).is_absolute())
+        if has_drive or not self._inside(folders[0] / storable(str(given))):
             raise ValueError("The path leads outside the uploaded files.")
         found = [file for folder in folders if (file := self._file(folder, given)) and self._inside(file)]
         if len(found) > 1:

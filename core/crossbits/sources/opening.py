@@ -148,8 +148,10 @@ class _Reader:
         reader = replace(self, reading=replace(self.reading, uploaded=False), memory=FileMemory())
         folder, _ = reader._listed(path, self.scratch.folder, in_tar=any(map(is_tar, archives)))
         source, layout = _guess_and_read(folder)
+        given = self.scratch.as_given
         for row in source.rows:
-            row.is_packed = True
+            row.is_packed, row.labels = True, tuple(map(given, row.labels))
+            row.place, row.name = given(row.place), row.name and given(row.name)
         return source, replace(layout, shards=archives + layout.shards)
 
     def _listed(self, path: Path, fence: Path | None, *, in_tar: bool = False) -> tuple[Folder, Source]:

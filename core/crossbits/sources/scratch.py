@@ -14,12 +14,17 @@ class Scratch:
     def __init__(self, stack: ExitStack) -> None:
         self._stack, self._packed, self._unpacked, self._n_kept = stack, 0, 0, 0
         self.is_used = False
+        self.given_names: dict[str, str] = {}  # of files and folders, by the names they were unpacked under
 
     @cached_property
     def folder(self) -> Path:
         """Where files go."""
         self.is_used = True
         return Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="crossbits-"))).resolve()
+
+    def as_given(self, name: str) -> str:
+        """Return an unpacked path's name as its archive has it."""
+        return "/".join(self.given_names.get(part, part) for part in name.split("/"))
 
     def admit(self, packed: Path) -> None:
         """Allow for a file that is about to be unpacked. One that came out of another earns nothing."""
