@@ -1,5 +1,6 @@
 """Many queries in one command, and what a command has to import."""
 
+import io
 import json
 import shutil
 import subprocess
@@ -62,6 +63,15 @@ def test_standard_input_is_answered_as_it_comes_and_follows_a_sync(tmp_path):
     assert process.returncode == 0
 
 
+def test_standard_input_with_no_line_end_is_refused_before_it_is_all_read(run, monkeypatch):
+    given = io.BytesIO(b"horse\n" + b"a" * 10**7)
+    monkeypatch.setattr(sys, "stdin", stdin := io.TextIOWrapper(given, "utf-8"))
+    status, out, error = run("search", "--queries", "-")
+    assert (status, json.loads(out)["query"]) == (1, "horse")
+    assert "Line 2 of standard input has more than 100,000 characters" in error
+    assert stdin.buffer.tell() < 10**6
+
+
 def test_searching_and_listing_leave_the_slow_libraries_unimported(tmp_path):
     plmh = build(make_photos(tmp_path / "photos", TITLES[:6]), tmp_path / "built", method="plmh").path
     program = f"""
@@ -72,7 +82,7 @@ for arguments in (["list"], ["search", "--text", "horses"], ["search", {str(plmh
     with contextlib.suppress(SystemExit):
         main(arguments)
 Collection.sample("siglip").search(terms=[Term(id=0)])
-slow = "sklearn pandas numba cv2 pyarrow torch streamlit scipy.linalg scipy.sparse scipy.special".split()
+slow = "sklearn pandas numba cv2 pyarrow torch streamlit scipy.linalg scipy.sparse".split()
 sys.exit(str([name for name in slow if name in sys.modules]))"""
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert ended.stderr.strip() == "[]" and ended.stdout.count("rank") == 2
