@@ -67,6 +67,27 @@ def test_an_animation_gives_its_first_frame(kind):
     assert difference(saved(HORSE, kind, save_all=True, append_images=[Image.new("RGB", HORSE.size)])) < 4
 
 
+@pytest.mark.parametrize("shade", [255, 250])
+@pytest.mark.parametrize(("mode", "kind"), [("RGBA", "PNG"), ("LA", "PNG"), ("P", "GIF"), ("RGBA", "TIFF")])
+def test_a_white_drawing_on_transparency_is_laid_on_black(mode, kind, shade):
+    drawing, expected = Image.new("RGBA", (40, 40)), Image.new("RGB", (40, 40), "black")
+    for canvas in (drawing, expected):
+        canvas.paste((shade, shade, shade, 255), (10, 10, 30, 30))
+    assert difference(saved(drawing.convert(mode), kind), expected) == 0
+
+
+@pytest.mark.parametrize("start", ["white", "black"])
+@pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP"])
+def test_an_animation_that_fades_in_and_out_gives_its_clearest_frame(kind, start):
+    empty = Image.new("RGB", HORSE.size, start)
+    frames = [Image.blend(empty, HORSE, share) for share in (0.02, 0.3, 1, 0.3, 0)]
+    assert difference(saved(empty, kind, save_all=True, append_images=frames, lossless=True)) < 4
+
+
+def test_a_picture_with_nothing_in_it_stays_white():
+    assert difference(saved(Image.new("RGBA", (40, 40))), Image.new("RGB", (40, 40), "white")) == 0
+
+
 def test_48_megapixels_find_what_the_small_picture_does():
     large = saved(Image.open(picture("horse")).convert("RGB").resize((7000, 7000)), "JPEG")
     assert "images/noto_1f40e.webp" in names(Collection.sample().search(image=large, k=3))

@@ -1,14 +1,16 @@
-"""Decode a picture, however it was saved, to upright RGB on white."""
+"""Decode a picture, however it was saved, to upright RGB."""
 
 import io
 import os
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO, TypeAlias
 
 import pillow_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, ImageStat, UnidentifiedImageError
 
 from crossbits.features.colour import to_eight_bits, to_srgb_on_white
 from crossbits.features.pillow_limits import MAX_METADATA_BYTES, MAX_PIXELS, our_limits
@@ -32,6 +34,8 @@ PICTURE_FAULTS = (
 # By EXIF orientation. Pillow's own exif_transpose writes every tag again, and so fails on a mistyped one.
 _TO_UPRIGHT = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
 _END_OF_JPEG = b"\xff\xd9"
+_FAINTEST = 16  # A picture whose levels span less than this, of 255, shows nothing.
+_MOST_FRAMES = 300
 
 PictureFile: TypeAlias = str | os.PathLike[str] | bytes
 
@@ -76,7 +80,10 @@ def open_picture(file: IO[bytes]) -> Image.Image:
 
 
 def decode_picture(file: PictureFile, side: int = DECODED_SIDE) -> Image.Image:
-    """Return the first frame as upright sRGB, at most `side` pixels on its longer side."""
+    """Return the first frame as upright sRGB on white, at most `side` pixels on its longer side.
+
+    Where that shows nothing, return the frame with the most contrast, on black if white hides it.
+    """
     data = picture_bytes(file)
     try:
         return _decoded(data, side)
@@ -121,10 +128,38 @@ def _decoded(data: bytes, side: int) -> Image.Image:
         raise Image.DecompressionBombError
     picture.draft(None, (side, side))
     small = to_srgb_on_white(to_eight_bits(picture, data), picture.info.get("icc_profile"), side)
+    if _is_blank(small):
+        small = max(_visible_frames(data, side), key=_contrast, default=small)
     # Read only now, since Pillow turns a TIFF as it loads it, and then forgets the tag.
     with suppress(*PICTURE_FAULTS, KeyError):
         return small.transpose(_TO_UPRIGHT[int(picture.getexif()[ExifTags.Base.Orientation])])
     return small
+
+
+def _visible_frames(data: bytes, side: int) -> Iterator[Image.Image]:
+    picture = open_picture(io.BytesIO(data))
+    if picture.format in ("JPEG", "MPO"):  # never transparent, and any further frame is a depth or gain map
+        return
+    profile, n_pixels = picture.info.get("icc_profile"), 0
+    with suppress(*PICTURE_FAULTS):  # the frames before a damaged one still count
+        for frame in islice(ImageSequence.Iterator(picture), _MOST_FRAMES):
+            if (n_pixels := n_pixels + frame.width * frame.height) > MAX_PIXELS:
+                return
+            pixels = to_eight_bits(frame, data).convert("RGBA")
+            pixels.thumbnail((side, side), Image.Resampling.BILINEAR)
+            for colour in ("white", "black"):
+                laid = Image.alpha_composite(Image.new("RGBA", pixels.size, colour), pixels)
+                if not _is_blank(shown := to_srgb_on_white(laid, profile, side)):
+                    yield shown
+                    break
+
+
+def _is_blank(picture: Image.Image) -> bool:
+    return all(high - low < _FAINTEST for low, high in ImageStat.Stat(picture).extrema)
+
+
+def _contrast(picture: Image.Image) -> float:
+    return sum(ImageStat.Stat(picture).var)
 
 
 def _if_only_the_end_marker_is_missing(data: bytes, side: int) -> Image.Image | None:
