@@ -30,6 +30,7 @@ from crossbits.evaluation.results import MARKS, Result, check_results
 from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.hashing.base import Hasher
 from crossbits.utils.arguments import check_type
+from crossbits.utils.spreadsheets import not_a_formula
 from crossbits.utils.validation import check_choice
 
 __all__ = [
@@ -166,7 +167,7 @@ def save_all(results: Sequence[Result], folder: str | os.PathLike[str]) -> int:
                 assert one is not None
                 marks = one.display_name, one.saw_labels, one.reconstructed
                 for point in zip(line.xs, line.ys, strict=True):
-                    writer.writerow([f"{one.method} ({one.protocol})", *point, *marks])
+                    writer.writerow(map(not_a_formula, [f"{one.method} ({one.protocol})", *point, *marks]))
     return len(panels)
 
 

@@ -14,6 +14,7 @@ from crossbits.collection.model.items import take
 from crossbits.collection.model.pathless import pathless_item
 from crossbits.collection.store.atomic import write_together, write_whole
 from crossbits.utils.arrays import Codes
+from crossbits.utils.spreadsheets import not_a_formula
 
 
 def to_csv(records: Iterable[Mapping[str, Any]], fields: Sequence[str]) -> bytes:
@@ -66,5 +67,4 @@ def export_features(collection: Collection, file: Path) -> int:
 def _cell(value: Any) -> Any:
     if isinstance(value, list | tuple):
         value = "; ".join(map(str, value))
-    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula else value
+    return not_a_formula(value)
