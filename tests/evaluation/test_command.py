@@ -103,6 +103,12 @@ def test_in_a_shared_space_the_scored_model_is_the_built_one(run):
     assert "on SigLIP trains them (CCA + ITQ: ridge=3.0, power=2.0, refine=12.0, with made-up pairs)" in table
 
 
+def test_an_unused_variable_is_named_beside_json(run, data, tmp_path):
+    np.savez(tmp_path / "kinds.npz", image=data.views[0], text=data.views[1], kind=data.labels)
+    done = run("--runs 1 --bits 8 --json", tmp_path / "kinds.npz")
+    assert json.loads(done.stdout)[0]["metric"] == "recall@10" and "labels=kind" in done.stderr
+
+
 def test_a_folder_of_mat_files_scores_as_one_file_does(run, data, tmp_path):
     (tmp_path / "toy").mkdir()
     for name, rows in zip(["IAll", "YAll", "LAll"], [*data.views, data.labels], strict=True):

@@ -1,6 +1,7 @@
 import io
 import struct
 import tracemalloc
+import zipfile
 
 import h5py
 import numpy as np
@@ -9,8 +10,9 @@ import scipy.io
 import scipy.sparse
 from hypothesis import given, strategies as st
 
-from crossbits.evaluation import read_features
-from crossbits.evaluation.reading.sources import holds_features
+from crossbits.evaluation import evaluate, make_split, read_features, tune
+from crossbits.evaluation.reading import child, files
+from crossbits.evaluation.reading.files import holds_features
 
 RNG = np.random.default_rng(0)
 IMAGES, TEXTS, CLASSES = RNG.random((30, 10)), RNG.random((30, 20)), np.arange(30) % 3
@@ -23,6 +25,25 @@ LABELS = {
     "signed": 2 * ONE_HOT - 1,
     "multi-hot": MULTI_HOT.astype(np.uint8),
 }
+
+
+@pytest.fixture(autouse=True, scope="module")
+def in_this_process():
+    """A child takes 0.4 s to start, so only the tests that ask for `real_child` have one."""
+
+    def run(request, data):
+        child.reply(request, data, output := io.BytesIO())
+        return output.getvalue()
+
+    real = files._run_child
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "_run_child", run)
+        yield real
+
+
+@pytest.fixture
+def real_child(in_this_process, monkeypatch):
+    monkeypatch.setattr(files, "_run_child", in_this_process)
 
 
 def npz(**variables):
@@ -126,10 +147,7 @@ def test_the_other_known_layouts():
     renamed = {
         "XYL"["ITL".index(k[0])] + {"tr": "Train", "te": "Test"}[k[2:]]: v for k, v in standard().items()
     }
-    with_database = {k.replace("_tr", "_db"): v for k, v in standard().items()} | {
-        "I_tr": IMAGES[:5],
-        "T_tr": TEXTS[:5],
-    }
+    with_database = {k.replace("_tr", "_db"): v for k, v in standard().items()}
     names = {"I_tr": "XDatabase", "T_tr": "YDatabase", "L_tr": "databaseL"}
     names |= {"I_te": "XTest", "T_te": "YTest", "L_te": "testL"}
     database = read_features(v5(**{names[k]: v for k, v in standard().items()}))
@@ -138,6 +156,91 @@ def test_the_other_known_layouts():
     whole = {"IAll": IMAGES, "YAll": TEXTS, "LAll": ONE_HOT}
     for variables in (renamed, with_database, whole, {"I_tr": IMAGES, "T_tr": TEXTS, "L_tr": CLASSES}):
         assert_is_the_data(read_features(v5(**variables)))
+
+
+def three_sets(train, database):
+    parts = {"tr": train, "db": database, "te": range(20, 30)}
+    arrays = {"I": IMAGES, "T": TEXTS, "L": CLASSES}
+    return {f"{stem}_{end}": arrays[stem][list(rows)] for stem in arrays for end, rows in parts.items()}
+
+
+@pytest.mark.parametrize("save", [npz, v5, v73])
+@pytest.mark.parametrize(
+    ("train", "database"),
+    [([17, 2, 9, 4, 11, 6, 1], range(20)), (range(7), range(7, 20)), (range(9), range(4, 20))],
+    ids=["inside", "apart", "overlapping"],
+)
+def test_tr_is_trained_on_and_db_is_searched(save, train, database):
+    data = read_features(save(**three_sets(train, database)))
+    assert_is_the_data(data)
+    split = make_split(data)
+    assert (split.train.tolist(), split.database.tolist()) == (sorted(train), list(database))
+    assert set(make_split(data, train_size=4).train) < set(train)
+
+
+def test_scores_and_tuning_keep_to_tr_and_db():
+    data = read_features(v5(**three_sets(range(12), range(20))))
+    found = evaluate(
+        data, ["ucmfh"], [4], runs=1, protocols=["unified", "per-modality"], metrics=["precision@20"]
+    )
+    assert {(one.protocol, one.train_size) for one in found} == {("subset", 12), ("subset-per-modality", 12)}
+    assert [one.mean for one in found] == pytest.approx([np.mean(CLASSES[20:, None] == CLASSES[:20])] * 4)
+    tuned = tune(data, "ucmfh", {"mu": [1]}, runs=1)
+    assert (tuned.validation[0].train_size, tuned.test[0].train_size) == (9, 12)
+
+
+def test_variables_may_lie_in_any_format_anywhere_under_a_folder(tmp_path, real_child):
+    (tmp_path / "more" / "deep").mkdir(parents=True)
+    np.save(tmp_path / "image.npy", IMAGES)
+    with h5py.File(tmp_path / "more" / "words.h5", "w") as root:
+        root["bow/text"], root["latest"] = TEXTS, h5py.SoftLink("/bow")
+    (tmp_path / "more" / "deep" / "label.mat").write_bytes(v5(category=CLASSES))
+    for name in ("README", "plot.png", "model.pkl"):
+        (tmp_path / name).write_text("something else")
+    assert holds_features(tmp_path)
+    assert_is_the_data(read_features(tmp_path))
+
+
+def test_namesakes_are_told_apart_by_their_place(tmp_path):
+    for part, rows in (("train", slice(20)), ("test", slice(20, 30))):
+        np.savez(tmp_path / part, image=IMAGES[rows], text=TEXTS[rows], labels=CLASSES[rows])
+    with pytest.raises(ValueError, match="image may be test/image or train/image"):
+        read_features(tmp_path)
+    data = read_features(tmp_path, {key: f"train/{key}+test/{key}" for key in ("image", "text", "labels")})
+    assert_is_the_data(data)
+    assert data.test.sum() == 10
+
+
+def test_an_unused_variable_with_a_row_for_each_item_is_named():
+    file = v5(image=IMAGES, text=TEXTS, kind=CLASSES, vocabulary=np.arange(7))
+    (note,) = read_features(file).notes
+    assert "each item: kind." in note and "labels=kind" in note
+    assert read_features(file, {"labels": "kind"}).notes == ()
+
+
+def zipped(name):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr(name, "content")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "what"),
+    [
+        (b"", "empty"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 5\n", "a Git LFS pointer"),
+        (b"\n<!DOCTYPE html><title>Sign in</title>", "a web page"),
+        (b"\x80\x04}\x94.", "a pickle"),
+        (zipped("features/data.pkl"), "a PyTorch pickle"),
+        (zipped("wiki.mat"), "an archive"),
+        (b"# Created by Octave 9.2.0", "in Octave's text format"),
+        (b"0.5,0.25\r\n1,2\r\n", "plain text"),
+    ],
+    ids=range(8),
+)
+def test_a_file_is_called_what_it_is(content, what):
+    with pytest.raises(ValueError, match=f"it is {what}"):
+        read_features(content)
 
 
 @pytest.fixture
@@ -160,7 +263,7 @@ def test_a_folder_of_three_files_is_one_data_set(folder):
     [
         ("flickr-lall.MAT", v5(notes=CLASSES), "labels are missing"),
         ("flickr-lall.MAT", v5(LAll=MULTI_HOT)[:-20], "flickr-lall.MAT is damaged"),
-        ("more-lall.mat", v5(LAll=ONE_HOT), "LAll is in both more-lall.mat and another"),
+        ("more-lall.mat", v5(LAll=ONE_HOT), "LAll may be flickr-lall/LAll or more-lall/LAll"),
         ("flickr-iall.mat", v73(IAll=np.zeros((30, 3, 8, 8))), "IAll must be a matrix.*pictures"),
     ],
     ids=["missing", "damaged", "twice", "pixels"],
@@ -174,6 +277,7 @@ def test_a_fault_in_a_folder_is_named(folder, name, content, message):
 def test_a_stray_mat_file_leaves_a_folder_of_pictures_one(tmp_path):
     (tmp_path / "imagelabels.mat").write_bytes(v5(labels=CLASSES))
     (tmp_path / "jpg").mkdir()
+    (tmp_path / "jpg" / "1.jpg").touch()
     assert not holds_features(tmp_path)
 
 
@@ -323,9 +427,9 @@ def test_a_file_cut_short_is_a_plain_error(save, share):
 @pytest.mark.parametrize(
     ("old", "new"), [((9, 2400), (99, 2400)), ((30, 10), (30, 10**8)), ((6, 8, 6), (6, 8, 0x806))]
 )
-def test_a_damaged_v5_tag_is_a_plain_error(old, new):
+def test_a_damaged_v5_tag_is_a_plain_error(old, new, real_child):
     file = v5(compress=False, X=[IMAGES, TEXTS], y=CLASSES)
-    with pytest.raises(ValueError, match=r"damaged.*X does not hold what its header says"):
+    with pytest.raises(ValueError, match="it is damaged"):
         read_features(file.replace(np.uint32(old).tobytes(), np.uint32(new).tobytes(), 1))
 
 
@@ -355,12 +459,24 @@ def test_values_kept_in_another_file_are_not_followed(tmp_path):
     "save",
     [
         lambda big: npz(image=big, text=big),
-        lambda big: v5(X=[big, big], y=CLASSES),
         lambda big: v73(X=[big, big], y=CLASSES),
         lambda big: v5(image=scipy.sparse.csc_array(big), text=TEXTS),
     ],
 )
 def test_a_file_past_the_limit_is_refused_before_the_memory_is_spent(save):
+    file = save(np.zeros((2_000, 1_000)))
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="limit is 1 MB"):
+        read_features(file, max_bytes=1_000_000)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1_000_000
+
+
+@pytest.mark.parametrize(
+    "save", [lambda big: v5(X=[big, big], y=CLASSES), lambda big: v5(image=big, text=big)]
+)
+def test_a_v5_file_past_the_limit_costs_the_caller_no_memory(save, real_child):
     file = save(np.zeros((2_000, 1_000)))
     tracemalloc.start()
     with pytest.raises(ValueError, match="limit is 1 MB"):

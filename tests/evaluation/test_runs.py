@@ -51,6 +51,23 @@ def test_a_protocol_that_falls_back_is_not_listed_twice(data):
     assert [(one.metric, one.cutoff) for one in results] == [("mAP", None)] * 2 + [("mAP@5", 5)] * 2
 
 
+def test_a_title_is_not_written_as_a_formula(data):
+    results = evaluation.evaluate(data, {"=2+2": "cca", "CCA": "cca"}, [4], runs=2)
+    rows = list(csv.DictReader(evaluation.to_csv(results).splitlines()))
+    assert [rows[0]["method"], rows[0]["display_name"], rows[-1]["versus"]] == ["'=2+2"] * 3
+
+
+def test_queries_with_no_label_are_counted_in_every_output(data):
+    rows = np.arange(len(data))
+    labels = np.where((rows < 3)[:, None], False, data.labels)
+    results = evaluation.evaluate(
+        evaluation.Dataset(data.views, labels, test=rows < 20), ["cca"], [4], runs=1
+    )
+    assert results[0].unlabelled_queries == 3
+    for write in (evaluation.to_table, evaluation.to_latex):
+        assert "no label, which score 0 in mAP and precision: 3 a run" in write(results)
+
+
 def test_records_survive_json_and_csv(data):
     results = evaluation.sweep(data, make_model("ucmfh", n_bits=8), "n_bits", np.array([4, 12]), runs=1)
     assert [evaluation.Result(**record) for record in json.loads(evaluation.to_json(results))] == results

@@ -237,6 +237,7 @@ def test_the_downloaded_program_trains_the_same_model(method, tmp_path):
         {"topics": 5, "preset": "paper", "weight1": 3},
         {"data": "rings", "method": "plmh", "step": 5},
         {"data": "file"},
+        {"data": "file", "protocol": "per-modality"},
         {"collection": "mine"},
     ],
     ids=str,
@@ -247,7 +248,13 @@ def test_the_downloaded_program_prints_the_pages_scores(link, home, tmp_path, mo
     if link.get("collection"):
         build(make_source(tmp_path / "source"), home / "mine")
     app = visit("playground", **link, seed=2, tab="keep")
-    if link.get("data") == "file":  # three views with awkward names, groups, and no labels
+    if link.get("data") == "file" and "protocol" in link:  # a training set inside the database
+        data, file = toy_inputs("blobs").data, io.BytesIO()
+        parts = {"tr": slice(0, 400, 3), "db": slice(400), "te": slice(400, None)}
+        arrays = dict(zip("ITL", [*data.views, data.labels], strict=True))
+        np.savez(file, **{f"{stem}_{end}": arrays[stem][parts[end]] for stem in arrays for end in parts})
+        rerun(app.file_uploader[0].set_value(("mine.npz", file.getvalue(), "application/zip")))
+    elif link.get("data") == "file":  # three views with awkward names, groups, and no labels
         views, file = toy_inputs("blobs").data.views, io.BytesIO()
         np.savez(file, a=views[0], b=views[1], c=views[0] + views[1], g=np.arange(600) // 2)
         rerun(labelled(app.text_input, "Variables").set_value('it"s=a, b\\=b, {c}=c, groups=g'))

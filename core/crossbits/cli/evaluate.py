@@ -19,8 +19,8 @@ _USUAL_PROTOCOL, _USUAL_METRIC = "unified; unseen for recall", "map@50; recall@1
 _Source = Annotated[
     Path,
     Argument(
-        help="A collection, a table, a folder, a zip, an .npz or .mat file, a folder of .mat files, "
-        "or wiki for the papers' benchmark."
+        help="A collection, a table, a folder, a zip, a feature file (.mat, .npz, HDF5), a folder of "
+        "those and .npy files, or wiki for the papers' benchmark."
     ),
 ]
 _Runs = Annotated[int, Option(help="Repeats, each with its own seed.")]

@@ -6,10 +6,10 @@ from pathlib import Path
 from crossbits.cli.console import progress_bar, warn
 from crossbits.cli.get import PublicData, get_wiki
 from crossbits.cli.methods import Choice
-from crossbits.collection import Paired, named, paired_features
+from crossbits.collection import Paired, is_collection, named, paired_features
 from crossbits.evaluation import Dataset, Results, read_features, to_table
+from crossbits.evaluation.reading.files import holds_features
 from crossbits.evaluation.reading.layouts import parse_names
-from crossbits.evaluation.reading.sources import holds_features
 from crossbits.evaluation.reports.comparison import with_differences
 from crossbits.evaluation.runs import plan_scores
 from crossbits.evaluation.scoring import Metric
@@ -90,14 +90,18 @@ def _load(
         if encoder or variables:
             raise ValueError("wiki is a fixed set of features, so it takes no --encoder or --variable.")
         return get_wiki(progress), None
-    if holds_features(source):
+    # Older collections are folders of .npz files too.
+    if not is_collection(source) and (holds_features(source) or (variables and source.is_dir())):
         if encoder:
             raise ValueError(
                 f"--encoder is for a source of pictures and texts; {source.name} holds features."
             )
-        return read_features(source, parse_names(variables)), None
+        data = read_features(source, parse_names(variables))
+        for note in data.notes:
+            warn(note)
+        return data, None
     if variables:
-        raise ValueError(f"--variable is for .npz and .mat files, got {source.name}.")
+        raise ValueError(f"--variable is for feature files, got {source.name}.")
 
     paired = paired_features(source, progress, encoder)
     for warning in paired.warnings:

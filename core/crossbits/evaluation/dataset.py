@@ -19,7 +19,9 @@ class Dataset:
 
     `labels` takes any form that the methods take, and is kept as a boolean (n, n_classes) matrix. Items
     with the same value in `groups` stay on one side of a split, and match each other in recall@k; the
-    values are kept as integers. `test` marks the queries of a standard split.
+    values are kept as integers. `test` marks the queries of a standard split. Of the other items, `train`
+    may mark the only ones to train on, and `database` the only ones to search. `notes` tells what a feature
+    file held besides.
     """
 
     views: list[Matrix]
@@ -28,6 +30,9 @@ class Dataset:
     test: NDArray[np.bool_] | None
     name: str
     view_names: tuple[str, ...]
+    train: NDArray[np.bool_] | None
+    database: NDArray[np.bool_] | None
+    notes: tuple[str, ...]
 
     def __init__(
         self,
@@ -37,6 +42,10 @@ class Dataset:
         test: Any = None,
         name: str = "",
         view_names: Sequence[str] | None = None,
+        *,
+        train: Any = None,
+        database: Any = None,
+        notes: Sequence[str] = (),
     ) -> None:
         check_view_list(views)
         view_names = tuple(view_names or default_view_names(len(views)))
@@ -47,11 +56,15 @@ class Dataset:
         check_paired([len(rows) for rows in matrices])
         if groups is not None:
             groups = np.unique(_column(groups, "groups", n_items), return_inverse=True)[1]
+        test = None if test is None else _test_mask(_column(test, "test", n_items), groups)
         vars(self).update(
             views=matrices,
             labels=None if labels is None else _labels(labels, n_items),
             groups=groups,
-            test=None if test is None else _test_mask(_column(test, "test", n_items), groups),
+            test=test,
+            train=_part(train, "train", test),
+            database=_part(database, "database", test),
+            notes=tuple(notes),
             name=name,
             view_names=view_names,
         )
@@ -104,6 +117,17 @@ def _column(values: Any, name: str, n_items: int) -> NDArray[Any]:
     if column.shape != (n_items,):
         raise ValueError(f"{name} must hold one value for each of {n_items} items, got shape {column.shape}.")
     return column
+
+
+def _part(marks: Any, name: str, test: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
+    if marks is None:
+        return None
+    if test is None:
+        raise ValueError(f"{name} is part of a standard split, so give test too.")
+    column = _column(marks, name, len(test))
+    if set(column.tolist()) != {0, 1} or column[test].any():
+        raise ValueError(f"{name} must be true for some items, and false for every query.")
+    return column.astype(bool)
 
 
 def _test_mask(test: NDArray[Any], groups: NDArray[np.intp] | None) -> NDArray[np.bool_]:

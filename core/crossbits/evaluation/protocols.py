@@ -18,27 +18,30 @@ PROTOCOLS = {
     "unified": "the training items, with one code from all their views",
     "per-modality": "the training items, encoded from the other view alone",
     "unseen": "the held-out items, encoded from the other view alone",
-    "subset": "all items but the queries, trained on or not, with one code from all their views",
-    "subset-per-modality": "all items but the queries, trained on or not, encoded from the other view alone",
+    "subset": "the data's own, or else all but the queries, with one code from all their views",
+    "subset-per-modality": "the data's own, or else all but the queries, encoded from the other view alone",
 }
 """What the database is under each protocol."""
 
 _WITHOUT_UNIFIED_CODES = {"unified": "per-modality", "subset": "subset-per-modality"}
+_WITH_OWN_DATABASE = {"unified": "subset", "per-modality": "subset-per-modality"}
 
 
 def check_protocol(protocol: str | None, data: Dataset, by_pairs: bool) -> str:
-    """Return the protocol, or the default one, if it can be scored on this data."""
+    """Return the protocol, or the default one, if it can be scored. Data's own database is searched whole."""
     if not by_pairs and data.labels is None:
         raise ValueError("mAP and precision need labels, and this data has none; score it by recall@10.")
     if protocol is None:
-        return "unseen" if by_pairs else "unified"
+        protocol = "unseen" if by_pairs else "unified"
     check_choice("protocol", protocol, list(PROTOCOLS))
     if by_pairs and protocol != "unseen":
         raise ValueError(
             f"Recall@k looks for a query's own pair, which is held out with it, so without labels "
             f"the protocol must be 'unseen', got {protocol!r}."
         )
-    return protocol
+    if data.train is None and data.database is None:
+        return protocol
+    return _WITH_OWN_DATABASE.get(protocol, protocol)
 
 
 def rankings(

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from crossbits.utils.arguments import check_type
+from crossbits.utils.spreadsheets import not_a_formula
 
 MARKS = {
     "labels": "labels: whether training was given the items' classes.",
@@ -43,6 +44,7 @@ class Result:
     display_name: str = ""  # The method's title, or the name that the user gave it.
     saw_labels: bool = False
     reconstructed: bool = False  # as `Hasher.reconstructed`
+    unlabelled_queries: float = 0  # The mean over the runs. Each scores 0; recall needs no labels.
 
     @property
     def title(self) -> str:
@@ -104,6 +106,13 @@ def describe(result: Result, *, protocol: bool = False, spread: bool = True) -> 
     return f"{metric}, {runs}, on {SPLITS[result.split]}"
 
 
+def unlabelled_notes(results: Sequence[Result]) -> list[str]:
+    """Return a sentence on the queries with no label, if there were any."""
+    if not (count := max((one.unlabelled_queries for one in results), default=0)):
+        return []
+    return [f"Queries with no label, which score 0 in mAP and precision: {round(count, 1):,g} a run."]
+
+
 def to_json(results: Sequence[Result]) -> str:
     """Return a JSON list with one object a result."""
     return json.dumps([asdict(result) for result in check_results(results)], indent=2)
@@ -115,5 +124,6 @@ def to_csv(results: Sequence[Result]) -> str:
     writer = csv.DictWriter(text, [column.name for column in fields(Result)])
     writer.writeheader()
     for one in check_results(results):
-        writer.writerow(asdict(one) | {"scores": " ".join(map(str, one.scores))})
+        row = asdict(one) | {"scores": " ".join(map(str, one.scores))}
+        writer.writerow({name: not_a_formula(cell) for name, cell in row.items()})
     return text.getvalue()

@@ -18,7 +18,7 @@ from crossbits.evaluation.reports.table import Results
 from crossbits.evaluation.results import Result
 from crossbits.evaluation.rows import Methods, Row, rows_of, saw_labels
 from crossbits.evaluation.scoring import Metric, Score
-from crossbits.evaluation.splits import Split, make_split
+from crossbits.evaluation.splits import Split, count_unlabelled, make_split
 from crossbits.evaluation.timing import Pace, timed_fit
 from crossbits.hashing.base import Hasher
 from crossbits.utils.arguments import check_kind
@@ -68,8 +68,8 @@ def evaluate(
     `methods` lists models and names, or maps each row's title to either. A name is trained with its default
     arguments, and with no `bits` a model keeps its own. Run r uses `seed + r` for the split, the model and
     the ties, so every method meets the same splits. Each fit is scored under all `protocols` and `metrics`
-    (see `score`), and is handed to `on_fit`. The subset protocols train on 5,000 items unless `train_size` is
-    given. `curves` keeps each first run's curves with the results, for `crossbits.plots`.
+    (see `score`), and is handed to `on_fit`. The subset protocols train on 5,000 items unless `train_size` or
+    `data.train` is given. `curves` keeps each first run's curves with the results, for `crossbits.plots`.
 
     `progress` counts the fits. `on_step` is called inside them too, and its stage gives the time left.
     `on_results` is handed each method's results at each length as they are finished. With `on_error`, a
@@ -83,7 +83,7 @@ def evaluate(
     check_kind("a function", progress=progress, on_step=on_step, on_fit=on_fit)
     check_kind("a function", on_results=on_results, on_error=on_error)
     plan = plan_scores(data, protocols, metrics)
-    if train_size is None and any(protocol.startswith("subset") for _, protocol in plan):
+    if train_size is None and data.train is None and any(name.startswith("subset") for _, name in plan):
         train_size = _SUBSET_SIZE
     kind = "standard" if test_share is None and data.test is not None else "random"
     rows = rows_of(methods, bits, data)
@@ -112,7 +112,7 @@ def evaluate(
                     raise row.failure(error) from error
                 on_error(row.failure(error))
                 break
-            costs.append((len(split.train), seconds, len(fitted.objective_)))
+            costs.append((len(split.train), seconds, len(fitted.objective_), count_unlabelled(data, split)))
             if on_fit:
                 on_fit(row.title, fitted, split)
         else:
@@ -180,7 +180,7 @@ def _curves(row: Row, ranked: _Ranked, plan: _Plan) -> dict[Any, Curves]:
 
 def _result(row: Row, data: Dataset, kind: str, scores: Sequence[Score], costs: list[Any]) -> Result:
     values, first = [one.value for one in scores], scores[0]
-    train_size, seconds, steps = np.mean(costs, axis=0).tolist()
+    train_size, seconds, steps, n_unlabelled = np.mean(costs, axis=0).tolist()
     return Result(
         method=row.title,
         bits=int(row.model.n_bits),
@@ -200,4 +200,5 @@ def _result(row: Row, data: Dataset, kind: str, scores: Sequence[Score], costs: 
         display_name=row.shown,
         saw_labels=saw_labels(row.model, data),
         reconstructed=row.reconstructed,
+        unlabelled_queries=0 if first.metric.startswith("recall") else n_unlabelled,
     )

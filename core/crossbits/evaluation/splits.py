@@ -17,7 +17,7 @@ from crossbits.utils.validation import check_count
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Row numbers, ascending. `database` is all but the `test` queries; `train` is all or part of it."""
+    """Row numbers, ascending. Neither `train` nor `database` holds any of the `test` queries."""
 
     train: NDArray[np.intp]
     database: NDArray[np.intp]
@@ -31,19 +31,19 @@ def make_split(
     """Return a split that keeps each group on one side.
 
     With no `test_share` it is the data's standard split, or a random quarter where there is none.
-    `train_size` trains on at most that many of the database's items, drawn at random.
+    `train_size` trains on at most that many of the training items, drawn at random.
     """
     check_data(data)
     check_count("seed", seed, 0)
     rng = np.random.default_rng(seed)
     if test_share is None and data.test is not None:
-        is_test = data.test
+        is_test, marks = data.test, (data.train, data.database)
     else:
-        is_test = _random_queries(data, 0.25 if test_share is None else test_share, rng)
-    train = database = np.flatnonzero(~is_test)
+        is_test, marks = _random_queries(data, 0.25 if test_share is None else test_share, rng), (None, None)
+    train, database = (np.flatnonzero(~is_test if mask is None else mask) for mask in marks)
     if train_size is not None:
         check_count("train_size", train_size, 2)
-        train = np.sort(rng.permutation(database)[:train_size])
+        train = np.sort(rng.permutation(train)[:train_size])
     return Split(train, database, np.flatnonzero(is_test), seed)
 
 
@@ -55,6 +55,11 @@ def fit_on(model: Hasher, data: Dataset, split: Split, *, callback: Callback | N
         return clone(model).fit([view[split.train] for view in data.views], labels, callback=callback)
     except CollapseError as error:
         raise error.renamed(data.view_names, split.train) from None
+
+
+def count_unlabelled(data: Dataset, split: Split) -> int:
+    """Return how many queries have no label, in data that has labels."""
+    return 0 if data.labels is None else int((~data.labels[split.test].any(axis=1)).sum())
 
 
 def check_trial(model: Hasher, data: Dataset, split: Split) -> None:

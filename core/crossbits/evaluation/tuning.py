@@ -44,7 +44,7 @@ def tune(
 ) -> Tuned:
     """Try each combination in `grid`, and score the best alone on the test queries.
 
-    The test queries are set aside first. Each run then holds a random quarter of the other items out for
+    The test queries are set aside first. Each run then holds a random quarter of the training items out for
     validation, and the best setting has the highest mean over the runs and directions. A setting that cannot
     be trained is handed to `on_error`, if that is given, and left out.
     """
@@ -59,7 +59,7 @@ def tune(
     candidates = {title: clone(base).set_params(**setting) for title, setting in settings.items()}
     validating: Options = {**options, "test_share": VALIDATION_SHARE}
     validation = evaluate(
-        data.take(split.database), candidates, progress=progress, on_error=on_error, **validating
+        data.take(split.train), candidates, progress=progress, on_error=on_error, **validating
     )
     if not validation:
         raise ValueError("No setting in the grid could be trained.")
@@ -68,8 +68,10 @@ def tune(
 
     # Every run keeps these test queries: a new random split would test on items that chose the setting.
     is_test = np.isin(np.arange(len(data)), split.test)
-    held = Dataset(data.views, data.labels, data.groups, is_test, data.name, data.view_names)
     kind = "standard" if share is None and data.test is not None else "fixed"
+    held = data
+    if kind == "fixed":
+        held = Dataset(data.views, data.labels, data.groups, is_test, data.name, data.view_names)
     test = evaluate(held, {best: candidates[best]}, **options)
     return Tuned(settings[best], validation, Results(replace(one, split=kind) for one in test))
 

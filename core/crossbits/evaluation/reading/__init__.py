@@ -1,1 +1,1 @@
-"""The .npz and .mat feature files that the field passes around, read as a `Dataset`."""
+"""The feature files that the field passes around, read as a `Dataset`."""

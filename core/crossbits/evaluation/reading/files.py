@@ -1,132 +1,151 @@
-"""Read a data set from the .npz and .mat files that the field passes around."""
+"""Read a data set from the feature files that the field passes around."""
 
-import math
+import io
+import json
 import os
-from collections.abc import Mapping
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
-from crossbits.evaluation.dataset import Dataset, default_view_names
-from crossbits.evaluation.reading.layouts import ROLES, find_layout
-from crossbits.evaluation.reading.sources import open_source
-from crossbits.evaluation.reading.variables import Budget, Variable
+from crossbits.evaluation.dataset import Dataset
+from crossbits.evaluation.reading import child
+from crossbits.evaluation.reading.child import Parts
+from crossbits.evaluation.reading.layouts import ROLES
+from crossbits.evaluation.reading.sources import PICKLE_SUFFIXES, READING, SUFFIXES, files_under
+from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.utils.arguments import check_type
 
-_Parts = list[tuple[str, NDArray[Any]]]
-"""One view's or role's arrays, each with its variable's name: the whole, or a training and a test part."""
+_MAX_BYTES = 8_000_000_000
+_HOLD_PICTURES = PICTURE_SUFFIXES | {".parquet", ".zip", ".tar"}
 
 
 def read_features(
     source: str | os.PathLike[str] | bytes,
     names: Mapping[str, str] | None = None,
     *,
-    max_bytes: int = 8_000_000_000,
+    max_bytes: int = _MAX_BYTES,
 ) -> Dataset:
-    """Return the data set in an .npz or MATLAB (v5 or v7.3) file, or in a folder of .mat files.
+    """Return the data set in an .npz, .mat or HDF5 file, or in all those and the .npy files under a folder.
 
     A file is given by its path or its bytes. `names` picks variables where the layout is not a known one:
     "labels", "groups" and "test" are those, and any other key names a view. "A+B" joins a training and a
-    test part, and "none" leaves a role out. A source is refused once its unpacked arrays, with their dense
-    real-valued copies, pass `max_bytes`.
+    test part, "A+B+C" has the database between them, and "none" leaves a role out. A source is refused once
+    its unpacked arrays, with their dense real-valued copies, pass `max_bytes`.
     """
     check_type("source", source, str | os.PathLike | bytes, "a path, or a file's bytes")
     check_type("names", names or {}, Mapping, "a dict from a role to a variable, such as {'image': 'A'}")
-    name = "" if isinstance(source, bytes) else Path(source).name or Path(source).resolve().name
-    budget = Budget(max_bytes)
+    name = ""
+    if not isinstance(source, bytes):
+        source = Path(source)
+        source.stat()  # so that a missing file is a FileNotFoundError
+        name = source.name or source.resolve().name
     try:
-        with open_source(source, budget) as variables:
-            layout = find_layout(variables, names or {})
-            read = {key: [(one, _read(one, variables[one])) for one in layout[key]] for key in layout}
-        return _dataset(_arrays(read, budget), Path(name).stem)
+        answer, arrays = _ask_child(source, dict(names or {}), int(min(max_bytes, 2**60)))
+        return _dataset(arrays, answer["unused"], Path(name).stem)
     except (ValueError, MemoryError) as error:
         cause = "it does not fit in this computer's memory" if isinstance(error, MemoryError) else str(error)
         raise ValueError(f"Cannot use {name or 'the file'}: {cause.rstrip('.')}.") from error
 
 
-def _read(name: str, variable: Variable) -> Any:
-    if len(variable.shape) > 2:  # Some copies of MIRFLICKR keep gigabytes of pixels in IAll.
-        raise ValueError(
-            f"{name} must be a matrix of real numbers, got shape {variable.shape}; if those are pictures, "
-            "extract their features first"
-        )
-    return variable.read()
+def holds_features(path: Path) -> bool:
+    """Return whether a path is for `read_features`. Among pictures, only a known layout makes it so."""
+    if not path.is_dir():
+        return path.suffix.lower() in SUFFIXES + PICKLE_SUFFIXES
+    suffixes = {file.suffix.lower() for file in files_under(path)}
+    if suffixes.isdisjoint(SUFFIXES):
+        return False
+    if suffixes.isdisjoint(_HOLD_PICTURES):
+        return True
+    with suppress(ValueError):
+        return bool(_ask_child(path, None, _MAX_BYTES)[0]["is_known"])
+    return False
 
 
-def _arrays(read: dict[str, list[tuple[str, Any]]], budget: Budget) -> dict[str, _Parts]:
-    """Return dense matrices, with a cell of views spread into one entry a view."""
-    views: dict[str, list[tuple[str, Any]]] = {}
-    roles = {
-        key: [(name, _out_of_cell(value)) for name, value in read.pop(key)] for key in ROLES if key in read
-    }
-    for key, parts in read.items():
-        if not all(isinstance(value, list) for _, value in parts):
-            views[key] = parts
-            continue
-        n_views = len(parts[0][1])
-        if any(len(cell) != n_views for _, cell in parts):
-            raise ValueError(f"{parts[0][0]} and {parts[1][0]} must hold the same number of views")
-        for view, title in enumerate(default_view_names(n_views)):
-            cells = [(f"{name}{{{view + 1}}}", cell[view]) for name, cell in parts]
-            views[title if len(read) == 1 else f"{key}{view}"] = cells
-    if len(views) < 2:
-        raise ValueError(f"two or more views are needed, got {len(views)}; name another")
-    return {
-        key: [(name, _dense(name, value, budget, key in ROLES)) for name, value in parts]
-        for key, parts in (views | roles).items()
-    }
+def _ask_child(
+    source: Path | bytes, names: dict[str, str] | None, max_bytes: int
+) -> tuple[dict[str, Any], dict[str, Parts]]:
+    path, data = ("", source) if isinstance(source, bytes) else (str(source), b"")
+    output = _run_child({"path": path, "names": names, "max_bytes": max_bytes}, data)
+    with np.load(io.BytesIO(output), allow_pickle=False) as saved:
+        answer = json.loads(saved["answer"].item())
+        if "error" in answer:
+            raise ValueError(answer["error"])
+        arrays = (saved[f"arr_{number}"] for number in range(len(saved) - 1))
+        return answer, {key: [(one, next(arrays)) for one in parts] for key, parts in answer["names"].items()}
 
 
-def _out_of_cell(value: Any) -> Any:
-    """Return a cell of one value an item as a vector; a cell of vectors repeats the labels for each view."""
-    if not isinstance(value, list):
-        return value
-    if any(isinstance(one, list) or one.dtype == object for one in value):
-        return value  # cells within a cell, which `_dense` refuses
-    return np.array([one.item() for one in value]) if all(one.size == 1 for one in value) else value[0]
+def _run_child(request: dict[str, Any], data: bytes) -> bytes:
+    # Not multiprocessing, which would run the user's script again. Each BLAS thread reserves memory.
+    command = [sys.executable, "-P", "-m", child.__name__, json.dumps(request)]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(command, input=data, capture_output=True, env=variables, check=False)
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").splitlines()
+        if not (titles := [line.removeprefix(READING) for line in lines if line.startswith(READING)]):
+            raise ValueError(f"its reader could not start ({' '.join(lines[-1:])})")
+        raise ValueError(f"{titles[-1]} is damaged or too large, and stopped its reader; fetch it again")
+    return done.stdout
 
 
-def _dense(name: str, value: Any, budget: Budget, may_be_text: bool) -> NDArray[Any]:
-    kinds = "biufUS" if may_be_text else "biuf"
-    if isinstance(value, list):
-        raise ValueError(f"{name} must be a matrix of real numbers, got a cell")
-    if value.dtype.kind not in kinds or value.ndim not in (1, 2) or 0 in value.shape:
-        raise ValueError(f"{name} must be a matrix of real numbers, got {value.dtype} of shape {value.shape}")
-    budget.spend(8 * math.prod(value.shape))
-    if scipy.sparse.issparse(value):
-        value = value.tocsc()  # scipy 1.15 and 1.16 give COO
-        value.check_format(full_check=True)  # A damaged index would be written out of bounds.
-        value = value.toarray()
-    if value.dtype.kind == "S":
-        value = np.char.decode(value, "utf-8", "surrogateescape")
-    if value.dtype.kind == "U":
-        value = np.char.rstrip(value)  # MATLAB pads a matrix of names to its longest
-    if value.dtype.kind == "f" and not np.isfinite(value).all():
-        place = np.argwhere(~np.isfinite(value))[0].tolist()
-        raise ValueError(
-            f"{name} holds NaN or infinity, first at {place} (from 0); remove or fill those items"
-        )
-    return value.reshape(len(value), -1)
-
-
-def _dataset(arrays: dict[str, _Parts], name: str) -> Dataset:
+def _dataset(arrays: dict[str, Parts], unused: dict[str, list[int]], name: str) -> Dataset:
     n_items = _count_items({key: parts[0] for key, parts in arrays.items()})
     upright = {key: _upright(parts, n_items) for key, parts in arrays.items()}
     lengths = {tuple(len(rows) for rows in parts) for parts in upright.values()}
-    if len(lengths) > 1:
-        raise _mismatch([parts[-1] for parts in arrays.values()])
+    sizes, *others = lengths
+    for other in others:
+        place = next(place for place, size in enumerate(other) if size != sizes[place])
+        raise _mismatch([parts[place] for parts in arrays.values()])
+    test = train = database = None
+    if len(sizes) == 3:
+        # Training items are usually copies of some in the database. Each must stay one item.
+        rows = _training_rows([parts for key, parts in upright.items() if key not in ROLES])
+        is_apart = rows < 0
+        upright = {key: [first[is_apart], *rest] for key, (first, *rest) in upright.items()}
+        counts = (is_apart.sum(), *sizes[1:])
+        train, database, test = (np.repeat(part, counts) for part in np.eye(3, dtype=bool))
+        train[counts[0] + rows[~is_apart]] = True
+    elif len(sizes) == 2:
+        test = np.repeat([False, True], sizes)
     joined = {key: np.concatenate(parts) if len(parts) > 1 else parts[0] for key, parts in upright.items()}
-    labels, groups, test = (_flat(joined.pop(key, None)) for key in ROLES)
+    labels, groups, marked = (_flat(joined.pop(key, None)) for key in ROLES)
     if labels is not None and labels.dtype.kind == "f" and (labels % 1).any():
         raise ValueError(
             f"{arrays['labels'][0][0]} holds fractions, so it is not class labels; name the labels"
         )
-    if test is None and len(sizes := lengths.pop()) == 2:
-        test = np.repeat([False, True], sizes)
-    return Dataset(list(joined.values()), labels, groups, test, name, list(joined))
+    views, test = list(joined.values()), test if marked is None else marked
+    notes = _unused_notes(unused, {*sizes, len(views[0])})
+    return Dataset(
+        views, labels, groups, test, name, list(joined), train=train, database=database, notes=notes
+    )
+
+
+def _training_rows(views: list[list[NDArray[Any]]]) -> NDArray[np.intp]:
+    """Return each training item's row in the database, or -1, given each view's three parts."""
+
+    def keys(part: int) -> Iterator[int]:
+        for item in zip(*(parts[part] for parts in views), strict=True):
+            yield hash(tuple(row.astype(np.float32).tobytes() for row in item))
+
+    rows: dict[int, list[int]] = {}
+    for row, key in enumerate(keys(1)):
+        rows.setdefault(key, []).append(row)
+    return np.array([rows[key].pop(0) if rows.get(key) else -1 for key in keys(0)])
+
+
+def _unused_notes(unused: dict[str, list[int]], sizes: set[int]) -> list[str]:
+    names = [name for name, shape in unused.items() if sizes.intersection(shape)]
+    if not names:
+        return []
+    return [
+        f"Not used, though with a row for each item: {', '.join(names)}. To use one, give it a role, as in "
+        f"labels={names[0]}, or name every view, as in image=A, text=B (--variable ROLE=NAME)."
+    ]
 
 
 def _flat(column: NDArray[Any] | None) -> NDArray[Any] | None:
@@ -147,7 +166,7 @@ def _count_items(first: dict[str, tuple[str, NDArray[Any]]]) -> int:
     raise _mismatch(list(first.values()))
 
 
-def _upright(parts: _Parts, n_items: int) -> list[NDArray[Any]]:
+def _upright(parts: Parts, n_items: int) -> list[NDArray[Any]]:
     """Return the parts with one item a row; a square part lies as the other does."""
     (name, first), rest = parts[0], parts[1:]
     turned = len(first) != n_items
@@ -162,7 +181,7 @@ def _upright(parts: _Parts, n_items: int) -> list[NDArray[Any]]:
     ]
 
 
-def _mismatch(arrays: _Parts) -> ValueError:
+def _mismatch(arrays: Parts) -> ValueError:
     shapes = ", ".join(f"{name} is {array.shape[0]}x{array.shape[1]}" for name, array in arrays)
     return ValueError(
         f"the rows do not match: each variable needs one row, or one column, an item, but {shapes}"

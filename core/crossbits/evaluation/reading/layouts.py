@@ -7,9 +7,11 @@ from crossbits.evaluation.reading.variables import Variable
 ROLES = ("labels", "groups", "test")
 """Every other key of a layout names a view."""
 
-# Image, text and label variables, with the endings of the database's part and the queries' part.
+# Image, text and label variables, with the endings of their parts: training, any database, and test.
 _STEMS = [("i", "t", "l"), ("x", "y", "l"), ("i", "y", "l")]
 _ENDINGS = [
+    ("_tr", "_db", "_te"),
+    ("train", "database", "test"),
     ("database", "test"),
     ("_db", "_te"),
     ("_tr", "_te"),
@@ -18,7 +20,7 @@ _ENDINGS = [
     ("_tr",),
     ("all",),
 ]
-_LABELS = ("labels", "label", "y", "gt", "gnd", "truth", "truelabel", "l")
+_LABELS = ("labels", "label", "y", "gt", "gnd", "truth", "truelabel", "l", "category")
 _PLAIN = {
     "image": ("image", "images"),
     "text": ("text", "texts"),
@@ -37,19 +39,18 @@ def parse_names(given: Sequence[str]) -> dict[str, str]:
 
 
 def find_layout(variables: Mapping[str, Variable], names: Mapping[str, str]) -> dict[str, list[str]]:
-    """Return the variables, one or a training and a test part, of each view and role.
+    """Return the variables, whole or in parts, of each view and role.
 
     `names` replaces what it names; the known layouts supply the views when it names none.
     """
     given = {key: [part.strip() for part in value.split("+")] for key, value in names.items()}
     for key, parts in given.items():
-        if len(parts) > 2 or (parts != ["none"] and not set(parts) <= variables.keys()):
+        if len(parts) > 3 or (parts != ["none"] and not set(parts) <= variables.keys()):
             raise ValueError(
-                f"{key} must name a variable, or TRAIN+TEST, got {names[key]!r}. {_help(variables)}"
+                f"{key} must name a variable, TRAIN+TEST or TRAIN+DATABASE+TEST, got {names[key]!r}. "
+                + _help(variables)
             )
-    spelled = {name.lower(): name for name in variables}
-    known = _known_layout(spelled, variables) if given.keys() <= set(ROLES) else {}
-    layout = {key: [spelled.get(part, "") for part in parts] for key, parts in known.items()} | given
+    layout = (known_layout(variables) if given.keys() <= set(ROLES) else {}) | given
     layout = {key: parts for key, parts in layout.items() if parts != ["none"]}
     if layout.keys() <= set(ROLES):
         raise ValueError(f"its layout is not a known one. {_help(variables)}")
@@ -58,8 +59,15 @@ def find_layout(variables: Mapping[str, Variable], names: Mapping[str, str]) -> 
             f"its labels are missing; to score pairs by recall@k, name labels=none. {_help(variables)}"
         )
     if len({len(parts) for parts in layout.values()}) > 1:
-        raise ValueError(f"name every variable as TRAIN+TEST, or none of them; got {layout}")
+        raise ValueError(f"name every variable as TRAIN+TEST, or each in the same parts; got {layout}")
     return layout
+
+
+def known_layout(variables: Mapping[str, Variable]) -> dict[str, list[str]]:
+    """Return the first known layout that the variables have, if any, with "" for missing labels."""
+    spelled = {name.lower(): name for name in variables}
+    layout = _known_layout(spelled, variables)
+    return {key: [spelled.get(part, "") for part in parts] for key, parts in layout.items()}
 
 
 def _known_layout(spelled: Mapping[str, str], variables: Mapping[str, Variable]) -> dict[str, list[str]]:

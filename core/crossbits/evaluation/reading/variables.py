@@ -1,21 +1,39 @@
-"""The variables of an .npz or .mat file, sized before they are read and never unpickled."""
+"""The variables of an .npy, .npz, .mat or HDF5 file, sized before they are read and never unpickled."""
 
 import math
+import re
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import h5py
 import numpy as np
+import scipy.io
 import scipy.sparse
 
-from crossbits.evaluation.reading.mat5 import HEADER_BYTES, list_variables, object_error, read_variable
 from crossbits.sources.vector_files import read_header
 
 _SPARSE = ("data", "ir", "jc")  # the values, their rows, and where each column starts
+_OTHER_FILES = {
+    rb"\Z": "empty; fetch it again",
+    rb"version https://git-lfs": "a Git LFS pointer, not the data; fetch that with git lfs pull",
+    rb"\S*/annex/objects/": "a git-annex pointer, not the data; fetch that with git annex get",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "a web page, not the data; download it again",
+    rb"\x80[\x02-\x05]": "a pickle, which is never loaded; use np.savez",
+    rb"(?s)PK.*/data\.pkl": "a PyTorch pickle, which is never loaded; use np.savez",
+    rb"PK|\x1f\x8b|Rar!|7z\xbc\xaf|BZh|\xfd7zXZ": "an archive; unpack it first",
+    rb"# Created by Octave": "in Octave's text format; write it with save -v7",
+    rb"[\t-\r -~]+\Z": "plain text; save its numbers with np.savez, or MATLAB's save",
+    rb"": "not an .npy, .npz, HDF5, or MATLAB v5 or v7.3 file; save it as one of those",
+}
+"""What a file is, by its first bytes."""
+
+
+class Refusal(ValueError):
+    """Our own reason not to read a file. A parser's ValueError means damage."""
 
 
 @dataclass(frozen=True)
@@ -37,53 +55,102 @@ class Budget:
     def spend(self, n_bytes: int) -> None:
         self.spent += n_bytes
         if self.spent > self.limit:
-            raise ValueError(
+            raise Refusal(
                 f"the limit is {self.limit / 1e6:,.6g} MB unpacked, and this needs at least "
                 f"{self.spent / 1e6:,.6g} MB; use fewer items, or raise max_bytes in read_features"
             )
 
 
-@contextmanager
-def open_variables(file: BinaryIO, title: str, budget: Budget) -> Iterator[dict[str, Variable]]:
-    """Yield the file's variables by name; its first bytes decide its format."""
-    header = file.read(HEADER_BYTES)
+def refused(kind: str, reason: str) -> Variable:
+    """Return a variable that stops the reading only if it is used."""
+
+    def read() -> None:
+        raise Refusal(reason)
+
+    return Variable((), kind, read)
+
+
+def list_variables(file: IO[bytes], title: str, budget: Budget) -> dict[str, Variable]:
+    """Return the file's variables by name, or an .npy's as "". Its first bytes decide its format."""
+    header = file.read(128)
     file.seek(0)
+    if header.startswith(b"\x93NUMPY"):
+        return {"": _npy_variable(title, lambda: nullcontext(file), budget)}
     if header.startswith(b"PK"):
-        with zipfile.ZipFile(file) as archive:
-            entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
-            yield {entry.filename[:-4]: _npz_variable(archive, entry, budget) for entry in entries}
+        archive = zipfile.ZipFile(file)
+        if names := [entry[:-4] for entry in archive.namelist() if entry.endswith(".npy")]:
+            return {name: _npy_variable(name, partial(archive.open, f"{name}.npy"), budget) for name in names}
     elif header.endswith(b"\x00\x02IM") or header.startswith((b"MATLAB 7.3", b"\x89HDF")):
-        with h5py.File(file, "r") as root:
-            names = [name for name in root if not name.startswith("#")]
-            yield {name: _hdf_variable(_member(root, name), budget) for name in names}
-    elif header[-2:] in (b"IM", b"MI"):
-        yield {
-            name: Variable(shape, kind, partial(read_variable, file, offset, name, budget.spend))
-            for name, shape, kind, offset in list_variables(file)
-        }
-    else:
-        raise ValueError(f"{title} is neither an .npz nor a MATLAB v5 or v7.3 file; save it as one of those")
+        return dict(_hdf_variables(h5py.File(file, "r"), budget))
+    elif header.endswith((b"\x00\x01IM", b"\x01\x00MI")) or header.startswith(b"MATLAB 5"):
+        parts = scipy.io.matlab.varmats_from_mat(file)
+        return dict(_mat_variable(name, part, budget) for name, part in parts if name)
+    what = next(what for start, what in _OTHER_FILES.items() if re.match(start, header))
+    raise Refusal(f"{title} is {what}")
 
 
-def _npz_variable(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, budget: Budget) -> Variable:
-    with archive.open(entry) as member:
-        shape, _, dtype = read_header(member)
+def _npy_variable(
+    name: str, opened: Callable[[], AbstractContextManager[IO[bytes]]], budget: Budget
+) -> Variable:
+    with opened() as file:
+        shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        return refused("pickle", f"{name} holds pickled objects, which are never loaded; save plain arrays")
 
     def read() -> Any:
-        if dtype.hasobject:
-            raise ValueError(
-                f"{entry.filename[:-4]} holds pickled objects, which are never loaded; save plain arrays"
-            )
         budget.spend(abs(math.prod(shape)) * dtype.itemsize)
-        with archive.open(entry) as member:
-            return np.lib.format.read_array(member, allow_pickle=False)
+        with opened() as file:
+            file.seek(0)
+            return np.lib.format.read_array(file, allow_pickle=False)
 
     return Variable(shape, dtype.name, read)
 
 
+def _mat_variable(name: str, file: IO[bytes], budget: Budget) -> tuple[str, Variable]:
+    try:
+        ((_, shape, kind),) = scipy.io.whosmat(file)
+    except TypeError:  # An object has no shape, and its record holds its name, "MCOS" and its class.
+        *names, matlab_class, _ = scipy.io.loadmat(file)[name].item()
+        name = names[0].decode() if name == "None" else name
+        return name, _matlab_object(name, str(np.asarray(matlab_class).astype(str)))
+    if kind in ("struct", "object", "function"):
+        return name, _matlab_struct(name)
+
+    def read() -> Any:
+        if kind != "sparse":
+            budget.spend(math.prod(shape) * (np.dtype(kind).itemsize if kind in np.sctypeDict else 1))
+        value = scipy.io.loadmat(file)[name]
+        return list(value.ravel()) if kind == "cell" else value
+
+    return name, Variable(shape, kind, read)
+
+
+def _matlab_object(name: str, matlab_class: str) -> Variable:
+    return refused(
+        matlab_class,
+        f"{name} holds a MATLAB {matlab_class}, which cannot be read here. In MATLAB, save it as a plain "
+        f"array: cellstr({name}) for categorical or string labels, table2array({name}) for a table",
+    )
+
+
+def _matlab_struct(name: str) -> Variable:
+    return refused("struct", f"{name} holds a struct; save its fields as variables of their own")
+
+
+def _hdf_variables(group: Any, budget: Budget) -> Iterator[tuple[str, Variable]]:
+    for name in (name for name in group if not name.startswith("#")):  # MATLAB keeps cells' parts in #refs#
+        path = f"{group.name}/{name}".lstrip("/")
+        if not isinstance(group.get(name, getlink=True), h5py.HardLink):
+            yield path, refused("link", f"{path} is only a link; save the values in the file itself")
+        elif isinstance(node := group[name], h5py.Group) and "MATLAB_class" not in node.attrs:
+            yield from _hdf_variables(node, budget)
+        else:
+            yield path, _hdf_variable(node, budget)
+
+
 def _member(group: Any, name: str) -> Any:
     if not isinstance(group.get(name, getlink=True), h5py.HardLink):
-        raise ValueError(f"{name} is missing or only a link; save the values in the file itself")
+        raise Refusal(f"{name} is missing or only a link; save the values in the file itself")
     return group[name]
 
 
@@ -93,7 +160,7 @@ def _hdf_variable(node: Any, budget: Budget) -> Variable:
     if "MATLAB_sparse" in node.attrs:
         shape, kind = (int(node.attrs["MATLAB_sparse"]), len(_member(node, "jc")) - 1), "sparse"
     elif "MATLAB_object_decode" in node.attrs:
-        shape, kind = (), matlab_class
+        return _matlab_object(node.name[1:], matlab_class)
     elif "MATLAB_empty" in node.attrs or getattr(node, "shape", ()) is None:
         shape, kind = (0,), "empty"
     elif isinstance(node, h5py.Dataset):
@@ -101,15 +168,11 @@ def _hdf_variable(node: Any, budget: Budget) -> Variable:
         kind = "text" if h5py.check_string_dtype(node.dtype) else node.dtype.name
         kind = "cell" if h5py.check_ref_dtype(node.dtype) else kind
     else:
-        shape, kind = (), "struct"
+        return _matlab_struct(node.name[1:])
 
     def read() -> Any:
-        if "MATLAB_object_decode" in node.attrs:
-            raise object_error(node.name[1:], kind)
         if kind == "empty":
             return np.empty(shape)
-        if kind == "struct":
-            raise ValueError(f"{node.name[1:]} is a struct; save its fields as variables of their own")
         if kind == "sparse":
             parts: list[Any] = [_hdf_values(_member(node, n), budget) if n in node else [] for n in _SPARSE]
             return scipy.sparse.csc_array(tuple(parts), shape=shape)
@@ -127,9 +190,9 @@ def _hdf_variable(node: Any, budget: Budget) -> Variable:
 
 def _hdf_values(dataset: Any, budget: Budget) -> Any:
     if dataset.external or dataset.is_virtual:
-        raise ValueError(f"{dataset.name[1:]} is stored in another file; save the values in the file itself")
+        raise Refusal(f"{dataset.name[1:]} is stored in another file; save the values in the file itself")
     stored = dataset.id.get_create_plist()
     if not all(h5py.h5z.filter_avail(stored.get_filter(i)[0]) for i in range(stored.get_nfilters())):
-        raise ValueError(f"{dataset.name[1:]} is compressed by an HDF5 plug-in; save it with gzip instead")
+        raise Refusal(f"{dataset.name[1:]} is compressed by an HDF5 plug-in; save it with gzip instead")
     budget.spend(dataset.nbytes)
     return dataset[()]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from crossbits.evaluation.reports.comparison import CONFIDENCE, has_several_protocols, rivals
-from crossbits.evaluation.results import Result, check_results, describe
+from crossbits.evaluation.results import Result, check_results, describe, unlabelled_notes
 
 _ESCAPES = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
@@ -90,4 +90,4 @@ def _caption(results: list[Result], has_one_protocol: bool) -> str:
     if any(one.is_within_noise for one in results):
         level = rf"{100 * CONFIDENCE:g}\%"
         caption += rf" $\dagger$: the paired {level} interval of the gap to the best includes 0."
-    return caption
+    return " ".join([caption, *unlabelled_notes(results)])

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from crossbits.evaluation.metrics import Curves
 from crossbits.evaluation.protocols import PROTOCOLS
 from crossbits.evaluation.reports.comparison import CONFIDENCE
-from crossbits.evaluation.results import MARKS, Result, check_results, describe
+from crossbits.evaluation.results import MARKS, Result, check_results, describe, unlabelled_notes
 
 _Rows: TypeAlias = list[list[str]]
 
@@ -33,8 +33,11 @@ def to_table(results: Sequence[Result]) -> str:
 
 
 def notes(results: Sequence[Result]) -> list[str]:
-    """Return what the column of labels and the mark on a name mean."""
-    return [MARKS["labels"], *[MARKS["reconstructed"]] * any(one.reconstructed for one in results)]
+    """Return what the column of labels and the mark on a name mean, and how many queries had no label."""
+    lines = [MARKS["labels"]]
+    if any(one.reconstructed for one in results):
+        lines.append(MARKS["reconstructed"])
+    return lines + unlabelled_notes(results)
 
 
 def _blocks(results: list[Result]) -> Iterator[str | _Rows]:

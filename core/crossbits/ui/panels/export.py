@@ -13,7 +13,7 @@ from crossbits.collection import model_bytes
 from crossbits.ui.app import page_link
 from crossbits.ui.panels.search_models import PLAYGROUND
 from crossbits.ui.parameters import SETUP_SETTINGS
-from crossbits.ui.state.runs import Run
+from crossbits.ui.state.runs import Run, kept_rows
 from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.messages import download_button
 
@@ -27,8 +27,7 @@ from {home} import {kind}
 training, held_out = (np.load(Path(__file__).with_name(name)) for name in ("training.npz", "held_out.npz"))
 both = {{name: np.concatenate([training[name], held_out[name]]) for name in training}}
 data = evaluation.Dataset([{views}], both.get("labels"), both["groups"], view_names={view_names!r})
-train, test = np.split(np.arange(len(data)), [len(training["groups"])])
-split = evaluation.Split(train, train, test, seed={seed})
+split = evaluation.Split(*(np.flatnonzero(both[name]) for name in ("train", "database", "test")), seed={seed})
 
 # Or, without training: crossbits.load_model("model.npz")
 model = evaluation.fit_on({kind}({arguments}), data, split)
@@ -69,9 +68,12 @@ def bundle(trained: Run, protocol: str) -> bytes:
         "groups": data.group_ids
     }
     arrays |= {} if data.labels is None else {"labels": data.labels}
+    split = trained.split
+    for name, rows in (("train", split.train), ("database", split.database), ("test", split.test)):
+        arrays[name] = np.isin(np.arange(len(data)), rows)
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("model.npz", model_bytes(trained.model))
-        for name, rows in (("training.npz", trained.split.train), ("held_out.npz", trained.split.test)):
+        for name, rows in (("training.npz", kept_rows(data, split)), ("held_out.npz", split.test)):
             with archive.open(name, "w") as file:
                 np.savez(file, allow_pickle=False, **{key: values[rows] for key, values in arrays.items()})
         archive.writestr("reproduce.py", python_lines(trained, protocol))

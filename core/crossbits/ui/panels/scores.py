@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import streamlit as st
 
 from crossbits.evaluation import PROTOCOLS
+from crossbits.evaluation.splits import count_unlabelled
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import SPREAD_SEEDS, Measured, Run, Setup, noise, seed_spread
 from crossbits.ui.widgets.messages import plain
@@ -37,10 +38,13 @@ def show_scores(trained: Run, measured: Measured, spread_at: tuple[RunInputs, Se
                 width="stretch",
             )
     where = "these" if spread_at == (trained.inputs, trained.setup) else "the starting"
+    queries = f"{len(trained.split.test):,} queries"
+    if n_unlabelled := count_unlabelled(trained.inputs.data, trained.split):
+        queries += f" ({n_unlabelled:,} with no label, which score 0)"
     st.html(
         f'<div class="run">{trained.model.title}, {trained.model.n_bits} bits, trained on '
         f"{len(trained.split.train):,} items in {trained.seconds:.2f} s. "
-        f"{len(trained.split.test):,} queries, "
+        f"{queries}, "
         f'<abbr title="The database is {PROTOCOLS[first.protocol]}.">{first.protocol}</abbr> protocol. '
         f"± is the standard deviation over {SPREAD_SEEDS} seeds at {where} settings.</div>"
     )

@@ -21,6 +21,7 @@ from crossbits.ui.state.training import Fits
 from crossbits.ui.state.uploads import choose_upload
 from crossbits.ui.state.url import Settings, cleared
 from crossbits.ui.widgets.jobs import done_on_request
+from crossbits.ui.widgets.messages import warn
 from crossbits.utils.progress import Progress
 
 _PAIRS_READ = 20_000
@@ -33,7 +34,7 @@ _DATA_TITLES = {
     "blobs": "Toy: four blobs",
     "rings": "Toy: rings (no line separates them)",
     "checkerboard": "Toy: checkerboard (no line either)",
-    "file": "A feature file (.mat, .npz)",
+    "file": "A feature file (.mat, .npz, .h5)",
 }
 _ABOUT_THE_DATA = cleared("size", "item", "view", "q", "protocol", "step", "direction", "words", "topics")
 _RELEARNED: Fits[Paired] = Fits(12)
@@ -47,6 +48,7 @@ class RunInputs:
     paired: Paired | None = None
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     relearned_from: "RunInputs | None" = None  # the same pairs under the vocabularies that were built
+    notes: tuple[str, ...] = ()  # on what a feature file held besides
 
     @classmethod
     def of(cls, paired: Paired) -> "RunInputs":
@@ -167,14 +169,16 @@ def _wiki_inputs() -> RunInputs:
 
 
 def _choose_file(settings: Settings) -> RunInputs:
-    file = choose_upload(settings, "Feature file", "file", _ABOUT_THE_DATA, type=["mat", "npz"])
+    file = choose_upload(settings, "Feature file", "file", _ABOUT_THE_DATA, type=["mat", "npz", "h5", "hdf5"])
     variables = settings.text(
         "Variables, if the layout is unusual", "variables", placeholder="image=A, text=B, labels=C"
     )
     if file is None:
-        raise ValueError("Upload a .mat or .npz feature file in the sidebar. Nobody else sees it.")
+        raise ValueError("Upload a .mat, .npz or HDF5 feature file in the sidebar. Nobody else sees it.")
     inputs = _read_file(file, variables)
     st.text(f"{file.name}: {len(inputs.data):,} items in use")
+    for note in inputs.notes:
+        warn(note)
     return inputs
 
 
@@ -183,6 +187,8 @@ def _read_file(file: Path, variables: str) -> RunInputs:
     """Return an upload's data. Its path holds both the visitor's token and the file's digest."""
     names = parse_names([entry for entry in variables.split(",") if entry.strip()])
     data = read_features(file.read_bytes(), names, max_bytes=_MOST_FILE_BYTES)
+    notes = data.notes
     if len(data) > _MOST_FILE_ITEMS:
+        notes += (f"The page uses a sample of the {len(data):,} items, and splits it at random.",)
         data = data.take(whole_groups(data.group_ids, _MOST_FILE_ITEMS, np.random.default_rng(0)))
-    return RunInputs(data)
+    return RunInputs(data, notes=notes)

@@ -6,10 +6,21 @@ from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from crossbits.collection import Collection
-from crossbits.evaluation import Curves, Ranking, Score, Split, evaluate, fit_on, make_split, rankings
+from crossbits.evaluation import (
+    Curves,
+    Dataset,
+    Ranking,
+    Score,
+    Split,
+    evaluate,
+    fit_on,
+    make_split,
+    rankings,
+)
 from crossbits.evaluation.scoring import Metric
 from crossbits.evaluation.timing import warm_up
 from crossbits.hashing.base import Hasher, check_can_train
@@ -173,13 +184,18 @@ def _train(inputs: RunInputs, setup: Setup, progress: Progress) -> Run:
     with reusing(stages) as reuse:
         model = fit_on(unfitted, data, split, callback=lambda done, most, _: progress("Training", done, most))
     seconds = time.perf_counter() - started + reuse.seconds_saved
-    used, projections = np.union1d(split.train, split.test), []
+    used, projections = np.union1d(kept_rows(data, split), split.test), []
     for view, rows in enumerate(data.views):
         progress("Projecting", view, len(data.views))
         values = model.project(rows[used], view)
         projections.append(np.full((len(data), model.n_bits), np.nan, values.dtype))
         projections[view][used] = values
     return Run(inputs, setup, split, model, seconds, projections)
+
+
+def kept_rows(data: Dataset, split: Split) -> NDArray[np.intp]:
+    """Return the items that a run trains on or searches."""
+    return split.train if data.train is None else np.union1d(split.train, split.database)
 
 
 def _no_stages(key: str, seed: int, n_items: int, as_built: bool) -> Stages:

@@ -8,6 +8,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from crossbits.evaluation import PROTOCOLS, make_split
+from crossbits.evaluation.protocols import check_protocol
 from crossbits.hashing.registry import (
     METHODS,
     make_model,
@@ -55,7 +56,7 @@ def is_idle(method: str, name: str, parameters: Mapping[str, Any], inputs: RunIn
 
 def training_sizes(inputs: RunInputs, seed: int) -> list[int]:
     """Return the training sizes that the data allows."""
-    most = min(len(make_split(inputs.data, seed).database), _SIZES[-1])
+    most = min(len(make_split(inputs.data, seed).train), _SIZES[-1])
     return [*(size for size in _SIZES if size < most), most]
 
 
@@ -137,6 +138,7 @@ def choose_protocol(settings: Settings, inputs: RunInputs) -> str:
     if inputs.data.labels is None:
         return "unseen"
     protocol = settings.select("Protocol", "protocol", ("unified", "per-modality", "unseen"), "unified")
+    protocol = check_protocol(protocol, inputs.data, by_pairs=False)
     st.caption(f"The database is {PROTOCOLS[protocol]}.")
     return protocol
 

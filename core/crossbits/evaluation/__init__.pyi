@@ -1,0 +1,18 @@
+from .dataset import Dataset as Dataset
+from .metrics import Curves as Curves, Measure as Measure, Ranking as Ranking
+from .protocols import PROTOCOLS as PROTOCOLS, rankings as rankings
+from .reading.files import read_features as read_features
+from .reports.latex import to_latex as to_latex
+from .reports.table import Results as Results, to_table as to_table
+from .results import Result as Result, to_csv as to_csv, to_json as to_json
+from .runs import evaluate as evaluate, sweep as sweep
+from .scoring import Score as Score, score as score
+from .splits import Split as Split, fit_on as fit_on, make_split as make_split
+from .studies import (
+    LipschitzErrors as LipschitzErrors,
+    convergence as convergence,
+    lipschitz_errors as lipschitz_errors,
+    parameter_sensitivity as parameter_sensitivity,
+    training_size as training_size,
+)
+from .tuning import Scorer as Scorer, Tuned as Tuned, Views as Views, tune as tune

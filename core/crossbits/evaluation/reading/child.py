@@ -1,0 +1,132 @@
+"""The child process that parses feature files: a damaged one can crash or hang SciPy's and HDF5's C code.
+
+It takes a request as JSON in its argument, and a file's bytes on standard input if that names no path.
+It writes an .npz to standard output: an `answer` as JSON, and the arrays that this names.
+"""
+
+import json
+import math
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from crossbits.evaluation.dataset import default_view_names
+from crossbits.evaluation.reading.layouts import ROLES, find_layout, known_layout
+from crossbits.evaluation.reading.sources import open_source
+from crossbits.evaluation.reading.variables import Budget, Variable
+
+Parts: TypeAlias = list[tuple[str, NDArray[Any]]]
+"""One view's or role's arrays, each with its variable's name: the whole, or its parts with the test last."""
+
+_OWN_BYTES = 1_000_000_000  # for Python, its libraries and their buffers
+
+
+def reply(request: Mapping[str, Any], data: bytes, output: IO[bytes]) -> None:
+    """Write the variables that a request asks for or, if its `names` is None, whether the layout is known."""
+    budget, arrays = Budget(request["max_bytes"]), {}
+    answer: dict[str, Any]
+    try:
+        with open_source(Path(request["path"]) if request["path"] else data, budget) as variables:
+            answer = {"is_known": bool(known_layout(variables))}
+            if request["names"] is not None:
+                layout = find_layout(variables, request["names"])
+                read = {key: [(one, _read(one, variables[one])) for one in layout[key]] for key in layout}
+                arrays = _arrays(read, budget)
+                used = {name for parts in layout.values() for name in parts}
+                answer["unused"] = {name: one.shape for name, one in variables.items() if name not in used}
+    except (ValueError, OSError) as error:
+        answer = {"error": str(error)}
+    except MemoryError:
+        answer = {"error": f"it is damaged, or needs more than the limit of {budget.limit / 1e6:,.6g} MB"}
+    answer["names"] = {key: [name for name, _ in parts] for key, parts in arrays.items()}
+    np.savez(output, *(rows for parts in arrays.values() for _, rows in parts), answer=json.dumps(answer))
+
+
+def _limit_resources(max_bytes: int) -> None:
+    """Bound what `Budget` cannot see beforehand: a v5 cell's contents, and a parser that runs away."""
+    if sys.platform == "linux":  # macOS ignores the limit on memory, and Windows has none of these
+        import resource
+
+        for kind, most in (
+            (resource.RLIMIT_DATA, max_bytes + _OWN_BYTES),
+            (resource.RLIMIT_CPU, 20 + max_bytes // 50_000_000),
+            (resource.RLIMIT_CORE, 0),
+        ):
+            most = min([most, *(one for one in resource.getrlimit(kind) if one != resource.RLIM_INFINITY)])
+            resource.setrlimit(kind, (most, most))
+
+
+def _read(name: str, variable: Variable) -> Any:
+    if len(variable.shape) > 2:  # Some copies of MIRFLICKR keep gigabytes of pixels in IAll.
+        raise ValueError(
+            f"{name} must be a matrix of real numbers, got shape {variable.shape}; if those are pictures, "
+            "extract their features first"
+        )
+    return variable.read()
+
+
+def _arrays(read: dict[str, list[tuple[str, Any]]], budget: Budget) -> dict[str, Parts]:
+    """Return dense matrices, with a cell of views spread into one entry a view."""
+    views: dict[str, list[tuple[str, Any]]] = {}
+    roles = {
+        key: [(name, _out_of_cell(value)) for name, value in read.pop(key)] for key in ROLES if key in read
+    }
+    for key, parts in read.items():
+        if not all(isinstance(value, list) for _, value in parts):
+            views[key] = parts
+            continue
+        n_views = len(parts[0][1])
+        if any(len(cell) != n_views for _, cell in parts):
+            raise ValueError(f"{parts[0][0]} and {parts[1][0]} must hold the same number of views")
+        for view, title in enumerate(default_view_names(n_views)):
+            cells = [(f"{name}{{{view + 1}}}", cell[view]) for name, cell in parts]
+            views[title if len(read) == 1 else f"{key}{view}"] = cells
+    if len(views) < 2:
+        raise ValueError(f"two or more views are needed, got {len(views)}; name another")
+    return {
+        key: [(name, _dense(name, value, budget, key in ROLES)) for name, value in parts]
+        for key, parts in (views | roles).items()
+    }
+
+
+def _out_of_cell(value: Any) -> Any:
+    """Return a cell of one value an item as a vector; a cell of vectors repeats the labels for each view."""
+    if not isinstance(value, list):
+        return value
+    if any(isinstance(one, list) or one.dtype == object for one in value):
+        return value  # cells within a cell, which `_dense` refuses
+    return np.array([one.item() for one in value]) if all(one.size == 1 for one in value) else value[0]
+
+
+def _dense(name: str, value: Any, budget: Budget, may_be_text: bool) -> NDArray[Any]:
+    kinds = "biufUS" if may_be_text else "biuf"
+    if isinstance(value, list):
+        raise ValueError(f"{name} must be a matrix of real numbers, got a cell")
+    if value.dtype.kind not in kinds or value.ndim not in (1, 2) or 0 in value.shape:
+        raise ValueError(f"{name} must be a matrix of real numbers, got {value.dtype} of shape {value.shape}")
+    budget.spend(8 * math.prod(value.shape))
+    if scipy.sparse.issparse(value):
+        value = value.tocsc()  # scipy 1.15 and 1.16 give COO
+        value.check_format(full_check=True)  # A damaged index would be written out of bounds.
+        value = value.toarray()
+    if value.dtype.kind == "S":
+        value = np.char.decode(value, "utf-8", "surrogateescape")
+    if value.dtype.kind == "U":
+        value = np.char.rstrip(value)  # MATLAB pads a matrix of names to its longest
+    if value.dtype.kind == "f" and not np.isfinite(value).all():
+        place = np.argwhere(~np.isfinite(value))[0].tolist()
+        raise ValueError(
+            f"{name} holds NaN or infinity, first at {place} (from 0); remove or fill those items"
+        )
+    return value.reshape(len(value), -1)
+
+
+if __name__ == "__main__":
+    _request = json.loads(sys.argv[1])
+    _limit_resources(_request["max_bytes"])
+    reply(_request, sys.stdin.buffer.read(), sys.stdout.buffer)
