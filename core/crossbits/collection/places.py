@@ -101,7 +101,7 @@ def check_is_source(path: Path, *, uploaded: bool) -> None:
         if file.suffix.lower() == ".zip" and file.is_file() and is_collection(file):
             raise ValueError(
                 f"{file.name} is a finished collection, and not a source. In the app, choose "
-                "“Open a download”. The commands take it as it is, and crossbits copy unpacks it."
+                "“Open a download” (crossbits copy unpacks it)."
             )
 
 

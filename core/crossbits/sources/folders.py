@@ -20,7 +20,6 @@ from crossbits.sources.sidecars import pair_sidecars
 from crossbits.sources.tables import TABLE_SUFFIXES, Table, relied_on
 from crossbits.sources.text_files import WrongEncoding, start_of
 
-TOLD = "captions"  # what a file memory calls a file's captions and keywords
 _PAPERWORK = ("readme", "license", "licence", "credits")
 
 
@@ -95,7 +94,9 @@ class Folder:
         for name, sidecars in (self.pictures | dict.fromkeys(texts, ())).items():
             place, read = tidy(name), partial(self._told, (*sidecars, name))
             try:
-                told = self.memory.recall(TOLD, prefix + name, read, [prefix + file for file in sidecars])
+                told = self.memory.recall(
+                    "captions", prefix + name, read, [prefix + file for file in sidecars]
+                )
             except (ValueError, OSError) as error:
                 is_stray = self.pictures and name not in self.pictures  # such as notes among photos
                 if isinstance(error, WrongEncoding) and not is_stray:

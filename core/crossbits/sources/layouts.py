@@ -16,6 +16,7 @@ from crossbits.sources.sidecars import pair_sidecars
 from crossbits.sources.tables import Table, relied_on
 from crossbits.sources.text_files import WrongEncoding, start_of
 
+TABLE_USE = "use"  # what a file memory calls the verdict on a table
 # Beside their captions, COCO ships these large files without any, and Flickr8k a lemmatised copy.
 _NOT_CAPTIONS = re.compile(
     r"(instances|person_keypoints|stuff|panoptic)_\w+\d{4}\.json|.*\.lemma\.token\.txt"
@@ -106,7 +107,7 @@ def _candidates(folder: Folder) -> list[str]:
 
 def _use_of(folder: Folder, name: str, pictures: set[str]) -> str:
     """Return what a table is to a folder with these pictures: one of the keys of _NOTES, or ""."""
-    use = folder.memory.recall("use", str(folder.path / name), lambda: _judge(folder, name, pictures))
+    use = folder.memory.recall(TABLE_USE, str(folder.path / name), lambda: _judge(folder, name, pictures))
     if use != "captions":
         folder.opened.pop(name, None)  # it may be large
     return use

@@ -91,9 +91,10 @@ class Sync:
         if is_large and not (confirm and confirm(dropped + blanked)):
             losses = [f"remove {len(dropped):,}"] * bool(dropped)
             losses += [f"wipe the captions of {len(blanked):,}"] * bool(blanked)
+            remedy = "" if confirm else " If that is meant, agree to it (--yes, or confirm= in Python)."
             raise ValueError(
-                f"It would {' and '.join(losses)} of {len(self._items):,} items, so nothing was changed."
-                + " If that is meant, give --yes, or confirm in Python." * (confirm is None)
+                f"It would {' and '.join(losses)} of {len(self._items):,} items, "
+                f"so nothing was changed.{remedy}"
             )
         if plan or sources != self._corpus.history.sources or self._notes() != self._known:
             with editing.change(self._report, self._progress) as change:

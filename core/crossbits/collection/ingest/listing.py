@@ -10,7 +10,7 @@ from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import Rows, distinct_rows
 from crossbits.collection.model.history import FileNotes, Origin, RememberedSource
 from crossbits.collection.model.items import Item
-from crossbits.sources.folders import TOLD
+from crossbits.sources.layouts import TABLE_USE
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Row, Source
 from crossbits.utils.progress import Progress
@@ -88,11 +88,11 @@ def is_unread(origin: Origin, listings: Mapping[int, Listing]) -> bool:
 
 
 def notes_to_keep(notes: FileNotes, in_use: Iterable[Origin], left_out: Iterable[Origin] = ()) -> FileNotes:
-    """Return a source's notes without those on files that were left out, or any caption that no item has."""
+    """Return a source's notes, less what was read from the pictures and texts that are no item's."""
     used, unwanted = ({origin.file for origin in origins} for origins in (in_use, left_out))
     kept = {}
     for key, note in notes.items():
         what, _, file = key.partition(":")
-        if file not in unwanted and (file in used or what != TOLD or not note[1]):
+        if file not in unwanted and (file in used or what == TABLE_USE or not note[1]):
             kept[key] = note
     return kept
