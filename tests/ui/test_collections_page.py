@@ -4,6 +4,7 @@ import shutil
 import threading
 import time
 from html import unescape
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,7 @@ from crossbits.collection.store.stored import Tables
 from crossbits.features.encoder import Encoder
 from crossbits.ui.state import jobs, uploads, visitors
 from tests.collection.damage import harm
+from tests.collection.test_new_features import siglip, uncaptioned  # noqa: F401
 from tests.sources import TITLES, best, build, make_photos, make_source, picture, snapshot, write_table
 from tests.ui.pages import (
     act,
@@ -392,3 +394,16 @@ def test_a_job_that_ends_while_the_page_is_drawn_is_still_followed(home, monkeyp
 
     monkeypatch.setattr("crossbits.ui.app.note_visit", end_the_job)
     assert rerun(app).success and url(app) == {"task": "open"}
+
+
+def test_a_build_without_captions_asks_before_it_downloads_siglip(uncaptioned, siglip, tmp_path, home):  # noqa: F811
+    archive = Path(shutil.make_archive(tmp_path / "photos", "zip", uncaptioned))
+    app = act(upload(visit("collections", task="build", name="new"), "Files", archive), "Build")
+    assert "a download of 0.8 GB" in notices(app) and not siglip and not (home / "new").exists()
+    assert act(app, "Download and build").success and "siglip" in repr(Collection.open(home / "new"))
+
+
+def test_a_link_offers_other_features_for_a_collection(mine, siglip):  # noqa: F811
+    app = visit("collections", collection="mine", task="retrain", features="siglip")
+    assert "first downloads SigLIP" in app.info[0].value and not siglip
+    assert act(app, "Retrain").success and "siglip, cca" in repr(Collection.open(mine))

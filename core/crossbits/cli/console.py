@@ -31,6 +31,11 @@ def warn(message: str) -> None:
     typer.echo(one_line(message), err=True)
 
 
+def is_at_a_terminal() -> bool:
+    """Return whether there is a person to ask."""
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
 def print_path(path: Path) -> None:
     """Print a path for another program to read, byte for byte; on a terminal, as `one_line` does."""
     typer.echo(one_line(str(path)) if sys.stdout.isatty() else os.fsencode(path))
@@ -109,6 +114,6 @@ def open_collection(name: str, encoder: str | None = None) -> "Collection":
         return Collection.sample(encoder or "classic")
     if encoder:
         raise ValueError(
-            "--encoder chooses between the sample's features; a collection keeps the ones it was built with."
+            "--encoder chooses between the sample's features; for a collection, give it to retrain."
         )
     return Collection.open(named.locate(name))

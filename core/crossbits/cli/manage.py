@@ -1,13 +1,23 @@
 """The commands that make, change and copy collections."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from crossbits.cli.console import COLLECTION_HELP, one_line, open_collection, print_report, progress_bar
+from crossbits.cli.console import (
+    COLLECTION_HELP,
+    is_at_a_terminal,
+    one_line,
+    open_collection,
+    print_report,
+    print_warnings,
+    progress_bar,
+    warn,
+)
 from crossbits.hashing.registry import METHODS
 
 _Collection = Annotated[str, Argument(help=COLLECTION_HELP)]
@@ -42,7 +52,8 @@ def build(
     bits: _Bits = None,
     labels: _Labels = None,
     encoder: Annotated[
-        str | None, Option(help="classic (SIFT and LDA) or siglip.", show_default="classic")
+        str | None,
+        Option(help="classic (SIFT and LDA) or siglip.", show_default="classic; siglip without captions"),
     ] = None,
     seed: int = 0,
     named: _Named = False,
@@ -65,36 +76,49 @@ def build(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")] = None,
 ) -> None:
     """Make a collection from pictures and texts. An interrupted build resumes."""
-    from crossbits.collection import Collection
+    from crossbits.collection import Collection, NeedsDownload
 
-    with progress_bar() as progress:
-        built = Collection.build(
-            source,
-            _new_place(collection, named),
-            method=method,
-            bits=bits,
-            seed=seed,
-            parameters=_given(use_labels=labels),
-            encoder=encoder,
-            features=_given(
-                model=model,
-                sampling=sampling,
-                visual_words=visual_words,
-                colour=colour,
-                fisher=fisher,
-                topics=topics,
-                lsi=lsi,
-            ),
-            columns=_given(image=image_column, text=text_column, label=label_column),
-            encoding=encoding,
-            image_vectors=image_vectors,
-            text_vectors=text_vectors,
-            overwrite=overwrite,
-            scheduler=scheduler,
-            progress=progress,
-        )
+    def build_with(encoder: str | None) -> Collection:
+        with progress_bar() as progress:
+            return Collection.build(
+                source,
+                _new_place(collection, named),
+                method=method,
+                bits=bits,
+                seed=seed,
+                parameters=_given(use_labels=labels),
+                encoder=encoder,
+                features=_given(
+                    model=model,
+                    sampling=sampling,
+                    visual_words=visual_words,
+                    colour=colour,
+                    fisher=fisher,
+                    topics=topics,
+                    lsi=lsi,
+                ),
+                columns=_given(image=image_column, text=text_column, label=label_column),
+                encoding=encoding,
+                image_vectors=image_vectors,
+                text_vectors=text_vectors,
+                overwrite=overwrite,
+                scheduler=scheduler,
+                progress=progress,
+            )
+
+    try:
+        built = build_with(encoder)
+    except NeedsDownload as cause:
+        if not is_at_a_terminal():
+            raise
+        warn(str(cause))
+        typer.confirm("Download it and build?", abort=True, err=True)
+        built = build_with("siglip")
     assert built.report is not None
     print_report(built.report)
+    if built.corpus.encoder.has_vocabularies and built.path and built.path.is_dir():
+        name = shlex.quote(collection)
+        warn(f"To find photos by subject, and not by look: crossbits retrain {name} --encoder siglip")
 
 
 def add(
@@ -146,13 +170,24 @@ def retrain(
     bits: _Bits = None,
     seed: int | None = None,
     labels: _Labels = None,
+    encoder: Annotated[
+        str | None, Option(help="First extract these features from the originals, or else the thumbnails.")
+    ] = None,
+    model: Annotated[str | None, Option(help="siglip: another model, by name or folder.")] = None,
 ) -> None:
-    """Train again on the stored features, added items included."""
+    """Train again, added items included. The items keep their ids."""
     opened = open_collection(collection)
     with progress_bar() as progress:
-        opened.retrain(
-            method=method, bits=bits, seed=seed, parameters=_given(use_labels=labels), progress=progress
+        report = opened.retrain(
+            method=method,
+            bits=bits,
+            seed=seed,
+            parameters=_given(use_labels=labels),
+            encoder=encoder,
+            features=_given(model=model),
+            progress=progress,
         )
+    print_warnings(report)
     typer.echo(f"Trained {opened.model.title} with {opened.model.n_bits} bits for {len(opened):,} items.")
 
 

@@ -1,6 +1,5 @@
 """The commands that read a collection's original files again. Neither changes or deletes one."""
 
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +9,7 @@ from typer import Argument, Option
 
 from crossbits.cli.console import (
     COLLECTION_HELP,
+    is_at_a_terminal,
     one_line,
     open_collection,
     print_warnings,
@@ -56,7 +56,7 @@ def sync(
             dry_run=dry_run,
             moved=moved,
             reread=reread,
-            confirm=confirm if yes or (sys.stdin.isatty() and sys.stdout.isatty()) else None,
+            confirm=confirm if yes or is_at_a_terminal() else None,
             progress=lambda *state: bars[-1](*state),
         )
     print_warnings(report)

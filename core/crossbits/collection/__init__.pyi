@@ -1,4 +1,4 @@
-from .change.building import zip_bytes as zip_bytes
+from .change.building import NeedsDownload as NeedsDownload, zip_bytes as zip_bytes
 from .change.repair import check_collection as check_collection
 from .change.training import (
     DEFAULT_BITS as DEFAULT_BITS,

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, cast
@@ -124,17 +124,15 @@ class Collection:
         bits, seed = _given_once(parameters, bits, seed)
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         chosen = choose_encoder(encoder, features or {}, Path(source), reading)
-        model = new_model(chosen, method, bits, seed or 0, parameters)
-        report = building.build(
+        make_model = partial(new_model, method=method, bits=bits, seed=seed or 0, parameters=parameters)
+        report, model = building.build(
             Path(source),
             Path(path),
-            chosen,
-            model,
+            building.Choice(chosen, make_model, parameters or {}, is_open=not (encoder or features)),
             reading,
             progress,
             overwrite=overwrite,
             scheduler=scheduler,
-            chosen=parameters or {},
         )
         built = cls._from_disk(Path(path), opening.open_stored(Path(path)).under(model))
         built.report = report
@@ -338,17 +336,28 @@ class Collection:
         bits: int | None = None,
         seed: int | None = None,
         parameters: Mapping[str, Any] | None = None,
+        encoder: str | None = None,
+        features: Mapping[str, Any] | None = None,
         progress: Progress = silent,
-    ) -> None:
-        """Train again on the stored features; what is not given stays as it was."""
-        from crossbits.collection.change import training
+    ) -> Report:
+        """Train again; what is not given stays as it was.
 
+        With `encoder` or `features`, the features are first extracted again, and the items keep their ids.
+        """
+        from crossbits.collection.change import retraining
+        from crossbits.collection.ingest.encoders import encoder_named
+
+        check_kind("a string", encoder=encoder)
+        check_kind("a dict", features=features)
         _check_training(method, bits, seed, parameters, progress)
         bits, seed = _given_once(parameters, bits, seed)
+        new = encoder_named(encoder, features or {}) if encoder or features else None
         with self._editing() as editing:
-            editing.save(
-                training.retrain(editing.latest, method, bits, seed, parameters or {}, progress), progress
+            old = editing.latest
+            model = retraining.model_like(
+                old, new or old.corpus.encoder, method, bits, seed, parameters or {}
             )
+            return retraining.retrain(editing, new, model, progress)
 
     def _take_on_removals(self) -> bool:
         return bool(

@@ -45,7 +45,8 @@ _PICTURE_ROW = np.dtype("<u8, <i8")  # key, and the thumbnail's end
 _DEPARTED_ROW = np.dtype("<i8, <u8, <u8, ?")  # id, and the fields of a Departed
 # What a setting was before it was stored.
 _UNSTORED_SETTINGS: dict[str, dict[str, Any]] = {
-    "ClassicEncoder": {"n_fisher": 0, "n_common_axes": 0},
+    "ClassicEncoder": {"n_fisher": 0, "n_common_axes": 0, "trims_margins": False},
+    "PretrainedEncoder": {"trims_margins": False},
     "TopicSettings": {
         "idf_power": 1.0,
         "brevity": 0.0,

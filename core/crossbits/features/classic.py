@@ -12,6 +12,7 @@ from crossbits.features.common_space import CommonSpace
 from crossbits.features.encoder import Encoder
 from crossbits.features.fisher import FisherVectors, fisher_patches
 from crossbits.features.languages import ENGLISH, STEMMERS, UNSPACED, language_name
+from crossbits.features.margins import without_margin
 from crossbits.features.similarity import Candidates, in_separate_spaces
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.visual_words import SiftSettings, VisualWords, describe
@@ -49,6 +50,7 @@ class ClassicEncoder(Encoder):
     fisher: FisherVectors | None = None
     n_common_axes: int = 64
     space: CommonSpace | None = None
+    trims_margins: bool = True
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
@@ -96,6 +98,9 @@ class ClassicEncoder(Encoder):
         if not self.n_common_axes or len({row.tobytes() for row in pictures}) < _LEAST_PICTURES:
             return replace(self, space=None)
         return replace(self, space=CommonSpace.learn(pictures, texts, self.n_common_axes))
+
+    def framed(self, picture: Image.Image) -> Image.Image:
+        return without_margin(picture) if self.trims_margins else picture
 
     def prepare(self, picture: Image.Image) -> Matrix:
         assert self.visual_words is not None

@@ -73,6 +73,10 @@ class Encoder(ABC):
         """Return an encoder that has learned what it needs from some pairs' features."""
         return self
 
+    def framed(self, picture: Image.Image) -> Image.Image:
+        """Return the part of a whole picture to learn from, or to `prepare`."""
+        return picture
+
     def prepare(self, picture: Image.Image) -> Any:
         """Do one picture's own work, raising ValueError if it cannot be described."""
         return picture

@@ -13,6 +13,7 @@ from PIL import Image
 from crossbits.features import torch_models
 from crossbits.features.download import DEFAULT_MODEL, download, local_folder
 from crossbits.features.encoder import Encoder, SharedSpaceEncoder
+from crossbits.features.margins import without_margin
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress, silent
@@ -42,6 +43,7 @@ class PretrainedEncoder(SharedSpaceEncoder):
     tuned: ClassVar = {**SharedSpaceEncoder.tuned, "ucmfh": {"whiten": 0.5, "mu": 1.0}}
 
     model: str = DEFAULT_MODEL
+    trims_margins: bool = True
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
@@ -66,7 +68,10 @@ class PretrainedEncoder(SharedSpaceEncoder):
 
     def for_many(self, count: int, *, pictures: bool) -> Encoder:
         many = count >= (_MANY_PICTURES if pictures else _MANY_TEXTS)
-        return _PreferringTorch(self.model) if many else self
+        return _PreferringTorch(self.model, self.trims_margins) if many else self
+
+    def framed(self, picture: Image.Image) -> Image.Image:
+        return without_margin(picture) if self.trims_margins else picture
 
     def picture_features(self, prepared: Sequence[Image.Image]) -> Matrix:
         return self._run(prepared, pictures=True)

@@ -5,14 +5,14 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from crossbits.collection import opening, places
 from crossbits.collection.change.edit import write
-from crossbits.collection.change.training import check_enough_pairs, train
+from crossbits.collection.change.training import MIN_PAIRS, check_enough_pairs, train
 from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at
 from crossbits.collection.ingest.pipeline import Work, new_corpus
 from crossbits.collection.ingest.report import Report
@@ -22,30 +22,40 @@ from crossbits.collection.store.atomic import sync_file, sync_folder
 from crossbits.collection.store.database import FILE
 from crossbits.collection.store.draft import new_draft, replace_database
 from crossbits.features.encoder import Encoder
+from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
 from crossbits.sources.opening import open_source
-from crossbits.sources.rows import Reading, Skipped
+from crossbits.sources.rows import Reading, Skipped, Source
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress
+
+
+class NeedsDownload(ValueError):
+    """A source calls for SigLIP, which is downloaded only if the user names it."""
+
+
+class Choice(NamedTuple):
+    """The features and the model that a build is to use."""
+
+    encoder: Encoder
+    make_model: Callable[[Encoder], Hasher]
+    parameters: Container[str]  # the names of those that the user has set
+    is_open: bool  # the user has named no encoder, so the source may call for another
 
 
 def build(
     source: Path,
     folder: Path,
-    encoder: Encoder,
-    model: Hasher,
+    choice: Choice,
     reading: Reading,
     progress: Progress,
     *,
     overwrite: bool = False,
     scheduler: str | None = None,
-    chosen: Container[str] = (),
-) -> Report:
-    """Make a collection from a source, in a folder, or in one file if `folder` ends in .zip.
-
-    `chosen` names the model's parameters that the user has set.
-    """
+) -> tuple[Report, Hasher]:
+    """Make a collection from a source, in a folder, or in one file if `folder` ends in .zip."""
+    model = choice.make_model(choice.encoder)  # first, so that a wrong setting is refused at once
     folder, report = folder.resolve(), Report()
     _check_target(folder, overwrite)
     with (
@@ -54,20 +64,44 @@ def build(
         _making(folder, overwrite) as (checkpoint, ready),
         new_draft(ready / places.DRAFT, folder.name) as draft,
     ):
-        if encoder.has_vocabularies:  # now, and not after every picture has been described
-            with _naming_skipped(rows.skipped):
-                check_enough_pairs(encoder, sum(bool(row.path and row.text) for row in rows.rows))
+        if (encoder := _encoder_for(rows, choice, report)) is not choice.encoder:
+            model = choice.make_model(encoder)
         seed = model.get_params()["random_state"]
         corpus = new_corpus(rows, encoder, seed, draft, Work(checkpoint, report, progress, cluster))
         rows.rows.clear()  # training needs their memory
         if type(corpus.encoder) is not type(encoder):  # own vectors have turned out to share a space
             tuned = corpus.encoder.tuned.get(method_name(model), {})
-            model.set_params(**{name: value for name, value in tuned.items() if name not in chosen})
+            model.set_params(
+                **{name: value for name, value in tuned.items() if name not in choice.parameters}
+            )
         with _naming_skipped(report.skipped):
             hashed = train(corpus, model, progress, cluster)
         draft.add_model(hashed)
         draft.commit(corpus.history, ready / FILE)
-    return report
+    return report, model
+
+
+def _encoder_for(source: Source, choice: Choice, report: Report) -> Encoder:
+    """Return the chosen encoder or, if that is left open and there are too few captions for it, SigLIP."""
+    if not choice.encoder.has_vocabularies:
+        return choice.encoder
+    pictures = {row.path for row in source.rows if row.path}
+    n_captioned = len({row.path for row in source.rows if row.path and row.text})
+    if choice.is_open and n_captioned < MIN_PAIRS <= len(pictures):
+        siglip, cause = (
+            PretrainedEncoder(),
+            f"Only {n_captioned} of the {len(pictures):,} pictures have a caption",
+        )
+        if not siglip.is_fetched():
+            raise NeedsDownload(
+                f"{cause}, and training needs at least {MIN_PAIRS} pictures with a text. Pictures without "
+                f"captions need the SigLIP features, a download of {siglip.download_size} (--encoder siglip)."
+            )
+        report.notes.append(f"{cause}, so they were given the SigLIP features, which need none.")
+        return siglip
+    with _naming_skipped(source.skipped):  # now, and not after every picture has been described
+        check_enough_pairs(choice.encoder, sum(bool(row.path and row.text) for row in source.rows))
+    return choice.encoder
 
 
 def copy(hashed: HashedCorpus, path: Path) -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from crossbits.collection import migrate, opening, places
 from crossbits.collection.change.edit import write
+from crossbits.collection.change.new_features import picture_features, picture_files
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.ingest import captions
 from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at
-from crossbits.collection.ingest.extraction import extract_pictures, learn_pictures
 from crossbits.collection.ingest.listing import Listing, captioned_names, read_again
-from crossbits.collection.ingest.pipeline import PICTURES_SHOWN, describe_texts, learn_pairs
+from crossbits.collection.ingest.pipeline import Work, describe_texts, learn_pairs
+from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import ChosenRow, pooled
 from crossbits.collection.model.history import Departed, RemovedItems
 from crossbits.collection.model.items import HashedCorpus, Item, key_of, keys_of
@@ -201,35 +202,16 @@ class _Rebuilding:
 
     def _describe_pictures(self) -> None:
         """Give pictures the features that they lack, from their originals or else from their thumbnails."""
-        parts, files = self._parts, {}
-        lacking = {
-            picture: digest
-            for picture, digest in parts.digests.items()
-            if picture not in parts.picture_features
-        }
-        for picture, digest in lacking.items():
-            if digest in self._files:
-                files[digest] = self._files[digest]
-            elif thumbnail := parts.thumbnails.get(picture):
-                (file := self._scratch.folder / digest).write_bytes(thumbnail)
-                files[digest] = str(file)
-        if not files:
-            return
-        if n_small := len(files.keys() - self._files.keys()):
-            parts.losses.append(
-                f"{n_small:,} picture(s) have no original at hand, and were described from their thumbnails."
+        parts = self._parts
+        lacking = {id: digest for id, digest in parts.digests.items() if id not in parts.picture_features}
+        thumbnails = {digest: parts.thumbnails.get(id, b"") for id, digest in lacking.items()}
+        work = Work(self._scratch, Report(notes=parts.losses), self._progress)
+        if lacking and (files := picture_files(thumbnails, self._files, work)):
+            seed = self._seed if self._relearns else 0
+            self._encoder, found, _ = picture_features(
+                self._encoder, files, seed, work, learns=self._relearns
             )
-        self._encoder.fetch(self._progress)
-        if self._relearns:
-            self._encoder = learn_pictures(self._encoder, files, self._seed, self._scratch, self._progress)
-        kept, _ = extract_pictures(self._encoder, files, self._scratch, self._progress)
-        features = {picture: kept[digest].features for picture, digest in lacking.items() if digest in kept}
-        if self._relearns:
-            shown = set(sorted(files)[:PICTURES_SHOWN])
-            whole = (values for picture, values in features.items() if lacking[picture] in shown)
-            self._encoder = self._encoder.learn_shortening(whole, self._seed)
-            features = {picture: self._encoder.shortened(values) for picture, values in features.items()}
-        parts.picture_features |= features
+            parts.picture_features |= {id: found[digest] for id, digest in lacking.items() if digest in found}
 
     def _describe_texts(self) -> None:
         parts = self._parts

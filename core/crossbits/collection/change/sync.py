@@ -68,6 +68,7 @@ class Sync:
 
     def count(self) -> SyncReport:
         """Return what `store` would. For that, each new picture must show that it can be described."""
+        encoder = self._corpus.encoder
         for rows in self._plan.to_describe.values():
             known = known_pictures(self._corpus, rows)
             files = {digest: row.path for (digest, _), row in rows.items() if digest and digest not in known}
@@ -75,7 +76,7 @@ class Sync:
             for done, (digest, path) in enumerate(files.items()):
                 self._progress("Trying the new pictures", done, len(files))
                 try:
-                    self._corpus.encoder.prepare(decode_picture(str(path)))
+                    encoder.prepare(encoder.framed(decode_picture(str(path))))
                 except ValueError as error:
                     causes[digest] = error
             for identity in [identity for identity in rows if identity[0] in causes]:

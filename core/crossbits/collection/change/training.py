@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.collection.change.shared_space import with_made_up_pairs
-from crossbits.collection.ingest.pipeline import describe_texts, learn_pairs
 from crossbits.collection.model.codes import MOST_TRAINING_ROWS, encode_items, training_items, with_codes
 from crossbits.collection.model.items import BATCH, PICTURES, TEXTS, Corpus, HashedCorpus, take
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.collapse import CollapseError
 from crossbits.hashing.common.labels import label_matrix
-from crossbits.hashing.registry import make_model, method_name
+from crossbits.hashing.registry import make_model
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
 
@@ -96,31 +95,6 @@ def train(
         raise error.renamed(("the pictures", "the texts"), ids) from None
     progress(stage, 1, 1)
     return with_codes(corpus, model, ids, progress)
-
-
-def retrain(
-    old: HashedCorpus,
-    method: str | None,
-    bits: int | None,
-    seed: int | None,
-    parameters: Mapping[str, Any],
-    progress: Progress,
-) -> HashedCorpus:
-    """Return the collection trained again on its stored features; what is None stays as it was."""
-    stored, own, now = old.corpus, method_name(old.model), old.model.get_params()
-    name, state = (method or own).lower(), now["random_state"] if seed is None else seed
-    kept = {**(now if name == own else {}), **parameters}
-    encoder, text_features = stored.encoder, stored.text_features
-    model = new_model(encoder, name, now["n_bits"] if bits is None else bits, state, kept)
-    texts = [item.text for item in stored.items] if encoder.has_vocabularies else []
-    if texts and (stored.history.n_changed or any(map(encoder.unknown_words, texts))):  # words came or went
-        encoder = encoder.learn_texts(texts, state)
-        read = describe_texts(encoder, texts, None, progress)
-        text_features = np.array([read[text] for text in texts])
-    # Not a stored corpus, so that its means are worked out afresh.
-    pictures = (stored.picture_digests, stored.thumbnails, stored.picture_features)
-    corpus = Corpus(encoder, stored.items, *pictures, text_features, stored.history.after_training())
-    return train(learn_pairs(corpus) if encoder.has_vocabularies else corpus, model, progress)
 
 
 def check_enough_pairs(encoder: Encoder, n_pairs: int) -> None:

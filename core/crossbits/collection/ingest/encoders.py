@@ -16,6 +16,11 @@ def choose_encoder(name: str | None, settings: Mapping[str, Any], source: Path, 
     files = source.iterdir() if reading.uploaded else [source]
     brings_vectors = any(file.suffix.lower() in VECTOR_SUFFIXES for file in files)
     brings_vectors |= bool(reading.image_vectors or reading.text_vectors)
+    return encoder_named(name, settings, brings_vectors=brings_vectors)
+
+
+def encoder_named(name: str | None, settings: Mapping[str, Any], *, brings_vectors: bool = False) -> Encoder:
+    """Return an encoder that has learned nothing yet."""
     with_a_setting = (kind.name for kind in ENCODERS.values() if settings.keys() & set(kind.setting_names))
     name = name or next(with_a_setting, "vectors" if brings_vectors else "classic")
     check_choice("encoder", name, tuple(ENCODERS))

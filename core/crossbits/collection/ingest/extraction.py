@@ -38,7 +38,7 @@ def learn_pictures(
     def pictures() -> Iterator[Image.Image]:
         for done, digest in enumerate(chosen, 1):
             with suppress(ValueError):  # reported by extract_pictures
-                yield decode_picture(files[digest])
+                yield encoder.framed(decode_picture(files[digest]))
             progress("Learning visual words", done, len(chosen))
 
     return checkpoint.once([encoder, chosen, seed], lambda: encoder.learn_pictures(pictures(), seed))
@@ -89,7 +89,7 @@ def extract_chunk(encoder: Encoder, files: Sequence[PictureFile]) -> list[Extrac
     for number, file in enumerate(files):
         try:
             picture = decode_picture(file)
-            prepared.append(encoder.prepare(picture))
+            prepared.append(encoder.prepare(encoder.framed(picture)))
             thumbnails.append(make_thumbnail(picture))
         except ValueError as error:
             causes[number] = str(error)

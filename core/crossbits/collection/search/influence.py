@@ -89,7 +89,7 @@ def _of_text(encoder: Encoder, text: str, weight: float) -> Influence:
 
 
 def _of_picture(encoder: Encoder, picture: Image.Image, weight: float) -> Influence:
-    pixels = np.asarray(picture)
+    pixels = np.asarray(picture := encoder.framed(picture))
     # The border's colour, so that a region of plain background is no loss.
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     background = tuple(np.median(border, axis=0).astype(int).tolist())

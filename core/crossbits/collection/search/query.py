@@ -65,7 +65,7 @@ def describe(encoder: Encoder, view: int, given: PictureFile) -> Described:
     if view == TEXTS:
         (features,) = encoder.text_features([str(given)])
     else:
-        (features,) = encoder.picture_features([encoder.prepare(decode_picture(given))])
+        (features,) = encoder.picture_features([encoder.prepare(encoder.framed(decode_picture(given)))])
     return Described(features, time.perf_counter() - started)
 
 

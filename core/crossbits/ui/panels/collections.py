@@ -11,7 +11,16 @@ from typing import Any
 
 import streamlit as st
 
-from crossbits.collection import DEFAULT_BITS, Collection, is_collection, named, without_paths, zip_bytes
+from crossbits.collection import (
+    DEFAULT_BITS,
+    Collection,
+    NeedsDownload,
+    Report,
+    is_collection,
+    named,
+    without_paths,
+    zip_bytes,
+)
 from crossbits.features.pretrained import DEFAULT_MODEL, PretrainedEncoder
 from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import METHODS, method_name
@@ -51,7 +60,7 @@ def build(settings: Settings) -> None:
     settings.text("Name", "name", placeholder="holiday photos")
     source = SourceForm(settings, Waiting())
     with st.container(width=300):
-        settings.select("Features", "features", list(ENCODERS), "classic", format_func=encoder_title)
+        features = _choose_features(settings, list(ENCODERS), "The best for this source")
     _choose_model(settings, None)
     st.caption(
         "SIFT and LDA need captions. SigLIP understands photos far better and needs none; "
@@ -60,11 +69,14 @@ def build(settings: Settings) -> None:
 
     def work(progress: Progress) -> Outcome:
         name, model = settings.values.get("name", "").strip(), _chosen_model(settings)
-        encoder = settings.values.get("features", "classic")
-        with source.read() as (path, reading), in_turn(progress):
-            built = Collection.build(
-                path, new_folder(visitor, name), encoder=encoder, progress=progress, **reading, **model
-            )
+        encoder = settings.values.get("features")
+        try:
+            with source.read() as (path, reading), in_turn(progress):
+                folder = new_folder(visitor, name)
+                built = Collection.build(path, folder, encoder=encoder, progress=progress, **reading, **model)
+        except NeedsDownload as cause:
+            question = f"Nothing was built yet. {cause} To go on, choose “Download and build”."
+            return Outcome("", Report(notes=[question]), {"features": "siglip"})
         assert built.report is not None
         then = {**ANOTHER_COLLECTION, "collection": name}
         return Outcome(
@@ -72,7 +84,7 @@ def build(settings: Settings) -> None:
         )
 
     with st.container(key="after-uploads"):
-        job_button(settings, "Build", "Building", work)
+        job_button(settings, "Download and build" if _must_download(features) else "Build", "Building", work)
 
 
 def unfinished_builds(settings: Settings) -> None:
@@ -130,17 +142,23 @@ def add(settings: Settings, target: Target, collection: Collection) -> None:
 def retrain(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw the form that trains the stored model again."""
     st.caption(
-        "Trains on the stored features, added items and their new words included. No picture is read again."
+        "Trains on the stored features, added items and their new words included. Other features are "
+        "extracted from the original pictures, or else from the thumbnails. The items keep their ids."
     )
-    _choose_model(settings, collection)
+    offered = [name for name, kind in ENCODERS.items() if kind.reads_queries]
+    with st.container(width=300):
+        features = _choose_features(settings, offered, "The stored ones")
+    _choose_model(settings, collection, with_new_features=features is not None)
+    if _must_download(features):
+        st.info(f"Retrain first downloads SigLIP ({PretrainedEncoder().download_size}), once.")
 
     def work(progress: Progress) -> Outcome:
         with in_turn(progress):
             target.check_unchanged()
-            changed = copy(collection)
-            changed.retrain(progress=progress, **_chosen_model(settings))
+            changed, encoder = copy(collection), settings.values.get("features")
+            report = changed.retrain(encoder=encoder, progress=progress, **_chosen_model(settings))
         title, bits = changed.model.title, changed.model.n_bits
-        return Outcome(f"Trained {title} with {bits} bits for {target.name}.")
+        return Outcome(f"Trained {title} with {bits} bits for {target.name}.", report, cleared("features"))
 
     job_button(settings, "Retrain", f"Retraining {target.name}", work, target)
 
@@ -212,15 +230,28 @@ def delete(settings: Settings, target: Target) -> None:
     job_button(settings, "Delete", f"Deleting {target.name}", work, target, disabled=not sure)
 
 
-def _choose_model(settings: Settings, stored: Collection | None) -> None:
-    own_method, own_bits = (
-        (method_name(stored.model), stored.model.n_bits) if stored else (None, DEFAULT_BITS)
+def _choose_features(settings: Settings, names: list[str], otherwise: str) -> str | None:
+    return settings.select(
+        "Features",
+        "features",
+        [None, *names],
+        None,
+        format_func=lambda name: encoder_title(name) if name else otherwise,
     )
+
+
+def _must_download(features: str | None) -> bool:
+    return features == PretrainedEncoder.name and not PretrainedEncoder().is_fetched()
+
+
+def _choose_model(settings: Settings, stored: Collection | None, *, with_new_features: bool = False) -> None:
+    own_method = None if stored is None or with_new_features else method_name(stored.model)
+    own_bits = stored.model.n_bits if stored else DEFAULT_BITS
     with st.container(horizontal=True, vertical_alignment="bottom"):
         method = settings.select(
             "Method",
             "method",
-            METHODS if stored else [None, *METHODS],
+            METHODS if own_method else [None, *METHODS],
             own_method,
             format_func=lambda name: search_title(name) if name else "The best for these features",
             also=cleared("use_labels"),
