@@ -8,6 +8,7 @@ from platformdirs import user_data_path
 _PACKAGE = Path(__file__).resolve().parent.parent
 APP_ROOT = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parent.parent
 ASSETS = APP_ROOT / "assets"
+WORD_VECTORS = ASSETS / "word_vectors"
 SAMPLE_DATA = APP_ROOT / "sample_data"
 
 
