@@ -85,7 +85,8 @@ def test_faiss_reads_exported_codes_as_they_are(run, tmp_path):
     ("arguments", "cause"),
     [
         ("search", "--text or --image"),
-        ("search --text hrose", "horse"),
+        ("search --text xyzzy", "No known word"),
+        ("search --text caf\udce9", "UTF-8"),
         ("search --image nowhere.jpg", "missing"),
         ("search nowhere --text horse", "no collection"),
         ("nowhere", "no collection"),

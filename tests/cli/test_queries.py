@@ -34,6 +34,12 @@ def test_a_query_that_fails_is_told_why_and_the_others_go_on(run, tmp_path):
     assert status == 1 and error.startswith("Error: 1 of the queries")
 
 
+def test_how_a_query_was_read_goes_to_stderr(run):
+    status, out, error = run("search", "--text", "hrose", "--json")
+    assert (status, error) == (0, "hrose, corrected to horse.\n")
+    assert out == run("search", "--text", "horse", "--json")[1]
+
+
 def test_a_file_with_no_query_is_refused(run, tmp_path):
     (tmp_path / "empty.txt").write_text("\n")
     for name, cause in (("empty.txt", "holds no query"), ("absent.txt", "There is no file")):

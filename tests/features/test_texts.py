@@ -65,7 +65,7 @@ def test_topics_are_those_that_gensim_infers():
 @pytest.mark.parametrize(
     ("query", "message"),
     [
-        ("hrose", "Did you mean.*horse"),
+        ("xyzzy", "No known word"),
         ("?!", "No known word"),
         ("the", "No known word"),
         (" ", "empty"),

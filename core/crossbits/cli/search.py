@@ -26,7 +26,7 @@ _WEIGHTED_HELP = "Rank by the codes alone, with each bit weighed by how sure the
 
 def search(
     collection: Annotated[str, Argument(help=COLLECTION_HELP)] = "sample",
-    text: Annotated[_Many, Option(help="Words; finds pictures.")] = None,
+    text: Annotated[_Many, Option(help="Words; finds pictures. 'apple -red' subtracts.")] = None,
     image: Annotated[_Files, Option(help="A picture; finds texts. With --text, a joint query.")] = None,
     queries: Annotated[_Files, Option(help=_QUERIES_HELP, allow_dash=True)] = None,
     k: Annotated[int, Option("-k", help="The number of hits.")] = 10,
@@ -102,12 +102,9 @@ def _once(option: str, values: list[T] | None) -> T | None:
 
 
 def _hits(opened: "Collection", terms: "list[Term]", options: dict[str, Any]) -> "Hits":
-    from crossbits.collection import new_words_advice
-
     hits = opened.search(terms=terms, **options)
-    if unknown := opened.unknown_words(" ".join(term.text for term in terms if isinstance(term.text, str))):
-        advice = new_words_advice(opened.corpus)
-        warn(f"Not learned from this collection's texts, so left out: {', '.join(unknown)}.{advice}")
+    for note in hits.notes:
+        warn(note)
     return hits
 
 

@@ -33,6 +33,7 @@ from .search.influence import GRID as GRID, Influence as Influence, influences a
 from .search.novelty import Likeness as Likeness
 from .search.query import (
     Described as Described,
+    NoKnownWord as NoKnownWord,
     Query as Query,
     Term as Term,
     describe as describe,

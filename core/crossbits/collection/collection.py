@@ -203,7 +203,7 @@ class Collection:
         hashed = self.hashed
         found = answer(hashed, read_query(hashed.corpus, [*_terms(text, image), *terms]), request)
         codes = {hit.id: code for hit, code in zip(found.hits, found.hit_codes, strict=True)}
-        return Hits(found.hits, found.code, codes, hashed.hasher.n_bits)
+        return Hits(found.hits, found.code, codes, hashed.hasher.n_bits, found.query.notes)
 
     def search_many(self, queries: Iterable[Any], k: int = 10, **options: Any) -> list[Hits]:
         """Return what `search` does for each query, with the same options.
@@ -237,7 +237,7 @@ class Collection:
 
     @_without_removed
     def unknown_words(self, text: str) -> list[str]:
-        """Return the words of a query that a search leaves out, because no text taught them."""
+        """Return a query's words that no text taught. A search reads them as others, or leaves them out."""
         check_kind("a string", optional=False, text=text)
         return self.corpus.encoder.unknown_words(text)
 

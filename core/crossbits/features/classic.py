@@ -12,6 +12,7 @@ from crossbits.features.common_space import CommonSpace
 from crossbits.features.encoder import Encoder
 from crossbits.features.fisher import FisherVectors, fisher_patches
 from crossbits.features.languages import ENGLISH, STEMMERS, UNSPACED, language_name
+from crossbits.features.reading import Reading
 from crossbits.features.similarity import Candidates, in_separate_spaces
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.visual_words import SiftSettings, VisualWords, describe
@@ -128,6 +129,10 @@ class ClassicEncoder(Encoder):
         assert self.topic_model is not None
         return self.topic_model.unknown_words(text)
 
+    def has_learned(self, texts: Sequence[str]) -> bool:
+        assert self.topic_model is not None
+        return self.topic_model.text_counts is not None and not any(map(self.unknown_words, texts))
+
     def without_words_missing_from(self, texts: Sequence[str]) -> Self:
         return self._with_vocabulary(self._vocabulary.limited_to(texts))
 
@@ -154,9 +159,13 @@ class ClassicEncoder(Encoder):
             self, topic_model=replace(self.topic_model, words=known.words, variants=known.variants)
         )
 
-    def check_query(self, text: str) -> None:
+    def read(self, query: str) -> Reading:
         assert self.topic_model is not None
-        self.topic_model.check_query(text)
+        return self.topic_model.read(query)
+
+    def query_features(self, query: str) -> Matrix:
+        assert self.topic_model is not None
+        return self.topic_model.query_features(query)
 
 
 def _fisher_values(settings: Mapping[str, Any], sift: SiftSettings) -> int:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from PIL import Image
 
 from crossbits.features.languages import detect_language, language_name
+from crossbits.features.reading import Reading
 from crossbits.features.similarity import Candidates, in_a_shared_space, in_separate_spaces
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
@@ -96,13 +97,17 @@ class Encoder(ABC):
         return [
             f"The texts seem to be in {language_name(language)}. {self.title} reads "
             f"{' and '.join(map(language_name, self.languages))} best: other languages find less, and of a "
-            "script such as Chinese it reads only the first 20 or so characters. The classic encoder "
+            "caption in Chinese it reads only the first 20 or so characters. The classic encoder "
             "learns the texts' own words (--encoder classic), and a multilingual model reads more (--model)."
         ]
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words that the features leave out."""
         return []
+
+    def has_learned(self, texts: Sequence[str]) -> bool:
+        """Return whether it knows all that `learn_texts` would teach it of these texts' words."""
+        return True
 
     def without_words_missing_from(self, texts: Sequence[str]) -> Self:
         """Return an encoder that spells out no word but these texts', and gives them the same features."""
@@ -116,9 +121,13 @@ class Encoder(ABC):
         """Return an encoder that knows again what `words_lost_since` gave for some texts."""
         return self
 
-    def check_query(self, text: str) -> None:
-        """Raise ValueError if nothing in the text can be searched for."""
-        return
+    def read(self, query: str) -> Reading:
+        """Return how `query_features` reads some typed words."""
+        return Reading(query)
+
+    def query_features(self, query: str) -> Matrix:
+        """Return the features of some typed words, which may be read more freely than a caption."""
+        return self.text_features([query])[0]
 
 
 class SharedSpaceEncoder(Encoder):

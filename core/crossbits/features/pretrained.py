@@ -1,18 +1,21 @@
 """A pretrained picture-and-text model. The default one runs in NumPy, and any other in torch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+import regex
 from PIL import Image
 
 from crossbits.features import torch_models
 from crossbits.features.download import DEFAULT_MODEL, download, local_folder
 from crossbits.features.encoder import Encoder, SharedSpaceEncoder
+from crossbits.features.reading import Reading, with_emoji_named
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress, silent
@@ -28,6 +31,9 @@ _PICTURE_BATCH, _TEXT_BATCH = 2, 8  # in NumPy; more gain little, and take memor
 # Loading torch costs as much as 10 to 20 photos or 30 to 60 texts do in NumPy, and it is quicker only with
 # bfloat16 or a GPU. From these counts it gains much there, and loses little elsewhere.
 _MANY_PICTURES, _MANY_TEXTS = 100, 300
+_MOST_PIECES = 16  # of a long query, since each is one more pass through the model
+_SURELY_FITS = 60  # bytes, none of which takes more than a token
+_BREAKS = regex.compile(r"[.!?]\s+|[\n。！？]"), regex.compile(r"[\s，、]+")  # sentences, and then words
 
 
 @storable
@@ -77,6 +83,27 @@ class PretrainedEncoder(SharedSpaceEncoder):
         ):  # a second thread gains little on it, and may spin for long
             return self._run(texts, pictures=False)
 
+    def read(self, query: str) -> Reading:
+        reading = with_emoji_named(query)
+        reading.is_empty = not any(map(str.isalnum, reading.text))
+        if not reading.is_empty and len(pieces := self._pieces(reading.text)) > 1:
+            reading.notes.append(f"The text is long, so it was read in {len(pieces)} pieces.")
+            if (n_read := sum(map(len, pieces))) < len(reading.text):
+                reading.notes.append(f"All after its first {n_read:,} characters was left out.")
+        return reading
+
+    def query_features(self, query: str) -> Matrix:
+        pieces = self._pieces(with_emoji_named(query).text)
+        rows = self.text_features(pieces)
+        return rows[0] if len(rows) == 1 else unit_rows(np.array(list(map(len, pieces)), rows.dtype) @ rows)
+
+    def _pieces(self, text: str) -> list[str]:
+        if len(text.encode()) <= _SURELY_FITS:
+            return [text]
+        self._check_installed()
+        fits = partial(torch_models.fits, self.model) if self._uses_torch() else _default_model().fits
+        return list(islice(split_to_fit(text, fits), _MOST_PIECES))
+
     def _uses_torch(self) -> bool:
         return self.model != DEFAULT_MODEL
 
@@ -102,6 +129,18 @@ class _PreferringTorch(PretrainedEncoder):
 
     def _uses_torch(self) -> bool:
         return super()._uses_torch() or all(map(find_spec, _TORCH_MODULES))
+
+
+def split_to_fit(text: str, fits: Callable[[str], bool]) -> Iterator[str]:
+    """Yield a text in pieces that fit, halving it at the best break in its middle half."""
+    if len(text) < 2 or fits(text):
+        yield text
+        return
+    middle = len(text) // 2
+    ends = ([found.end() for found in kind.finditer(text, middle // 2, middle * 3 // 2)] for kind in _BREAKS)
+    cut = min(next(filter(None, ends), [middle]), key=lambda end: abs(end - middle))
+    yield from split_to_fit(text[:cut], fits)
+    yield from split_to_fit(text[cut:], fits)
 
 
 @cache

@@ -34,9 +34,15 @@ class Siglip:
 
     def tokens(self, text: str) -> list[int]:
         """Return the ids of a text's first 63 pieces, padded to 64 with the end mark as in training."""
-        plain = " ".join(text.lower().translate(_NO_PUNCTUATION).split())
-        ids = self._pieces.encode(plain)[: _N_TOKENS - 1]
+        ids = self._all_tokens(text)[: _N_TOKENS - 1]
         return ids + [self._pieces.eos_id()] * (_N_TOKENS - len(ids))
+
+    def fits(self, text: str) -> bool:
+        """Return whether all of a text is read."""
+        return len(self._all_tokens(text)) < _N_TOKENS
+
+    def _all_tokens(self, text: str) -> list[int]:
+        return self._pieces.encode(" ".join(text.lower().translate(_NO_PUNCTUATION).split()))
 
     def text_vectors(self, texts: Sequence[str]) -> Rows:
         """Return (n_texts, 768): what the last position holds after it has attended to the others."""

@@ -15,7 +15,7 @@ _QUICK_STEPS, _QUICK_WORD_PRIOR = 30, 0.01
 
 
 def sparse_rows(
-    texts: Iterable[tuple[Mapping[int, int], Mapping[int, float]]], n_words: int
+    texts: Iterable[tuple[Mapping[int, float], Mapping[int, float]]], n_words: int
 ) -> list[scipy.sparse.csr_array]:
     """Return the matrices of counts and of weights, given each text's by word."""
     counts, weights, words, starts = array("f"), array("f"), array("i"), array("i", [0])

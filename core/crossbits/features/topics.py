@@ -1,9 +1,8 @@
 """A text as LDA topics, alone or joined with word-level (LSI) features."""
 
-import difflib
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -12,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crossbits.features.languages import ENGLISH, detect_language
+from crossbits.features.reading import Reading, WordReader
 from crossbits.features.vocabulary import Vocabulary
 from crossbits.features.words import split_sentences
 from crossbits.utils.arrays import Matrix, unit_rows, widened
@@ -59,6 +59,7 @@ class TopicModel:
     idf: Matrix  # (n_words,)
     lsi_basis: Matrix  # (n_words, n_lsi)
     variants: dict[str, str] = field(default_factory=dict)  # see Vocabulary
+    text_counts: np.ndarray | None = None  # (n_words,): how many texts have each; older models lack it
 
     @classmethod
     def learn(cls, texts: Sequence[str], settings: TopicSettings, seed: int) -> "TopicModel":
@@ -71,14 +72,17 @@ class TopicModel:
         vocabulary = Vocabulary.learn(distinct, language, settings.stem_first)
         if not vocabulary.words:
             raise ValueError("The texts hold no words to learn from.")
-        read = (_read(text, vocabulary, settings) for text in distinct)
+        read = (_read(text, vocabulary.numbers, settings) for text in distinct)
         counts, weights = sparse_rows(read, len(vocabulary.words))
         worded = np.diff(counts.indptr) > 0
-        idf = (np.log((1 + worded.sum()) / np.bincount(counts.indices)) ** settings.idf_power).astype("f4")
+        text_counts = np.bincount(counts.indices).astype(np.int32)
+        idf = (np.log((1 + worded.sum()) / text_counts) ** settings.idf_power).astype("f4")
         weights.data *= idf[weights.indices]
         topic_words, alpha = learn_topics(counts[worded], settings.n_topics, seed)
         basis = learn_lsi(weights[worded], settings.n_lsi, settings.lsi_taper, seed)
-        return cls(settings, vocabulary.words, topic_words, alpha, idf, basis, vocabulary.variants)
+        return cls(
+            settings, vocabulary.words, topic_words, alpha, idf, basis, vocabulary.variants, text_counts
+        )
 
     @property
     def language(self) -> str:
@@ -90,11 +94,47 @@ class TopicModel:
         """What splits a text into words, and looks them up."""
         return Vocabulary(self.words, self.variants, self.language, self.settings.stem_first)
 
+    @cached_property
+    def reader(self) -> WordReader:
+        """What finds known words for a query's others, if the texts are English."""
+        return WordReader(self.vocabulary, self.text_counts)
+
     def features(self, texts: Sequence[str]) -> Matrix:
         """Return one row of unit length a text, or zeros where no word is known."""
+        return self._features(self._read(texts))
+
+    def read(self, query: str) -> Reading:
+        """Return how a query is read."""
+        reading = self.reader.read(query) if self.language == ENGLISH else Reading(query)
+        reading.left_out = [word for word in self.unknown_words(reading.text) if word not in reading.meanings]
+        reading.is_empty = not reading.meanings and not self.vocabulary.numbers(reading.text)
+        return reading
+
+    def query_features(self, query: str) -> Matrix:
+        """Return a query's features, where each word's weight goes to the known words that it stands for."""
+        reading, known = self.read(query), self.vocabulary
+        if not reading.meanings:
+            return self.features([reading.text])[0]
+        found = {word: known.find(word) or word for word in known.split(reading.text)}
+        words = list(dict.fromkeys(found[word] for word in found if word not in reading.left_out))
+        places = {word: place for place, word in enumerate(words)}
+
+        def numbers(text: str) -> list[int]:
+            return [places[found[word]] for word in known.split(text) if found.get(word) in places]
+
+        typed, meant = _read(reading.text, numbers, self.settings), _Text({}, {})
+        for place, count in typed.counts.items():
+            for word, share in reading.meanings.get(words[place], {words[place]: 1.0}).items():
+                number = known.number(word)
+                assert number is not None
+                meant.counts[number] = meant.counts.get(number, 0) + share * count
+                meant.weights[number] = math.hypot(meant.weights.get(number, 0), share * typed.weights[place])
+        return self._features([meant])[0]
+
+    def _features(self, texts: Iterable["_Text"]) -> Matrix:
         blocks = (
             np.hstack([self.settings.topic_weight * unit_rows(np.sqrt(shares)), unit_rows(lsi)])
-            for shares, lsi in self._in_blocks(self._read(texts))
+            for shares, lsi in self._in_blocks(texts)
         )
         none = np.zeros((0, len(self.alpha) + self.lsi_basis.shape[1]), np.float32)
         return np.vstack([none, *(unit_rows(block).astype(np.float32) for block in blocks)])
@@ -126,21 +166,8 @@ class TopicModel:
         """Return the words of a text that are not in the vocabulary."""
         return [word for word in dict.fromkeys(self.vocabulary.split(text)) if not self.vocabulary.find(word)]
 
-    def check_query(self, text: str) -> None:
-        """Refuse a query that holds no known word, and offer near words to try."""
-        if any(map(self.vocabulary.find, self.vocabulary.split(text))):
-            return
-        unknown, words = self.unknown_words(text)[:3], list(filter(None, self.words))
-        near = [match for word in unknown for match in _near_words(word[:40], words)]
-        advice = "Did you mean" if near else "Try words from its texts, such as"
-        offered = ", ".join(dict.fromkeys(near or words[:5]))
-        raise ValueError(
-            f"No known word in the query “{text[:80]}”: this collection has not learned any of them. "
-            f"{advice}: {offered}{'?' if near else '.'}"
-        )
-
     def _read(self, texts: Iterable[str]) -> Iterator["_Text"]:
-        return (_read(text, self.vocabulary, self.settings) for text in texts)
+        return (_read(text, self.vocabulary.numbers, self.settings) for text in texts)
 
     def _shares(self, texts: Iterable["_Text"]) -> Matrix:
         return np.vstack([shares for shares, _ in self._in_blocks(texts)])
@@ -165,22 +192,22 @@ class TopicModel:
 class _Text(NamedTuple):
     """By each known word's number, how often a text has it, and how much it counts there."""
 
-    counts: Counter[int]
+    counts: dict[int, float]
     weights: dict[int, float]
 
 
-def _read(text: str, vocabulary: Vocabulary, settings: TopicSettings) -> _Text:
+def _read(text: str, numbers: Callable[[str], list[int]], settings: TopicSettings) -> _Text:
     if not settings.brevity:
-        counts = Counter(vocabulary.numbers(text))
-        return _Text(counts, {word: 1 + math.log(count) for word, count in counts.items()})
+        counts = Counter(numbers(text))
+        return _Text(dict(counts), {word: 1 + math.log(count) for word, count in counts.items()})
     counts, weights = Counter(), dict[int, float]()
-    for place, words in enumerate(map(vocabulary.numbers, split_sentences(text))):
+    for place, words in enumerate(map(numbers, split_sentences(text))):
         counts.update(words)
         length = len(set(words)) or 1
         emphasis = length**-settings.brevity * (1 if place else 1 + settings.opening_boost / length**2)
         for word in set(words):  # squares add, so a word gains less from each further sentence that has it
             weights[word] = math.hypot(weights.get(word, 0), emphasis)
-    return _Text(counts, weights)
+    return _Text(dict(counts), weights)
 
 
 def _infer(counts: Matrix, beta: Matrix, alpha: Matrix) -> Matrix:
@@ -192,9 +219,3 @@ def _infer(counts: Matrix, beta: Matrix, alpha: Matrix) -> Matrix:
         theta = np.exp(digamma(alpha + explained))
         explained = theta * (counts / np.maximum(theta @ beta.T, 1e-150) @ beta)
     return explained / np.maximum(explained.sum(axis=1, keepdims=True), 1e-12)
-
-
-def _near_words(word: str, known: Sequence[str]) -> list[str]:
-    # difflib rates two swapped letters no better than a wrong one, and swaps are the commoner slip.
-    close = difflib.get_close_matches(word, known, 10)
-    return sorted(close, key=lambda match: sorted(match) != sorted(word))[:3]

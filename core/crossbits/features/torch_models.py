@@ -23,6 +23,14 @@ def describe(model: str, batch: list[Any], *, pictures: bool) -> Matrix:
         return _forward(network, processor, batch, pictures)
 
 
+def fits(model: str, text: str) -> bool:
+    """Return whether all of a text is read."""
+    with _TURN:
+        network, processor = _load(model)
+        most = _most_tokens(network.config.text_config)
+        return len(processor.tokenizer(text.lower(), truncation=True, max_length=most + 1).input_ids) <= most
+
+
 def _speed_up(network: Any, pictures: bool) -> None:
     """Convert a tower on its first use, so that a typed query neither waits for the other nor holds it."""
     from crossbits.features import bfloat16

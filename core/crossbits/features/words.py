@@ -78,10 +78,11 @@ def stems(word: str, language: str = ENGLISH) -> tuple[str, str]:
 
     The two may differ, since Snowball knows endings by their accents: "cassées" gives "cass" and "casse".
     """
-    return _without_accents(stem(word, language)), stem(_without_accents(word), language)
+    return without_accents(stem(word, language)), stem(without_accents(word), language)
 
 
-def _without_accents(word: str) -> str:
+def without_accents(word: str) -> str:
+    """Return a word as it is typed on a keyboard that has none."""
     letters = unicodedata.normalize("NFD", word).translate(_PLAIN_LETTERS)
     return unicodedata.normalize("NFC", _ACCENTS.sub("", letters))
 

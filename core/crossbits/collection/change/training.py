@@ -113,7 +113,7 @@ def retrain(
     encoder, text_features = stored.encoder, stored.text_features
     model = new_model(encoder, name, now["n_bits"] if bits is None else bits, state, kept)
     texts = [item.text for item in stored.items] if encoder.has_vocabularies else []
-    if texts and (stored.history.n_changed or any(map(encoder.unknown_words, texts))):  # words came or went
+    if texts and (stored.history.n_changed or not encoder.has_learned(texts)):  # words came or went
         encoder = encoder.learn_texts(texts, state)
         read = describe_texts(encoder, texts, None, progress)
         text_features = np.array([read[text] for text in texts])

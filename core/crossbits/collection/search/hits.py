@@ -49,13 +49,17 @@ class Hits(list[Hit]):
         code: Codes | None = None,
         codes: Mapping[int, Codes] | None = None,
         n_bits: int = 0,
+        notes: Iterable[str] = (),
     ) -> None:
         super().__init__(hits)
+        self.notes = list(notes)  # how the query was read, in sentences
         self._code, self._codes, self._n_bits = code, codes or {}, n_bits  # the query's, and the hits' by id
 
     def __getitem__(self, place: Any) -> Any:
         chosen = super().__getitem__(place)
-        return Hits(chosen, self._code, self._codes, self._n_bits) if isinstance(place, slice) else chosen
+        if isinstance(place, slice):
+            return Hits(chosen, self._code, self._codes, self._n_bits, self.notes)
+        return chosen
 
     def to_json(self) -> str:
         """Return the hits as the command prints them, without their thumbnails."""

@@ -3,7 +3,7 @@
 This asks nothing of the encoder or the model but their answers, so it is true of all of them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -12,7 +12,7 @@ import regex
 from PIL import Image
 
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, Projector
-from crossbits.collection.search.query import Part, Term, item_views, place_of, project
+from crossbits.collection.search.query import Part, Term, item_views, place_of, project, split_subtracted
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.index.distances import hamming_distances
@@ -49,10 +49,17 @@ class Influence:
 
 def influences(corpus: Corpus, terms: Sequence[Term]) -> list[Influence]:
     """Return those of a query's words and pictures. A stored item stands for its text and its thumbnail."""
+
+    def caption_features(text: str) -> Matrix:
+        return corpus.encoder.text_features([text])[0]
+
     found = []
-    for term in [part for given in terms for part in _spelled_out(corpus, given)]:
+    for term, is_stored in [
+        (part, given.id is not None) for given in terms for part in _spelled_out(corpus, given)
+    ]:
         if isinstance(term.text, str):
-            found.append(_of_text(corpus.encoder, term.text, term.weight))
+            describe = caption_features if is_stored else corpus.encoder.query_features
+            found.append(_of_text(describe, term.text, term.weight))
         elif term.image is not None and not isinstance(term.image, np.ndarray):
             found.append(
                 _of_picture(corpus.encoder, decode_picture(as_picture_file(term.image)), term.weight)
@@ -62,7 +69,7 @@ def influences(corpus: Corpus, terms: Sequence[Term]) -> list[Influence]:
 
 def _spelled_out(corpus: Corpus, term: Term) -> list[Term]:
     if term.id is None:
-        return [term]
+        return split_subtracted(term, notes=[])
     item = place_of(corpus, term.id)
     views, thumbnail = item_views(corpus, item), corpus.thumbnail(item)
     weight = term.weight / max(len(views), 1)
@@ -72,7 +79,7 @@ def _spelled_out(corpus: Corpus, term: Term) -> list[Term]:
     ]
 
 
-def _of_text(encoder: Encoder, text: str, weight: float) -> Influence:
+def _of_text(describe: Callable[[str], Matrix], text: str, weight: float) -> Influence:
     pieces = _WORD.split(text)
     words = list({piece.casefold(): piece for piece in pieces[1::2]}.values())
 
@@ -81,10 +88,10 @@ def _of_text(encoder: Encoder, text: str, weight: float) -> Influence:
         kept = [
             "" if i % 2 and piece.casefold() == word.casefold() else piece for i, piece in enumerate(pieces)
         ]
-        features = encoder.text_features(["".join(kept)])[0] if any(kept[1::2]) else None
+        features = describe("".join(kept)) if any(kept[1::2]) else None
         return features if features is not None and features.any() else None
 
-    tried, whole = words[:MOST_WORDS], Part(TEXTS, encoder.text_features([text])[0], weight)
+    tried, whole = words[:MOST_WORDS], Part(TEXTS, describe(text), weight)
     return Influence(whole, [without(word) for word in tried], tried, n_untried=len(words) - len(tried))
 
 

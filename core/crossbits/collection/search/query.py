@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
+import regex
 from PIL import Image
 
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, FeatureRows, Projector
@@ -18,6 +19,13 @@ from crossbits.utils.arrays import Matrix, unit_rows
 
 TextQuery: TypeAlias = str | np.ndarray
 PictureQuery: TypeAlias = PictureFile | Image.Image | IO[bytes] | np.ndarray
+
+# Not "ice-cream", "-5" or a dash.
+_MINUS = regex.compile(r"(?<!\S)-([\p{L}\p{Extended_Pictographic}]\S*)")
+
+
+class NoKnownWord(ValueError):
+    """No word of a query is in the collection's texts, or near to one that is."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +51,8 @@ class Query:
     """A query as features, which any model of the collection can project."""
 
     parts: list[Part] = field(default_factory=list)
-    unknown_words: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # how it was read, in sentences
+    unknown_words: list[str] = field(default_factory=list)  # those left out, which a note names too
     is_typed: bool = False  # whether any part was given as words
     is_pictures_only: bool = False
     seconds: float = 0.0  # that describing its words and pictures took
@@ -63,7 +72,7 @@ def describe(encoder: Encoder, view: int, given: PictureFile) -> Described:
     """Return the features of some words, or of a picture file."""
     started = time.perf_counter()
     if view == TEXTS:
-        (features,) = encoder.text_features([str(given)])
+        features = encoder.query_features(str(given))
     else:
         (features,) = encoder.picture_features([encoder.prepare(decode_picture(given))])
     return Described(features, time.perf_counter() - started)
@@ -71,34 +80,64 @@ def describe(encoder: Encoder, view: int, given: PictureFile) -> Described:
 
 def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = describe) -> Query:
     """Return the features of each of a query's terms. The app gives a `describe` that remembers."""
-    encoder, refusals = corpus.encoder, []
     for term in terms:
         _check_term(term)
-    query = Query(
-        is_typed=any(isinstance(term.text, str) and term.weight > 0 for term in terms),
-        is_pictures_only=all(term.image is not None for term in terms),
+    query, unread, has_new_words = (
+        Query(is_pictures_only=all(term.image is not None for term in terms)),
+        [],
+        False,
     )
-    for term in terms:
+    for term in [part for given in terms for part in split_subtracted(given, query.notes)]:
         if isinstance(term.text, str):
-            unknown = encoder.unknown_words(term.text)
-            try:
-                encoder.check_query(term.text)
-            except ValueError as error:  # left out, unless nothing else is left to search for
-                refusals += [error] * (term.weight > 0)
-                query.unknown_words += unknown or [term.text]
+            reading = corpus.encoder.read(term.text)
+            query.is_typed |= bool(term.weight > 0)
+            query.notes += reading.notes
+            query.unknown_words += reading.left_out or ([term.text] if reading.is_empty else [])
+            has_new_words |= bool(corpus.encoder.unknown_words(reading.text))
+            if reading.is_empty:  # left out, unless nothing else is left to search for
+                if term.weight > 0:
+                    unread.append(term.text)
                 continue
-            query.unknown_words += unknown
         found = _features(corpus, term, describe)
         query.seconds += sum(one.seconds for one in found.values())
         if term.weight:
             query.parts += [Part(view, one.features, term.weight / len(found)) for view, one in found.items()]
-    if not any(part.weight > 0 for part in query.parts):
-        if not refusals:
-            raise ValueError(
-                "There is nothing to search for; give a text or a picture with a weight above 0."
-            )
-        raise ValueError(f"{refusals[0]}{new_words_advice(corpus)}")
+    _check_something_is_left(corpus, query.parts, unread)
+    if query.unknown_words:
+        why = "Not learned from this collection's texts" if corpus.encoder.has_vocabularies else "No words"
+        query.notes.append(f"{why}, so left out: {', '.join(query.unknown_words)}.")
+    if has_new_words and (advice := new_words_advice(corpus)):
+        query.notes.append(advice.strip())
+    query.notes = list(dict.fromkeys(query.notes))
     return query
+
+
+def split_subtracted(term: Term, notes: list[str]) -> list[Term]:
+    """Return "apple -red" as two terms of opposite weights, and note that. Other terms stay as they are."""
+    if not isinstance(term.text, str) or not (words := _MINUS.findall(term.text)):
+        return [term]
+    notes.append(f"{' '.join(words)}, {'subtracted' if term.weight >= 0 else 'added'}.")
+    rest, subtracted = _MINUS.sub("", term.text).strip(), Term(text=" ".join(words), weight=-term.weight)
+    return [Term(text=rest, weight=term.weight), subtracted] if rest else [subtracted]
+
+
+def _check_something_is_left(corpus: Corpus, parts: Sequence[Part], unread: Sequence[str]) -> None:
+    if any(part.weight > 0 for part in parts):
+        largest = max(abs(part.weight) for part in parts)
+        sums: dict[int, Matrix] = {}
+        for view, features, weight in parts:
+            sums[view] = sums.get(view, 0) + weight / largest * unit_rows(features.astype(np.float64))
+        if any(part.weight < 0 for part in parts) and max(map(np.linalg.norm, sums.values())) < 1e-4:
+            raise ValueError("The query cancels itself out: it subtracts all that it adds.")
+    elif not unread:
+        raise ValueError("There is nothing to search for; give a text or a picture with a weight above 0.")
+    elif corpus.encoder.has_vocabularies:
+        raise NoKnownWord(
+            f"No known word in the query “{unread[0][:80]}”: this collection's texts have none of its words, "
+            f"and none like them.{new_words_advice(corpus)}"
+        )
+    else:
+        raise ValueError(f"The query “{unread[0][:80]}” holds no word; type one or give a picture.")
 
 
 def project(model: Projector, parts: Sequence[Part]) -> Matrix:
@@ -143,6 +182,8 @@ def _check_term(term: Term) -> None:
         if not term.text.strip():
             raise ValueError("The query is empty; type a word or give a picture.")
         check_text_length(term.text)
+        if regex.search(r"\p{Cs}", term.text):  # what Python makes of a stray byte in an argument
+            raise ValueError("The query holds a byte that is not valid UTF-8; type it again.")
 
 
 def _features(corpus: Corpus, term: Term, describe: Describe) -> dict[int, Described]:

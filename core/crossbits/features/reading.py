@@ -1,0 +1,162 @@
+"""How a typed query is read: emoji by name, and words that no text has by spelling or by meaning."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from crossbits.features.vocabulary import Vocabulary
+from crossbits.features.word_vectors import vector_rows, vectors
+from crossbits.features.words import without_accents
+from crossbits.utils.arrays import Matrix
+from crossbits.utils.paths import WORD_VECTORS
+
+MOST_LOOKED_UP = 40  # of a query's words, since each is compared with the whole vocabulary
+_EMOJI = regex.compile(r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X")
+_EMOJI_STYLES = regex.compile(r"[\ufe0e\ufe0f\p{Emoji_Modifier}]")
+# Their nearest known words would only add noise.
+_EMPTY_WORDS = frozenset(
+    """about after all also am any anything because before being but can could did do does don find had he her
+    here him his how if into just ll me might more most much must my no nor not onto our please re really she
+    should show so some something such than them then there these they those too us ve very we what when where
+    which while who whose why will without would you your""".split()
+)
+
+
+@dataclass
+class Reading:
+    """What is searched for, and sentences that say how it differs from what was typed."""
+
+    text: str
+    notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    is_empty: bool = False  # nothing is left to search for
+    # For a word that is not only itself, the weight of each known word that it stands for.
+    meanings: dict[str, dict[str, float]] = field(default_factory=dict)
+
+
+class Nearness(NamedTuple):
+    """Which known words stand for another. `python -m benchmarks.search.new_words --tune` compares others."""
+
+    n_words: int = 5
+    least_cosine: float = 0.4
+    power: float = 3.0  # of the cosines, as weights
+    most_texts: int = 4  # a known word that no more texts have is rare, and gains a synonym that is not
+    synonym_cosine: float = 0.65
+    synonym_weight: float = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class WordReader:
+    """Reads queries for an English vocabulary. It stores nothing, so a forgotten word cannot come back."""
+
+    vocabulary: Vocabulary
+    text_counts: np.ndarray | None  # how many texts have each word; without it, a known word is only itself
+    nearness: Nearness = field(default_factory=Nearness)
+
+    def read(self, text: str) -> Reading:
+        """Return what each of a query's words stands for."""
+        reading = with_emoji_named(text, is_known=lambda emoji: bool(self.vocabulary.numbers(emoji)))
+        words = list(dict.fromkeys(self.vocabulary.split(reading.text)))
+        for word in [word for word in words if self._needs_looking_up(word)][:MOST_LOOKED_UP]:
+            verb, meaning = self._look_up(word)
+            if meaning:
+                reading.notes.append(f"{word}, {verb} {_listed(list(meaning))}.")
+                known = self.vocabulary.find(word)
+                reading.meanings[known or word] = {known: 1.0} | meaning if known else meaning
+        return reading
+
+    def _needs_looking_up(self, word: str) -> bool:
+        if word in _EMPTY_WORDS or len(word) < 2 or not (word.isalpha() and without_accents(word).isascii()):
+            return False
+        if (number := self.vocabulary.number(word)) is None:
+            return True
+        return self.text_counts is not None and self.text_counts[number] <= self.nearness.most_texts
+
+    def _look_up(self, word: str) -> tuple[str, dict[str, float]]:
+        number, plain = self.vocabulary.number(word), without_accents(word)
+        if number is not None:
+            return "also read as", self._synonyms(number)
+        if (row := vector_rows([plain]))[0] >= 0:
+            return "read as", self._nearest(row)
+        return "corrected to", dict.fromkeys(self._spelled_alike(plain)[:1], 1.0)
+
+    def _nearest(self, row: NDArray[np.intp]) -> dict[str, float]:
+        numbers, cosines = self._neighbours(row, self.nearness.least_cosine)
+        if not len(numbers):
+            return {}
+        weights = cosines[: self.nearness.n_words] ** self.nearness.power
+        weights = weights[weights >= weights[0] / 4]  # less would change little, and lengthen the note
+        # Beside a known word, a loose fit has less say than a close one.
+        weights *= cosines[0] / np.linalg.norm(weights)
+        return {self.vocabulary.words[n]: float(weight) for n, weight in zip(numbers, weights, strict=False)}
+
+    def _synonyms(self, number: int) -> dict[str, float]:
+        assert self.text_counts is not None
+        if (row := vector_rows([without_accents(self.vocabulary.words[number])]))[0] < 0:
+            return {}
+        numbers, _ = self._neighbours(row, self.nearness.synonym_cosine)
+        common = numbers[self.text_counts[numbers] > self.nearness.most_texts]
+        return {self.vocabulary.words[n]: self.nearness.synonym_weight for n in common[:1]}
+
+    def _neighbours(self, row: NDArray[np.intp], least_cosine: float) -> tuple[NDArray[np.intp], Matrix]:
+        """Return the known words that are so near to a vector, nearest first, and their cosines."""
+        numbers, known = self._known_vectors
+        cosines = known @ vectors(row)[0]
+        near = np.flatnonzero(cosines >= least_cosine)
+        near = near[np.argsort(-cosines[near], kind="stable")]
+        return numbers[near], cosines[near]
+
+    @cached_property
+    def _known_vectors(self) -> tuple[NDArray[np.intp], Matrix]:
+        words = [word if word.isascii() else without_accents(word) for word in self.vocabulary.words]
+        rows = vector_rows(["" if word in _EMPTY_WORDS else word for word in words])
+        return np.flatnonzero(rows >= 0), vectors(rows[rows >= 0])
+
+    def _spelled_alike(self, word: str) -> list[str]:
+        """Return the known words that are a slip away, or two from a longer word, likeliest first."""
+        most = 0 if not 4 <= len(word) <= 40 else 1 if len(word) < 6 else 2
+        word = word.replace("ph", "f")  # or "elefant" would be nearer to "elegant"
+        letters, spellings = set(word), ((known, known.replace("ph", "f")) for known in self.vocabulary.words)
+        slips = {
+            known: count_slips(word, spelling)
+            for known, spelling in spellings
+            if abs(len(spelling) - len(word)) <= most and len(letters.difference(spelling)) <= most
+        }
+        # Of equals, two swapped letters are the commonest slip. Then the commoner word comes first.
+        near = [known for known in slips if slips[known] <= most and known.isalpha()]
+        return sorted(near, key=lambda known: (slips[known], sorted(known) != sorted(word)))
+
+
+def count_slips(typed: str, meant: str) -> int:
+    """Return how many letters are missing, extra, wrong or swapped (optimal string alignment distance)."""
+    table = [list(range(len(meant) + 1))]
+    for i, letter in enumerate(typed, 1):
+        table.append(row := [i])
+        for j, other in enumerate(meant, 1):
+            row.append(min(row[-1] + 1, table[i - 1][j] + 1, table[i - 1][j - 1] + int(letter != other)))
+            if i > 1 and j > 1 and (letter, typed[i - 2]) == (meant[j - 2], other):
+                row[j] = min(row[j], table[i - 2][j - 2] + 1)
+    return table[-1][-1]
+
+
+def with_emoji_named(text: str, is_known: Callable[[str], bool] = lambda emoji: False) -> Reading:
+    """Return a text with English names in place of the emoji that are not known themselves."""
+    unknown = (emoji for emoji in dict.fromkeys(_EMOJI.findall(text)) if not is_known(emoji))
+    names = {emoji: name for emoji in unknown if (name := _emoji_names().get(_EMOJI_STYLES.sub("", emoji)))}
+    named = _EMOJI.sub(lambda match: f" {names[match[0]]} " if match[0] in names else match[0], text)
+    return Reading(named, [f"{emoji}, read as {name}." for emoji, name in names.items()])
+
+
+@cache
+def _emoji_names() -> dict[str, str]:
+    return json.loads((WORD_VECTORS / "emoji.json").read_text(encoding="utf-8"))
+
+
+def _listed(words: list[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]
