@@ -28,10 +28,10 @@ class Query(NamedTuple):
     answers: frozenset[int]  # the sample's items
 
 
-def read_queries(half: str) -> list[Query]:
+def read_queries(half: str, table: Path = QUERIES) -> list[Query]:
     with (ROOT / "sample_data" / "items.csv").open(newline="", encoding="utf-8") as file:
         titles = [row["title"] for row in csv.DictReader(file)]
-    with QUERIES.open(newline="", encoding="utf-8") as file:
+    with table.open(newline="", encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["half"] == half]
     return [
         Query(

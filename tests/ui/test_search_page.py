@@ -95,9 +95,9 @@ def test_the_last_page_has_no_next_and_one_past_it_is_said(built, home):
         assert f"There is no page {page}" in notices(app) and shown(app)[0] == "horse.webp"
 
 
-def test_an_unknown_word_gets_suggestions_and_no_hits():
-    app = visit("search", q="elefant")
-    assert "elephant" in warnings(app) and not shown(app)
+def test_a_word_that_nothing_fits_gets_no_hits():
+    app = visit("search", q="xyzzy")
+    assert "No known word" in warnings(app) and not shown(app)
 
 
 @pytest.mark.parametrize(("data", "cause"), [(blank(), "no keypoints"), (b"words", "not a readable picture")])
