@@ -59,7 +59,7 @@ def _with_current_words(stored: Corpus, seed: int, progress: Progress) -> Corpus
     """Return a corpus for training again, whose encoder has learned the texts anew if words came or went."""
     encoder, text_features = stored.encoder, stored.text_features
     texts = [item.text for item in stored.items] if encoder.has_vocabularies else []
-    if texts and (stored.history.n_changed or any(map(encoder.unknown_words, texts))):
+    if texts and (stored.history.n_changed or not encoder.has_learned(texts)):
         encoder = encoder.learn_texts(texts, seed)
         read = describe_texts(encoder, texts, None, progress)
         text_features = np.array([read[text] for text in texts])
