@@ -9,7 +9,7 @@ from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.collections import choose_collection
 from crossbits.ui.state.url import cleared
 from crossbits.ui.widgets.messages import explained
-from crossbits.ui.widgets.query import QUERY_PARTS
+from crossbits.ui.widgets.query import QUERY_PARTS, left_behind
 
 LESSONS = {
     "idea": ("The idea", idea.idea),
@@ -30,7 +30,9 @@ LESSONS = {
 settings = open_page("how_it_works", "How it works")
 
 with st.sidebar:
-    collection = choose_collection(settings, cleared(*QUERY_PARTS, "class", "bit", "rank", "text"))
+    collection = choose_collection(
+        settings, {**left_behind(settings), **cleared("class", "bit", "rank", "text")}
+    )
     st.caption(
         "Every figure and number in the lessons is computed now, "
         "from this collection unless one says otherwise."

@@ -1,20 +1,18 @@
 """Search: a text finds pictures, a picture finds texts."""
 
-from pathlib import Path
-
 import streamlit as st
 
 from crossbits.collection import PICTURES
 from crossbits.ui.app import open_page
+from crossbits.ui.panels.remedies import offer_siglip
 from crossbits.ui.panels.search import Result, search_page, show_results
 from crossbits.ui.panels.search_models import MODEL_SETTINGS, choose_models, side_by_side_button
 from crossbits.ui.panels.search_options import choose_filters, choose_order, rename_old_switches
-from crossbits.ui.panels.unlike import show_if_unlike
 from crossbits.ui.state.collections import choose_collection
 from crossbits.ui.state.url import cleared
 from crossbits.ui.widgets.cards import feature_bytes
 from crossbits.ui.widgets.messages import explained
-from crossbits.ui.widgets.query import QUERY_PARTS, ask, readable, with_extra_terms
+from crossbits.ui.widgets.query import QUERY_PARTS, ask, left_behind, readable, with_extra_terms
 from crossbits.ui.widgets.viewer import OPEN, show_opened
 from crossbits.ui.widgets.why import explain_numbers, show_why
 
@@ -23,7 +21,8 @@ settings.keep_only_through("page", (OPEN, "combine"))
 rename_old_switches(settings)
 
 with st.sidebar:
-    collection = choose_collection(settings, cleared(*QUERY_PARTS, *MODEL_SETTINGS, "label", "folder", OPEN))
+    also = {**left_behind(settings), **cleared(*MODEL_SETTINGS, "label", "folder", OPEN)}
+    collection = choose_collection(settings, also)
     # The list of models has to import them all, so it is drawn after the hits unless they depend on it.
     is_stored_model = settings.values.keys().isdisjoint(MODEL_SETTINGS)
     with (model_controls := st.container()):
@@ -33,7 +32,7 @@ with st.sidebar:
         filters = choose_filters(settings, collection, max(lengths))
 
 saving = feature_bytes(collection, PICTURES) // -(-lengths[0] // 8)
-st.markdown(
+st.container(key="intro").markdown(
     f"Every picture and text here is a code of **{lengths[0]} bits**"
     + f", {saving:,} times smaller than a picture's features" * (saving > 1)
     + ", so a search only counts the bits that differ."
@@ -52,10 +51,13 @@ with st.container(gap="xsmall"), explained(stop=False):
     elif (is_stored_model or models) and (terms := readable(settings, collection.corpus, terms)):
         answering = [one.collection() for one in models] or [collection]
         results, page = search_page(settings, answering, terms, order, **filters)
-        if isinstance(asked.picture, Path) and any(term.image == asked.picture for term in terms):
-            show_if_unlike(settings, results[0], asked.picture, is_sample=collection.path is None)
+        best = [hit for _, found in results for hit in found.hits if hit.rank == 1]
+        has_picture = any(term.image is not None and term.weight > 0 for term in terms)
+        if has_picture and best and not any(hit.stands_out for hit in best):
+            reason = "SIFT matches shapes and colours. SigLIP knows subjects."
+            offer_siglip(settings, collection, reason, photos=True)
         kind = "Joint query" if len(terms) > 1 else "Query" if asked.like is None else "More like this"
-        show_results(settings, results, kind, page, order)
+        show_results(settings, results, kind, page, order, asked.with_new_item)
 
 if is_stored_model:
     with model_controls:

@@ -84,6 +84,7 @@ def test_words_find_pictures_an_upload_finds_texts_and_both_join(visit):
     ask(settle(page), "plant")
     expect(page.locator(".query")).to_contain_text("Joint query")
     page.set_viewport_size({"width": 1000, "height": 500})
+    settle(page).get_by_text("Combine with the current query").click()
     settle(page).get_by_role("button", name="More like this").last.click()
     expect(page.locator(".query")).to_contain_text("More like this")
     expect(page.locator(".query")).to_be_in_viewport()
@@ -117,6 +118,28 @@ def test_a_page_of_hits_is_kept_through_the_menu_unless_the_query_changes(visit)
         ask(page, words)
         go_to(settle(page), "Search")
         expect(page.locator(".st-key-hits .facts b").first).to_have_text(rank)
+
+
+def test_the_query_survives_a_tour_of_the_menu_and_a_reload(visit):
+    page = visit("/?minus=green&q=red+fruit&combine=on")
+    page.locator(".st-key-ask input[type=file]").set_input_files(picture("bus"))
+    expect(page).to_have_url(re.compile("upload="))
+    address, found = settle(page).url, hits(page).all_inner_texts()
+    for title in ("Playground", "How it works", "Collections"):
+        go_to(page, title)
+        page.reload()
+        settle(page)
+    go_to(page, "Search")
+    assert (page.url, hits(page).all_inner_texts()) == (address, found)
+    go_to(page, "Playground")
+    page.get_by_role("tab", name="Keep this model").click()
+    page.get_by_role("link", name="Use on the search page").click()
+    expect(page).to_have_url(re.compile(r"method=playground&minus=green&q=red\+fruit.*&upload="))
+
+
+def test_a_phones_first_screen_shows_a_hit(visit):
+    page = visit(viewport={"width": 390, "height": 664})
+    expect(page.locator(".st-key-hits img.picture").first).to_be_in_viewport(ratio=0.5)
 
 
 @pytest.mark.parametrize("path", HEADINGS)

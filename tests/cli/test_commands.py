@@ -17,7 +17,7 @@ from tests.sources import make_source, picture, write_table
 
 def test_search_prints_the_librarys_hits_as_json(run):
     code, out, err = run("search", "--text", "horses zzyzx", "-k", 3, "--json")
-    fields = ("rank", "image", "text", "labels", "distance", "id", "score")
+    fields = ("rank", "image", "text", "labels", "distance", "id", "score", "stands_out")
     hits = Collection.sample().search("horse", k=3)
     assert code == 0 and "zzyzx" in err
     assert json.loads(out) == [
@@ -162,3 +162,10 @@ def test_show_prints_the_ids_that_remove_takes(run, folder):
     id, name, *_ = run("show", folder)[1].splitlines()[0].split("\t")
     assert (id, name) == ("1", "dog.webp") and run("remove", folder, "--id", id)[0] == 0
     assert "dog.webp" not in run("show", folder)[1]
+
+
+def test_the_table_says_which_hits_stand_out(run):
+    header, *rows = run("search", "--text", "horse", "-k", 40)[1].splitlines()
+    said = [row[header.index("stands_out") :].split()[0] for row in rows]
+    assert said == ["yes" if hit.stands_out else "no" for hit in Collection.sample().search("horse", k=40)]
+    assert set(said) == {"yes", "no"}

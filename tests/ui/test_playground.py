@@ -148,7 +148,7 @@ def test_a_mangled_link_gives_the_defaults_and_says_so():
     mangled = {"n_bits": "-3", "mu": "nan", "step": "9" * 30, "item": "²", "seed": "x", "method": "<b>"}
     app = visit("playground", data="blobs", **mangled)
     assert scores(app) == scores(visit("playground", data="blobs"))
-    assert notices(app).count("is not on offer here") == len(mangled)
+    assert notices(app).count("is not on offer") == len(mangled)
 
 
 def test_a_released_links_largest_training_size_is_all_of_them():

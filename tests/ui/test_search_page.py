@@ -2,6 +2,7 @@ import ast
 import re
 import shutil
 import threading
+from urllib.parse import parse_qsl
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from tests.conftest import ROOT
 from tests.sources import TITLES, blank, build, make_source, names, picture, sample_link, sample_row
 from tests.ui.pages import (
     chips,
+    everything,
     finish,
     html,
     labelled,
@@ -29,6 +31,13 @@ from tests.ui.pages import (
     visit,
     warnings,
 )
+
+
+@pytest.fixture
+def gravel(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 160, (40, 60, 3), "u1")
+    Image.fromarray(noise).resize((300, 200)).save(tmp_path / "gravel.png")
+    return tmp_path / "gravel.png"
 
 
 @pytest.mark.parametrize(
@@ -142,7 +151,7 @@ def test_every_part_of_a_query_is_shown_and_can_be_removed():
 
 def test_a_setting_that_cannot_be_honoured_is_said_and_does_not_come_back():
     app = rerun(labelled(visit("search", radius=12).select_slider, "Code length").set_value("8"))
-    assert "“12” is not on offer here, so it is any" in notices(app)
+    assert "A radius of 12 holds every code of 8 bits" in notices(app)
     rerun(labelled(app.select_slider, "Code length").set_value("256"))
     assert labelled(app.select_slider, "Hamming radius").value == "auto" and len(shown(app)) == 12
 
@@ -274,19 +283,64 @@ def test_siglip_keeps_the_visitors_model():
 
 
 @pytest.mark.slow
-def test_a_photo_among_emoji_is_called_unlike_them_and_offered_remedies(tmp_path, monkeypatch):
+def test_a_picture_whose_hits_do_not_stand_out_is_offered_remedies(gravel, monkeypatch):
     monkeypatch.setattr(PretrainedEncoder, "is_fetched", lambda self: False)
     fetched = []
     monkeypatch.setattr(PretrainedEncoder, "fetch", lambda self, progress: fetched.append(self))
-    Image.fromarray(np.random.default_rng(0).integers(0, 160, (40, 60, 3), "u1")).resize((300, 200)).save(
-        texture := tmp_path / "gravel.png"
-    )
     app = upload(visit("search"), "Or upload", picture("bus"))
-    assert not warnings(app)
-    assert "unlike anything" in warnings(upload(app, "Or upload", texture)) and shown(app) and not fetched
+    assert "No hit stands out" not in everything(app) and "Use SigLIP" not in everything(app)
+    assert "No hit stands out" in everything(upload(app, "Or upload", gravel)) and shown(app) and not fetched
     assert labelled(app.button, "Get 1,000 real photos")
     finish(press(app, "Use SigLIP (downloads 0.8 GB)"))
     assert fetched and url(app)["encoder"] == "siglip" and "upload" in url(app)
+
+
+def links(app, label):
+    found = [link.proto for link in app.get("page_link") if link.proto.label.startswith(label)]
+    return [dict(parse_qsl(link.query_string, keep_blank_values=True)) for link in found]
+
+
+def test_only_a_collection_that_can_be_changed_is_offered_a_retraining(built, home, gravel, listening_on):
+    shutil.copytree(built, home / "mine")
+    app = upload(visit("search", collection="mine"), "Or upload", gravel)
+    assert links(app, "Describe this") == [{"collection": "mine", "task": "retrain", "features": "siglip"}]
+    listening_on("0.0.0.0")  # a setting only: AppTest opens no socket
+    app = upload(visit("search", collection="mine"), "Or upload", gravel)
+    assert "No hit stands out" in everything(app) and not links(app, "Describe this")
+
+
+@pytest.mark.parametrize("order", ["hamming", "weighted", "reranked"])
+def test_the_hits_that_do_not_stand_out_are_dimmed_behind_one_line(order):
+    hits = Collection.sample().search("horse", k=40, rerank=order == "reranked", weighted=order == "weighted")
+    page = html(visit("search", q="horse", k=40, order=order))
+    before, after = page.split('class="chance-line"')
+    n_standing = sum(hit.stands_out for hit in hits)
+    assert before.count('class="card"') == n_standing > 0 and 'class="by-chance"' not in before
+    assert after.count('class="by-chance"') == 40 - n_standing and page.count('class="histogram"') == 1
+
+
+def test_more_like_this_replaces_the_query_unless_they_are_combined():
+    assert len(chips(press(visit("search", q="apple"), "More like this"))) == 1
+    app = press(visit("search", q="apple", combine="on"), "More like this")
+    terms = [Term(id=int(url(app)["like"].partition("@")[0]))]
+    assert shown(app) == names(Collection.sample().search("apple", k=12, terms=terms, rerank=False))
+
+
+def test_the_query_survives_a_change_of_collection_but_its_items_do_not(built, home):
+    shutil.copytree(built, home / "mine")
+    app = visit("search", q="horse", minus="bus", like=sample_link(5))
+    before = url(upload(app, "Or upload", picture("cat")))
+    rerun(labelled(app.selectbox, "Collection").set_value("mine"))
+    assert url(app) == {"collection": "mine", "q": "horse", "minus": "bus", "upload": before["upload"]}
+    assert shown(app) and not notices(app)
+
+
+def test_side_by_side_each_download_names_its_model_and_a_column_says_that_it_has_run_out():
+    link = {"q": "horse", "beside": "cca", "beside_bits": 8}
+    labels = [button.proto.label for button in visit("search", **link).get("download_button")]
+    assert labels == ["Download CSV, left: UCMFH, 256 bits", "Download CSV, right: CCA + ITQ, 8 bits"]
+    app = visit("search", **link, radius=70, page=3)
+    assert notices(app) == "This model's hits ended on an earlier page." and len(shown(app)) == 12
 
 
 def test_giving_the_files_that_a_link_names_completes_it():

@@ -165,14 +165,15 @@ def _print_table(hits: "list[Hit]") -> None:
     rows = [
         (
             *(str(hit.rank), str(hit.distance), one_line(hit.image or "-"), one_line(hit.text, _TEXT_WIDTH)),
+            "yes" if hit.stands_out else "no",
             *(f"{hit.score:.4g}", str(hit.id), one_line(str(hit.path or "-"))),
         )
         for hit in hits
     ]
-    header = ("rank", "distance", "image", "text", "score", "id", "path")
+    header = ("rank", "distance", "image", "text", "stands_out", "score", "id", "path")
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in [header, *rows] if rows else []:
-        typer.echo("  ".join(map(format, row, map("{}{}".format, ">><<>><", widths))).rstrip())
+        typer.echo("  ".join(map(format, row, map("{}{}".format, ">><<<>><", widths))).rstrip())
     if not rows:
         typer.echo("No hits.")
 

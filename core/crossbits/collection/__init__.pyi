@@ -30,7 +30,6 @@ from .sample import (
 from .search.filters import subfolders as subfolders
 from .search.hits import HIT_FIELDS as HIT_FIELDS, Hit as Hit, Hits as Hits, hit_records as hit_records
 from .search.influence import GRID as GRID, Influence as Influence, influences as influences
-from .search.novelty import Likeness as Likeness
 from .search.query import (
     Described as Described,
     Query as Query,

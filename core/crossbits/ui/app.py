@@ -13,7 +13,7 @@ from crossbits.ui.state.turns import drawing_turn
 from crossbits.ui.state.url import Settings
 from crossbits.ui.state.visitors import KEPT_HOURS, current_visitor, note_visit
 from crossbits.ui.widgets.jobs import follow_outcomes, show_jobs
-from crossbits.ui.widgets.query import MAIN_PARTS
+from crossbits.ui.widgets.query import COLLECTIONS_OWN, MAIN_PARTS, QUERY_PARTS, QUERY_WEIGHTS
 from crossbits.ui.widgets.viewer import OPEN
 from crossbits.utils.paths import ASSETS
 from crossbits.utils.threads import one_blas_thread
@@ -27,6 +27,7 @@ PAGES = {
 }
 _ON_EVERY_PAGE = ("collection", "encoder")
 _SHARE_A_QUERY = {"search", "how_it_works"}
+_QUERY = "query"  # in `pages_left_at`: whichever of those two pages was left last
 
 
 def route() -> None:
@@ -67,7 +68,21 @@ def open_page(name: str, heading: str) -> Settings:
 def page_link(settings: Settings, page: str, label: str, values: Mapping[str, str]) -> None:
     """Draw a link to a page with these settings, on the collection that is open now."""
     shared = {name: settings.values[name] for name in _ON_EVERY_PAGE if name in settings.values}
+    if page in _SHARE_A_QUERY and (query := _last_query(settings, page)):
+        values = {name: value for name, value in values.items() if name not in MAIN_PARTS} | query
     st.page_link(_page(page), label=label, query_params=dict(sorted({**shared, **values}.items())))
+
+
+def _last_query(settings: Settings, page: str) -> dict[str, str]:
+    """Return this tab's query, as far as the page shows it and it means something in the open collection."""
+    left_at = st.session_state["pages_left_at"]
+    query = {name: value for name, value in left_at.get(_QUERY, {}).items() if name in MAIN_PARTS}
+    if left_at.get(_QUERY, {}).get("collection") != settings.get("collection"):
+        query = {name: value for name, value in query.items() if value and name not in COLLECTIONS_OWN}
+    if page == "search" and query:
+        extras = {*QUERY_PARTS, *QUERY_WEIGHTS}.difference(MAIN_PARTS)
+        query |= {name: value for name, value in left_at.get(page, {}).items() if name in extras}
+    return query
 
 
 def _page(name: str) -> StreamlitPage:
@@ -89,14 +104,15 @@ def _show_menu(settings: Settings, current: str) -> None:
     kept = _pages_left_at(current_visitor().folder, current, sorted(settings.values.items()))
     left_at = st.session_state.setdefault("pages_left_at", dict(kept))
     left_at[current] = settings.values
+    if current in _SHARE_A_QUERY:
+        left_at[_QUERY] = settings.values
     kept.update(left_at)
     for page, (title, _) in PAGES.items():
         values = left_at.get(page, {})
         if values.get("collection") != settings.get("collection"):
             values = {}
-        carried = MAIN_PARTS if {page, current} <= _SHARE_A_QUERY else ()
-        is_same_query = all(values.get(name) == settings.get(name) for name in carried)
+        carried, query = MAIN_PARTS if page in _SHARE_A_QUERY else (), _last_query(settings, page)
+        is_same_query = all(values.get(name) == query.get(name) for name in carried)
         left_out = (*_ON_EVERY_PAGE, *carried, OPEN, *(() if is_same_query else ("page",)))
         values = {name: value for name, value in values.items() if name not in left_out}
-        values |= {name: settings.values[name] for name in carried if name in settings.values}
         page_link(settings, page, title, values)

@@ -11,7 +11,7 @@ import crossbits.ui
 
 _lock = threading.RLock()
 _for_search, _everything = threading.Event(), threading.Event()
-_SEARCH_PANELS = ("search", "search_models", "search_options", "unlike")
+_SEARCH_PANELS = ("search", "search_models", "search_options", "remedies")
 
 
 def load_search() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from crossbits.utils.arrays import Codes
 from crossbits.utils.strips import bit_strip, data_url
 
-HIT_FIELDS = ("rank", "image", "text", "labels", "distance", "id", "path", "score")
+HIT_FIELDS = ("rank", "image", "text", "labels", "distance", "id", "path", "score", "stands_out")
 _MOST_SHOWN = 100
 _STYLE = """<style>
 .crossbits-hits { display: flex; flex-wrap: wrap; gap: 12px; font-size: 12px; line-height: 1.3 }
@@ -25,7 +25,8 @@ class Hit:
     """One result. `distance` is the Hamming distance, which need rise with `rank` only in Hamming order.
 
     `item` is a place in the collection as it is now, and `id` stays through every change. `path` is the
-    original file, if there is one. `score` ordered the hits, highest first.
+    original file, if there is one. `score` ordered the hits, highest first. `stands_out` is true of the
+    first hits, as far as they are nearer than chance would bring them.
     """
 
     rank: int
@@ -38,6 +39,7 @@ class Hit:
     id: int = field(default=0, compare=False)
     path: Path | None = field(default=None, compare=False)
     score: float = field(default=0.0, compare=False)
+    stands_out: bool = field(default=False, compare=False)
 
 
 class Hits(list[Hit]):
@@ -67,6 +69,8 @@ class Hits(list[Hit]):
             picture = f'<img src="{data_url(hit.thumbnail)}" alt="{escape(hit.image or "")}">'
             bits = bit_strip(self._codes[hit.id], self._n_bits, self._code) if hit.id in self._codes else ""
             facts = f"<b>#{hit.rank}</b> distance {hit.distance}"
+            if not hit.stands_out:
+                facts += ", no nearer than chance"
             # tex2jax_ignore keeps a notebook from reading a caption's dollars as mathematics.
             text = escape((hit.text or hit.image or "")[:120])
             words = f'<span class="tex2jax_ignore mathjax_ignore">{text}</span>'

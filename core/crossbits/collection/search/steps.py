@@ -17,6 +17,7 @@ from crossbits.collection.model.items import (
     folder_tag,
     take,
 )
+from crossbits.collection.search.crowd import Crowd
 from crossbits.collection.search.filters import allowed_items, folder_tags
 from crossbits.collection.search.hits import Hit
 from crossbits.collection.search.query import Query, project
@@ -46,6 +47,9 @@ class Answer:
     scan_seconds: float  # with the filters
     rerank_seconds: float
     shortlist: range  # the ranks, counted from 0, of the results that were re-ranked
+    crowd: Crowd
+    nearest: Matrix  # the scan's best results, as the crowd's kind of distance
+    line: float  # as many of the first results stand out as lie below this distance
 
 
 @one_blas_thread()  # its products are small, and idle threads would spin
@@ -76,11 +80,14 @@ def answer(hashed: HashedCorpus, query: Query, request: Request) -> Answer:
 
     # Page.
     shown = Ranking.joined(parts).best_of_each()[page.start - needed[0].start :][: len(page)]
-    hits = _hits(corpus, shown, page.start + 1, folders)
+    crowd = Crowd.of(hashed, projection, side, request.is_scan_weighted)
+    nearest, line = crowd.distances_of(ranking.scores[ranking.first_places], projection), crowd.line()
+    # The codes say how many stand out, and the order says which. So one line parts the hits in any order.
+    hits = _hits(corpus, shown, page.start + 1, folders, int(np.count_nonzero(nearest < line)))
     n_found = len(ranking.first_places)
     shortlist = range(needed[0].start, min(needed[-1].stop, n_found)) if request.reranked else range(0)
-    stages = query, projection, code, side, n_searched
-    return Answer(hits, hashed.codes[side, shown.items], n_found > page.stop, *stages, *seconds, shortlist)
+    stages = query, projection, code, side, n_searched, *seconds, shortlist, crowd, nearest, line
+    return Answer(hits, hashed.codes[side, shown.items], n_found > page.stop, *stages)
 
 
 def scan(
@@ -136,7 +143,7 @@ def _items_a_result(corpus: Corpus, side: int) -> int:
     return max(1, len(corpus.items) // max(corpus.n_pictures, 1)) if side == PICTURES else 1
 
 
-def _hits(corpus: Corpus, shown: Ranking, first_rank: int, folders: set[Tag]) -> list[Hit]:
+def _hits(corpus: Corpus, shown: Ranking, first_rank: int, folders: set[Tag], n_standing: int) -> list[Hit]:
     hits: list[Hit] = []
     columns = shown.items.tolist(), shown.distances.tolist(), shown.scores.tolist()
     pictures = [picture for picture in corpus.picture_of[shown.items].tolist() if picture >= 0]
@@ -145,6 +152,20 @@ def _hits(corpus: Corpus, shown: Ranking, first_rank: int, folders: set[Tag]) ->
         # Of an item with copies, the one in the folder that was asked for.
         origins = tuple(sorted(item.origins, key=lambda origin: folder_tag(origin) not in folders))
         path = next(iter(corpus.paths(replace(item, origins=origins))), None)
-        told = item.image, item.text, list(item.labels), distance, number, thumbnails.get(item.picture, b"")
-        hits.append(Hit(first_rank + len(hits), *told, item.id, path, float(score)))
+        rank = first_rank + len(hits)
+        hits.append(
+            Hit(
+                rank=rank,
+                image=item.image,
+                text=item.text,
+                labels=list(item.labels),
+                distance=distance,
+                item=number,
+                thumbnail=thumbnails.get(item.picture, b""),
+                id=item.id,
+                path=path,
+                score=float(score),
+                stands_out=rank <= n_standing,
+            )
+        )
     return hits

@@ -93,4 +93,6 @@ def show_export(settings: Settings, trained: Run, protocol: str) -> None:
         if trained.inputs.paired:
             setup = {name: value for name, value in settings.values.items() if name in SETUP_SETTINGS}
             values = {"method": PLAYGROUND, "trained": trained.setup.method, **setup}
+            if words := settings.get("q"):  # these serve unless the search page has a query
+                values["q"] = words
             page_link(settings, "search", "Use on the search page", values)

@@ -1,5 +1,7 @@
 """Real photos from COCO, as a collection. Nothing is downloaded until the host asks."""
 
+from dataclasses import replace
+
 import streamlit as st
 
 from crossbits.collection import Collection
@@ -23,7 +25,8 @@ def coco_button(settings: Settings, then: Changes) -> None:
             built = Collection.build(table, folder, progress=progress)
         assert built.report is not None
         message = f"Built {coco.NAME} from {built.corpus.n_pictures:,} photos and {len(built):,} captions."
-        return Outcome(message, built.report, opened)
+        # The table is our own, so how its columns were read is no news.
+        return Outcome(message, replace(built.report, layout=""), opened)
 
     if coco.NAME in offered_collections(visitor):
         settings.button("Open the real photos (coco)", "open-coco", opened)

@@ -20,13 +20,21 @@ from crossbits.collection import (
     new_words_advice,
     to_csv,
 )
+from crossbits.hashing.registry import method_name
 from crossbits.ui.loading import load_everything
 from crossbits.ui.state.items import item_link
-from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.cards import BIT_LEGEND, byte_size, feature_bytes, hit_card, show_table
+from crossbits.ui.state.url import Changes, Settings
+from crossbits.ui.widgets.cards import (
+    BIT_LEGEND,
+    byte_size,
+    distance_histogram,
+    feature_bytes,
+    hit_card,
+    show_table,
+)
 from crossbits.ui.widgets.messages import bring_into_view, download_button, for_this_visitor, plain
 from crossbits.ui.widgets.paging import asked_page, page_buttons, refuse_page
-from crossbits.ui.widgets.query import NO_QUERY, described_query
+from crossbits.ui.widgets.query import described_query
 from crossbits.ui.widgets.viewer import clickable_card
 from crossbits.utils.strips import bit_strip
 
@@ -69,7 +77,9 @@ def search_page(
     return found, page
 
 
-def show_results(settings: Settings, results: Sequence[Result], kind: str, page: int, order: str) -> None:
+def show_results(
+    settings: Settings, results: Sequence[Result], kind: str, page: int, order: str, with_new_item: Changes
+) -> None:
     """Draw each model's code for the query, and its hits. `kind` is what to call the query."""
     collection, first = results[0]
     if unknown := first.query.unknown_words:
@@ -88,7 +98,16 @@ def show_results(settings: Settings, results: Sequence[Result], kind: str, page:
     heads = [column.container(key=f"hits-head{place}") for place, column in enumerate(columns)]
     for place, (column, result) in enumerate(zip(columns, results, strict=True)):
         with column:
-            _show_hits(settings, result, shared, "beside" if place else "", is_alone=len(results) == 1)
+            if result.found.hits:
+                key = "beside" if place else ""
+                _show_hits(settings, result, shared, key, with_new_item, is_alone=len(results) == 1)
+            elif page > 1:
+                st.info("This model's hits ended on an earlier page.")
+            else:
+                st.info(
+                    "Nothing lies within this radius and filter. Widen the radius, or clear the labels or "
+                    "the folder."
+                )
     load_everything()  # only now, since a model's title and caveats are its class's
     for head, result in zip(heads, results, strict=True):
         with head:
@@ -117,9 +136,9 @@ def _show_code_and_status(result: Result, kind: str, page: int, order: str) -> N
         steps.append(f"{'weighted' if order == 'weighted' else 'Hamming'} order, no re-ranking")
     st.html(
         f'<div class="query"><div><b>{kind}</b>{BIT_LEGEND}</div>'
-        f'<span class="code">{bit_strip(found.code, model.n_bits)}</span>'
+        f'<span class="code">{bit_strip(found.code, model.n_bits)}</span>{distance_histogram(found)}'
         f'<span class="summary"><b>{counted} by {model.title}, {model.n_bits} bits</b>, on '
-        f"{collection.corpus.encoder.title}<br>{' · '.join(steps)}</span></div>"
+        f"{collection.corpus.encoder.title}<br><small>{' · '.join(steps)}</small></span></div>"
     )
     if model.needs_labels or (collection.corpus.is_labelled and getattr(model, "use_labels", False)):
         st.caption(
@@ -131,23 +150,29 @@ def _show_code_and_status(result: Result, kind: str, page: int, order: str) -> N
 
 
 def _show_hits(
-    settings: Settings, result: Result, shared: set[int | None], place: str, *, is_alone: bool
+    settings: Settings,
+    result: Result,
+    shared: set[int | None],
+    place: str,
+    with_new_item: Changes,
+    *,
+    is_alone: bool,
 ) -> None:
     collection, found = result
-    if not found.hits:
-        st.info(
-            "Nothing lies within this radius and filter. Widen the radius, or clear the labels or the folder."
-        )
-        return
+    first_beyond = next((hit for hit in found.hits if not hit.stands_out), None)
+    if first_beyond and first_beyond.rank == 1:
+        st.markdown("**No hit stands out.** These are the nearest codes, but chance brings some as near.")
     wide = found.side == TEXTS
     width = (315 if wide else 148) if is_alone else (470 if wide else 110)
     with st.container(horizontal=True, gap="xsmall", key=f"hits{place}"):
         for hit in found.hits:
             card = hit_card(collection, found, hit, wide=wide, is_shared=result.shown_thing(hit) in shared)
+            if hit is first_beyond:
+                card = f'<div class="chance-line">{card}<span>no nearer than chance →</span></div>'
             with st.container(width=width, gap=None):
                 clickable_card(settings, collection.corpus, hit.item, card, place)
                 link = item_link(collection.corpus, hit.item)
-                changes = {**NO_QUERY, "like": link}
+                changes = {**with_new_item, "like": link}
                 settings.button("More like this", f"like-{link}{place}", changes, type="tertiary")
 
 
@@ -156,18 +181,23 @@ def _show_foot(settings: Settings, results: Sequence[Result], page: int, order: 
     with st.container(horizontal=True, vertical_alignment="center"):
         if page > 1 or has_more:
             page_buttons(settings, page, has_more)
-        sides = [""] if len(results) == 1 else [", left", ", right"]
-        for side, (_, found) in zip(sides, results, strict=True):
-            csv = to_csv(hit_records(found.hits), HIT_FIELDS)
-            download_button(f"Download CSV{side}", csv, "hits.csv", "text/csv")
+        for side, (collection, found) in zip(("left", "right"), results, strict=False):
+            label, file, model = "Download CSV", "hits.csv", collection.model
+            if len(results) > 1:  # the side tells two settings of one method apart
+                label += f", {side}: {model.title}, {model.n_bits} bits"
+                file = f"hits-{side}-{method_name(model)}-{model.n_bits}.csv"
+            if found.hits:
+                download_button(label, to_csv(hit_records(found.hits), HIT_FIELDS), file, "text/csv")
         st.caption(
-            "Click a hit to see why it is near. Each strip is a hit's code. Its strong bits differ from the "
+            "Click a hit to see why it is near. As many hits stand out as codes lie left of the histogram's "
+            "line. Each strip is a hit's code. Its strong bits differ from the "
             "query's; their number is the Hamming distance."
             + " In this order it need not rise."
             * (order != "hamming")
         )
     with st.expander("The hits as a table"):
-        for _, found in results:
+        for collection, found in results:
+            st.caption(f"{collection.model.title}, {collection.model.n_bits} bits")
             _show_as_table(found.hits)
 
 
@@ -181,6 +211,7 @@ def _show_as_table(hits: Sequence[Hit]) -> None:
         "id": [str(hit.id) for hit in hits],
         "score": [f"{hit.score:.4g}" for hit in hits],
         "distance": [str(hit.distance) for hit in hits],
+        "stands out": ["yes" if hit.stands_out else "no" for hit in hits],
         "text": [hit.text[:_TEXT_WIDTH] + "…" * (len(hit.text) > _TEXT_WIDTH) for hit in hits],
         "image": [hit.image or "" for hit in hits],
         "path": [str(hit.path or "") for hit in hits],

@@ -1,6 +1,7 @@
 """The search page's order and filters."""
 
 import posixpath
+import re
 from typing import Any
 
 import streamlit as st
@@ -36,6 +37,10 @@ def choose_order(settings: Settings, collection: Collection) -> str:
 
 def choose_filters(settings: Settings, collection: Collection, n_bits: int) -> dict[str, Any]:
     """Draw how many hits are sought, and among what. Return that as a search's arguments."""
+    if re.fullmatch("[0-9]{1,9}", radius := settings.get("radius") or "") and int(radius) >= n_bits:
+        settings.refuse(
+            "radius", f"A radius of {radius} holds every code of {n_bits} bits, so it is now off."
+        )
     return {
         "k": settings.slider("Number of hits", "k", range(1, 101), 12),
         "radius": settings.slider(

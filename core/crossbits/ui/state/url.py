@@ -287,7 +287,9 @@ class Settings:
         asked = self.values.get(name, spelled(default))
         value = next((option for option in options if spelled(option) == asked), default)
         if spelled(value) != asked:
-            self.refuse(name, f"{label}: “{asked[:60]}” is not on offer here, so it is {describe(default)}.")
+            # The visitor's own change to another setting leads here as often as a bad link does.
+            cause = f"“{asked[:60]}” is not on offer with these settings"
+            self.refuse(name, f"{label} is now {describe(default)}, since {cause}.")
         elif value != default:
             self.chip(name, plain(f"{label}: {describe(value)}"), also)
         return value

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
+import numpy as np
 import streamlit as st
 
 from crossbits.collection import Answer, Collection, Corpus, Hit
@@ -11,6 +12,7 @@ from crossbits.ui.widgets.palette import MINUS, PLUS
 from crossbits.utils.strips import bit_strip, data_url
 
 _MOST_SHOWN = 600  # characters of a text
+_N_BARS = 48
 
 
 def swatch(colour: str) -> str:
@@ -64,8 +66,31 @@ def hit_card(
     """Return a hit with its rank, its distance, and its bits against the query's."""
     strip = bit_strip(found.hit_codes[found.hits.index(hit)], collection.hashed.hasher.n_bits, found.code)
     facts = facts_line(f"#{hit.rank}", f"distance {hit.distance}") + f'<div class="strip">{strip}</div>'
-    return item_card(
-        collection.corpus, hit.item, '<span class="both">both</span>' * is_shared + facts, wide=wide
+    if is_shared:
+        facts = f'<span class="both">both</span>{facts}'
+    drawn = item_card(collection.corpus, hit.item, facts, wide=wide)
+    return drawn if hit.stands_out else f'<div class="by-chance">{drawn}</div>'
+
+
+def distance_histogram(found: Answer) -> str:
+    """Return the query's distances to all the codes, with the line below which they stand out."""
+    crowd, n_bits = found.crowd, len(found.projection)
+    step = max(n_bits / _N_BARS, 1)
+    edges = np.arange(found.line % step - step, n_bits + step, step)  # so that no bar straddles the line
+    sampled = np.histogram(crowd.distances, edges)[0] * crowd.n_codes / max(len(crowd.distances), 1)
+    # A sample misses the nearest few, which the scan found. On a linear scale they would not show.
+    heights = np.log1p(np.maximum(sampled, np.histogram(found.nearest, edges)[0]))
+    bars = [f'<i style="height:{height / (heights.max() or 1):.0%}"></i>' for height in heights]
+    n_near = int(np.count_nonzero(edges[:-1] + step / 2 < found.line))
+    kind = "weighted distance" if crowd.is_weighted else "distance"
+    meaning = (
+        f"The number of codes at each {kind} from the query, on a log scale. Unrelated ones crowd near half "
+        f"the bits, and those below {max(found.line, 0):.1f} stand out."
+    )
+    return (
+        f'<div class="histogram" role="img" title="{meaning}" aria-label="{meaning}"><div>'
+        f"{''.join(bars[:n_near])}<hr>{''.join(bars[n_near:])}</div>"
+        f"<small><span>0</span><span>{kind} to all codes</span><span>{n_bits}</span></small></div>"
     )
 
 

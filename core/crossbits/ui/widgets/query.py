@@ -23,8 +23,10 @@ from crossbits.utils.strips import data_url
 # Words, an uploaded picture, one of the collection's pictures, and one of its items.
 MAIN_PARTS = ("q", "upload", "picture", "like")
 QUERY_PARTS = (*MAIN_PARTS, "plus", "minus", "minus_upload")
+QUERY_WEIGHTS = ("plus_weight", "minus_weight", "picture_weight")
+COLLECTIONS_OWN = ("picture", "like")  # they name items, so they mean nothing in another collection
 # The words are empty and not absent, since a page that was asked nothing shows an example.
-NO_QUERY: Changes = {**cleared(*QUERY_PARTS, "plus_weight", "minus_weight", "picture_weight"), "q": ""}
+NO_QUERY: Changes = {**cleared(*QUERY_PARTS, *QUERY_WEIGHTS), "q": ""}
 _WEIGHTS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 _SAMPLE_QUERIES = ("horse", "baby bird", "rain cloud", "red fruit", "train")
 _N_EXAMPLES = 5
@@ -37,6 +39,7 @@ class Asked:
     text: str
     picture: Path | bytes | None
     like: int | None  # an item's id
+    with_new_item: Changes  # what "More like this" does to the rest of the query
 
     def terms(self, picture_weight: float = 1.0) -> list[Term]:
         """Return the query's parts."""
@@ -45,6 +48,11 @@ class Asked:
             *([Term(image=self.picture, weight=picture_weight)] if self.picture is not None else []),
             *([Term(id=self.like)] if self.like is not None else []),
         ]
+
+
+def left_behind(settings: Settings) -> Changes:
+    """Return what a change of collection does to the query. If nothing is left, an example stands in."""
+    return cleared(*COLLECTIONS_OWN) if settings.get("q") else cleared(*COLLECTIONS_OWN, "q")
 
 
 def ask(settings: Settings, collection: Collection) -> Asked:
@@ -57,10 +65,10 @@ def ask(settings: Settings, collection: Collection) -> Asked:
     if given:
         settings.values.setdefault("q", "")  # so that no example stands in for a part that is removed
 
-    left, right = st.columns([2, 1])
+    left, right = st.container(key="ask").columns([2, 1])
     with left:
-        words_box, examples_row = st.container(), st.container(horizontal=True, gap="xsmall")
-    with right:
+        words_box, examples_row = st.container(), st.container(horizontal=True, gap="xsmall", key="examples")
+    with right, st.container(key="ask-picture"):
         upload_box = st.container()
         joint = sum(bool(settings.get(name)) for name in MAIN_PARTS) > 1
         combine = settings.toggle("Combine with the current query", "combine", joint, also={"q": text})
@@ -86,7 +94,8 @@ def ask(settings: Settings, collection: Collection) -> Asked:
             label = f"{_inline(corpus.thumbnail(linked))} {title} item {corpus.items[linked].id}"
             settings.chip(name, label, {"q": text})
     shown = upload or (None if picture is None else corpus.thumbnail(picture) or None)
-    return Asked(text, shown, None if like is None else int(corpus.ids[like]))
+    id = None if like is None else int(corpus.ids[like])
+    return Asked(text, shown, id, {"q": text} if combine else NO_QUERY)
 
 
 def with_extra_terms(settings: Settings, asked: Asked) -> list[Term]:

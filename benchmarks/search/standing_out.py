@@ -1,0 +1,165 @@
+"""The line below which hits stand out: the rules that were tried, and how the chosen one errs.
+
+Alternate queries choose the rule, and the others are reported. Each query's first twelve hits count.
+"""
+
+import csv
+import itertools
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.common import report
+from benchmarks.search import descriptive
+from benchmarks.search.encoders import siglip_collection
+from benchmarks.search.sample import read_items
+from crossbits import Collection, Term
+from crossbits.collection import Answer, HashedCorpus, Request, answer, new_model, read_query, train
+from crossbits.collection.search.crowd import Crowd
+from crossbits.utils.arrays import unit_rows
+from crossbits.utils.paths import SAMPLE_DATA
+from crossbits.utils.threads import one_blas_thread
+from harness.flickr import FLICKR, first_captions, read_rows, siglip_pictures, siglip_splits
+
+K, N_QUERIES, N_PHOTOS = 12, 120, 300
+MARGINS = (-1, -0.5, -0.25, 0, 0.25, 0.5, 1)
+ORDERS = {
+    "Hamming": Request(K, reranked=False),
+    "Weighted": Request(K, reranked=False, weighted=True),
+    "Re-ranked": Request(K),
+}
+WORDS = "dog man water snow girl boy grass beach ball bike woman street rock pool child field"
+
+Asked = list[tuple[Term, Sequence[int]]]  # each query, with its right items
+Case = tuple[str, HashedCorpus, Asked]
+
+
+class Judged(NamedTuple):
+    found: Answer
+    is_right: np.ndarray
+
+
+def only(hashed: HashedCorpus, items: np.ndarray) -> HashedCorpus:
+    return HashedCorpus(hashed.corpus.only(items), hashed.hasher, hashed.codes[:, items])
+
+
+def sample_cases(photos: list[Path]) -> Iterator[Case]:
+    rows, sample = read_items(), Collection.sample().hashed
+    groups = np.array([row["group"] for row in rows])
+    some = [rows[item] for item in np.random.default_rng(0).choice(len(rows), N_QUERIES, replace=False)]
+    own = [np.flatnonzero(groups == row["group"]) for row in some]
+    titles: Asked = [(Term(text=row["title"]), right) for row, right in zip(some, own, strict=True)]
+    yield "Sample, UCMFH 256: titles", sample, titles
+    for method, bits in (("ucmfh", 32), ("cca", 64), ("plmh", 64), ("dlfh", 64), ("random", 64)):
+        hashed = train(sample.corpus, new_model(sample.corpus.encoder, method, bits, 0))
+        yield f"Sample, {hashed.model.title} {bits}: titles", hashed, titles
+    described = itertools.chain(*map(descriptive.read_queries, ("tuning", "reported")))
+    yield "Sample: descriptive queries", sample, [(Term(text=q.text), list(q.answers)) for q in described]
+    files = [SAMPLE_DATA / row["image"] for row in some[:60]]
+    yield "Sample: its own pictures", sample, [(Term(image=f), r) for f, r in zip(files, own, strict=False)]
+    yield "Sample: photos, with no answer", sample, [(Term(image=photo), []) for photo in photos[:60]]
+
+
+def flickr_cases(folder: Path) -> Iterator[Case]:
+    words: dict[str, set[str]] = {}
+    for image, text in (rows := read_rows("train")) + read_rows("test"):
+        words.setdefault(image, set()).update(text.lower().split())
+    seen, unseen = first_captions(rows), [image for image, _ in first_captions(read_rows("test"))]
+
+    def having(word: str, images: Sequence[str]) -> np.ndarray:
+        return np.flatnonzero([bool({word, f"{word}s"} & words[image]) for image in images])
+
+    with (table := folder / "photos.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("image", "text"), *((FLICKR / i, t) for i, t in seen[:N_PHOTOS])])
+    classic = Collection.build(table, folder / "classic", encoder="classic").hashed
+    images, name = [image for image, _ in seen[:N_PHOTOS]], f"{N_PHOTOS} photos, classic"
+    yield f"{name}: common words", classic, [(Term(text=w), having(w, images)) for w in WORDS.split()]
+    dogs = [FLICKR / unseen[place] for place in having("dog", unseen)[:60]]
+    yield f"{name}: unseen dog photos", classic, [(Term(image=dog), having("dog", images)) for dog in dogs]
+
+    trained, _, others = siglip_splits()
+    model = siglip_collection(folder / "trained", *trained).model
+    large = siglip_collection(folder / "large", others.photos).with_model(model).hashed
+    emoji = Collection.sample("siglip").corpus
+    foods = emoji.text_features[np.flatnonzero([row["label"] == "food and drink" for row in read_items()])]
+    for size in (30, 500, len(others.photos)):
+        hashed, name = only(large, np.arange(size)), f"{size:,} photos, SigLIP"
+        captions = enumerate(others.captions[: min(size, N_QUERIES)])
+        yield f"{name}: captions", hashed, [(Term(text=vector), [item]) for item, vector in captions]
+        yield f"{name}: foods, with no answer", hashed, [(Term(text=v), []) for v in foods[:N_QUERIES]]
+
+    # Half of these photos are of dogs, and each query is the mean of five other dogs' captions.
+    is_dog = having("dog", unseen)
+    chosen = [unseen[place] for place in (*is_dog, *np.setdiff1d(range(len(unseen)), is_dog)[: len(is_dog)])]
+    half = siglip_collection(folder / "half", siglip_pictures(chosen)).with_model(model).hashed
+    with np.load(FLICKR / "siglip.npz") as stored:
+        names = [f"images/{Path(name).name}" for name in stored["name"][~stored["is_test"]]]
+    means = unit_rows(trained.captions[having("dog", names)[:200]].reshape(40, 5, -1).mean(axis=1))
+    asked: Asked = [(Term(text=mean), range(len(is_dog))) for mean in means]
+    yield f"{len(chosen)} photos, half of dogs, SigLIP: dogs", half, asked
+
+
+def judge(hashed: HashedCorpus, asked: Asked) -> dict[str, list[Judged]]:
+    judged: dict[str, list[Judged]] = {order: [] for order in ORDERS}
+    for term, right in asked:
+        with suppress(ValueError):  # no known word
+            query = read_query(hashed.corpus, [term])
+            for order, request in ORDERS.items():
+                found = answer(hashed, query, request)
+                judged[order].append(Judged(found, np.isin([hit.item for hit in found.hits], right)))
+    return judged
+
+
+def by_median(crowd: Crowd, margin: float) -> float:
+    """Return the line from the median and the median deviation of all the distances."""
+    middle = np.median(crowd.distances)
+    deviation = max(1.4826 * np.median(np.abs(crowd.distances - middle)), np.linalg.norm(crowd.weights) / 2)
+    return middle - deviation * (np.sqrt(2 * np.log(crowd.n_codes + 1)) + margin)
+
+
+def shares(queries: Sequence[Judged], line: Callable[[Crowd], float] = Crowd.line) -> list[float]:
+    """Return the shares of right hits that stand out, of wrong ones that do not, and of queries with none."""
+    counts = [np.count_nonzero(one.nearest < line(one.crowd)) for one, _ in queries]
+    stands = np.concatenate([np.arange(len(q.is_right)) < n for q, n in zip(queries, counts, strict=True)])
+    right = np.concatenate([query.is_right for query in queries])
+    return [x.mean() if len(x) else np.nan for x in (stands[right], ~stands[~right], np.equal(counts, 0))]
+
+
+def shown(values: Sequence[float]) -> str:
+    return " / ".join("-" if np.isnan(value) else f"{value:.2f}" for value in values)
+
+
+@one_blas_thread()
+def main() -> None:
+    photos = [FLICKR / image for image, _ in first_captions(read_rows("test"))]
+    with tempfile.TemporaryDirectory() as folder:
+        every = itertools.chain(sample_cases(photos), flickr_cases(Path(folder)))
+        cases = {name: judge(hashed, asked) for name, hashed, asked in every}
+    validation = [queries[::2] for orders in cases.values() for queries in orders.values()]
+
+    def balanced(line: Callable[[Crowd], float]) -> str:
+        kept, dimmed, _ = np.nanmean([shares(queries, line) for queries in validation], axis=0)
+        return f"{(kept + dimmed) / 2:.3f} ({shown([kept, dimmed])})"
+
+    report(
+        "Validation: the mean of right hits kept and wrong hits dimmed. Chance is 0.5",
+        ["Margin", "From the far side (in use, at 0)", "From the median"],
+        ([m, *(balanced(partial(rule, margin=m)) for rule in (Crowd.line, by_median))] for m in MARGINS),
+    )
+    report(
+        "Reported: right hits kept / wrong hits dimmed / queries with no hit standing out",
+        ["Collection and queries", "Queries", *ORDERS],
+        (
+            [name, len(orders["Hamming"][1::2]), *(shown(shares(own[1::2])) for own in orders.values())]
+            for name, orders in cases.items()
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()
