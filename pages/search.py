@@ -54,7 +54,7 @@ with st.container(gap="xsmall"), explained(stop=False):
         best = [hit for _, found in results for hit in found.hits if hit.rank == 1]
         has_picture = any(term.image is not None and term.weight > 0 for term in terms)
         if has_picture and best and not any(hit.stands_out for hit in best):
-            reason = "SIFT matches shapes and colours. SigLIP knows subjects."
+            reason = "Nothing here looks like it to SIFT, which matches shapes. SigLIP knows subjects."
             offer_siglip(settings, collection, reason, photos=True)
         kind = "Joint query" if len(terms) > 1 else "Query" if asked.like is None else "More like this"
         show_results(settings, results, kind, page, order, asked.with_new_item)

@@ -35,6 +35,14 @@ def title_recall(collection: Collection, rerank: bool, k: int = K) -> float:
     return float(np.mean(title_ranks(collection, rerank) <= k))
 
 
+def print_shortlists_share(sample: Collection) -> None:
+    """Compare every fifth title's hits with those from a shortlist of all the items."""
+    titles = list(dict.fromkeys(row["title"] for row in read_items()))[::5]
+    lists = [[[hit.id for hit in sample.search(t, k=k)[:K]] for k in (K, len(sample))] for t in titles]
+    ten, first = np.mean([(np.isin(exact, found).mean(), exact[0] in found) for found, exact in lists], 0)
+    print(f"\nThe shortlist holds {ten:.3f} of the exact top ten, and {first:.3f} of the exact first hits.")
+
+
 def held_out_precision(folder: Path) -> list[float]:
     """Return precision@10, plain and re-ranked, and chance, with every fifth concept held out."""
     rows = read_items()
@@ -87,6 +95,7 @@ def main() -> None:
     }
     header = ["Task (UCMFH, unified codes)", "Hamming alone", "Re-ranked", "Chance"]
     report("The sample", header, ([name, *(f"{value:.3f}" for value in row)] for name, row in rows.items()))
+    print_shortlists_share(sample)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from benchmarks.search.encoders import siglip_collection
 from benchmarks.search.sample import read_items
 from crossbits import Collection, Term
 from crossbits.collection import Answer, HashedCorpus, Request, answer, new_model, read_query, train
-from crossbits.collection.search.crowd import Crowd
+from crossbits.collection.search.crowd import MARGIN, Crowd
 from crossbits.utils.arrays import unit_rows
 from crossbits.utils.paths import SAMPLE_DATA
 from crossbits.utils.threads import one_blas_thread
@@ -148,7 +148,7 @@ def main() -> None:
 
     report(
         "Validation: the mean of right hits kept and wrong hits dimmed. Chance is 0.5",
-        ["Margin", "From the far side (in use, at 0)", "From the median"],
+        ["Margin", f"From the far side (in use, at {MARGIN})", "From the median"],
         ([m, *(balanced(partial(rule, margin=m)) for rule in (Crowd.line, by_median))] for m in MARGINS),
     )
     report(

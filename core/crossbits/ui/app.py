@@ -68,12 +68,10 @@ def open_page(name: str, heading: str) -> Settings:
 def page_link(settings: Settings, page: str, label: str, values: Mapping[str, str]) -> None:
     """Draw a link to a page with these settings, on the collection that is open now."""
     shared = {name: settings.values[name] for name in _ON_EVERY_PAGE if name in settings.values}
-    if page in _SHARE_A_QUERY and (query := _last_query(settings, page)):
-        values = {name: value for name, value in values.items() if name not in MAIN_PARTS} | query
     st.page_link(_page(page), label=label, query_params=dict(sorted({**shared, **values}.items())))
 
 
-def _last_query(settings: Settings, page: str) -> dict[str, str]:
+def last_query(settings: Settings, page: str) -> dict[str, str]:
     """Return this tab's query, as far as the page shows it and it means something in the open collection."""
     left_at = st.session_state["pages_left_at"]
     query = {name: value for name, value in left_at.get(_QUERY, {}).items() if name in MAIN_PARTS}
@@ -111,8 +109,8 @@ def _show_menu(settings: Settings, current: str) -> None:
         values = left_at.get(page, {})
         if values.get("collection") != settings.get("collection"):
             values = {}
-        carried, query = MAIN_PARTS if page in _SHARE_A_QUERY else (), _last_query(settings, page)
+        carried, query = (MAIN_PARTS, last_query(settings, page)) if page in _SHARE_A_QUERY else ((), {})
         is_same_query = all(values.get(name) == query.get(name) for name in carried)
         left_out = (*_ON_EVERY_PAGE, *carried, OPEN, *(() if is_same_query else ("page",)))
         values = {name: value for name, value in values.items() if name not in left_out}
-        page_link(settings, page, title, values)
+        page_link(settings, page, title, values | query)

@@ -11,6 +11,7 @@ from crossbits.collection.model.items import HashedCorpus
 from crossbits.index.distances import hamming_distances
 from crossbits.utils.arrays import Matrix, evenly_spread, pack_signs
 
+MARGIN = 0.25  # `python -m benchmarks.search.standing_out` chose it on validation queries
 _MOST_MEASURED = 2_500
 _BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32)
 
@@ -41,11 +42,11 @@ class Crowd:
             distances = hamming_distances(code, codes)[0].astype(np.float32)
         return cls(distances, weights, int(np.count_nonzero(findable)), weighted)
 
-    def line(self, margin: float = 0.0) -> float:
-        """Return the distance below which a code stands out. `margin` moves it, in deviations.
+    def line(self, margin: float = MARGIN) -> float:
+        """Return the distance below which a code stands out.
 
         An unrelated code differs in about half the bits, and the least of n normal values seldom lies
-        sqrt(2 ln n) deviations below their mean. `python -m benchmarks.search.standing_out` tries others.
+        sqrt(2 ln n) deviations below their mean. The line lies `margin` deviations below that.
         """
         half = len(self.weights) / 2
         # Right hits would widen the near side, most of all for a query that fits half the collection.

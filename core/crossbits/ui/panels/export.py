@@ -10,7 +10,7 @@ import streamlit as st
 import crossbits
 from crossbits import baselines
 from crossbits.collection import model_bytes
-from crossbits.ui.app import page_link
+from crossbits.ui.app import last_query, page_link
 from crossbits.ui.panels.search_models import PLAYGROUND
 from crossbits.ui.parameters import SETUP_SETTINGS
 from crossbits.ui.state.runs import Run, kept_rows
@@ -93,6 +93,6 @@ def show_export(settings: Settings, trained: Run, protocol: str) -> None:
         if trained.inputs.paired:
             setup = {name: value for name, value in settings.values.items() if name in SETUP_SETTINGS}
             values = {"method": PLAYGROUND, "trained": trained.setup.method, **setup}
-            if words := settings.get("q"):  # these serve unless the search page has a query
-                values["q"] = words
+            typed_here = {"q": words} if (words := settings.get("q")) else {}
+            values |= last_query(settings, "search") or typed_here
             page_link(settings, "search", "Use on the search page", values)
