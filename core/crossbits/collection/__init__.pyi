@@ -32,6 +32,7 @@ from .search.hits import HIT_FIELDS as HIT_FIELDS, Hit as Hit, Hits as Hits, hit
 from .search.influence import GRID as GRID, Influence as Influence, influences as influences
 from .search.query import (
     Described as Described,
+    NoKnownWord as NoKnownWord,
     Query as Query,
     Term as Term,
     describe as describe,
