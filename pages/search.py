@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from crossbits.collection import PICTURES
+from crossbits.collection import PICTURES, NoKnownWord
 from crossbits.ui.app import open_page
 from crossbits.ui.panels.remedies import offer_siglip
 from crossbits.ui.panels.search import Result, search_page, show_results
@@ -11,7 +11,7 @@ from crossbits.ui.panels.search_options import choose_filters, choose_order, ren
 from crossbits.ui.state.collections import choose_collection
 from crossbits.ui.state.url import cleared
 from crossbits.ui.widgets.cards import feature_bytes
-from crossbits.ui.widgets.messages import explained
+from crossbits.ui.widgets.messages import explained, warn
 from crossbits.ui.widgets.query import QUERY_PARTS, ask, left_behind, readable, with_extra_terms
 from crossbits.ui.widgets.viewer import OPEN, show_opened
 from crossbits.ui.widgets.why import explain_numbers, show_why
@@ -50,14 +50,19 @@ with st.container(gap="xsmall"), explained(stop=False):
         st.info("Type a few words, upload a picture, or click an example.")
     elif (is_stored_model or models) and (terms := readable(settings, collection.corpus, terms)):
         answering = [one.collection() for one in models] or [collection]
-        results, page = search_page(settings, answering, terms, order, **filters)
-        best = [hit for _, found in results for hit in found.hits if hit.rank == 1]
-        has_picture = any(term.image is not None and term.weight > 0 for term in terms)
-        if has_picture and best and not any(hit.stands_out for hit in best):
-            reason = "Nothing here looks like it to SIFT, which matches shapes. SigLIP knows subjects."
-            offer_siglip(settings, collection, reason, photos=True)
-        kind = "Joint query" if len(terms) > 1 else "Query" if asked.like is None else "More like this"
-        show_results(settings, results, kind, page, order, asked.with_new_item)
+        try:
+            results, page = search_page(settings, answering, terms, order, **filters)
+        except NoKnownWord as error:
+            warn(error)
+            offer_siglip(settings, collection, "SigLIP knows words that no text here has.")
+        else:
+            best = [hit for _, found in results for hit in found.hits if hit.rank == 1]
+            has_picture = any(term.image is not None and term.weight > 0 for term in terms)
+            if has_picture and best and not any(hit.stands_out for hit in best):
+                reason = "Nothing here looks like it to SIFT, which matches shapes. SigLIP knows subjects."
+                offer_siglip(settings, collection, reason, photos=True)
+            kind = "Joint query" if len(terms) > 1 else "Query" if asked.like is None else "More like this"
+            show_results(settings, results, kind, page, order, asked.with_new_item)
 
 if is_stored_model:
     with model_controls:

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.common import report
+from benchmarks.common import best_seconds, report
 from benchmarks.search import descriptive
 from benchmarks.search.encoders import siglip_collection
 from benchmarks.search.sample import read_items
@@ -134,6 +135,18 @@ def shown(values: Sequence[float]) -> str:
     return " / ".join("-" if np.isnan(value) else f"{value:.2f}" for value in values)
 
 
+def print_time() -> None:
+    rng, findable = np.random.default_rng(0), np.ones((2, 10**6), bool)
+    hashed = SimpleNamespace(
+        corpus=SimpleNamespace(findable=findable), codes=rng.integers(0, 256, (2, 10**6, 16), "u1")
+    )
+    for weighted in (False, True):
+        crowd = partial(Crowd.of, hashed, rng.standard_normal(128, np.float32), 0, weighted)
+        print(
+            f"\nOn a million codes, {weighted=}: {1000 * best_seconds(lambda of=crowd: of().line()):.2f} ms"
+        )
+
+
 @one_blas_thread()
 def main() -> None:
     photos = [FLICKR / image for image, _ in first_captions(read_rows("test"))]
@@ -159,6 +172,7 @@ def main() -> None:
             for name, orders in cases.items()
         ),
     )
+    print_time()
 
 
 if __name__ == "__main__":

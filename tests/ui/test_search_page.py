@@ -104,9 +104,20 @@ def test_the_last_page_has_no_next_and_one_past_it_is_said(built, home):
         assert f"There is no page {page}" in notices(app) and shown(app)[0] == "horse.webp"
 
 
-def test_an_unknown_word_gets_suggestions_and_no_hits():
-    app = visit("search", q="elefant")
-    assert "elephant" in warnings(app) and not shown(app)
+def test_the_page_says_how_the_query_was_read():
+    hits, app = (
+        Collection.sample().search("elefant -zzyzx", k=12, rerank=False),
+        visit("search", q="elefant -zzyzx"),
+    )
+    assert shown(app) == names(hits) and "elephant" in " ".join(hits.notes)
+    assert any(plain(" ".join(hits.notes)) in text.value for text in app.markdown)
+
+
+def test_a_query_with_no_known_word_is_offered_siglip(built, home):
+    app = visit("search", q="zzyzx")
+    assert "No known word" in warnings(app) and not shown(app) and labelled(app.button, "Use SigLIP")
+    shutil.copytree(built, home / "mine")
+    assert links(visit("search", collection="mine", q="zzyzx"), "Describe this")[0]["task"] == "retrain"
 
 
 @pytest.mark.parametrize(("data", "cause"), [(blank(), "no keypoints"), (b"words", "not a readable picture")])

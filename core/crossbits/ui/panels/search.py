@@ -17,7 +17,6 @@ from crossbits.collection import (
     Term,
     answer,
     hit_records,
-    new_words_advice,
     to_csv,
 )
 from crossbits.hashing.registry import method_name
@@ -81,10 +80,8 @@ def show_results(
     settings: Settings, results: Sequence[Result], kind: str, page: int, order: str, with_new_item: Changes
 ) -> None:
     """Draw each model's code for the query, and its hits. `kind` is what to call the query."""
-    collection, first = results[0]
-    if unknown := first.query.unknown_words:
-        left_out = f"Not learned from this collection's texts, so left out: {', '.join(unknown)}."
-        st.caption(plain(for_this_visitor(left_out + new_words_advice(collection.corpus))))
+    if notes := results[0].found.query.notes:
+        st.markdown(f":material/info: {plain(for_this_visitor(' '.join(notes)))}")
     shown = [set(map(result.shown_thing, result.found.hits)) for result in results]
     shared = set.intersection(*shown) if len(results) > 1 else set()
     if len(results) > 1:
