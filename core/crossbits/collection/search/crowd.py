@@ -60,7 +60,9 @@ class Crowd:
     def distances_of(self, scores: NDArray[np.number], projection: Matrix) -> Matrix:
         """Return the scan's scores as distances."""
         if self.is_weighted:
-            return len(projection) / 2 * (1 - scores / (float(np.abs(projection).sum()) or 1))
+            return (
+                len(projection) / 2 * (1 - scores.astype(np.float64) / (float(np.abs(projection).sum()) or 1))
+            )
         return -scores.astype(np.float32)
 
 
