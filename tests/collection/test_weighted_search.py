@@ -76,9 +76,9 @@ def test_pages_hold_each_picture_once_among_ties_and_further_captions(options):
     assert [page.has_more for page in pages] == [True] * (len(pages) - 1) + [False]
 
 
-def test_terms_that_cancel_still_give_hits():
-    terms = [Term(id=3), Term(id=3, weight=-1)]
-    assert [hit.score for hit in answer(load_sample("siglip"), terms, 2, **WEIGHTED).hits] == [0, 0]
+def test_terms_that_cancel_are_refused():
+    with pytest.raises(ValueError, match="cancels itself out"):
+        answer(load_sample("siglip"), [Term(id=3), Term(id=3, weight=-1)], 2, **WEIGHTED)
 
 
 def test_re_ranking_reads_only_its_shortlists_rows(monkeypatch):

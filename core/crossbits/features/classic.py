@@ -13,7 +13,7 @@ from crossbits.features.encoder import Encoder
 from crossbits.features.fisher import FisherVectors, fisher_patches
 from crossbits.features.languages import ENGLISH, STEMMERS, UNSPACED, language_name
 from crossbits.features.margins import without_margin
-from crossbits.features.reading import Reading
+from crossbits.features.reading import QueryReading
 from crossbits.features.similarity import Candidates, in_separate_spaces
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.visual_words import SiftSettings, VisualWords, describe
@@ -164,7 +164,7 @@ class ClassicEncoder(Encoder):
             self, topic_model=replace(self.topic_model, words=known.words, variants=known.variants)
         )
 
-    def read(self, query: str) -> Reading:
+    def read(self, query: str) -> QueryReading:
         assert self.topic_model is not None
         return self.topic_model.read(query)
 

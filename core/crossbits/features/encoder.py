@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from PIL import Image
 
 from crossbits.features.languages import detect_language, language_name
-from crossbits.features.reading import Reading
+from crossbits.features.reading import QueryReading
 from crossbits.features.similarity import Candidates, in_a_shared_space, in_separate_spaces
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
@@ -125,9 +125,9 @@ class Encoder(ABC):
         """Return an encoder that knows again what `words_lost_since` gave for some texts."""
         return self
 
-    def read(self, query: str) -> Reading:
+    def read(self, query: str) -> QueryReading:
         """Return how `query_features` reads some typed words."""
-        return Reading(query)
+        return QueryReading(query)
 
     def query_features(self, query: str) -> Matrix:
         """Return the features of some typed words, which may be read more freely than a caption."""

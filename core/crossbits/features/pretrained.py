@@ -16,7 +16,7 @@ from crossbits.features import torch_models
 from crossbits.features.download import DEFAULT_MODEL, download, local_folder
 from crossbits.features.encoder import Encoder, SharedSpaceEncoder
 from crossbits.features.margins import without_margin
-from crossbits.features.reading import Reading, with_emoji_named
+from crossbits.features.reading import QueryReading, with_emoji_named
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress, silent
@@ -88,7 +88,7 @@ class PretrainedEncoder(SharedSpaceEncoder):
         ):  # a second thread gains little on it, and may spin for long
             return self._run(texts, pictures=False)
 
-    def read(self, query: str) -> Reading:
+    def read(self, query: str) -> QueryReading:
         reading = with_emoji_named(query)
         reading.is_empty = not any(map(str.isalnum, reading.text))
         if not reading.is_empty and len(pieces := self._pieces(reading.text)) > 1:

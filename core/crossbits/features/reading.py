@@ -29,7 +29,7 @@ _EMPTY_WORDS = frozenset(
 
 
 @dataclass
-class Reading:
+class QueryReading:
     """What is searched for, and sentences that say how it differs from what was typed."""
 
     text: str
@@ -59,7 +59,7 @@ class WordReader:
     text_counts: np.ndarray | None  # how many texts have each word; without it, a known word is only itself
     nearness: Nearness = field(default_factory=Nearness)
 
-    def read(self, text: str) -> Reading:
+    def read(self, text: str) -> QueryReading:
         """Return what each of a query's words stands for."""
         reading = with_emoji_named(text, is_known=lambda emoji: bool(self.vocabulary.numbers(emoji)))
         words = list(dict.fromkeys(self.vocabulary.split(reading.text)))
@@ -145,12 +145,12 @@ def count_slips(typed: str, meant: str) -> int:
     return table[-1][-1]
 
 
-def with_emoji_named(text: str, is_known: Callable[[str], bool] = lambda emoji: False) -> Reading:
+def with_emoji_named(text: str, is_known: Callable[[str], bool] = lambda emoji: False) -> QueryReading:
     """Return a text with English names in place of the emoji that are not known themselves."""
     unknown = (emoji for emoji in dict.fromkeys(_EMOJI.findall(text)) if not is_known(emoji))
     names = {emoji: name for emoji in unknown if (name := _emoji_names().get(_EMOJI_STYLES.sub("", emoji)))}
     named = _EMOJI.sub(lambda match: f" {names[match[0]]} " if match[0] in names else match[0], text)
-    return Reading(named, [f"{emoji}, read as {name}." for emoji, name in names.items()])
+    return QueryReading(named, [f"{emoji}, read as {name}." for emoji, name in names.items()])
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crossbits.features.languages import ENGLISH, detect_language
-from crossbits.features.reading import Reading, WordReader
+from crossbits.features.reading import QueryReading, WordReader
 from crossbits.features.vocabulary import Vocabulary
 from crossbits.features.words import split_sentences
 from crossbits.utils.arrays import Matrix, unit_rows, widened
@@ -103,9 +103,9 @@ class TopicModel:
         """Return one row of unit length a text, or zeros where no word is known."""
         return self._features(self._read(texts))
 
-    def read(self, query: str) -> Reading:
+    def read(self, query: str) -> QueryReading:
         """Return how a query is read."""
-        reading = self.reader.read(query) if self.language == ENGLISH else Reading(query)
+        reading = self.reader.read(query) if self.language == ENGLISH else QueryReading(query)
         reading.left_out = [word for word in self.unknown_words(reading.text) if word not in reading.meanings]
         reading.is_empty = not reading.meanings and not self.vocabulary.numbers(reading.text)
         return reading

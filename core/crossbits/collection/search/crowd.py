@@ -52,9 +52,8 @@ class Crowd:
         # Right hits would widen the near side, most of all for a query that fits half the collection.
         beyond = self.distances[self.distances >= half] - half
         measured = float(np.linalg.norm(beyond)) / math.sqrt(len(beyond) or 1)
-        of_coin_tosses = (
-            float(np.linalg.norm(self.weights)) / 2
-        )  # a few codes may lie closer together by luck
+        # A few codes may lie closer together by luck.
+        of_coin_tosses = float(np.linalg.norm(self.weights)) / 2
         return half - max(measured, of_coin_tosses) * (math.sqrt(2 * math.log(self.n_codes + 1)) + margin)
 
     def distances_of(self, scores: NDArray[np.number], projection: Matrix) -> Matrix:

@@ -52,7 +52,6 @@ class Query:
 
     parts: list[Part] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # how it was read, in sentences
-    unknown_words: list[str] = field(default_factory=list)  # those left out, which a note names too
     is_typed: bool = False  # whether any part was given as words
     is_pictures_only: bool = False
     seconds: float = 0.0  # that describing its words and pictures took
@@ -82,17 +81,14 @@ def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = descr
     """Return the features of each of a query's terms. The app gives a `describe` that remembers."""
     for term in terms:
         _check_term(term)
-    query, unread, has_new_words = (
-        Query(is_pictures_only=all(term.image is not None for term in terms)),
-        [],
-        False,
-    )
+    query = Query(is_pictures_only=all(term.image is not None for term in terms))
+    left_out, unread, has_new_words = list[str](), list[str](), False
     for term in [part for given in terms for part in split_subtracted(given, query.notes)]:
         if isinstance(term.text, str):
             reading = corpus.encoder.read(term.text)
             query.is_typed |= bool(term.weight > 0)
             query.notes += reading.notes
-            query.unknown_words += reading.left_out or ([term.text] if reading.is_empty else [])
+            left_out += reading.left_out or ([term.text] if reading.is_empty else [])
             has_new_words |= bool(corpus.encoder.unknown_words(reading.text))
             if reading.is_empty:  # left out, unless nothing else is left to search for
                 if term.weight > 0:
@@ -103,9 +99,9 @@ def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = descr
         if term.weight:
             query.parts += [Part(view, one.features, term.weight / len(found)) for view, one in found.items()]
     _check_something_is_left(corpus, query.parts, unread)
-    if query.unknown_words:
+    if left_out:
         why = "Not learned from this collection's texts" if corpus.encoder.has_vocabularies else "No words"
-        query.notes.append(f"{why}, so left out: {', '.join(query.unknown_words)}.")
+        query.notes.append(f"{why}, so left out: {', '.join(left_out)}.")
     if has_new_words and (advice := new_words_advice(corpus)):
         query.notes.append(advice.strip())
     query.notes = list(dict.fromkeys(query.notes))

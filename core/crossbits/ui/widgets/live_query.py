@@ -39,7 +39,7 @@ class Found:
     rows: NDArray[np.intp]
     codes: Codes
     distances: NDArray[np.int32]
-    unknown_words: list[str]
+    notes: list[str]  # how its words were read
 
 
 def choose_query(settings: Settings, trained: Run) -> LiveQuery:
@@ -71,12 +71,17 @@ def choose_query(settings: Settings, trained: Run) -> LiveQuery:
 def find_hits(trained: Run, query: LiveQuery, k: int) -> Found:
     """Return the query's nearest training items, in Hamming order."""
     inputs, model = trained.inputs, trained.model
-    features, unknown = inputs.data.views[query.view][query.row], list[str]()
+    features, notes = inputs.data.views[query.view][query.row], list[str]()
     asked = TEXTS if query.text else query.view
     if query.text:
         assert inputs.paired is not None
         encoder = inputs.paired.encoder
-        (features,), unknown = encoder.text_features([query.text]), encoder.unknown_words(query.text)
+        features, reading = encoder.query_features(query.text), encoder.read(query.text)
+        notes = (
+            [*reading.notes, f"Left out: {', '.join(reading.left_out)}"]
+            if reading.left_out
+            else reading.notes
+        )
         if not features.any():
             raise ValueError("The collection has none of these words; try others.")
     searched = (asked + 1) % len(inputs.data.views)
@@ -85,9 +90,7 @@ def find_hits(trained: Run, query: LiveQuery, k: int) -> Found:
     rows = trained.split.train[places]
     # A picture with several captions, or a caption of several pictures, is one hit.
     kept = list(islice(_firsts(inputs, rows, searched), k))
-    return Found(
-        query, asked, searched, projection, rows[kept], codes[places[kept]], distances[kept], unknown
-    )
+    return Found(query, asked, searched, projection, rows[kept], codes[places[kept]], distances[kept], notes)
 
 
 def show_hits(trained: Run, found: Found) -> None:
@@ -100,8 +103,8 @@ def show_hits(trained: Run, found: Found) -> None:
     for place, row in enumerate(found.rows):
         facts = facts_line(f"#{place + 1}", f"distance {found.distances[place]}")
         cards.append(row_card(inputs, row, facts + bit_strip(found.codes[place], bits, code)))
-    if found.unknown_words:
-        st.caption(plain(f"Left out: {', '.join(found.unknown_words)}"))
+    if found.notes:
+        st.caption(plain(" ".join(found.notes)))
     show_cards(cards, 84)
 
 
