@@ -22,7 +22,7 @@ def get(
     data: Annotated[PublicData, Argument(help="wiki: the papers' benchmark. coco: photos with captions.")],
     photos: Annotated[int | None, Option(help="coco: how many.", show_default="1000")] = None,
     encoder: Annotated[
-        str | None, Option(help="coco: classic (SIFT and LDA) or siglip.", show_default="classic")
+        str | None, Option(help="coco: classic, plain or siglip.", show_default="classic")
     ] = None,
     name: Annotated[str | None, Option(help="coco: the collection's name.", show_default="coco")] = None,
     overwrite: Annotated[
@@ -56,7 +56,7 @@ def _get_coco(photos: int | None, encoder: str | None, name: str | None, overwri
 
     # All that can be refused is refused before the download.
     n_photos = check_count("--photos", coco.DEFAULT_PHOTOS if photos is None else photos, least=2)
-    check_choice("--encoder", encoder or "classic", ("classic", "siglip"))
+    check_choice("--encoder", encoder or "classic", ("classic", "plain", "siglip"))
     folder = named.folder_of(coco.NAME if name is None else name)
     if is_collection(folder) and not overwrite:
         there = Collection.open(folder).corpus

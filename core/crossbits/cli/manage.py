@@ -42,7 +42,7 @@ def build(
     bits: _Bits = None,
     labels: _Labels = None,
     encoder: Annotated[
-        str | None, Option(help="classic (SIFT and LDA) or siglip.", show_default="classic")
+        str | None, Option(help="classic, plain (SIFT and LDA alone) or siglip.", show_default="classic")
     ] = None,
     seed: int = 0,
     named: _Named = False,

@@ -43,7 +43,7 @@ def search(
     radius: Annotated[int | None, Option(help="Only hits within this Hamming distance.")] = None,
     rerank: Annotated[bool | None, Option(help=_RERANK_HELP, show_default="unless --weighted")] = None,
     weighted: Annotated[bool, Option("--weighted", help=_WEIGHTED_HELP)] = False,
-    encoder: Annotated[str | None, Option(help="The sample's features: classic or siglip.")] = None,
+    encoder: Annotated[str | None, Option(help="The sample's features: classic, plain or siglip.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     paths: Annotated[bool, Option("--paths", help="Print only the originals' paths, one a line.")] = False,
 ) -> None:

@@ -89,7 +89,7 @@ class Collection:
 
     @classmethod
     def sample(cls, encoder: str = "classic") -> Self:
-        """Return the emoji sample, with "classic" or "siglip" features. It is read-only."""
+        """Return the emoji sample, with "classic", "plain" or "siglip" features. It is read-only."""
         return cls(load_sample(encoder))
 
     @classmethod

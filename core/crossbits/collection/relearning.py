@@ -30,12 +30,13 @@ def describe_thumbnails(corpus: Corpus) -> list[Description]:
 
 
 def with_visual_words(corpus: Corpus, n_words: int, described: Callable[[], list[Description]]) -> Corpus:
-    """Return the corpus with pictures described by so many visual words, and their colours.
+    """Return the corpus with pictures described by so many visual words, and any colours that it had.
 
     The stored words are pooled. Only if they are too few is `described` asked for `describe_thumbnails`.
     """
     assert isinstance(corpus.encoder, ClassicEncoder) and corpus.encoder.visual_words
-    settings, stored = replace(_QUICK, n_words=n_words), corpus.encoder.visual_words
+    stored = corpus.encoder.visual_words
+    settings = replace(_QUICK, n_words=n_words, colour_weight=stored.settings.colour_weight)
     if n_words <= stored.n_words:
         words, features = stored.pooled(n_words, corpus.picture_features[:])
     else:

@@ -10,6 +10,8 @@ from crossbits.collection import opening
 from crossbits.collection.model.history import History, RememberedSource
 from crossbits.collection.model.items import Corpus, HashedCorpus
 from crossbits.collection.store.packing import unpack_arrays, unpack_serialised
+from crossbits.features.classic import ClassicEncoder
+from crossbits.features.plain import PlainEncoder
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import method_name
 from crossbits.hashing.stored import StoredModel
@@ -22,12 +24,12 @@ SAMPLE_FOLDER = SAMPLE_DATA / "collection"
 SAMPLE_TABLE = SAMPLE_DATA / "items.csv"
 SAMPLE_SIGLIP = SAMPLE_DATA / "siglip.npz"
 SAMPLE_SIGLIP_MODEL = SAMPLE_DATA / "siglip-model.npz"
-SAMPLE_ENCODERS = ("classic", "siglip")
+SAMPLE_ENCODERS = ("classic", "plain", "siglip")
 _LOADING = threading.Lock()  # or each of an app's first visitors would load a copy
 
 
 def load_sample(encoder: str = "classic") -> HashedCorpus:
-    """Return the sample with its SIFT and LDA features, or with its SigLIP ones."""
+    """Return the sample with the features of one of `SAMPLE_ENCODERS`."""
     check_choice("encoder", encoder, SAMPLE_ENCODERS)
     with _LOADING:
         return _load(encoder)
@@ -35,18 +37,19 @@ def load_sample(encoder: str = "classic") -> HashedCorpus:
 
 def load_sample_under_shipped_model(encoder: str) -> HashedCorpus:
     """Do as `load_sample` does, but give any features the method and code length of the shipped ones."""
-    shipped = load_sample()
-    if encoder == shipped.corpus.encoder.name:
-        return shipped
+    if encoder != "siglip":
+        return load_sample(encoder)
     from crossbits.collection.change.training import new_model, train  # which a search does without
 
-    corpus = siglip_corpus()
+    shipped, corpus = load_sample(), siglip_corpus()
     with one_blas_thread():  # more gain little at this size, and on a busy machine lose much
         return train(corpus, new_model(corpus.encoder, method_name(shipped.model), shipped.model.n_bits, 0))
 
 
 @cache
 def _load(encoder: str) -> HashedCorpus:
+    if encoder == "plain":
+        return _plain(_load("classic"))
     if encoder == "siglip":
         shipped_model = unpack_serialised(SAMPLE_SIGLIP_MODEL.read_bytes())
         return HashedCorpus(siglip_corpus(), StoredModel(*shipped_model), shipped_model[1]["codes"])
@@ -55,6 +58,22 @@ def _load(encoder: str) -> HashedCorpus:
     known = shipped.corpus.history
     history = History(known.lineage, known.next_id, sources=(RememberedSource(str(SAMPLE_TABLE), False),))
     return replace(shipped, corpus=replace(shipped.corpus.in_memory(), history=history))
+
+
+def _plain(shipped: HashedCorpus) -> HashedCorpus:
+    """Return the sample under its visual words and topics alone, with a model of the same settings."""
+    from crossbits.collection.change.training import new_model, train  # which other features do without
+    from crossbits.collection.ingest.pipeline import learn_pairs
+
+    corpus, model = shipped.corpus, shipped.model
+    assert isinstance(corpus.encoder, ClassicEncoder)
+    encoder = PlainEncoder.within(corpus.encoder)
+    features = encoder.from_classic(corpus.picture_features[:], corpus.text_features[:])
+    pictures, texts = (rows.astype(np.float16) for rows in features)
+    corpus = replace(corpus, encoder=encoder, picture_features=pictures, text_features=texts)
+    unfitted = new_model(encoder, method_name(model), model.n_bits, 0, model.get_params())
+    with one_blas_thread():
+        return train(learn_pairs(corpus), unfitted)
 
 
 @cache

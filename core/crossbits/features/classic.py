@@ -32,7 +32,7 @@ class ClassicEncoder(Encoder):
     """
 
     name = "classic"
-    title = "SIFT and LDA"
+    title = "Extended SIFT and LDA"
     setting_names = ("sampling", "visual_words", "colour", "fisher", "topics", "lsi")
     # `python -m benchmarks.tuning.methods` compares these with others, on validation queries.
     default_method = "ucmfh"

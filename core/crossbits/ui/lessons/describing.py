@@ -39,7 +39,7 @@ def show_picture(
             images = "".join(f'<img src="{png_url(patch)}" alt="A patch">' for patch in patches)
             st.html(f'<div class="patches"><span>word {word}<br>×{counts[word]}</span>{images}</div>')
     histogram = words.histogram(description)
-    lesson.show("histogram", n_features=len(histogram))
+    lesson.show("histogram", n_words=words.n_words)
     show(features.word_histogram(histogram, words), "histogram")
 
 
@@ -49,7 +49,8 @@ def show_text(lesson: LessonText, model: TopicModel, text: str, whose: str) -> N
     known = model.vocabulary
     words = [known.stem(word) if known.find(word) else f"{word} (unknown)" for word in known.split(text)[:60]]
     st.text(" · ".join(words))
-    lesson.show("topics", n_topics=len(model.alpha), n_lsi=model.lsi_basis.shape[1])
+    lesson.show("topics", n_topics=len(model.alpha))
+    lesson.show("lsi" if model.lsi_basis.size else "topics_alone", n_lsi=model.lsi_basis.shape[1])
     (shares,) = model.topic_shares([text])
     leading = np.argsort(-shares)[:_TOPICS_SHOWN]
     named = {f"topic {topic}: {', '.join(model.top_words(topic))}": shares[topic] for topic in leading}

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from crossbits.collection import SAMPLE_ENCODERS, Collection
+from crossbits.collection import Collection
 from crossbits.evaluation import score
 from crossbits.evaluation.unhashed import cosine_recall
 from crossbits.hashing.baselines.cca import CCAITQ
@@ -62,7 +62,7 @@ def features(lesson: LessonText, settings: Settings, collection: Collection) -> 
     bits = settings.slider("Bits", "length", (8, 16, 32, 64, 128), LESSON_BITS)
     recalls: dict[str, list[float]] = {}
     values: dict[str, str] = {}
-    for encoder in SAMPLE_ENCODERS:
+    for encoder in ("plain", "classic", "siglip"):
         inputs = sample_inputs(encoder)
         runs = [run(inputs, Setup(method, {"n_bits": bits, **more})) for method, more in _CONTENDERS.values()]
         hashed = [score(r.model, inputs.data, r.split, "unseen", "recall@10")[1].value for r in runs]
@@ -73,7 +73,9 @@ def features(lesson: LessonText, settings: Settings, collection: Collection) -> 
         values[f"{encoder}_whitening"] = f"{hashed[2] - hashed[1]:+.2f}"
     with explanation:
         sizes = {"n_bytes": bits // 8, "vector_bytes": 4 * inputs.data.views[0].shape[1]}
-        lesson.show("opening", n_test=len(groups), n_bits=bits, **sizes, **values)
+        lesson.show(
+            "opening", n_test=len(groups), n_bits=bits, chance=f"{real.chance:.2f}", **sizes, **values
+        )
     names = ["CCA before the sign", *_CONTENDERS]
     recalls["chance"] = [real.chance] * len(names)
     show(bars(recalls, names, "method", "unseen recall@10", height=300), "features")

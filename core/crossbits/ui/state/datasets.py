@@ -100,7 +100,8 @@ def choose_vocabularies(settings: Settings, collection: Collection) -> RunInputs
             "Visual words", "words", [None, 4, 16, 64, 128, 256, 512], None, format_func=stored
         )
         settings.caption(
-            "Describes a picture by its colours and this many kinds of patch, pooled from the stored ones."
+            "Describes a picture by this many kinds of patch, pooled from the stored ones, and by its "
+            "colours unless the features are plain."
         )
         topics = settings.slider("Topics", "topics", [None, 2, 5, 10, 20, 40, 80], None, format_func=stored)
         settings.caption("Describes a text by this many LDA topics alone, as the papers do.")
