@@ -78,7 +78,7 @@ with explained(stop=False):
 
 if collection.path is None:
     st.caption(
-        "The sample is 623 emoji in two styles (Noto, and Microsoft's Fluent), "
+        f"The sample is {len(collection) // 2:,} emoji in two styles (Noto, and Microsoft's Fluent), "
         "with texts from Unicode CLDR and "
         "WordNet. Its texts give their labels away, so it is a demonstration, not a benchmark."
     )

@@ -29,9 +29,12 @@ from crossbits.hashing.stored import model_state
 from crossbits.utils.paths import SAMPLE_DATA
 
 # Fewer Fisher values than the default, since the playground trains on the features at every slider move.
-FEATURES = {"fisher": 80}
+# More LSI values, since 512 blur a thousand concepts: keywords find their own first 51% of the time, not 62%.
+FEATURES = {"fisher": 80, "lsi": 896}
 # The app shows the sample in Hamming order, so its codes must be good alone (docs/measurements/tuning.md).
 BITS, PARAMETERS = 256, {"ridge": (1.0, 0.1), "whiten": 0.5}
+# Ids in links and in saved copies belong to this lineage, so every build keeps it.
+LINEAGE = "9afbe4f42cdd718b"
 
 
 def save_siglip(pictures: np.ndarray, texts: np.ndarray) -> None:
@@ -47,7 +50,7 @@ def ship(built: Collection) -> None:
     """Store it without its source's place, which `load_sample` supplies."""
     assert built.path is not None
     hashed = opening.load(built.path)
-    history = History(hashed.corpus.history.lineage, len(built))
+    history = History(LINEAGE, len(built))
     shutil.rmtree(SAMPLE_FOLDER, ignore_errors=True)
     SAMPLE_FOLDER.mkdir()
     shipped = replace(hashed, corpus=replace(hashed.corpus, history=history))

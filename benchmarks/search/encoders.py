@@ -99,7 +99,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         rows = siglip_rows(*siglip_splits()[:2], Path(folder))
         classic = classic_collection(Path(folder, "classic"), images)
-        rows.insert(0, ["SIFT and LDA, UCMFH", *in_each_order(classic, captions)])
+        rows.insert(0, ["Extended SIFT and LDA, UCMFH", *in_each_order(classic, captions)])
     chance = f"chance is {1 / len(images):g} / {K / len(images):g}"
     title = f"Recall@1 / @{K} of one caption among {len(images)} unseen photos; {chance}"
     report(title, ["Features and codes", *ORDERS], rows)

@@ -82,6 +82,10 @@ def main() -> None:
             *(title_recall(sample, rerank, 1) for rerank in (False, True)),
             2 / len(sample),
         ],
+        "The same with plain features": [
+            *(title_recall(Collection.sample("plain"), rerank, 1) for rerank in (False, True)),
+            2 / len(sample),
+        ],
         "A title finds its concept, recall@10": titles,
         "A held-out picture finds its label, precision@10": pictures,
     }

@@ -4,6 +4,7 @@ Wiki's test queries and the sample's titles, which the docs report, are never us
 """
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -207,19 +208,22 @@ def held_out_precision(model: Hasher) -> float:
 
 
 def sample_sections() -> Iterator[str]:
-    yield "## A collection on SIFT and LDA"
-    queries = keyword_queries()
+    yield "## A collection on the default features"
+    queries, items = keyword_queries(), read_items()
+    own = 2 / len(items)
+    same_label = sum(n**2 for n in Counter(row["label"] for row in items).values()) / len(items) ** 2
     yield (
         f"Recall@{K} on the sample at 128 bits. Each of {len(queries)} concepts is sought by three of its "
-        "keywords that are not in its title. Chance is 0.016. A build uses UCMFH with "
+        f"keywords that are not in its title. Chance is {K * own:.3f}. A build uses UCMFH with "
         "`view_weights=(1, 10)`, and gives KCMFH `detail=1`."
     )
     yield table(["Method", "Parameters", "Hamming alone", "Re-ranked"], sample_rows(queries))
     yield "## The sample's own model"
     yield (
-        "Hamming order, on those keywords (chance 0.002), on the tuning half of the model-labelled "
-        "descriptive queries (chance 0.01), and on held-out pictures by label (chance 0.09). The first row "
-        "is a build's default. The sample ships the last: the best on keywords, at a small cost to pictures."
+        f"Hamming order, on those keywords (chance {own:.3f}), on the tuning half of the model-labelled "
+        f"descriptive queries (chance 0.01), and on held-out pictures by label (chance {same_label:.2f}). "
+        "The first row is a build's default. The sample ships the last: the best on keywords, at a small "
+        "cost to pictures."
     )
     header = [
         "Method",

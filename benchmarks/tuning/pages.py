@@ -94,12 +94,12 @@ def section() -> Iterator[str]:
     yield "## Where the Playground and Compare start"
     yield (
         "`python -m benchmarks.tuning.pages` chose the settings from which these pages start on the sample's "
-        "SIFT and LDA features. The queries that the pages open with are set aside, and the other "
-        f"{len(validation.data)} items are split {RUNS} times into {TRAIN_SIZE} training items and a quarter "
-        "as queries. A page's other seeds do draw queries from those items. Scores are unified mAP@50 at "
-        f"{BITS} bits (per-modality for CCA + ITQ), as image-to-text / text-to-image. Of a grid's settings "
-        f"({grids}) whose mean is within {TIE} of the best, the one nearest the defaults is chosen. Other "
-        "methods keep their defaults."
+        "default features. The queries that the pages open with are set aside, and the other "
+        f"{len(validation.data):,} items are split {RUNS} times into {TRAIN_SIZE} training items and a "
+        "quarter as queries. A page's other seeds do draw queries from those items. Scores are unified "
+        f"mAP@50 at {BITS} bits (per-modality for CCA + ITQ), as image-to-text / text-to-image. Of a "
+        f"grid's settings ({grids}) whose mean is within {TIE} of the best, the one nearest the defaults is "
+        "chosen. Other methods keep their defaults."
     )
     yield table(["Method", "Settings", "Score", "Chance", "Objective, and rounds"], rows(validation))
     yield (

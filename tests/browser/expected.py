@@ -9,6 +9,7 @@ from crossbits.collection.pairs import Paired
 from crossbits.collection.sample import load_sample_under_shipped_model
 from crossbits.evaluation import Dataset, fit_on, make_split, read_features, score
 from crossbits.evaluation.toys import TOYS, toy_dataset
+from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import METHODS, make_model, method_name, method_title
 from crossbits.ui.parameters import PARAMETERS
 from crossbits.ui.widgets.methods import search_title
@@ -89,7 +90,7 @@ def _value(shown):
 
 def _hashed(controls, home):
     if controls["Collection"] == "sample":
-        return _sample("siglip" if controls["Features"] == "SigLIP" else "classic")
+        return _sample({kind.title: name for name, kind in ENCODERS.items()}[controls["Features"]])
     return _opened(home / "collections" / controls["Collection"]).hashed
 
 

@@ -206,7 +206,7 @@ def test_controls_that_leave_the_page_come_back_as_they_were(visit):
 def test_back_undoes_a_switch_of_features_on_every_page(visit):
     page = visit(f"/?like={sample_link(5)}")
     go_to(select(page, "Features", "SigLIP"), "Collections")
-    for features in ("SigLIP", "SIFT and LDA"):
+    for features in ("SigLIP", "Extended SIFT and LDA"):
         page.go_back()
         expect(page.locator(".summary")).to_contain_text(f"on {features}")
 

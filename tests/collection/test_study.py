@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from crossbits import UCMFH, Collection, Hasher, Term
 from crossbits.collection import export_features
 from crossbits.evaluation import read_features
-from tests.sources import best, picture, write_table
+from tests.sources import SAMPLE, best, picture, write_table
 
 
 class ByLabels(Hasher):
@@ -86,7 +86,8 @@ def test_a_query_may_be_a_pillow_picture_or_an_open_file(built):
 
 def test_it_opens_by_name(built, home):
     shutil.copytree(built, home / "holiday")
-    assert Collection.open("holiday").path == home / "holiday" and len(Collection.open("sample")) == 1246
+    assert Collection.open("holiday").path == home / "holiday"
+    assert len(Collection.open("sample")) == len(SAMPLE)
 
 
 @pytest.mark.parametrize(

@@ -19,12 +19,14 @@ from crossbits.ui.state.datasets import collection_inputs, relearned, toy_inputs
 from crossbits.ui.state.runs import Setup, measure, run
 from crossbits.ui.state.starting import CHOSEN, starting_parameters
 from crossbits.utils.paths import APP_ROOT, ASSETS, SAMPLE_DATA
+from tests.sources import SAMPLE
 from tests.ui.pages import labelled, notices, visit
 from tests.ui.test_lessons import LESSONS
 
 pytestmark = pytest.mark.slow
 PICTURE_QUERIES, TEXT_QUERIES = 0, 1
 CLEARLY = 0.03
+N_CLASSES = len({row["label"] for row in SAMPLE})
 
 
 def traces(app, chart=-1):
@@ -145,7 +147,14 @@ def test_the_protocols_lesson_splits_the_fall_as_its_bars_do(model):
 
 
 def test_the_features_lesson_finds_that_features_matter_and_signs_cost():
-    classic, siglip, chance = (trace["y"] for trace in traces(visit("how_it_works", lesson="features")))
+    app = visit("how_it_works", lesson="features")
+    plain, classic, siglip, chance = (trace["y"] for trace in traces(app))
+    credited = re.findall(r"\| (Plain|Extended|SigLIP),.*?\*\*([\d.]+)\*\*", prose(app))
+    assert [name for name, _ in credited] == ["Plain", "Extended", "SigLIP"]
+    assert [float(said) for _, said in credited] == pytest.approx(
+        [plain[1], classic[1], siglip[1]], abs=0.0051
+    )
+    assert classic[1] > plain[1] + 0.2
     assert siglip[1] > classic[1] + 0.1 > chance[1] + 0.4
     assert classic[0] > classic[1] and siglip[0] > siglip[1]
 
@@ -154,8 +163,8 @@ def test_the_features_lesson_finds_that_features_matter_and_signs_cost():
 def test_whitening_does_what_the_features_lesson_says(bits):
     quotes = "at 8 and 16, CCA leads", "closes half the gap or more", "by less than 0.05, either way"
     app = lesson_saying("features", *quotes, length=bits)
-    said = re.search(r"moves it by (\S+) with SIFT and LDA, and by (\S+) with", prose(app)).groups()
-    for trace, change in zip(traces(app), said, strict=False):
+    said = re.search(r"moves it by (\S+) with the extended features, and by (\S+) with", prose(app)).groups()
+    for trace, change in zip(traces(app)[1:], said, strict=False):
         _, cca, plain, whitened = trace["y"]
         assert float(change) == pytest.approx(whitened - plain, abs=0.0051)
         assert whitened - plain >= (cca - plain) / 2 > 0.02 if bits <= 16 else abs(whitened - plain) < 0.05
@@ -170,7 +179,8 @@ def test_whitening_lowers_recall_at_the_default_mu():
 
 
 def test_the_protocols_lesson_and_its_exercises_give_the_same_numbers():
-    unified, alone, unseen = traces(lesson_saying("protocols", "312 items against 400"))[TEXT_QUERIES]["y"]
+    sizes = f"{len(playground_run(sample_inputs(), 'ucmfh').split.test)} items against 400"
+    unified, alone, unseen = traces(lesson_saying("protocols", sizes))[TEXT_QUERIES]["y"]
     databases, random = ([one.value for one in exercise.readings()] for exercise in exercises_of("protocols"))
     assert databases == pytest.approx([alone, unseen]) and random[0] == pytest.approx(unified)
     assert random[1] == pytest.approx(Opened({}).chance, abs=CLEARLY)
@@ -198,7 +208,7 @@ def test_a_bit_halves_the_items_and_is_no_class():
     assert int(re.search(r"\*\*(\d+)%\*\*", words)[1]) > 75
     data = sample_inputs().data
     bits = Collection.sample().model.project(data.views[1], 1) > 0
-    assert np.all(abs(bits.mean(axis=0) - 0.5) < 0.15) and data.labels.shape[1] == 14
+    assert np.all(abs(bits.mean(axis=0) - 0.5) < 0.15) and data.labels.shape[1] == N_CLASSES
     assert abs(np.corrcoef(bits.T, data.labels.T)[:256, 256:]).max() < 0.6
 
 
@@ -219,7 +229,7 @@ def test_scmfh_leaves_many_training_items_on_the_margin_and_no_held_out_ones():
 
 
 def test_kcmfhs_codewords_lie_apart_and_alone_give_a_class_one_code():
-    quotes = "far from the others", "of 14 classes get **14 different codes**"
+    quotes = "far from the others", f"of {N_CLASSES} classes get **{N_CLASSES} different codes**"
     lesson_saying("kcmfh", *quotes, detail=0)
     model = run(sample_inputs(), Setup("kcmfh", {"n_bits": 32, "detail": 0.0})).model
     assert pdist(model.class_codes_, "hamming").min() > 0.25
@@ -255,7 +265,7 @@ def test_the_chosen_settings_are_those_that_the_benchmark_recorded():
 
 @pytest.mark.parametrize(
     ("link", "shown"),
-    [({}, ("10", "10")), ({"preset": "paper"}, ("100", "1")), ({"data": "blobs"}, ("100", "1"))],
+    [({}, ("1", "10")), ({"preset": "paper"}, ("100", "1")), ({"data": "blobs"}, ("100", "1"))],
     ids=str,
 )
 def test_the_playground_shows_where_it_starts(link, shown):
@@ -283,7 +293,7 @@ def test_compare_opens_with_both_papers_ahead_of_cca_and_says_why_a_builds_ucmfh
             0, 1
         )
 
-    prose(app := visit("compare"), "chosen for the sample", "mu=10.0")
+    prose(app := visit("compare"), "chosen for the sample", "mu=1.0")
     ucmfh, plmh, cca, _ = tables(app)
     assert np.all(np.minimum(ucmfh, plmh) > cca + CLEARLY)
     prose(app := visit("compare", methods="ucmfh|cca", as_built="on"), "far from converged")

@@ -187,7 +187,9 @@ def test_pins_show_the_settings_that_differ_and_a_sweep_draws_a_curve():
     [
         ({"words": "4"}, "visual words", ["as built", "4"]),
         ({"topics": "2"}, "topics", ["as built", "2"]),
-        pytest.param({"encoder": "siglip"}, "features", ["SIFT and LDA", "SigLIP"], marks=pytest.mark.slow),
+        pytest.param(
+            {"encoder": "siglip"}, "features", ["Extended SIFT and LDA", "SigLIP"], marks=pytest.mark.slow
+        ),
     ],
 )
 def test_pins_show_a_move_away_from_the_default_features(move, column, expected):

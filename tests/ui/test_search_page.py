@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from crossbits import Collection, Term
+from crossbits.collection.search.steps import shortlist_length
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import METHODS
@@ -188,7 +189,7 @@ def test_a_bare_number_in_a_link_names_no_item(built, home):
 def test_the_hits_name_their_model_and_say_if_it_finds_classes(link, classes, folder, home):
     Collection.open(folder).save(home / "small")
     app = visit("search", collection="small", q="horse", bits=16, **link)
-    assert f"by {link['method'].upper()}, 16 bits</b>, on SIFT and LDA" in html(app)
+    assert f"by {link['method'].upper()}, 16 bits</b>, on Extended SIFT and LDA" in html(app)
     assert any("finds a query's class" in caption.value for caption in app.caption) == classes
 
 
@@ -230,9 +231,15 @@ def test_an_own_collection_opens_re_ranked(built, home):
 
 
 def test_the_status_line_counts_the_bytes_and_the_codes_that_were_re_ranked():
-    sizes = r"described in [\d.]+ ms · 1,246 codes scanned in [\d.]+ ms: 39.9 kB, .* take 1.74 MB"
-    assert re.search(sizes, html(visit("search")))  # 32 bytes a code, and 700 half-precision values
-    for page, which in ((1, "best 215"), (18, "best 430"), (20, "codes 216 to 430")):
+    count = len(Collection.sample())  # of 32 bytes a code, and 700 half-precision values
+    sizes = f"{count * 32 / 1e3:.3g} kB, .* take {count * 1400 / 1e6:.3g} MB"
+    assert re.search(
+        rf"described in [\d.]+ ms · {count:,} codes scanned in [\d.]+ ms: {sizes}", html(visit("search"))
+    )
+    short = shortlist_length(count)
+    across = short // 12 + 1  # the page that holds the end of the first shortlist
+    pages = {1: f"best {short}", across: f"best {2 * short}", across + 2: f"codes {short + 1} to {2 * short}"}
+    for page, which in pages.items():
         assert f"{which} re-ranked" in html(visit("search", order="reranked", page=page))
 
 

@@ -8,14 +8,14 @@ from crossbits.hashing.registry import method_title
 from crossbits.ui.state.datasets import RunInputs
 
 CHOSEN: dict[str, dict[str, Any]] = {
-    "ucmfh": {"mu": 10.0, "view_weights": (1.0, 10.0)},
-    "cmfh": {"view_weights": (1.0, 10.0), "gamma": 0.1},
+    "ucmfh": {"mu": 1.0, "view_weights": (1.0, 10.0)},
+    "cmfh": {"view_weights": (1.0, 10.0)},
     "cca": {},
 }
 
 
 def is_sample(inputs: RunInputs) -> bool:
-    """Return whether these are the sample's SIFT and LDA features, under any vocabularies."""
+    """Return whether these are the sample's default features, under any vocabularies."""
     paired = (inputs.relearned_from or inputs).paired
     return paired is not None and paired.encoder is Collection.sample().corpus.encoder
 
@@ -39,7 +39,9 @@ def starting_note(inputs: RunInputs, methods: Iterable[str]) -> str:
 
 def why_defaults_trail(inputs: RunInputs) -> str:
     """Return why UCMFH at its default mu trails simpler methods, on the data where that was measured."""
-    return is_sample(inputs) * (
+    if not is_sample(inputs):
+        return ""
+    return (
         "At its default mu of 100, which a build keeps, UCMFH is far from converged when it stops after 50 "
         "rounds. That is why CMFH and CCA + ITQ can lead it there."
     )
