@@ -34,7 +34,7 @@ def titles(query, k):
 
 
 def test_a_build_an_add_and_a_query_describe_a_picture_alike_and_a_retraining_keeps_up(tmp_path):
-    source = table(tmp_path / "a.csv", ROWS[::10])
+    source = table(tmp_path / "a.csv", ROWS[:1250:10])
     collection = Collection.build(source, tmp_path / "built", features={**SMALL, "fisher": 12})
     collection.add(table(tmp_path / "b.csv", [(ROWS[5][0], "A zymurgist")]))
     before = opening.load(collection.path).corpus.in_memory()
@@ -51,7 +51,7 @@ def test_a_build_an_add_and_a_query_describe_a_picture_alike_and_a_retraining_ke
 def test_five_pictures_build_with_the_bag_of_words_alone_and_the_report_names_their_language(tmp_path):
     texts = ["Un perro corre por la playa", "Dos niños juegan en el parque", "Una mujer lee un libro"]
     texts += ["El gato duerme junto a la ventana", "Un avión vuela sobre las montañas"]
-    source = table(tmp_path / "a.csv", zip((file for file, _ in ROWS[::250]), texts, strict=True))
+    source = table(tmp_path / "a.csv", zip((file for file, _ in ROWS[:1250:250]), texts, strict=True))
     collection = Collection.build(source, tmp_path / "built")
     assert any("Spanish" in note for note in collection.report.notes)
     assert Collection.open(collection.path).search("mujeres", k=1)[0].item == 2
@@ -104,7 +104,7 @@ def test_more_words_than_are_stored_are_learned_from_the_thumbnails():
 def test_quick_topics_find_the_labels_and_describe_a_query_as_they_do_a_stored_text():
     paired = paired_features("sample")
     labels, precisions = np.array(paired.labels)[:, 0], []
-    for n_topics in (2, 20):
+    for n_topics in (2, 40):
         topics = paired.with_topics(n_topics)
         rows = unit_rows(topics.views[1])
         np.testing.assert_allclose(topics.encoder.text_features([ROWS[9][1]])[0], rows[9], atol=1e-3)

@@ -13,7 +13,8 @@ QUERIES = [{"text": "red fruit"}, {"image": picture("horse")}, {"text": "dog", "
 @pytest.mark.parametrize("query", QUERIES)
 def test_pages_neither_repeat_nor_lose_a_hit(query, order):
     sample = Collection.sample()
-    pages = [sample.search(**query, k=70, offset=start, **order) for start in range(0, 1330, 70)]
+    starts = range(0, len(sample) + 70, 70)
+    pages = [sample.search(**query, k=70, offset=start, **order) for start in starts]
     hits = [hit for page in pages for hit in page]
     assert [hit.rank for hit in hits] == list(range(1, len(sample) + 1)) and not pages[-1]
     assert len({hit.id for hit in hits}) == len(sample)

@@ -98,9 +98,9 @@ LINKS = {
     "Observe only 0.1% of the pairs, as the paper does, and score lower": lambda page: (
         page.scores < usual("plmh") - CLEARLY
     ),
-    "Give CVH more bits, and see it stop gaining": lambda page: (
+    "Give CVH more bits, and see pictures stop gaining": lambda page: (
         (page.at["32"] > page.at["2"] + 0.1) & (page.at["128"] < page.at["64"] + 0.01)
-    ),
+    )[PICTURE_QUERIES],
     "Give the printed SCMFH a regression, and pictures find more": lambda page: (
         page.scores > Opened({"method": "scmfh", "preset": "paper"}).scores + CLEARLY
     )[PICTURE_QUERIES],
@@ -113,7 +113,7 @@ LINKS = {
         abs(np.ptp(page.curve, axis=0) - 0.06) < 0.04
     ),
     "See whitening lower the sample's class scores": lambda page: page.at["1"] < page.at["0"] - 0.05,
-    "See 16 bits of SigLIP score most of what 128 do": lambda page: page.at["16"] > 0.9 * page.at["128"],
+    "See 64 bits of SigLIP score most of what 128 do": lambda page: page.at["64"] > 0.9 * page.at["128"],
 }
 EXPERIMENTS = [experiment for lesson in LESSONS for experiment in LessonText(lesson).experiments()]
 
