@@ -9,11 +9,12 @@ import pytest
 from playwright.sync_api import expect
 
 from crossbits import Collection
+from crossbits.collection.search.steps import shortlist_length
 from harness.driving import new_visitor, served, settle, slider
 from harness.protocol import Client
 from tests.browser.reading import from_browser
 from tests.browser.walk import walk
-from tests.sources import TITLES, make_source, picture, sample_link
+from tests.sources import SAMPLE, TITLES, make_source, picture, sample_link
 
 pytestmark = pytest.mark.slow
 
@@ -134,7 +135,7 @@ def test_a_query_lives_in_the_url_and_survives_a_page_switch_but_stays_its_visit
     page = visit("/?k=5")
     ask(page, "red apple")
     page.get_by_role("radio", name="Re-ranked").click()
-    expect(page.locator(".summary")).to_contain_text("best 215 re-ranked")
+    expect(page.locator(".summary")).to_contain_text(f"best {shortlist_length(len(SAMPLE))} re-ranked")
     expect(page).to_have_url(re.compile("order=reranked"))
     found = hits(settle(page)).all_inner_texts()
     assert len(found) == 5 and hits(visit(page.url)).all_inner_texts() == found

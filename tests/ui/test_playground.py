@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from crossbits import Collection, load_model
-from crossbits.evaluation import Dataset, fit_on, score
+from crossbits.evaluation import Dataset, fit_on, make_split, score
 from crossbits.hashing.registry import METHODS, make_model
 from crossbits.ui.app import PAGES
 from crossbits.ui.figures import training
@@ -152,7 +152,7 @@ def test_a_mangled_link_gives_the_defaults_and_says_so():
 
 
 def test_a_released_links_largest_training_size_is_all_of_them():
-    app = visit("playground", size=934)
+    app = visit("playground", size=len(make_split(sample_inputs().data, 0).database))
     assert not notices(app) and scores(app) == scores(visit("playground", size="auto"))
 
 

@@ -254,7 +254,8 @@ def test_an_upload_is_described_once(monkeypatch):
 def test_the_list_leads_with_the_papers_and_keeps_a_reconstruction_for_its_link(folder, home):
     offered = labelled(visit("search").selectbox, "Model").options
     assert [title.split()[0] for title in offered[:4]] == ["UCMFH", "CMFH", "SCMFH", "PLMH"]
-    assert [title for title in offered if "slow" in title] == ["SCMFH (finds classes) · slow to train"]
+    slow = [title for title in offered if "slow" in title]
+    assert slow == ["SCMFH (finds classes) · slow to train", "PLMH · slow to train"]
     Collection.open(folder).save(home / "small")
     linked = labelled(visit("search", collection="small", method="cbh", bits=8).selectbox, "Model")
     assert linked.value == "cbh" and "CBH" not in offered
