@@ -161,13 +161,16 @@ def test_the_features_lesson_finds_that_features_matter_and_signs_cost():
 
 @pytest.mark.parametrize("bits", [8, 16, 32, 64, 128])
 def test_whitening_does_what_the_features_lesson_says(bits):
-    quotes = "at 8 and 16, CCA leads", "closes half the gap or more", "by less than 0.05, either way"
+    quotes = "lifts UCMFH by 0.03 or more", "about CCA's recall or above", "by less than 0.05, either way"
     app = lesson_saying("features", *quotes, length=bits)
     said = re.search(r"moves it by (\S+) with the extended features, and by (\S+) with", prose(app)).groups()
     for trace, change in zip(traces(app)[1:], said, strict=False):
         _, cca, plain, whitened = trace["y"]
         assert float(change) == pytest.approx(whitened - plain, abs=0.0051)
-        assert whitened - plain >= (cca - plain) / 2 > 0.02 if bits <= 16 else abs(whitened - plain) < 0.05
+        if bits <= 16:
+            assert whitened >= plain + CLEARLY and whitened > cca - 0.02
+        else:
+            assert abs(whitened - plain) < 0.05
 
 
 def test_whitening_lowers_recall_at_the_default_mu():
