@@ -9,11 +9,12 @@ import pytest
 from playwright.sync_api import expect
 
 from crossbits import Collection
+from crossbits.collection.search.steps import shortlist_length
 from harness.driving import new_visitor, served, settle, slider
 from harness.protocol import Client
 from tests.browser.reading import from_browser
 from tests.browser.walk import walk
-from tests.sources import TITLES, make_source, picture, sample_link
+from tests.sources import SAMPLE, TITLES, make_source, picture, sample_link
 
 pytestmark = pytest.mark.slow
 
@@ -157,7 +158,7 @@ def test_a_query_lives_in_the_url_and_survives_a_page_switch_but_stays_its_visit
     page = visit("/?k=5")
     ask(page, "red apple")
     page.get_by_role("radio", name="Re-ranked").click()
-    expect(page.locator(".summary")).to_contain_text("best 215 re-ranked")
+    expect(page.locator(".summary")).to_contain_text(f"best {shortlist_length(len(SAMPLE))} re-ranked")
     expect(page).to_have_url(re.compile("order=reranked"))
     found = hits(settle(page)).all_inner_texts()
     assert len(found) == 5 and hits(visit(page.url)).all_inner_texts() == found
@@ -229,7 +230,7 @@ def test_controls_that_leave_the_page_come_back_as_they_were(visit):
 def test_back_undoes_a_switch_of_features_on_every_page(visit):
     page = visit(f"/?like={sample_link(5)}")
     go_to(select(page, "Features", "SigLIP"), "Collections")
-    for features in ("SigLIP", "SIFT and LDA"):
+    for features in ("SigLIP", "Extended SIFT and LDA"):
         page.go_back()
         expect(page.locator(".summary")).to_contain_text(f"on {features}")
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from crossbits import Collection, load_model
-from crossbits.evaluation import Dataset, fit_on, score
+from crossbits.evaluation import Dataset, fit_on, make_split, score
 from crossbits.hashing.registry import METHODS, make_model
 from crossbits.ui.app import PAGES
 from crossbits.ui.figures import training
@@ -152,7 +152,7 @@ def test_a_mangled_link_gives_the_defaults_and_says_so():
 
 
 def test_a_released_links_largest_training_size_is_all_of_them():
-    app = visit("playground", size=934)
+    app = visit("playground", size=len(make_split(sample_inputs().data, 0).database))
     assert not notices(app) and scores(app) == scores(visit("playground", size="auto"))
 
 
@@ -187,7 +187,9 @@ def test_pins_show_the_settings_that_differ_and_a_sweep_draws_a_curve():
     [
         ({"words": "4"}, "visual words", ["as built", "4"]),
         ({"topics": "2"}, "topics", ["as built", "2"]),
-        pytest.param({"encoder": "siglip"}, "features", ["SIFT and LDA", "SigLIP"], marks=pytest.mark.slow),
+        pytest.param(
+            {"encoder": "siglip"}, "features", ["Extended SIFT and LDA", "SigLIP"], marks=pytest.mark.slow
+        ),
     ],
 )
 def test_pins_show_a_move_away_from_the_default_features(move, column, expected):

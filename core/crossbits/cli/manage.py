@@ -53,7 +53,7 @@ def build(
     labels: _Labels = None,
     encoder: Annotated[
         str | None,
-        Option(help="classic (SIFT and LDA) or siglip.", show_default="classic; siglip without captions"),
+        Option(help="classic, plain or siglip.", show_default="classic; siglip without captions"),
     ] = None,
     seed: int = 0,
     named: _Named = False,
