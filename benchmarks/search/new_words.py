@@ -43,9 +43,7 @@ def with_nearness(collection: Collection, nearness: Nearness) -> Collection:
     """Return the same codes with another reading of queries."""
     hashed = collection.hashed
     model = replace(hashed.corpus.encoder.topic_model)
-    words = [set(model.vocabulary.numbers(text)) for text in {item.text for item in hashed.corpus.items}]
-    counts = np.bincount([word for own in words for word in own])  # which an older sample does not store
-    vars(model)["reader"] = WordReader(model.vocabulary, counts, nearness)
+    vars(model)["reader"] = WordReader(model.vocabulary, model.text_counts, nearness)
     corpus = replace(hashed.corpus, encoder=replace(hashed.corpus.encoder, topic_model=model))
     return Collection(HashedCorpus(corpus, hashed.hasher, hashed.codes))
 

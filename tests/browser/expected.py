@@ -2,12 +2,15 @@
 
 from functools import lru_cache, partial
 
+import numpy as np
+
 from crossbits import Collection, Term
 from crossbits.collection import relearning
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.pairs import Paired
 from crossbits.collection.sample import load_sample_under_shipped_model
 from crossbits.evaluation import Dataset, fit_on, make_split, read_features, score
+from crossbits.evaluation.splits import whole_groups
 from crossbits.evaluation.toys import TOYS, toy_dataset
 from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import METHODS, make_model, method_name, method_title
@@ -109,11 +112,19 @@ def _dataset(controls, home, feature_file):
         return toy_dataset(next(name for name in TOYS if name in controls["Data"]))
     if controls["Data"].startswith("A feature file"):
         return read_features(feature_file)
-    corpus = _hashed(controls, home).corpus
+    corpus = _at_most_1500(_hashed(controls, home).corpus)
     words, topics = (_value(controls.get(label, "as built")) for label in ("Visual words", "Topics"))
     corpus = _relearned(corpus, words, topics)
     paired = Paired(corpus, corpus.pairs)
     return Dataset(paired.views, paired.labels, paired.groups)
+
+
+@lru_cache(maxsize=4)
+def _at_most_1500(corpus):
+    if len(corpus.pairs) <= 1500:
+        return corpus
+    chosen = whole_groups(Paired(corpus, corpus.pairs).groups, 1500, np.random.default_rng(0))
+    return corpus.only(corpus.pairs[np.flatnonzero(chosen)])
 
 
 @lru_cache(maxsize=2)

@@ -136,7 +136,11 @@ def test_a_picture_known_only_by_its_vector_is_no_near_copy(tmp_path, last, grou
 def test_the_samples_emoji_are_not_grouped_by_their_vectors():
     hashed = load_sample("siglip")
     corpus = replace(hashed.corpus, thumbnails=[b""] * hashed.corpus.n_pictures, history=History())
-    assert DuplicateSearch(replace(hashed, corpus=corpus), silent).listing() == ([], 1_246, 1_246)
+    assert DuplicateSearch(replace(hashed, corpus=corpus), silent).listing() == (
+        [],
+        len(corpus.items),
+        len(corpus.items),
+    )
 
 
 @pytest.mark.parametrize("case", ["learned", "short", "collapsed"])

@@ -46,6 +46,18 @@ def test_a_gain_is_what_a_search_without_the_word_loses():
     assert words.bits_gained(query, sample.model, bus) == [*(distance - whole for distance in without), 0]
 
 
+@pytest.mark.slow
+def test_a_regions_gain_is_the_change_in_distance_when_it_is_covered(collection):
+    bus, own = Image.open(picture("bus")).convert("RGB"), code(collection, TEXTS, "bus")
+    (covered := bus.copy()).paste("white", (40, 80, 80, 120))
+    (regions,) = query = influences(collection.corpus, [Term(image=bus)])
+    whole, without = (int(np.unpackbits(collection.encode(image=one) ^ own).sum()) for one in (bus, covered))
+    assert regions.bits_gained(query, collection.model, own)[2 * GRID + 1] == without - whole
+    assert whole < collection.model.n_bits * 0.4
+
+
+# Not PLMH, whose code for a scene of two things lies no nearer to either than chance.
+@pytest.mark.parametrize("collection", ["ucmfh", "siglip"], indirect=True)
 @pytest.mark.parametrize("bus_at", [0, 1])
 @pytest.mark.slow
 def test_the_region_that_shows_a_hit_brings_it_nearest(collection, bus_at):

@@ -87,7 +87,10 @@ def test_a_flipped_bit_anywhere_changes_no_hit_unnoticed(followed, tmp_path):
         (folder := tmp_path / str(at)).mkdir(exist_ok=True)
         (folder / FILE).write_bytes(data[:at] + bytes([data[at] ^ 1 << random.integers(8)]) + data[at + 1 :])
         try:
-            assert Collection.open(folder).search("horse", k=99) == expected
+            if Collection.open(folder).search("horse", k=99) != expected:  # the means are worked out again
+                assert check_collection(folder).damage == [
+                    "1 row(s) of learned are missing or not as written"
+                ]
         except ValueError as error:
             assert "is damaged" in str(error) and check_collection(folder).damage
         n_found += bool(check_collection(folder).damage)

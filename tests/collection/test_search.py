@@ -161,7 +161,7 @@ def test_in_a_shared_space_a_caption_changes_no_pictures_rank(reranked):
 @pytest.mark.parametrize("method", [method for method in METHODS if method != "random"])
 @pytest.mark.slow
 def test_every_method_learns_from_siglip_features(method):
-    corpus = load_sample("siglip").corpus.only(np.arange(0, len(SAMPLE), 8))
+    corpus = load_sample("siglip").corpus.only(np.arange(0, 1246, 8))  # 14 labels, with about 11 items each
     hashed = train(corpus, new_model(corpus.encoder, method, 32, 0))
     firsts = [Collection(hashed).search(row, k=1, rerank=False)[0] for row in corpus.text_features]
     assert (

@@ -25,7 +25,8 @@ def _trimmed(picture: Image.Image) -> Image.Image:
     rows, columns = np.flatnonzero(differs.any(axis=1)), np.flatnonzero(differs.any(axis=0))
     if min(len(rows), len(columns)) < _LEAST_SIDE:
         return picture
-    subject = picture.crop((columns[0], rows[0], columns[-1] + 1, rows[-1] + 1))
+    # Pillow's own crop would apply the host program's limit on pixels.
+    subject = Image.fromarray(np.asarray(picture)[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1])
     shares = subject.width / picture.width, subject.height / picture.height
     # A little inside its edge, which compression blurs.
     inside = differs[rows[0] + 2 : rows[-1] - 1, columns[0] + 2 : columns[-1] - 1]

@@ -63,8 +63,8 @@ def build(settings: Settings) -> None:
         features = _choose_features(settings, list(ENCODERS), "The best for this source")
     _choose_model(settings, None)
     st.caption(
-        "SIFT and LDA, plain or extended, need captions. SigLIP understands photos far better and needs none; "
-        f"the first build with it downloads {PretrainedEncoder().download_size}."
+        "SIFT and LDA, plain or extended, need captions. SigLIP understands photos far better and needs "
+        f"none; the first build with it downloads {PretrainedEncoder().download_size}."
     )
 
     def work(progress: Progress) -> Outcome:
