@@ -219,11 +219,12 @@ def sample_sections() -> Iterator[str]:
     )
     yield table(["Method", "Parameters", "Hamming alone", "Re-ranked"], sample_rows(queries))
     yield "## The sample's own model"
+    described = descriptive.chance(descriptive.read_queries("tuning"), len(items))[:, 1].mean()
     yield (
         f"Hamming order, on those keywords (chance {own:.3f}), on the tuning half of the model-labelled "
-        f"descriptive queries (chance 0.01), and on held-out pictures by label (chance {same_label:.2f}). "
-        "The first row is a build's default. The sample ships the last: the best on keywords, at a small "
-        "cost to pictures."
+        f"descriptive queries (chance {described:.3f}), and on held-out pictures by label (chance "
+        f"{same_label:.2f}). The first row is a build's default. The sample ships the last: the best on "
+        "keywords, at a small cost to descriptions and pictures."
     )
     header = [
         "Method",

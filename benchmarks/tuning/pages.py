@@ -104,7 +104,7 @@ def section() -> Iterator[str]:
     yield table(["Method", "Settings", "Score", "Chance", "Objective, and rounds"], rows(validation))
     yield (
         "The default UCMFH trails CMFH because it stops early. At `mu=100` a round moves V so little that 50 "
-        "rounds leave the objective far above where 1,000 do, and those close most of the gap. A build's "
+        "rounds leave the objective well above where 1,000 do, and those close the gap. A build's "
         "`view_weights` help only once training gets that far."
     )
 

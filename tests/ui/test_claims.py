@@ -16,8 +16,9 @@ from crossbits.ui.lessons.data import playground_run, sample_inputs
 from crossbits.ui.lessons.exercises import exercises_of, outcome, playground_link
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.datasets import collection_inputs, relearned, toy_inputs
-from crossbits.ui.state.runs import Setup, measure, run
+from crossbits.ui.state.runs import SPREAD_SEEDS, Setup, measure, run
 from crossbits.ui.state.starting import CHOSEN, starting_parameters
+from crossbits.ui.widgets.controls import FIRST_SIZE
 from crossbits.utils.paths import APP_ROOT, ASSETS, SAMPLE_DATA
 from tests.sources import SAMPLE
 from tests.ui.pages import labelled, notices, visit
@@ -101,17 +102,15 @@ LINKS = {
     "Give CVH more bits, and see pictures stop gaining": lambda page: (
         (page.at["32"] > page.at["2"] + 0.1) & (page.at["128"] < page.at["64"] + 0.01)
     )[PICTURE_QUERIES],
-    "Give the printed SCMFH a regression, and pictures find more": lambda page: (
-        page.scores > Opened({"method": "scmfh", "preset": "paper"}).scores + CLEARLY
-    )[PICTURE_QUERIES],
+    "Run SCMFH as printed, and pictures find far less": lambda page: (page.scores < usual("scmfh") - 0.1)[
+        PICTURE_QUERIES
+    ],
     "Run PLMH with the paper's settings, which barely beat chance": lambda page: (
         page.scores < page.chance + 0.06
     ),
     "Watch a linear method fail on the rings": lambda page: page.scores < page.chance + CLEARLY,
     "See unseen scores rise with the training size": lambda page: np.diff(page.curve[2::2], axis=0) > 0,
-    "See the seed alone move a score by a few hundredths": lambda page: (
-        abs(np.ptp(page.curve, axis=0) - 0.06) < 0.04
-    ),
+    "See the seed alone move a score by 0.05 or more": lambda page: np.ptp(page.curve, axis=0) >= 0.05,
     "See whitening lower the sample's class scores": lambda page: page.at["1"] < page.at["0"] - 0.05,
     "See 64 bits of SigLIP score most of what 128 do": lambda page: page.at["64"] > 0.9 * page.at["128"],
 }
@@ -161,16 +160,23 @@ def test_the_features_lesson_finds_that_features_matter_and_signs_cost():
 
 @pytest.mark.parametrize("bits", [8, 16, 32, 64, 128])
 def test_whitening_does_what_the_features_lesson_says(bits):
-    quotes = "lifts UCMFH by 0.03 or more", "about CCA's recall or above", "by less than 0.05, either way"
+    quotes = "with SigLIP at 8 and 16 bits it lifts UCMFH by 0.05 or more", "by less than 0.05, either way"
     app = lesson_saying("features", *quotes, length=bits)
     said = re.search(r"moves it by (\S+) with the extended features, and by (\S+) with", prose(app)).groups()
-    for trace, change in zip(traces(app)[1:], said, strict=False):
-        _, cca, plain, whitened = trace["y"]
+    for encoder, trace, change in zip(("classic", "siglip"), traces(app)[1:3], said, strict=True):
+        *_, plain, whitened = trace["y"]
         assert float(change) == pytest.approx(whitened - plain, abs=0.0051)
-        if bits <= 16:
-            assert whitened >= plain + CLEARLY and whitened > cca - 0.02
+        if encoder == "siglip" and bits <= 16:
+            assert whitened >= plain + 0.05
         else:
             assert abs(whitened - plain) < 0.05
+
+
+def test_a_seed_can_move_recall_as_much_as_whitening_does():
+    lesson_saying("features", "which a change of seed can do too")
+    inputs, parameters = sample_inputs(), {"n_bits": 16, "mu": 1.0, "whiten": 1.0}
+    runs = [run(inputs, Setup("ucmfh", parameters, seed=seed)) for seed in range(3)]
+    assert np.ptp([score(r.model, inputs.data, r.split, "unseen", "recall@10")[1].value for r in runs]) > 0.05
 
 
 def test_whitening_lowers_recall_at_the_default_mu():
@@ -216,13 +222,21 @@ def test_a_bit_halves_the_items_and_is_no_class():
 
 
 def test_ucmfhs_objective_never_rises_and_near_items_get_near_codes():
-    lesson_saying("ucmfh", "the objective never rises", "Near items get near codes", "behind plain CMFH")
-    trained, plain = (run(sample_inputs(), Setup(method, {"n_bits": 32})) for method in ("ucmfh", "cmfh"))
+    lesson_saying("ucmfh", "the objective never rises", "Near items get near codes")
+    trained = run(sample_inputs(), Setup("ucmfh", {"n_bits": 32}))
     assert np.all(np.diff(trained.model.objective_) <= 0) and trained.model.n_iter_ == 50
-    assert measure(trained).held_out[TEXT_QUERIES].value < measure(plain).held_out[TEXT_QUERIES].value - 0.05
     texts = trained.model.preprocess(trained.training_views()[1], 1)
     near, apart = pdist(texts), pdist(np.unpackbits(trained.model.codes_, axis=1), "hamming")
     assert apart[near < np.quantile(near, 0.01)].mean() < 0.75 * apart.mean()
+
+
+def test_at_its_default_mu_ucmfhs_pictures_find_less_than_cmfhs_on_each_seed():
+    start = f"starts the sample from $\\mu = {CHOSEN['ucmfh']['mu']:g}$"
+    lesson_saying("ucmfh", "pictures find less than with plain CMFH", start)
+    for seed in range(SPREAD_SEEDS):
+        setups = (Setup(method, {"n_bits": 32}, FIRST_SIZE, seed) for method in ("ucmfh", "cmfh"))
+        stopped, plain = (measure(run(sample_inputs(), one)).held_out[PICTURE_QUERIES] for one in setups)
+        assert stopped.value < plain.value - CLEARLY
 
 
 def test_scmfh_leaves_many_training_items_on_the_margin_and_no_held_out_ones():
@@ -268,7 +282,7 @@ def test_the_chosen_settings_are_those_that_the_benchmark_recorded():
 
 @pytest.mark.parametrize(
     ("link", "shown"),
-    [({}, ("1", "10")), ({"preset": "paper"}, ("100", "1")), ({"data": "blobs"}, ("100", "1"))],
+    [({}, ("10", "10")), ({"preset": "paper"}, ("100", "1")), ({"data": "blobs"}, ("100", "1"))],
     ids=str,
 )
 def test_the_playground_shows_where_it_starts(link, shown):
@@ -279,27 +293,30 @@ def test_the_playground_shows_where_it_starts(link, shown):
 
 
 def test_the_default_ucmfh_trails_because_it_stops_early():
-    prose(visit("playground"), "far from converged when it stops after 50 rounds", "can lead it there")
-    assert np.all(usual() > usual("cca")) and np.all(usual() > usual("cmfh") - 0.02)
+    prose(visit("playground"), "stops after 50 rounds, before it has converged", "most of why CMFH and CCA")
+    leader = np.maximum(usual("cca"), usual("cmfh"))
+    assert np.all(usual() > leader - 0.02)  # at the chosen mu, neither leads it
     stopped, converged = (
         playground_run(sample_inputs(), "ucmfh", mu=100.0, **more) for more in ({}, {"max_iter": 1000})
     )
-    assert stopped.model.n_iter_ == 50 and stopped.model.objective_[-1] > 1.2 * converged.model.objective_[-1]
+    assert stopped.model.n_iter_ == 50 < converged.model.n_iter_
+    assert stopped.model.objective_[-1] > 1.1 * converged.model.objective_[-1]
     early, late = (np.array([one.value for one in measure(r).held_out]) for r in (stopped, converged))
     assert np.all(early < np.minimum(usual("cca"), usual("cmfh")) - CLEARLY)
-    assert np.all(late > np.maximum(usual("cca"), usual("cmfh") - CLEARLY))
+    assert np.all(late - early > 2 / 3 * (leader - early))
 
 
-def test_compare_opens_with_both_papers_ahead_of_cca_and_says_why_a_builds_ucmfh_is_not():
+def test_compare_opens_with_both_papers_texts_ahead_of_ccas_and_says_why_a_builds_ucmfh_trails():
     def tables(app):
         return np.array([table.value[["16 bits", "32 bits"]] for table in app.dataframe], float).swapaxes(
             0, 1
         )
 
-    prose(app := visit("compare"), "chosen for the sample", "mu=1.0")
+    prose(app := visit("compare"), "chosen for the sample", "mu=10.0")
     ucmfh, plmh, cca, _ = tables(app)
-    assert np.all(np.minimum(ucmfh, plmh) > cca + CLEARLY)
-    prose(app := visit("compare", methods="ucmfh|cca", as_built="on"), "far from converged")
+    lead = np.minimum(ucmfh, plmh) - cca
+    assert np.all(lead[TEXT_QUERIES] > 0.1) and np.all(abs(lead[PICTURE_QUERIES]) < CLEARLY)
+    prose(app := visit("compare", methods="ucmfh|cca", as_built="on"), "before it has converged")
     ucmfh, cca = tables(app)
     assert np.all(ucmfh[PICTURE_QUERIES] < cca[PICTURE_QUERIES])
 

@@ -8,7 +8,7 @@ from crossbits.hashing.registry import method_title
 from crossbits.ui.state.datasets import RunInputs
 
 CHOSEN: dict[str, dict[str, Any]] = {
-    "ucmfh": {"mu": 1.0, "view_weights": (1.0, 10.0)},
+    "ucmfh": {"mu": 10.0, "view_weights": (1.0, 10.0)},
     "cmfh": {"view_weights": (1.0, 10.0)},
     "cca": {},
 }
@@ -42,6 +42,6 @@ def why_defaults_trail(inputs: RunInputs) -> str:
     if not is_sample(inputs):
         return ""
     return (
-        "At its default mu of 100, which a build keeps, UCMFH is far from converged when it stops after 50 "
-        "rounds. That is why CMFH and CCA + ITQ can lead it there."
+        "At its default mu of 100, which a build keeps, UCMFH stops after 50 rounds, before it has "
+        "converged. That is most of why CMFH and CCA + ITQ can lead it there."
     )
