@@ -34,7 +34,7 @@ OTHERS = {
     "power": (2.0, 5.0),
     "most_texts": (0, 2, 10),
     "synonym_cosine": (0.55, 0.75),
-    "synonym_weight": (0.3, 0.6),
+    "synonym_weight": (0.4, 0.8),
 }
 Tasks = dict[str, list[Query]]
 

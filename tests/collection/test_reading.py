@@ -98,7 +98,7 @@ def test_only_english_texts_get_related_words():
 
 
 def test_a_minus_is_a_term_and_its_influence_is_that_of_the_search(small):
-    terms = [Term(text="sea apple"), Term(text="red", weight=-1)]
+    terms = [Term(text="sea apple"), Term(text="red", weight=-0.5)]
     assert small.search("sea -red apple") == small.search(terms=terms)
     parts = [one.whole for one in influences(small.corpus, [Term(text="sea -red apple")])]
     np.testing.assert_array_equal(
@@ -151,3 +151,8 @@ def test_siglip_reads_the_end_of_a_long_text():
     assert (horse - pizza) @ encoder.query_features("🐎") > 0.01
     assert "pieces" in encoder.read(texts[0]).notes[0]
     assert "left out" in encoder.read("horse " * 5000).notes[1]
+
+
+@pytest.mark.parametrize(("query", "title"), [("apple -red", "Green apple"), ("puppy playing", "Dog")])
+def test_everyday_queries_find_their_thing_on_the_sample(query, title):
+    assert Collection.sample().search(query, k=1)[0].text.startswith(title)

@@ -48,7 +48,7 @@ class Nearness(NamedTuple):
     power: float = 3.0  # of the cosines, as weights
     most_texts: int = 4  # a known word that no more texts have is rare, and gains a synonym that is not
     synonym_cosine: float = 0.65
-    synonym_weight: float = 0.4
+    synonym_weight: float = 0.6
 
 
 @dataclass(frozen=True, eq=False)

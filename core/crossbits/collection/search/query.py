@@ -12,7 +12,7 @@ from PIL import Image
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, FeatureRows, Projector
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import PictureFile, as_picture_file, decode_picture
-from crossbits.features.words import check_text_length
+from crossbits.features.words import check_text_length, split_words, stem
 from crossbits.sources.vector_files import check_vectors
 from crossbits.utils.arguments import check_kind, described
 from crossbits.utils.arrays import Matrix, unit_rows
@@ -22,6 +22,8 @@ PictureQuery: TypeAlias = PictureFile | Image.Image | IO[bytes] | np.ndarray
 
 # Not "ice-cream", "-5" or a dash.
 _MINUS = regex.compile(r"(?<!\S)-([\p{L}\p{Extended_Pictographic}]\S*)")
+_MINUS_WEIGHT = 0.5  # as on the search page; at 1, "apple -red" finds whatever is least red
+_CANCELS = "The query cancels itself out: it subtracts all that it adds."
 
 
 class NoKnownWord(ValueError):
@@ -109,11 +111,14 @@ def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = descr
 
 
 def split_subtracted(term: Term, notes: list[str]) -> list[Term]:
-    """Return "apple -red" as two terms of opposite weights, and note that. Other terms stay as they are."""
+    """Return "apple -red" as two terms of opposite signs, and note that. Other terms stay as they are."""
     if not isinstance(term.text, str) or not (words := _MINUS.findall(term.text)):
         return [term]
     notes.append(f"{' '.join(words)}, {'subtracted' if term.weight >= 0 else 'added'}.")
-    rest, subtracted = _MINUS.sub("", term.text).strip(), Term(text=" ".join(words), weight=-term.weight)
+    rest, minus = _MINUS.sub("", term.text).strip(), " ".join(words)
+    if (added := set(map(stem, split_words(rest)))) and added <= set(map(stem, split_words(minus))):
+        raise ValueError(_CANCELS)
+    subtracted = Term(text=minus, weight=-_MINUS_WEIGHT * term.weight)
     return [Term(text=rest, weight=term.weight), subtracted] if rest else [subtracted]
 
 
@@ -124,7 +129,7 @@ def _check_something_is_left(corpus: Corpus, parts: Sequence[Part], unread: Sequ
         for view, features, weight in parts:
             sums[view] = sums.get(view, 0) + weight / largest * unit_rows(features.astype(np.float64))
         if any(part.weight < 0 for part in parts) and max(map(np.linalg.norm, sums.values())) < 1e-4:
-            raise ValueError("The query cancels itself out: it subtracts all that it adds.")
+            raise ValueError(_CANCELS)
     elif not unread:
         raise ValueError("There is nothing to search for; give a text or a picture with a weight above 0.")
     elif corpus.encoder.has_vocabularies:
