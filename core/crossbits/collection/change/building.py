@@ -90,7 +90,7 @@ def _encoder_for(source: Source, choice: Choice, report: Report) -> Encoder:
     if choice.is_open and n_captioned < MIN_PAIRS <= len(pictures):
         siglip, cause = (
             PretrainedEncoder(),
-            f"Only {n_captioned} of the {len(pictures):,} pictures have a caption",
+            f"{n_captioned} of the {len(pictures):,} pictures have a caption",
         )
         if not siglip.is_fetched():
             raise NeedsDownload(
