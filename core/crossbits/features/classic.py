@@ -35,7 +35,14 @@ class ClassicEncoder(Encoder):
 
     name = "classic"
     title = "Extended SIFT and LDA"
-    setting_names = ("sampling", "visual_words", "colour", "fisher", "topics", "lsi")
+    setting_names: ClassVar[tuple[str, ...]] = (
+        "sampling",
+        "visual_words",
+        "colour",
+        "fisher",
+        "topics",
+        "lsi",
+    )
     # `python -m benchmarks.tuning.methods` compares these with others, on validation queries.
     default_method = "ucmfh"
     tuned: ClassVar = {"ucmfh": {"view_weights": (1.0, 10.0)}, "cmfh": {"view_weights": (1.0, 10.0)}}
