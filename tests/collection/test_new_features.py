@@ -29,6 +29,7 @@ def siglip(monkeypatch):
     monkeypatch.setattr(PretrainedEncoder, "is_fetched", lambda self: bool(fetched))
     monkeypatch.setattr(PretrainedEncoder, "fetch", lambda self, progress: fetched.append(self.model))
     monkeypatch.setattr(PretrainedEncoder, "_run", run)
+    monkeypatch.setattr(PretrainedEncoder, "_pieces", lambda self, text: text.split(" | "))
     return fetched
 
 
@@ -124,3 +125,12 @@ def test_a_picture_on_a_wide_margin_finds_its_own_item(built, colour):
 def test_a_photo_loses_exactly_its_margin(size):
     photo = Image.fromarray(np.random.default_rng(0).integers(40, 200, (80, 120, 3), np.uint8))
     assert without_margin(photo) is photo and without_margin(on_a_margin(photo, "black", size)) == photo
+
+
+def test_a_long_caption_is_stored_as_the_mean_of_its_pieces(tmp_path, siglip):
+    photos = make_photos(tmp_path / "photos")
+    (photos / "animals/cat.txt").write_text("a long start | end")
+    collection = Collection.build(photos, tmp_path / "built", encoder="siglip")
+    start, end, dog = PretrainedEncoder().text_features(["a long start", "end", collection.items[1].text])
+    mean = (12 * start + 3 * end) / np.linalg.norm(12 * start + 3 * end)
+    np.testing.assert_allclose(collection.dataset().views[1][:2], [mean, dog], atol=1e-3)

@@ -90,6 +90,10 @@ class Encoder(ABC):
     def text_features(self, texts: Sequence[str]) -> Matrix:
         """Return one row a text."""
 
+    def caption_features(self, texts: Sequence[str]) -> Matrix:
+        """Return one row a text, to be stored, however long the text is."""
+        return self.text_features(texts)
+
     def similarity(self, view: int, query: Matrix, items: Candidates, *, is_typed: bool) -> Matrix:
         """Return how alike each item is to one part of a query, for re-ranking."""
         return in_separate_spaces(view, query, items, None)
@@ -100,9 +104,9 @@ class Encoder(ABC):
             return []
         return [
             f"The texts seem to be in {language_name(language)}. {self.title} reads "
-            f"{' and '.join(map(language_name, self.languages))} best: other languages find less, and of a "
-            "caption in Chinese it reads only the first 20 or so characters. The classic encoder "
-            "learns the texts' own words (--encoder classic), and a multilingual model reads more (--model)."
+            f"{' and '.join(map(language_name, self.languages))} best: other languages find less. "
+            "The classic encoder learns the texts' own words (--encoder classic), and a multilingual model "
+            "reads more (--model)."
         ]
 
     def unknown_words(self, text: str) -> list[str]:

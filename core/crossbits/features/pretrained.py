@@ -32,7 +32,7 @@ _PICTURE_BATCH, _TEXT_BATCH = 2, 8  # in NumPy; more gain little, and take memor
 # Loading torch costs as much as 10 to 20 photos or 30 to 60 texts do in NumPy, and it is quicker only with
 # bfloat16 or a GPU. From these counts it gains much there, and loses little elsewhere.
 _MANY_PICTURES, _MANY_TEXTS = 100, 300
-_MOST_PIECES = 16  # of a long query, since each is one more pass through the model
+_MOST_PIECES = 16  # of a long text, since each is one more pass through the model
 _SURELY_FITS = 60  # bytes, none of which takes more than a token
 _BREAKS = regex.compile(r"[.!?]\s+|[\n。！？]"), regex.compile(r"[\s，、]+")  # sentences, and then words
 
@@ -98,9 +98,17 @@ class PretrainedEncoder(SharedSpaceEncoder):
         return reading
 
     def query_features(self, query: str) -> Matrix:
-        pieces = self._pieces(with_emoji_named(query).text)
-        rows = self.text_features(pieces)
-        return rows[0] if len(rows) == 1 else unit_rows(np.array(list(map(len, pieces)), rows.dtype) @ rows)
+        return self.caption_features([with_emoji_named(query).text])[0]
+
+    def caption_features(self, texts: Sequence[str]) -> Matrix:
+        """Give a text that is too long for the model the mean of its pieces' vectors, by their lengths."""
+        pieces = list(map(self._pieces, texts))
+        rows, features = iter(self.text_features([piece for own in pieces for piece in own])), []
+        for own in pieces:
+            vectors = np.array(list(islice(rows, len(own))))
+            lengths = np.array(list(map(len, own)), vectors.dtype)
+            features.append(vectors[0] if len(own) == 1 else unit_rows(lengths @ vectors))
+        return np.array(features)
 
     def _pieces(self, text: str) -> list[str]:
         if len(text.encode()) <= _SURELY_FITS:

@@ -170,7 +170,7 @@ def describe_texts(
         chunk = distinct[start : start + _TEXT_CHUNK]
 
         def describe(chunk: list[str] = chunk) -> Matrix:
-            return describer.text_features(chunk).astype(np.float16)
+            return describer.caption_features(chunk).astype(np.float16)
 
         # Only a pretrained model is slow enough on texts for its work to be worth keeping.
         if checkpoint and not encoder.has_vocabularies:
