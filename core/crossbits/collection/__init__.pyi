@@ -36,7 +36,6 @@ from .search.query import (
     Query as Query,
     Term as Term,
     describe as describe,
-    new_words_advice as new_words_advice,
     read_query as read_query,
 )
 from .search.request import Request as Request

@@ -106,7 +106,7 @@ class Folder:
             text, keywords, is_embedded = told or ("", (), False)
             labels = _pooled(labels_in(name.rpartition("/")[0]), keywords)
             if name in self.pictures:
-                for line in _lines(text) or [""]:
+                for line in caption_lines(text) or [""]:
                     source.rows.append(
                         Row(place, place, prefix + name, line, labels, is_embedded=is_embedded)
                     )
@@ -121,7 +121,9 @@ class Folder:
             with suppress(ValueError, OSError):  # reported if it is read as a lone text
                 text, keywords, _ = self._told(sidecars) or ("", (), False)
                 file = sidecars and os.path.join(self.path, sidecars[0])  # noqa: PTH118
-                rows += (Row(name, name, None, line, keywords, text_file=str(file)) for line in _lines(text))
+                rows += (
+                    Row(name, name, None, line, keywords, text_file=str(file)) for line in caption_lines(text)
+                )
         return rows
 
     def _told(self, files: Sequence[str]) -> tuple[str, tuple[str, ...], bool] | None:
@@ -142,7 +144,8 @@ class Folder:
         return (text, keywords, is_embedded) if text or keywords else None
 
 
-def _lines(text: str) -> list[str]:
+def caption_lines(text: str) -> list[str]:
+    """Return the captions in a text that has one on each line."""
     return list(filter(None, map(str.strip, text.split("\n"))))
 
 

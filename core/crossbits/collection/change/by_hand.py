@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from crossbits.collection.change.edit import Editing
 from crossbits.collection.ingest import captions
-from crossbits.collection.ingest.listing import Listing, captioned_names, notes_to_keep
+from crossbits.collection.ingest.listing import Listing, captioned_names, notes_to_keep, notes_without
 from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import Rows, pooled
 from crossbits.collection.model.history import RememberedSource
@@ -42,8 +42,8 @@ class Chosen(NamedTuple):
 def add(editing: Editing, path: Path, reading: Reading, progress: Progress) -> Report:
     """Add a source's new items, and remember the source as an origin of all that it holds."""
     corpus, report = editing.latest.corpus, Report()
-    sources = list(corpus.history.sources)
-    number = [*(known.path for known in sources), str(source_path(path))].index(str(source_path(path)))
+    sources, place_now = list(corpus.history.sources), str(source_path(path))
+    number = next((i for i, known in enumerate(sources) if known.path == place_now), len(sources))
     items = list(corpus.items) if number < len(sources) else None  # any may have moved within it
     names = captioned_names(items or ()).get(number, frozenset())
     with open_source(path, replace(reading, known_pictures=names)) as source:
@@ -77,13 +77,8 @@ def remove(editing: Editing, chosen: Chosen) -> None:
         origins = [origin for item in take(corpus.items, places) for origin in item.origins]
         with editing.change(Report(), silent) as change:
             change.drop(places, by_hand=True)
-            files = {origin.file for origin in origins}
-            change.put_notes(
-                {
-                    source: {key: note for key, note in notes.items() if key.partition(":")[2] not in files}
-                    for source, notes in corpus.history.file_notes().items()
-                }
-            )
+            notes = corpus.history.file_notes()
+            change.put_notes({source: notes_without(own, origins) for source, own in notes.items()})
 
 
 def claim_uncaptioned(corpus: Corpus, new: Iterable[Rows]) -> list[int]:

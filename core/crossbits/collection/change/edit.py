@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -83,17 +84,15 @@ class Change:
         pictures = corpus.picture_of[items]
         picture_keys = np.append(corpus.picture_keys, np.uint64(0))[pictures]
         identities = corpus.identity_keys[items].tolist()
-        left = {}
-        for item, key, picture in zip(
-            take(corpus.items, items), identities, picture_keys.tolist(), strict=True
-        ):
+        left, leaving = {}, take(corpus.items, items)
+        for item, key, picture in zip(leaving, identities, picture_keys.tolist(), strict=True):
             names = (place_key(origin.source, origin.name) for origin in item.origins if origin.has_caption)
             left[item.id] = Departed(key, picture, by_hand, next(names, 0))
         self._removed = replace(self._removed, departed={**self._removed.departed, **left})
         if by_hand:
             is_last = (pictures >= 0) & ~np.isin(pictures, np.delete(corpus.picture_of, items))
             lay_at: dict[int, str] = {}
-            for item in take(corpus.items, np.array(items)[is_last]):
+            for item in compress(leaving, is_last):
                 if keys := place_keys(item.origins):
                     lay_at |= dict.fromkeys(keys, self._perceptual_digest(item))
             self.decline([*identities, *picture_keys[is_last].tolist()], lay_at)

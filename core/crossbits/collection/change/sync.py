@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,14 @@ from pathlib import Path
 from crossbits.collection.change.edit import Editing, check_some_are_left
 from crossbits.collection.change.sync_plan import make_plan
 from crossbits.collection.ingest import captions
-from crossbits.collection.ingest.listing import Listing, captioned_names, is_unread, notes_to_keep, read_again
+from crossbits.collection.ingest.listing import (
+    Listing,
+    captioned_names,
+    is_unread,
+    notes_to_keep,
+    notes_without,
+    read_again,
+)
 from crossbits.collection.ingest.pipeline import known_pictures
 from crossbits.collection.ingest.report import Report
 from crossbits.collection.ingest.selection import ChosenRow
@@ -97,7 +105,8 @@ class Sync:
                 f"It would {' and '.join(losses)} of {len(self._items):,} items, "
                 f"so nothing was changed.{remedy}"
             )
-        if plan or sources != self._corpus.history.sources or self._notes() != self._known:
+        notes = self._notes()
+        if plan or sources != self._corpus.history.sources or notes != self._known:
             with editing.change(self._report, self._progress) as change:
                 for number, rows in plan.to_describe.items():
                     change.describe(self._listings[number].source, rows)
@@ -105,7 +114,7 @@ class Sync:
                 change.drop(plan.dropped)
                 change.decline(plan.declined, plan.declined_places)
                 change.history = replace(change.history, sources=sources)
-                change.put_notes(self._notes())
+                change.put_notes(notes)
         return self._counted()
 
     def _relocate(self, old: str, new: Path) -> None:
@@ -204,15 +213,15 @@ class Sync:
         return [item for item in self._items if item.text and item.id in ids]
 
     def _notes(self) -> dict[int, FileNotes]:
-        notes = dict(self._known)
-        origins = [
-            o for listing in self._listings.values() for row in listing.rows.values() for o in row.origins
-        ]
+        notes, used, left_out = dict(self._known), defaultdict(list), defaultdict(list)
+        for row in (row for listing in self._listings.values() for row in listing.rows.values()):
+            for origin in row.origins:
+                used[origin.source].append(origin)
+        for origin in self._plan.left_out:
+            left_out[origin.source].append(origin)
         for number, listing in self._listings.items():
-            used, left_out = (
-                [o for o in own if o.source == number] for own in (origins, self._plan.left_out)
-            )
-            notes[number] = notes_to_keep(listing.source.memory.notes, used, left_out)
+            kept = notes_to_keep(listing.source.memory.notes, used[number])
+            notes[number] = notes_without(kept, left_out[number])
         return notes
 
     def _counted(self) -> SyncReport:

@@ -20,7 +20,7 @@ class Copy(NamedTuple):
     size: str  # its pixels and bytes, or why they are not known
 
 
-class Listing(NamedTuple):
+class Duplicates(NamedTuple):
     """The groups of two or more files, in the collection's order, and what was left unchecked."""
 
     groups: list[list[Copy]]
@@ -52,7 +52,7 @@ class DuplicateSearch:
         """Return whether a new search would have other originals to compare."""
         return self._files.is_outdated()
 
-    def listing(self, progress: Progress = silent) -> Listing:
+    def listing(self, progress: Progress = silent) -> Duplicates:
         """Return the groups as they are on the disk now. Only the first call has much to read."""
         groups = []
         for done, pictures in enumerate(self._candidates):
@@ -62,7 +62,7 @@ class DuplicateSearch:
                     groups.append(_described(sorted(files, key=lambda file: file.item)))
         progress("Checking the files", len(self._candidates), len(self._candidates))
         self._comparison.release_pixels()
-        return Listing(sorted(groups), self._files.n_uncompared(), len(self._files.at_hand))
+        return Duplicates(sorted(groups), self._files.n_uncompared(), len(self._files.at_hand))
 
 
 def duplicate_groups(hashed: HashedCorpus, progress: Progress) -> list[list[Copy]]:

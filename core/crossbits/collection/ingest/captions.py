@@ -15,6 +15,7 @@ from crossbits.collection.model.history import Origin, RemovedItems
 from crossbits.collection.model.items import Corpus, Identity, Item, keys_of, place_key, take
 from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.features.words import check_text_length
+from crossbits.sources.folders import caption_lines
 from crossbits.sources.listing import folded, last_part, list_files, suffix_of
 from crossbits.sources.locate import DEEPEST
 from crossbits.sources.rows import Row, tidy
@@ -37,9 +38,10 @@ def by_picture(corpus: Corpus, items: Iterable[Item]) -> dict[str, list[Item]]:
 
 def find_moved_pictures(listing: Listing, known: ItemsByPicture) -> None:
     """Look below a table for the pictures that it names in vain. A folder lists all of its own anyway."""
-    source, found = listing.source, {digest for digest, _ in listing.rows}
-    if not (source.path and source.reading.layout and source.reading.layout.kind == "table"):
+    source, layout = listing.source, listing.source.reading.layout
+    if not (source.path and layout and layout.kind == "table" and listing.left_behind):
         return
+    found = {digest for digest, _ in listing.rows}
     own = {
         d: [o for item in items for o in item.origins if o.source == listing.number]
         for d, items in known.items()
@@ -48,8 +50,8 @@ def find_moved_pictures(listing: Listing, known: ItemsByPicture) -> None:
     files = {origin.file for digest in wanted for origin in own[digest] if origin.file}
     # Only a file with the name or the size of one of them is read.
     names, sizes = {last_part(file) for file in files}, {source.memory.size_before(DIGEST, f) for f in files}
-    (layout,), taken, rows = source.reading.layout.tables.values(), {row.path for row in source.rows}, []
-    for folder in {".", *layout["pictures"]} if wanted else ():
+    (table,), taken, rows = layout.tables.values(), {row.path for row in source.rows}, []
+    for folder in {".", *table["pictures"]} if wanted else ():
         with suppress(OSError):
             for file in list_files(source.path.parent / folder, DEEPEST)[0]:
                 path = os.path.join(os.path.normpath(source.path.parent / folder), file)  # noqa: PTH118
@@ -75,7 +77,7 @@ def match_captions(
         **_saved_again(found, known),
         **known,
     }
-    names = _follow_moved_pictures(listings, known)
+    names = _follow_moved_pictures(listings, found, known)
     merge_uncaptioned(listings, known, keeps_caption)
     return names
 
@@ -87,8 +89,7 @@ def loose_captions(listing: Listing) -> dict[str, list[Row]]:
         for origin in row.origins:
             stem, file = posixpath.splitext(origin.name)[0], f"{listing.source.path}{os.sep}{origin.file}"
             name = stem if suffix_of(stem) in PICTURE_SUFFIXES else f"{stem}.jpg"  # any suffix pairs with it
-            lines = filter(None, map(str.strip, row.text.split("\n")))
-            rows[name] = [Row(name, name, None, line, text_file=file) for line in lines]
+            rows[name] = [Row(name, name, None, line, text_file=file) for line in caption_lines(row.text)]
     return rows | listing.left_behind
 
 
@@ -127,9 +128,11 @@ def _saved_again(found: _RowsByPicture, known: ItemsByPicture) -> ItemsByPicture
     return edited
 
 
-def _follow_moved_pictures(listings: Mapping[int, Listing], known: ItemsByPicture) -> dict[int, set[str]]:
+def _follow_moved_pictures(
+    listings: Mapping[int, Listing], found: _RowsByPicture, known: ItemsByPicture
+) -> dict[int, set[str]]:
     """Give each known picture that has moved the captions at its old place. Return those names, by source."""
-    found, lying = _rows_by_picture(listings), dict[tuple[int, str], list[Identity]]()
+    lying: dict[tuple[int, str], list[Identity]] = {}
     for listing in listings.values():
         for identity, row in listing.rows.items():
             for origin in row.origins if identity[0] else ():
@@ -242,7 +245,7 @@ def caption_by_name(listing: Listing, known: ItemsByPicture) -> set[str]:
                     listing.rows,
                     min(digests),
                     replace(row, name=items[0].image, text=text),
-                    origins * bool(text),
+                    origins if text else (),
                 )
     return used
 

@@ -87,12 +87,17 @@ def is_unread(origin: Origin, listings: Mapping[int, Listing]) -> bool:
     return any("/".join(parts[: end + 1]) in listings[origin.source].unread for end in range(len(parts)))
 
 
-def notes_to_keep(notes: FileNotes, in_use: Iterable[Origin], left_out: Iterable[Origin] = ()) -> FileNotes:
+def notes_to_keep(notes: FileNotes, in_use: Iterable[Origin]) -> FileNotes:
     """Return a source's notes, less what was read from the pictures and texts that are no item's."""
-    used, unwanted = ({origin.file for origin in origins} for origins in (in_use, left_out))
-    kept = {}
+    used, kept = {origin.file for origin in in_use}, {}
     for key, note in notes.items():
         what, _, file = key.partition(":")
-        if file not in unwanted and (file in used or what == TABLE_USE or not note[1]):
+        if file in used or what == TABLE_USE or not note[1]:
             kept[key] = note
     return kept
+
+
+def notes_without(notes: FileNotes, origins: Iterable[Origin]) -> FileNotes:
+    """Return a source's notes, less all on some origins' files."""
+    files = {origin.file for origin in origins}
+    return {key: note for key, note in notes.items() if key.partition(":")[2] not in files}

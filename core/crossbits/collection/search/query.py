@@ -124,11 +124,7 @@ def split_subtracted(term: Term, notes: list[str]) -> list[Term]:
 
 def _check_something_is_left(corpus: Corpus, parts: Sequence[Part], unread: Sequence[str]) -> None:
     if any(part.weight > 0 for part in parts):
-        largest = max(abs(part.weight) for part in parts)
-        sums: dict[int, Matrix] = {}
-        for view, features, weight in parts:
-            sums[view] = sums.get(view, 0) + weight / largest * unit_rows(features.astype(np.float64))
-        if any(part.weight < 0 for part in parts) and max(map(np.linalg.norm, sums.values())) < 1e-4:
+        if any(part.weight < 0 for part in parts) and _cancel_out(parts):
             raise ValueError(_CANCELS)
     elif not unread:
         raise ValueError("There is nothing to search for; give a text or a picture with a weight above 0.")
@@ -139,6 +135,14 @@ def _check_something_is_left(corpus: Corpus, parts: Sequence[Part], unread: Sequ
         )
     else:
         raise ValueError(f"The query “{unread[0][:80]}” holds no word; type one or give a picture.")
+
+
+def _cancel_out(parts: Sequence[Part]) -> bool:
+    largest = max(abs(part.weight) for part in parts)
+    sums: dict[int, Matrix] = {}
+    for view, features, weight in parts:
+        sums[view] = sums.get(view, 0) + weight / largest * unit_rows(features.astype(np.float64))
+    return bool(max(map(np.linalg.norm, sums.values())) < 1e-4)
 
 
 def project(model: Projector, parts: Sequence[Part]) -> Matrix:

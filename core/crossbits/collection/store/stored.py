@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -225,7 +225,9 @@ def read(database: Database) -> Stored:
             tables = Tables(database, np.frombuffer(entries, rows.ENTRY), model.n_features_)
             if len(tables.ids) != history["n_items"] or (np.diff(tables.ids, prepend=-1) <= 0).any():
                 raise Damaged(database.name, "entries does not list every item once")
-            known = replace(rows.history_from(history), removed=tables.removed, file_notes=tables.file_notes)
+            known = replace(
+                rows.history_from(history), removed=cache(tables.removed), file_notes=tables.file_notes
+            )
             corpus = StoredCorpus.of(tables, unpack_state(learned(database, "encoder")), known)
             try:
                 hashed = HashedCorpus(corpus, model, tables.codes(code_bytes(model.n_bits)))
