@@ -13,9 +13,9 @@ import numpy as np
 
 from benchmarks.common import report
 from crossbits.baselines import CCAITQ
-from crossbits.collection.change.shared_space import TrainedWithMadeUpPairs
 from crossbits.features.encoder import SharedSpaceEncoder
 from crossbits.hashing.common import additive
+from crossbits.hashing.shared_space import TrainedWithMadeUpPairs
 from crossbits.utils.arrays import Matrix, unit_rows
 from harness.flickr import Pairs, siglip_splits
 

@@ -11,7 +11,6 @@ import scipy
 from numpy.typing import NDArray
 
 from crossbits.collection import named, opening, places, relearning
-from crossbits.collection.change.shared_space import TrainedWithMadeUpPairs
 from crossbits.collection.change.training import new_model, tuned_parameters
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.encoders import choose_encoder
@@ -24,6 +23,7 @@ from crossbits.collection.store.draft import new_draft
 from crossbits.features.visual_words import Description
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import labels_are_optional, make_model
+from crossbits.hashing.shared_space import TrainedWithMadeUpPairs
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Matrix

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.change.shared_space import with_made_up_pairs
 from crossbits.collection.model.codes import MOST_TRAINING_ROWS, encode_items, training_items, with_codes
 from crossbits.collection.model.items import BATCH, PICTURES, TEXTS, Corpus, HashedCorpus, take
 from crossbits.features.encoder import Encoder
@@ -14,6 +13,7 @@ from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.collapse import CollapseError
 from crossbits.hashing.common.labels import label_matrix
 from crossbits.hashing.registry import make_model
+from crossbits.hashing.shared_space import with_made_up_pairs
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
 
