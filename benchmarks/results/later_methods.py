@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import table
 from crossbits import evaluation as ev
-from crossbits.evaluation.reports.comparison import CONFIDENCE, with_differences
+from crossbits.evaluation.reports.differences import CONFIDENCE, with_differences
 from crossbits.hashing.registry import make_model
 from harness import DATA
 

@@ -25,7 +25,8 @@ from PIL import Image
 
 from crossbits.collection import Collection
 from crossbits.evaluation.arguments import listed
-from crossbits.evaluation.reports.comparison import has_several_protocols
+from crossbits.evaluation.papers import Finding
+from crossbits.evaluation.reports.differences import has_several_protocols
 from crossbits.evaluation.results import MARKS, Result, check_results
 from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.hashing.base import Hasher
@@ -48,6 +49,13 @@ _CURVES = {
     "precision-recall": ("recall", "precision_at_recall", "Recall", "Precision"),
     "precision-at-n": ("n", "precision_at_n", "N", "Precision among the first N"),
     "precision-by-radius": ("radius", "precision_by_radius", "Hamming radius", "Precision within the radius"),
+    "recall-by-radius": ("radius", "recall_by_radius", "Hamming radius", "Recall within the radius"),
+    "precision-recall-by-radius": (
+        "recall_by_radius",
+        "precision_by_radius",
+        "Recall",
+        "Precision within the radius",
+    ),
 }
 _MARKERS = "os^vD<>PX*h"  # tell the lines apart in black and white
 _TEXT: dict[str, Any] = {"fontsize": 8, "parse_math": False}  # names are the user's text
@@ -73,17 +81,14 @@ def score_by_length(results: Sequence[Result]) -> Figure:
 
 def sensitivity(results: Sequence[Result]) -> Figure:
     """Plot the scores of `sweep`, `parameter_sensitivity` or `training_size`, a row of panels a parameter."""
-    panels: dict[tuple[Any, ...], _Panel] = {}
-    several = has_several_protocols(results := _some(results))
-    for one in results:
-        if one.parameter is None:
-            raise ValueError("results must come from sweep or parameter_sensitivity; these vary nothing.")
-        bits = None if one.parameter == "n_bits" else one.bits
-        new = _Panel(one.direction + f", {bits} bits" * bool(bits), one.parameter, one.metric)
-        key = one.parameter, one.metric, bits, several and one.protocol, one.direction
-        line = panels.setdefault(key, new).line(one, one.chance, one.display_name or one.method)
-        line.add(one.value, one.mean, one.std)
-    return _draw(panels.values())
+    return _draw(_sweeps(results).values())
+
+
+def findings(found: Sequence[Finding]) -> Figure:
+    """Plot the curve behind each finding of one of the papers' studies."""
+    return _draw(
+        _Panel(f"{one.method}\n{one.part}", *one.axes, {"": _Line(None, *one.points)}) for one in found
+    )
 
 
 def convergence(models: Hasher | Mapping[str, Hasher | Sequence[float]]) -> Figure:
@@ -151,8 +156,9 @@ def hits(collection: Collection, queries: Sequence[Any], k: int = 8, **options: 
 
 def save_all(results: Sequence[Result], folder: str | os.PathLike[str]) -> int:
     """Write each panel of the scores and curves as a PDF, with its numbers as CSV, and return how many."""
-    panels = _lengths(results)
-    for bits in {one.bits for one in results}:
+    is_sweep = any(one.parameter for one in _some(results))
+    panels = _sweeps(results) if is_sweep else _lengths(results)
+    for bits in () if is_sweep else {one.bits for one in results}:
         for kind in _CURVES:
             panels |= _curves(results, kind, bits)
     Path(folder).mkdir(parents=True, exist_ok=True)
@@ -203,8 +209,9 @@ class _Panel:
     lines: dict[str, _Line] = field(default_factory=dict)
     chances: set[float] = field(default_factory=set)
 
-    def line(self, one: Result, chance: float, name: str | None = None) -> _Line:
-        self.chances.add(round(chance, 3))
+    def line(self, one: Result, chance: float | None, name: str | None = None) -> _Line:
+        if chance is not None:
+            self.chances.add(round(chance, 3))
         label = f"{name or one.shown}{'*' * one.reconstructed} ({one.protocol}, {one.supervision})"
         return self.lines.setdefault(label, _Line(one))
 
@@ -213,6 +220,26 @@ def _some(results: Sequence[Result]) -> list[Result]:
     if not (checked := check_results(results)):
         raise ValueError("results is empty, so there is nothing to plot.")
     return checked
+
+
+def _sweeps(results: Sequence[Result]) -> dict[str, _Panel]:
+    several, panels = has_several_protocols(results := _some(results)), dict[str, _Panel]()
+    for one in results:
+        if one.parameter is None:
+            raise ValueError("results must come from sweep or parameter_sensitivity; these vary nothing.")
+        title = one.direction if one.parameter == "n_bits" else f"{one.direction}, {one.bits} bits"
+        name = f"{one.parameter}_{one.metric}_{title}_{one.protocol if several else ''}".rstrip("_")
+        panel = panels.setdefault(name, _Panel(title, one.parameter, one.metric))
+        panel.line(one, one.chance, one.display_name or one.method).add(one.value, one.mean, one.std)
+    for one in results:  # CMFH Fig. 8 has the time too
+        if one.parameter == "train_size" and one.train_steps and one.direction == results[0].direction:
+            panel = panels.setdefault(
+                "seconds", _Panel("Training time", one.parameter, "Seconds an iteration")
+            )
+            panel.line(one, None, one.display_name or one.method).add(
+                one.value, one.train_seconds / one.train_steps, None
+            )
+    return panels
 
 
 def _lengths(results: Sequence[Result]) -> dict[str, _Panel]:
@@ -237,7 +264,7 @@ def _curves(results: Sequence[Result], kind: str, bits: int | None) -> dict[str,
             task = one.direction + f"_{one.protocol}" * several + "_items" * (one.by_items and bool(by_class))
             title = f"{one.direction}, {bits} bits" + ", matched by item" * one.by_items
             panel = panels.setdefault(f"{kind}_{task}_{bits}-bits", _Panel(title, x, y))
-            line = panel.line(one, found.chance)
+            line = panel.line(one, found.chance if y.startswith("Precision") else None)
             line.xs, line.ys = getattr(found, xs).tolist(), getattr(found, ys).tolist()
     return panels
 
@@ -298,7 +325,7 @@ def _x_axis(axes: Any, panel: _Panel) -> list[str]:
             axes.set_xticks(sorted(set(values)))
     elif panel.x in ("Iteration", "Bit"):
         axes.xaxis.get_major_locator().set_params(integer=True)
-    elif panel.x not in ("Recall", "Hamming radius"):
+    elif panel.x not in ("Recall", "Hamming radius", "Error"):
         # A parameter's values may hold 0, None or words, which no numeric axis takes.
         ordered = sorted(values) if all(isinstance(x, Real) for x in values) else values
         ticks = {str(x): f"{x:g}" if isinstance(x, float) else str(x) for x in ordered}

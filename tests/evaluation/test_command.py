@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from crossbits.cli.evaluate import evaluate
 from crossbits.collection import Paired, paired_features
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
+from crossbits.evaluation.comparison import Choice, Comparison
+from crossbits.hashing.registry import make_model
 
 
 @pytest.fixture
@@ -22,7 +25,8 @@ def run(data, tmp_path):
     app.command()(evaluate)
 
     def invoke(options, source=tmp_path / "toy.npz"):
-        return CliRunner().invoke(app, [str(source), *options.split()], catch_exceptions=False)
+        arguments = [str(source), *options.split()] if source else options.split()
+        return CliRunner().invoke(app, arguments, catch_exceptions=False)
 
     return invoke
 
@@ -49,8 +53,79 @@ def test_the_table_names_protocol_cutoff_and_chance(run, data):
     assert any(
         line.startswith(f"CCA + ITQ 8 per-modality {first.mean:.3f} {second.mean:.3f}") for line in lines
     )
-    assert f"chance unified {first.chance:.3f} {second.chance:.3f}" in lines
-    assert lines[-1] == "Scored per-modality, having no unified codes: CCA + ITQ."
+    assert f"chance per-modality {first.chance:.3f} {second.chance:.3f}" in lines
+
+
+@pytest.mark.parametrize(
+    ("options", "protocols"),
+    [
+        ("--method ucmfh --method cmfh", ["unified", "unified"]),
+        ("--method ucmfh --method cca", ["per-modality", "per-modality"]),
+        ("--method ucmfh --method cca --protocol unified", ["unified", "per-modality"]),
+    ],
+)
+def test_rows_share_a_protocol_unless_one_is_named(run, data, options, protocols):
+    records = json.loads(run(f"{options} --bits 8 --runs 1 --json").stdout)
+    assert [record["protocol"] for record in records[::2]] == protocols
+    words = options.split()
+    listed = evaluation.evaluate(data, words[1:4:2], [8], runs=1, protocols=words[5:])
+    assert [(one.protocol, one.mean) for one in listed] == [(one["protocol"], one["mean"]) for one in records]
+    says_so = "Scored per-modality, having no unified codes: CCA + ITQ." in run(f"{options} --runs 1").stdout
+    assert says_so == (len(set(protocols)) > 1)
+
+
+def test_a_record_holds_the_parameters_that_give_its_score(run, data):
+    record = json.loads(run("--preset paper --param gamma=0.1 --bits 8 --runs 1 --json").stdout)[0]
+    assert {"gamma": 0.1, "rotate": False, "n_bits": 8}.items() <= record["parameters"].items()
+    assert evaluation.evaluate(data, [UCMFH(**record["parameters"])], runs=1)[0].mean == record["mean"]
+
+
+@pytest.fixture
+def codes(data):
+    """CCA's codes on the first random split, as a deep method's script would save them."""
+    split = evaluation.make_split(data)
+    model = evaluation.fit_on(make_model("cca", n_bits=8, random_state=0), data, split)
+    arrays = {}
+    for part, rows in (("q", split.test), ("r", split.train)):
+        arrays[f"{part}_l"] = data.labels[rows].astype(np.int64)
+        for view, name in enumerate(("img", "txt")):
+            arrays[f"{part}_{name}"] = np.sign(model.project(data.views[view][rows], view))
+    return arrays
+
+
+def test_another_programs_codes_score_as_the_model_that_made_them(run, codes, tmp_path):
+    scipy.io.savemat(tmp_path / "deep.mat", codes)
+    np.savez(tmp_path / "bits.npz", **{name.replace("_img", "B"): rows.T > 0 for name, rows in codes.items()})
+    named = f"--codes {tmp_path / 'bits.npz'} --variable q_img=qB --variable r_img=rB"
+    for options in (f"--codes {tmp_path / 'deep.mat'}", named):
+        records = json.loads(run(f"{options} --method cca --method ucmfh --runs 1 --json").stdout)
+        assert [one["protocol"] for one in records[::2]] == ["per-modality", "per-modality", "given"]
+        assert [(one["bits"], one["mean"]) for one in records[4:]] == [
+            (8, one["mean"]) for one in records[:2]
+        ]
+        assert records[4]["saw_labels"] is None
+    alone = json.loads(run(f"{named} --runs 1 --json", source=None).stdout)
+    assert [one["mean"] for one in alone] == [one["mean"] for one in records[:2]]
+    assert "not comparable" not in run(f"{named} --runs 1").stdout
+    assert "not comparable: bits." in run(f"{named} --runs 1 --test-share 0.5").stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda codes: codes | {"q_txt": codes["q_txt"] / 2}, "±1 or 0/1.*0.5"),
+        (
+            lambda codes: codes | {"q_txt": codes["q_txt"][:, :5], "r_txt": codes["r_txt"][:, :5]},
+            "one length",
+        ),
+        (lambda codes: codes | {"q_l": codes["q_l"][1:]}, "rows do not match"),
+        (lambda codes: {name: rows for name, rows in codes.items() if name != "r_l"}, "--variable r_l=NAME"),
+    ],
+)
+def test_what_is_wrong_with_codes_is_named(run, codes, tmp_path, change, message):
+    np.savez(tmp_path / "codes.npz", **change(codes))
+    with pytest.raises(ValueError, match=message):
+        run(f"--codes {tmp_path / 'codes.npz'}", source=None)
 
 
 def test_variables_can_be_named(run):
@@ -71,6 +146,48 @@ def test_a_source_is_scored_and_its_skipped_rows_are_reported(run, tmp_path):
     for record in json.loads(result.stdout):
         assert record["train_size"] == 18
         assert record["mean"] > 0.8 > 2 * record["chance"]
+
+
+def split_source(folder, layout):
+    """Write 18 training and 6 test pictures and 3 for validation. Only the test captions say "zebra"."""
+    rng, tables = np.random.default_rng(0), {}
+    for item in range(27):
+        part, colour = (
+            "train" if item < 18 else "test" if item < 24 else "val",
+            ("red", "green", "blue")[item % 3],
+        )
+        name = f"{part}/{colour}/{item}.png" if layout == "folders" else f"pictures/{item}.png"
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        pixels = rng.integers(60, size=(48, 48, 3)) + 190 * np.eye(3)[item % 3]
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / name)
+        text = f"a {colour} square with {'zebra' if part == 'test' else colour} specks"
+        if layout == "folders":
+            (folder / name).with_suffix(".txt").write_text(text)
+        else:
+            table, cell = (f"captions_{part}.csv", "") if layout == "tables" else ("items.csv", part.title())
+            tables.setdefault(table, ["image,text,label,split"]).append(f"{name},{text},{colour},{cell}")
+    for table, lines in tables.items():
+        (folder / table).write_text("\n".join(lines))
+    return shutil.make_archive(str(folder), "zip", folder) if layout == "column" else folder
+
+
+@pytest.mark.parametrize("layout", ["folders", "tables", "column"])
+def test_a_sources_own_split_is_kept_and_its_queries_teach_the_features_nothing(run, tmp_path, layout):
+    source = split_source(tmp_path / "source", layout)
+    done = run("--bits 8 --runs 1 --json", source)
+    assert {(one["split"], one["train_size"]) for one in json.loads(done.stdout)} == {("standard", 18)}
+    assert "own split gives the 6 queries" in done.stderr and "3 items are not used" in done.stderr
+    paired = paired_features(source)
+    assert [("zebra" in paired.item(row).text) for row in range(24)] == paired.dataset("").test.tolist()
+    assert paired.encoder.unknown_words("zebra square") == ["zebra"]
+
+
+def test_a_training_item_that_shares_its_picture_with_a_query_is_left_out(run, tmp_path):
+    source = split_source(tmp_path / "source", "folders")
+    shutil.copy(source / "test/red/18.png", source / "train/red/0.png")
+    assert json.loads(run("--bits 8 --runs 1 --json", source).stdout)[0]["train_size"] == 17
+    record = json.loads(run("--bits 8 --runs 1 --test-share 0.25 --json", source).stdout)[0]
+    assert (record["split"], record["train_size"]) == ("random", 20)
 
 
 @pytest.mark.parametrize(
@@ -95,12 +212,14 @@ def test_a_collection_is_scored_with_the_settings_that_a_build_uses(run):
 def test_in_a_shared_space_the_scored_model_is_the_built_one(run):
     corpus = load_sample("siglip").corpus.only(np.arange(0, 1246, 12))
     paired, built = Paired(corpus, corpus.pairs), train(corpus, new_model(corpus.encoder, "cca", 16, 0))
-    scored = paired.model_as_built("cca", 16).fit(paired.views)
+    model = Comparison([], [], encoder=corpus.encoder).model(Choice("cca"), 16, by_classes=False)
+    scored = model.set_params(random_state=0).fit(paired.views)
     np.testing.assert_allclose(
         scored.project(paired.views[1], 1), built.model.project(paired.views[1], 1), atol=1e-3
     )
     table = run("--encoder siglip --method cca --bits 8 --runs 1 --train-size 50", "sample").stdout
-    assert "on SigLIP trains them (CCA + ITQ: ridge=3.0, power=2.0, refine=12.0, with made-up pairs)" in table
+    assert "on SigLIP trains them" in table
+    assert "(CCA + ITQ: ridge=3.0, power=2.0, refine=12.0, with made-up pairs)" in table
 
 
 def test_an_unused_variable_is_named_beside_json(run, data, tmp_path):

@@ -10,6 +10,7 @@ from crossbits import PLMH, UCMFH, Hasher, evaluation as ev
 from crossbits.cli import console, main
 from crossbits.collection import paired_features
 from crossbits.evaluation import timing
+from crossbits.evaluation.comparison import Choice, Comparison
 from crossbits.evaluation.rows import saw_labels
 from crossbits.hashing.registry import METHODS, make_model
 
@@ -75,12 +76,12 @@ def test_a_score_by_classes_gives_the_labels_and_one_by_items_does_not(command):
     ]
     found = [(one["method"], one["saw_labels"], one["mean"]) for one in json.loads(out)]
     assert found == [(one.method, one.metric == "mAP@50", one.mean) for one in expected]
-    assert "split column" in err
+    assert "drawn at random" in err
 
 
 def test_a_score_by_classes_drops_what_a_build_sets_to_find_single_items():
-    paired = paired_features("sample")
-    by_items, by_classes = (paired.model_as_built("kcmfh", 8, by_classes=on) for on in (False, True))
+    built = Comparison([], [], encoder=paired_features("sample").encoder)
+    by_items, by_classes = (built.model(Choice("kcmfh"), 8, by_classes=on) for on in (False, True))
     assert by_items.detail != by_classes.detail == make_model("kcmfh").detail
 
 
@@ -118,8 +119,8 @@ def test_progress_comes_from_inside_a_fit_with_the_time_left(data, monkeypatch):
     seconds, stages = count(), []
     monkeypatch.setattr(timing, "time", type("Clock", (), {"monotonic": lambda: 30 * next(seconds)}))
     ev.evaluate(data, [Stepping()], runs=1, on_step=lambda *step: stages.append(step))
-    assert stages[4] == ("Stepping, 4 bits, about 3 min left", 400, 1000)
-    assert stages[-2][0].endswith("about 30 s left")
+    assert stages[4] == ("Stepping, 4 bits, about 3 min left in this row", 400, 1000)
+    assert stages[-2][0].endswith("about 30 s left in this row")
 
 
 def test_a_piped_command_prints_that_progress(command, monkeypatch):

@@ -35,6 +35,7 @@ _COMMANDS = {
     "delete": manage.delete,
     "evaluate": evaluate.evaluate,
     "tune": evaluate.tune,
+    "reproduce": evaluate.reproduce,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)  # type: ignore[type-var]

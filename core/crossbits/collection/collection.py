@@ -217,12 +217,8 @@ class Collection:
     def dataset(self) -> Dataset:
         """Return the features, labels and groups of the items that have both a picture and a text."""
         from crossbits.collection.pairs import Paired
-        from crossbits.evaluation import Dataset
 
-        paired = Paired(corpus := self.corpus, corpus.pairs)
-        return Dataset(
-            paired.views, paired.labels, paired.groups, name=self.path.stem if self.path else "collection"
-        )
+        return Paired(self.corpus, self.corpus.pairs).dataset(self.path.stem if self.path else "collection")
 
     @_without_removed
     def with_model(self, model: Hasher) -> Self:

@@ -1,47 +1,66 @@
 """A collection's or a source's pairs as plain matrices, for evaluation and the playground."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
 from crossbits.collection import named, opening, places, relearning
-from crossbits.collection.change.training import new_model, tuned_parameters
 from crossbits.collection.ingest.checkpoint import Checkpoint
 from crossbits.collection.ingest.encoders import choose_encoder
-from crossbits.collection.ingest.pipeline import Work, new_corpus
+from crossbits.collection.ingest.pipeline import Work, new_corpus, usable_rows
 from crossbits.collection.ingest.report import Report
+from crossbits.collection.ingest.selection import Rows
 from crossbits.collection.model.codes import with_codes
-from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item, take
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item, keys_of, take
 from crossbits.collection.sample import load_sample
 from crossbits.collection.store.draft import new_draft
+from crossbits.evaluation import Dataset
+from crossbits.evaluation.splits import sample_rows
+from crossbits.features.encoder import Encoder
 from crossbits.features.visual_words import Description
-from crossbits.hashing.base import Hasher, check_can_train
-from crossbits.hashing.registry import labels_are_optional, make_model
-from crossbits.hashing.shared_space import TrainedWithMadeUpPairs
+from crossbits.hashing.base import Hasher
+from crossbits.sources.folder_labels import splits_by_folder
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
 
+_ROWS_READ = 20_000  # of a large collection, to draw a sample from
+
 
 class Paired:
     """One row for each of some items that have both a picture and a text. `items` gives their numbers."""
 
-    def __init__(self, whole: Corpus, items: NDArray[np.intp], warnings: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        whole: Corpus,
+        items: NDArray[np.intp],
+        notes: Sequence[str] = (),
+        queries: NDArray[np.intp] | None = None,
+    ) -> None:
         if not len(items):
             raise ValueError(
                 "No item has both a picture and a text, so there are no pairs to learn from or score."
             )
-        self._whole, self.items, self.warnings, self.encoder = whole, items, warnings, whole.encoder
-        labels = [item.labels for item in take(whole.items, items)]
-        self.label_names = sorted({label for row in labels for label in row})
-        self.labels = labels if len(self.label_names) > 1 else None
+        self._whole, self.items, self.encoder = whole, items, whole.encoder
+        self._notes, self._queries = notes, queries
+
+    @property
+    def label_names(self) -> list[str]:
+        """The rows' labels in order, which is that of a data set's columns."""
+        return sorted({label for row in self.labels or () for label in row})
+
+    @cached_property
+    def labels(self) -> list[tuple[str, ...]] | None:
+        """Each row's labels, if there are at least two."""
+        labels = [item.labels for item in take(self._whole.items, self.items)]
+        return labels if len({label for row in labels for label in row}) > 1 else None
 
     @cached_property
     def views(self) -> list[Matrix]:
@@ -70,29 +89,19 @@ class Paired:
 
     def take(self, rows: NDArray[np.intp]) -> "Paired":
         """Return some of the rows."""
-        return Paired(self._whole, self.items[rows])
+        return Paired(self._whole, self.items[rows], self._notes, self._queries)
 
-    def model_as_built(self, method: str, bits: int, *, by_classes: bool = False) -> Hasher:
-        """Return an unfitted model that trains on these rows as a build would.
+    def sampled(self, n_items: int | None) -> "Paired":
+        """Return the rows or, if there are more than `n_items`, always the same sample of their groups."""
+        if n_items is None or len(self.items) <= n_items:
+            return self
+        thinned = self.take(np.arange(0, len(self.items), len(self.items) // max(n_items, _ROWS_READ) or 1))
+        return thinned.take(sample_rows(thinned.groups, n_items))
 
-        A build is set to find single items. A score `by_classes` undoes that: a method that can use the
-        labels gets them, and its `search_parameters` go back to their defaults.
-        """
-        model = new_model(self.encoder, method, bits, 0, self._for_classes(method, by_classes))
-        check_can_train(model, labelled=self.labels is not None)
-        return TrainedWithMadeUpPairs(model, bits, 0) if self.encoder.shared_space else model
-
-    def settings_as_built(
-        self, method: str, changes: Mapping[str, Any] | None = None, *, by_classes: bool = False
-    ) -> str:
-        """Return, in words, how that model, after `changes`, differs from the method's defaults."""
-        parameters = {
-            **tuned_parameters(self.encoder, method),
-            **self._for_classes(method, by_classes),
-            **(changes or {}),
-        }
-        parts = [f"{name}={value!r}" for name, value in parameters.items()]
-        return ", ".join(parts + ["with made-up pairs"] * self.encoder.shared_space) or "its defaults"
+    def dataset(self, name: str) -> Dataset:
+        """Return the rows' features, labels and groups, and any split of their source's."""
+        test = None if self._queries is None else np.isin(self.items, self._queries)
+        return Dataset(self.views, self.labels, self.groups, test, name, notes=self._notes)
 
     def with_visual_words(self, n_words: int) -> "Paired":
         """Return the rows with their pictures described by this many visual words, and their colours."""
@@ -110,13 +119,6 @@ class Paired:
         """Return all the items that the rows came from, under a model fitted on the rows `trained`."""
         return with_codes(self._whole, model, self.items[trained])
 
-    def _for_classes(self, method: str, by_classes: bool) -> dict[str, Any]:
-        if not by_classes or self.labels is None:
-            return {}
-        model = make_model(method)
-        defaults = {name: getattr(model, name) for name in getattr(model, "search_parameters", ())}
-        return defaults | ({"use_labels": True} if labels_are_optional(method) else {})
-
     @cached_property
     def _rows(self) -> Corpus:
         return self._whole.only(self.items)
@@ -126,9 +128,11 @@ class Paired:
         return relearning.describe_thumbnails(self._rows)
 
 
-def paired_features(path: str | Path, progress: Progress | None = None, encoder: str | None = None) -> Paired:
+def paired_features(
+    path: str | Path, progress: Progress | None = None, encoder: str | None = None, *, own_split: bool = True
+) -> Paired:
     """Return the pairs of a stored collection, or of a source. `encoder` is for a source or the sample."""
-    place, warnings = named.locate(str(path)), tuple[str, ...]()
+    place = named.locate(str(path))
     if named.is_sample(str(path)):
         corpus = load_sample(encoder or "classic").corpus
     elif places.is_collection(place):
@@ -138,13 +142,58 @@ def paired_features(path: str | Path, progress: Progress | None = None, encoder:
                 f"This collection keeps the encoder that it was built with, {corpus.encoder.name}."
             )
     else:
-        with open_source(place, Reading()) as source, tempfile.TemporaryDirectory() as scratch:
-            chosen = choose_encoder(encoder, {}, place, Reading())
-            work = Work(Checkpoint(Path(scratch)), Report(), progress or silent)
-            with new_draft(Path(scratch, places.DRAFT), place.name) as draft:
-                corpus = new_corpus(source, chosen, 0, draft, work).in_memory()
-        warnings = tuple(f"Skipped {skipped}" for skipped in work.report.skipped)
-    return Paired(corpus, corpus.pairs, warnings)
+        return _pairs_of_source(
+            place, choose_encoder(encoder, {}, place, Reading()), progress or silent, own_split
+        )
+    return Paired(corpus, corpus.pairs, _notes_without_a_split(corpus))
+
+
+def _pairs_of_source(place: Path, encoder: Encoder, progress: Progress, own_split: bool) -> Paired:
+    with open_source(place, Reading()) as source, tempfile.TemporaryDirectory() as scratch:
+        work = Work(Checkpoint(Path(scratch)), Report(), progress)
+        rows = usable_rows(source, work)
+        split = _by_own_split(rows) if own_split else None
+        with new_draft(Path(scratch, places.DRAFT), place.name) as draft:
+            corpus = new_corpus(source, dict(split or rows), encoder, 0, draft, work).in_memory()
+    notes = [f"Skipped {skipped}" for skipped in work.report.skipped]
+    if not split:
+        return Paired(corpus, corpus.pairs, notes + _notes_without_a_split(corpus))
+    held_out = keys_of(identity for identity, row in split.items() if row.is_held_out)
+    queries = np.flatnonzero(np.isin(corpus.identity_keys, held_out))
+    notes.append(f"The source's own split gives the {len(queries):,} queries. Nothing was learned from them.")
+    if n_unused := len(rows) - len(split):
+        notes.append(
+            f"{n_unused:,} items are not used: they lack a picture or a text, lie in another part of the "
+            "split, or share a picture or a group with a query."
+        )
+    return Paired(corpus, corpus.pairs, notes, queries)
+
+
+def _by_own_split(rows: Rows) -> Rows | None:
+    """Return the training rows and the queries, if the source names both. Validation stands in for test."""
+    pairs = {(digest, text): row for (digest, text), row in rows.items() if digest and text}
+    parts: dict[str, Rows] = {}
+    for (identity, row), by_folder in zip(pairs.items(), splits_by_folder(list(pairs.values())), strict=True):
+        parts.setdefault(row.split or by_folder, {})[identity] = row
+    queries = parts.get("test") or parts.get("val") or {}
+    pictures, groups = {digest for digest, _ in queries}, {row.group for row in queries.values()} - {None}
+    training = {
+        (digest, text): row
+        for (digest, text), row in parts.get("train", {}).items()
+        if digest not in pictures and row.group not in groups
+    }
+    if not (queries and training):
+        return None
+    return training | {identity: replace(row, is_held_out=True) for identity, row in queries.items()}
+
+
+def _notes_without_a_split(corpus: Corpus) -> list[str]:
+    learned = (
+        " The features were learned from all the items, without labels."
+        if corpus.encoder.has_vocabularies
+        else ""
+    )
+    return [f"The queries are drawn at random.{learned}"]
 
 
 def _all_of(corpus: Corpus) -> Paired:

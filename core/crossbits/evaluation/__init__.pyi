@@ -1,7 +1,7 @@
 from .dataset import Dataset as Dataset
 from .metrics import Curves as Curves, Measure as Measure, Ranking as Ranking
 from .protocols import PROTOCOLS as PROTOCOLS, rankings as rankings
-from .reading.files import read_features as read_features
+from .reading.files import read_codes as read_codes, read_features as read_features
 from .reports.latex import to_latex as to_latex
 from .reports.table import Results as Results, to_table as to_table
 from .results import Result as Result, to_csv as to_csv, to_json as to_json

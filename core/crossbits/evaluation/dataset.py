@@ -20,8 +20,8 @@ class Dataset:
     `labels` takes any form that the methods take, and is kept as a boolean (n, n_classes) matrix. Items
     with the same value in `groups` stay on one side of a split, and match each other in recall@k; the
     values are kept as integers. `test` marks the queries of a standard split. Of the other items, `train`
-    may mark the only ones to train on, and `database` the only ones to search. `notes` tells what a feature
-    file held besides.
+    may mark the only ones to train on, and `database` the only ones to search. `notes` tells what a reader
+    of its scores should know.
     """
 
     views: list[Matrix]
@@ -84,10 +84,11 @@ class Dataset:
         """One group an item; with no groups given, each item is its own."""
         return np.arange(len(self)) if self.groups is None else self.groups
 
-    def take(self, rows: Any) -> "Dataset":
+    def take(self, rows: Any, *, notes: Sequence[str] = ()) -> "Dataset":
         """Return the items at `rows`, with no standard split."""
         labels, groups = (None if values is None else values[rows] for values in (self.labels, self.groups))
-        return Dataset([view[rows] for view in self.views], labels, groups, None, self.name, self.view_names)
+        views = [view[rows] for view in self.views]
+        return Dataset(views, labels, groups, None, self.name, self.view_names, notes=notes)
 
 
 def default_view_names(n_views: int) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Protocols: which items are searched, and how their codes are made."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import permutations
 
@@ -23,8 +23,14 @@ PROTOCOLS = {
 }
 """What the database is under each protocol."""
 
+_ROWS_AT_ONCE = 4096  # so that encoding a large database makes no copy of it
 _WITHOUT_UNIFIED_CODES = {"unified": "per-modality", "subset": "subset-per-modality"}
 _WITH_OWN_DATABASE = {"unified": "subset", "per-modality": "subset-per-modality"}
+
+
+def shared_protocol(models: Iterable[Hasher]) -> str:
+    """Return the default protocol of a score by classes: one that all the models have."""
+    return "unified" if all(model.unified for model in models) else "per-modality"
 
 
 def check_protocol(protocol: str | None, data: Dataset, by_pairs: bool) -> str:
@@ -83,7 +89,7 @@ def rankings(
         rows = _distinct(data, rows, view) if by_pairs else rows
         if projections is not None:
             return pack_signs(projections[view][rows]), rows
-        return model.encode(data.views[view][rows], view), rows
+        return _in_blocks(rows, lambda some: model.encode(data.views[view][some], view)), rows
 
     found, names = [], data.view_names
     for source, target in permutations(range(len(names)), 2):
@@ -107,8 +113,12 @@ def _joint_codes(model: Hasher, data: Dataset, split: Split, database: NDArray[n
     codes = np.empty((len(data), model.codes_.shape[1]), dtype=np.uint8)
     codes[split.train] = model.codes_
     if (rest := np.setdiff1d(database, split.train)).size:
-        codes[rest] = model.encode_joint([view[rest] for view in data.views])
+        codes[rest] = _in_blocks(rest, lambda some: model.encode_joint([view[some] for view in data.views]))
     return codes[database]
+
+
+def _in_blocks(rows: NDArray[np.intp], encode: Callable[[NDArray[np.intp]], Codes]) -> Codes:
+    return np.concatenate([encode(some) for some in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)])
 
 
 def _distinct(data: Dataset, rows: NDArray[np.intp], view: int) -> NDArray[np.intp]:

@@ -42,9 +42,11 @@ class Result:
     difference: float | None = None
     margin: float | None = None
     display_name: str = ""  # The method's title, or the name that the user gave it.
-    saw_labels: bool = False
+    saw_labels: bool | None = False  # None for codes from another program
     reconstructed: bool = False  # as `Hasher.reconstructed`
     unlabelled_queries: float = 0  # The mean over the runs. Each scores 0; recall needs no labels.
+    parameters: dict[str, Any] = field(default_factory=dict, hash=False)  # the model's, but for its seed
+    published: float | None = None  # the paper's value, set by `crossbits reproduce`
 
     @property
     def title(self) -> str:
@@ -64,7 +66,15 @@ class Result:
     @property
     def supervision(self) -> str:
         """`saw_labels`, for a legend."""
-        return "with labels" if self.saw_labels else "no labels"
+        return {True: "with labels", False: "no labels", None: "labels unknown"}[self.saw_labels]
+
+    @property
+    def cells(self) -> tuple[str, str]:
+        """The score and `saw_labels`, as tables show them."""
+        score = f"{self.mean:.3f}" if self.std is None else f"{self.mean:.3f} ({self.std:.3f})"
+        if self.published is not None:
+            score += f" [{self.published:.4f}{'' if self.mean >= self.published else ', not reached'}]"
+        return score, {True: "yes", False: "no", None: "?"}[self.saw_labels]
 
     @property
     def by_items(self) -> bool:
@@ -124,6 +134,9 @@ def to_csv(results: Sequence[Result]) -> str:
     writer = csv.DictWriter(text, [column.name for column in fields(Result)])
     writer.writeheader()
     for one in check_results(results):
-        row = asdict(one) | {"scores": " ".join(map(str, one.scores))}
+        row = asdict(one) | {
+            "scores": " ".join(map(str, one.scores)),
+            "parameters": json.dumps(one.parameters),
+        }
         writer.writerow({name: not_a_formula(cell) for name, cell in row.items()})
     return text.getvalue()

@@ -1,10 +1,11 @@
 """The rows of a comparison: each method at each code length, with its names and marks."""
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from traceback import walk_tb
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from sklearn.base import clone
 
@@ -27,6 +28,15 @@ class Row:
     @property
     def reconstructed(self) -> bool:
         return _inner(self.model).reconstructed
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The model's arguments as plain JSON values, but for the seed, which each run sets."""
+        given = {**_inner(self.model).get_params(deep=False), "n_bits": self.model.n_bits}
+        given.pop("random_state", None)
+        return json.loads(
+            json.dumps(given, default=lambda one: one.tolist() if hasattr(one, "tolist") else repr(one))
+        )
 
     def failure(self, error: Exception) -> ValueError:
         """Return the row's error with, in place of a traceback, its last line in the user's own module."""

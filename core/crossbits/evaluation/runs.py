@@ -12,8 +12,8 @@ import numpy as np
 from crossbits.evaluation.arguments import as_model, check_data, distinct, listed, seeded
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Curves, Ranking
-from crossbits.evaluation.protocols import check_protocol, rankings
-from crossbits.evaluation.reports.comparison import with_differences
+from crossbits.evaluation.protocols import check_protocol, rankings, shared_protocol
+from crossbits.evaluation.reports.differences import with_differences
 from crossbits.evaluation.reports.table import Results
 from crossbits.evaluation.results import Result
 from crossbits.evaluation.rows import Methods, Row, rows_of, saw_labels
@@ -68,8 +68,9 @@ def evaluate(
     `methods` lists models and names, or maps each row's title to either. A name is trained with its default
     arguments, and with no `bits` a model keeps its own. Run r uses `seed + r` for the split, the model and
     the ties, so every method meets the same splits. Each fit is scored under all `protocols` and `metrics`
-    (see `score`), and is handed to `on_fit`. The subset protocols train on 5,000 items unless `train_size` or
-    `data.train` is given. `curves` keeps each first run's curves with the results, for `crossbits.plots`.
+    (see `score`), and is handed to `on_fit`. With no `protocols`, all rows share one that every method has.
+    The subset protocols train on 5,000 items unless `train_size` or `data.train` is given.
+    `curves` keeps each first run's curves with the results, for `crossbits.plots`.
 
     `progress` counts the fits. `on_step` is called inside them too, and its stage gives the time left.
     `on_results` is handed each method's results at each length as they are finished. With `on_error`, a
@@ -82,11 +83,11 @@ def evaluate(
         check_count("bits", n_bits)
     check_kind("a function", progress=progress, on_step=on_step, on_fit=on_fit)
     check_kind("a function", on_results=on_results, on_error=on_error)
-    plan = plan_scores(data, protocols, metrics)
+    rows = rows_of(methods, bits, data)
+    plan = plan_scores(data, protocols, metrics, shared_protocol(row.model for row in rows))
     if train_size is None and data.train is None and any(name.startswith("subset") for _, name in plan):
         train_size = _SUBSET_SIZE
     kind = "standard" if test_share is None and data.test is not None else "random"
-    rows = rows_of(methods, bits, data)
 
     results, n_fits, progress = Results(), len(rows) * runs, progress or silent
     for place, row in enumerate(rows):
@@ -157,11 +158,16 @@ def check_runs(runs: int) -> None:
     check_count("runs", runs, most=_MOST_RUNS)
 
 
-def plan_scores(data: Dataset, protocols: Sequence[str], metrics: Sequence[str]) -> _Plan:
-    """Return each metric under each protocol; where none is named, the usual one for this data."""
-    asked = distinct("protocols", protocols) or [None]
-    chosen = [Metric.named(name, data) for name in distinct("metrics", metrics) or [None]]
-    return [(metric, check_protocol(name, data, metric.by_pairs)) for metric in chosen for name in asked]
+def plan_scores(
+    data: Dataset, protocols: Sequence[str], metrics: Sequence[str], usual: str = "unified"
+) -> _Plan:
+    """Return each metric under each protocol. Where none is named, a score by classes takes the `usual`."""
+    named = distinct("protocols", protocols)
+    return [
+        (metric, check_protocol(name, data, metric.by_pairs))
+        for metric in (Metric.named(name, data) for name in distinct("metrics", metrics) or [None])
+        for name in named or ["unseen" if metric.by_pairs else usual]
+    ]
 
 
 def _scores(ranked: _Ranked, plan: _Plan) -> list[Score]:
@@ -197,6 +203,7 @@ def _result(row: Row, data: Dataset, kind: str, scores: Sequence[Score], costs: 
         train_seconds=seconds,
         train_steps=steps,
         scores=values,
+        parameters=row.parameters,
         display_name=row.shown,
         saw_labels=saw_labels(row.model, data),
         reconstructed=row.reconstructed,

@@ -48,6 +48,10 @@ class Metric:
     def by_pairs(self) -> bool:
         return self.kind == "recall"
 
+    @property
+    def title(self) -> str:
+        return self.kind.replace("map", "mAP") + (f"@{self.cutoff}" if self.cutoff else "")
+
     def measure(self, ranking: Ranking) -> Measure:
         if self.kind == "map" or self.cutoff is None:
             return ranking.mean_average_precision(self.cutoff)
@@ -55,12 +59,11 @@ class Metric:
 
     def scores(self, ranked: Sequence[Ranking]) -> list[Score]:
         """Return one score a direction; past two views, that is the mean over the views searched."""
-        title = self.kind.replace("map", "mAP") + (f"@{self.cutoff}" if self.cutoff else "")
         measures: dict[tuple[str, str], list[Measure]] = {}
         for ranking in ranked:
             measures.setdefault((ranking.direction, ranking.protocol), []).append(self.measure(ranking))
         return [
-            Score(*names, title, self.cutoff, *np.mean(parts, axis=0).tolist())
+            Score(*names, self.title, self.cutoff, *np.mean(parts, axis=0).tolist())
             for names, parts in measures.items()
         ]
 

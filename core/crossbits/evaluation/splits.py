@@ -79,6 +79,20 @@ def whole_groups(groups: NDArray[np.intp], n_items: float, rng: np.random.Genera
     return np.isin(groups, names[order[: np.argmin(np.abs(totals - n_items)) + 1]])
 
 
+def sampled(data: Dataset, n_items: int | None) -> Dataset:
+    """Return the data or, if it has more than `n_items` items, always the same sample of its groups."""
+    if n_items is None or len(data) <= n_items:
+        return data
+    notes = (*data.notes, f"A sample of the {len(data):,} items is used, and split at random.")
+    return data.take(sample_rows(data.group_ids, n_items), notes=notes)
+
+
+def sample_rows(groups: NDArray[np.intp], n_items: int) -> NDArray[np.intp]:
+    """Return the rows of `sampled`. One huge group is cut short."""
+    check_count("The number of items", n_items, 2)
+    return np.flatnonzero(whole_groups(groups, n_items, np.random.default_rng(0)))[: 2 * n_items]
+
+
 def _random_queries(data: Dataset, test_share: float, rng: np.random.Generator) -> NDArray[np.bool_]:
     if not (isinstance(test_share, Real) and 0 < test_share < 1):
         raise ValueError(f"test_share must be above 0 and below 1, got {test_share!r}.")

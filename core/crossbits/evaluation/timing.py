@@ -26,13 +26,13 @@ class Pace:
 
     def step(self, run: int, done: int, most: int, objective: float = 0.0) -> None:
         share, now = (run + min(done / max(most, 1), 1)) / self.runs, time.monotonic()
-        stage = self.name + f", run {run + 1} of {self.runs}" * (self.runs > 1)
+        stage = f"{self.name}, run {run + 1} of {self.runs}" if self.runs > 1 else self.name
         if self.first is None:
             self.first = (now, share) if share else None  # what comes before the first step is not repeated
         elif now - self.first[0] >= 1 and self.first[1] < share < 1:
             left = (now - self.first[0]) * (1 - share) / (share - self.first[1])
             stage += f", about {left / 60:.0f} min" if left >= 100 else f", about {max(left, 1):.0f} s"
-            stage += " left" + " in this row" * (self.n_rows > 1)
+            stage += " left in this row"
         self.report(stage, int((self.row + share) * _STEPS_A_ROW), self.n_rows * _STEPS_A_ROW)
 
 

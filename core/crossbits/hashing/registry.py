@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -76,3 +77,24 @@ def make_model(method: str, **parameters: Any) -> Hasher:
 def labels_are_optional(method: str) -> bool:
     """Return whether a method learns from labels or from the pairs alone, as its `use_labels` says."""
     return "use_labels" in make_model(method).get_params()
+
+
+def resolve_parameters(
+    model: Hasher,
+    tuned: Mapping[str, Mapping[str, Any]] | None,
+    preset: str | None = None,
+    *,
+    by_classes: bool = False,
+) -> dict[str, Any]:
+    """Return the arguments in which training departs from a model's defaults, before the user's own.
+
+    Builds, commands and pages all ask here. `tuned` is an encoder's settings by method, or None for features
+    that are not ours. `by_classes` trains for a score by classes, and not to find single items.
+    """
+    if (of_preset := model.presets.get(preset or "")) or tuned is None:
+        return dict(of_preset or {})
+    parameters = {} if by_classes else dict(getattr(model, "search_parameters", {}))
+    # Labels give a whole class nearly one code, which mAP rewards and a search for one item does not.
+    if model.get_params().get("use_labels", by_classes) != by_classes:
+        parameters["use_labels"] = by_classes
+    return parameters | dict(tuned.get(method_name(model), {}))

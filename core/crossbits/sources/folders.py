@@ -168,7 +168,10 @@ def _merged(listed: list[Row], own: list[Row]) -> list[Row]:
             continue
         if row.text and all(row.text != other.text for other in named):
             labels = _pooled(*(other.labels for other in named), row.labels)
-            added.append(replace(row, labels=labels, group=named[0].group, credit=named[0].credit))
+            first = named[0]
+            added.append(
+                replace(row, labels=labels, group=first.group, credit=first.credit, split=first.split)
+            )
         bare = [other for other in named if not other.text]  # which give only labels
         for other in named if bare or row.labels else ():
             other.labels = _pooled(other.labels, *(one.labels for one in bare), row.labels)

@@ -64,7 +64,10 @@ def _records(document: Any) -> tuple[list[dict[str, Any]], bool]:
         return [{"image": name, "text": text} for name, text in document.items()], False
     (records,) = (value for value in document.values() if isinstance(value, list))  # as in {"data": [...]}
     if all("sentences" in record and "filename" in record for record in records):
-        return [{"image": image["filename"], "text": image["sentences"]} for image in records], True
+        return [
+            {"image": image["filename"], "text": image["sentences"], "split": image.get("split")}
+            for image in records
+        ], True
     return _records(records)
 
 

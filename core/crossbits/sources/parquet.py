@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from crossbits.sources.cells import LIST_SEPARATOR, cell_of
 from crossbits.sources.columns import columns_for, header_score, plain
+from crossbits.sources.folder_labels import SPLIT_COLUMNS
 from crossbits.sources.grids import Grid, check_size
 from crossbits.sources.rows import tidy
 from crossbits.sources.scratch import Scratch
@@ -36,7 +37,11 @@ def _grid(path: Path, file: pq.ParquetFile, scratch: Scratch, chosen: Mapping[st
     files = [name for name in files if features.get(name, {}).get("_type", "Image") == "Image"]
     picture = min(files, key=lambda name: plain(name) != plain(chosen.get("image", "image")), default=None)
     classes = {name: dict(enumerate(kind["names"])) for name, kind in features.items() if "names" in kind}
-    used = [name for name in others if name in classes or header_score([name], chosen)]
+    used = [
+        name
+        for name in others
+        if name in classes or header_score([name], chosen) or plain(name) in SPLIT_COLUMNS
+    ]
     if not (columns_for("text", used, chosen) and (picture or columns_for("image", used, chosen))):
         strings = {field.name for field in schema if "string" in str(field.type)}  # at any depth
         used = [name for name in others if name in used or name in strings]  # may be texts or pictures' names

@@ -96,6 +96,7 @@ class Row:
     credit: str = ""
     is_packed: bool = False  # it came out of a shard, so its file does not last and a sync does not see it
     is_embedded: bool = False  # its caption is inside its picture
+    split: str = ""  # "train", "val" or "test", if the source says
 
 
 @dataclass(frozen=True)

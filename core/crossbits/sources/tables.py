@@ -4,12 +4,13 @@ import re
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from crossbits.sources.cells import captions_in, labels_in
 from crossbits.sources.columns import ROLES, assign_columns, columns_for, plain
 from crossbits.sources.delimited import read_delimited
+from crossbits.sources.folder_labels import SPLIT_COLUMNS, split_named
 from crossbits.sources.grids import Grid, filled
 from crossbits.sources.json_tables import read_json, read_json_lines
 from crossbits.sources.locate import Locator, folders_holding
@@ -70,6 +71,8 @@ class Table:
         """Return one row for each caption. `prefix` tells this table's rows from another's."""
         grid, locator, roles = self.grid, self._locator(layout["pictures"]), self._roles(layout)
         source, emptied = Source(notes=[*grid.notes]), []
+        split_columns = [i for i, name in enumerate(grid.header) if plain(name) in SPLIT_COLUMNS]
+        own_split = split_named(self.name)
         for number, cells in grid.body.items():
             place, faults = f"{prefix}row {number}", _faults(grid, number, roles) if grid.faults else {}
             values = {role: filled(cells, columns) for role, columns in roles.items()}
@@ -81,17 +84,23 @@ class Table:
                 continue
             emptied += [f"in {place}, the {fault}" for fault in faults.values()]
             labels = tuple(dict.fromkeys(label for cell in values["label"] for label in labels_in(cell)))
-            group, credit = next(iter(values["group"]), None), "; ".join(values["credit"])
+            new_row = partial(
+                Row,
+                place,
+                labels=labels,
+                group=next(iter(values["group"]), None),
+                credit="; ".join(values["credit"]),
+                is_packed=bool(grid.embedded),
+                split=split_named(" ".join(filled(cells, split_columns))) or own_split,
+            )
             for i, name in enumerate(names or [""]):
-                rows = [
-                    Row(place, name or None, None, text, labels, group, None, credit, bool(grid.embedded))
-                    for text in texts or [""]
-                ]
+                rows = [new_row(name=name or None, path=None, text=text) for text in texts or [""]]
                 try:
                     file = (grid.embedded.get((number, i)) or locator.find(name)) if name else None
                 except ValueError as error:
                     source.skipped.append(skipped := Skipped(place, name, str(error)))
-                    source.left_behind += rows * skipped.is_missing
+                    if skipped.is_missing:
+                        source.left_behind += rows
                     continue
                 for row in rows:
                     row.path = file

@@ -14,7 +14,7 @@ from crossbits.collection import opening, places
 from crossbits.collection.change.edit import write
 from crossbits.collection.change.training import MIN_PAIRS, check_enough_pairs, train
 from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at
-from crossbits.collection.ingest.pipeline import Work, new_corpus
+from crossbits.collection.ingest.pipeline import Work, new_corpus, usable_rows
 from crossbits.collection.ingest.report import Report
 from crossbits.collection.model.items import HashedCorpus
 from crossbits.collection.model.pathless import for_sharing
@@ -67,7 +67,8 @@ def build(
         if (encoder := _encoder_for(rows, choice, report)) is not choice.encoder:
             model = choice.make_model(encoder)
         seed = model.get_params()["random_state"]
-        corpus = new_corpus(rows, encoder, seed, draft, Work(checkpoint, report, progress, cluster))
+        work = Work(checkpoint, report, progress, cluster)
+        corpus = new_corpus(rows, usable_rows(rows, work), encoder, seed, draft, work)
         rows.rows.clear()  # training needs their memory
         if type(corpus.encoder) is not type(encoder):  # own vectors have turned out to share a space
             tuned = corpus.encoder.tuned.get(method_name(model), {})

@@ -12,7 +12,7 @@ from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.collapse import CollapseError
 from crossbits.hashing.common.labels import label_matrix
-from crossbits.hashing.registry import make_model
+from crossbits.hashing.registry import make_model, resolve_parameters
 from crossbits.hashing.shared_space import with_made_up_pairs
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
@@ -28,14 +28,6 @@ a chair, a shirt, a toy"""
 _STOCK_FRAMES = ("{}", "a photo of {}", "{} outside on a sunny day", "there is {} in the background .")
 
 
-def tuned_parameters(encoder: Encoder, method: str) -> dict[str, Any]:
-    """Return the parameters in which a collection's model departs from the method's defaults."""
-    # Labels give a whole class nearly one code, and a search is for single items.
-    model = make_model(method)
-    from_pairs = {"use_labels": False} if getattr(model, "use_labels", False) else {}
-    return {**from_pairs, **getattr(model, "search_parameters", {}), **encoder.tuned.get(method.lower(), {})}
-
-
 def new_model(
     encoder: Encoder,
     method: str | None,
@@ -49,7 +41,7 @@ def new_model(
         raise ValueError(f"A collection's code length must be from 1 to {MAX_BITS} bits, got {bits}.")
     if not 0 <= seed < 2**32:
         raise ValueError(f"The seed must be from 0 to {2**32 - 1}, got {seed}.")
-    tuned = {**tuned_parameters(encoder, method), **(parameters or {})}
+    tuned = {**resolve_parameters(make_model(method), encoder.tuned), **(parameters or {})}
     return make_model(method, **{**tuned, "n_bits": bits, "random_state": seed})
 
 

@@ -56,9 +56,9 @@ class Description:
             work.report.skip(row, causes[digest])
             source.memory.refuse(DIGEST, row.path, causes[digest])
 
-    def learn_shortening(self, encoder: Encoder, seed: int) -> Encoder:
+    def learn_shortening(self, encoder: Encoder, seed: int, taught: Rows) -> Encoder:
         """Return an encoder that has learned to shorten the pictures' features, as `batches` then does."""
-        digests = list(_files(self._source, self.rows))
+        digests = [digest for digest in _files(self._source, taught) if digest in self._extracted]
         chosen = set(sorted(digests)[:PICTURES_SHOWN])
         # In the order that they were kept in, which reads each of the checkpoint's files once.
         features = (self._extracted[digest].features for digest in digests if digest in chosen)
@@ -114,18 +114,23 @@ class Description:
         return [read.get(row.text) for row in rows]
 
 
-def new_corpus(source: Source, encoder: Encoder, seed: int, draft: Draft, work: Work) -> Corpus:
-    """Write a source's items, described by an encoder that has first learned from them, and return them."""
+def usable_rows(source: Source, work: Work) -> Rows:
+    """Return the rows of a source that a new collection takes, and report the others."""
+    work.report.note_layout(source)
+    merge_uncaptioned({0: (listing := Listing.of(source, 0, work.progress))}, {}, bool)
+    listing.report_to(work.report)
+    return listing.rows
+
+
+def new_corpus(source: Source, rows: Rows, encoder: Encoder, seed: int, draft: Draft, work: Work) -> Corpus:
+    """Write the rows as items, described by an encoder that has first learned from them, and return them."""
     report, progress = work.report, work.progress
-    report.note_layout(source)
-    merge_uncaptioned({0: (listing := Listing.of(source, 0, progress))}, {}, bool)
-    listing.report_to(report)
-    rows = listing.rows
+    taught = {identity: row for identity, row in rows.items() if not row.is_held_out}
     fetch_if_needed(encoder, source, rows, progress)
-    encoder = learn_pictures(encoder, _files(source, rows), seed, work.checkpoint, progress)
+    encoder = learn_pictures(encoder, _files(source, taught), seed, work.checkpoint, progress)
     description = Description(source, rows, encoder, None, work)
-    encoder = description.learn_shortening(encoder, seed)
-    if captions := [row.text for row in rows.values() if row.text]:
+    encoder = description.learn_shortening(encoder, seed, taught)
+    if captions := [row.text for row in rows.values() if row.text and not row.is_held_out]:
         progress("Learning from the texts", 0, 1)
         encoder = encoder.learn_texts(captions, seed)
         report.notes += [] if source.text_vectors else encoder.language_notes(captions)

@@ -26,6 +26,7 @@ class ChosenRow(Row):
     origins: tuple[Origin, ...] = ()
     copies: tuple[str, ...] = ()
     id: int | None = None  # of the item that it is an edit of, or that has come back
+    is_held_out: bool = False  # it is a query of an evaluation, so the encoder learns nothing from it
 
     @classmethod
     def of(cls, row: Row, position: int) -> Self:

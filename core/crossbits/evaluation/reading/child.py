@@ -24,6 +24,7 @@ Parts: TypeAlias = list[tuple[str, NDArray[Any]]]
 """One view's or role's arrays, each with its variable's name: the whole, or its parts with the test last."""
 
 _OWN_BYTES = 1_000_000_000  # for Python, its libraries and their buffers
+_MOST_DOUBLES = 100_000_000  # views with more values are kept in single precision, to fit in memory
 
 
 def reply(request: Mapping[str, Any], data: bytes, output: IO[bytes]) -> None:
@@ -35,9 +36,16 @@ def reply(request: Mapping[str, Any], data: bytes, output: IO[bytes]) -> None:
             answer = {"is_known": bool(known_layout(variables))}
             if request["names"] is not None:
                 layout = find_layout(variables, request["names"])
-                read = {key: [(one, _read(one, variables[one])) for one in layout[key]] for key in layout}
-                arrays = _arrays(read, budget)
                 used = {name for parts in layout.values() for name in parts}
+                is_large = sum(math.prod(variables[name].shape) for name in used) > _MOST_DOUBLES
+                read = {
+                    key: [
+                        (one, _read(one, variables[one], single=is_large and key not in ROLES))
+                        for one in parts
+                    ]
+                    for key, parts in layout.items()
+                }
+                arrays = _arrays(read, budget)
                 answer["unused"] = {name: one.shape for name, one in variables.items() if name not in used}
     except (ValueError, OSError) as error:
         answer = {"error": str(error)}
@@ -61,13 +69,15 @@ def _limit_resources(max_bytes: int) -> None:
             resource.setrlimit(kind, (most, most))
 
 
-def _read(name: str, variable: Variable) -> Any:
+def _read(name: str, variable: Variable, *, single: bool) -> Any:
     if len(variable.shape) > 2:  # Some copies of MIRFLICKR keep gigabytes of pixels in IAll.
         raise ValueError(
             f"{name} must be a matrix of real numbers, got shape {variable.shape}; if those are pictures, "
             "extract their features first"
         )
-    return variable.read()
+    value = variable.read()
+    is_double = not isinstance(value, list) and value.dtype.kind in "iuf" and value.dtype.itemsize > 4
+    return value.astype(np.float32) if single and is_double else value
 
 
 def _arrays(read: dict[str, list[tuple[str, Any]]], budget: Budget) -> dict[str, Parts]:

@@ -1,14 +1,14 @@
 """Read a data set from the feature files that the field passes around."""
 
-import io
 import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.reading import child
 from crossbits.evaluation.reading.child import Parts
-from crossbits.evaluation.reading.layouts import ROLES
+from crossbits.evaluation.reading.layouts import CODE_ROLES, ROLES
 from crossbits.evaluation.reading.sources import PICKLE_SUFFIXES, READING, SUFFIXES, files_under
 from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.utils.arguments import check_type
@@ -53,6 +53,23 @@ def read_features(
         raise ValueError(f"Cannot use {name or 'the file'}: {cause.rstrip('.')}.") from error
 
 
+def read_codes(source: str | os.PathLike[str] | bytes, names: Mapping[str, str] | None = None) -> Dataset:
+    """Return another program's codes as a data set, whose views are the bits and whose test part the queries.
+
+    The variables are q_img, q_txt, r_img, r_txt, q_l and r_l, unless `names` gives others for those.
+    """
+    data = read_features(source, {role: (names or {}).get(role, role) for role in CODE_ROLES})
+    for view, codes in zip(data.view_names, data.views, strict=True):
+        if (odd := codes[~np.isin(codes, (-1, 0, 1))]).size:
+            raise ValueError(
+                f"Codes must be ±1 or 0/1, with one value a bit, but the {view} codes in {data.name} hold "
+                f"{odd[0]:g}. Take the sign of real values, and unpack bytes."
+            )
+    if len({codes.shape[1] for codes in data.views}) > 1:
+        raise ValueError(f"The image and the text codes must have one length, but this is {data}.")
+    return data
+
+
 def holds_features(path: Path) -> bool:
     """Return whether a path is for `read_features`. Among pictures, only a known layout makes it so."""
     if not path.is_dir():
@@ -71,26 +88,30 @@ def _ask_child(
     source: Path | bytes, names: dict[str, str] | None, max_bytes: int
 ) -> tuple[dict[str, Any], dict[str, Parts]]:
     path, data = ("", source) if isinstance(source, bytes) else (str(source), b"")
-    output = _run_child({"path": path, "names": names, "max_bytes": max_bytes}, data)
-    with np.load(io.BytesIO(output), allow_pickle=False) as saved:
-        answer = json.loads(saved["answer"].item())
-        if "error" in answer:
-            raise ValueError(answer["error"])
-        arrays = (saved[f"arr_{number}"] for number in range(len(saved) - 1))
-        return answer, {key: [(one, next(arrays)) for one in parts] for key, parts in answer["names"].items()}
+    request = json.dumps({"path": path, "names": names, "max_bytes": max_bytes})
+    with tempfile.TemporaryFile() as output:  # not a pipe, whose bytes would be a second copy in memory
+        _run_child(request, data, output)
+        output.seek(0)
+        with np.load(output, allow_pickle=False) as saved:
+            answer = json.loads(saved["answer"].item())
+            if "error" in answer:
+                raise ValueError(answer["error"])
+            arrays = (saved[f"arr_{number}"] for number in range(len(saved) - 1))
+            return answer, {key: [(one, next(arrays)) for one in own] for key, own in answer["names"].items()}
 
 
-def _run_child(request: dict[str, Any], data: bytes) -> bytes:
+def _run_child(request: str, data: bytes, output: IO[bytes]) -> None:
     # Not multiprocessing, which would run the user's script again. Each BLAS thread reserves memory.
-    command = [sys.executable, "-P", "-m", child.__name__, json.dumps(request)]
+    command = [sys.executable, "-P", "-m", child.__name__, request]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-    done = subprocess.run(command, input=data, capture_output=True, env=variables, check=False)
+    done = subprocess.run(
+        command, input=data, stdout=output, stderr=subprocess.PIPE, env=variables, check=False
+    )
     if done.returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
         if not (titles := [line.removeprefix(READING) for line in lines if line.startswith(READING)]):
             raise ValueError(f"its reader could not start ({' '.join(lines[-1:])})")
         raise ValueError(f"{titles[-1]} is damaged or too large, and stopped its reader; fetch it again")
-    return done.stdout
 
 
 def _dataset(arrays: dict[str, Parts], unused: dict[str, list[int]], name: str) -> Dataset:

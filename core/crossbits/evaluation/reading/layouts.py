@@ -6,6 +6,8 @@ from crossbits.evaluation.reading.variables import Variable
 
 ROLES = ("labels", "groups", "test")
 """Every other key of a layout names a view."""
+CODE_ROLES = ("r_img", "q_img", "r_txt", "q_txt", "r_l", "q_l")
+"""A file of codes: the pictures', the texts' and the labels, each of the database and of the queries."""
 
 # Image, text and label variables, with the endings of their parts: training, any database, and test.
 _STEMS = [("i", "t", "l"), ("x", "y", "l"), ("i", "y", "l")]
@@ -43,6 +45,8 @@ def find_layout(variables: Mapping[str, Variable], names: Mapping[str, str]) -> 
 
     `names` replaces what it names; the known layouts supply the views when it names none.
     """
+    if tuple(names) == CODE_ROLES:
+        return _code_layout(variables, names)
     given = {key: [part.strip() for part in value.split("+")] for key, value in names.items()}
     for key, parts in given.items():
         if len(parts) > 3 or (parts != ["none"] and not set(parts) <= variables.keys()):
@@ -61,6 +65,18 @@ def find_layout(variables: Mapping[str, Variable], names: Mapping[str, str]) -> 
     if len({len(parts) for parts in layout.values()}) > 1:
         raise ValueError(f"name every variable as TRAIN+TEST, or each in the same parts; got {layout}")
     return layout
+
+
+def _code_layout(variables: Mapping[str, Variable], names: Mapping[str, str]) -> dict[str, list[str]]:
+    spelled = {name.lower(): name for name in variables}
+    found = [name if name in variables else spelled.get(name.lower(), "") for name in names.values()]
+    if "" in found:
+        role = CODE_ROLES[found.index("")]
+        raise ValueError(
+            f"it has no variable {names[role]}. It holds {_listed(variables)}. Codes need "
+            f"{', '.join(CODE_ROLES)}; name any that is called otherwise (--variable {role}=NAME)"
+        )
+    return {"image": found[:2], "text": found[2:4], "labels": found[4:]}
 
 
 def known_layout(variables: Mapping[str, Variable]) -> dict[str, list[str]]:
@@ -90,10 +106,14 @@ def _known_layout(spelled: Mapping[str, str], variables: Mapping[str, Variable])
     return {}
 
 
-def _help(variables: Mapping[str, Variable]) -> str:
+def _listed(variables: Mapping[str, Variable]) -> str:
     listed = [f"{name} ({'x'.join(map(str, one.shape)) or 1} {one.kind})" for name, one in variables.items()]
+    return (", ".join(listed[:40]) or "no variables") + (", ..." if len(listed) > 40 else "")
+
+
+def _help(variables: Mapping[str, Variable]) -> str:
     return (
-        f"It holds {', '.join(listed[:40]) or 'no variables'}{', ...' if len(listed) > 40 else ''}. "
+        f"It holds {_listed(variables)}. "
         "Name the ones to use, as in image=A, text=B, labels=C (--variable image=A; in Python, "
         'names={"image": "A", ...}); write A_train+A_test for a standard split'
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from crossbits.evaluation.reports.comparison import CONFIDENCE, has_several_protocols, rivals
+from crossbits.evaluation.reports.differences import CONFIDENCE, has_several_protocols, rivals
 from crossbits.evaluation.results import Result, check_results, describe, unlabelled_notes
 
 _ESCAPES = str.maketrans(
@@ -29,8 +29,9 @@ def to_latex(results: Sequence[Result]) -> str:
 
 
 def _name(one: Result) -> str:
-    marks = r"\mathrm{L}" * one.saw_labels + "*" * one.reconstructed
-    return one.shown.translate(_ESCAPES) + f"$^{{{marks}}}$" * bool(marks)
+    name = one.shown.translate(_ESCAPES)
+    marks = (r"\mathrm{L}" if one.saw_labels else "") + ("*" if one.reconstructed else "")
+    return f"{name}$^{{{marks}}}$" if marks else name
 
 
 def _table(results: list[Result]) -> str:
@@ -83,7 +84,7 @@ def _caption(results: list[Result], has_one_protocol: bool) -> str:
     caption = f"{describe(results[0], protocol=has_one_protocol, spread=False)}. The best is in bold."
     if any(one.saw_labels for one in results):
         caption += r" $^{\mathrm{L}}$: trained with the class labels; other rows had only the pairs."
-    else:
+    elif all(one.saw_labels is False for one in results):
         caption += " No row was trained with class labels."
     if any(one.reconstructed for one in results):
         caption += " $^{*}$: a reconstruction, whose formulas were not checked against its authors'."

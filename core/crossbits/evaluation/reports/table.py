@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from crossbits.evaluation.metrics import Curves
 from crossbits.evaluation.protocols import PROTOCOLS
-from crossbits.evaluation.reports.comparison import CONFIDENCE
+from crossbits.evaluation.reports.differences import CONFIDENCE
 from crossbits.evaluation.results import MARKS, Result, check_results, describe, unlabelled_notes
 
 _Rows: TypeAlias = list[list[str]]
@@ -33,10 +33,21 @@ def to_table(results: Sequence[Result]) -> str:
 
 
 def notes(results: Sequence[Result]) -> list[str]:
-    """Return what the column of labels and the mark on a name mean, and how many queries had no label."""
+    """Return what a table's marks mean, and in what its rows do not compare."""
     lines = [MARKS["labels"]]
     if any(one.reconstructed for one in results):
         lines.append(MARKS["reconstructed"])
+    if reached := [one.mean >= one.published for one in results if one.published is not None]:
+        lines.append(f"In brackets: the published value. {sum(reached)} of {len(reached)} are reached.")
+    by_classes = [one for one in results if not one.by_items]
+    with_unified = {one.title for one in by_classes if one.protocol in ("unified", "subset")}
+    without = {one.shown: None for one in by_classes if one.title not in with_unified and one.train_size}
+    if with_unified and without:
+        lines.append(f"Scored per-modality, having no unified codes: {', '.join(without)}.")
+    # Two rows have one chance level if their queries and databases have the same labels.
+    ours = {round(one.chance, 9) for one in results if one.train_size}
+    if ours and (others := {one.shown: None for one in results if round(one.chance, 9) not in ours}):
+        lines.append(f"Other queries or another database, so not comparable: {', '.join(others)}.")
     return lines + unlabelled_notes(results)
 
 
@@ -45,17 +56,18 @@ def _blocks(results: list[Result]) -> Iterator[str | _Rows]:
         chosen = [result for result in results if result.metric == metric]
         yield from (describe(chosen[0]), _scores(chosen), *_differences(chosen))
     if protocols := dict.fromkeys(result.protocol for result in results):
-        databases = [f"{name}: the database is {PROTOCOLS[name]}." for name in protocols]
+        meanings = {**PROTOCOLS, "given": "that of the file of codes"}
+        databases = [f"{name}: the database is {meanings[name]}." for name in protocols]
         yield "\n".join(databases + notes(results))
 
 
 def _scores(results: list[Result]) -> _Rows:
-    rows, chances = [[*_header(results), "labels", "training"]], {}
+    rows, chances = [[*_header(results), "labels", "training"]], dict[tuple[str, ...], None]()
     for names, row in _rows(results):
-        labels = "yes" if row[0].saw_labels else "no"
-        rows.append([*names, *map(_cell, row), labels, f"{row[0].train_seconds:.2f} s"])
-        chances[names[2]] = ["chance", "", names[2], *(f"{result.chance:.3f}" for result in row), "", ""]
-    return [*rows, *chances.values()]
+        seconds = f"{row[0].train_seconds:.2f} s" if row[0].train_size else ""
+        rows.append([*names, *(one.cells[0] for one in row), row[0].cells[1], seconds])
+        chances["chance", "", names[2], *(f"{result.chance:.3f}" for result in row), "", ""] = None
+    return [*rows, *map(list, chances)]
 
 
 def _differences(results: list[Result]) -> list[str | _Rows]:
@@ -100,7 +112,3 @@ def _html(block: str | _Rows) -> str:
         for tag, row in zip(tags, block, strict=True)
     )
     return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
-
-
-def _cell(result: Result) -> str:
-    return f"{result.mean:.3f}" + ("" if result.std is None else f" ({result.std:.3f})")

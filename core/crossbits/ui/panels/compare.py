@@ -10,7 +10,7 @@ import streamlit as st
 from threadpoolctl import threadpool_limits
 
 from crossbits.evaluation import Curves, Dataset, Result, evaluate, to_csv, to_json, to_latex
-from crossbits.evaluation.reports.comparison import rivals, with_differences
+from crossbits.evaluation.reports.differences import rivals, with_differences
 from crossbits.evaluation.reports.table import notes
 from crossbits.hashing.registry import labels_are_optional, method_class, method_title
 from crossbits.ui.figures.base import bars, lines, show

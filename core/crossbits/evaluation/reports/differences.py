@@ -15,8 +15,8 @@ CONFIDENCE = 0.95
 def rivals(results: Sequence[Result]) -> list[list[Result]]:
     """Return the groups of results that a table sets side by side.
 
-    Where one protocol was asked for, a method without unified codes is set beside those with them, as in
-    the papers. Where there are several, each protocol is a group of its own.
+    Where "unified" was asked for, a method without such codes is set beside those with them, as in the
+    papers. Where there are several, each protocol is a group of its own.
     """
     by_protocol = has_several_protocols(results)
     groups: dict[tuple[Any, ...], list[Result]] = {}

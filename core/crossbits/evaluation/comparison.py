@@ -1,0 +1,215 @@
+"""A comparison of methods, as `evaluate`, `reproduce` and the Compare page all describe and run it."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sklearn.base import clone
+
+from crossbits.evaluation.dataset import Dataset
+from crossbits.evaluation.protocols import shared_protocol
+from crossbits.evaluation.reports.differences import with_differences
+from crossbits.evaluation.reports.table import Results
+from crossbits.evaluation.results import Result
+from crossbits.evaluation.runs import evaluate, plan_scores
+from crossbits.evaluation.scoring import Metric
+from crossbits.evaluation.splits import make_split
+from crossbits.features.encoder import Encoder
+from crossbits.hashing.base import Hasher, check_can_train
+from crossbits.hashing.registry import make_model, resolve_parameters
+from crossbits.hashing.shared_space import TrainedWithMadeUpPairs
+from crossbits.utils.arrays import Matrix
+
+
+class GivenCodes(Hasher):
+    """Stands for another program's method. Its views are codes already, so it learns nothing."""
+
+    def __init__(self, n_bits: int) -> None:
+        self.n_bits = n_bits
+
+    def fit(self, views: Sequence[Any], labels: Any = None) -> "GivenCodes":  # type: ignore[override]
+        return self
+
+    def _project(self, features: Matrix, view: int) -> Matrix:
+        return features
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One method under one preset: a row of the table."""
+
+    method: str  # its name, or what the user typed for a class or a file of their own
+    preset: str | None = None
+    changes: dict[str, Any] = field(default_factory=dict, hash=False)  # the user's parameters
+    alias: str = ""  # the user's name for the row
+    own_model: Hasher | None = None
+    codes: Dataset | None = None  # scored in place of the comparison's data
+
+    @classmethod
+    def of_codes(cls, codes: Dataset) -> "Choice":
+        """Return the row for what `read_codes` has read."""
+        return cls(codes.name, alias=codes.name, own_model=GivenCodes(codes.views[0].shape[1]), codes=codes)
+
+    @property
+    def default(self) -> Hasher:
+        """An unfitted model with the method's default arguments."""
+        return make_model(self.method) if self.own_model is None else clone(self.own_model)
+
+    @property
+    def title(self) -> str:
+        """The records' `method`."""
+        return self._with_preset(self.alias or self.method)
+
+    @property
+    def display_name(self) -> str:
+        """How tables and legends name it."""
+        return self._with_preset(self.alias or self.default.title)
+
+    def _with_preset(self, name: str) -> str:
+        return f"{name} ({self.preset})" if self.preset else name
+
+
+def under_presets(choice: Choice, presets: Sequence[str]) -> list[Choice]:
+    """Return a method once for each of the presets, or just once if it has none."""
+    if not (presets and choice.default.presets):
+        return [choice]
+    return [replace(choice, preset=name) for name in dict.fromkeys(presets)]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """All that decides a table of scores, given the data. Most fields are arguments of `evaluate`."""
+
+    choices: Sequence[Choice]
+    lengths: Sequence[int]
+    runs: int = 3
+    protocols: Sequence[str] = ()
+    metrics: Sequence[str] = ()
+    test_share: float | None = None
+    train_size: int | None = None
+    seed: int = 0
+    encoder: Encoder | None = None  # of the features, if the methods are to train as a build on them does
+
+    @property
+    def cases(self) -> list[tuple[Choice, int]]:
+        """Each choice at each code length. Given codes have only their own."""
+        return [
+            (choice, bits)
+            for choice in self.choices
+            for bits in ([choice.default.n_bits] if choice.codes else self.lengths)
+        ]
+
+    def parameters(self, choice: Choice, *, by_classes: bool) -> dict[str, Any]:
+        """Return the arguments in which a row's model departs from its defaults."""
+        tuned = self.encoder.tuned if self.encoder and choice.own_model is None else None
+        return (
+            resolve_parameters(choice.default, tuned, choice.preset, by_classes=by_classes) | choice.changes
+        )
+
+    def model(self, choice: Choice, bits: int, *, by_classes: bool) -> Hasher:
+        """Return a row's unfitted model."""
+        model = choice.default.set_params(**self.parameters(choice, by_classes=by_classes), n_bits=bits)
+        return TrainedWithMadeUpPairs(model, bits) if self._makes_up_pairs(choice) else model
+
+    def protocols_for(self, *, by_classes: bool) -> Sequence[str]:
+        """Return the protocols that were named, or else the one that all rows have."""
+        models = [self.model(choice, bits, by_classes=by_classes) for choice, bits in self.cases]
+        return self.protocols or [shared_protocol(models) if by_classes else "unseen"]
+
+    def metrics_by_kind(self, data: Dataset) -> dict[bool, list[str]]:
+        """Return the metrics by whether they match classes, since a build's settings depend on that."""
+        kinds: dict[bool, list[str]] = {}
+        for metric in (Metric.named(name, data) for name in [*self.metrics] or [None]):
+            kinds.setdefault(not metric.by_pairs, []).append(metric.title)
+        return kinds
+
+    def check(self, data: Dataset) -> None:
+        """Refuse, before any training, what cannot be scored on this data."""
+        plan_scores(data, self.protocols, self.metrics)
+        make_split(data, self.seed, test_share=self.test_share, train_size=self.train_size)
+        for choice in self.choices:
+            check_can_train(choice.default, labelled=data.labels is not None)
+
+    def score(self, data: Dataset, choice: Choice, bits: int, **options: Any) -> Results:
+        """Return one case's results. `options` go to `evaluate`."""
+        results, options = Results(), {"runs": self.runs, "seed": self.seed, **options}
+        for by_classes, metrics in self.metrics_by_kind(data).items():
+            models = {choice.display_name: self.model(choice, bits, by_classes=by_classes)}
+            if choice.codes:
+                found = evaluate(choice.codes, models, metrics=metrics, **options)
+            else:
+                protocols = self.protocols_for(by_classes=by_classes)
+                split: dict[str, Any] = {"test_share": self.test_share, "train_size": self.train_size}
+                found = evaluate(data, models, protocols=protocols, metrics=metrics, **split, **options)
+            for one in found:
+                results.append(named := _named(one, choice))
+                if curves := found.curves.get(one.curve_key):
+                    results.curves[named.curve_key] = curves
+        return results
+
+    def about_parameters(self, data: Dataset) -> list[str]:
+        """Return a sentence, for each kind of metric, on the parameters that the methods train with."""
+        trained, sentences = [choice for choice in self.choices if not choice.codes], []
+        for by_classes in self.metrics_by_kind(data) if trained else ():
+            used = "; ".join(f"{one.display_name}: {self._in_words(one, by_classes)}" for one in trained)
+            if self.encoder:
+                labels = ", but with the labels for a score by classes" if by_classes else ""
+                sentences.append(
+                    f"Settings: as a build on {self.encoder.title} trains them{labels} ({used})."
+                )
+            elif any(choice.changes or choice.preset for choice in trained):
+                sentences.append(f"Settings: {used}.")
+            else:
+                sentences.append("Settings: each method's defaults.")
+        return list(dict.fromkeys(sentences))
+
+    def command(self, data_arguments: Sequence[str]) -> str:
+        """Return the command that runs it on the data that `data_arguments` name."""
+        options: dict[str, Iterable[Any]] = {
+            "--method": dict.fromkeys(choice.method for choice in self.choices),
+            "--preset": dict.fromkeys(choice.preset for choice in self.choices),
+            "--param": dict.fromkeys(
+                f"{one.method}.{name}={value!r}"
+                for one in self.choices
+                for name, value in one.changes.items()
+            ),
+            "--bits": self.lengths,
+            "--runs": [self.runs],
+            "--protocol": self.protocols,
+            "--metric": self.metrics,
+            "--test-share": [self.test_share],
+            "--train-size": [self.train_size],
+            "--seed": [self.seed],
+        }
+        words = [
+            word for name, values in options.items() for value in values if value for word in (name, value)
+        ]
+        return shlex.join(["crossbits", "evaluate", *data_arguments, *map(str, words)])
+
+    def _makes_up_pairs(self, choice: Choice) -> bool:
+        is_ours = choice.own_model is None and choice.preset != "paper"
+        return is_ours and self.encoder is not None and self.encoder.shared_space
+
+    def _in_words(self, choice: Choice, by_classes: bool) -> str:
+        parts = [
+            f"{name}={value!r}" for name, value in self.parameters(choice, by_classes=by_classes).items()
+        ]
+        if self._makes_up_pairs(choice):
+            parts.append("with made-up pairs")
+        return ", ".join(parts) or "its defaults"
+
+
+def gathered(cases: Iterable[Results]) -> Results:
+    """Return the cases' results as one table, each with its difference from the best other row."""
+    finished = list(cases)
+    curves = {key: found for case in finished for key, found in case.curves.items()}
+    return Results(with_differences([one for case in finished for one in case]), curves)
+
+
+def _named(result: Result, choice: Choice) -> Result:
+    """Return a result under its row's name. Of given codes, nothing is known but the codes."""
+    if choice.codes:
+        protocol = "unseen" if result.by_items else "given"
+        result = replace(result, protocol=protocol, saw_labels=None, train_size=0, train_seconds=0.0)
+    return replace(result, method=choice.title)
