@@ -8,17 +8,17 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import MEASUREMENTS, hardware
-from benchmarks.results import baselines, later_methods, papers, repairs
+from benchmarks.results import repairs, sections
 from crossbits import evaluation
 from harness import DATA
 
 
-def page(bench: papers.Bench, folder: Path) -> Iterator[str]:
+def page(runs: int, folder: Path) -> Iterator[str]:
     wiki = evaluation.read_features(folder / "wiki" / "wiki.mat")
     digits = evaluation.read_features(folder / "handwritten" / "Handwritten.mat")
     yield "# Results"
     yield (
-        f"`python -m benchmarks.results --runs {bench.runs}` wrote this page, on {hardware()}. Its `--data` "
+        f"`python -m benchmarks.results --runs {runs}` wrote this page, on {hardware()}. Its `--data` "
         "folder holds `wiki/wiki.mat` (Rasiwasia et al., 2010) and `handwritten/Handwritten.mat` (Duin)."
     )
     yield (
@@ -26,23 +26,17 @@ def page(bench: papers.Bench, folder: Path) -> Iterator[str]:
         "depart from the papers, and a row marked (paper) has the preset `paper` "
         "([methods.md](../methods.md)). "
         "[evaluation.md](../evaluation.md) defines the protocols and metrics. A pair of "
-        "figures is image-to-text / text-to-image. A score with ± is a mean and a standard deviation, the "
-        "published figure follows in brackets, and **bold** marks a mean that reaches it."
+        "figures is image-to-text / text-to-image. A published value stands in brackets, **bold** marks a mean "
+        "that reaches it, and * a [reconstruction](../methods.md#baselines)."
     )
-    yield from papers.cmfh_table(bench, wiki)
-    yield from papers.plmh_table(bench, wiki)
-    yield from repairs.section(bench, wiki)
-    yield baselines.sections(folder)
-    yield later_methods.sections(folder)
-    yield from papers.standard_split(bench, wiki)
-    yield from papers.six_views(bench, digits)
-    yield from papers.shuffled_labels(bench, wiki)
-    yield "## The CMFH paper's studies"
-    yield "On Wiki's standard split, at 64 bits. The paper ran Figs. 3 and 8 on larger sets."
-    yield from papers.lipschitz_study(wiki)
-    yield from papers.sensitivity_study(bench, wiki)
-    yield from papers.size_study(bench, wiki)
-    yield from papers.convergence_study(wiki)
+    yield from sections.papers_table("cmfh-table3", "The CMFH paper's Table III", wiki, runs)
+    yield from sections.papers_table("plmh-table1", "The PLMH paper's Table 1", wiki, sections.FEW_RUNS)
+    yield from repairs.section(wiki)
+    yield from sections.later_methods(wiki)
+    yield from sections.standard_split(wiki)
+    yield from sections.six_views(digits)
+    yield from sections.shuffled_labels(wiki)
+    yield from sections.studies(wiki)
 
 
 def main() -> None:
@@ -51,13 +45,12 @@ def main() -> None:
     parser.add_argument(
         "--runs", type=int, default=25, help="splits for the CMFH table; the rest use up to 3"
     )
-    parser.add_argument("--jobs", type=int, default=-1, help="processes; one a core by default")
     parser.add_argument("--output", type=Path, default=MEASUREMENTS / "results.md")
     options = parser.parse_args()
     blocks = []
     try:
         with threadpool_limits(1):
-            for block in page(papers.Bench(options.runs, options.jobs), options.data):
+            for block in page(options.runs, options.data):
                 print(block, end="\n\n", flush=True)
                 blocks.append(block)
     except FileNotFoundError as error:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import table
-from benchmarks.results.papers import BITS, CMFH_TABLE_III, PLMH_TABLE_1, Bench, both
+from benchmarks.results.sections import FEW_RUNS, both, evaluate
 from crossbits import PLMH, SCMFH, Hasher, evaluation
+from crossbits.evaluation.papers import experiment_named
 from harness import DATA
 
 Repair = tuple[str, Any]
@@ -26,22 +27,21 @@ class Study:
     method: type[Hasher]
     repairs: Repairs
     bits: int  # the length at which the repairs are chosen
-    lengths: Sequence[int]
-    figures: Sequence[Sequence[float]]  # the paper's: a row a direction, a column a length
+    table: str  # the experiment with the published values
     beyond: Repairs = ()  # what the defaults add that is no repair
 
     @property
     def published(self) -> list[float]:
-        return [row[self.lengths.index(self.bits)] for row in self.figures]
+        return experiment_named(self.table).published[self.method.title.lower()][str(self.bits)]
 
     def subsets(self) -> list[Repairs]:
         """Return every set of repairs. A kernel regression is a regression first, so it counts as two."""
         sets = (one for size in range(len(self.repairs) + 1) for one in combinations(self.repairs, size))
         return [one for one in sets if KERNEL not in one or RIDGE in one]
 
-    def score(self, bench: Bench, data: evaluation.Dataset, repairs: Repairs, **options: Any) -> Results:
+    def score(self, data: evaluation.Dataset, repairs: Repairs, **options: Any) -> Results:
         model = self.method.preset("paper", **dict(repairs))
-        return bench.evaluate(data, {model.title: model}, [self.bits], **options)
+        return evaluate(data, {model.title: model}, [self.bits], **options)
 
     def leads(self, results: Results) -> np.ndarray:
         """Return each score less the published one."""
@@ -62,15 +62,13 @@ STUDIES = (
         SCMFH,
         (RIDGE, KERNEL, ("scaling", "auto"), ("rotate", True), ("init", "labels")),
         64,
-        BITS,
-        CMFH_TABLE_III["SCMFH"],
+        "cmfh-table3",
     ),
     Study(
         PLMH,
         (("use_pairing", True), ("balance", True), ("mu", 0.1)),
         16,
-        (8, 16, 24),
-        PLMH_TABLE_1["PLMH"],
+        "plmh-table1",
         beyond=(("pair_share", 1.0), ("n_nearest_anchors", None)),
     ),
 )
@@ -89,24 +87,24 @@ def greedy_path(study: Study, validation: dict[Repairs, Results]) -> list[Repair
     return path
 
 
-def at_every_length(study: Study, bench: Bench, wiki: evaluation.Dataset, repairs: Repairs) -> str:
-    cases = [replace(study, bits=bits) for bits in study.lengths]
-    cells = [(case.bits, *case.cells(case.score(bench, wiki, repairs))) for case in cases]
+def at_every_length(study: Study, wiki: evaluation.Dataset, repairs: Repairs) -> str:
+    cases = [replace(study, bits=bits) for bits in experiment_named(study.table).lengths]
+    cells = [(case.bits, *case.cells(case.score(wiki, repairs))) for case in cases]
     listed = ", ".join(f"{scores} at {bits} bits ({reached})" for bits, scores, reached in cells)
     return f"On the test queries it scores {listed}."
 
 
-def rows_and_verdict(study: Study, bench: Bench, wiki: evaluation.Dataset) -> tuple[list[list[str]], str]:
+def rows_and_verdict(study: Study, wiki: evaluation.Dataset) -> tuple[list[list[str]], str]:
     training, title = wiki.take(evaluation.make_split(wiki).train), study.method.title
-    validation = {one: study.score(bench, training, one, test_share=0.25) for one in study.subsets()}
+    validation = {one: study.score(training, one, test_share=0.25) for one in study.subsets()}
     path = greedy_path(study, validation)
     enough = [one for one, results in validation.items() if study.leads(results).min() >= 0]
     fewest = max(enough, key=lambda one: (-len(one), study.merit(validation[one])), default=None)
     n_sets = len(validation)
     if study.beyond:
         path.append(path[-1] + study.beyond)
-        validation[path[-1]] = study.score(bench, training, path[-1], test_share=0.25)
-    test = {one: study.score(bench, wiki, one) for one in path}
+        validation[path[-1]] = study.score(training, path[-1], test_share=0.25)
+    test = {one: study.score(wiki, one) for one in path}
 
     first = test[()][0]
     figures = " / ".join(f"{figure:.3f}" for figure in study.published)
@@ -125,21 +123,21 @@ def rows_and_verdict(study: Study, bench: Bench, wiki: evaluation.Dataset) -> tu
         )
     return rows, (
         f"- {title}: of the {n_sets} sets of repairs, the smallest that reaches both figures on "
-        f"validation has {len(fewest)}: {spelled(fewest)}. {at_every_length(study, bench, wiki, fewest)}"
+        f"validation has {len(fewest)}: {spelled(fewest)}. {at_every_length(study, wiki, fewest)}"
     )
 
 
-def section(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
+def section(wiki: evaluation.Dataset) -> Iterator[str]:
     yield "## From the paper to ours"
     yield (
-        f"Wiki, mAP@50, mean of {bench.few_runs} runs; `python -m benchmarks.results.repairs` prints this. "
+        f"Wiki, mAP@50, mean of {FEW_RUNS} runs; `python -m benchmarks.results.repairs` prints this. "
         "Each row adds one repair to the row above: the one that leaves the least shortfall from the "
         "published figures on validation, or with none left, the highest mean. A validation run holds out a "
         "random quarter of the standard split's training items. The test is that split's queries, which "
         "chose nothing here. The papers used random splits instead, so a narrow miss or lead says little. "
         "Reached counts the two published figures at that one code length."
     )
-    parts, verdicts = zip(*(rows_and_verdict(study, bench, wiki) for study in STUDIES), strict=True)
+    parts, verdicts = zip(*(rows_and_verdict(study, wiki) for study in STUDIES), strict=True)
     yield table(["Step", "Validation", "Reached", "Test", "Reached"], [row for rows in parts for row in rows])
     yield "\n".join(verdicts)
     yield (
@@ -150,4 +148,4 @@ def section(bench: Bench, wiki: evaluation.Dataset) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    print(*section(Bench(3, 1), evaluation.read_features(DATA / "wiki" / "wiki.mat")), sep="\n\n")
+    print(*section(evaluation.read_features(DATA / "wiki" / "wiki.mat")), sep="\n\n")

@@ -9,6 +9,7 @@ from benchmarks.common import hardware, report
 from crossbits import Collection, datasets
 from crossbits.collection import DEFAULT_BITS, paired_features
 from crossbits.evaluation import Dataset, evaluate
+from crossbits.evaluation.comparison import Choice, Comparison
 from harness import DATA
 from harness.mirror import serving, stand_in
 
@@ -23,7 +24,12 @@ def main() -> None:
         seconds = time.perf_counter() - started
         print(f"{built!r}, built in {seconds:.0f} s on {hardware()}.")
         paired = paired_features(Path(home, "coco"))
-        models = {title: paired.model_as_built(method, DEFAULT_BITS) for title, method in METHODS.items()}
+        models = {
+            title: Comparison([], [], encoder=paired.encoder).model(
+                Choice(method), DEFAULT_BITS, by_classes=False
+            )
+            for title, method in METHODS.items()
+        }
         # Nearly any two photos share "person", so classes are also scored without it.
         others = [[label for label in labels if label != "person"] for labels in paired.labels]
         for title, labels, metrics in (

@@ -6,14 +6,15 @@ It sees only Wiki's training items, never the test queries.
 import argparse
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import MEASUREMENTS, table
-from benchmarks.results.baselines import SETTINGS, mean_scores, slashed
 from crossbits import evaluation as ev
+from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model, method_title
 from harness import DATA
 
@@ -70,6 +71,55 @@ GRIDS: dict[str, dict[str, list[Any]]] = {
         "max_iter": [30, 60],
     },
 }
+
+
+class Setting(NamedTuple):
+    """How a method is scored."""
+
+    bits: int
+    protocols: tuple[str, ...]  # of ev.PROTOCOLS, or "joint": both sides encoded from all their views
+    cutoff: int | None
+
+    @property
+    def metric(self) -> str:
+        return f"mAP@{self.cutoff}" if self.cutoff else "mAP"
+
+
+# A narrow kernel can win the first by memorising the training items, and the second shows when it has.
+PER_MODALITY = ("per-modality", "unseen")
+SETTINGS = {
+    **dict.fromkeys(("qch", "cbh", "kshcv", "smh"), Setting(32, PER_MODALITY, 50)),
+    "crh": Setting(24, PER_MODALITY, 50),
+    "mlbe": Setting(8, PER_MODALITY, 50),
+    **dict.fromkeys(("chmis", "mvsh"), Setting(32, ("joint",), 50)),
+    **dict.fromkeys(("scratch", "batch", "dlfh"), Setting(32, ("unified",), None)),
+}
+
+
+def rankings(model: Hasher, data: ev.Dataset, split: ev.Split, protocol: str) -> list[ev.Ranking]:
+    if protocol != "joint":
+        return ev.rankings(model, data, split, protocol)
+    queries, database = data.take(split.test), data.take(split.train)
+    query_codes, codes = (model.encode_joint(list(side.views)) for side in (queries, database))
+    return [ev.Ranking(query_codes, codes, queries.labels, database.labels, split.seed)]
+
+
+def mean_scores(
+    data: ev.Dataset, model: Hasher, setting: Setting, runs: int, test_share: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean scores over seeds from 0, (protocols, directions), and each protocol's chance."""
+    measures = []
+    for seed in range(runs):
+        split = ev.make_split(data, seed, test_share=test_share)
+        fitted = ev.fit_on(clone(model).set_params(n_bits=setting.bits, random_state=seed), data, split)
+        found = [rankings(fitted, data, split, protocol) for protocol in setting.protocols]
+        measures.append([[one.mean_average_precision(setting.cutoff) for one in row] for row in found])
+    means = np.mean(measures, axis=0)
+    return means[..., 0], means[:, 0, 1]
+
+
+def slashed(values: np.ndarray) -> str:
+    return " / ".join(f"{value:.3f}" for value in values)
 
 
 def search(method: str, training: ev.Dataset) -> list[str]:

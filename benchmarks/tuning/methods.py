@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.common import MEASUREMENTS, table
-from benchmarks.results import later_methods
-from benchmarks.results.papers import both
+from benchmarks.results.sections import FEW_RUNS, LATER_TEST_SHARE, both
 from benchmarks.search import descriptive
 from benchmarks.search.sample import K, read_items
 from benchmarks.tuning import pages as tuning_pages
@@ -73,8 +72,8 @@ def spelled(parameters: dict[str, Any]) -> str:
 
 def never_reported(wiki: ev.Dataset) -> NDArray[np.intp]:
     """Return the training items that no run of `later_methods` has as a query."""
-    share = later_methods.TEST_SHARE
-    reported = [ev.make_split(wiki, seed, test_share=share).test for seed in range(later_methods.RUNS)]
+    share = LATER_TEST_SHARE
+    reported = [ev.make_split(wiki, seed, test_share=share).test for seed in range(FEW_RUNS)]
     return np.setdiff1d(ev.make_split(wiki).train, np.concatenate(reported))
 
 
@@ -264,7 +263,7 @@ def page() -> Iterator[str]:
     digest = hashlib.sha256(",".join(map(str, pool)).encode()).hexdigest()[:16]
     yield (
         "[results.md](results.md#kcmfh-beside-later-methods) scores KCMFH on the standard split's queries, "
-        f"and on {later_methods.RUNS} random quarters of all Wiki. The validation queries are the "
+        f"and on {FEW_RUNS} random quarters of all Wiki. The validation queries are the "
         f"{len(pool)} items that are in none of those (`never_reported`; the SHA-256 of their row numbers, "
         f"joined by commas, begins `{digest}`). They are halved at random, twice, and each half searches a "
         "model of all the other training items. So some reported queries were trained on here, but none was "

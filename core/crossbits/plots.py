@@ -158,7 +158,7 @@ def save_all(results: Sequence[Result], folder: str | os.PathLike[str]) -> int:
     """Write each panel of the scores and curves as a PDF, with its numbers as CSV, and return how many."""
     is_sweep = any(one.parameter for one in _some(results))
     panels = _sweeps(results) if is_sweep else _lengths(results)
-    for bits in () if is_sweep else {one.bits for one in results}:
+    for bits in {one.bits for one in results} if getattr(results, "curves", None) else ():
         for kind in _CURVES:
             panels |= _curves(results, kind, bits)
     Path(folder).mkdir(parents=True, exist_ok=True)

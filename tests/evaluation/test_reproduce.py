@@ -43,7 +43,14 @@ def test_records_are_evaluates_on_the_papers_split_each_with_the_published_value
         (expected[1].scores, 0.6116),
     ]
     assert "The paper's Wiki has 2,866 items" in err
-    assert (tmp_path / "cmfh-table3/precision-recall_image-to-text_16-bits.pdf").read_bytes()[:4] == b"%PDF"
+    assert (tmp_path / "cmfh-table3/map-50_image-to-text.pdf").read_bytes()[:4] == b"%PDF"
+
+
+def test_a_figure_has_the_papers_curves(reproduce, tmp_path):
+    reproduce("plmh-figure1 toy.npz --method cvh")
+    drawn = {path.name for path in tmp_path.glob("plmh-figure1/*recall-by-radius_text*.pdf")}
+    kinds = ("recall-by-radius", "precision-recall-by-radius")
+    assert drawn == {f"{kind}_text-to-image_{bits}-bits.pdf" for kind in kinds for bits in (8, 16)}
 
 
 def test_a_value_that_is_not_reached_is_marked(reproduce, data):
@@ -121,32 +128,16 @@ def made_up(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("names", "arguments"),
-    [
-        (["cmfh-table5"], "--method scmfh --bits 16"),
-        (["cmfh-table4", "plmh-table2"], "--method cvh --bits 16"),
-    ],
+    ("name", "method"), [("cmfh-table4", "kcmfh"), ("cmfh-table5", "smh"), ("plmh-table2", "cvh")]
 )
-def test_the_large_sets_run_at_full_size_within_4_gb(made_up, tmp_path, names, arguments):
-    for name in names:
-        file, peak = made_up(*experiments()[name].shape), 0
-        command = [
-            sys.executable,
-            "-m",
-            "crossbits",
-            "reproduce",
-            name,
-            file,
-            "--runs",
-            "1",
-            *arguments.split(),
-        ]
-        with psutil.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
-            while process.poll() is None:
-                with contextlib.suppress(psutil.Error):
-                    family = [process, *process.children()]
-                    peak = max(peak, sum(one.memory_info().rss for one in family))
-                time.sleep(0.02)
-            out = process.stdout.read()
-        assert process.returncode == 0 and 1e8 < peak < 4e9, peak
-        assert re.search(r"16 +subset\S* +(0\.9|1\.0)", out), out
+def test_the_large_sets_run_at_full_size_within_4_gb(made_up, tmp_path, name, method):
+    arguments = f"-m crossbits reproduce {name} --runs 1 --bits 16 --method {method}".split()
+    command, peak = [sys.executable, *arguments, made_up(*experiments()[name].shape)], 0
+    with psutil.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children())))
+            time.sleep(0.02)
+        out = process.stdout.read()
+    assert process.returncode == 0 and 1e8 < peak < 4e9, peak
+    assert re.search(r"16 +subset\S* +(0\.9|1\.0)", out), out

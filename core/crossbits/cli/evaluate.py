@@ -182,9 +182,7 @@ def reproduce(
         _save_figures(results, folder)
 
     if not experiment.study:
-        _run_cases(
-            comparison, partial(experiment.score, comparison, data, curves=not experiment.sweep), report
-        )
+        _run_cases(comparison, partial(experiment.score, comparison, data), report)
         return
     findings = list(papers.run_study(experiment.study, comparison, data))
     text = "\n".join([heading, *map(str, findings), f"In brackets: the published value. {experiment.note}"])

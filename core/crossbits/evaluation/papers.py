@@ -38,6 +38,7 @@ class Experiment:
     published: dict[str, dict[str, list[float]]]  # by method and code length, a value a direction
     train_size: int | None = None
     parameters: dict[str, dict[str, Any]] = field(default_factory=dict)  # by method
+    curves: bool = False
     sweep: dict[str, list[Any]] = field(default_factory=dict)
     study: str = ""  # a key of STUDIES, for a figure that shows no retrieval score
 
@@ -70,7 +71,7 @@ class Experiment:
                 yield replace(one, published=published[direction]) if published else one
 
         if not self.sweep:
-            found = comparison.score(data, choice, bits, **options)
+            found = comparison.score(data, choice, bits, curves=self.curves, **options)
             return Results(beside_published(found), found.curves)
         results, own = Results(), {**choice.default.get_params(), "train_size": self.train_size}
         for name, value in ((name, value) for name, values in self.sweep.items() for value in values):

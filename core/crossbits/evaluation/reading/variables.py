@@ -4,7 +4,7 @@ import math
 import re
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
@@ -83,8 +83,7 @@ def list_variables(file: IO[bytes], title: str, budget: Budget) -> dict[str, Var
     elif header.endswith(b"\x00\x02IM") or header.startswith((b"MATLAB 7.3", b"\x89HDF")):
         return dict(_hdf_variables(h5py.File(file, "r"), budget))
     elif header.endswith((b"\x00\x01IM", b"\x01\x00MI")) or header.startswith(b"MATLAB 5"):
-        parts = scipy.io.matlab.varmats_from_mat(file)
-        return dict(_mat_variable(name, part, budget) for name, part in parts if name)
+        return _mat_variables(file, budget)
     what = next(what for start, what in _OTHER_FILES.items() if re.match(start, header))
     raise Refusal(f"{title} is {what}")
 
@@ -106,23 +105,30 @@ def _npy_variable(
     return Variable(shape, dtype.name, read)
 
 
-def _mat_variable(name: str, file: IO[bytes], budget: Budget) -> tuple[str, Variable]:
-    try:
-        ((_, shape, kind),) = scipy.io.whosmat(file)
-    except TypeError:  # An object has no shape, and its record holds its name, "MCOS" and its class.
-        *names, matlab_class, _ = scipy.io.loadmat(file)[name].item()
-        name = names[0].decode() if name == "None" else name
-        return name, _matlab_object(name, str(np.asarray(matlab_class).astype(str)))
+def _mat_variables(file: IO[bytes], budget: Budget) -> dict[str, Variable]:
+    with suppress(TypeError):  # from an object, which has no shape
+        listed = [about for about in scipy.io.whosmat(file) if not about[0].startswith("__")]
+        return {name: _mat_variable(name, shape, kind, file, budget) for name, shape, kind in listed}
+    # Each variable is then looked at alone, which takes a copy of the file in memory.
+    if len(parts := scipy.io.matlab.varmats_from_mat(file)) > 1:
+        return {key: one for name, part in parts if name for key, one in _mat_variables(part, budget).items()}
+    name = parts[0][0]
+    *names, matlab_class, _ = scipy.io.loadmat(file)[name].item()  # its name, "MCOS" and its class
+    name = names[0].decode() if name == "None" else name
+    return {name: _matlab_object(name, str(np.asarray(matlab_class).astype(str)))}
+
+
+def _mat_variable(name: str, shape: tuple[int, ...], kind: str, file: IO[bytes], budget: Budget) -> Variable:
     if kind in ("struct", "object", "function"):
-        return name, _matlab_struct(name)
+        return _matlab_struct(name)
 
     def read() -> Any:
         if kind != "sparse":
             budget.spend(math.prod(shape) * (np.dtype(kind).itemsize if kind in np.sctypeDict else 1))
-        value = scipy.io.loadmat(file)[name]
+        value = scipy.io.loadmat(file, variable_names=[name])[name]
         return list(value.ravel()) if kind == "cell" else value
 
-    return name, Variable(shape, kind, read)
+    return Variable(shape, kind, read)
 
 
 def _matlab_object(name: str, matlab_class: str) -> Variable:
