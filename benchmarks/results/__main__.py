@@ -26,8 +26,8 @@ def page(runs: int, folder: Path) -> Iterator[str]:
         "depart from the papers, and a row marked (paper) has the preset `paper` "
         "([methods.md](../methods.md)). "
         "[evaluation.md](../evaluation.md) defines the protocols and metrics. A pair of "
-        "figures is image-to-text / text-to-image. A published value stands in brackets, **bold** marks a mean "
-        "that reaches it, and * a [reconstruction](../methods.md#baselines)."
+        "figures is image-to-text / text-to-image. A published value stands in brackets, **bold** marks a "
+        "mean that reaches it, and * a [reconstruction](../methods.md#baselines)."
     )
     yield from sections.papers_table("cmfh-table3", "The CMFH paper's Table III", wiki, runs)
     yield from sections.papers_table("plmh-table1", "The PLMH paper's Table 1", wiki, sections.FEW_RUNS)

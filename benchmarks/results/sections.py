@@ -163,7 +163,7 @@ def shuffled_labels(wiki: Dataset) -> Iterator[str]:
 
 def studies(wiki: Dataset) -> Iterator[str]:
     yield "## The CMFH paper's studies"
-    yield "On Wiki, at 64 bits, as `crossbits reproduce` runs them. The paper ran Figs. 3 and 8 on larger sets."
+    yield "On Wiki at 64 bits, by `crossbits reproduce`. The paper ran Figs. 3 and 8 on larger sets."
     for name in ("cmfh-figure3", "cmfh-figure9"):
         experiment = papers.experiment_named(name)
         yield f"### {experiment.title}"
