@@ -1,16 +1,19 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 import sysconfig
 import zipfile
 from importlib.metadata import version
+from types import SimpleNamespace
 
 import faiss
 import numpy as np
 import pytest
 
 from crossbits import Collection
+from crossbits.ui.server import network_address
 from tests.conftest import ROOT
 from tests.sources import make_source, picture, write_table
 
@@ -142,6 +145,7 @@ def refuse(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo"):
         sys.exit(f"{event} {arguments}")
 
+server.network_address = lambda: "192.0.2.7"
 cli.main = lambda **_: None
 sys.addaudithook(refuse)
 server.main()
@@ -151,7 +155,31 @@ bootstrap._print_url(False)
 assert not is_url_from_allowed_origins("http://another.invalid")
 """
     printed = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True)
-    assert "Network URL" in printed.stdout and "External" not in printed.stdout
+    assert "Network URL: http://192.0.2.7:" in printed.stdout and "External" not in printed.stdout
+
+
+@pytest.mark.parametrize(
+    ("interfaces", "chosen"),
+    [
+        (
+            {"docker0": "172.17.0.1", "down0": "10.0.0.2", "eth0": "169.254.0.3", "wlan0": "10.0.0.4"},
+            "10.0.0.4",
+        ),
+        ({"vEthernet (WSL)": "172.20.0.1", "Wi-Fi": "10.0.0.4"}, "10.0.0.4"),
+        ({"tun0": "10.8.0.2"}, "10.8.0.2"),
+        ({}, None),
+    ],
+)
+def test_the_printed_address_is_a_working_networks(monkeypatch, interfaces, chosen):
+    interfaces = {"lo": "127.0.0.1", **interfaces}
+    six = SimpleNamespace(family=socket.AF_INET6, address="fe80::1")
+    addresses = {
+        name: [six, SimpleNamespace(family=socket.AF_INET, address=four)] for name, four in interfaces.items()
+    }
+    states = {name: SimpleNamespace(isup=name != "down0") for name in interfaces}
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: addresses)
+    monkeypatch.setattr("psutil.net_if_stats", lambda: states)
+    assert network_address() == chosen
 
 
 def test_the_version_is_printed(run):

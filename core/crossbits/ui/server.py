@@ -4,13 +4,16 @@ import socket
 import threading
 import time
 
+import psutil
+
 from crossbits.ui.loading import importing, load_search
 
 with importing():
     from streamlit import net_util, runtime
-    from streamlit.components.v2.component_manager import BidiComponentManager
-    from streamlit.runtime.pages_manager import PagesManager
     from streamlit.web import cli
+
+# How the interfaces of containers, virtual machines and VPNs begin. A classroom seldom reaches those.
+_VIRTUAL = ("docker", "br-", "bridge", "veth", "virbr", "virtual", "vbox", "vm", "tun", "utun", "tail", "wg")
 
 
 def main() -> None:
@@ -18,12 +21,23 @@ def main() -> None:
     # Streamlit looks both up to print its addresses, and again for each request from another site.
     # No option turns that off.
     net_util.get_external_ip = lambda: None  # type: ignore[assignment]
-    net_util.get_internal_ip = socket.gethostname
-    PagesManager.uses_pages_directory = False  # so that even the first visit goes through app.py
-    # The app uses no packaged component, and looking for them reads every installed package's metadata.
-    BidiComponentManager.discover_and_register_components = lambda *_, **__: None  # type: ignore[method-assign]
+    net_util.get_internal_ip = network_address
     threading.Thread(target=_prepare_the_first_search, daemon=True).start()
     cli.main(prog_name="streamlit")
+
+
+def network_address() -> str | None:
+    """Return the IPv4 address at which other machines most likely reach this one, if it has any."""
+    working = {name for name, status in psutil.net_if_stats().items() if status.isup}
+    interfaces = psutil.net_if_addrs()
+    for name in sorted(
+        working & interfaces.keys(), key=lambda name: (name.lower().startswith(_VIRTUAL), name)
+    ):
+        for found in interfaces[name]:
+            # An interface gives itself 169.254.x.x when no network answers.
+            if found.family == socket.AF_INET and not found.address.startswith(("127.", "169.254.")):
+                return found.address
+    return None
 
 
 def _prepare_the_first_search() -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
-from streamlit.runtime.uploaded_file_manager import UploadedFile
+from streamlit.typing import UploadedFile
 
 from crossbits.ui.state.url import Changes, Settings
 from crossbits.ui.state.visitors import HOW_LONG, current_visitor
