@@ -17,11 +17,19 @@ def app(
         str, Option(help="Where to listen. Beyond loopback, the collections here are read-only.")
     ] = "127.0.0.1",
     browser: Annotated[bool, Option(help="Open a browser.")] = True,
+    hosted: Annotated[
+        bool, Option("--hosted", help="Serve behind an HTTPS proxy, in a frame too. Everyone is a guest.")
+    ] = False,
 ) -> None:
     """Open the app."""
     # Streamlit reads the other settings from .streamlit/config.toml beside the script.
     command = ["crossbits.ui.server", "run", str(APP_ROOT / "app.py"), f"--server.address={address}"]
-    command += [f"--server.port={port}"] * (port is not None) + ["--server.headless=true"] * (not browser)
+    if port is not None:
+        command.append(f"--server.port={port}")
+    if hosted or not browser:
+        command.append("--server.headless=true")
+    if hosted:  # a frame on another site keeps no other kind of cookie; ui/state/visitors.py follows suit
+        command += ["--server.xsrfCookieSameSite=none", "--server.xsrfCookiePartitioned=true"]
     if collection and (path := open_collection(collection).path):
         command += ["--", str(path)]
     command = [sys.executable, "-m", *command]

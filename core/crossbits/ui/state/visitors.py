@@ -8,7 +8,6 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import streamlit as st
 
@@ -18,6 +17,7 @@ KEPT_HOURS = 24
 HOW_LONG = f"until this browser has been away for {KEPT_HOURS} hours, or the app is stopped"
 _COOKIE = "crossbits_visitor"
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 _ROOT = tempfile.TemporaryDirectory(prefix="crossbits-visitors-")  # deleted when the app stops
 
 
@@ -41,7 +41,8 @@ def current_visitor() -> Visitor:
 
 def note_visit() -> None:
     """Give the browser its cookie, keep its files longer, and delete those of visitors who have left."""
-    cookie = f"{_COOKIE}={_token()}; path=/; max-age={30 * 24 * 3600}; samesite=lax"
+    reach = "samesite=none; secure; partitioned" if _is_hosted() else "samesite=lax"
+    cookie = f"{_COOKIE}={_token()}; path=/; max-age={30 * 24 * 3600}; {reach}"
     st.html(f"<script>document.cookie = '{cookie}'</script>", unsafe_allow_javascript=True)
     own = current_visitor().folder
     if own.is_dir():
@@ -59,9 +60,21 @@ def _token() -> str:
     return st.session_state["visitor"]
 
 
+def _is_hosted() -> bool:
+    """Return whether the app is set up for other sites' frames, as by `crossbits app --hosted`."""
+    return st.get_option("server.xsrfCookieSameSite").lower() == "none"
+
+
 def _is_host() -> bool:
-    headers = st.context.headers
-    # A proxy brings outside visitors to a server on loopback.
-    proxied = any(name in headers for name in ("X-Forwarded-For", "Forwarded", "X-Real-Ip"))
-    asked_for = urlsplit(f"//{headers.get('Host', 'localhost')}").hostname
-    return st.get_option("server.address") in _LOOPBACK and asked_for in _LOOPBACK and not proxied
+    if _is_hosted() or st.get_option("server.address") not in _LOOPBACK:
+        return False
+    # A proxy brings outside visitors to a server on loopback. It adds a header, or has its own address.
+    headers, port = st.context.headers, st.get_option("server.port")
+    own = [f"{name}:{port}".removesuffix(":80") for name in ("localhost", "127.0.0.1", "[::1]")]
+    asked_for = headers.get("Host", own[0])
+    if asked_for not in own or any(name.lower().startswith(_PROXY_HEADERS) for name in headers):
+        return False
+    if "Origin" not in headers:  # a program on this machine, since a browser always names its page
+        return True
+    # Another site could frame the app and steer the host's clicks. Such a frame gets no SameSite=Lax cookie.
+    return headers["Origin"].partition("://")[2] == asked_for and "_streamlit_xsrf" in st.context.cookies
