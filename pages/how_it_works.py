@@ -1,9 +1,19 @@
-"""How it works: the idea, the method by hand, a query followed to its hits, then each method."""
+"""How it works: the idea, its speed, the method by hand, a query followed to its hits, then each method."""
 
 import streamlit as st
 
 from crossbits.ui.app import open_page
-from crossbits.ui.lessons import by_hand, factorising, following, idea, local, repairs, scoring, weights
+from crossbits.ui.lessons import (
+    by_hand,
+    factorising,
+    following,
+    idea,
+    local,
+    repairs,
+    scoring,
+    speed,
+    weights,
+)
 from crossbits.ui.lessons.exercises import EXERCISE_SETTINGS, show_exercises
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.collections import choose_collection
@@ -13,6 +23,7 @@ from crossbits.ui.widgets.query import QUERY_PARTS, left_behind
 
 LESSONS = {
     "idea": ("The idea", idea.idea),
+    "speed": ("Why hash?", speed.speed),
     "by_hand": ("By hand", by_hand.by_hand),
     "query": ("Follow a query", following.query),
     "bit": ("One bit", following.bit),
@@ -48,7 +59,7 @@ name = settings.segments(
     "idea",
     format_func=lambda name: LESSONS[name][0],
     label_visibility="collapsed",
-    also=cleared("bit", "text", "pair", *EXERCISE_SETTINGS),
+    also=cleared("bit", "text", "pair", "step", "race", "address", "radius", "draw", *EXERCISE_SETTINGS),
 )
 lesson = LessonText(name)
 with st.container(width=1000):

@@ -381,6 +381,33 @@ def test_each_lesson_draws_its_formulas_and_opens_the_playground(visit):
     expect(page).to_have_url(re.compile("playground.*method=plmh"))
 
 
+def test_a_querys_road_fits_a_screen_and_its_open_step_follows_the_history(visit):
+    page = visit("/how_it_works?lesson=query", viewport={"width": 1366, "height": 768})
+    opened = page.locator(".step.open b")
+    expect(page.locator(".step").last).to_be_in_viewport(ratio=1)
+    for title in ("Sign and pack", "Scan"):
+        press(page, title)
+        expect(opened).to_contain_text(title)
+    expect(page.get_by_text("5. The scan compares")).to_be_in_viewport()
+    settle(page).go_back()
+    expect(opened).to_have_text("4. Sign and pack")
+    page.reload()
+    expect(settle(page).get_by_text("4. Only the signs are kept")).to_be_visible()
+
+
+def test_a_race_goes_on_when_its_visitor_leaves_and_another_sees_the_same_times(visit):
+    first, second = visit("/how_it_works?lesson=speed"), visit("/how_it_works?lesson=speed")
+    for page in (first, second):
+        page.get_by_role("button", name="Run the race").click()
+    expect(first).to_have_url(re.compile("race=on"))
+    first.get_by_test_id("stButtonGroup").get_by_text("The idea").click()
+    expect(first).to_have_url(re.compile("lesson=idea"))
+    settle(first).go_back()
+    times = [page.locator(".table").filter(has_text="10,000,000") for page in (first, second)]
+    expect(times[0]).to_contain_text("* · 2.56 GB")
+    assert times[0].inner_text() == times[1].inner_text()
+
+
 def test_a_comparison_downloads_what_it_was_asked_for(visit):
     page = visit("/compare?data=rings&methods=plmh|cca&lengths=8")
     records = json.loads(downloaded(page, "Download JSON").read_text())
@@ -424,7 +451,9 @@ def test_uploads_become_a_collection_whose_text_stays_text(visit, tmp_path):
     expect(page.locator(".st-key-items img.picture")).to_have_count(13)
 
 
-@pytest.mark.parametrize("path", ["/", "/playground?data=rings", "/how_it_works", "/collections"])
+@pytest.mark.parametrize(
+    "path", ["/", "/playground?data=rings", "/how_it_works", "/how_it_works?q=lemon", "/collections"]
+)
 def test_nothing_spills_past_a_phones_edge(visit, path):
     page = visit(path, viewport={"width": 390, "height": 800}, color_scheme="dark")
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")

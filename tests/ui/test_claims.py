@@ -16,7 +16,7 @@ from crossbits.ui.lessons.data import playground_run, sample_inputs
 from crossbits.ui.lessons.exercises import exercises_of, outcome, playground_link
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.datasets import collection_inputs, relearned, toy_inputs
-from crossbits.ui.state.runs import SPREAD_SEEDS, Setup, measure, run
+from crossbits.ui.state.runs import SPREAD_SEEDS, Setup, measure, noise, run
 from crossbits.ui.state.starting import CHOSEN, starting_parameters
 from crossbits.ui.widgets.controls import FIRST_SIZE
 from crossbits.utils.paths import APP_ROOT, ASSETS, SAMPLE_DATA
@@ -85,10 +85,12 @@ LINKS = {
     ),
     "Run the method as printed, which scores lower": lambda page: page.scores < usual() - CLEARLY,
     "Stop after the first round, before the scores have risen": lambda page: page.scores < usual() - 0.05,
-    "Sweep C: too wide a margin lowers the scores": lambda page: page.at["1000"] < page.at["1"] - CLEARLY,
-    "With the paper's own hash function, pictures find less": lambda page: (
-        page.scores < usual("scmfh") - CLEARLY
-    )[PICTURE_QUERIES],
+    "Sweep C: with too wide a margin, texts find less": lambda page: (page.at["1000"] < page.at["1"] - 0.2)[
+        TEXT_QUERIES
+    ],
+    "Give CCA + ITQ more bits, and buy back some of the price": lambda page: (
+        page.at["64"] > page.at["4"] + 0.1
+    ),
     "Sweep the detail: class scores fall as it grows": lambda page: (
         (page.at["4"] < page.at["1"]) & (page.at["1"] < page.at["0"])
     ),
@@ -111,7 +113,6 @@ LINKS = {
     "Watch a linear method fail on the rings": lambda page: page.scores < page.chance + CLEARLY,
     "See unseen scores rise with the training size": lambda page: np.diff(page.curve[2::2], axis=0) > 0,
     "See the seed alone move a score by 0.05 or more": lambda page: np.ptp(page.curve, axis=0) >= 0.05,
-    "See whitening lower the sample's class scores": lambda page: page.at["1"] < page.at["0"] - 0.05,
     "See 64 bits of SigLIP score most of what 128 do": lambda page: page.at["64"] > 0.9 * page.at["128"],
 }
 EXPERIMENTS = [experiment for lesson in LESSONS for experiment in LessonText(lesson).experiments()]
@@ -123,6 +124,57 @@ def test_a_link_shows_what_it_says(label, link):
     assert "data" in link or link["collection"] == "sample"
     page = Opened(link)
     assert np.all(LINKS[label](page)), vars(page)
+
+
+BOTH = [PICTURE_QUERIES, TEXT_QUERIES]
+# What each link promises: (the link's settings that score higher, those that score lower, for which queries).
+# None takes a setting away, which gives the page as it opens.
+PROMISED = {
+    "Watch two bits part four blobs": ({}, {"method": "random"}, BOTH),
+    "With only 4 visual words": ({"words": None}, {}, TEXT_QUERIES),
+    "With only 5 topics": ({"topics": None}, {}, TEXT_QUERIES),
+    "Search with a single bit": ({"n_bits": None}, {}, BOTH),
+    "Sweep the bits": ({"n_bits": 64}, {"n_bits": 1}, BOTH),
+    "Give CCA + ITQ more bits": ({"n_bits": 32}, {"n_bits": 4}, BOTH),
+    "Sweep mu": ({"mu": 0}, {"mu": 10000}, BOTH),
+    "Run the method as printed": ({"preset": None}, {}, BOTH),
+    "Stop after the first round": ({"step": None}, {}, BOTH),
+    "Sweep C": ({"C": 1}, {"C": 1000}, TEXT_QUERIES),
+    "Sweep the detail": ({"detail": 0}, {"detail": 4}, BOTH),
+    "See a kernel's boundaries": ({}, {"method": None}, BOTH),
+    "Sweep the anchors": ({"n_anchors": 50}, {"n_anchors": 1}, BOTH),
+    "Observe only 0.1% of the pairs": ({"pair_share": None}, {}, BOTH),
+    "Give CVH more bits": ({"n_bits": 32}, {"n_bits": 2}, PICTURE_QUERIES),
+    "Run SCMFH as printed": ({"preset": None}, {}, PICTURE_QUERIES),
+    "Run PLMH with the paper's settings": ({"preset": None}, {}, BOTH),
+    "Watch a linear method fail": ({"method": "kcmfh"}, {}, BOTH),
+    "See unseen scores rise": ({"size": 800}, {"size": 20}, BOTH),
+    "See 64 bits of SigLIP": ({"n_bits": 64}, {"n_bits": 4}, BOTH),
+}
+
+
+@cache
+def scores_and_spreads(**link):
+    """Return the playground's scores at a link, and the spreads that it measures at those settings."""
+    metrics = visit("playground", **link, spread="on").metric
+    return np.array(
+        [(one.value, re.search(r"±([\d.]+)", one.proto.delta_description)[1]) for one in metrics], float
+    ).T
+
+
+CHANGES = {label: link for label, link in EXPERIMENTS if link.get("sweep") != "seed"}  # which promises noise
+
+
+@pytest.mark.parametrize("label", CHANGES)
+def test_no_link_promises_a_change_that_the_playground_calls_noise(label, with_spread):
+    ((*sides, queries),) = (promise for start, promise in PROMISED.items() if label.startswith(start))
+    links = ({**CHANGES[label], "sweep": None, **changes} for changes in sides)
+    (higher, spreads), (lower, other_spreads) = (
+        scores_and_spreads(**{name: value for name, value in one.items() if value is not None})
+        for one in links
+    )
+    limit = noise(np.maximum(spreads, other_spreads), same_seed=True)
+    assert np.all((higher - lower > limit)[queries]), (higher, lower, limit)
 
 
 @pytest.mark.parametrize("lesson", sorted(set(LESSONS) - {"idea"}))  # which is one screen
@@ -208,7 +260,7 @@ def test_by_hand_the_objective_falls_less_each_round():
 
 
 def test_unrelated_codes_differ_in_about_half_their_bits():
-    (counts,) = traces(lesson_saying("query", "Unrelated codes differ in about half their bits"))
+    (counts,) = traces(lesson_saying("query", "Unrelated codes differ in about half their bits", step="scan"))
     assert np.average(counts["x"], weights=counts["y"]) == pytest.approx(256 / 2, rel=0.05)
 
 

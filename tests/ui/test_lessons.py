@@ -6,13 +6,19 @@ import pytest
 from crossbits import UCMFH, Collection
 from crossbits.ui.app import PAGES
 from crossbits.ui.lessons import by_hand
+from crossbits.ui.lessons.exercises import Exercise, noise_between, outcome
 from crossbits.ui.lessons.factorising import ucmfh_terms
+from crossbits.ui.lessons.following import STEPS, named_bits
 from crossbits.ui.state.datasets import toy_inputs
 from crossbits.utils.paths import ASSETS
 from tests.sources import build, make_source, sample_link
-from tests.ui.pages import html, labelled, mostly_slow, notices, press, visit, warnings
+from tests.ui.pages import html, labelled, mostly_slow, notices, press, shown, url, visit, warnings
 
 LESSONS = sorted(file.stem for file in (ASSETS / "lessons").glob("*.md"))
+
+
+def prose(app):
+    return " ".join(block.value for block in app.markdown)
 
 
 def draws(app):
@@ -22,7 +28,7 @@ def draws(app):
 @pytest.mark.parametrize("lesson", mostly_slow(LESSONS, "idea", "by_hand", "query", "bit", "plmh"))
 def test_a_lesson_fills_in_its_numbers_and_draws(lesson):
     app = visit("how_it_works", lesson=lesson)
-    text = " ".join(block.value for block in app.markdown)
+    text = prose(app)
     assert not app.warning and not re.search(r"@\w+@|\bnan\b", text)
     assert (f"def {lesson}(" in "".join(code.value for code in app.code)) == (
         lesson in ("ucmfh", "scmfh", "plmh")
@@ -30,16 +36,69 @@ def test_a_lesson_fills_in_its_numbers_and_draws(lesson):
     assert draws(app) and len(app.get("page_link")) > len(PAGES)
 
 
-@pytest.mark.parametrize("lesson", mostly_slow(LESSONS, *set(LESSONS) - {"repairs", "features", "baselines"}))
+@pytest.mark.parametrize(
+    "lesson", mostly_slow(LESSONS, *set(LESSONS) - {"speed", "repairs", "features", "baselines"})
+)
 def test_a_lesson_takes_a_collection_of_five(lesson, home, tmp_path):
     build(make_source(tmp_path, ("horse", "dog", "cat", "pig", "bus")), home / "five", method="plmh", bits=3)
     app = visit("how_it_works", lesson=lesson, collection="five")
     assert not warnings(app) and draws(app)
 
 
+@pytest.mark.parametrize("step", STEPS)
+def test_each_step_takes_a_stored_item_of_bare_vectors(step, home, tmp_path):
+    images, texts = toy_inputs("blobs").data.views
+    np.savez(tmp_path / "v.npz", image=images[:40], text=texts[:40])
+    Collection.build(tmp_path / "v.npz", home / "vectors", bits=3)
+    app = visit("how_it_works", lesson="query", collection="vectors", step=step)
+    assert not warnings(app) and f"#### {list(STEPS).index(step) + 1}" in prose(app)
+
+
 def test_a_picture_is_followed_through_its_patches():
-    app = visit("how_it_works", picture=sample_link(300))
-    assert "visual word" in " ".join(block.value for block in app.markdown) and "distance" in html(app)
+    app = visit("how_it_works", picture=sample_link(300), step="features")
+    assert "visual word" in prose(app) and 'class="patches"' in html(app)
+
+
+def test_a_querys_steps_open_one_at_a_time_and_the_url_holds_which():
+    app = visit("how_it_works", q="lemon <b>")
+    assert not app.get("plotly_chart") and "####" not in prose(app).partition("#### Predict")[0]
+    assert "lemon &lt;b&gt;" in html(app)
+    for number, (step, title) in enumerate(STEPS.items(), 1):
+        assert re.findall(r"#### (\d)", prose(app := press(app, title))) == [str(number)]
+        assert url(app)["step"] == step and not re.search(r"@\w+@", prose(app))
+    assert shown(app)[-16:] == [hit.image for hit in Collection.sample().search("lemon <b>", k=16)]
+    assert "step" not in url(press(app, "Hits"))
+    assert "no step" in notices(visit("how_it_works", lesson="query", step="8"))
+
+
+def test_a_bit_is_named_only_where_both_sides_go_with_words():
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(3, size=600)
+    texts = [f"{('cat', 'bus', 'tree')[kind]} {rng.choice(['red', 'blue'])} thing" for kind in kinds]
+    is_plus = rng.random((600, 50)) < 0.5
+    assert named_bits(texts, is_plus) == {} == named_bits([""] * 600, is_plus)
+    is_plus[kinds < 2, 6], is_plus[:, 9] = kinds[kinds < 2] == 1, True
+    assert named_bits(texts, is_plus) == {7: [{"cat": 1.0}, {"bus": 1.0}]}
+
+
+def test_one_bit_opens_on_a_named_bit_whose_ends_show_its_words():
+    app = visit("how_it_works", lesson="bit")
+    offers = [button.label for button in app.button if button.key.startswith("bit-")]
+    assert len(offers) == 4 and offers[0].startswith(f"Bit {app.select_slider[0].value}:")
+    for offer in offers:
+        said = re.findall(r"(\d+)% of the items with “(\w+)”", html(press(app, offer)))
+        assert len(said) >= 2 and all(int(share) > 60 and word in offer for share, word in said)
+
+
+def test_an_exercises_noise_is_measured_at_its_own_settings():
+    def readings(n_anchors):
+        rings = {"data": "rings", "method": "plmh", "n_bits": 8, "n_anchors": n_anchors}
+        return Exercise("", {"n_anchors": 50}, "", "", rings).readings()
+
+    (few, many), (some, _) = readings(2), readings(20)
+    assert noise_between(few, many) > 0.1 > 0.03 > noise_between(some, many)
+    assert outcome(few, few._replace(value=few.value + 0.05)) == "stays"
+    assert outcome(some, some._replace(value=some.value - 0.035)) == "falls"
 
 
 def test_the_terms_shown_sum_to_the_objective():
@@ -66,7 +125,7 @@ def test_a_first_visit_starts_with_the_idea_then_by_hand_and_a_query_is_followed
     assert own == pytest.approx(np.median(np.unpackbits(pictures ^ texts, axis=1).sum(axis=1)), abs=2)
     assert 3 * own < other and 0.4 < other / 256 < 0.6
     assert 'class="matrices"' in html(press(app, "Next: work it out by hand"))
-    assert "XOR" in html(visit("how_it_works", q="lemon"))
+    assert "XOR" in html(visit("how_it_works", q="lemon", step="scan"))
 
 
 def test_an_exercise_hides_its_answer_until_it_is_predicted_and_run():

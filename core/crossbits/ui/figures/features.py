@@ -5,6 +5,7 @@ from html import escape
 
 import numpy as np
 import plotly.graph_objects as go
+from PIL import ImageColor
 
 from crossbits.features.visual_words import Description, VisualWords
 from crossbits.ui.figures.base import Trace, bar_trace, figure, point_trace
@@ -67,6 +68,15 @@ def signed_bars(values: Matrix, x: str, y: str) -> go.Figure:
     """Return values, each in the colour of its sign."""
     colours = [PLUS if value > 0 else MINUS for value in values]
     return figure([bar_trace(np.arange(len(values)) + 1, values, colours)], x, y, height=200)
+
+
+def value_strip(values: Matrix) -> str:
+    """Return values as rows of squares, in HTML: each in the colour of its sign, and paler the nearer 0."""
+    width = 16 if len(values) <= 64 else 32
+    padded = np.pad(values.astype(float), (0, -len(values) % width)).reshape(-1, width, 1)
+    colours = np.where(padded > 0, ImageColor.getrgb(PLUS), ImageColor.getrgb(MINUS))
+    opacity = 255 * np.minimum(np.abs(padded) / (2 * values.std() + 1e-30), 1)
+    return f'<img class="bits" src="{png_url(np.dstack([colours, opacity]).astype(np.uint8))}" alt="Values">'
 
 
 def distance_counts(distances: np.ndarray, n_bits: int, marked: int, rank: int) -> go.Figure:

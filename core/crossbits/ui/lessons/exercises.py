@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import streamlit as st
 
 from crossbits.evaluation.toys import TOYS
@@ -12,24 +13,22 @@ from crossbits.ui.app import page_link
 from crossbits.ui.lessons import by_hand, weights
 from crossbits.ui.lessons.data import playground_run, sample_inputs
 from crossbits.ui.state.datasets import relearned, toy_inputs
-from crossbits.ui.state.runs import measure
+from crossbits.ui.state.runs import SPREAD_SEEDS, measure, noise, seed_spread
 from crossbits.ui.state.url import Settings, cleared, spelled
 from crossbits.ui.widgets.controls import FIRST_SIZE
 from crossbits.utils.paths import ASSETS
 
-# About what a new seed does to a score on the sample.
-NOISE = 0.04
 ANSWERS = {"rises": "It rises", "stays": "It stays about the same", "falls": "It falls"}
 _MOST_EXERCISES = 3
 EXERCISE_SETTINGS = [f"{name}{n}" for name in ("guess", "ran") for n in range(1, _MOST_EXERCISES + 1)]
 
 
 class Reading(NamedTuple):
-    """A number, what it is, and the largest change that counts as none."""
+    """A number, what it is, and its standard deviation over seeds at the same settings."""
 
     value: float
     name: str
-    tolerance: float = 0.0
+    spread: float = 0.0
 
 
 def _playground_score(
@@ -49,12 +48,16 @@ def _playground_score(
     score = measure(trained, protocol).held_out[direction]
     where = f"{len(trained.split.train)} items of the {data if data in TOYS else 'sample'}"
     name = f"{score.direction} {score.metric}, {score.protocol}, chance {score.chance:.2f}"
-    return Reading(score.value, f"{trained.model.title} trained on {where}; {name}", NOISE)
+    spreads = seed_spread(inputs, trained.setup, protocol)
+    assert spreads, "An exercise's settings must train on every seed."
+    return Reading(score.value, f"{trained.model.title} trained on {where}; {name}", spreads[direction])
 
 
 def _recall(**given: str) -> Reading:
-    value, chance = weights.recall(weights.trained_on(sample_inputs()), given["weights"])
-    return Reading(value, f"unseen recall@10 on the sample, chance {chance:.2f}", NOISE)
+    runs = [weights.trained_on(sample_inputs(), seed) for seed in range(SPREAD_SEEDS)]
+    values, chances = zip(*(weights.recall(trained, given["weights"]) for trained in runs), strict=True)
+    name = f"{runs[0].model.title} on the sample; unseen recall@10, chance {chances[0]:.2f}"
+    return Reading(values[0], name, float(np.std(values, ddof=1)))
 
 
 def _distance(start: float) -> Reading:
@@ -93,10 +96,15 @@ class Exercise:
         return [_playground_score(self.direction, **setup) for setup in self.setups]
 
 
+def noise_between(before: Reading, after: Reading) -> float:
+    """Return the largest change that counts as none: the noise of whichever side the seed moves more."""
+    return noise(max(before.spread, after.spread), same_seed=True)
+
+
 def outcome(before: Reading, after: Reading) -> str:
     """Return which of `ANSWERS` happened."""
     change = after.value - before.value
-    return "stays" if abs(change) <= before.tolerance else "rises" if change > 0 else "falls"
+    return "stays" if abs(change) <= noise_between(before, after) else "rises" if change > 0 else "falls"
 
 
 def exercises_of(lesson: str) -> list[Exercise]:
@@ -142,6 +150,8 @@ def _show_answer(settings: Settings, exercise: Exercise, guess: str) -> None:
         f"**{'Right' if guess == happened else 'Not so'}. {ANSWERS[happened]}:** {before.value:.3g} → "
         f"{after.value:.3g} ({after.name}). {exercise.reason}"
     )
+    if limit := noise_between(before, after):
+        st.caption(f"By {SPREAD_SEEDS} seeds at each of these settings, a change up to {limit:.3f} is noise.")
     if not exercise.experiment:
         with st.container(horizontal=True):
             for label, setup in zip(("Open it before", "Open it after"), exercise.setups, strict=True):

@@ -1,95 +1,191 @@
 """The lessons on the stored model: one query from start to end, and one bit."""
 
+from collections import Counter
+from html import escape
+
 import numpy as np
 import streamlit as st
+from numpy.typing import NDArray
 
-from crossbits.collection import PICTURES, SIDES, TEXTS, Answer, Collection, Hit, Request, answer
+from crossbits.collection import PICTURES, SIDES, TEXTS, Answer, Collection, Request, answer
 from crossbits.features.classic import ClassicEncoder
+from crossbits.features.pictures import decode_picture, make_thumbnail
+from crossbits.features.words import split_words
 from crossbits.index import hamming_distances
 from crossbits.ui.figures import features
 from crossbits.ui.figures.base import show
 from crossbits.ui.lessons.describing import show_picture, show_text
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.cards import BIT_LEGEND, facts_line, item_card, show_cards, swatch
+from crossbits.ui.widgets.cards import (
+    BIT_LEGEND,
+    byte_size,
+    distance_histogram,
+    facts_line,
+    hit_card,
+    item_card,
+    picture_html,
+    show_cards,
+    swatch,
+)
+from crossbits.ui.widgets.messages import bring_into_view, plain
 from crossbits.ui.widgets.palette import MINUS, PLUS
 from crossbits.ui.widgets.query import MAIN_PARTS, Asked, ask, described_query, readable
 from crossbits.utils.strips import bit_strip
 
+STEPS = {
+    "decode": "Decode",
+    "features": "Features",
+    "project": "Project",
+    "sign": "Sign and pack",
+    "scan": "Scan",
+    "rerank": "Re-rank",
+    "hits": "Hits",
+}
 _MOST_RANKS = 50
 _MOST_PAIRS = 3_000
-_AT_EACH_END = 8
+_IN_A_ROW = 8
+_MOST_WORDS, _WORDS_A_SIDE, _NAMED_BITS = 300, 2, 4
+_BEYOND_LUCK = 5  # standard deviations, which hardly any of so many words and bits reaches by chance
 
 
 def query(lesson: LessonText, settings: Settings, collection: Collection) -> None:
-    """Follow the visitor's query to one of its hits."""
+    """Draw the visitor's query at each step to its hits, and explain the step that is open."""
     lesson.show("opening")
-    asked = ask(settings, collection)
+    asked, corpus = ask(settings, collection), collection.corpus
     settings.show_chips(first=MAIN_PARTS)
-    if len(terms := readable(settings, collection.corpus, asked.terms())) < len(asked.terms()):
+    if len(terms := readable(settings, corpus, asked.terms())) < len(asked.terms()):
         return
-    found = answer(
-        collection.hashed, described_query(collection.corpus, terms), Request(_MOST_RANKS, reranked=False)
+    scanned, found = (
+        answer(collection.hashed, described_query(corpus, terms), Request(_MOST_RANKS, reranked=reranked))
+        for reranked in (False, True)
     )
-    _show_features(lesson, collection, asked, found)
+    step, bits = _choose_step(settings, _sketches(collection, asked, found)), collection.model.n_bits
+    if step == "decode":
+        lesson.show("decode")
+        st.text(" ".join(found.query.notes))
+    elif step == "features":
+        _show_features(lesson, collection, asked, found)
+    elif step == "project":
+        lesson.show("project", method=collection.model.title, n_bits=bits)
+        show(features.signed_bars(found.projection, "bit", "value"), "projection")
+    elif step == "sign":
+        values = ", ".join(f"{value:+.2f}" for value in found.projection[:8])
+        byte = f"{found.code[0]:08b}"
+        lesson.show("sign", values=values, byte=byte, number=found.code[0], size=byte_size(len(found.code)))
+        show_cards([bit_strip(found.code, bits) + BIT_LEGEND], 320)
+    elif step == "scan":
+        _show_scan(lesson, settings, collection, scanned)
+    elif step == "rerank":
+        lesson.show("rerank", n_shortlisted=len(found.shortlist))
+        for title, hits in (("In Hamming order", scanned), ("Re-ranked", found)):
+            st.markdown(f"**{title}**")
+            show_cards((hit_card(collection, hits, hit) for hit in hits.hits[:_IN_A_ROW]), 96)
+    elif step == "hits":
+        lesson.show("hits")
+        show_cards((hit_card(collection, found, hit) for hit in found.hits[: 2 * _IN_A_ROW]), 96)
 
-    bits, first = collection.model.n_bits, found.projection[:3]
-    lesson.show(
-        "projection",
-        method=collection.model.title,
-        n_bits=bits,
-        values=", ".join(f"{value:+.2f}" for value in first),
-        signs=", ".join("+1" if value > 0 else "-1" for value in first),
-    )
-    show(features.signed_bars(found.projection, "bit", "value"), "projection")
 
-    explanation = st.container()
-    hit = found.hits[
-        settings.slider("Compare with the hit at rank", "rank", range(1, len(found.hits) + 1), 1) - 1
+def _sketches(collection: Collection, asked: Asked, found: Answer) -> list[tuple[str, str]]:
+    """Return, for each of `STEPS`, a small picture of this query there, as HTML, and a few words."""
+    corpus, vector = collection.corpus, found.query.parts[0].features
+    liked = None if asked.like is None else corpus.place_of(asked.like)
+    stored = b"" if liked is None else corpus.thumbnail(liked)
+    picture = make_thumbnail(decode_picture(asked.picture)) if asked.picture else stored
+    words = f"<q>{escape(asked.text[:40])}</q>" if asked.text else ""
+    thumbnails = [picture_html(hit.thumbnail, hit.text) for hit in found.hits[:6]]
+    return [
+        (picture_html(picture, "The query") + words if picture else words, "pixels or words"),
+        (features.value_strip(vector), f"{len(vector):,} numbers"),
+        (features.value_strip(found.projection), f"{len(found.projection)} values"),
+        (bit_strip(found.code, len(found.projection)), byte_size(len(found.code))),
+        (distance_histogram(found), f"{found.n_searched:,} codes"),
+        ("".join(thumbnails), f"the nearest {len(found.shortlist)}"),
+        (thumbnails[0], "the best first"),
     ]
-    with explanation:
-        lesson.show("xor", distance=hit.distance, n_bits=bits)
-    _show_xor(collection, found, hit)
 
-    searched, _ = collection.codes(SIDES[found.side])
-    (distances,) = hamming_distances(found.code, searched)
-    lesson.show(
-        "rank",
-        n_searched=len(distances),
-        n_nearer=np.sum(distances < hit.distance),
-        n_tied=np.sum(distances == hit.distance) - 1,
-    )
-    show(features.distance_counts(distances, bits, hit.distance, hit.rank), "rank")
+
+def _choose_step(settings: Settings, sketches: list[tuple[str, str]]) -> str | None:
+    """Draw the diagram, in which a click opens a step or closes it, and return the open one."""
+    if settings.get("step") not in (None, *STEPS):
+        settings.refuse("step", "The link names no step of a query, so none is open.")
+    opened = settings.get("step")
+    with st.container(key="road"):
+        for number, (step, (sketch, words)) in enumerate(zip(STEPS, sketches, strict=True), 1):
+            with st.container(key=f"clickable-step-{step}", gap=None):
+                st.html(
+                    f'<div class="card step{" open" if step == opened else ""}">'
+                    f'<b>{number}. {STEPS[step]}</b><div class="sketch">{sketch}</div>{words}</div>'
+                )
+                settings.button(STEPS[step], f"open-step-{step}", {"step": None if step == opened else step})
+    bring_into_view("road", opened)
+    return opened
 
 
 def bit(lesson: LessonText, settings: Settings, collection: Collection) -> None:
-    """Show the items at the two ends of one bit."""
-    model, has = collection.model, collection.corpus.described
-    explanation = st.container()
-    number = settings.slider("Bit", "bit", range(1, model.n_bits + 1), 1)
+    """Offer the bits that words describe best, and show the items at the two ends of one."""
+    model, corpus, has = collection.model, collection.corpus, collection.corpus.described
     ids = np.flatnonzero(has.all(axis=0) if has.all(axis=0).any() else has.any(axis=0))
     ids = ids[:: len(ids) // _MOST_PAIRS + 1]
     views = [view for view in (PICTURES, TEXTS) if has[view, ids].all()]
     if not views:
         raise ValueError("This lesson needs items that have both a picture and a text.")
-    values = np.array(
-        [model.project(collection.corpus.features(view, ids), view)[:, number - 1] for view in views]
-    )
-    if len(views) == 2:
-        with explanation:
-            agreement = np.mean((values[0] > 0) == (values[1] > 0))
-            lesson.show("opening", bit=number, agreement=f"{agreement:.0%}", n_items=len(ids))
+    values = np.array([model.project(corpus.features(view, ids), view) for view in views])
     together = (values / (values.std(axis=1, keepdims=True) + 1e-30)).mean(axis=0)
-    for sign, colour, title in ((1, MINUS, "The −1 end"), (-1, PLUS, "The +1 end")):
-        order = np.argsort(sign * together)
-        pictures = [str(collection.corpus.items[item].picture) for item in ids[order]]
+    named = named_bits([corpus.items[item].text for item in ids.tolist()], together > 0)
+    first = next(iter(named), 1)
+
+    lesson.show("opening")
+    lesson.show("named" if named else "unnamed")
+    offers = st.container(horizontal=True, gap="xsmall")
+    number = settings.slider("Bit", "bit", range(1, model.n_bits + 1), first)
+    with offers:
+        for offered, sides in named.items():
+            label = plain(f"Bit {offered}: {' versus '.join(map(', '.join, sides))}")
+            kind = "primary" if offered == number else "secondary"
+            settings.button(label, f"bit-{offered}", {"bit": offered}, type=kind)
+    if len(views) == 2:
+        agreement = np.mean(np.equal(*(values[:, :, number - 1] > 0)))
+        lesson.show("agreement", bit=number, agreement=f"{agreement:.0%}", n_items=len(ids))
+    ends, column = ((1, MINUS, "The −1 end"), (-1, PLUS, "The +1 end")), together[:, number - 1]
+    for (sign, colour, title), shares in zip(ends, named.get(number, ({}, {})), strict=True):
+        order = np.argsort(sign * column)
+        pictures = [str(corpus.items[item].picture) for item in ids[order]]
         distinct = np.sort(np.unique(pictures, return_index=True)[1])
-        st.html(f"{swatch(colour)} <b>{title}</b>")
-        places = order[distinct[:_AT_EACH_END]]
-        show_cards(
-            (item_card(collection.corpus, ids[i], facts_line(f"{together[i]:+.1f}")) for i in places), 96
+        said = (
+            f"{share:.0%} of the items with “{escape(word)}” are on this side."
+            for word, share in shares.items()
         )
+        st.html(f"{swatch(colour)} <b>{title}.</b> {' '.join(said)}")
+        places = order[distinct[:_IN_A_ROW]]
+        show_cards((item_card(corpus, ids[i], facts_line(f"{column[i]:+.1f}")) for i in places), 96)
     lesson.show("closing")
+
+
+def named_bits(texts: list[str], is_plus: NDArray[np.bool_]) -> dict[int, list[dict[str, float]]]:
+    """Return the few bits, counted from 1, whose two sides go most with words of the texts.
+
+    Each has its -1 side's words and then its +1 side's, with the share of a word's items that lie there.
+    """
+    used = [dict.fromkeys(split_words(text[:300], accents=True)) for text in texts]
+    words = [word for word, _ in Counter(word for text in used for word in text).most_common(_MOST_WORDS)]
+    has = np.array([[word in text for text in used] for word in words], float).reshape(-1, len(texts))
+    # A word's correlation with a bit, times the root of the number of items: about 1 in size by luck.
+    spread = np.outer(has.std(axis=1), is_plus.std(axis=0)) * np.sqrt(len(texts))
+    ties = has @ (is_plus - is_plus.mean(axis=0)) / (spread + 1e-9)
+    named: dict[int, list[dict[str, float]]] = {}
+    while len(named) < _NAMED_BITS:
+        weaker_side = np.minimum(ties.max(axis=0, initial=0), -ties.min(axis=0, initial=0))
+        if weaker_side[best := int(weaker_side.argmax())] < _BEYOND_LUCK:
+            break
+        named[best + 1] = []
+        for sign, is_here in ((-1, ~is_plus[:, best]), (1, is_plus[:, best])):
+            leaning = sign * ties[:, best]
+            chosen = [i for i in np.argsort(-leaning)[:_WORDS_A_SIDE] if leaning[i] >= _BEYOND_LUCK]
+            named[best + 1].append({words[i]: float(is_here[has[i] > 0].mean()) for i in chosen})
+            ties[chosen] = 0  # so that the next bit is about something else
+        ties[:, best] = 0
+    return named
 
 
 def _show_features(lesson: LessonText, collection: Collection, asked: Asked, found: Answer) -> None:
@@ -109,8 +205,12 @@ def _show_features(lesson: LessonText, collection: Collection, asked: Asked, fou
         show_text(lesson, encoder.topic_model, text, "your words" if asked.text else f"{role} text")
 
 
-def _show_xor(collection: Collection, found: Answer, hit: Hit) -> None:
-    code, bits = found.hit_codes[hit.rank - 1], collection.model.n_bits
+def _show_scan(lesson: LessonText, settings: Settings, collection: Collection, found: Answer) -> None:
+    explanation = st.container()
+    rank = settings.slider("Compare with the hit at rank", "rank", range(1, len(found.hits) + 1), 1)
+    hit, code, bits = found.hits[rank - 1], found.hit_codes[rank - 1], collection.model.n_bits
+    with explanation:
+        lesson.show("xor", distance=hit.distance, n_bits=bits)
     strips = {
         "The query": bit_strip(found.code, bits),
         "The hit": bit_strip(code, bits),
@@ -120,3 +220,9 @@ def _show_xor(collection: Collection, found: Answer, hit: Hit) -> None:
         (f'<div class="card">{facts_line(title)}{strip}</div>' for title, strip in strips.items()), 240
     )
     st.html(BIT_LEGEND + item_card(collection.corpus, hit.item, facts_line(f"#{hit.rank}"), wide=True))
+
+    searched, _ = collection.codes(SIDES[found.side])
+    (distances,) = hamming_distances(found.code, searched)
+    n_nearer, n_tied = np.sum(distances < hit.distance), np.sum(distances == hit.distance) - 1
+    lesson.show("rank", n_searched=len(distances), n_nearer=n_nearer, n_tied=n_tied)
+    show(features.distance_counts(distances, bits, hit.distance, hit.rank), "rank")

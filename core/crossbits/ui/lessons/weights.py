@@ -37,9 +37,9 @@ WEIGHTS: dict[str, Callable[[Matrix], Matrix]] = {
 }
 
 
-def trained_on(inputs: RunInputs) -> Run:
+def trained_on(inputs: RunInputs, seed: int = 0) -> Run:
     """Return the lesson's model."""
-    return run(inputs, Setup("cca", {"n_bits": LESSON_BITS}))
+    return run(inputs, Setup("cca", {"n_bits": LESSON_BITS}, seed=seed))
 
 
 def ranked(trained: Run, weights: str) -> NDArray[np.intp]:
