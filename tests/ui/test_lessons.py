@@ -81,7 +81,7 @@ def test_a_bit_is_named_only_where_both_sides_go_with_words():
     assert named_bits(texts, is_plus) == {7: [{"cat": 1.0}, {"bus": 1.0}]}
 
 
-def test_one_bit_opens_on_a_named_bit_whose_ends_show_its_words():
+def test_one_bit_opens_on_a_named_bit_whose_sides_hold_most_of_their_words():
     app = visit("how_it_works", lesson="bit")
     offers = [button.label for button in app.button if button.key.startswith("bit-")]
     assert len(offers) == 4 and offers[0].startswith(f"Bit {app.select_slider[0].value}:")
