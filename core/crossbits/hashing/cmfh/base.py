@@ -28,7 +28,7 @@ from crossbits.utils.validation import (
 
 # Bounds a stored model's size and a query's cost.
 _MOST_LANDMARKS = 2_500
-AS_PRINTED = {"hash_function": "projection", "rotate": False, "scaling": "none"}
+AS_PRINTED = {"hash_function": "projection", "rotate": False, "scaling": "none", "accelerate": False}
 
 
 class _Step(Protocol):
@@ -63,6 +63,7 @@ class CMFHBase(Hasher):
     rotate: bool = True
     scaling: str = "auto"
     whiten: float = 0.0
+    accelerate: bool = True
     max_iter: int = 50
     tol: float = 1e-4
     random_state: int | None = None
@@ -86,7 +87,8 @@ class CMFHBase(Hasher):
         if self.whiten > 1:
             raise ValueError(f"whiten must be from 0 (none) to 1 (full), got {self.whiten!r}.")
         check_choice("hash_function", self.hash_function, self.hash_function_choices)
-        check_choice("rotate", self.rotate, (True, False))
+        for name in ("rotate", "accelerate"):
+            check_choice(name, getattr(self, name), (True, False))
         check_choice("scaling", self.scaling, SCALINGS)
         check_view_weights(self.view_weights, len(self.n_features_))
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import CMFHBase
-from crossbits.hashing.cmfh.gram_updates import iterate, random_start
+from crossbits.hashing.cmfh.gram_updates import Updates, random_start
 from crossbits.hashing.cmfh.ranking import MOST_RANKED, RankingHash, fit_ranking_hash
 from crossbits.hashing.common.algebra import signs
 from crossbits.hashing.common.labels import training_labels
@@ -50,7 +50,6 @@ class KCMFH(CMFHBase):
     mu: float = 100.0
     hash_function: str = "auto"
     kernel_width: float = 0.25
-    max_iter: int = 30
 
     def _fit(self, views: list[Any], labels: Any, rng: np.random.Generator, record: Record) -> None:
         self._check_shared_parameters()
@@ -63,7 +62,8 @@ class KCMFH(CMFHBase):
         self._check_memory(blocks.n_items, members.shape[1] + 5 * self.n_bits, sizes, "use fewer of either")
         views = blocks.whole()
         pca = self._fit_pca(blocks)
-        steps = iterate(pca, *random_start(pca, self.n_bits, rng), self._alphas, self.mu, self.gamma)
+        updates = Updates(pca, self._alphas, self.mu, self.gamma)
+        steps = updates.iterate(*random_start(pca, self.n_bits, rng), accelerate=self.accelerate)
         last = self._converge(steps, record)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
         self.embeddings_ = self._in_columns(last.embeddings)

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
-from crossbits.hashing.cmfh.gram_updates import denominator, factorisation_loss, update_bases
+from crossbits.hashing.cmfh.gram_updates import balancing, denominator, factorisation_loss, update_bases
 from crossbits.hashing.cmfh.row_qp import SOLVERS, solve_rows
 from crossbits.hashing.cmfh.svm import Classifiers
 from crossbits.hashing.common.labels import training_labels
@@ -147,3 +147,9 @@ class SCMFH(CMFHBase):
             ]
             objective = alphas @ losses + self.mu * classifiers.losses(latent[labelled]).sum()
             yield _State(latent, unsupervised, bases, classifiers, float(objective))
+            if self.accelerate:  # V becomes VT, which T^-1 undoes in U and the classifiers
+                shrinking = self.gamma * sum(alphas[t] * (bases[t].T @ bases[t]) for t in views)
+                shrinking += self.mu * self.C * classifiers.weights.T @ classifiers.weights
+                scale = balancing(self.gamma * alphas.sum() * latent_gram, shrinking)
+                latent, correlations = latent @ scale, [part @ scale for part in correlations]
+                classifiers.weights = np.linalg.solve(scale, classifiers.weights.T).T

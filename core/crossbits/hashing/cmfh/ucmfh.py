@@ -22,7 +22,7 @@ import numpy as np
 
 from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
-from crossbits.hashing.cmfh.gram_updates import denominator, iterate, random_start
+from crossbits.hashing.cmfh.gram_updates import Updates, denominator, random_start
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.itq import sample_rows
 from crossbits.hashing.common.views import open_views
@@ -62,7 +62,8 @@ class UCMFH(CMFHBase):
         pca = self._fit_pca(blocks)
         bases, embeddings = random_start(pca, self.n_bits, rng)
         self.start_ = self._linear_hashes([u + self.mu * w for u, w in zip(bases, embeddings, strict=True)])
-        last = self._converge(iterate(pca, bases, embeddings, self._alphas, self.mu, self.gamma), record)
+        updates = Updates(pca, self._alphas, self.mu, self.gamma)
+        last = self._converge(updates.iterate(bases, embeddings, accelerate=self.accelerate), record)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
         self.embeddings_ = self._in_columns(last.embeddings)
 

@@ -62,13 +62,15 @@ class JointPCA:
 
     def gram_times(self, weights: list[Matrix]) -> list[Matrix]:
         """Return each view's Z'V, for V the sum over views of Z @ weights."""
-        products: list[Matrix] = [
-            axes.eigenvalues[:, None] * part for axes, part in zip(self.axes, weights, strict=True)
-        ]
+        return [self.correlation(view, weights) for view in range(len(self.axes))]
+
+    def correlation(self, view: int, weights: list[Matrix]) -> Matrix:
+        """Return one view's part of `gram_times`."""
+        product = self.axes[view].eigenvalues[:, None] * weights[view]
         for (first, second), cross in self.cross.items():
-            products[first] += cross @ weights[second]
-            products[second] += cross.T @ weights[first]
-        return products
+            if view in (first, second):
+                product += cross @ weights[second] if view == first else cross.T @ weights[first]
+        return product
 
 
 def fit_pca(blocks: Blocks, scaling: str, whiten: float = 0.0, row_length: float = ROW_LENGTH) -> JointPCA:
