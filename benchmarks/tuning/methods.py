@@ -34,7 +34,12 @@ ALTERNATIVES: dict[str, dict[str, list[Any]]] = {
         "hash_function": ["projection"],
         "ridge": [0.1, 10],
     },
-    "scmfh": {"hash_function": ["projection", "ridge"], "init": ["random"], "kernel_width": [0.25, 1]},
+    "scmfh": {
+        "hash_function": ["projection", "ridge"],
+        "init": ["random"],
+        "kernel_width": [0.25, 1],
+        "gamma": [0.01, 0.3],
+    },
     "plmh": {"mu": [1], "n_nearest_anchors": [8], "ridge": [0.1, 2], "eta": [0.3, 1], "alpha": [0, 0.5]},
 }
 # The constants behind scaling="auto".

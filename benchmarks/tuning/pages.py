@@ -27,9 +27,13 @@ GRIDS: dict[str, dict[str, list[Any]]] = {
     "cmfh": _CMFH,
     "cca": {"ridge": [4.0, 10.0, 1.0, 100.0], "power": [1.0, 2.0, 0.0, 4.0]},
 }
-# Each changes one thing, to show why the defaults trail.
+# Beside the grid: the paper's updates, a long fit, and what a build changes.
 PROBES: dict[str, list[dict[str, Any]]] = {
-    "ucmfh": [{"max_iter": 1000, "tol": 0}, {"mu": 10.0}, {"view_weights": (1.0, 10.0)}],
+    "ucmfh": [
+        {"accelerate": False, "max_iter": 50},
+        {"max_iter": 1000, "tol": 0},
+        {"view_weights": (1.0, 10.0)},
+    ],
     "cca": [{"power": 0.0}],
 }
 
@@ -102,11 +106,6 @@ def section() -> Iterator[str]:
         "chosen. Other methods keep their defaults."
     )
     yield table(["Method", "Settings", "Score", "Chance", "Objective, and rounds"], rows(validation))
-    yield (
-        "The default UCMFH trails CMFH because it stops early. At `mu=100` a round moves V so little that 50 "
-        "rounds leave the objective well above where 1,000 do, and those close the gap. A build's "
-        "`view_weights` help only once training gets that far."
-    )
 
 
 if __name__ == "__main__":

@@ -38,3 +38,11 @@ def test_it_remembers_what_has_moved_and_what_has_left(tmp_path):
     Image.open(picture("taxi")).save(photos / "travel/taxi.webp", quality=60)
     assert str(collection.sync(moved={"/photos": photos})) == "1 added, 0 edited, 0 moved, 0 removed"
     assert (best(collection, "pig").id, best(collection, "lemon").id) == (4, 7)
+
+
+def test_retraining_converges_within_the_rounds_that_it_stored(tmp_path):
+    collection = Collection.open(shutil.copytree(STORED / "classic", tmp_path / "classic"))
+    stopped = collection.model.objective_
+    collection.retrain()
+    assert collection.model.accelerate and len(collection.model.objective_) < collection.model.max_iter == 50
+    assert collection.model.objective_[-1] < stopped[-1]

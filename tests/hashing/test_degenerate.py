@@ -8,7 +8,7 @@ import scipy.sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from crossbits import KCMFH, PLMH, UCMFH
+from crossbits import CMFH, KCMFH, PLMH, UCMFH
 from crossbits.baselines import CVH, IMH
 from crossbits.evaluation import Dataset, evaluate
 from crossbits.hashing.base import Hasher
@@ -89,7 +89,7 @@ def test_long_tails_and_one_stray_value_are_no_far_row():
     assert held_out_precision(UCMFH(16, random_state=0), views, LABELS, 150).min() > 0.8
 
 
-@pytest.mark.parametrize("model", [OwnMethod(offset=1e6), UCMFH(8, gamma=1e6, max_iter=300, tol=0)])
+@pytest.mark.parametrize("model", [OwnMethod(offset=1e6), CMFH(8, gamma=1e6, max_iter=300, tol=0)])
 def test_settings_that_give_one_code_are_refused(model):
     with pytest.raises(ValueError, match="every item gets the same code in view 0"):
         model.fit(VIEWS)

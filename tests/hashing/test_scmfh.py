@@ -66,9 +66,9 @@ def test_the_classifiers_are_libsvms_with_a_free_bias(C):
 
 def test_each_round_is_the_references(monkeypatch):
     monkeypatch.setattr(Classifiers.refit, "__defaults__", (1e-8, 100_000))  # solve each SVM exactly
-    views, signs, paper = [view[:60] / 10 for view in VIEWS], SIGNS[:60], {"scaling": "none", "rotate": False}
+    views, signs = [view[:60] / 10 for view in VIEWS], SIGNS[:60]
     settings = {"mu": 0.7, "C": 2.0, "gamma": 0.05, "view_weights": (1, 3), "max_iter": 3, "tol": 0}
-    model = SCMFH(8, hash_function="projection", random_state=0, **settings, **paper).fit(views, LABELS[:60])
+    model = SCMFH.preset("paper", n_bits=8, init="labels", random_state=0, **settings).fit(views, LABELS[:60])
     X, start = [view - view.mean(axis=0) for view in views], model._start(signs > 0, np.random.default_rng(0))
     plain = reference.scmfh(X, signs, start, (1, 3), mu=0.7, gamma=0.05, C=2.0, rounds=3)
     np.testing.assert_allclose(model.objective_, plain.objective, rtol=1e-4)
@@ -90,8 +90,7 @@ def test_the_recorded_objective_is_eq_24():
 
 
 def test_the_papers_variant_hashes_by_eq_33():
-    paper = {"hash_function": "projection", "rotate": False, "scaling": "none", "init": "random"}
-    model = SCMFH(8, random_state=0, **paper).fit(VIEWS, LABELS)
+    model = SCMFH.preset("paper", n_bits=8, random_state=0).fit(VIEWS, LABELS)
     X, U = VIEWS[0] - VIEWS[0].mean(axis=0), model.bases_[0]
     expected = X @ U.T @ np.linalg.inv(U @ U.T + 0.01 * np.eye(8))
     np.testing.assert_allclose(model.project(VIEWS[0], 0), expected, atol=1e-8)

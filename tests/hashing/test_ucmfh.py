@@ -15,7 +15,7 @@ SETTINGS = {"n_bits": 6, "view_weights": (1.0, 2.5, 0.5), "tol": 0, "random_stat
 )
 def test_each_iteration_is_the_papers_updates_written_plainly(widths, more):
     views, _ = make_views(widths=widths)
-    first, last = (UCMFH(max_iter=steps, **SETTINGS, **more).fit(views) for steps in (1, 6))
+    first, last = (UCMFH(max_iter=steps, accelerate=False, **SETTINGS, **more).fit(views) for steps in (1, 6))
     features = [last.preprocess(view, t) for t, view in enumerate(views)]
     terms = (last.view_weights, last.mu, last.gamma)
     plain = reference.ucmfh(features, first.bases_, first.embeddings_, *terms, rounds=5)
@@ -27,8 +27,7 @@ def test_each_iteration_is_the_papers_updates_written_plainly(widths, more):
 
 @pytest.mark.parametrize("method", [UCMFH, CMFH])
 def test_with_the_papers_settings_a_new_items_code_is_the_references(method):
-    paper = {"hash_function": "projection", "scaling": "none", "rotate": False, **SETTINGS}
-    first, last = (method(max_iter=steps, **paper).fit(VIEWS) for steps in (1, 4))
+    first, last = (method.preset("paper", max_iter=steps, **SETTINGS).fit(VIEWS) for steps in (1, 4))
     X, alpha = [view - view.mean(axis=0) for view in VIEWS], last.view_weights
     if method is CMFH:
         plain = reference.cmfh(X, first.bases_, alpha, last.gamma, rounds=3)

@@ -56,7 +56,7 @@ class MLBE(Hasher):
     kernel_width: float = 0.1
     ridge: float = 0.01
     max_items: int = 1_000
-    max_iter: int = 10
+    max_iter: int = 50
     random_state: int | None = None
 
     def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:

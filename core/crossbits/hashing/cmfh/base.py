@@ -28,7 +28,13 @@ from crossbits.utils.validation import (
 
 # Bounds a stored model's size and a query's cost.
 _MOST_LANDMARKS = 2_500
-AS_PRINTED = {"hash_function": "projection", "rotate": False, "scaling": "none", "accelerate": False}
+AS_PRINTED = {
+    "hash_function": "projection",
+    "rotate": False,
+    "scaling": "none",
+    "accelerate": False,
+    "max_iter": 50,
+}
 
 
 class _Step(Protocol):
@@ -64,7 +70,7 @@ class CMFHBase(Hasher):
     scaling: str = "auto"
     whiten: float = 0.0
     accelerate: bool = True
-    max_iter: int = 50
+    max_iter: int = 200
     tol: float = 1e-4
     random_state: int | None = None
 

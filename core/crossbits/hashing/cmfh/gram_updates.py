@@ -15,7 +15,6 @@ from itertools import count
 
 import numpy as np
 
-from crossbits.hashing.common.algebra import squares
 from crossbits.hashing.common.pca import JointPCA, PrincipalAxes
 from crossbits.utils.arrays import Matrix
 
@@ -77,7 +76,9 @@ def balancing(growing: Matrix, shrinking: Matrix) -> Matrix:
     # The same small term in both leaves alone the directions that V does not use.
     values, vectors = np.linalg.eigh(growing / size)
     roots = np.sqrt(np.maximum(values, 0) + 1e-6)
-    values, turn = np.linalg.eigh((vectors * roots).T @ (shrinking / size + 1e-6 * identity) @ (vectors * roots))
+    values, turn = np.linalg.eigh(
+        (vectors * roots).T @ (shrinking / size + 1e-6 * identity) @ (vectors * roots)
+    )
     factor = vectors / roots @ turn * np.maximum(values, 1e-12) ** 0.25
     return np.linalg.cholesky(factor @ factor.T)  # only TT' matters, and this T turns V little
 
@@ -91,7 +92,9 @@ class Updates:
     mu: float
     gamma: float
 
-    def iterate(self, bases: list[Matrix], embeddings: list[Matrix], *, accelerate: bool) -> Iterator[Factors]:
+    def iterate(
+        self, bases: list[Matrix], embeddings: list[Matrix], *, accelerate: bool
+    ) -> Iterator[Factors]:
         """Yield the state after each round of updates to U, W and V, without end; the start sets the first V."""
         state = self._with_latent(bases, embeddings)
         for done in count():
@@ -116,32 +119,33 @@ class Updates:
 
     def _denominator(self, bases: list[Matrix]) -> Matrix:
         """Return the matrix that Eq. 11 inverts."""
-        parts = [alpha * denominator(basis, self.mu + self.gamma) for alpha, basis in zip(self.alphas, bases, strict=True)]
+        parts = [
+            alpha * denominator(basis, self.mu + self.gamma)
+            for alpha, basis in zip(self.alphas, bases, strict=True)
+        ]
         return np.sum(parts, axis=0)
 
     def _with_latent(self, bases: list[Matrix], embeddings: list[Matrix]) -> Factors:
         """Return the state with the best V for these U and W (Eq. 11)."""
         views, inverse = range(len(bases)), np.linalg.inv(self._denominator(bases))
-        numerators = [bases[t] + self.mu * embeddings[t] for t in views]
-        mixing = [numerators[t] @ (self.alphas[t] * inverse) for t in views]
+        mixing = [(bases[t] + self.mu * embeddings[t]) @ (self.alphas[t] * inverse) for t in views]
         correlations = self.pca.gram_times(mixing)
         latent_gram = np.sum([mixing[t].T @ correlations[t] for t in views], axis=0)
-        # Eq. 9, multiplied out. At this V, the terms in V'V cancel half of those in Z'V.
-        losses = [
-            self.pca.axes[t].eigenvalues.sum()
-            + self.gamma * squares(bases[t])
-            + np.vdot(embeddings[t], self._curvature(t) * embeddings[t])
-            - np.vdot(numerators[t], correlations[t])
-            for t in views
-        ]
-        return Factors(mixing, correlations, latent_gram, bases, embeddings, float(self.alphas @ losses))
+        objective = 0.0
+        for t, embedding in enumerate(embeddings):  # Eq. 9
+            loss = factorisation_loss(self.pca.axes[t], bases[t], correlations[t], latent_gram, self.gamma)
+            loss += np.vdot(embedding, self._curvature(t) * embedding - 2 * self.mu * correlations[t])
+            objective += self.alphas[t] * (loss + self.mu * np.trace(latent_gram))
+        return Factors(mixing, correlations, latent_gram, bases, embeddings, float(objective))
 
     def _rescaled(self, bases: list[Matrix], state: Factors) -> tuple[list[Matrix], list[Matrix]]:
         """Return T^-1 U and WT, for the T that suits Eq. 9 best when V becomes VT, which keeps VU."""
         growing = self.alphas.sum() * (self.mu + self.gamma) * state.latent_gram
         shrinking = np.zeros_like(growing)
         for t, (alpha, embedding) in enumerate(zip(self.alphas, state.embeddings, strict=True)):
-            growing += alpha * embedding.T @ (self._curvature(t) * embedding - 2 * self.mu * state.correlations[t])
+            growing += (
+                alpha * embedding.T @ (self._curvature(t) * embedding - 2 * self.mu * state.correlations[t])
+            )
             shrinking += alpha * self.gamma * (bases[t].T @ bases[t])
         scale = balancing((growing + growing.T) / 2, shrinking)
         inverse = np.linalg.inv(scale).T

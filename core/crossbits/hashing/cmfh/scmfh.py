@@ -6,8 +6,8 @@ Minimises, over a latent matrix V that all views share and one linear SVM (w, b)
     + mu * sum over classes of  (hinge loss of Vw' + b  +  C |w|^2)
 
 `_iterate` is reference.py's loop, on each view's principal axes. svm.py resumes the classifiers from the last
-round, and row_qp.py solves all rows together. By default V starts from the labels. It is then centred and
-rotated, and each view's hash function is regressed on it.
+round, and row_qp.py solves all rows together. By default V starts from the labels, and is rescaled between
+rounds as in gram_updates.py. It is then centred and rotated, and each view's hash function is regressed on it.
 
 >>> model = SCMFH(n_bits=64, random_state=0).fit([images, texts], labels)
 """
@@ -52,19 +52,19 @@ class SCMFH(CMFHBase):
     """
 
     training_seconds = 4.0
-    presets: ClassVar = {"ours": {}, "paper": {**AS_PRINTED, "init": "random"}}
+    presets: ClassVar = {"ours": {}, "paper": {**AS_PRINTED, "init": "random", "gamma": 0.01, "max_iter": 20}}
     summary = "The same factorisation, with a margin between classes. Needs labels."
     needs_labels = True
     hash_function_choices = ("projection", "ridge", "kernel")
     # With shorter rows the hinge loss outweighs the features, and a class collapses onto one code.
     _row_length = 1.0
 
+    gamma: float = 0.1  # at the paper's 0.01, the optimum V crowds into fewer directions and retrieves worse
     mu: float = 1.0
     C: float = 1.0
     hash_function: str = "kernel"
     init: str = "labels"
     solver: str = "batched"
-    max_iter: int = 20
 
     def _fit(self, views: list[Any], labels: Any, rng: np.random.Generator, record: Record) -> None:
         self._check_shared_parameters()
