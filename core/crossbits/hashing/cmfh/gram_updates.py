@@ -95,8 +95,8 @@ class Updates:
     def iterate(
         self, bases: list[Matrix], embeddings: list[Matrix], *, accelerate: bool
     ) -> Iterator[Factors]:
-        """Yield the state after each round of updates to U, W and V, without end; the start sets the first V."""
-        state = self._with_latent(bases, embeddings)
+        """Yield the state after each round of updates to U, W and V, without end."""
+        state = self._with_latent(bases, embeddings)  # the start sets the first V
         for done in count():
             bases = update_bases(state.latent_gram, state.correlations, self.gamma)
             if accelerate and done:

@@ -7,7 +7,7 @@ Minimises, over a latent matrix V that all views share and one linear SVM (w, b)
 
 `_iterate` is reference.py's loop, on each view's principal axes. svm.py resumes the classifiers from the last
 round, and row_qp.py solves all rows together. By default V starts from the labels, and is rescaled between
-rounds as in gram_updates.py. It is then centred and rotated, and each view's hash function is regressed on it.
+rounds as in gram_updates.py. Last it is centred and rotated, and each view's hash function regressed on it.
 
 >>> model = SCMFH(n_bits=64, random_state=0).fit([images, texts], labels)
 """

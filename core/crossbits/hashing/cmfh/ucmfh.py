@@ -4,7 +4,7 @@ Minimises, over a latent matrix V that all views share (Eq. 9),
 
     sum over views of  alpha (|X - VU|^2 + mu |V - XW|^2 + gamma (|U|^2 + |W|^2 + |V|^2))
 
-reference.py has the algorithm as the paper writes it. This class reaches the same U, W and V in four steps:
+reference.py has the algorithm as the paper writes it. This class minimises the same sum in four steps:
 one pass puts each view on its principal axes (common/pca.py); gram_updates.py runs the rounds without
 touching the items; V is rotated so that its signs lose least (common/itq.py); and each view gets a hash
 function.
