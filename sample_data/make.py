@@ -1,4 +1,7 @@
-"""Rebuild the sample's collection (`make sample`), and with --siglip its SigLIP features too."""
+"""Rebuild the sample's collection (`make sample`), and with --siglip its SigLIP features too.
+
+The visual words depend on BLAS's rounding, so another number of threads gives other picture features.
+"""
 
 import csv
 import shutil

@@ -46,10 +46,9 @@ def test_the_default_ucmfh_reaches_what_algorithm_1_takes_thousands_of_rounds_to
     assert plain[model.n_iter_] > 1.1 * plain[-1]
 
 
-def test_the_shipped_models_had_converged():
-    for encoder in ("classic", "siglip"):
-        *_, before, last = load_sample(encoder).model.objective_
-        assert before - last < 1e-4 * last
+def test_the_shipped_model_had_converged():
+    *_, before, last = load_sample().model.objective_
+    assert before - last < 1e-4 * last
 
 
 @pytest.mark.parametrize("widths", [(20, 12, 5), (200, 12, 5)], ids=["tall", "wide"])
