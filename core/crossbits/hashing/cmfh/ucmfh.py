@@ -4,7 +4,7 @@ Minimises, over a latent matrix V that all views share (Eq. 9),
 
     sum over views of  alpha (|X - VU|^2 + mu |V - XW|^2 + gamma (|U|^2 + |W|^2 + |V|^2))
 
-reference.py has the algorithm as the paper writes it. This class reaches the same U, W and V in four steps:
+reference.py has the algorithm as the paper writes it. This class minimises the same sum in four steps:
 one pass puts each view on its principal axes (common/pca.py); gram_updates.py runs the rounds without
 touching the items; V is rotated so that its signs lose least (common/itq.py); and each view gets a hash
 function.
@@ -22,7 +22,7 @@ import numpy as np
 
 from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
-from crossbits.hashing.cmfh.gram_updates import denominator, iterate, random_start
+from crossbits.hashing.cmfh.gram_updates import Updates, denominator, random_start
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.hashing.common.itq import sample_rows
 from crossbits.hashing.common.views import open_views
@@ -62,7 +62,8 @@ class UCMFH(CMFHBase):
         pca = self._fit_pca(blocks)
         bases, embeddings = random_start(pca, self.n_bits, rng)
         self.start_ = self._linear_hashes([u + self.mu * w for u, w in zip(bases, embeddings, strict=True)])
-        last = self._converge(iterate(pca, bases, embeddings, self._alphas, self.mu, self.gamma), record)
+        updates = Updates(pca, self._alphas, self.mu, self.gamma)
+        last = self._converge(updates.iterate(bases, embeddings, accelerate=self.accelerate), record)
         self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
         self.embeddings_ = self._in_columns(last.embeddings)
 
