@@ -9,6 +9,18 @@ from crossbits.utils import download
 from crossbits.utils.progress import Progress, silent
 
 SIZE = "1.3 MB"
+CLASSES = (
+    "art",
+    "biology",
+    "geography",
+    "history",
+    "literature",
+    "media",
+    "music",
+    "royalty",
+    "sport",
+    "warfare",
+)
 _URL = "https://raw.githubusercontent.com/emanuetre/crossmodal/40db7f5338a150ef8feff2787f4bb8b3df809355/wikipedia_info"
 _FILES = {
     "raw_features.mat": "ca628f765a69575e168ab29eb97f5ade12fadf47b31de1328c7ff631c7f225ae",
@@ -20,7 +32,7 @@ _FILES = {
 def fetch_wiki(*, progress: Progress = silent) -> Dataset:
     """Return the Wiki benchmark with its standard split: 2,173 training pairs, and then 693 queries.
 
-    A picture is a histogram of 128 SIFT words, a text is 10 LDA topics, and a pair is in one of 10 classes.
+    A picture is a histogram of 128 SIFT words, a text is 10 LDA topics, and a pair is in one of `CLASSES`.
     The first call downloads 1.3 MB. An exception from `progress` stops that.
     """
     folder = download.folder_of("wiki")

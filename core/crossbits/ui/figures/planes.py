@@ -40,8 +40,9 @@ class Plane:
             "title": name + " (a slice)" * self._is_slice,
             "x": f"{axis} 1",
             "y": f"{axis} 2",
+            "sides": self._sides.tolist(),
             "points": self._places(self._rows),
-            "colours": class_colours(self._trained, self._trained.split.train[self.items]),
+            "colours": class_colours(self._trained.inputs, self._trained.split.train[self.items]),
             "anchors": self._places(anchors[self._view]) if anchors else [],
         }
 

@@ -6,9 +6,10 @@ import streamlit as st
 from crossbits.hashing.registry import method_title
 from crossbits.ui.figures import training
 from crossbits.ui.figures.base import bars, show
+from crossbits.ui.panels.scores import Scored, offer_seeds
 from crossbits.ui.state.collections import offered_collections
 from crossbits.ui.state.datasets import RunInputs
-from crossbits.ui.state.runs import Measured, Run
+from crossbits.ui.state.runs import Measured, Run, measure
 from crossbits.ui.state.url import Settings, spelled
 from crossbits.ui.state.visitors import current_visitor
 
@@ -35,10 +36,10 @@ def show_bits(trained: Run, measured: Measured) -> None:
             show(drawn, title, title, caption)
 
 
-def show_pins(settings: Settings, trained: Run, measured: Measured) -> None:
-    """Draw the pinned runs, with the settings in which they differ."""
+def show_pins(settings: Settings, trained: Run, protocol: str, *, compare_seeds: bool) -> None:
+    """Draw the pinned runs, with the settings in which they differ and each score's change from the first."""
     pins = st.session_state.setdefault("pins", [])
-    first = measured.held_out[0]
+    first = measure(trained, protocol).held_out[0]
     this = {
         **_data_settings(settings, trained.inputs),
         "method": method_title(trained.setup.method),
@@ -46,7 +47,6 @@ def show_pins(settings: Settings, trained: Run, measured: Measured) -> None:
         "training size": str(len(trained.split.train)),
         "seed": str(trained.setup.seed),
     }
-    scores = {score.direction: round(score.value, 3) for score in measured.held_out}
     facts = {
         "score": f"{first.metric}, {first.protocol}",
         "chance": round(first.chance, 3),
@@ -54,23 +54,40 @@ def show_pins(settings: Settings, trained: Run, measured: Measured) -> None:
     }
 
     def pin() -> None:
-        pins[:] = [*pins[1 - _MOST_PINS :], (this, scores, facts)]
+        pins[:] = [*pins[1 - _MOST_PINS :], (this, Scored.of(trained, protocol), facts)]
 
     with st.container(horizontal=True):
         settings.button(
             "Pin this run", f"pin:{this}:{facts['score']}", action=pin, icon=":material/push_pin:"
         )
         settings.button("Clear the pins", "clear-pins", action=pins.clear, disabled=not pins)
+        if pins:
+            offer_seeds(settings, "pins")
     if not pins:
         st.caption("Pin a run, move a slider, and pin again to set them side by side.")
         return
-    setups, values, more = (
-        pd.DataFrame(list(part), index=range(1, len(pins) + 1)) for part in zip(*pins, strict=True)
+    chosen, scored, details = zip(*pins, strict=True)
+    marks = [_marks(one, scored[0], compare_seeds=compare_seeds) for one in scored]
+    setups, values, marked, more = (
+        pd.DataFrame(list(part), index=range(1, len(pins) + 1))
+        for part in (chosen, [one.values for one in scored], marks, details)
     )
     differing = [name for name in setups if name == "method" or setups[name].nunique() > 1]
-    st.dataframe(pd.concat([setups[differing].fillna(""), values, more], axis=1))
+    st.dataframe(pd.concat([setups[differing].fillna(""), values, marked.fillna(""), more], axis=1))
     series = {**values.fillna(0).to_dict("list"), "chance": more["chance"].tolist()}
     show(bars(series, [f"pin {i}" for i in values.index], "run", "held-out score"), "pinned")
+
+
+def _marks(pin: Scored, first: Scored, *, compare_seeds: bool) -> dict[str, str]:
+    """Return a pin's spread over the seeds and its change from the first pin, as far as they are known."""
+    marks, spreads = {}, pin.spreads() if compare_seeds else {}
+    for direction in pin.values:
+        if spreads:
+            marks[f"{direction}: seeds"] = f"±{spreads[direction]:.3f}"
+        if pin is not first:
+            change = pin.change_from(first, direction, compare_seeds=compare_seeds)
+            marks[f"{direction}: from pin 1"] = " ".join(change).strip()
+    return marks
 
 
 def _data_settings(settings: Settings, inputs: RunInputs) -> dict[str, str]:

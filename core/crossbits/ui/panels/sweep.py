@@ -12,9 +12,10 @@ from streamlit.delta_generator import DeltaGenerator
 from crossbits.evaluation import Score
 from crossbits.ui.figures.base import lines, show
 from crossbits.ui.figures.grid import Cell, Grid
+from crossbits.ui.panels.scores import offer_seeds
 from crossbits.ui.parameters import PARAMETERS
 from crossbits.ui.state.datasets import RunInputs
-from crossbits.ui.state.runs import Run, Setup, held_out_scores, noise, seed_spread
+from crossbits.ui.state.runs import SPREAD_SEEDS, Run, Setup, held_out_scores, noise, seed_spread
 from crossbits.ui.state.url import Settings, cleared, spelled
 from crossbits.ui.widgets.controls import is_idle, stops, training_sizes
 from crossbits.ui.widgets.messages import plain, show_progress
@@ -45,12 +46,13 @@ class Sweep:
     setup: Setup  # before `step` stops it
     step: int | None
     protocol: str
+    compare_seeds: bool
 
     @classmethod
-    def of(cls, full: Run, shown: Run, protocol: str) -> "Sweep":
+    def of(cls, full: Run, shown: Run, protocol: str, *, compare_seeds: bool) -> "Sweep":
         """Return the set-up of a page that shows `shown`, which is `full` or a step of it."""
         step = None if shown is full else shown.setup.parameters[shown.setup.step_limit]
-        return cls(full.inputs, full.setup, step, protocol)
+        return cls(full.inputs, full.setup, step, protocol, compare_seeds)
 
     @property
     def shown(self) -> Setup:
@@ -88,6 +90,12 @@ class Sweep:
         except ValueError as error:
             return str(error)
 
+    def spreads(self, moves: Mapping[str, Any]) -> list[float] | None:
+        """Return those scores' standard deviations over the seeds, if they are wanted and can be had."""
+        if not self.compare_seeds:
+            return None
+        return seed_spread(self.inputs, self.moved(moves).shown, self.protocol)
+
     def moved(self, moves: Mapping[str, Any]) -> "Sweep":
         """Return it with these settings at these values."""
         setup, seed = self.setup, moves.get("seed", self.setup.seed)
@@ -104,7 +112,7 @@ class Sweep:
         return replace(self, setup=moved, step=moves.get("step", self.step))
 
 
-def show_sweep(settings: Settings, sweep: Sweep, spread_at: tuple[RunInputs, Setup]) -> None:
+def show_sweep(settings: Settings, sweep: Sweep) -> None:
     """Draw the scores over all the stops of one or two controls."""
     axes = sweep.axes()
 
@@ -115,7 +123,7 @@ def show_sweep(settings: Settings, sweep: Sweep, spread_at: tuple[RunInputs, Set
         )
 
     with st.container(key="sweep", gap="xsmall"):
-        left, right, stopping = st.columns(3, vertical_alignment="bottom")
+        left, right, asking, stopping = st.columns(4, vertical_alignment="bottom")
         with left:
             first = choose("Sweep", "sweep", list(axes), "nothing")
         if first is None:
@@ -125,14 +133,14 @@ def show_sweep(settings: Settings, sweep: Sweep, spread_at: tuple[RunInputs, Set
             settings.refuse("against", f"{axes[first].title} cannot be swept against itself.")
         with right:
             second = choose("Against", "against", [name for name in axes if name != first], "nothing")
+        with asking:
+            offer_seeds(settings, "sweep")
         chosen = [axes[name] for name in (first, second) if name]
         _run_script(settings, chosen)
         if second is None:
             _show_curve(sweep, *chosen)
         else:
-            with stopping, st.spinner("Comparing the seeds"):
-                spreads = _spreads([spread_at, (sweep.inputs, sweep.shown)], sweep.protocol)
-            _show_heat_map(settings, sweep, chosen, spreads, stopping)
+            _show_heat_map(settings, sweep, chosen, stopping)
         for axis in chosen:
             if is_idle(sweep.setup.method, axis.setting, sweep.setup.parameters, sweep.inputs):
                 st.caption(f"{axis.title} does nothing under the page's current settings.")
@@ -153,10 +161,11 @@ def _run_script(settings: Settings, axes: Sequence[Axis]) -> None:
 
 
 def _show_curve(sweep: Sweep, axis: Axis) -> None:
-    found, slot = {}, st.empty()
+    found, spreads, slot = {}, {}, st.empty()
     for done, (label, value) in enumerate(zip(axis.labels, axis.values, strict=True)):
         show_progress(slot, "Sweeping", done, len(axis.values))
         found[label] = sweep.scores({axis.setting: value})
+        spreads[label] = sweep.spreads({axis.setting: value})
     slot.empty()
     points = {label: scores for label, scores in found.items() if not isinstance(scores, str)}
     if points:
@@ -164,16 +173,16 @@ def _show_curve(sweep: Sweep, axis: Axis) -> None:
         series = {same[0].direction: (list(points), [score.value for score in same]) for same in directions}
         last = directions[0][-1]
         name = f"{last.metric}, {last.protocol}"
-        show(lines(series, axis.title, name, last.chance, xaxis={"type": "category"}), "swept")
+        drawn = lines(series, axis.title, name, last.chance, xaxis={"type": "category"})
+        caption = ""
+        if sweep.compare_seeds:
+            caption = f"A bar is one standard deviation over {SPREAD_SEEDS} seeds at that value."
+            for i, curve in enumerate(drawn.data[: len(series)]):
+                curve.error_y = {"array": [spread[i] if (spread := spreads[at]) else None for at in points]}
+        show(drawn, "swept", caption=caption)
     for label, failure in found.items():
         if isinstance(failure, str):
             st.caption(plain(f"At {label}: {failure}"))
-
-
-def _spreads(places: Sequence[tuple[RunInputs, Setup]], protocol: str) -> list[float] | None:
-    """Return each direction's widest spread: near chance, or near 1, the seeds agree more than elsewhere."""
-    measured = [spread for place in places if (spread := seed_spread(*place, protocol))]
-    return [max(same) for same in zip(*measured, strict=True)] or None
 
 
 def _draw_the_page_again_once() -> None:
@@ -191,9 +200,7 @@ def _cells_wanted(settings: Settings, total: int) -> int:
     return total
 
 
-def _show_heat_map(
-    settings: Settings, sweep: Sweep, axes: list[Axis], spreads: list[float] | None, stopping: DeltaGenerator
-) -> None:
+def _show_heat_map(settings: Settings, sweep: Sweep, axes: list[Axis], stopping: DeltaGenerator) -> None:
     """Fill the map in. Stop writes the number of finished cells to the URL, so a link shows the same ones."""
     across, down = axes
     grid = Grid([axis.title for axis in axes], [axis.labels for axis in axes], (across.now, down.now))
@@ -205,17 +212,17 @@ def _show_heat_map(
     most = _cells_wanted(settings, len(cells))
     own = held_out_scores(sweep.inputs, sweep.shown, sweep.protocol)
     same_seed = "seed" not in (across.setting, down.setting)
-    # Where the seeds cannot be compared, no difference is known to be real.
-    noises = [noise(spread, same_seed=same_seed) for spread in spreads] if spreads else [1.0] * len(own)
+    own_spreads = sweep.spreads({})
+    noises: dict[Cell, list[float]] = {}
     found: dict[Cell, list[Score] | str] = {}
 
     def tables() -> str:
         parts = (
             grid.html(
-                f"{score.direction}, {score.metric}: grey is {score.value:.2f} ± {noises[i]:.2f}",
+                f"{score.direction}, {score.metric}: the ringed cell scores {score.value:.2f}",
                 {cell: one if isinstance(one, str) else one[i].value for cell, one in found.items()},
                 score.value,
-                noises[i],
+                {cell: one[i] for cell, one in noises.items()},
             )
             for i, score in enumerate(own)
         )
@@ -223,7 +230,10 @@ def _show_heat_map(
 
     button, stop, slot, drawn = stopping.empty(), {"cells": 0}, None, time.monotonic()
     for i, j in cells[:most]:
-        found[i, j] = sweep.scores({across.setting: across.values[i], down.setting: down.values[j]})
+        moves = {across.setting: across.values[i], down.setting: down.values[j]}
+        found[i, j] = sweep.scores(moves)
+        if own_spreads and (spreads := sweep.spreads(moves)):
+            noises[i, j] = [noise(wider, same_seed=same_seed) for wider in map(max, own_spreads, spreads)]
         stop["cells"] = len(found)
         # Cached cells come at once, so a finished map is never shown half empty.
         if time.monotonic() - drawn > _SECONDS_A_DRAWING:
@@ -238,9 +248,12 @@ def _show_heat_map(
         with button:
             label = f"Go on: {most} of {len(cells)} are done"
             settings.button(label, "resume-sweep", cleared("cells"), icon=":material/play_arrow:")
+    luck = "The seeds have not been compared, so any difference may be luck."
+    if noises:
+        luck = "A grey cell is within the seeds' noise, measured there and at the ringed one."
     st.caption(
         "Click a cell to move the controls there; the ringed one is where they are. Green scores higher than "
-        "that and orange lower, by more than the seeds' noise. Differences among grey cells may be luck."
+        f"that and orange lower. {luck}"
     )
     for failure in dict.fromkeys(one for one in found.values() if isinstance(one, str)):
         st.caption(plain(f"× {failure}"))

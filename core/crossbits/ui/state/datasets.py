@@ -1,7 +1,9 @@
 """The data that the playground, the lessons and the comparison train on."""
 
 import uuid
+from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +51,7 @@ class RunInputs:
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     relearned_from: "RunInputs | None" = None  # the same pairs under the vocabularies that were built
     notes: tuple[str, ...] = ()  # on what a feature file held besides
+    class_names: tuple[str, ...] = ()  # one for each column of the labels, where the data has none
 
     @classmethod
     def of(cls, paired: Paired) -> "RunInputs":
@@ -61,7 +64,13 @@ class RunInputs:
             return [next(iter(self.paired.item(row).labels), "") for row in rows]
         if self.data.labels is None:
             return [""] * len(rows)
-        return [f"class {member.argmax() + 1}" if member.any() else "" for member in self.data.labels[rows]]
+        names = self.class_names or [f"class {i + 1}" for i in range(self.data.labels.shape[1])]
+        return [names[member.argmax()] if member.any() else "" for member in self.data.labels[rows]]
+
+    @cached_property
+    def class_sizes(self) -> Counter[str]:
+        """How many rows have each first label."""
+        return Counter(filter(None, self.classes(np.arange(len(self.data)))))
 
     def describe(self, row: int) -> str:
         """Return a few words for one row."""
@@ -166,7 +175,7 @@ def _choose_wiki(settings: Settings) -> RunInputs:
 
 @st.cache_resource(show_spinner=False)
 def _wiki_inputs() -> RunInputs:
-    return RunInputs(wiki.fetch_wiki())
+    return RunInputs(wiki.fetch_wiki(), class_names=wiki.CLASSES)
 
 
 def _choose_file(settings: Settings) -> RunInputs:

@@ -32,6 +32,7 @@ from crossbits.utils.progress import Progress
 from crossbits.utils.reuse import Stages, reusing
 
 SPREAD_SEEDS = 5
+_FEWEST_QUERIES = 10
 _SMALL_VALUES = 1_000_000
 _RUNS: Fits["Run"] = Fits(40)
 _SCORES: Fits[list[Score]] = Fits(4_000)
@@ -122,6 +123,19 @@ class Measured:
     def curves(self) -> list[Curves]:
         """Each held-out ranking's curves."""
         return [ranking.curves() for ranking in self.rankings]
+
+
+def too_small_to_score(data: Dataset) -> str:
+    """Return why a score on this data would say nothing about a method, or "" if it would."""
+    n_queries = len(np.unique(data.group_ids[make_split(data).test]))
+    # Without labels the held-out items are also the database, and recall@10 among 10 is always 1.
+    fewest = 2 * _FEWEST_QUERIES if data.labels is None else _FEWEST_QUERIES
+    if n_queries >= fewest:
+        return ""
+    return (
+        f"This data is too small to score: {n_queries} of its items can be held out, and a score needs "
+        f"at least {fewest}. That takes about {4 * fewest} different items."
+    )
 
 
 def run(inputs: RunInputs, setup: Setup) -> Run:

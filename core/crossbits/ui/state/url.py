@@ -106,6 +106,23 @@ class Settings:
         self.notices.info(plain(message), icon=":material/info:")
         self._change({name: instead})
 
+    def read(
+        self,
+        label: str,
+        name: str,
+        options: Sequence[T],
+        default: T,
+        format_func: Callable[[T], str] = spelled,
+    ) -> T:
+        """Return the option that a setting names, and draw no control."""
+        asked = self.values.get(name, spelled(default))
+        value = next((option for option in options if spelled(option) == asked), default)
+        if spelled(value) != asked:
+            # The visitor's own change to another setting leads here as often as a bad link does.
+            cause = f"“{asked[:60]}” is not on offer with these settings"
+            self.refuse(name, f"{label} is now {format_func(default)}, since {cause}.")
+        return value
+
     def slider(self, label: str, name: str, options: Sequence[T], default: T, **more: Any) -> T:
         """Draw a slider over `options`."""
         value = self._pick(_slider, label, name, options, default, **more)
@@ -125,8 +142,7 @@ class Settings:
 
     def tabs(self, name: str, titles: Mapping[str, str], default: str) -> tuple[str, DeltaGenerator]:
         """Draw tabs, and return the open one's name and place. The others stay empty, to save time."""
-        value = self._chosen("Tab", name, list(titles), default, titles.__getitem__, None)
-        self.drop_chip(name)
+        value = self.read("Tab", name, list(titles), default, titles.__getitem__)
         names = {title: one for one, title in titles.items()}
         binding = self.bind(name, titles[value], lambda title: {name: names[title]}, titles)
         return value, st.tabs(list(names), default=titles[value], **binding)[list(titles).index(value)]
@@ -137,8 +153,7 @@ class Settings:
 
         The browser spends time on every control at every change, seen or not.
         """
-        is_open = self._chosen(label, name, (False, True), False, spelled, None)
-        self.drop_chip(name)
+        is_open = self.read(label, name, (False, True), False)
         with st.expander(label, is_open, **self.bind(name, is_open, lambda opened: {name: opened or None})):
             self._is_folded = not is_open
             try:
@@ -155,7 +170,9 @@ class Settings:
         self, label: str, name: str, default: bool, *, also: Changes | None = None, **more: Any
     ) -> bool:
         """Draw a switch."""
-        value = self._chosen(label, name, (False, True), default, spelled, also)
+        value = self.read(label, name, (False, True), default)
+        if value != default:
+            self.chip(name, plain(f"{label}: {spelled(value)}"), also)
         if not self._is_folded:
             st.toggle(label, value, **self._bind(name, value, also), **more)
         return value
@@ -266,32 +283,15 @@ class Settings:
         also: Changes | None = None,
         **more: Any,
     ) -> T:
-        value = self._chosen(label, name, options, default, format_func, also)
+        value = self.read(label, name, options, default, format_func)
+        if value != default:
+            self.chip(name, plain(f"{label}: {format_func(value)}"), also)
         if self._is_folded:
             return value
         # Widgets are given the spellings, since they take None to mean that nothing is chosen.
         labels = {spelled(option): format_func(option) for option in options}
         binding = self._bind(name, spelled(value), also, labels)
         draw(label, list(labels), spelled(value), format_func=labels.get, **binding, **more)
-        return value
-
-    def _chosen(
-        self,
-        label: str,
-        name: str,
-        options: Sequence[T],
-        default: T,
-        describe: Callable[[T], str],
-        also: Changes | None,
-    ) -> T:
-        asked = self.values.get(name, spelled(default))
-        value = next((option for option in options if spelled(option) == asked), default)
-        if spelled(value) != asked:
-            # The visitor's own change to another setting leads here as often as a bad link does.
-            cause = f"“{asked[:60]}” is not on offer with these settings"
-            self.refuse(name, f"{label} is now {describe(default)}, since {cause}.")
-        elif value != default:
-            self.chip(name, plain(f"{label}: {describe(value)}"), also)
         return value
 
     def _bind(self, name: str, shown: object, also: Changes | None, options: object = ()) -> dict[str, Any]:

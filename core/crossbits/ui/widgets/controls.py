@@ -108,22 +108,10 @@ def choose_setup(
     return Setup(method, parameters, size, seed)
 
 
-def choose_spread(settings: Settings, trained: Run) -> tuple[RunInputs, Setup]:
-    """Draw whether the seeds are compared at every move, and return the data and set-up on which they are."""
-    is_exact = settings.toggle("Compare seeds at every move", "spread", False)
-    st.caption("Off, their spread is measured once, at the method's starting settings. On is slower.")
-    if is_exact:
-        return trained.inputs, trained.setup
-    preset = trained.model.presets.get(settings.get("preset") or "", {})
-    start = preset or starting_parameters(trained.inputs, trained.setup.method)
-    first = Setup(trained.setup.method, {**start, "n_bits": _FIRST_BITS}, FIRST_SIZE)
-    return trained.inputs.relearned_from or trained.inputs, first
-
-
-def choose_step(settings: Settings, full: Run) -> Run:
-    """Draw the slider that steps through training, and return the run as it was at that step."""
+def choose_step(settings: Settings, full: Run, *, draw: bool = True) -> Run:
+    """Return the run as it was at the chosen step. The playground's map draws a slider of its own."""
     steps = len(full.model.objective_)
-    step = settings.slider(
+    step = (settings.slider if draw else settings.read)(
         f"Step through training: the model after this {full.setup.step_name}",
         "step",
         [*range(1, steps), None],

@@ -7,16 +7,16 @@ import streamlit as st
 
 from crossbits.ui.figures.frames import frame, recording
 from crossbits.ui.figures.planes import has_planes, planes_of
-from crossbits.ui.figures.space import SharedSpace, class_colours, rounded
+from crossbits.ui.figures.space import SharedSpace, class_colours, class_key, rounded
 from crossbits.ui.state.runs import Run
 from crossbits.ui.state.training import Fits
 from crossbits.ui.state.url import Settings
 from crossbits.ui.widgets.live_query import Found
-from crossbits.ui.widgets.palette import MINUS, PLUS, VERMILION, VIEWS
+from crossbits.ui.widgets.palette import GREY, MINUS, PLUS, VERMILION, VIEWS
 from crossbits.utils.paths import ASSETS
 from crossbits.utils.strips import data_url
 
-_PALETTE = {"minus": MINUS, "plus": PLUS, "views": VIEWS, "query": VERMILION}
+_PALETTE = {"minus": MINUS, "plus": PLUS, "views": VIEWS, "query": VERMILION, "other": GREY}
 _KEY = "map"
 _RECORDINGS: Fits[dict[str, Any]] = Fits(8)
 
@@ -28,11 +28,13 @@ def map_data(full: Run, shown: Run, bit: int, found: Found | None) -> dict[str, 
     planes = planes_of(shown) if has_planes(shown) else []
     grids = rounded([plane.grids(shown.model.project)[bit - 1] for plane in planes])
     data = {
-        "run": f"{shown.key} {bit}",
+        "run": f"{full.key} {bit}",
         "views": list(full.inputs.data.view_names),
         "rows": space.rows.tolist(),
-        "colours": class_colours(full, space.rows),
-        "names": space.class_names(space.placed(projections)),
+        "colours": class_colours(full.inputs, space.rows),
+        "classes": list(class_key(full.inputs).items()),
+        # Pictures need all the room. Without them, both axes have one scale.
+        "sides": None if full.inputs.paired else space.sides.tolist(),
         "objective": list(map(float, full.model.objective_)),
         "stepName": full.setup.step_name,
         "frame": frame(space, len(shown.model.objective_), projections) | {"bit": bit, "grids": grids},
@@ -41,16 +43,14 @@ def map_data(full: Run, shown: Run, bit: int, found: Found | None) -> dict[str, 
     }
     if found is not None:
         searched = shown.projections[found.searched][found.rows]
-        *_, (query,), hits = space.placed(
-            projections, [(found.asked, found.projection[None]), (found.searched, searched)]
-        )
+        *_, (query,), hits = space.placed(projections, [found.projection[None], searched])
         marks = [{"place": rounded(at), **_item(full, row)} for row, at in zip(found.rows, hits, strict=True)]
         data["query"] = {"place": rounded(query), "hits": marks}
     return data
 
 
 def show_map(settings: Settings, full: Run, shown: Run, bit: int, found: Found | None) -> None:
-    """Draw the map. A click makes an item the query, and Play asks for the frames, once."""
+    """Draw the map. A click sets the query, its slider sets the step, and Play asks for the frames."""
     data = map_data(full, shown, bit, found)
     if st.session_state.pop("played", None) == data["run"]:
         data["recording"] = _RECORDINGS.get((full.key, bit), lambda _: recording(full, bit))
@@ -59,13 +59,17 @@ def show_map(settings: Settings, full: Run, shown: Run, bit: int, found: Found |
         if point := st.session_state[_KEY].pick:
             settings.set({"item": point["item"], "view": point["view"], "q": None})
 
+    def stepped() -> None:
+        if (step := st.session_state[_KEY].step) is not None:
+            settings.set({"step": step if step < len(data["objective"]) else None})
+
     def played() -> None:
         st.session_state["played"] = st.session_state[_KEY].play
 
     js, css = _sources()
     component = st.components.v2.component("run_map", js=js, css=css, isolate_styles=False)
-    component(key=_KEY, data=data, on_pick_change=picked, on_play_change=played)
     component(key="map-items", data={"items": [_item(full, row) for row in data["rows"]]})
+    component(key=_KEY, data=data, on_pick_change=picked, on_step_change=stepped, on_play_change=played)
 
 
 @cache
