@@ -1,5 +1,10 @@
-"""From a slider's move to the last change on the page, beside an earlier commit in the same run."""
+"""From a slider's move to the last change on the page, beside an earlier commit in the same run.
 
+The commit is the one argument, if any is given.
+"""
+
+import os
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -66,10 +71,10 @@ def visit(page: Any, url: str, label: str, moves: Any) -> tuple[list[float], lis
     return times, scores
 
 
-def main() -> None:
+def main(peer: str = PEER) -> None:
     times = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser, ExitStack() as servers:
-        roots = ROOT, checkout(PEER, Path(scratch))
+        roots = ROOT, checkout(peer, Path(scratch))
         addresses = [servers.enter_context(served(scratch, PYTHONPATH=str(root / "core"))) for root in roots]
         page = new_visitor(browser, viewport={"width": 1366, "height": 768})
         for method, settings in SETTINGS.items():
@@ -87,9 +92,11 @@ def main() -> None:
         rows.append(
             [method, kind, len(both), f"{now:.0f}", f"{slowest:.0f}", f"{then:.0f}", f"{now / then:.2f}"]
         )
-    header = ["Method", "Move", "Moves", "Median, ms", "Slowest, ms", f"{PEER}'s median, ms", "Ratio"]
+    header = ["Method", "Move", "Moves", "Median, ms", "Slowest, ms", f"{peer}'s median, ms", "Ratio"]
     report("A slider's move to the last change", header, rows)
+    ratio = np.median([now / then for both in times.values() for now, then in both])
+    print(f"\nThe median of all moves' ratios is {ratio:.2f}, at a load of {os.getloadavg()[1]:.1f}.")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -36,7 +36,7 @@ def _scores(shown, home, feature_file):
     if weights := [float(value) for label, value in controls.items() if label.startswith("Weight: ")]:
         parameters["view_weights"] = None if set(weights) == {1} else tuple(weights)
     for label, value in controls.items():
-        if label.startswith("Step through") and not value.endswith("(end)"):
+        if label.startswith("Step through"):
             parameters["n_bits" if label.endswith("bit") else "max_iter"] = int(value)
     seed = int(controls["Seed"])
     split = make_split(data, seed, train_size=_value(controls.get("Training size", "auto")))

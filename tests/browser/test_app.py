@@ -269,6 +269,8 @@ def test_a_slider_retrains_a_link_reproduces_the_run_and_the_model_reaches_searc
     assert hits(visit(page.url)).all_inner_texts() == hits(page).all_inner_texts()
 
 
+NEVER_GIVE_UP_THE_HOLD = """const later = setTimeout;
+window.setTimeout = (call, ...more) => call.name === 'release' ? 0 : later(call, ...more)"""
 # Holds the server's messages back from the scores on, while `held` is a list.
 HOLD_THE_SCORES = """window.WebSocket = class extends WebSocket {
     constructor(...given) {
@@ -299,7 +301,7 @@ def test_the_last_result_stays_marked_as_old_until_the_new_one_is_there(browser,
     page.context.close()
 
 
-def test_play_runs_in_the_browser_and_can_be_paused_and_scrubbed(browser, address):
+def test_play_runs_in_the_browser_and_its_one_slider_moves_the_whole_page(browser, address):
     page, sent = new_visitor(browser), []
     page.on("websocket", lambda socket: socket.on("framesent", sent.append))
     page.goto(address + "/playground?data=rings&method=plmh&n_bits=8")
@@ -308,15 +310,49 @@ def test_play_runs_in_the_browser_and_can_be_paused_and_scrubbed(browser, addres
     expect(caption).to_contain_text("Bit 2 of 8")
     sent.clear()
     expect(caption).to_contain_text("Bit 3 of 8")
+    assert not sent
     page.get_by_role("button", name="Pause").click()
-    paused = boundary.get_attribute("d")
-    page.wait_for_timeout(700)
-    assert boundary.get_attribute("d") == paused
-    page.get_by_label("Training frame").press("End")
-    expect(caption).to_contain_text("Bit 8 of 8")
-    assert boundary.get_attribute("d") != paused and not sent
+    paused, step = boundary.get_attribute("d"), page.get_by_label("Step through training")
+    expect(page.locator(".run")).to_contain_text(f"PLMH, {step.input_value()} bits")
+    assert settle(page).url.endswith(f"step={step.input_value()}") and boundary.get_attribute("d") == paused
+    step.press("Home")
+    expect(page.locator(".run")).to_contain_text("PLMH, 1 bits")
+    settle(page).go_back()
+    expect(step).not_to_have_value("1")
+    settle(page).get_by_label("Step through training").press("End")
+    expect(page.locator(".run")).to_contain_text("PLMH, 8 bits")
+    assert "step" not in settle(page).url and "Bit 8 of 8" in caption.inner_text()
     slider(page, "Bits").press("ArrowLeft")
     expect(caption).to_contain_text("Bit 4 of 4")
+
+
+def test_on_a_phone_pause_stays_in_reach_while_plmh_adds_its_planes(visit):
+    page = visit("/playground?method=plmh&size=100", viewport={"width": 390, "height": 664})
+    page.get_by_role("button", name="Play").click()
+    expect(page.locator(".map .boundary")).to_have_count(2)
+    expect(page.get_by_role("button", name="Pause")).to_be_in_viewport(ratio=0.99, timeout=5_000)
+
+
+def test_rings_are_round_and_an_explanation_covers_no_slider(visit):
+    page = visit("/playground?data=rings&method=cca", viewport={"width": 1366, "height": 768})
+    box = page.locator(".plane0 svg rect").bounding_box()
+    assert box["width"] == pytest.approx(box["height"], rel=0.1)
+    slider(page, "Bits").hover(force=True)
+    tip = page.locator(".st-key-controls-first > div:hover + div [data-testid=stCaptionContainer]")
+    expect(tip).to_have_css("opacity", "1")
+    assert tip.bounding_box()["x"] >= page.get_by_test_id("stSidebar").bounding_box()["width"]
+
+
+def test_a_move_is_drawn_when_its_run_ends_and_not_before(browser, address):
+    page = new_visitor(browser)
+    page.add_init_script(NEVER_GIVE_UP_THE_HOLD)
+    page.goto(address + "/playground?data=blobs")
+    settle(page).evaluate("""() => new MutationObserver(() => window.wasStale = true).observe(
+        document.querySelector('.st-key-scores'), {subtree: true, attributeFilter: ['data-stale']})""")
+    slider(page, "Bits").press("ArrowLeft")
+    expect(page.locator(".run")).to_contain_text("24 bits")
+    assert not page.evaluate("window.wasStale")
+    page.context.close()
 
 
 def test_play_rests_on_the_random_start_long_enough_to_pause(visit):
@@ -363,7 +399,8 @@ def test_a_projector_shows_the_controls_scores_map_and_hits_and_figures_download
         box = shown.bounding_box()
         assert box["y"] + box["height"] <= 768
     drawing = downloaded(page, "SVG").read_text(encoding="utf-8")
-    assert all(f">{name}<" in drawing for name in ("first main axis", "second main axis", "image", "text"))
+    assert all(f">{name}<" in drawing for name in ("first main axis", "second main axis", "text", "mammal"))
+    assert drawing.count("<use ") == drawing.count("data:image/webp") == 60
     assert downloaded(page, "PNG").read_bytes().startswith(b"\x89PNG")
     page.locator(".js-plotly-plot").first.hover()
     drawing = downloaded(page, "Download plot").read_text(encoding="utf-8")

@@ -95,6 +95,7 @@ class Walk:
             opened = urlencode(url | {"more": "on", "vocabularies": "on"})  # the folded controls count too
             with Client(f"{self.address}/playground?{opened}", visitor=cookie) as client:
                 every = dict(from_client(client)["controls"]) | controls
+            every |= dict(self.page.locator(".player input:visible").evaluate_all(_EARLIER_STEP))
             assert shown["scores"] == expected.playground_scores(every, self.home, self.feature_file)
             self.counts["scores checked"] += 1
         if shown["summary"] and "Code length in bits" in controls:
@@ -233,6 +234,7 @@ class Walk:
         return "page"
 
 
+_EARLIER_STEP = "all => all.filter(step => step.value !== step.max).map(step => [step.ariaLabel, step.value])"
 # What is in another tab has no name here. What is in a closed expander has.
 _NAMES = """all => all.map(control => control.parentElement.checkVisibility()
     ? control.getAttribute('aria-label') ?? control.textContent : null)"""

@@ -1,5 +1,3 @@
-import inspect
-
 import pytest
 from streamlit import config
 from streamlit.components.v2.component_manager import BidiComponentManager
@@ -24,10 +22,3 @@ def without_component_scan(monkeypatch):
 def without_spare_time(monkeypatch):
     """AppTest's visitor is there whenever any page runs, so fits would start behind a test's back."""
     monkeypatch.setattr("crossbits.ui.state.training._is_connected", lambda _: False)
-
-
-@pytest.fixture(autouse=True)
-def with_spread(request, monkeypatch):
-    """Comparing the seeds takes five more fits a page, so only a test that names this fixture does it."""
-    if "with_spread" not in inspect.signature(request.function).parameters:
-        monkeypatch.setattr("crossbits.ui.panels.scores.seed_spread", lambda *_: None)

@@ -25,8 +25,8 @@ from crossbits.ui.state.url import spelled
 from crossbits.ui.widgets.controls import is_idle, stops
 from crossbits.ui.widgets.live_query import LiveQuery, find_hits
 from crossbits.ui.widgets.run_map import map_data
-from tests.sources import build, make_source, write_table
-from tests.ui.pages import html, labelled, mostly_slow, notices, press, rerun, visit, warnings
+from tests.sources import SAMPLE, build, make_source, picture, write_table
+from tests.ui.pages import html, labelled, mostly_slow, notices, press, rerun, url, visit, warnings
 
 EVERY_METHOD = mostly_slow(METHODS, "ucmfh", "plmh")
 
@@ -162,7 +162,8 @@ def test_only_a_change_to_training_trains_again(monkeypatch):
     rerun(labelled(app.selectbox, "Protocol").select("unseen"))
     rerun(labelled(app.select_slider, "Show the boundary").set_value("2"))
     assert not fits
-    rerun(labelled(app.select_slider, "Step through").set_value("1"))
+    app.query_params["step"] = "1"
+    rerun(app)
     assert [model.max_iter for model, *_ in fits] == [1]
 
 
@@ -248,7 +249,10 @@ def test_the_downloaded_program_prints_the_pages_scores(link, home, tmp_path, mo
     downloads = []
     monkeypatch.setattr(export.st, "download_button", lambda label, make, *_, **__: downloads.append(make))
     if link.get("collection"):
-        build(make_source(tmp_path / "source"), home / "mine")
+        rows = [
+            (picture(row["title"]), row["text"], row["label"]) for row in SAMPLE if row["style"] == "noto"
+        ]
+        build(write_table(tmp_path / "items.csv", rows[::10]), home / "mine")
     app = visit("playground", **link, seed=2, tab="keep")
     if link.get("data") == "file" and "protocol" in link:  # a training set inside the database
         data, file = toy_inputs("blobs").data, io.BytesIO()
@@ -313,7 +317,7 @@ def test_a_weights_curve_keeps_the_other_weights(swept, at):
 def cells(app, kind=""):
     """Return the heat maps' scores by the stops that their cells name."""
     found = {}
-    for where, value in re.findall(rf'title="([^"]+): (\d\.\d+)"[^>]* class="{kind}', html(app)):
+    for where, value in re.findall(rf'title="([^"]+): (\d\.\d+)[^>]* class="{kind}', html(app)):
         found.setdefault(where, []).append(float(value))
     return found
 
@@ -332,10 +336,29 @@ def test_a_cell_holds_what_the_page_scores_there_and_a_stopped_map_is_in_its_lin
 
 def test_a_map_colours_a_real_gain_and_not_luck():
     link = {"data": "blobs", "size": 50, "n_bits": 1, "sweep": "n_bits", "against": "seed"}
-    luck, gain = (visit("playground", method=method, **link) for method in ("random", "cca"))
+    unasked = visit("playground", method="cca", **link)
+    assert len(cells(unasked, "unjudged")) == 96
+    luck, gain = visit("playground", method="random", spread="on", **link), press(unasked, "Is it noise")
     assert len(cells(luck)) == 96 and len(cells(luck, "real")) <= 9
     assert all(f"Bits 32, Seed {seed}" in cells(gain, "real") for seed in range(8))
     assert re.findall(r'class="noise" style="--tint: #\w{6}(\w\w)', html(luck)).count("00") > 170
+
+
+def spreads(app):
+    return [re.search(r"±([\d.]+)", metric.proto.delta_description)[1] for metric in app.metric]
+
+
+def test_a_sweeps_noise_is_measured_at_each_of_its_own_settings():
+    link = {"data": "rings", "method": "plmh", "size": 30, "n_bits": 2, "spread": "on"}
+    here, there = (visit("playground", **link, n_anchors=n) for n in (1, 10))
+    app = visit("playground", **link, n_anchors=1, sweep="n_anchors")
+    curves = json.loads(app.get("plotly_chart")[-1].proto.spec)["data"][:2]
+    for at, page in (("1", here), ("10", there)):
+        assert [f"{one['error_y']['array'][one['x'].index(at)]:.3f}" for one in curves] == spreads(page)
+    app = visit("playground", **link, n_anchors=1, sweep="n_anchors", against="use_labels")
+    reach = re.findall(r'Anchors 10, Use labels on: [^"]+ reaches ([\d.]+)', html(app))
+    wider = np.array([spreads(here), spreads(there)], float).max(axis=0)
+    assert np.array(reach, float) == pytest.approx(runs.noise(wider, same_seed=True), abs=0.002)
 
 
 def test_a_mangled_sweep_says_so():
@@ -344,7 +367,7 @@ def test_a_mangled_sweep_says_so():
     assert "not a number of cells" in notices(visit("playground", **link, against="rotate", cells="-1"))
 
 
-def test_a_change_is_set_beside_the_seeds_spread(with_spread):
+def test_a_change_is_set_beside_the_seeds_spread():
     link = {"data": "blobs", "size": 10, "n_bits": 2, "spread": "on"}
     by_seed = np.array([scores(visit("playground", **link, seed=seed)) for seed in range(5)])
     app = rerun(labelled(visit("playground", **link).select_slider, "Seed").set_value("1"))
@@ -355,12 +378,54 @@ def test_a_change_is_set_beside_the_seeds_spread(with_spread):
         assert metric.delta.endswith("noise")
 
 
-def test_the_spread_is_that_of_the_starting_settings_unless_asked(with_spread):
-    def spreads(**link):
-        app = visit("playground", data="blobs", method="cca", **link)
-        return [re.search(r"±([\d.]+)", metric.proto.delta_description)[1] for metric in app.metric]
+def test_no_noise_is_marked_until_it_is_measured_at_the_pages_settings():
+    link = {"data": "rings", "method": "plmh", "size": 100, "n_bits": 8}
+    app = press(visit("playground", **link), "Is it noise")
+    at_the_start = spreads(app)
+    for label, stop in (("Anchors", "2"), ("Bits", "12")):
+        rerun(labelled(app.select_slider, label).set_value(stop))
+        assert all(metric.delta.endswith("last run") for metric in app.metric)
+        assert not any("±" in metric.proto.delta_description for metric in app.metric)
+    press(app, "Is it noise")
+    assert all(metric.delta.endswith("noise") for metric in app.metric)
+    assert spreads(app) == spreads(visit("playground", **url(app))) != at_the_start
 
-    assert spreads(n_bits=1) == spreads(spread="on") != spreads(n_bits=1, spread="on")
+
+def test_pins_are_marked_against_the_first_when_asked():
+    app = press(visit("playground", data="blobs", method="cca", size=50, n_bits=1), "Pin this run")
+    for label, stop in (("Seed", "1"), ("Bits", "32")):
+        press(rerun(labelled(app.select_slider, label).set_value(stop)), "Pin this run")
+
+    def verdicts():
+        return [mark.partition(" ")[2] for mark in app.dataframe[0].value["image-to-text: from pin 1"]]
+
+    assert verdicts() == ["", "noise", ""]
+    press(app, "Is it noise")
+    assert verdicts() == ["", "noise", "real"]
+    assert app.dataframe[0].value["image-to-text: seeds"][3] == f"±{spreads(app)[0]}"
+
+
+@pytest.mark.parametrize(("labelled", "fewest"), [(True, 40), (False, 80)])
+def test_data_is_too_small_to_score_by_its_held_out_groups(labelled, fewest):
+    data = toy_inputs("blobs").data
+
+    def refusal(n_groups):
+        return runs.too_small_to_score(
+            Dataset(data.views, data.labels if labelled else None, np.arange(600) % n_groups)
+        )
+
+    assert "too small" in refusal(fewest - 4) and not refusal(fewest)
+
+
+def test_the_key_names_the_colour_of_every_item_on_the_map():
+    blobs = RunInputs(toy_inputs("blobs").data, class_names=("d", "c", "b", "a"))
+    assert blobs.classes([0, 1]) == ["d", "c"]
+    for inputs, n_named in ((blobs, 4), (sample_inputs(), 10)):
+        trained = runs.run(inputs, runs.Setup("cca", {"n_bits": 4}, 50))
+        drawn = map_data(trained, trained, 1, None)
+        key, other = dict(drawn["classes"]), drawn["palette"]["other"]
+        assert len({*key.values(), other, drawn["palette"]["query"]}) == n_named + 2
+        assert drawn["colours"] == [key.get(name, other) for name in inputs.classes(drawn["rows"])]
 
 
 def test_only_a_change_beyond_two_runs_noise_is_shown_as_real(monkeypatch):
@@ -370,7 +435,7 @@ def test_only_a_change_beyond_two_runs_noise_is_shown_as_real(monkeypatch):
     )
     monkeypatch.setattr("crossbits.ui.panels.scores.seed_spread", lambda *_: (gains / [2.7, 3]).tolist())
     app = rerun(labelled(visit("playground", **link).select_slider, "Bits").set_value("8"))
-    assert [metric.delta.endswith("noise") for metric in app.metric] == [True, False]
+    assert [metric.delta.split()[-1] for metric in press(app, "Is it noise").metric] == ["noise", "real"]
 
 
 def test_luck_passes_the_threshold_one_time_in_twenty():
@@ -420,6 +485,9 @@ def test_every_page_takes_a_tiny_collection_without_labels(page, home, tmp_path)
     assert 'class="card' in html(visit(page, collection="tiny", lesson="query"))
     if page == "playground":
         assert "needs labels" in warnings(visit(page, collection="tiny", method="scmfh"))
+        app = visit(page, collection="tiny", sweep="mu")
+        assert "too small to score" in notices(app) and not app.metric
+        assert [tab.label for tab in app.tabs] == ["The bits", "Keep this model"]
 
 
 @pytest.mark.parametrize("encoder", mostly_slow(["classic", "siglip"], "classic"))

@@ -198,7 +198,6 @@ def test_there_is_no_spare_time_while_others_train_or_once_the_visitor_has_gone(
         ({}, "Seed", "78"),
         ({}, "Training size", "50"),
         ({}, "Weight: ", "3"),
-        ({"step": 2}, "Step through", "3"),
         ({"step": 2}, "gamma", "0.1"),
         ({"method": "plmh"}, "Anchors", "20"),
     ],

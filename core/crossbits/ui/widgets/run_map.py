@@ -33,8 +33,7 @@ def map_data(full: Run, shown: Run, bit: int, found: Found | None) -> dict[str, 
         "rows": space.rows.tolist(),
         "colours": class_colours(full.inputs, space.rows),
         "classes": list(class_key(full.inputs).items()),
-        # Pictures need all the room. Without them, both axes have one scale.
-        "sides": None if full.inputs.paired else space.sides.tolist(),
+        "sides": space.sides.tolist() if planes else None,  # other data fills the map, to give pictures room
         "objective": list(map(float, full.model.objective_)),
         "stepName": full.setup.step_name,
         "frame": frame(space, len(shown.model.objective_), projections) | {"bit": bit, "grids": grids},
