@@ -364,7 +364,7 @@ def test_a_sweeps_noise_is_measured_at_each_of_its_own_settings():
 def test_a_mangled_sweep_says_so():
     link = {"data": "blobs", "size": 20, "sweep": "seed"}
     assert "against itself" in notices(visit("playground", **link, against="seed"))
-    assert "not a number of cells" in notices(visit("playground", **link, against="rotate", cells="-1"))
+    assert "number of cells is now 16" in notices(visit("playground", **link, against="rotate", cells="-1"))
 
 
 def test_a_change_is_set_beside_the_seeds_spread():

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from crossbits.ui.panels import neighbours
-from crossbits.ui.state import runs, training, turns
+from crossbits.ui.state import runs, training
 from crossbits.ui.state.training import AT_ONCE, SEARCHING, TRAINING, Fits
 from crossbits.ui.state.url import Slider
 from tests.conftest import ROOT
@@ -242,29 +242,3 @@ assert len(visit("search").selectbox) > 2 and "crossbits.ui.panels.compare" in s
         [sys.executable, "-c", program], cwd=ROOT, check=True, capture_output=True, text=True
     )
     assert done.stdout == "drawn\n"
-
-
-def test_pages_draw_in_order_of_arrival_and_step_aside_while_they_wait(held, monkeypatch):
-    monkeypatch.setattr(turns, "LONGEST_TURN_SECONDS", 60)
-    drawn, work = [], held()
-
-    def page(number):
-        with turns.drawing_turn():
-            if number == 0:
-                Fits(1).get("key", work)
-            drawn.append(number)
-
-    with ThreadPoolExecutor(4) as pool:
-        with turns.drawing_turn():
-            for number in range(4):
-                pool.submit(page, number)
-                until(lambda: len(turns._waiting) == number + 1)  # noqa: B023
-        until(lambda: len(drawn) == 3)
-        work.go_on.set()
-    assert drawn == [1, 2, 3, 0]
-
-
-def test_a_page_that_outlasts_its_turn_holds_up_nobody(monkeypatch):
-    monkeypatch.setattr(turns, "LONGEST_TURN_SECONDS", 0.001)
-    with ThreadPoolExecutor(1) as pool, turns.drawing_turn():
-        assert pool.submit(turns.drawing_turn()(lambda: "drawn")).result(60) == "drawn"

@@ -9,18 +9,8 @@ from crossbits.utils import download
 from crossbits.utils.progress import Progress, silent
 
 SIZE = "1.3 MB"
-CLASSES = (
-    "art",
-    "biology",
-    "geography",
-    "history",
-    "literature",
-    "media",
-    "music",
-    "royalty",
-    "sport",
-    "warfare",
-)
+CLASSES: tuple[str, ...] = ("art", "biology", "geography", "history", "literature")
+CLASSES += ("media", "music", "royalty", "sport", "warfare")
 _URL = "https://raw.githubusercontent.com/emanuetre/crossmodal/40db7f5338a150ef8feff2787f4bb8b3df809355/wikipedia_info"
 _FILES = {
     "raw_features.mat": "ca628f765a69575e168ab29eb97f5ade12fadf47b31de1328c7ff631c7f225ae",

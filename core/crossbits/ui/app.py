@@ -1,7 +1,6 @@
 """What surrounds every page: the routes, the menu, and any running work."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from pathlib import Path
 
 import streamlit as st
@@ -9,7 +8,6 @@ from streamlit.navigation.page import StreamlitPage
 
 from crossbits.ui.loading import load_everything, load_search
 from crossbits.ui.state.training import end_spare_time
-from crossbits.ui.state.turns import drawing_turn
 from crossbits.ui.state.url import Settings
 from crossbits.ui.state.visitors import KEPT_HOURS, current_visitor, note_visit
 from crossbits.ui.widgets.jobs import follow_outcomes, show_jobs
@@ -42,7 +40,7 @@ def route() -> None:
     page = st.navigation([*map(_page, PAGES), alias], position="hidden")
     (load_search if page.title == alias.title else load_everything)()
     # BLAS's threads spin while they wait for each other, which on a busy machine is many times slower.
-    with one_blas_thread(), drawing_turn() if page.url_path == "playground" else nullcontext():
+    with one_blas_thread():
         page.run()
 
 

@@ -192,14 +192,6 @@ def _draw_the_page_again_once() -> None:
         st.rerun()
 
 
-def _cells_wanted(settings: Settings, total: int) -> int:
-    asked = settings.get("cells") or str(total)
-    if asked in map(str, range(total + 1)):
-        return int(asked)
-    settings.refuse("cells", f"“{asked[:60]}” is not a number of cells in this sweep, so all are shown.")
-    return total
-
-
 def _show_heat_map(settings: Settings, sweep: Sweep, axes: list[Axis], stopping: DeltaGenerator) -> None:
     """Fill the map in. Stop writes the number of finished cells to the URL, so a link shows the same ones."""
     across, down = axes
@@ -209,7 +201,7 @@ def _show_heat_map(settings: Settings, sweep: Sweep, axes: list[Axis], stopping:
         product(range(len(across.values)), range(len(down.values))),
         key=lambda cell: (cell[0] % 2 + cell[1] % 2, cell),
     )
-    most = _cells_wanted(settings, len(cells))
+    most = settings.read("The number of cells", "cells", range(len(cells) + 1), len(cells))
     own = held_out_scores(sweep.inputs, sweep.shown, sweep.protocol)
     same_seed = "seed" not in (across.setting, down.setting)
     own_spreads = sweep.spreads({})

@@ -18,7 +18,6 @@ import streamlit as st
 from streamlit import runtime
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from crossbits.ui.state.turns import out_of_turn
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.threads import one_blas_thread
 
@@ -74,13 +73,12 @@ class Fits(Generic[T]):
                 self._kept.move_to_end(key)
                 return self._kept[key]
         try:
-            with out_of_turn():
-                while not wait([fit.future], _POLL_SECONDS).done:
-                    _stop_if_left()
-                    if page:
-                        fit.wanted_until[asker] = math.inf  # again, since the run before may have left late
-                    progress(*fit.progress)
-                    _start_next(self._queue)
+            while not wait([fit.future], _POLL_SECONDS).done:
+                _stop_if_left()
+                if page:
+                    fit.wanted_until[asker] = math.inf  # again, since the run before may have left late
+                progress(*fit.progress)
+                _start_next(self._queue)
         finally:
             with _lock:
                 if asker in fit.wanted_until:  # unless the page has asked for another fit since

@@ -30,10 +30,9 @@ class LiveQuery:
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """A query's projection from the view `asked`, and its hits in the view `searched`."""
+    """A query's projection and its hits in the view `searched`."""
 
     query: LiveQuery
-    asked: int
     searched: int
     projection: Matrix
     rows: NDArray[np.intp]
@@ -90,7 +89,7 @@ def find_hits(trained: Run, query: LiveQuery, k: int) -> Found:
     rows = trained.split.train[places]
     # A picture with several captions, or a caption of several pictures, is one hit.
     kept = list(islice(_firsts(inputs, rows, searched), k))
-    return Found(query, asked, searched, projection, rows[kept], codes[places[kept]], distances[kept], notes)
+    return Found(query, searched, projection, rows[kept], codes[places[kept]], distances[kept], notes)
 
 
 def show_hits(trained: Run, found: Found) -> None:
