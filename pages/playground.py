@@ -54,7 +54,7 @@ asking, hits = st.container(key="live-query").columns([2, 5])
 with asking, st.container(gap="xxsmall"):
     query = choose_query(settings, trained)
 with hits, explained(stop=False):
-    found = find_hits(trained, query, k=6)
+    found = find_hits(trained, query, protocol, k=6)
     show_hits(trained, found)
 with figures:
     show_map(settings, full, trained, bit, found)

@@ -28,7 +28,8 @@ class Study:
     repairs: Repairs
     bits: int  # the length at which the repairs are chosen
     table: str  # the experiment with the published values
-    beyond: Repairs = ()  # what the defaults add that is no repair
+    beyond: Repairs  # what the defaults add last
+    why_beyond: str
 
     @property
     def published(self) -> list[float]:
@@ -63,13 +64,16 @@ STUDIES = (
         (RIDGE, KERNEL, ("scaling", "auto"), ("rotate", True), ("init", "labels")),
         64,
         "cmfh-table3",
+        (("accelerate", True), ("gamma", 0.1), ("max_iter", 200)),
+        "training to convergence",
     ),
     Study(
         PLMH,
         (("use_pairing", True), ("balance", True), ("mu", 0.1)),
         16,
         "plmh-table1",
-        beyond=(("pair_share", 1.0), ("n_nearest_anchors", None)),
+        (("pair_share", 1.0), ("n_nearest_anchors", None)),
+        "every label, which is no repair",
     ),
 )
 
@@ -101,9 +105,8 @@ def rows_and_verdict(study: Study, wiki: evaluation.Dataset) -> tuple[list[list[
     enough = [one for one, results in validation.items() if study.leads(results).min() >= 0]
     fewest = max(enough, key=lambda one: (-len(one), study.merit(validation[one])), default=None)
     n_sets = len(validation)
-    if study.beyond:
-        path.append(path[-1] + study.beyond)
-        validation[path[-1]] = study.score(training, path[-1], test_share=0.25)
+    path.append(path[-1] + study.beyond)
+    validation[path[-1]] = study.score(training, path[-1], test_share=0.25)
     test = {one: study.score(wiki, one) for one in path}
 
     first = test[()][0]
@@ -112,7 +115,7 @@ def rows_and_verdict(study: Study, wiki: evaluation.Dataset) -> tuple[list[list[
     for before, after in zip([(), *path], path, strict=False):
         added = spelled([repair for repair in after if repair not in before])
         name = f"+ {added}" if after else "The preset `paper`"
-        name += "" if set(after) <= set(study.repairs) else ": every label, which is no repair"
+        name += "" if set(after) <= set(study.repairs) else f": {study.why_beyond}"
         rows.append([name, *study.cells(validation[after]), *study.cells(test[after])])
     rows.append(["Chance", f"{validation[()][0].chance:.3f}", "", f"{first.chance:.3f}", ""])
     if fewest is None:

@@ -18,7 +18,6 @@ from benchmarks.common import MEASUREMENTS, table
 from benchmarks.results.sections import FEW_RUNS, LATER_TEST_SHARE, both
 from benchmarks.search import descriptive
 from benchmarks.search.sample import K, read_items
-from benchmarks.tuning import pages as tuning_pages
 from crossbits import Collection, HammingIndex, Hasher, evaluation as ev
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
@@ -278,7 +277,6 @@ def page() -> Iterator[str]:
     titles = ("unified mAP", "unseen mAP@50")
     yield table(["Change", *(f"{n} bits, {title}" for n in KCMFH_BITS for title in titles)], kcmfh_rows(wiki))
     yield from sample_sections()
-    yield from tuning_pages.section()
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ QUICK = ("--runs", 1, "--bits", 8)
 def forgetting_wiki():
     """The app keeps it for all visitors, and these tests' is made up."""
     yield
-    datasets._wiki_inputs.clear()
+    datasets._fetched_wiki.clear()
     jobs._jobs.pop("wiki", None)
 
 

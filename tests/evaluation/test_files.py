@@ -1,4 +1,5 @@
 import io
+import json
 import struct
 import tracemalloc
 import zipfile
@@ -31,13 +32,9 @@ LABELS = {
 def in_this_process():
     """A child takes 0.4 s to start, so only the tests that ask for `real_child` have one."""
 
-    def run(request, data):
-        child.reply(request, data, output := io.BytesIO())
-        return output.getvalue()
-
     real = files._run_child
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(files, "_run_child", run)
+        patch.setattr(files, "_run_child", lambda request, *io: child.reply(json.loads(request), *io))
         yield real
 
 

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from crossbits.ui.state.starting import CHOSEN, starting_parameters
 from scipy.spatial.distance import pdist
 
 from crossbits.collection import Collection, without_paths
@@ -17,7 +18,6 @@ from crossbits.ui.lessons.exercises import exercises_of, outcome, playground_lin
 from crossbits.ui.lessons.text import LessonText
 from crossbits.ui.state.datasets import collection_inputs, relearned, toy_inputs
 from crossbits.ui.state.runs import SPREAD_SEEDS, Setup, measure, noise, run
-from crossbits.ui.state.starting import CHOSEN, starting_parameters
 from crossbits.ui.widgets.controls import FIRST_SIZE
 from crossbits.utils.paths import APP_ROOT, ASSETS, SAMPLE_DATA
 from tests.sources import SAMPLE
@@ -166,7 +166,7 @@ CHANGES = {label: link for label, link in EXPERIMENTS if link.get("sweep") != "s
 
 
 @pytest.mark.parametrize("label", CHANGES)
-def test_no_link_promises_a_change_that_the_playground_calls_noise(label, with_spread):
+def test_no_link_promises_a_change_that_the_playground_calls_noise(label):
     ((*sides, queries),) = (promise for start, promise in PROMISED.items() if label.startswith(start))
     links = ({**CHANGES[label], "sweep": None, **changes} for changes in sides)
     (higher, spreads), (lower, other_spreads) = (

@@ -108,7 +108,7 @@ def drawn_scores(trained):
         training.distances(measured.curves),
     ]
     assert all(figure.data for figure in drawn)
-    found = find_hits(trained, LiveQuery("", trained.split.test[0], 0), k=6)
+    found = find_hits(trained, LiveQuery("", trained.split.test[0], 0), "unified", k=6)
     assert json.dumps(map_data(trained, trained, 1, found), allow_nan=False)
     return measured.held_out
 
@@ -483,6 +483,9 @@ def test_every_page_takes_a_tiny_collection_without_labels(page, home, tmp_path)
         write_table(tmp_path / "t.csv", [(name, f"a {name[:-5]} here", "") for name in rows]), home / "tiny"
     )
     assert 'class="card' in html(visit(page, collection="tiny", lesson="query"))
+    if page == "compare":
+        app = visit(page, collection="tiny")
+        assert "too small to score" in notices(app) and not app.dataframe
     if page == "playground":
         assert "needs labels" in warnings(visit(page, collection="tiny", method="scmfh"))
         app = visit(page, collection="tiny", sweep="mu")
@@ -496,7 +499,7 @@ def test_the_comparison_trains_as_a_build_does_and_says_so(encoder):
     built, plain = (visit("compare", **link, as_built=switch) for switch in ("on", "off"))
     assert not built.dataframe[0].value.equals(plain.dataframe[0].value)
     said = [" ".join(caption.value for caption in app.caption) for app in (built, plain)]
-    assert ("whiten" if encoder == "siglip" else "weights") in said[0] and "default parameters" in said[1]
+    assert ("whiten" if encoder == "siglip" else "weights") in said[0] and "each method's defaults" in said[1]
 
 
 @pytest.mark.parametrize("method", ["ucmfh", "scmfh", "plmh"])

@@ -110,7 +110,7 @@ class Comparison:
     def model(self, choice: Choice, bits: int, *, by_classes: bool) -> Hasher:
         """Return a row's unfitted model."""
         model = choice.default.set_params(**self.parameters(choice, by_classes=by_classes), n_bits=bits)
-        return TrainedWithMadeUpPairs(model, bits) if self._makes_up_pairs(choice) else model
+        return TrainedWithMadeUpPairs(model, bits) if self.makes_up_pairs(choice) else model
 
     def protocols_for(self, *, by_classes: bool) -> Sequence[str]:
         """Return the protocols that were named, or else the one that all rows have."""
@@ -187,7 +187,8 @@ class Comparison:
         ]
         return shlex.join(["crossbits", "evaluate", *data_arguments, *map(str, words)])
 
-    def _makes_up_pairs(self, choice: Choice) -> bool:
+    def makes_up_pairs(self, choice: Choice) -> bool:
+        """Return whether a row trains as shared_space.py describes."""
         is_ours = choice.own_model is None and choice.preset != "paper"
         return is_ours and self.encoder is not None and self.encoder.shared_space
 
@@ -195,7 +196,7 @@ class Comparison:
         parts = [
             f"{name}={value!r}" for name, value in self.parameters(choice, by_classes=by_classes).items()
         ]
-        if self._makes_up_pairs(choice):
+        if self.makes_up_pairs(choice):
             parts.append("with made-up pairs")
         return ", ".join(parts) or "its defaults"
 

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from crossbits.collection import Collection
 from crossbits.ui.state.datasets import RunInputs, collection_inputs
 from crossbits.ui.state.runs import Run, Setup, run
-from crossbits.ui.state.starting import starting_parameters
 from crossbits.ui.widgets.controls import FIRST_SIZE
 
 LESSON_BITS = 32
@@ -42,7 +41,7 @@ def labelled(collection: Collection) -> RunInputs:
 
 def playground_run(inputs: RunInputs, method: str, size: int = FIRST_SIZE, **changes: Any) -> Run:
     """Return the run that the playground opens with, after some changes."""
-    parameters = {"n_bits": LESSON_BITS, **starting_parameters(inputs, method), **changes}
+    parameters = {"n_bits": LESSON_BITS, **inputs.starting_parameters(method), **changes}
     return run(inputs, Setup(method, parameters, size))
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import streamlit as st
@@ -15,19 +16,20 @@ from crossbits.collection import Collection, Paired
 from crossbits.datasets import wiki
 from crossbits.evaluation import Dataset, read_features
 from crossbits.evaluation.reading.layouts import parse_names
-from crossbits.evaluation.splits import whole_groups
+from crossbits.evaluation.splits import sampled
 from crossbits.evaluation.toys import TOYS, toy_dataset
-from crossbits.ui.state.collections import choose_collection
+from crossbits.hashing.registry import make_model, resolve_parameters
+from crossbits.ui.state.collections import choose_collection, offered_collections
 from crossbits.ui.state.jobs import Outcome
 from crossbits.ui.state.training import Fits
 from crossbits.ui.state.uploads import choose_upload
 from crossbits.ui.state.url import Settings, cleared
+from crossbits.ui.state.visitors import current_visitor
 from crossbits.ui.widgets.jobs import done_on_request
 from crossbits.ui.widgets.messages import warn
 from crossbits.utils.progress import Progress
 
-_PAIRS_READ = 20_000
-_MOST_ITEMS = 1_500
+_MOST_PAIRS = 1_500
 _MOST_FILE_ITEMS = 5_000
 _MOST_FILE_BYTES = 1_500_000_000
 _DATA_TITLES = {
@@ -38,7 +40,7 @@ _DATA_TITLES = {
     "checkerboard": "Toy: checkerboard (no line either)",
     "file": "A feature file (.mat, .npz, .h5)",
 }
-_ABOUT_THE_DATA = cleared("size", "item", "view", "q", "protocol", "step", "direction", "words", "topics")
+ABOUT_THE_DATA = cleared("size", "item", "view", "q", "protocol", "step", "direction", "words", "topics")
 _RELEARNED: Fits[Paired] = Fits(12)
 
 
@@ -50,13 +52,14 @@ class RunInputs:
     paired: Paired | None = None
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     relearned_from: "RunInputs | None" = None  # the same pairs under the vocabularies that were built
-    notes: tuple[str, ...] = ()  # on what a feature file held besides
+    sampled_to: int | None = None  # about how many items were drawn, if there were more
+    file_name: str = ""  # of an upload
     class_names: tuple[str, ...] = ()  # one for each column of the labels, where the data has none
 
     @classmethod
-    def of(cls, paired: Paired) -> "RunInputs":
+    def of(cls, paired: Paired, sampled_to: int | None = None) -> "RunInputs":
         """Return a collection's pairs as a data set."""
-        return cls(Dataset(paired.views, paired.labels, paired.groups, name="collection"), paired)
+        return cls(paired.dataset("collection"), paired, sampled_to=sampled_to)
 
     def classes(self, rows: NDArray[np.intp] | list[int]) -> list[str]:
         """Return the first label of each row, or ""."""
@@ -72,27 +75,58 @@ class RunInputs:
         """How many rows have each first label."""
         return Counter(filter(None, self.classes(np.arange(len(self.data)))))
 
+    def starting_parameters(self, method: str, preset: str | None = None) -> dict[str, Any]:
+        """Return the parameters in which a method starts away from its defaults, as in Compare."""
+        tuned = self.paired.encoder.tuned if self.paired else None
+        return resolve_parameters(make_model(method), tuned, preset, by_classes=self.data.labels is not None)
+
     def describe(self, row: int) -> str:
         """Return a few words for one row."""
         return self.paired.item(row).text[:60] if self.paired else f"item {row}"
 
 
 def choose_inputs(
-    settings: Settings, *, relearn: bool = False, more: DeltaGenerator | None = None
+    settings: Settings,
+    *,
+    relearn: bool = False,
+    more: DeltaGenerator | None = None,
+    most_pairs: int = _MOST_PAIRS,
 ) -> RunInputs:
     """Draw the choice of data. That of a collection, and of vocabularies to `relearn`, goes in `more`."""
     kind = settings.select(
-        "Data", "data", list(_DATA_TITLES), "collection", format_func=_DATA_TITLES.get, also=_ABOUT_THE_DATA
+        "Data", "data", list(_DATA_TITLES), "collection", format_func=_DATA_TITLES.get, also=ABOUT_THE_DATA
     )
     if kind in TOYS:
         return toy_inputs(kind)
     if kind == "wiki":
-        return _choose_wiki(settings)
+        return wiki_inputs(settings)
     if kind == "file":
         return _choose_file(settings)
     with more or st.container():
-        collection = choose_collection(settings, _ABOUT_THE_DATA)
-        return choose_vocabularies(settings, collection) if relearn else collection_inputs(collection)
+        collection = choose_collection(settings, ABOUT_THE_DATA)
+        return (
+            choose_vocabularies(settings, collection)
+            if relearn
+            else collection_inputs(collection, most_pairs)
+        )
+
+
+def data_arguments(settings: Settings, inputs: RunInputs) -> list[str]:
+    """Return the arguments by which `crossbits evaluate` reads the data that `choose_inputs` gave."""
+    items = ["--items", str(inputs.sampled_to)] if inputs.sampled_to else []
+    if inputs.file_name:
+        variables = [
+            word for entry in _entries(settings.get("variables") or "") for word in ("--variable", entry)
+        ]
+        return [f"./{inputs.file_name}", *variables, *items]
+    if not inputs.paired:
+        return [settings.values["data"]]
+    visitor = current_visitor()
+    offered = offered_collections(visitor)
+    path = offered[name := settings.get("collection") or next(iter(offered))]
+    if path is None:
+        return [name, "--encoder", inputs.paired.encoder.name, *items]
+    return [str(path) if visitor.is_host else f"./{name}.zip", *items]  # a guest can download that
 
 
 def choose_vocabularies(settings: Settings, collection: Collection) -> RunInputs:
@@ -129,14 +163,10 @@ def toy_inputs(name: str) -> RunInputs:
 
 
 @st.cache_resource(max_entries=4, show_spinner=False, hash_funcs={Collection: lambda c: c.corpus.key})
-def collection_inputs(collection: Collection) -> RunInputs:
-    """Return a collection's pairs, or a subset of whole groups where there are many."""
-    pairs = collection.corpus.pairs
-    paired = Paired(collection.corpus, pairs[:: len(pairs) // _PAIRS_READ or 1])
-    if len(paired.items) > _MOST_ITEMS:
-        chosen = whole_groups(paired.groups, _MOST_ITEMS, np.random.default_rng(0))
-        paired = paired.take(np.flatnonzero(chosen)[: 2 * _MOST_ITEMS])
-    return RunInputs.of(paired)
+def collection_inputs(collection: Collection, most_pairs: int = _MOST_PAIRS) -> RunInputs:
+    """Return a collection's pairs, or a sample of whole groups where there are more."""
+    paired = Paired(collection.corpus, collection.corpus.pairs)
+    return RunInputs.of(paired.sampled(most_pairs), most_pairs if len(paired.items) > most_pairs else None)
 
 
 @st.cache_resource(max_entries=6, show_spinner="Learning the vocabularies again")
@@ -153,7 +183,7 @@ def _relearned(key: str, words: int | None, topics: int | None, _inputs: RunInpu
     return replace(RunInputs.of(paired), relearned_from=_inputs)
 
 
-def _choose_wiki(settings: Settings) -> RunInputs:
+def wiki_inputs(settings: Settings) -> RunInputs:
     """Return the benchmark. Until it is here, offer its download and end the page."""
 
     def work(progress: Progress) -> Outcome:
@@ -170,16 +200,16 @@ def _choose_wiki(settings: Settings) -> RunInputs:
             if done_on_request(settings, "wiki", label, "Getting Wiki", work, wiki.is_fetched):
                 st.rerun()  # it has just arrived
         st.stop()
-    return _wiki_inputs()
+    return _fetched_wiki()
 
 
 @st.cache_resource(show_spinner=False)
-def _wiki_inputs() -> RunInputs:
+def _fetched_wiki() -> RunInputs:
     return RunInputs(wiki.fetch_wiki(), class_names=wiki.CLASSES)
 
 
 def _choose_file(settings: Settings) -> RunInputs:
-    file = choose_upload(settings, "Feature file", "file", _ABOUT_THE_DATA, type=["mat", "npz", "h5", "hdf5"])
+    file = choose_upload(settings, "Feature file", "file", ABOUT_THE_DATA, type=["mat", "npz", "h5", "hdf5"])
     variables = settings.text(
         "Variables, if the layout is unusual", "variables", placeholder="image=A, text=B, labels=C"
     )
@@ -187,7 +217,7 @@ def _choose_file(settings: Settings) -> RunInputs:
         raise ValueError("Upload a .mat, .npz or HDF5 feature file in the sidebar. Nobody else sees it.")
     inputs = _read_file(file, variables)
     st.text(f"{file.name}: {len(inputs.data):,} items in use")
-    for note in inputs.notes:
+    for note in inputs.data.notes:
         warn(note)
     return inputs
 
@@ -195,10 +225,10 @@ def _choose_file(settings: Settings) -> RunInputs:
 @st.cache_resource(max_entries=8, show_spinner="Reading the file")
 def _read_file(file: Path, variables: str) -> RunInputs:
     """Return an upload's data. Its path holds both the visitor's token and the file's digest."""
-    names = parse_names([entry for entry in variables.split(",") if entry.strip()])
-    data = read_features(file.read_bytes(), names, max_bytes=_MOST_FILE_BYTES)
-    notes = data.notes
-    if len(data) > _MOST_FILE_ITEMS:
-        notes += (f"The page uses a sample of the {len(data):,} items, and splits it at random.",)
-        data = data.take(whole_groups(data.group_ids, _MOST_FILE_ITEMS, np.random.default_rng(0)))
-    return RunInputs(data, notes=notes)
+    data = read_features(file.read_bytes(), parse_names(_entries(variables)), max_bytes=_MOST_FILE_BYTES)
+    sampled_to = _MOST_FILE_ITEMS if len(data) > _MOST_FILE_ITEMS else None
+    return RunInputs(sampled(data, sampled_to), sampled_to=sampled_to, file_name=file.name)
+
+
+def _entries(variables: str) -> list[str]:
+    return [entry.strip() for entry in variables.split(",") if entry.strip()]

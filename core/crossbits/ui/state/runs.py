@@ -25,6 +25,7 @@ from crossbits.evaluation.scoring import Metric
 from crossbits.evaluation.timing import warm_up
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import make_model, method_class
+from crossbits.hashing.shared_space import TrainedWithMadeUpPairs
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.training import Fits
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
@@ -47,15 +48,13 @@ class Setup:
     parameters: dict[str, Any]
     train_size: int | None = None
     seed: int = 0
-    as_built: bool = False  # with the settings that a build gives the method; `parameters` is then n_bits
+    with_made_up_pairs: bool = False
 
     def model(self, inputs: RunInputs) -> Hasher:
         """Return the unfitted model."""
-        if self.as_built and inputs.paired:
-            return inputs.paired.model_as_built(self.method, self.parameters["n_bits"], by_classes=True)
         model = make_model(self.method, **self.parameters, random_state=self.seed)
         check_can_train(model, labelled=inputs.data.labels is not None)
-        return model
+        return TrainedWithMadeUpPairs(model, model.n_bits, self.seed) if self.with_made_up_pairs else model
 
     @property
     def step_name(self) -> str:
@@ -100,9 +99,9 @@ class Run:
         assert self.inputs.paired is not None
         return Collection(self.inputs.paired.hashed(self.model, self.split.train))
 
-    def database(self, view: int) -> Codes:
+    def database(self, view: int, protocol: str = "unified") -> Codes:
         """Return the codes by which the training items are found in one view."""
-        if self.model.unified:
+        if self.model.unified and protocol in ("unified", "subset"):
             return self.model.codes_
         return pack_signs(self.projections[view][self.split.train])
 
@@ -192,7 +191,7 @@ def _train(inputs: RunInputs, setup: Setup, progress: Progress) -> Run:
     warm_up(unfitted, data, split)
     is_small = len(split.train) * sum(rows.shape[1] for rows in data.views) <= _SMALL_VALUES
     stages = (_small_stages if is_small else _large_stages)(
-        inputs.key, setup.seed, len(split.train), setup.as_built
+        inputs.key, setup.seed, len(split.train), setup.with_made_up_pairs
     )
     started = time.perf_counter()
     with reusing(stages) as reuse:

@@ -148,16 +148,16 @@ class Settings:
         return value, st.tabs(list(names), default=titles[value], **binding)[list(titles).index(value)]
 
     @contextmanager
-    def expander(self, label: str, name: str) -> Iterator[None]:
-        """Draw an expander. While it is closed, its sliders, lists and switches are read but not drawn.
+    def expander(self, label: str, name: str) -> Iterator[bool]:
+        """Draw an expander, and yield whether it is open.
 
-        The browser spends time on every control at every change, seen or not.
+        Closed, its controls are read but not drawn, since the browser spends time on each at every change.
         """
         is_open = self.read(label, name, (False, True), False)
         with st.expander(label, is_open, **self.bind(name, is_open, lambda opened: {name: opened or None})):
             self._is_folded = not is_open
             try:
-                yield
+                yield is_open
             finally:
                 self._is_folded = False
 

@@ -18,7 +18,6 @@ from crossbits.hashing.registry import (
 from crossbits.ui.parameters import METHODS_OWN, PARAMETERS, parameter_line
 from crossbits.ui.state.datasets import RunInputs
 from crossbits.ui.state.runs import Run, Setup, run
-from crossbits.ui.state.starting import starting_note, starting_parameters, why_defaults_trail
 from crossbits.ui.state.url import Settings, cleared, spelled
 from crossbits.ui.widgets.messages import plain
 
@@ -73,7 +72,7 @@ def choose_setup(
     with right:
         preset = _choose_preset(settings, method)
     st.caption(method_class(method).summary)
-    start = preset or starting_parameters(inputs, method)
+    start = inputs.starting_parameters(method, preset)
     defaults = {**make_model(method, **start).get_params(), "n_bits": _FIRST_BITS}
     parameters: dict[str, Any] = {}
     idle: list[str] = []
@@ -99,8 +98,6 @@ def choose_setup(
     st.caption(
         "The seed draws the split and the random start. The size leaves the held-out queries the same."
     )
-    if not preset and (note := starting_note(inputs, [method])):
-        (more or st).caption(plain(f"{note} {why_defaults_trail(inputs) * (method == 'ucmfh')}"))
     with more or st.container(), settings.expander("More parameters", "more"):
         draw(main=False)
         if idle:
@@ -121,23 +118,23 @@ def choose_step(settings: Settings, full: Run, *, draw: bool = True) -> Run:
     return full if step is None else run(full.inputs, full.setup.after(step))
 
 
-def choose_protocol(settings: Settings, inputs: RunInputs) -> str:
+def choose_protocol(settings: Settings, inputs: RunInputs, default: str = "unified") -> str:
     """Draw the choice of protocol, where there are labels to score by."""
     if inputs.data.labels is None:
         return "unseen"
-    protocol = settings.select("Protocol", "protocol", ("unified", "per-modality", "unseen"), "unified")
+    protocol = settings.select("Protocol", "protocol", ("unified", "per-modality", "unseen"), default)
     protocol = check_protocol(protocol, inputs.data, by_pairs=False)
     st.caption(f"The database is {PROTOCOLS[protocol]}.")
     return protocol
 
 
-def _choose_preset(settings: Settings, method: str) -> dict[str, Any]:
+def _choose_preset(settings: Settings, method: str) -> str | None:
     if not (presets := method_class(method).presets):
-        return {}
+        return None
     also = cleared(*METHODS_OWN)
-    return presets[
-        settings.select("Preset", "preset", list(presets), "ours", format_func=PRESET_TITLES.get, also=also)
-    ]
+    return settings.select(
+        "Preset", "preset", list(presets), "ours", format_func=PRESET_TITLES.get, also=also
+    )
 
 
 def _choose_size(settings: Settings, sizes: list[int]) -> int:
@@ -166,4 +163,6 @@ def _control(settings: Settings, method: str, name: str, default: Any, inputs: R
         return None if set(weights) == {1.0} else tuple(weights)
     if isinstance(default, bool):
         return settings.toggle(label, name, default)
+    if default not in values:  # a preset or the features start it between two stops
+        values = sorted([*values, default], key=lambda stop: (stop is not None, stop))
     return (settings.select if isinstance(default, str) else settings.slider)(label, name, values, default)

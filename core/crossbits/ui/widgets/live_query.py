@@ -67,7 +67,7 @@ def choose_query(settings: Settings, trained: Run) -> LiveQuery:
     return LiveQuery(text, row, view)
 
 
-def find_hits(trained: Run, query: LiveQuery, k: int) -> Found:
+def find_hits(trained: Run, query: LiveQuery, protocol: str, k: int) -> Found:
     """Return the query's nearest training items, in Hamming order."""
     inputs, model = trained.inputs, trained.model
     features, notes = inputs.data.views[query.view][query.row], list[str]()
@@ -84,7 +84,7 @@ def find_hits(trained: Run, query: LiveQuery, k: int) -> Found:
         if not features.any():
             raise ValueError("The collection has none of these words; try others.")
     searched = (asked + 1) % len(inputs.data.views)
-    (projection,), codes = model.project(features[None], asked), trained.database(searched)
+    (projection,), codes = model.project(features[None], asked), trained.database(searched, protocol)
     (distances,), (places,) = OneQueryIndex(codes).search(pack_signs(projection[None]), len(codes))
     rows = trained.split.train[places]
     # A picture with several captions, or a caption of several pictures, is one hit.
