@@ -1,4 +1,4 @@
-// Brings a sweep into view, and reports a click on a cell of its heat map (ui/figures/grid.py).
+// Brings a sweep into view, and reports a click on a cell of its heat map (ui/playground/sweep.py).
 
 export default function ({ data, parentElement, setTriggerValue }) {
   const sweep = parentElement.closest(".st-key-sweep");

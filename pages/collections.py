@@ -3,10 +3,10 @@
 import streamlit as st
 
 from crossbits.ui.app import open_page
-from crossbits.ui.panels import browse, check, collections, duplicates, public_data, sync
-from crossbits.ui.state.collections import choose_target, open_target
-from crossbits.ui.state.visitors import HOW_LONG, current_visitor
-from crossbits.ui.widgets.messages import explained
+from crossbits.ui.collections import browse, forms, sources
+from crossbits.ui.shared.collections import choose_target, open_target
+from crossbits.ui.shared.messages import explained
+from crossbits.ui.shared.visitors import HOW_LONG, current_visitor
 
 TASKS = {
     "look": "Look through",
@@ -22,9 +22,7 @@ settings = open_page("collections", "Collections")
 
 ways_out = st.container(key="ways-out")  # the browser shuts these while files are uploading
 with ways_out, st.container(width=400):
-    target = choose_target(
-        settings, collections.ANOTHER_COLLECTION, only_for_it=collections.ANOTHER_COLLECTION
-    )
+    target = choose_target(settings, forms.ANOTHER_COLLECTION, only_for_it=forms.ANOTHER_COLLECTION)
 is_host = current_visitor().is_host
 tasks = TASKS | CHANGES if target.can_change() else dict(TASKS)
 if not is_host:  # a sync reads the server's files
@@ -36,10 +34,10 @@ with ways_out:
         list(tasks),
         "look",
         format_func=tasks.get,
-        also=collections.ANOTHER_TASK,
+        also=forms.ANOTHER_TASK,
         label_visibility="collapsed",
     )
-    collections.unfinished_builds(settings)
+    forms.unfinished_builds(settings)
 if not is_host:
     st.caption(
         "The host's collections are read-only. What you build or open here is yours alone, "
@@ -47,15 +45,15 @@ if not is_host:
     )
 
 if task == "build":
-    collections.build(settings)
+    forms.build(settings)
 elif task == "photos":
-    public_data.get_photos(settings, collections.ANOTHER_COLLECTION)
+    forms.get_photos(settings, forms.ANOTHER_COLLECTION)
 elif task == "open":
-    collections.open_download(settings)
+    forms.open_download(settings)
 elif task == "check":
-    check.check(settings, target)
+    forms.check(settings, target)
 elif task == "delete":
-    collections.delete(settings, target)
+    forms.delete(settings, target)
 else:
     with explained():
         collection = open_target(target)
@@ -66,7 +64,7 @@ else:
         f"{collection.corpus.encoder.title} · {model.title}, {model.n_bits} bits"
         + ("" if target.can_change() else " · read-only")
     )
-    draw = {"look": browse.look_through, "duplicates": duplicates.duplicates, "sync": sync.sync}
-    draw |= {"download": collections.download, "add": collections.add, "retrain": collections.retrain}
+    draw = {"look": browse.look_through, "duplicates": browse.duplicates, "sync": sources.sync}
+    draw |= {"download": forms.download, "add": forms.add, "retrain": forms.retrain}
     with explained():  # a damaged part of a large collection is found only when it is read
         draw[task](settings, target, collection)

@@ -3,15 +3,15 @@
 import streamlit as st
 
 from crossbits.ui.app import open_page
-from crossbits.ui.panels import compare
-from crossbits.ui.state.runs import too_small_to_score
-from crossbits.ui.widgets.live_query import choose_query, find_hits, show_hits
-from crossbits.ui.widgets.messages import explained, plain
+from crossbits.ui.compare import comparison
+from crossbits.ui.playground.live_query import choose_query, find_hits, show_hits
+from crossbits.ui.playground.runs import too_small_to_score
+from crossbits.ui.shared.messages import explained, plain
 
 settings = open_page("compare", "Compare the methods")
 
 with st.sidebar, explained(settings.notices):
-    chosen = compare.choose_comparison(settings)
+    chosen = comparison.choose_comparison(settings)
 
 settings.show_chips()
 if not (cases := chosen.comparison.cases):
@@ -23,9 +23,9 @@ with explained():
 if too_small:
     st.info(too_small, icon=":material/info:")
     bits = max(chosen.comparison.lengths)
-elif scored := compare.score_all(chosen):
-    compare.show_scores(chosen, scored)
-    cases, bits = list(scored), compare.show_charts(settings, scored)
+elif scored := comparison.score_all(chosen):
+    comparison.show_scores(chosen, scored)
+    cases, bits = list(scored), comparison.show_charts(settings, scored)
 else:
     st.stop()
 

@@ -3,36 +3,26 @@
 import streamlit as st
 
 from crossbits.ui.app import open_page
-from crossbits.ui.lessons import (
-    by_hand,
-    factorising,
-    following,
-    idea,
-    local,
-    repairs,
-    scoring,
-    speed,
-    weights,
-)
+from crossbits.ui.lessons import basics, cmfh, following, plmh, scoring, speed, weights
+from crossbits.ui.lessons.common import LessonText
 from crossbits.ui.lessons.exercises import EXERCISE_SETTINGS, show_exercises
-from crossbits.ui.lessons.text import LessonText
-from crossbits.ui.state.collections import choose_collection
-from crossbits.ui.state.url import cleared
-from crossbits.ui.widgets.messages import explained
-from crossbits.ui.widgets.query import QUERY_PARTS, left_behind
+from crossbits.ui.shared.collections import choose_collection
+from crossbits.ui.shared.messages import explained
+from crossbits.ui.shared.query import QUERY_PARTS, left_behind
+from crossbits.ui.shared.settings import cleared
 
 LESSONS = {
-    "idea": ("The idea", idea.idea),
+    "idea": ("The idea", basics.idea),
     "speed": ("Why hash?", speed.speed),
-    "by_hand": ("By hand", by_hand.by_hand),
+    "by_hand": ("By hand", basics.by_hand),
     "query": ("Follow a query", following.query),
     "bit": ("One bit", following.bit),
     "weights": ("Unsure bits", weights.weights),
-    "ucmfh": ("UCMFH", factorising.ucmfh),
-    "scmfh": ("SCMFH", factorising.scmfh),
-    "kcmfh": ("KCMFH", factorising.kcmfh),
-    "plmh": ("PLMH", local.plmh),
-    "repairs": ("From the paper to ours", repairs.repairs),
+    "ucmfh": ("UCMFH", cmfh.ucmfh),
+    "scmfh": ("SCMFH", cmfh.scmfh),
+    "kcmfh": ("KCMFH", cmfh.kcmfh),
+    "plmh": ("PLMH", plmh.plmh),
+    "repairs": ("From the paper to ours", scoring.repairs),
     "baselines": ("Baselines", scoring.baselines),
     "protocols": ("Protocols", scoring.protocols),
     "features": ("Features or hashing?", scoring.features),

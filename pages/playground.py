@@ -3,20 +3,18 @@
 import streamlit as st
 
 from crossbits.ui.app import open_page
-from crossbits.ui.figures.planes import has_planes
-from crossbits.ui.panels import playground
-from crossbits.ui.panels.export import show_export
-from crossbits.ui.panels.neighbours import prepare_neighbours
-from crossbits.ui.panels.scores import show_scores
-from crossbits.ui.panels.sweep import SWEEP_SETTINGS, Sweep, show_sweep
-from crossbits.ui.parameters import SETUP_SETTINGS
-from crossbits.ui.state.datasets import choose_inputs
-from crossbits.ui.state.runs import measure, run, too_small_to_score
-from crossbits.ui.state.url import cleared
-from crossbits.ui.widgets import controls
-from crossbits.ui.widgets.live_query import choose_query, find_hits, show_hits
-from crossbits.ui.widgets.messages import explained
-from crossbits.ui.widgets.run_map import show_map
+from crossbits.ui.playground import controls
+from crossbits.ui.playground.data import choose_inputs
+from crossbits.ui.playground.export import show_export
+from crossbits.ui.playground.live_query import choose_query, find_hits, show_hits
+from crossbits.ui.playground.planes import has_planes
+from crossbits.ui.playground.run_map import show_map
+from crossbits.ui.playground.runs import measure, run, too_small_to_score
+from crossbits.ui.playground.scores import show_bits, show_pins, show_scores
+from crossbits.ui.playground.sweep import SWEEP_SETTINGS, Sweep, prepare_neighbours, show_sweep
+from crossbits.ui.shared.messages import explained
+from crossbits.ui.shared.methods import SETUP_SETTINGS
+from crossbits.ui.shared.settings import cleared
 from crossbits.utils.paths import ASSETS
 
 TABS = {"pins": "Pinned runs", "bits": "The bits", "sweep": "Sweep a parameter", "keep": "Keep this model"}
@@ -70,9 +68,9 @@ opened = "sweep" if settings.get("sweep") and not too_small else next(iter(tabs)
 tab, place = settings.tabs("tab", tabs, opened)
 with place:
     if tab == "pins":
-        playground.show_pins(settings, trained, protocol, compare_seeds=compare_seeds)
+        show_pins(settings, trained, protocol, compare_seeds=compare_seeds)
     elif tab == "bits":
-        playground.show_bits(trained, measured)
+        show_bits(trained, measured)
     elif tab == "sweep":
         show_sweep(settings, sweep)
     else:

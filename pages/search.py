@@ -4,17 +4,22 @@ import streamlit as st
 
 from crossbits.collection import PICTURES, NoKnownWord
 from crossbits.ui.app import open_page
-from crossbits.ui.panels.remedies import offer_siglip
-from crossbits.ui.panels.search import Result, search_page, show_results
-from crossbits.ui.panels.search_models import MODEL_SETTINGS, choose_models, side_by_side_button
-from crossbits.ui.panels.search_options import choose_filters, choose_order, rename_old_switches
-from crossbits.ui.state.collections import choose_collection
-from crossbits.ui.state.url import cleared
-from crossbits.ui.widgets.cards import feature_bytes
-from crossbits.ui.widgets.messages import explained, warn
-from crossbits.ui.widgets.query import QUERY_PARTS, ask, left_behind, readable, with_extra_terms
-from crossbits.ui.widgets.viewer import OPEN, show_opened
-from crossbits.ui.widgets.why import explain_numbers, show_why
+from crossbits.ui.search.controls import (
+    MODEL_SETTINGS,
+    choose_filters,
+    choose_models,
+    choose_order,
+    offer_siglip,
+    rename_old_switches,
+    side_by_side_button,
+)
+from crossbits.ui.search.results import Result, explain_numbers, search_page, show_results, show_why
+from crossbits.ui.shared.cards import feature_bytes
+from crossbits.ui.shared.collections import choose_collection
+from crossbits.ui.shared.messages import explained, warn
+from crossbits.ui.shared.query import QUERY_PARTS, ask, left_behind, readable, with_extra_terms
+from crossbits.ui.shared.settings import cleared
+from crossbits.ui.shared.viewer import OPEN, show_opened
 
 settings = open_page("search", "crossbits · Search pictures and words by learned hashing")
 settings.keep_only_through("page", (OPEN, "combine"))

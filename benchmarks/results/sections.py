@@ -11,7 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from benchmarks.common import table
 from crossbits import evaluation
 from crossbits.evaluation import Dataset, Result, papers
-from crossbits.evaluation.reports.differences import with_differences
+from crossbits.evaluation.results import with_differences
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import METHODS, make_model
 

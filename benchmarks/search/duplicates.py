@@ -25,16 +25,16 @@ from benchmarks.common import report
 from crossbits import Collection, HammingIndex
 from crossbits.collection import DuplicateSearch, opening
 from crossbits.collection.change.training import new_model, train
-from crossbits.collection.duplicates import near_copies as duplicates, same_picture
-from crossbits.collection.duplicates.picture_files import PictureFiles
-from crossbits.collection.ingest.checkpoint import Checkpoint
+from crossbits.collection.duplicates import copies as duplicates, same_picture
+from crossbits.collection.duplicates.same_picture import PictureFiles
+from crossbits.collection.ingest.extraction import Checkpoint
 from crossbits.collection.model.history import History, Origin, RememberedSource
 from crossbits.collection.model.items import Corpus, HashedCorpus, Item
 from crossbits.collection.sample import SAMPLE_ENCODERS, load_sample
 from crossbits.features.encoder import Encoder
-from crossbits.features.own_vectors import OwnVectors
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.features.pretrained import PretrainedEncoder
+from crossbits.features.registry import OwnVectors
 from crossbits.index import hamming_distances
 from crossbits.index.multi_index import pairs_within, plan
 from crossbits.utils.arrays import Codes, Matrix, unit_rows

@@ -18,7 +18,7 @@ from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.encoder import Encoder
-from crossbits.features.languages import ENGLISH, language_name
+from crossbits.features.words import ENGLISH, language_name
 
 Rows = list[dict[str, str]]
 TITLES = [item["title"] for item in read_items()]

@@ -21,7 +21,7 @@ from benchmarks.search.encoders import siglip_collection
 from benchmarks.search.sample import read_items
 from crossbits import Collection, Term
 from crossbits.collection import Answer, HashedCorpus, Request, answer, new_model, read_query, train
-from crossbits.collection.search.crowd import MARGIN, Crowd
+from crossbits.collection.search.chance import MARGIN, Crowd
 from crossbits.utils.arrays import unit_rows
 from crossbits.utils.paths import SAMPLE_DATA
 from crossbits.utils.threads import one_blas_thread

@@ -11,7 +11,7 @@ import psutil
 from benchmarks.common import cost_of_python, report
 from benchmarks.speed.scale import write_vectors
 from crossbits import Collection
-from crossbits.ui.state.items import item_link
+from crossbits.ui.shared.viewer import item_link
 from harness.driving import server_process
 from harness.protocol import Client
 

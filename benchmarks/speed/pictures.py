@@ -16,8 +16,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import best_seconds, report
-from crossbits.collection.ingest.checkpoint import Checkpoint
-from crossbits.collection.ingest.extraction import extract_chunk, extract_pictures
+from crossbits.collection.ingest.extraction import Checkpoint, extract_chunk, extract_pictures
 from crossbits.features import fisher, visual_words
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture

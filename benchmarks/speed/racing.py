@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from crossbits.index.pool import run_parts
+from crossbits.index.hamming import run_parts
 from crossbits.utils.arrays import Codes
 
 _SPIN_SECONDS = 0.02  # OpenMP's threads spin for a while after their work, on the cores that a rival needs.

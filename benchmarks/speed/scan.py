@@ -17,7 +17,7 @@ from benchmarks.common import report
 from benchmarks.speed.racing import race, read_once
 from crossbits import UCMFH, HammingIndex
 from crossbits.evaluation import fit_on, make_split, read_features
-from crossbits.index.pool import usable_cores
+from crossbits.index.hamming import usable_cores
 from crossbits.utils.arrays import Codes
 from harness import DATA
 

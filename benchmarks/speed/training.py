@@ -13,7 +13,7 @@ from benchmarks.common import best_seconds, report
 from crossbits import PLMH, SCMFH, UCMFH
 from crossbits.hashing.cmfh.gram_updates import denominator
 from crossbits.hashing.cmfh.reference import update_U, update_V
-from crossbits.hashing.cmfh.row_qp import solve_rows
+from crossbits.hashing.cmfh.scmfh_solvers import solve_rows
 
 BITS = 64
 NUS_WIDE = (186_577, 500, 1_000)  # the CMFH paper's largest set

@@ -11,9 +11,8 @@ import numpy as np
 from benchmarks.common import report
 from benchmarks.speed.racing import race, read_once
 from crossbits import HammingIndex
-from crossbits.index.pool import usable_cores
-from crossbits.index.scans import WEIGHTED
-from crossbits.index.weights import PAST_ANY_PENALTY, quantise
+from crossbits.index.codes import PAST_ANY_PENALTY, quantise
+from crossbits.index.hamming import WEIGHTED, usable_cores
 from crossbits.utils.arrays import Codes
 
 WIDTHS = (8, 16, 32)

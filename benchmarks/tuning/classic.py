@@ -21,7 +21,7 @@ from crossbits import Collection
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.ingest.pipeline import learn_pairs
 from crossbits.collection.sample import load_sample
-from crossbits.features import common_space, similarity
+from crossbits.features import encoder as common_space, encoder as similarity
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture
 from crossbits.features.topics import TopicSettings

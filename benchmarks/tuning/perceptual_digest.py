@@ -7,8 +7,13 @@ import numpy as np
 from PIL import Image, ImageEnhance
 
 from benchmarks.common import report
-from crossbits.features.perceptual_digest import MOST_DIFFERING, differing_share, perceptual_digest
-from crossbits.features.pictures import decode_picture, make_thumbnail
+from crossbits.features.pictures import (
+    MOST_DIFFERING,
+    decode_picture,
+    differing_share,
+    make_thumbnail,
+    perceptual_digest,
+)
 from crossbits.utils.paths import SAMPLE_DATA
 from harness.flickr import FLICKR
 

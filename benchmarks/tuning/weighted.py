@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.common import report
 from crossbits.baselines import CCAITQ
 from crossbits.features.encoder import SharedSpaceEncoder
-from crossbits.hashing.common import additive
+from crossbits.hashing.common import hash_functions
 from crossbits.hashing.shared_space import TrainedWithMadeUpPairs
 from crossbits.utils.arrays import Matrix, unit_rows
 from harness.flickr import Pairs, siglip_splits
@@ -43,7 +43,7 @@ def candidates(pairs: Pairs) -> Iterator[tuple[str, list[Any]]]:
             f"The common length times {factor}",
             [replace(one, length=factor * one.length) for one in default],
         )
-    with patch.object(additive, "ROUNDS", 3 * additive.ROUNDS):
+    with patch.object(hash_functions, "ROUNDS", 3 * hash_functions.ROUNDS):
         longer = fitted(pairs)
     yield "Three times the rounds", longer
     for changes in ({"ridge": 1.0}, {"ridge": 10.0}, {"power": 1.0}, {"n_components": 192}):

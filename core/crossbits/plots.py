@@ -24,15 +24,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from crossbits.collection import Collection
-from crossbits.evaluation.arguments import listed
 from crossbits.evaluation.papers import Finding
-from crossbits.evaluation.reports.differences import has_several_protocols
-from crossbits.evaluation.results import MARKS, Result, check_results
+from crossbits.evaluation.results import MARKS, Result, check_results, has_several_protocols
+from crossbits.evaluation.splits import listed
 from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.hashing.base import Hasher
-from crossbits.utils.arguments import check_type
-from crossbits.utils.spreadsheets import not_a_formula
-from crossbits.utils.validation import check_choice
+from crossbits.utils.output import not_a_formula
+from crossbits.utils.validation import check_choice, check_type
 
 __all__ = [
     "convergence",

@@ -5,17 +5,16 @@ from functools import lru_cache, partial
 import numpy as np
 
 from crossbits import Collection, Term
-from crossbits.collection import relearning
+from crossbits.collection import pairs
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.pairs import Paired
 from crossbits.collection.sample import load_sample_under_shipped_model
 from crossbits.evaluation import Dataset, fit_on, make_split, read_features, score
+from crossbits.evaluation.dataset import TOYS, toy_dataset
 from crossbits.evaluation.splits import whole_groups
-from crossbits.evaluation.toys import TOYS, toy_dataset
 from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import METHODS, make_model, method_name, method_title
-from crossbits.ui.parameters import PARAMETERS
-from crossbits.ui.widgets.methods import search_title
+from crossbits.ui.shared.methods import PARAMETERS, search_title
 
 
 def playground_scores(controls, home, feature_file):
@@ -130,10 +129,10 @@ def _at_most_1500(corpus):
 @lru_cache(maxsize=2)
 def _relearned(corpus, words, topics):
     if words != "as built":
-        corpus = relearning.with_visual_words(corpus, words, partial(_described, corpus))
-    return corpus if topics == "as built" else relearning.with_topics(corpus, topics)
+        corpus = pairs.with_visual_words(corpus, words, partial(_described, corpus))
+    return corpus if topics == "as built" else pairs.with_topics(corpus, topics)
 
 
-_described = lru_cache(maxsize=2)(relearning.describe_thumbnails)
+_described = lru_cache(maxsize=2)(pairs.describe_thumbnails)
 _sample = lru_cache(load_sample_under_shipped_model)
 _opened = lru_cache(Collection.open)

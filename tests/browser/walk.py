@@ -17,7 +17,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import numpy as np
 from playwright.sync_api import TimeoutError as PageTimeout
 
-from crossbits.evaluation.toys import toy_dataset
+from crossbits.evaluation.dataset import toy_dataset
 from harness.driving import chromium, new_visitor, served, settle, slider
 from harness.protocol import Client
 from tests.browser import expected

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from crossbits import Collection
-from crossbits.collection import opening, paired_features, relearning
+from crossbits.collection import opening, paired_features, pairs
 from crossbits.collection.sample import SAMPLE_TABLE, load_sample
 from crossbits.features.pictures import decode_picture
 from crossbits.features.topics import TopicSettings
@@ -82,7 +82,7 @@ def test_a_colour_counts(query):
 
 @pytest.mark.parametrize("n_words", [4, 64, 256, 300, 512])
 def test_pooled_words_describe_a_query_as_they_do_a_stored_picture(n_words):
-    pooled = relearning.with_visual_words(load_sample().corpus, n_words, described=None)
+    pooled = pairs.with_visual_words(load_sample().corpus, n_words, described=None)
     assert pooled.picture_features.shape[1] == n_words + 108
     for item in (0, 700):
         found = described(pooled.encoder, ROWS[item][0])
@@ -91,7 +91,7 @@ def test_pooled_words_describe_a_query_as_they_do_a_stored_picture(n_words):
 
 def test_more_words_refine_fewer():
     corpus = load_sample().corpus
-    pooled = (relearning.with_visual_words(corpus, n, described=None) for n in (4, 16, 128, 256))
+    pooled = (pairs.with_visual_words(corpus, n, described=None) for n in (4, 16, 128, 256))
     for coarse, fine in pairwise(part.encoder.visual_words.joined[0] for part in pooled):
         assert len(set(zip(coarse, fine, strict=True))) == len(set(fine)) > len(set(coarse))
 
@@ -115,7 +115,7 @@ def test_quick_topics_find_the_labels_and_describe_a_query_as_they_do_a_stored_t
 
 def test_a_common_space_does_not_outlive_the_features_that_it_was_learned_on():
     corpus = load_sample().corpus
-    texts, pictures = relearning.with_topics(corpus, 2), relearning.with_visual_words(corpus, 4, None)
+    texts, pictures = pairs.with_topics(corpus, 2), pairs.with_visual_words(corpus, 4, None)
     relearned = corpus.encoder.learn_texts(["a dog", "a cat"], seed=0)
-    encoders = (texts.encoder, pictures.encoder, relearning.with_both(corpus, texts).encoder, relearned)
+    encoders = (texts.encoder, pictures.encoder, pairs.with_both(corpus, texts).encoder, relearned)
     assert corpus.encoder.space and not any(encoder.space for encoder in encoders)

@@ -10,7 +10,7 @@ import pytest
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from crossbits import Collection
-from crossbits.collection.duplicates import crowds, near_copies as duplicates
+from crossbits.collection.duplicates import copies as crowds, copies as duplicates
 from crossbits.collection.duplicates.copies import DuplicateSearch, duplicate_groups
 from crossbits.collection.duplicates.same_picture import Comparison
 from crossbits.collection.model.items import Item

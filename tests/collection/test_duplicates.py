@@ -9,17 +9,19 @@ from PIL import Image, ImageDraw
 
 from crossbits.collection import opening
 from crossbits.collection.change.training import new_model, train
-from crossbits.collection.duplicates import near_copies as duplicates
-from crossbits.collection.duplicates.copies import DuplicateSearch
-from crossbits.collection.duplicates.near_copies import find_duplicates, picture_codes, search_radius
-from crossbits.collection.duplicates.picture_files import PictureFiles
-from crossbits.collection.duplicates.same_picture import Comparison
-from crossbits.collection.model.codes import with_codes
+from crossbits.collection.duplicates import copies as duplicates
+from crossbits.collection.duplicates.copies import (
+    DuplicateSearch,
+    find_duplicates,
+    picture_codes,
+    search_radius,
+)
+from crossbits.collection.duplicates.same_picture import Comparison, PictureFiles
 from crossbits.collection.model.history import History, Origin, RememberedSource
-from crossbits.collection.model.items import PICTURES, Corpus, Item
+from crossbits.collection.model.items import PICTURES, Corpus, Item, with_codes
 from crossbits.collection.sample import load_sample
-from crossbits.features.own_vectors import OwnVectors
 from crossbits.features.pictures import decode_picture, make_thumbnail
+from crossbits.features.registry import OwnVectors
 from crossbits.utils.arrays import unit_rows
 from crossbits.utils.progress import silent
 from tests.sources import TITLES, build, make_source, picture, saved

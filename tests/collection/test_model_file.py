@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from crossbits import UCMFH, load_model, save_model
-from crossbits.collection.store import model_file
+from crossbits.collection.store import packing
 from crossbits.hashing.registry import METHODS, make_model
 from tests.collection.test_version1 import STORED
 from tests.hashing.synthetic import make_views
@@ -60,7 +60,7 @@ def test_a_missing_or_newer_file_is_told_apart_from_a_damaged_one(tmp_path, monk
     with pytest.raises(FileNotFoundError):
         load_model(tmp_path / "model.npz")
     with monkeypatch.context() as later:
-        later.setattr(model_file, "MODEL_VERSION", 2)
+        later.setattr(packing, "MODEL_VERSION", 2)
         save_model(UCMFH(4).fit(VIEWS), tmp_path / "model.npz")
     with pytest.raises(ValueError, match=r"newer format \(version 2\)"):
         load_model(tmp_path / "model.npz")

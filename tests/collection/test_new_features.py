@@ -10,8 +10,7 @@ import pytest
 from PIL import Image
 
 from crossbits import Collection
-from crossbits.features.margins import without_margin
-from crossbits.features.pictures import decode_picture
+from crossbits.features.pictures import decode_picture, without_margin
 from crossbits.features.pretrained import PretrainedEncoder
 from tests.sources import SMALL, TITLES, best, build, make_photos, picture, saved, snapshot
 

@@ -27,7 +27,7 @@ def test_the_score_is_what_ordered_the_hits(encoder):
     scores = [hit.score for hit in sample.search(terms=terms, k=50)]
     assert scores == sorted(scores, reverse=True)
     # An item's cosine with itself is 1. With SIFT and LDA, a share of its score is its text's cosine with its
-    # picture instead (features/similarity.py), which lies between 0 and 1.
+    # picture instead (features/encoder.py), which lies between 0 and 1.
     least = 1 - 0.3 / 1.3 / 2 if encoder == "classic" else 1
     assert least - 1e-3 < scores[0] < 1 + 1e-3
     assert all(hit.score == -hit.distance for hit in sample.search(terms=terms, rerank=False))

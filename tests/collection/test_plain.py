@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from crossbits import Collection
-from crossbits.collection import relearning
+from crossbits.collection import pairs
 from crossbits.collection.sample import SAMPLE_TABLE, load_sample
 from crossbits.features.pictures import decode_picture
 from tests.collection.test_classic import ROWS, table
@@ -33,7 +33,7 @@ def test_a_plain_collection_reopens_as_plain_and_sees_no_colour(tmp_path):
     grey = picture.convert("L").convert("RGB")
     assert corpus.encoder.prepare(picture) @ corpus.encoder.prepare(grey) > 0.98
     for n_words in (4, 40):  # pooled, and learned again
-        fewer = relearning.with_visual_words(corpus, n_words, lambda: relearning.describe_thumbnails(corpus))
+        fewer = pairs.with_visual_words(corpus, n_words, lambda: pairs.describe_thumbnails(corpus))
         assert fewer.picture_features.shape[1] == n_words
     with pytest.raises(ValueError, match="no setting 'lsi'"):
         Collection.build(source, tmp_path / "other", encoder="plain", features={"lsi": 8})

@@ -12,9 +12,8 @@ from crossbits.collection import NoKnownWord, Term, influences
 from crossbits.collection.search.query import project
 from crossbits.features import reading
 from crossbits.features.pretrained import split_to_fit
-from crossbits.features.reading import count_slips
+from crossbits.features.reading import count_slips, vector_rows, vectors
 from crossbits.features.topics import TopicModel, TopicSettings
-from crossbits.features.word_vectors import vector_rows, vectors
 from crossbits.utils.arrays import pack_signs
 from crossbits.utils.paths import WORD_VECTORS
 from tests.features.default_model import default_encoder

@@ -6,11 +6,10 @@ import numpy as np
 
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
 from crossbits.collection.search.query import Query
-from crossbits.collection.search.ranking import Ranking
-from crossbits.collection.search.rerank import rerank
+from crossbits.collection.search.ranking import Ranking, rerank
 from crossbits.features.classic import ClassicEncoder
-from crossbits.features.common_space import CommonSpace
-from crossbits.features.own_vectors import OwnSharedVectors, OwnVectors
+from crossbits.features.encoder import CommonSpace
+from crossbits.features.registry import OwnSharedVectors, OwnVectors
 
 UNCHANGED = SimpleNamespace(project=lambda rows, view: rows)
 

@@ -9,7 +9,7 @@ import pytest
 from crossbits import Collection, Term
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.exports import to_csv
-from crossbits.collection.model.codes import with_codes
+from crossbits.collection.model.items import with_codes
 from crossbits.collection.sample import load_sample
 from crossbits.collection.search import reference
 from crossbits.collection.search.steps import shortlist_length

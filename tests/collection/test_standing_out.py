@@ -3,8 +3,8 @@ import pytest
 
 from crossbits import Collection
 from crossbits.collection import Request, Term, answer, read_query
-from crossbits.collection.search import crowd
-from crossbits.collection.search.crowd import Crowd
+from crossbits.collection.search import chance
+from crossbits.collection.search.chance import Crowd
 
 ORDERS = [{"rerank": False}, {"rerank": False, "weighted": True}, {}]
 
@@ -40,21 +40,21 @@ def test_in_hamming_order_a_hit_stands_out_by_its_distance_and_no_filter_moves_t
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_crowd_is_measured_as_the_scan_measures(weighted, monkeypatch):
-    monkeypatch.setattr(crowd, "_MOST_MEASURED", len(Collection.sample()))
+    monkeypatch.setattr(chance, "_MOST_MEASURED", len(Collection.sample()))
     one = found("horse", k=50, reranked=False, weighted=weighted)
     assert np.sort(one.crowd.distances)[:50] == pytest.approx(one.nearest[:50], abs=0.02)
 
 
 def test_a_sample_of_the_codes_gives_nearly_the_same_line(monkeypatch):
     whole = found("horse")
-    monkeypatch.setattr(crowd, "_MOST_MEASURED", 400)
+    monkeypatch.setattr(chance, "_MOST_MEASURED", 400)
     sampled = found("horse")
     assert len(sampled.crowd.distances) == 400 and sampled.line == pytest.approx(whole.line, abs=4)
 
 
 def test_the_sample_holds_only_codes_that_can_be_found():
     findable = np.arange(10_000) % 4 == 1  # which even steps would miss altogether
-    items = crowd._sampled(findable)
+    items = chance._sampled(findable)
     assert len(items) == 2_500 and findable[items].all()
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 
 from crossbits import Collection
 from crossbits.collection import check_collection
-from crossbits.collection.store import rows
+from crossbits.collection.store import packing
 from crossbits.collection.store.database import Damaged
 from crossbits.collection.store.draft import new_draft
 from crossbits.collection.store.stored import StoredMatrix
@@ -81,7 +81,7 @@ def test_changes_across_chunks_keep_each_items_code_and_tags(tmp_path, monkeypat
         }
         return {hit.id: (label, hit.distance, hit.thumbnail) for label, hits in found.items() for hit in hits}
 
-    monkeypatch.setattr(rows, "IDS_A_CHUNK", 4)
+    monkeypatch.setattr(packing, "IDS_A_CHUNK", 4)
     collection = build(photos := make_photos(tmp_path / "photos"), tmp_path / "built")
     collection.add(make_photos(photos, TITLES[12:]))
     before, ids = listed(collection), [2, 4, 5, 6, 7, 15]

@@ -8,8 +8,7 @@ import pytest
 from crossbits import Collection, HammingIndex, Term
 from crossbits.collection import SIDES, Request, read_query
 from crossbits.collection.change.training import new_model, train
-from crossbits.collection.model.codes import with_codes
-from crossbits.collection.model.items import PICTURES, Corpus
+from crossbits.collection.model.items import PICTURES, Corpus, with_codes
 from crossbits.collection.sample import load_sample
 from crossbits.collection.search import steps
 from crossbits.collection.search.steps import shortlist_length

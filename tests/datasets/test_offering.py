@@ -4,7 +4,8 @@ import shlex
 
 import pytest
 
-from crossbits.ui.state import datasets, jobs
+from crossbits.ui.playground import data
+from crossbits.ui.shared import jobs
 from tests.ui.pages import act, everything, press, url, visit, warnings
 
 QUICK = ("--runs", 1, "--bits", 8)
@@ -14,7 +15,7 @@ QUICK = ("--runs", 1, "--bits", 8)
 def forgetting_wiki():
     """The app keeps it for all visitors, and these tests' is made up."""
     yield
-    datasets._fetched_wiki.clear()
+    data._fetched_wiki.clear()
     jobs._jobs.pop("wiki", None)
 
 

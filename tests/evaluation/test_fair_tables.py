@@ -9,9 +9,9 @@ import pytest
 from crossbits import PLMH, UCMFH, Hasher, evaluation as ev
 from crossbits.cli import console, main
 from crossbits.collection import paired_features
-from crossbits.evaluation import timing
+from crossbits.evaluation import runs
 from crossbits.evaluation.comparison import Choice, Comparison
-from crossbits.evaluation.rows import saw_labels
+from crossbits.evaluation.runs import saw_labels
 from crossbits.hashing.registry import METHODS, make_model
 
 
@@ -117,7 +117,7 @@ def test_a_listed_method_keeps_its_name_in_records_and_shows_its_title(data):
 
 def test_progress_comes_from_inside_a_fit_with_the_time_left(data, monkeypatch):
     seconds, stages = count(), []
-    monkeypatch.setattr(timing, "time", type("Clock", (), {"monotonic": lambda: 30 * next(seconds)}))
+    monkeypatch.setattr(runs, "time", type("Clock", (), {"monotonic": lambda: 30 * next(seconds)}))
     ev.evaluate(data, [Stepping()], runs=1, on_step=lambda *step: stages.append(step))
     assert stages[4] == ("Stepping, 4 bits, about 3 min left in this row", 400, 1000)
     assert stages[-2][0].endswith("about 30 s left in this row")

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from crossbits.features import download as downloads
-from crossbits.features.download import DEFAULT_MODEL, download, local_folder
+from crossbits.features import huggingface as downloads
+from crossbits.features.huggingface import DEFAULT_MODEL, download, local_folder
 from crossbits.utils.progress import silent
 from harness.mirror import COMMIT, hub_model, serving
 

@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 from crossbits.features.classic import ClassicEncoder
-from crossbits.features.common_space import CommonSpace
+from crossbits.features.encoder import CommonSpace
 from crossbits.features.fisher import FisherVectors, PatchMixture, fisher_patches
 from crossbits.utils.arrays import unit_rows
 

@@ -5,10 +5,9 @@ from pathlib import Path
 import pytest
 
 from crossbits.features.classic import ClassicEncoder
-from crossbits.features.languages import STEMMERS, detect_language
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.features.topics import TopicModel
-from crossbits.features.words import split_words, stem
+from crossbits.features.words import STEMMERS, detect_language, split_words, stem
 from crossbits.utils.serialise import deserialise, serialise
 
 KOREAN = [

@@ -10,10 +10,10 @@ import pytest
 from crossbits import Collection, Term
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
-from crossbits.features import pretrained, torch_models
+from crossbits.features import huggingface, pretrained
 from crossbits.features.pictures import decode_picture
 from crossbits.hashing.registry import METHODS
-from crossbits.utils import extras
+from crossbits.utils import validation
 from crossbits.utils.arrays import unit_rows
 from tests.features.default_model import default_encoder
 from tests.optional import needs
@@ -34,7 +34,7 @@ def with_torch():
 
 def test_the_base_product_never_imports_torch(tmp_path):
     program = (
-        "import sys, crossbits.cli, crossbits.ui.panels.collections; from crossbits import Collection;"
+        "import sys, crossbits.cli, crossbits.ui.collections.forms; from crossbits import Collection;"
         "Collection.build(sys.argv[1], sys.argv[2]).search('horse'); Collection.sample('siglip');"
         "assert not {'torch', 'transformers', 'distributed', 'cvxopt'} & set(sys.modules)"
     )
@@ -52,7 +52,7 @@ def test_every_method_runs_on_the_shipped_features(method):
 
 
 def test_without_the_extra_the_message_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    monkeypatch.setattr(validation, "find_spec", lambda name: None)
     with pytest.raises(
         ValueError, match=rf'\[siglip\].*"{re.escape(sys.executable)}" -m pip install .*"torch'
     ):
@@ -89,7 +89,7 @@ def test_vectors_stored_in_single_precision_match_new_ones(encoder, shared_data)
 def test_texts_in_a_big_build_match_the_plain_model(encoder, with_torch):
     encoder = encoder.for_many(10_000, pictures=False)
     texts = ["dog", "A child in a pink dress is climbing up a set of stairs."]
-    plain = torch_models._forward(*torch_models._load.__wrapped__(encoder.model), texts, pictures=False)
+    plain = huggingface._forward(*huggingface._load.__wrapped__(encoder.model), texts, pictures=False)
     assert np.sum(encoder.text_features(texts) * unit_rows(plain), axis=1).min() > 0.9995
 
 
@@ -106,10 +106,10 @@ def test_without_native_bfloat16_the_model_stays_as_it_was(encoder, with_torch, 
     import torch
 
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": False}, raising=False)
-    network, _ = torch_models._load.__wrapped__(encoder.model)
+    network, _ = huggingface._load.__wrapped__(encoder.model)
     before = str(network), [weights.dtype for weights in network.parameters()]
     for pictures in (True, False):
-        torch_models._speed_up(network, pictures)
+        huggingface._speed_up(network, pictures)
     assert (str(network), [weights.dtype for weights in network.parameters()]) == before
 
 
@@ -177,7 +177,7 @@ def test_a_half_precision_checkpoint_runs_in_single_precision_on_a_cpu(with_torc
     import torch
 
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available: None)
-    assert torch_models._load(save_tiny_altclip(tmp_path, "float16"))[0].dtype == torch.float32
+    assert huggingface._load(save_tiny_altclip(tmp_path, "float16"))[0].dtype == torch.float32
 
 
 def test_a_model_of_texts_alone_is_refused(with_torch, tmp_path):

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from crossbits import Collection
-from crossbits.features import pretrained, siglip, torch_models
-from crossbits.features.own_vectors import OwnVectors
+from crossbits.features import huggingface, pretrained, siglip
 from crossbits.features.pictures import decode_picture
+from crossbits.features.registry import OwnVectors
 from crossbits.utils.arrays import unit_rows
 from tests.features.default_model import default_encoder
 from tests.optional import needs
@@ -44,11 +44,11 @@ def encoder():
 def oracle():
     """A copy of the network and its processor, which is never turned to bfloat16."""
     needs(find_spec("transformers"), "the extra crossbits[siglip]")
-    return torch_models._load.__wrapped__(pretrained.DEFAULT_MODEL)
+    return huggingface._load.__wrapped__(pretrained.DEFAULT_MODEL)
 
 
 def least_cosine(ours, oracle, inputs, pictures):
-    return np.sum(ours * unit_rows(torch_models._forward(*oracle, inputs, pictures)), axis=1).min()
+    return np.sum(ours * unit_rows(huggingface._forward(*oracle, inputs, pictures)), axis=1).min()
 
 
 def test_texts_match_torch(encoder, oracle):
@@ -122,7 +122,7 @@ def test_a_big_build_uses_torch_but_its_queries_do_not(encoder, tmp_path, monkey
         calls.append((pictures, len(batch)))
         return rng.standard_normal((len(batch), 768), np.float32)
 
-    monkeypatch.setattr(torch_models, "describe", describe)
+    monkeypatch.setattr(huggingface, "describe", describe)
     monkeypatch.setattr(pretrained, "find_spec", lambda name: True)
     for name in ("_MANY_PICTURES", "_MANY_TEXTS"):
         monkeypatch.setattr(pretrained, name, 5)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from crossbits import Collection
-from crossbits.features import topic_learning
+from crossbits.features import topics
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.words import split_words, stem
 
@@ -85,7 +85,7 @@ def test_words_survive_padding_and_are_never_empty(text):
 
 
 def test_without_gensim_the_topics_are_still_learned(monkeypatch):
-    monkeypatch.setattr(topic_learning, "find_spec", lambda name: None)
+    monkeypatch.setattr(topics, "find_spec", lambda name: None)
     rng, subjects = np.random.default_rng(0), (["cat", "dog", "pig", "cow"], ["bus", "car", "van", "cab"])
     texts = [" ".join(rng.choice(words, 6)) for words in subjects * 100]
     model = TopicModel.learn(texts, TopicSettings(2, n_lsi=0), seed=0)

@@ -12,7 +12,7 @@ from crossbits.hashing.baselines.imh import IMH
 from crossbits.hashing.baselines.random_codes import RandomCodes
 from crossbits.hashing.baselines.sampling import observe_pairs
 from crossbits.hashing.baselines.scm import SCM
-from crossbits.hashing.common.neighbors import neighbor_graph
+from crossbits.hashing.common.algebra import neighbor_graph
 from tests.hashing.toy_views import classes, cross_map, held_out_map
 
 LEARNED = [CVH(), CVH(use_labels=True), IMH(), CMSSH(), CMSSH(use_labels=True), SCM()]

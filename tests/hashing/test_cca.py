@@ -3,7 +3,7 @@ import pytest
 import scipy.linalg
 
 from crossbits.hashing.baselines.cca import CCAITQ
-from crossbits.hashing.common.itq import itq_rotation
+from crossbits.hashing.common.algebra import itq_rotation
 from tests.hashing.synthetic import held_out_precision, make_views
 
 VIEWS, _ = make_views(noise=3)

@@ -6,7 +6,7 @@ from sklearn.kernel_ridge import KernelRidge
 
 from crossbits import KCMFH, evaluation as ev
 from crossbits.collection import Collection, new_model
-from crossbits.hashing.cmfh.ranking import RankingHash, expected_precision
+from crossbits.hashing.cmfh.kcmfh import RankingHash, expected_precision
 from crossbits.hashing.common.hash_functions import fit_kernel_hash
 from tests.hashing.synthetic import hamming, held_out_precision, make_views
 

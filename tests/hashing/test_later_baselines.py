@@ -10,10 +10,10 @@ from scipy.special import expit
 from crossbits.baselines import BATCH, CHMIS, KSHCV, MLBE, MVSH, SMH
 from crossbits.evaluation import Ranking, fit_on, make_split, rankings, read_features
 from crossbits.hashing.baselines import batch, cbh, chmis, crh, dlfh, kshcv, mlbe, mvsh, qch
+from crossbits.hashing.baselines.kernels import kernel_features
 from crossbits.hashing.baselines.linear import unit_views
 from crossbits.hashing.baselines.sampling import observe_pairs
 from crossbits.hashing.common.algebra import signs
-from crossbits.hashing.common.kernel_features import kernel_features
 from crossbits.hashing.registry import make_model
 from tests.hashing.synthetic import held_out_precision, make_views, precision
 

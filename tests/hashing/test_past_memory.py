@@ -9,8 +9,8 @@ import pytest
 import scipy.sparse
 
 from crossbits import KCMFH, SCMFH, UCMFH
-from crossbits.hashing.common.gram import gram_matrix
-from crossbits.hashing.common.views import open_views
+from crossbits.hashing.common.blocks import open_views
+from crossbits.hashing.common.pca import gram_matrix
 from tests.cluster import cluster, kill_worker_once  # noqa: F401
 from tests.hashing.synthetic import make_views
 
@@ -79,7 +79,7 @@ def test_working_memory_grows_only_by_the_codes(form, tmp_path):
 
 @pytest.mark.parametrize(("scale", "rounding"), [(1.0, np.float32), (1e25, np.float64), (1e-25, np.float64)])
 def test_large_single_precision_input_keeps_its_digits_despite_an_offset(monkeypatch, scale, rounding):
-    monkeypatch.setattr("crossbits.hashing.common.gram._SINGLE_PRECISION_FROM", 0)
+    monkeypatch.setattr("crossbits.hashing.common.pca._SINGLE_PRECISION_FROM", 0)
     views = [((view + 1000) * scale).astype(np.float32) for view in VIEWS]
     mean, gram, error = gram_matrix(open_views(views))
     rows = np.hstack(views).astype(np.float64)

@@ -7,8 +7,8 @@ import pytest
 import scipy.linalg
 from scipy.spatial.distance import cdist
 
-from crossbits.hashing.common.neighbors import neighbor_graph
-from crossbits.hashing.plmh import constraint, reference, supervision
+from crossbits.hashing.common.algebra import neighbor_graph
+from crossbits.hashing.plmh import eigensolver, reference, supervision
 from crossbits.hashing.plmh.anchors import fit_coder, k_median
 from crossbits.hashing.plmh.eigensolver import best_bit
 from crossbits.hashing.plmh.model import PLMH
@@ -80,7 +80,7 @@ def test_algorithm_1_finds_the_eigenvalue_and_the_eigenvector_to_1e_8():
 def test_landmarks_that_span_the_lifted_space_give_the_exact_model(monkeypatch):
     views, labels, _ = supervised_case("single")
     exact = PLMH(3, **EXACT).fit(views, labels)
-    monkeypatch.setattr(constraint, "MOST_EXACT", 10)
+    monkeypatch.setattr(eigensolver, "MOST_EXACT", 10)
     by_landmarks = PLMH(3, **EXACT).fit(views, labels)
     np.testing.assert_allclose(by_landmarks.objective_, exact.objective_, atol=1e-6)
     found, expected = (np.abs(model.project(views[0] + 0.1, 0)) for model in (by_landmarks, exact))

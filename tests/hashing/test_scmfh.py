@@ -7,8 +7,7 @@ from sklearn.svm import SVC
 
 from crossbits import SCMFH
 from crossbits.hashing.cmfh import reference
-from crossbits.hashing.cmfh.row_qp import solve_rows
-from crossbits.hashing.cmfh.svm import Classifiers, hinge_losses
+from crossbits.hashing.cmfh.scmfh_solvers import Classifiers, hinge_losses, solve_rows
 from tests.hashing.synthetic import make_views
 
 VIEWS, LABELS = make_views(noise=3)

@@ -11,7 +11,7 @@ import pytest
 from llvmlite.binding import get_host_cpu_features
 
 import crossbits
-from crossbits.index import HammingIndex, hamming, hamming_distances, scans
+from crossbits.index import HammingIndex, hamming, hamming_distances
 
 LARGE_SEARCH = """
 import numpy as np
@@ -47,7 +47,7 @@ def test_many_threads_search_one_index_at_once():
 def test_one_query_is_shared_between_the_cores_only_when_large(monkeypatch, n_codes, n_parts):
     asked = []
     monkeypatch.setattr(hamming, "usable_cores", lambda: 4)
-    monkeypatch.setattr(scans, "run_parts", lambda _, n_parts: asked.append(n_parts))
+    monkeypatch.setattr(hamming, "run_parts", lambda _, n_parts: asked.append(n_parts))
     codes = np.zeros((n_codes, 8), dtype=np.uint8)
     HammingIndex(codes).search(codes[0])
     assert asked == [n_parts]
@@ -82,7 +82,7 @@ def test_one_query_loads_no_compiler_until_numpy_has_cost_as_much():
 import sys
 import numpy as np
 from crossbits.index.hamming import OneQueryIndex
-from crossbits.index.scans import WEIGHTED
+from crossbits.index.hamming import WEIGHTED
 codes = np.random.default_rng(0).integers(256, size=(1_000_000, 16), dtype=np.uint8)
 query = np.random.default_rng(1).normal(size=128)
 _, first = OneQueryIndex(codes).search_weighted(query, 500)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from crossbits.index import HammingIndex
-from crossbits.index.weights import quantise
+from crossbits.index.codes import quantise
 
 
 def rounded(projections):

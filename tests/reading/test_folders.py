@@ -62,7 +62,7 @@ def test_no_path_leads_out_of_a_zip_or_an_upload(tmp_path):
     [("MAX_ENTRIES", "entries; the limit"), ("_ANY_EXPANSION_UNDER", "would unpack to")],
 )
 def test_an_archive_past_a_limit_is_refused(tmp_path, monkeypatch, pack, limit, message):
-    monkeypatch.setattr(f"crossbits.sources.limits.{limit}", 1)
+    monkeypatch.setattr(f"crossbits.sources.archives.{limit}", 1)
     path = pack(tmp_path / ("t.zip" if pack is zipped else "t.tgz"), {"a.txt": "0" * 10**6, "b.txt": ""})
     with pytest.raises(ValueError, match=message):
         read(path)

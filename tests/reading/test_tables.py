@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 from hypothesis import given, strategies as st
 
-from crossbits.sources.cells import captions_in, labels_in
+from crossbits.sources.grids import captions_in, labels_in
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading, tidy
 

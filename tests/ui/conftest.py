@@ -21,4 +21,4 @@ def without_component_scan(monkeypatch):
 @pytest.fixture(autouse=True)
 def without_spare_time(monkeypatch):
     """AppTest's visitor is there whenever any page runs, so fits would start behind a test's back."""
-    monkeypatch.setattr("crossbits.ui.state.training._is_connected", lambda _: False)
+    monkeypatch.setattr("crossbits.ui.shared.fits._is_connected", lambda _: False)

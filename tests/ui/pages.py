@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from crossbits.ui.state import jobs, visitors
+from crossbits.ui.shared import jobs, visitors
 from crossbits.utils.paths import APP_ROOT
 
 

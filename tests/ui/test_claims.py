@@ -12,13 +12,12 @@ from scipy.spatial.distance import pdist
 from crossbits.collection import Collection, without_paths
 from crossbits.evaluation import score
 from crossbits.hashing.registry import make_model
-from crossbits.ui.lessons import by_hand, weights
-from crossbits.ui.lessons.data import playground_run, sample_inputs
+from crossbits.ui.lessons import basics, weights
+from crossbits.ui.lessons.common import LessonText, playground_run, sample_inputs
 from crossbits.ui.lessons.exercises import exercises_of, outcome, playground_link
-from crossbits.ui.lessons.text import LessonText
-from crossbits.ui.state.datasets import collection_inputs, relearned, toy_inputs
-from crossbits.ui.state.runs import SPREAD_SEEDS, Setup, measure, noise, run
-from crossbits.ui.widgets.controls import FIRST_SIZE
+from crossbits.ui.playground.controls import FIRST_SIZE
+from crossbits.ui.playground.data import collection_inputs, relearned, toy_inputs
+from crossbits.ui.playground.runs import SPREAD_SEEDS, Setup, measure, noise, run
 from crossbits.utils.paths import APP_ROOT, ASSETS, SAMPLE_DATA
 from tests.sources import SAMPLE
 from tests.ui.pages import labelled, notices, visit
@@ -255,7 +254,7 @@ def test_a_new_picture_lies_further_from_its_text():
 
 
 def test_by_hand_the_objective_falls_less_each_round():
-    falls = -np.diff([by_hand.states(rounds)[-1].objective for rounds in range(1, 5)])
+    falls = -np.diff([basics.states(rounds)[-1].objective for rounds in range(1, 5)])
     assert np.all(falls > 0) and np.all(np.diff(falls) < 0)
 
 

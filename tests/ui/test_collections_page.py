@@ -10,11 +10,11 @@ import pytest
 
 from crossbits import Collection
 from crossbits.collection import named
-from crossbits.collection.ingest.checkpoint import checkpoint_at
+from crossbits.collection.ingest.extraction import checkpoint_at
 from crossbits.collection.places import checkpoint_folder
 from crossbits.collection.store.stored import Tables
 from crossbits.features.encoder import Encoder
-from crossbits.ui.state import jobs, uploads, visitors
+from crossbits.ui.shared import jobs, uploads, visitors
 from tests.collection.damage import harm
 from tests.collection.test_new_features import siglip, uncaptioned  # noqa: F401
 from tests.sources import TITLES, best, build, make_photos, make_source, picture, snapshot, write_table

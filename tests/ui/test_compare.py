@@ -7,7 +7,7 @@ import pytest
 from crossbits.cli import main
 from crossbits.evaluation import Dataset
 from crossbits.evaluation.comparison import Comparison
-from crossbits.ui.panels.compare import about_runs
+from crossbits.ui.compare.comparison import about_runs
 from tests.ui.pages import visit
 
 

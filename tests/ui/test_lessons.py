@@ -5,11 +5,11 @@ import pytest
 
 from crossbits import UCMFH, Collection
 from crossbits.ui.app import PAGES
-from crossbits.ui.lessons import by_hand
+from crossbits.ui.lessons import basics
+from crossbits.ui.lessons.cmfh import ucmfh_terms
 from crossbits.ui.lessons.exercises import Exercise, noise_between, outcome
-from crossbits.ui.lessons.factorising import ucmfh_terms
 from crossbits.ui.lessons.following import STEPS, named_bits
-from crossbits.ui.state.datasets import toy_inputs
+from crossbits.ui.playground.data import toy_inputs
 from crossbits.utils.paths import ASSETS
 from tests.sources import build, make_source, sample_link
 from tests.ui.pages import html, labelled, mostly_slow, notices, press, shown, url, visit, warnings
@@ -108,13 +108,13 @@ def test_the_terms_shown_sum_to_the_objective():
 
 
 def test_the_lesson_by_hand_holds_what_is_worked_out_on_paper():
-    first, fitted, last = by_hand.states()
+    first, fitted, last = basics.states()
     assert (first.latent.T @ first.latent).tolist() == [[12, 0], [0, 20]]
     np.testing.assert_allclose(fitted.bases, [[[1, 0], [0.4, 1]], [[1, 0], [-0.4, 1]]])
     np.testing.assert_allclose(last.latent[5], [(1 - 3) / 2, (3.4 + 2.2) / 2.32])
     assert [first.objective, fitted.objective] == pytest.approx([24, 17.6]) and last.objective < 17.6
-    assert ((last.latent > 0) == (by_hand.TEXTS > 0)).all()  # the bits mean "food" and "red"
-    assert last.distances(by_hand.QUERIES["tomato"]) == [0, 1, 1, 1, 2, 1]
+    assert ((last.latent > 0) == (basics.TEXT_ROWS > 0)).all()  # the bits mean "food" and "red"
+    assert last.distances(basics.QUERIES["tomato"]) == [0, 1, 1, 1, 2, 1]
 
 
 def test_a_first_visit_starts_with_the_idea_then_by_hand_and_a_query_is_followed():

@@ -19,8 +19,9 @@ from crossbits import Collection
 from crossbits.collection import named, without_paths, zip_bytes
 from crossbits.features.pictures import THUMBNAIL_SIDE
 from crossbits.features.pretrained import PretrainedEncoder
-from crossbits.ui.panels import duplicates, search_options
-from crossbits.ui.state import originals
+from crossbits.ui.collections import browse
+from crossbits.ui.search import controls
+from crossbits.ui.shared import viewer
 from tests.collection.damage import harm
 from tests.sources import TITLES, build, make_photos, make_source, picture, sample_row, snapshot, write_table
 from tests.ui.pages import (
@@ -142,7 +143,7 @@ def test_a_search_keeps_to_a_folder(photos):
 
 def test_a_long_list_of_folders_opens_a_level_at_a_time(photos, monkeypatch):
     days = [f"{year}/{day}" for year in ("food", "travel") for day in range(300)]
-    monkeypatch.setattr(search_options, "_folders", lambda *_: sorted(["food", "travel", *days]))
+    monkeypatch.setattr(controls, "_folders", lambda *_: sorted(["food", "travel", *days]))
     for asked, offered in ((".", []), ("food", days[:300])):
         app = visit("search", collection="mine", folder=asked)
         options = labelled(app.selectbox, "Only in this folder").options
@@ -161,8 +162,8 @@ def hosted(request, tmp_path, home, photos):
 
 @pytest.fixture
 def files_read(monkeypatch):
-    read, real = [], originals.picture_bytes
-    monkeypatch.setattr(originals, "picture_bytes", lambda path: read.append(path) or real(path))
+    read, real = [], viewer.picture_bytes
+    monkeypatch.setattr(viewer, "picture_bytes", lambda path: read.append(path) or real(path))
     return read
 
 
@@ -288,7 +289,7 @@ def test_duplicates_are_looked_for_again_when_a_drive_comes_back(photos, home):
 
 
 def test_the_search_for_duplicates_runs_once_and_can_be_cancelled(photos, monkeypatch):
-    go_on, calls, search = threading.Event(), [], duplicates.DuplicateSearch
+    go_on, calls, search = threading.Event(), [], browse.DuplicateSearch
     (photos / "travel" / "pony.webp").unlink()
 
     def slow(hashed, progress):
@@ -297,7 +298,7 @@ def test_the_search_for_duplicates_runs_once_and_can_be_cancelled(photos, monkey
             progress("Comparing", 1, 9)
         return search(hashed, progress)
 
-    monkeypatch.setattr(duplicates, "DuplicateSearch", slow)
+    monkeypatch.setattr(browse, "DuplicateSearch", slow)
     app = visit("collections", collection="mine", task="duplicates")
     assert "Cancelled" in warnings(finish(press(app, "Cancel")))
     go_on.set()

@@ -12,19 +12,16 @@ from crossbits import Collection, load_model
 from crossbits.evaluation import Dataset, fit_on, make_split, score
 from crossbits.hashing.registry import METHODS, make_model
 from crossbits.ui.app import PAGES
-from crossbits.ui.figures import training
-from crossbits.ui.figures.frames import recording
-from crossbits.ui.figures.planes import planes_of
-from crossbits.ui.lessons.data import sample_inputs
-from crossbits.ui.panels import export, sweep
-from crossbits.ui.panels.export import bundle
-from crossbits.ui.parameters import PARAMETERS
-from crossbits.ui.state import runs
-from crossbits.ui.state.datasets import RunInputs, toy_inputs
-from crossbits.ui.state.url import spelled
-from crossbits.ui.widgets.controls import is_idle, stops
-from crossbits.ui.widgets.live_query import LiveQuery, find_hits
-from crossbits.ui.widgets.run_map import map_data
+from crossbits.ui.lessons.common import sample_inputs
+from crossbits.ui.playground import export, figures, runs, sweep
+from crossbits.ui.playground.controls import is_idle, stops
+from crossbits.ui.playground.data import RunInputs, toy_inputs
+from crossbits.ui.playground.export import bundle
+from crossbits.ui.playground.live_query import LiveQuery, find_hits
+from crossbits.ui.playground.planes import planes_of
+from crossbits.ui.playground.run_map import map_data, recording
+from crossbits.ui.shared.methods import PARAMETERS
+from crossbits.ui.shared.settings import spelled
 from tests.sources import SAMPLE, build, make_source, picture, write_table
 from tests.ui.pages import html, labelled, mostly_slow, notices, press, rerun, url, visit, warnings
 
@@ -103,9 +100,9 @@ def drawn_scores(trained):
     """Score and draw as the page does, without the page."""
     measured = runs.measure(trained, "unified")
     drawn = [
-        training.bit_balance(trained),
-        training.bit_correlation(trained),
-        training.distances(measured.curves),
+        figures.bit_balance(trained),
+        figures.bit_correlation(trained),
+        figures.distances(measured.curves),
     ]
     assert all(figure.data for figure in drawn)
     found = find_hits(trained, LiveQuery("", trained.split.test[0], 0), "unified", k=6)
@@ -433,7 +430,7 @@ def test_only_a_change_beyond_two_runs_noise_is_shown_as_real(monkeypatch):
     gains = np.subtract(
         scores(visit("playground", **link | {"n_bits": 8})), scores(visit("playground", **link))
     )
-    monkeypatch.setattr("crossbits.ui.panels.scores.seed_spread", lambda *_: (gains / [2.7, 3]).tolist())
+    monkeypatch.setattr("crossbits.ui.playground.scores.seed_spread", lambda *_: (gains / [2.7, 3]).tolist())
     app = rerun(labelled(visit("playground", **link).select_slider, "Bits").set_value("8"))
     assert [metric.delta.split()[-1] for metric in press(app, "Is it noise").metric] == ["noise", "real"]
 

@@ -10,7 +10,7 @@ import pytest
 from crossbits import PLMH
 from crossbits.hashing.registry import make_model, method_class
 from crossbits.ui.lessons.exercises import exercises_of
-from crossbits.ui.lessons.repairs import STEPS
+from crossbits.ui.lessons.scoring import STEPS
 from tests.ui.pages import visit
 
 RESULTS = (Path(__file__).parents[2] / "docs" / "measurements" / "results.md").read_text(encoding="utf-8")

@@ -13,7 +13,7 @@ from crossbits.collection.search.steps import shortlist_length
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import METHODS
-from crossbits.ui.widgets.messages import COMMAND_HINT, plain
+from crossbits.ui.shared.messages import COMMAND_HINT, plain
 from tests.conftest import ROOT
 from tests.sources import TITLES, blank, build, make_source, names, picture, sample_link, sample_row
 from tests.ui.pages import (

@@ -13,8 +13,8 @@ from crossbits.evaluation import evaluate
 from crossbits.hashing.registry import make_model
 from crossbits.index import hamming_distances
 from crossbits.ui.lessons import speed
-from crossbits.ui.state import jobs
-from crossbits.ui.state.datasets import toy_inputs
+from crossbits.ui.playground.data import toy_inputs
+from crossbits.ui.shared import jobs
 from crossbits.utils.progress import silent
 from tests.ui.pages import finish, html, press, visit
 

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from crossbits.ui.panels import neighbours
-from crossbits.ui.state import runs, training
-from crossbits.ui.state.training import AT_ONCE, SEARCHING, TRAINING, Fits
-from crossbits.ui.state.url import Slider
+from crossbits.ui.playground import runs, sweep
+from crossbits.ui.shared import fits as queue
+from crossbits.ui.shared.fits import AT_ONCE, SEARCHING, TRAINING, Fits
+from crossbits.ui.shared.settings import Slider
 from tests.conftest import ROOT
 from tests.ui.pages import labelled, rerun, shown, visit
 
@@ -48,10 +48,10 @@ def until(condition):
 def held(monkeypatch):
     """Makes held work. No clock decides anything, unless a test sets it to zero."""
     made = []
-    monkeypatch.setattr(training, "_LONG_SECONDS", 600)
-    monkeypatch.setattr(training, "_GRACE_SECONDS", 600)
-    monkeypatch.setattr(training, "_POLL_SECONDS", 0.002)
-    monkeypatch.setattr(training, "_DRAWING_SECONDS", 0.002)
+    monkeypatch.setattr(queue, "_LONG_SECONDS", 600)
+    monkeypatch.setattr(queue, "_GRACE_SECONDS", 600)
+    monkeypatch.setattr(queue, "_POLL_SECONDS", 0.002)
+    monkeypatch.setattr(queue, "_DRAWING_SECONDS", 0.002)
     yield lambda: made.append(Held()) or made[-1]
     for work in made:
         work.go_on.set()
@@ -72,8 +72,8 @@ def page(held, monkeypatch):
         run.future = pool.submit(lambda: setattr(current, "run", run) or call(*arguments))
         return run
 
-    monkeypatch.setattr(training, "get_script_run_ctx", lambda **_: getattr(current, "run", None))
-    monkeypatch.setattr(training, "_stop_if_left", stop_if_left)
+    monkeypatch.setattr(queue, "get_script_run_ctx", lambda **_: getattr(current, "run", None))
+    monkeypatch.setattr(queue, "_stop_if_left", stop_if_left)
     yield start
     pool.shutdown(wait=False)
 
@@ -114,7 +114,7 @@ def test_a_fit_is_dropped_when_its_visitor_goes(page, held, monkeypatch, goes):
     first = page("a", fits.get, "key", work)
     until(lambda: work.starts)
     if goes == "away":
-        monkeypatch.setattr(training, "_GRACE_SECONDS", 0)
+        monkeypatch.setattr(queue, "_GRACE_SECONDS", 0)
     leave(first)
     if goes != "away":
         page("a", fits.get, "another", held())
@@ -138,12 +138,12 @@ def test_fits_start_in_order_and_one_that_was_left_never_does(page, held):
 
 
 def test_long_fits_let_others_pass_but_only_so_many(page, held, monkeypatch):
-    monkeypatch.setattr(training, "_LONG_SECONDS", 0)
+    monkeypatch.setattr(queue, "_LONG_SECONDS", 0)
     fits, works = Fits(9), [held() for _ in range(2 * AT_ONCE + 1)]
     for number, work in enumerate(works):
         page(number, fits.get, number, work)
     until(lambda: len(TRAINING) == len(works) and sum(work.starts for work in works) >= 2 * AT_ONCE)
-    training._start_next(TRAINING)
+    queue._start_next(TRAINING)
     assert sum(fit.started is None for fit in TRAINING.values()) == 1
 
 
@@ -165,11 +165,11 @@ def test_a_search_answers_while_every_place_to_train_is_taken(held):
 
 
 def test_spare_time_ends_and_its_fit_is_dropped_when_any_page_runs(page, held, monkeypatch):
-    monkeypatch.setattr(training, "_is_connected", lambda _: True)
+    monkeypatch.setattr(queue, "_is_connected", lambda _: True)
     fits, first, later = Fits(4), held(), held()
-    page("a", training.in_spare_time, [lambda: fits.get("next", first), lambda: fits.get("later", later)])
+    page("a", queue.in_spare_time, [lambda: fits.get("next", first), lambda: fits.get("later", later)])
     until(lambda: first.starts)
-    spare = training._spare_time
+    spare = queue._spare_time
     visit("search")
     spare.join(60)
     assert first.ended.is_set() and (first.starts, later.starts) == (1, 0)
@@ -179,15 +179,15 @@ def test_spare_time_ends_and_its_fit_is_dropped_when_any_page_runs(page, held, m
 def test_there_is_no_spare_time_while_others_train_or_once_the_visitor_has_gone(
     page, held, monkeypatch, hindrance
 ):
-    monkeypatch.setattr(training, "_is_connected", lambda _: hindrance != "gone")
+    monkeypatch.setattr(queue, "_is_connected", lambda _: hindrance != "gone")
     other, seen = held(), []
     if hindrance == "training":
         page("b", Fits(1).get, "key", other)
         until(lambda: other.starts)
-    page("a", training.in_spare_time, [lambda: seen.append(other.ended.is_set())]).future.result(60)
-    training._spare_time.join(0.05)
+    page("a", queue.in_spare_time, [lambda: seen.append(other.ended.is_set())]).future.result(60)
+    queue._spare_time.join(0.05)
     other.go_on.set()
-    training._spare_time.join(60)
+    queue._spare_time.join(60)
     assert seen == ([True] if hindrance == "training" else [])
 
 
@@ -206,8 +206,8 @@ def test_a_move_to_a_prepared_neighbour_trains_nothing(monkeypatch, link, label,
     works, fitted, fit_on = [], [], runs.fit_on
     monkeypatch.setattr(runs, "_RUNS", Fits(40))
     monkeypatch.setattr(runs, "fit_on", lambda *given, **more: fitted.append(1) or fit_on(*given, **more))
-    monkeypatch.setattr(neighbours, "in_spare_time", works.extend)
-    monkeypatch.setattr(neighbours, "_MOST_SECONDS", 600)
+    monkeypatch.setattr(sweep, "in_spare_time", works.extend)
+    monkeypatch.setattr(sweep, "_MOST_SECONDS", 600)
     app = visit("playground", data="blobs", size=20, n_bits=2, seed=77, **link)
     for work in works:
         work()
@@ -218,9 +218,9 @@ def test_a_move_to_a_prepared_neighbour_trains_nothing(monkeypatch, link, label,
 
 def test_the_slider_in_use_is_prepared_first_and_onwards():
     before = {"a": Slider("xyz", 0), "b": Slider(range(5), 3)}
-    order = list(neighbours._likeliest_first({**before, "b": Slider(range(5), 2)}, before))
+    order = list(sweep._likeliest_first({**before, "b": Slider(range(5), 2)}, before))
     assert order == [("b", 1), ("b", 3), ("b", 0), ("b", 4), ("a", "y")]
-    assert list(neighbours._likeliest_first(before, {})) == [("a", "y"), ("b", 4), ("b", 2)]
+    assert list(sweep._likeliest_first(before, {})) == [("a", "y"), ("b", 4), ("b", 2)]
 
 
 @pytest.mark.slow
@@ -236,7 +236,7 @@ def draw(*given, real=search._show_hits, **more):
     print(*slow & set(sys.modules), "drawn")
 
 search._show_hits = draw
-assert len(visit("search").selectbox) > 2 and "crossbits.ui.panels.compare" in sys.modules
+assert len(visit("search").selectbox) > 2 and "crossbits.ui.compare.comparison" in sys.modules
 """
     done = subprocess.run(
         [sys.executable, "-c", program], cwd=ROOT, check=True, capture_output=True, text=True

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from crossbits.cli import duplicates, evaluate, get, manage, originals, search, serve
+from crossbits.cli import evaluate, manage, originals, search, serve
 from crossbits.cli.console import warn
 
 app = typer.Typer(
@@ -20,13 +20,13 @@ app = typer.Typer(
 _COMMANDS = {
     "app": serve.app,
     "search": search.search,
-    "get": get.get,
+    "get": manage.get,
     "build": manage.build,
     "add": manage.add,
     "remove": manage.remove,
     "sync": originals.sync,
     "check": originals.check,
-    "duplicates": duplicates.duplicates,
+    "duplicates": originals.duplicates,
     "retrain": manage.retrain,
     "list": manage.list_collections,
     "show": manage.show,

@@ -11,14 +11,14 @@ from typing import Any
 from sklearn.base import clone
 
 from crossbits.cli.console import progress_bar, warn
-from crossbits.cli.get import get_wiki
+from crossbits.cli.manage import get_wiki
 from crossbits.collection import is_collection, named, paired_features
 from crossbits.evaluation import Dataset, read_codes, read_features
 from crossbits.evaluation.comparison import Choice, under_presets
+from crossbits.evaluation.dataset import TOYS, toy_dataset
 from crossbits.evaluation.reading.files import holds_features
 from crossbits.evaluation.reading.layouts import CODE_ROLES, parse_names
 from crossbits.evaluation.splits import sampled
-from crossbits.evaluation.toys import TOYS, toy_dataset
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher, check_bits
 

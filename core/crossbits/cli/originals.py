@@ -1,5 +1,6 @@
 """The commands that read a collection's original files again. Neither changes or deletes one."""
 
+import json
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +13,7 @@ from crossbits.cli.console import (
     is_at_a_terminal,
     one_line,
     open_collection,
+    print_path,
     print_warnings,
     progress_bar,
     warn,
@@ -110,3 +112,29 @@ def _moved_source(sources: "Sequence[RememberedSource]") -> str:
         places = ", ".join(source.path for source in sources[:_MOST_LISTED]) or "none"
         raise ValueError(f"Say with --from which source has moved. They are: {places}.")
     return absent[0].path
+
+
+def duplicates(
+    collection: Annotated[str, Argument(help=COLLECTION_HELP)],
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """List groups of identical files and near copies, with an empty line after each group.
+
+    A near copy is listed only if both original files could be opened and compared.
+    Each file's pixels and bytes, and whether it is identical to another, go to stderr.
+    """
+    from crossbits.collection import DuplicateSearch
+
+    with progress_bar() as progress:
+        listing = DuplicateSearch(open_collection(collection).hashed, progress).listing(progress)
+    if as_json:
+        typer.echo(json.dumps([[str(copy.path) for copy in group] for group in listing.groups], indent=2))
+    else:
+        for group in listing.groups:
+            for copy in group:
+                print_path(copy.path)
+                typer.echo(f"    {copy.kind}: {copy.size}", err=True)
+            typer.echo()
+        warn(f"{len(listing.groups):,} group(s) of copies. No file was changed.")
+    if listing.caveat:
+        warn(listing.caveat)

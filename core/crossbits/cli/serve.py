@@ -28,7 +28,7 @@ def app(
         command.append(f"--server.port={port}")
     if hosted or not browser:
         command.append("--server.headless=true")
-    if hosted:  # a frame on another site keeps no other kind of cookie; ui/state/visitors.py follows suit
+    if hosted:  # a frame on another site keeps no other kind of cookie; ui/shared/visitors.py follows suit
         command += ["--server.xsrfCookieSameSite=none", "--server.xsrfCookiePartitioned=true"]
     if collection and (path := open_collection(collection).path):
         command += ["--", str(path)]

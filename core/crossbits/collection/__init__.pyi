@@ -9,7 +9,7 @@ from .change.training import (
 from .collection import Collection as Collection
 from .duplicates.copies import Copy as Copy, DuplicateSearch as DuplicateSearch
 from .exports import export_codes as export_codes, export_features as export_features, to_csv as to_csv
-from .ingest.report import Report as Report
+from .ingest.selection import Report as Report
 from .model.history import RememberedSource as RememberedSource
 from .model.items import (
     PICTURES as PICTURES,
@@ -27,7 +27,6 @@ from .sample import (
     SAMPLE_ENCODERS as SAMPLE_ENCODERS,
     load_sample_under_shipped_model as load_sample_under_shipped_model,
 )
-from .search.filters import subfolders as subfolders
 from .search.hits import HIT_FIELDS as HIT_FIELDS, Hit as Hit, Hits as Hits, hit_records as hit_records
 from .search.influence import GRID as GRID, Influence as Influence, influences as influences
 from .search.query import (
@@ -38,6 +37,6 @@ from .search.query import (
     describe as describe,
     read_query as read_query,
 )
-from .search.request import Request as Request
+from .search.request import Request as Request, subfolders as subfolders
 from .search.steps import Answer as Answer, answer as answer
-from .store.model_file import load_model as load_model, model_bytes as model_bytes, save_model as save_model
+from .store.packing import load_model as load_model, model_bytes as model_bytes, save_model as save_model

@@ -31,15 +31,14 @@ from crossbits.collection.store.database import Damaged
 from crossbits.collection.store.stored import Stored
 from crossbits.hashing.registry import METHODS, method_class, method_name
 from crossbits.sources.rows import Reading
-from crossbits.utils.arguments import check_kind, check_type, described
 from crossbits.utils.arrays import Codes, pack_signs
 from crossbits.utils.progress import Progress, silent
-from crossbits.utils.validation import check_choice
+from crossbits.utils.validation import check_choice, check_kind, check_type, described
 
 if TYPE_CHECKING:
     from crossbits.collection.change.edit import Editing
     from crossbits.collection.change.sync import SyncReport
-    from crossbits.collection.ingest.report import Report
+    from crossbits.collection.ingest.selection import Report
     from crossbits.evaluation import Dataset
     from crossbits.hashing.base import Hasher
 
@@ -115,7 +114,7 @@ class Collection:
         """Make a collection at `path` from a table, a folder, a zip or vectors (docs/library.md)."""
         from crossbits.collection.change import building
         from crossbits.collection.change.training import new_model
-        from crossbits.collection.ingest.encoders import choose_encoder
+        from crossbits.collection.ingest.pipeline import choose_encoder
 
         check_kind("a path", optional=False, path=path)
         check_kind("a dict", features=features)
@@ -275,21 +274,21 @@ class Collection:
         progress: Progress = silent,
     ) -> Report:
         """Encode and append a source's items without retraining, skipping those already there."""
-        from crossbits.collection.change import by_hand
+        from crossbits.collection.change import add_remove
 
         check_kind("a function", optional=False, progress=progress)
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         with self._editing() as editing:
-            return by_hand.add(editing, Path(source), reading, progress)
+            return add_remove.add(editing, Path(source), reading, progress)
 
     def remove(self, *, ids: Iterable[int]) -> None:
         """Remove items, and all that is stored of them. Their files stay, and a sync leaves them out."""
-        from crossbits.collection.change import by_hand
+        from crossbits.collection.change import add_remove
 
         check_kind("a list", optional=False, ids=ids)
-        chosen = by_hand.Chosen.among(self.corpus, [place_of(self.corpus, id) for id in ids])
+        chosen = add_remove.Chosen.among(self.corpus, [place_of(self.corpus, id) for id in ids])
         with self._editing() as editing:
-            by_hand.remove(editing, chosen)
+            add_remove.remove(editing, chosen)
 
     def sync(
         self,
@@ -341,7 +340,7 @@ class Collection:
         With `encoder` or `features`, the features are first extracted again, and the items keep their ids.
         """
         from crossbits.collection.change import retraining
-        from crossbits.collection.ingest.encoders import encoder_named
+        from crossbits.collection.ingest.pipeline import encoder_named
 
         check_kind("a string", encoder=encoder)
         check_kind("a dict", features=features)

@@ -12,9 +12,9 @@ import scipy
 from crossbits.collection.collection import Collection
 from crossbits.collection.model.items import take
 from crossbits.collection.model.pathless import pathless_item
-from crossbits.collection.store.atomic import write_together, write_whole
+from crossbits.collection.store.database import write_together, write_whole
 from crossbits.utils.arrays import Codes
-from crossbits.utils.spreadsheets import not_a_formula
+from crossbits.utils.output import not_a_formula
 
 
 def to_csv(records: Iterable[Mapping[str, Any]], fields: Sequence[str]) -> bytes:

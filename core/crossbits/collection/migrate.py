@@ -19,8 +19,13 @@ import numpy as np
 from crossbits.collection.model.history import Departed, History, Origin, RemovedItems
 from crossbits.collection.model.items import Corpus, HashedCorpus, Item, key_of, place_key
 from crossbits.collection.store.database import NOT_UNDERSTOOD, Damaged, newer_format
-from crossbits.collection.store.packing import split_blobs, unpack_arrays, unpack_serialised, unpack_state
-from crossbits.collection.store.rows import history_from
+from crossbits.collection.store.packing import (
+    history_from,
+    split_blobs,
+    unpack_arrays,
+    unpack_serialised,
+    unpack_state,
+)
 from crossbits.collection.store.salvage import LOST_REMOVALS, Entry, ReadableParts
 from crossbits.features.encoder import forget_words
 from crossbits.hashing.stored import StoredModel

@@ -102,7 +102,7 @@ def delete(path: Path) -> None:
             f"{path.name} also holds {others[0]}, which is not part of the collection; move it out first."
         )
     if unfinished.is_dir():
-        from crossbits.collection.ingest.checkpoint import checkpoint_at  # which listing does without
+        from crossbits.collection.ingest.extraction import checkpoint_at  # which listing does without
 
         with checkpoint_at(unfinished):
             pass  # refused while that build runs; otherwise this ends it, and clears its folder

@@ -1,7 +1,7 @@
 """A collection's or a source's pairs as plain matrices, for evaluation and the playground."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,20 +10,29 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from crossbits.collection import named, opening, places, relearning
-from crossbits.collection.ingest.checkpoint import Checkpoint
-from crossbits.collection.ingest.encoders import choose_encoder
-from crossbits.collection.ingest.pipeline import Work, new_corpus, usable_rows
-from crossbits.collection.ingest.report import Report
-from crossbits.collection.ingest.selection import Rows
-from crossbits.collection.model.codes import with_codes
-from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item, keys_of, take
+from crossbits.collection import named, opening, places
+from crossbits.collection.ingest.extraction import Checkpoint
+from crossbits.collection.ingest.pipeline import Work, choose_encoder, new_corpus, usable_rows
+from crossbits.collection.ingest.selection import Report, Rows
+from crossbits.collection.model.items import (
+    PICTURES,
+    TEXTS,
+    Corpus,
+    HashedCorpus,
+    Item,
+    keys_of,
+    take,
+    with_codes,
+)
 from crossbits.collection.sample import load_sample
 from crossbits.collection.store.draft import new_draft
 from crossbits.evaluation import Dataset
 from crossbits.evaluation.splits import sample_rows
+from crossbits.features.classic import ClassicEncoder
 from crossbits.features.encoder import Encoder
-from crossbits.features.visual_words import Description
+from crossbits.features.pictures import decode_picture
+from crossbits.features.sift import Descriptors
+from crossbits.features.visual_words import Description, SiftSettings, VisualWords, describe
 from crossbits.hashing.base import Hasher
 from crossbits.sources.folder_labels import splits_by_folder
 from crossbits.sources.opening import open_source
@@ -31,7 +40,61 @@ from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress, silent
 
+# One coarse grid: a tenth of the full cost, and small enough to keep in memory.
+_QUICK = SiftSettings(sampling="dense", cells=(10,))
+_VOCABULARY_PICTURES = 120
 _ROWS_READ = 20_000  # of a large collection, to draw a sample from
+
+
+def describe_thumbnails(corpus: Corpus) -> list[Description]:
+    """Return the descriptors of each picture, which do not depend on the vocabulary."""
+    descriptions = []
+    for thumbnail in corpus.thumbnails:
+        try:
+            descriptions.append(describe(decode_picture(thumbnail), _QUICK))
+        except ValueError:  # too faint to survive as a thumbnail
+            descriptions.append(
+                Description([Descriptors(np.zeros((0, 128)), np.zeros((0, 3)))], np.ones(108) / 108**0.5)
+            )
+    return descriptions
+
+
+def with_visual_words(corpus: Corpus, n_words: int, described: Callable[[], list[Description]]) -> Corpus:
+    """Return the corpus with pictures described by so many visual words, and any colours that it had.
+
+    The stored words are pooled. Only if they are too few is `described` asked for `describe_thumbnails`.
+    """
+    assert isinstance(corpus.encoder, ClassicEncoder) and corpus.encoder.visual_words
+    stored = corpus.encoder.visual_words
+    settings = replace(_QUICK, n_words=n_words, colour_weight=stored.settings.colour_weight)
+    if n_words <= stored.n_words:
+        words, features = stored.pooled(n_words, corpus.picture_features[:])
+    else:
+        descriptions = described()
+        words = VisualWords.learn(
+            descriptions[:: len(descriptions) // _VOCABULARY_PICTURES or 1], settings, 0
+        )
+        features = np.array([words.histogram(description) for description in descriptions])
+    encoder = replace(corpus.encoder, sift=words.settings, visual_words=words, fisher=None, space=None)
+    return replace(corpus, encoder=encoder, picture_features=features.astype(np.float16))
+
+
+def with_topics(corpus: Corpus, n_topics: int) -> Corpus:
+    """Return the corpus with texts described as in the papers, by this many topics alone."""
+    assert isinstance(corpus.encoder, ClassicEncoder) and corpus.encoder.topic_model
+    texts = [item.text for item in corpus.items]
+    model, features = corpus.encoder.topic_model.with_topics_alone(texts, n_topics)
+    encoder = replace(corpus.encoder, topics=model.settings, topic_model=model, space=None)
+    return replace(corpus, encoder=encoder, text_features=features.astype(np.float16))
+
+
+def with_both(pictures: Corpus, texts: Corpus) -> Corpus:
+    """Return the first corpus's picture features with the second's text features."""
+    assert isinstance(pictures.encoder, ClassicEncoder) and isinstance(texts.encoder, ClassicEncoder)
+    encoder = replace(
+        pictures.encoder, topics=texts.encoder.topics, topic_model=texts.encoder.topic_model, space=None
+    )
+    return replace(pictures, encoder=encoder, text_features=texts.text_features)
 
 
 class Paired:
@@ -105,15 +168,15 @@ class Paired:
 
     def with_visual_words(self, n_words: int) -> "Paired":
         """Return the rows with their pictures described by this many visual words, and their colours."""
-        return _all_of(relearning.with_visual_words(self._rows, n_words, lambda: self._descriptions))
+        return _all_of(with_visual_words(self._rows, n_words, lambda: self._descriptions))
 
     def with_topics(self, n_topics: int) -> "Paired":
         """Return the rows with their texts described by this many topics alone."""
-        return _all_of(relearning.with_topics(self._rows, n_topics))
+        return _all_of(with_topics(self._rows, n_topics))
 
     def with_texts_of(self, other: "Paired") -> "Paired":
         """Return these rows' pictures with the same rows' texts as `other` describes them."""
-        return _all_of(relearning.with_both(self._rows, other._rows))
+        return _all_of(with_both(self._rows, other._rows))
 
     def hashed(self, model: Hasher, trained: NDArray[np.intp]) -> HashedCorpus:
         """Return all the items that the rows came from, under a model fitted on the rows `trained`."""
@@ -125,7 +188,7 @@ class Paired:
 
     @cached_property
     def _descriptions(self) -> list[Description]:
-        return relearning.describe_thumbnails(self._rows)
+        return describe_thumbnails(self._rows)
 
 
 def paired_features(

@@ -10,8 +10,7 @@ from crossbits.collection import opening
 from crossbits.collection.model.history import History, RememberedSource
 from crossbits.collection.model.items import Corpus, HashedCorpus
 from crossbits.collection.store.packing import unpack_arrays, unpack_serialised
-from crossbits.features.classic import ClassicEncoder
-from crossbits.features.plain import PlainEncoder
+from crossbits.features.classic import ClassicEncoder, PlainEncoder
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import method_name
 from crossbits.hashing.stored import StoredModel

@@ -8,13 +8,11 @@ from typing import Any
 from sklearn.base import clone
 
 from crossbits.evaluation.dataset import Dataset
-from crossbits.evaluation.protocols import shared_protocol
-from crossbits.evaluation.reports.differences import with_differences
-from crossbits.evaluation.reports.table import Results
-from crossbits.evaluation.results import Result
+from crossbits.evaluation.protocols import Metric, shared_protocol
+from crossbits.evaluation.results import Result, with_differences
 from crossbits.evaluation.runs import evaluate, plan_scores
-from crossbits.evaluation.scoring import Metric
 from crossbits.evaluation.splits import make_split
+from crossbits.evaluation.tables import Results
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import make_model, resolve_parameters

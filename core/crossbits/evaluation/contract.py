@@ -9,9 +9,9 @@ import scipy.sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from crossbits.evaluation.arguments import seeded
+from crossbits.evaluation.splits import seeded
 from crossbits.hashing.base import Hasher
-from crossbits.index.distances import hamming_distances
+from crossbits.index.codes import hamming_distances
 from crossbits.utils.arrays import Matrix
 
 _N_CLASSES = 4

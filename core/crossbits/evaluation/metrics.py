@@ -7,14 +7,35 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
+from scipy.special import gammaln
 
-from crossbits.evaluation.chance import chance_average_precision, chance_of_any
 from crossbits.hashing.common.labels import count_labels, is_membership, shared_labels
 from crossbits.index import hamming_distances
-from crossbits.utils.arrays import Codes
+from crossbits.utils.arrays import Codes, Matrix, unit_rows
 from crossbits.utils.validation import check_count
 
 _PAIRS_AT_ONCE = 1 << 17
+
+
+def chance_of_any(n_matches: NDArray[np.intp], n_items: int, depth: int) -> NDArray[np.float64]:
+    """Return the chance that at least one of each query's matches is among the first `depth` items."""
+    others = n_items - n_matches
+    # C(others, depth) / C(n_items, depth); gammaln is infinite where too few others fill the list.
+    log_none = gammaln(others + 1) - gammaln(others - depth + 1)
+    return 1 - np.exp(log_none - (gammaln(n_items + 1) - gammaln(n_items - depth + 1)))
+
+
+def chance_average_precision(n_matches: NDArray[np.intp], n_items: int, depth: int) -> NDArray[np.float64]:
+    """Return each query's expected AP over the first `depth` items.
+
+    With h > 0 hits placed at random in R places it is (h (1 - H/R) + H - 1) / (R - 1), for H the R-th
+    harmonic number. That is linear in h, so the mean of h and the chance of h > 0 are enough.
+    """
+    if depth == 1:
+        return n_matches / n_items
+    harmonic = np.sum(1 / np.arange(1, depth + 1))
+    by_hits = (depth - harmonic) * n_matches / n_items
+    return (by_hits + (harmonic - 1) * chance_of_any(n_matches, n_items, depth)) / (depth - 1)
 
 
 class Measure(NamedTuple):
@@ -161,3 +182,17 @@ class Ranking:
 def _average_precision(hits: NDArray[np.bool_]) -> NDArray[np.float64]:
     found, places = np.cumsum(hits, axis=1), np.arange(1, hits.shape[1] + 1)
     return (found * hits / places).sum(axis=1) / np.maximum(found[:, -1], 1)
+
+
+def cosine_recall(
+    queries: Matrix, database: Matrix, query_groups: np.ndarray, database_groups: np.ndarray, k: int = 10
+) -> Measure:
+    """Return the share of queries with an item of their own group among the k of highest cosine."""
+    matches = query_groups[:, None] == database_groups
+    # A seeded shuffle breaks ties, so constant vectors score at chance.
+    order = np.random.default_rng(0).permutation(len(database))
+    nearest = order[np.argsort(-unit_rows(queries) @ unit_rows(database[order]).T, kind="stable")[:, :k]]
+    chance = chance_of_any(matches.sum(axis=1), len(database), min(k, len(database)))
+    return Measure(
+        float(np.take_along_axis(matches, nearest, axis=1).any(axis=1).mean()), float(np.mean(chance))
+    )

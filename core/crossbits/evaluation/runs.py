@@ -1,35 +1,168 @@
 """Train and score methods over repeated splits."""
 
+import json
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain
+from traceback import walk_tb
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 import numpy as np
+from sklearn.base import clone
 
-from crossbits.evaluation.arguments import as_model, check_data, distinct, listed, seeded
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Curves, Ranking
-from crossbits.evaluation.protocols import check_protocol, rankings, shared_protocol
-from crossbits.evaluation.reports.differences import with_differences
-from crossbits.evaluation.reports.table import Results
-from crossbits.evaluation.results import Result
-from crossbits.evaluation.rows import Methods, Row, rows_of, saw_labels
-from crossbits.evaluation.scoring import Metric, Score
-from crossbits.evaluation.splits import Split, count_unlabelled, make_split
-from crossbits.evaluation.timing import Pace, timed_fit
-from crossbits.hashing.base import Hasher
-from crossbits.utils.arguments import check_kind
+from crossbits.evaluation.protocols import Metric, Score, check_protocol, rankings, shared_protocol
+from crossbits.evaluation.results import Result, with_differences
+from crossbits.evaluation.splits import (
+    Split,
+    as_model,
+    check_data,
+    count_unlabelled,
+    distinct,
+    fit_on,
+    listed,
+    make_split,
+    seeded,
+)
+from crossbits.evaluation.tables import Results
+from crossbits.hashing.base import Callback, Hasher, check_bits, check_can_train
+from crossbits.hashing.registry import method_name
 from crossbits.utils.progress import Progress, silent
-from crossbits.utils.validation import check_count
+from crossbits.utils.validation import check_count, check_kind
 
+_WARM_UP_ITEMS = 100
+_STEPS_A_ROW = 1000
+_warmed_up: set[tuple[object, ...]] = set()
+Methods: TypeAlias = Sequence[str | Hasher] | Mapping[str, str | Hasher]
 _SUBSET_SIZE = 5_000  # As in the CMFH paper.
 _MOST_RUNS = 10_000
 
 _Plan: TypeAlias = list[tuple[Metric, str]]  # each metric, with a protocol
 _Ranked: TypeAlias = Callable[..., list[Ranking]]  # `rankings` of one fit
+
+
+class Pace:
+    """Reports one row's runs step by step. The time left is the row's: the next method may be any speed."""
+
+    def __init__(self, report: Progress, name: str, row: int, n_rows: int, runs: int) -> None:
+        self.report, self.name, self.row, self.n_rows, self.runs = report, name, row, n_rows, runs
+        self.first: tuple[float, float] | None = None  # the time and share of the first step
+
+    def step(self, run: int, done: int, most: int, objective: float = 0.0) -> None:
+        share, now = (run + min(done / max(most, 1), 1)) / self.runs, time.monotonic()
+        stage = f"{self.name}, run {run + 1} of {self.runs}" if self.runs > 1 else self.name
+        if self.first is None:
+            self.first = (now, share) if share else None  # what comes before the first step is not repeated
+        elif now - self.first[0] >= 1 and self.first[1] < share < 1:
+            left = (now - self.first[0]) * (1 - share) / (share - self.first[1])
+            stage += f", about {left / 60:.0f} min" if left >= 100 else f", about {max(left, 1):.0f} s"
+            stage += " left in this row"
+        self.report(stage, int((self.row + share) * _STEPS_A_ROW), self.n_rows * _STEPS_A_ROW)
+
+
+def timed_fit(
+    model: Hasher, data: Dataset, split: Split, clock: Callable[[], float], callback: Callback | None = None
+) -> tuple[Hasher, float]:
+    """Return `fit_on`'s model, and its seconds by `clock`."""
+    warm_up(model, data, split)
+    started = clock()
+    fitted = fit_on(model, data, split, callback=callback)
+    return fitted, clock() - started
+
+
+def warm_up(model: Hasher, data: Dataset, split: Split) -> None:
+    """Fit on a few training items, unless this process has run that method already."""
+    # Named choices, such as the solver, decide which code runs.
+    choices = [value for value in model.get_params().values() if isinstance(value, str)]
+    if (kind := (type(model), model.title, *choices)) not in _warmed_up:
+        few = np.sort(np.random.default_rng(0).permutation(split.train)[:_WARM_UP_ITEMS])
+        with suppress(Exception):  # they may be too few, and any other fault shows in the real fit
+            fit_on(model, data, replace(split, train=few))
+        _warmed_up.add(kind)
+
+
+@dataclass(frozen=True)
+class Row:
+    """An unfitted model, with its records' `method` and `display_name`."""
+
+    title: str
+    shown: str
+    model: Hasher
+
+    @property
+    def reconstructed(self) -> bool:
+        return _inner(self.model).reconstructed
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The model's arguments as plain JSON values, but for the seed, which each run sets."""
+        given = {**_inner(self.model).get_params(deep=False), "n_bits": self.model.n_bits}
+        given.pop("random_state", None)
+        return json.loads(
+            json.dumps(given, default=lambda one: one.tolist() if hasattr(one, "tolist") else repr(one))
+        )
+
+    def failure(self, error: Exception) -> ValueError:
+        """Return the row's error with, in place of a traceback, its last line in the user's own module."""
+        message = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+        module, frames = type(self.model).__module__, walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_globals.get("__name__") == module]
+        if lines and not _is_ours(self.model):
+            message += f" ({module}, line {lines[-1]})"
+        return ValueError(f"{self.title} at {self.model.n_bits} bits: {message}")
+
+
+def rows_of(methods: Methods, bits: Sequence[int], data: Dataset) -> list[Row]:
+    """Return a row for each method and length, refusing any that cannot train on this data."""
+    if isinstance(methods, Mapping):
+        named = [(key, str(key), as_model(one, f"methods[{key!r}]")) for key, one in methods.items()]
+    else:
+        given = [one.lower() if isinstance(one, str) else one for one in listed("methods", methods)]
+        models = [as_model(one, "Each of methods") for one in distinct("methods", given)]
+        named = [(_name(model), model.title, model) for model in models]
+        if len(set(map(_name, models))) < len(models):
+            raise ValueError(
+                "methods holds one method twice; name each row, as in {'A': first, 'B': second}."
+            )
+    rows = [
+        Row(title, shown, clone(model).set_params(n_bits=n_bits))
+        for title, shown, model in named
+        for n_bits in bits or [model.n_bits]
+    ]
+    for row in rows:
+        check_bits(row.model)
+        check_can_train(row.model, labelled=data.labels is not None)
+    return rows
+
+
+def saw_labels(model: Hasher, data: Dataset) -> bool:
+    """Return whether the model learns from this data's labels.
+
+    A user's own class is handed them, and so counts as having seen them unless it sets `use_labels = False`.
+    """
+    inner = _inner(model)
+    uses_labels = inner.needs_labels or getattr(inner, "use_labels", not _is_ours(inner))
+    return data.labels is not None and bool(uses_labels)
+
+
+def _inner(model: Hasher) -> Hasher:
+    """Return the method itself, where a model only wraps one to train it as a build does."""
+    inner = getattr(model, "method", None)
+    return inner if isinstance(inner, Hasher) and _is_ours(model) else model
+
+
+def _is_ours(model: Hasher) -> bool:
+    return type(model).__module__.startswith("crossbits.")
+
+
+def _name(model: Hasher) -> str:
+    with suppress(ValueError):
+        return method_name(model)
+    return model.title
 
 
 class Options(TypedDict, total=False):

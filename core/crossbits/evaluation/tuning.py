@@ -9,13 +9,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from crossbits.evaluation.arguments import as_model, check_grids
 from crossbits.evaluation.dataset import Dataset
-from crossbits.evaluation.reports.table import Results
+from crossbits.evaluation.protocols import score
 from crossbits.evaluation.results import Result
 from crossbits.evaluation.runs import Options, evaluate
-from crossbits.evaluation.scoring import score
-from crossbits.evaluation.splits import Split, make_split
+from crossbits.evaluation.splits import Split, as_model, check_grids, make_split
+from crossbits.evaluation.tables import Results
 from crossbits.hashing.base import Hasher
 from crossbits.utils.progress import Progress
 from crossbits.utils.validation import check_count, check_paired, check_view_list

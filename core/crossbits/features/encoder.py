@@ -1,16 +1,115 @@
-"""What turns pictures and texts into features, and all that the rest of the package knows of it."""
+"""What turns pictures and texts into features, and all that the rest of the package knows of it.
+
+A hashing model's projections give one too, but they are shaped for their signs, and UCMFH's follow the texts
+whether or not the pictures can predict them. This keeps only what the two views agree on.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 from PIL import Image
 
-from crossbits.features.languages import detect_language, language_name
 from crossbits.features.reading import QueryReading
-from crossbits.features.similarity import Candidates, in_a_shared_space, in_separate_spaces
-from crossbits.utils.arrays import Matrix
+from crossbits.features.words import detect_language, language_name
+from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.progress import Progress
+from crossbits.utils.serialise import storable
+
+# `python -m benchmarks.tuning.classic photos` compares these with others.
+RIDGES = (0.002, 0.001)  # each a share of its view's variance
+CORRELATION_POWER = 1.5
+PICTURES, TEXTS = 0, 1  # the views, in the order that models are given them
+# Beside its caption's 1. Only the picture knows which of "red, yellow or green" this apple is.
+_PICTURES_SAY = 0.3
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class CommonSpace:
+    """Each view's mean, (n_features,), and canonical directions, (n_features, n_axes)."""
+
+    means: list[Matrix]
+    directions: list[Matrix]
+
+    @classmethod
+    def learn(cls, pictures: Matrix, texts: Matrix, n_axes: int) -> Self:
+        """Find the directions in which paired rows agree most, weighted by how well they do."""
+        means = [rows.mean(axis=0, dtype=np.float64).astype(np.float32) for rows in (pictures, texts)]
+        views = [pictures - means[0], texts - means[1]]
+        whiteners = [_whitener(rows, ridge) for rows, ridge in zip(views, RIDGES, strict=True)]
+        agreement = whiteners[0].T @ (views[0].T @ views[1] / len(texts)) @ whiteners[1]
+        left, correlations, right = np.linalg.svd(agreement, full_matrices=False)
+        emphasis = correlations[:n_axes] ** CORRELATION_POWER
+        directions = [whiteners[0] @ left[:, :n_axes], whiteners[1] @ right[:n_axes].T]
+        return cls(means, [(part * emphasis).astype(np.float32) for part in directions])
+
+    def project(self, features: Matrix, view: int) -> Matrix:
+        """Return rows of pictures' (view 0) or texts' (view 1) features in the space."""
+        return (features - self.means[view]) @ self.directions[view]
+
+
+def _whitener(centred: Matrix, ridge: float) -> Matrix:
+    variances, axes = np.linalg.eigh((centred.T @ centred / len(centred)).astype(np.float64))
+    return axes / np.sqrt(variances.clip(0) + ridge * variances.clip(0).sum() + 1e-12)
+
+
+class Candidates(NamedTuple):
+    """Some items that all have the same views, and what their collection knows."""
+
+    rows: Mapping[int, Matrix]  # their features, by view
+    side: int  # whether they are to be shown as pictures or as texts
+    means: Sequence[Matrix]  # of each view's features
+    project: Callable[[Matrix, int], Matrix]  # the hashing model's
+
+
+def in_separate_spaces(view: int, query: Matrix, items: Candidates, common: CommonSpace | None) -> Matrix:
+    """Return cosines within the query's view or, across views, in a `common` space or else the model's."""
+
+    def across() -> Matrix:
+        return _projected_cosines(common.project if common else items.project, view, query, 1 - view, items)
+
+    if view not in items.rows:
+        return across()
+    within = _cosines(items.rows[view] - items.means[view], query - items.means[view])
+    if 1 - view not in items.rows:
+        return within
+    if view == PICTURES and items.side == TEXTS:
+        # Look-alike pictures predict a text worse than the model does, unless they are near copies.
+        return within.clip(0) ** 4 + across()
+    if view == TEXTS and common:
+        return (within + _PICTURES_SAY * across()) / (1 + _PICTURES_SAY)
+    return within
+
+
+def in_a_shared_space(view: int, query: Matrix, items: Candidates, *, is_typed: bool) -> Matrix:
+    """Return the plain cosines. For typed words, move them towards the model's as far as the two agree.
+
+    An encoder misreads single pictures: a red bowl of rice passes for a red fruit. The model keeps only the
+    directions that the collection's pictures and texts share, where such a picture lies with its own kind.
+    A model that has learned little agrees little, and so has no say.
+    """
+    own = items.rows[items.side] @ query
+    if not is_typed:
+        return own
+    models = _projected_cosines(items.project, view, query, items.side, items)
+    if not (own.std() and models.std()):
+        return own
+    say = max(np.corrcoef(own, models)[0, 1], 0) ** 2
+    rescaled = own.mean() + (models - models.mean()) * own.std() / models.std()
+    return (own + say * rescaled) / (1 + say)
+
+
+def _projected_cosines(
+    project: Callable[[Matrix, int], Matrix], view: int, query: Matrix, stored: int, items: Candidates
+) -> Matrix:
+    return _cosines(project(items.rows[stored], stored), project(query[None], view)[0])
+
+
+def _cosines(rows: Matrix, query: Matrix) -> Matrix:
+    return rows @ unit_rows(query) / np.maximum(np.sqrt(np.vecdot(rows, rows)), 1e-30)
 
 
 class Encoder(ABC):

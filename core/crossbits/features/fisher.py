@@ -13,9 +13,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from PIL import Image
 
-from crossbits.features.colour_patches import colour_patches
-from crossbits.features.opencv import cv2
-from crossbits.features.sift import Descriptors, at_working_size, dense_sift
+from crossbits.features.pictures import cv2
+from crossbits.features.sift import Descriptors, at_working_size, colour_patches, dense_sift
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 

@@ -12,16 +12,16 @@ import numpy as np
 import regex
 from PIL import Image
 
-from crossbits.features import torch_models
-from crossbits.features.download import DEFAULT_MODEL, download, local_folder
+from crossbits.features import huggingface
 from crossbits.features.encoder import Encoder, SharedSpaceEncoder
-from crossbits.features.margins import without_margin
+from crossbits.features.huggingface import DEFAULT_MODEL, download, local_folder
+from crossbits.features.pictures import without_margin
 from crossbits.features.reading import QueryReading, with_emoji_named
 from crossbits.utils.arrays import Matrix, unit_rows
-from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress, silent
 from crossbits.utils.serialise import storable
 from crossbits.utils.threads import one_blas_thread
+from crossbits.utils.validation import require_extra
 
 if TYPE_CHECKING:
     from crossbits.features.siglip import Siglip
@@ -114,7 +114,7 @@ class PretrainedEncoder(SharedSpaceEncoder):
         if len(text.encode()) <= _SURELY_FITS:
             return [text]
         self._check_installed()
-        fits = partial(torch_models.fits, self.model) if self._uses_torch() else _default_model().fits
+        fits = partial(huggingface.fits, self.model) if self._uses_torch() else _default_model().fits
         return list(islice(split_to_fit(text, fits), _MOST_PIECES))
 
     def _uses_torch(self) -> bool:
@@ -128,7 +128,7 @@ class PretrainedEncoder(SharedSpaceEncoder):
         describe: Callable[[list[Any]], Matrix]
         if self._uses_torch():
             self._check_installed()
-            describe, size = partial(torch_models.describe, self.model, pictures=pictures), _TORCH_BATCH
+            describe, size = partial(huggingface.describe, self.model, pictures=pictures), _TORCH_BATCH
         elif pictures:
             describe, size = _default_model().picture_vectors, _PICTURE_BATCH
         else:

@@ -1,7 +1,7 @@
 """How a typed query is read: emoji by name, and words that no text has by spelling or by meaning."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -10,10 +10,8 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from crossbits.features.vocabulary import Vocabulary
-from crossbits.features.word_vectors import vector_rows, vectors
-from crossbits.features.words import without_accents
-from crossbits.utils.arrays import Matrix
+from crossbits.features.words import Vocabulary, without_accents
+from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.paths import WORD_VECTORS
 
 MOST_LOOKED_UP = 40  # of a query's words, since each is compared with the whole vocabulary
@@ -26,6 +24,27 @@ _EMPTY_WORDS = frozenset(
     should show so some something such than them then there these they those too us ve very we what when where
     which while who whose why will without would you your""".split()
 )
+
+
+def vector_rows(words: Sequence[str]) -> NDArray[np.intp]:
+    """Return the row of each word's vector, or -1 for what is no English word."""
+    english, rows, _ = _index()
+    # One letter wider than any English word, so that what is cut short matches none.
+    asked = np.array([word.encode() for word in words], f"S{english.itemsize + 1}")
+    places = np.searchsorted(english, asked.astype(english.dtype)).clip(max=len(english) - 1)
+    return np.where(english[places] == asked, rows[places], -1)
+
+
+def vectors(rows: NDArray[np.intp]) -> Matrix:
+    """Return those rows at unit length. A byte holds two values, each one of 16 even steps around 0."""
+    packed = np.load(WORD_VECTORS / "vectors.npy", mmap_mode="r")[rows]
+    return unit_rows((np.hstack([packed >> 4, packed & 15]) - np.float32(7.5)) * _index()[2])
+
+
+@cache
+def _index() -> tuple[NDArray[np.bytes_], NDArray[np.intp], Matrix]:
+    with np.load(WORD_VECTORS / "words.npz") as stored:
+        return stored["words"], np.cumsum(stored["row_steps"], dtype=np.intp), stored["scales"]
 
 
 @dataclass

@@ -1,17 +1,18 @@
-"""RootSIFT descriptors of one picture: at detected keypoints, and on a dense grid."""
+"""One picture's local descriptors: RootSIFT at keypoints and on a dense grid, and patches of colour."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
-from crossbits.features.opencv import cv2
+from crossbits.features.pictures import cv2
 from crossbits.utils.arrays import Matrix
 
 _ORIENTATIONS = 8
 _CELLS = 4
 # Mean gradient, in grey levels a pixel, below which a patch is flat and its descriptor would be noise.
 _FLAT = 0.15
+_COLOUR_CELLS = 2
 
 
 @dataclass(frozen=True)
@@ -79,3 +80,19 @@ def root_normalise(values: np.ndarray) -> Matrix:
 def _cell_weights(length: int, cell: int) -> Matrix:
     centres = (np.arange(max(length // cell, _CELLS), dtype=np.float32) + 0.5) * cell - 0.5
     return np.maximum(1 - np.abs(np.arange(length, dtype=np.float32) - centres[:, None]) / cell, 0) / cell
+
+
+def colour_patches(pixels: np.ndarray, cell: int) -> Descriptors:
+    """Describe patches of 2 x 2 cells, one patch a cell, by each cell's mean and spread in CIELAB."""
+    lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab).astype(np.float32) - 128
+    grid = [max(length // cell, _COLOUR_CELLS) for length in pixels.shape[1::-1]]
+    means, squares = (cv2.resize(values, grid, interpolation=cv2.INTER_AREA) for values in (lab, lab * lab))
+    variances = np.maximum(squares - means * means, 0)
+    # Most colours in photos are dull, and roots spread those apart. The factors even out the three parts.
+    lightness, hues = means[..., :1], np.sign(means[..., 1:]) * np.sqrt(np.abs(means[..., 1:]))
+    cells = np.dstack([lightness / 2, 8 * hues, 6 * np.sqrt(np.sqrt(variances))]) / 255
+
+    windows = np.lib.stride_tricks.sliding_window_view(cells, (_COLOUR_CELLS, _COLOUR_CELLS), axis=(0, 1))
+    y, x = np.mgrid[: windows.shape[0], : windows.shape[1]].reshape(2, -1)
+    places = np.stack([(x + 1) * cell, (y + 1) * cell, np.full(len(x), _COLOUR_CELLS * cell)], axis=1)
+    return Descriptors(windows.reshape(len(x), -1), places.astype(np.float32))

@@ -1,24 +1,124 @@
 """A text as LDA topics, alone or joined with word-level (LSI) features."""
 
+from __future__ import annotations
+
 import math
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib.util import find_spec
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
-from crossbits.features.languages import ENGLISH, detect_language
 from crossbits.features.reading import QueryReading, WordReader
-from crossbits.features.vocabulary import Vocabulary
-from crossbits.features.words import split_sentences
+from crossbits.features.words import ENGLISH, Vocabulary, detect_language, split_sentences
 from crossbits.utils.arrays import Matrix, unit_rows, widened
 from crossbits.utils.serialise import storable
 
+_MOST_LDA_TEXTS = 8_000
+_LDA_TEXT_VISITS = 12_000
+_QUICK_STEPS, _QUICK_WORD_PRIOR = 30, 0.01
 _INFERENCE_STEPS = 30
 _TEXTS_AT_ONCE = 32
+
+
+def sparse_rows(
+    texts: Iterable[tuple[Mapping[int, float], Mapping[int, float]]], n_words: int
+) -> list[scipy.sparse.csr_array]:
+    """Return the matrices of counts and of weights, given each text's by word."""
+    counts, weights, words, starts = array("f"), array("f"), array("i"), array("i", [0])
+    for own_counts, own_weights in texts:
+        words.extend(ordered := sorted(own_counts))
+        counts.extend(own_counts[word] for word in ordered)
+        weights.extend(own_weights[word] for word in ordered)
+        starts.append(len(words))
+    shape = len(starts) - 1, n_words
+    return [scipy.sparse.csr_array((values, words, starts), shape) for values in (counts, weights)]
+
+
+def learn_topics(counts: scipy.sparse.csr_array, n_topics: int, seed: int) -> tuple[Matrix, Matrix]:
+    """Return exp E[log beta], (n_words, n_topics), and the topics' prior, by Hoffman's online LDA."""
+    chosen = np.random.default_rng(seed).permutation(counts.shape[0])[:_MOST_LDA_TEXTS]
+    passes = int(np.clip(_LDA_TEXT_VISITS // len(chosen), 2, 10))
+    # gensim does not install on Python 3.14. scikit-learn has the same algorithm, from another random start.
+    learn = _gensim_lda if find_spec("gensim") else _scikit_learn_lda
+    return learn(scipy.sparse.csr_matrix(counts[chosen]), n_topics, passes, seed)
+
+
+def quick_lda(counts: scipy.sparse.csr_array, n_topics: int) -> tuple[Matrix, Matrix]:
+    """Return what `learn_topics` does, in the time of a slider's move, which importing gensim would exceed.
+
+    All the texts take one step together, and then the topics do. Point estimates stand in for the variational
+    ones, which would fix each word in the first topic that it leans to.
+    """
+    rng = np.random.default_rng(0)
+    alpha = np.full(n_topics, 1 / n_topics, np.float32)
+    theta = np.ones((counts.shape[0], n_topics), np.float32)
+    uses = rng.uniform(0.5, 1.5, (counts.shape[1], n_topics)).astype(np.float32)
+    ratios = counts.copy()  # of each count to the weight that its text's topics give the word
+    for _ in range(_QUICK_STEPS):
+        beta = uses / uses.sum(axis=0)
+        expected = np.vecdot(np.repeat(theta, np.diff(counts.indptr), axis=0), beta[counts.indices])
+        ratios.data = counts.data / np.maximum(expected, np.finfo(expected.dtype).tiny ** 0.5)
+        theta, uses = alpha + theta * (ratios @ beta), _QUICK_WORD_PRIOR + beta * (ratios.T @ theta)
+    return uses / uses.sum(axis=0), alpha
+
+
+def _scikit_learn_lda(
+    counts: scipy.sparse.csr_matrix, n_topics: int, passes: int, seed: int
+) -> tuple[Matrix, Matrix]:
+    from sklearn.decomposition import LatentDirichletAllocation
+
+    lda = LatentDirichletAllocation(
+        n_topics,
+        topic_word_prior=0.1,
+        learning_method="online",
+        learning_decay=0.5,
+        learning_offset=1.0,
+        batch_size=2_000,
+        max_iter=passes,
+        max_doc_update_iter=20,
+        random_state=seed,
+    ).fit(counts)
+    return np.ascontiguousarray(lda.exp_dirichlet_component_.T), np.full(n_topics, 1 / n_topics, np.float32)
+
+
+def _gensim_lda(
+    counts: scipy.sparse.csr_matrix, n_topics: int, passes: int, seed: int
+) -> tuple[Matrix, Matrix]:
+    from gensim.matutils import Sparse2Corpus
+    from gensim.models import LdaModel
+
+    lda = LdaModel(
+        list(Sparse2Corpus(counts, documents_columns=False)),
+        num_topics=n_topics,
+        id2word={column: str(column) for column in range(counts.shape[1])},
+        passes=passes,
+        iterations=20,
+        eta=0.1,
+        eval_every=None,
+        random_state=seed,
+    )
+    return np.ascontiguousarray(lda.expElogbeta.T), lda.alpha
+
+
+def learn_lsi(weighted: scipy.sparse.csr_array, n_lsi: int, taper: float, seed: int) -> Matrix:
+    """Return the basis, (n_words, at most n_lsi)."""
+    from sklearn.preprocessing import normalize
+    from sklearn.utils.extmath import randomized_svd
+
+    rank = min(n_lsi, *weighted.shape)
+    if rank == 0:
+        return np.zeros((weighted.shape[1], 0), np.float16)
+    _, strengths, basis = randomized_svd(normalize(weighted), rank, n_iter=4, random_state=seed)
+    kept = strengths > 1e-4 * strengths[0]
+    gains = np.minimum(strengths[kept] / strengths[kept.sum() // 8], 1) ** taper
+    return (basis[kept].T * gains).astype(np.float16)
 
 
 @storable
@@ -62,10 +162,8 @@ class TopicModel:
     text_counts: np.ndarray | None = None  # (n_words,): how many texts have each; older models lack it
 
     @classmethod
-    def learn(cls, texts: Sequence[str], settings: TopicSettings, seed: int) -> "TopicModel":
+    def learn(cls, texts: Sequence[str], settings: TopicSettings, seed: int) -> TopicModel:
         """Learn the vocabulary, the topics and the LSI basis."""
-        from crossbits.features.topic_learning import learn_lsi, learn_topics, sparse_rows
-
         distinct = list(dict.fromkeys(texts))
         language = settings.language or detect_language(distinct)
         settings = replace(settings, language=language)
@@ -131,7 +229,7 @@ class TopicModel:
                 meant.weights[number] = math.hypot(meant.weights.get(number, 0), share * typed.weights[place])
         return self._features([meant])[0]
 
-    def _features(self, texts: Iterable["_Text"]) -> Matrix:
+    def _features(self, texts: Iterable[_Text]) -> Matrix:
         blocks = (
             np.hstack([self.settings.topic_weight * unit_rows(np.sqrt(shares)), unit_rows(lsi)])
             for shares, lsi in self._in_blocks(texts)
@@ -139,10 +237,8 @@ class TopicModel:
         none = np.zeros((0, len(self.alpha) + self.lsi_basis.shape[1]), np.float32)
         return np.vstack([none, *(unit_rows(block).astype(np.float32) for block in blocks)])
 
-    def with_topics_alone(self, texts: Sequence[str], n_topics: int) -> tuple["TopicModel", Matrix]:
+    def with_topics_alone(self, texts: Sequence[str], n_topics: int) -> tuple[TopicModel, Matrix]:
         """Return a model of the same words with only topics, learned quickly, and the texts' features."""
-        from crossbits.features.topic_learning import quick_lda, sparse_rows
-
         settings = replace(self.settings, n_topics=n_topics, n_lsi=0)
         numbers: dict[str, int] = {}
         rows = [numbers.setdefault(text, len(numbers)) for text in texts]
@@ -166,13 +262,13 @@ class TopicModel:
         """Return the words of a text that are not in the vocabulary."""
         return [word for word in dict.fromkeys(self.vocabulary.split(text)) if not self.vocabulary.find(word)]
 
-    def _read(self, texts: Iterable[str]) -> Iterator["_Text"]:
+    def _read(self, texts: Iterable[str]) -> Iterator[_Text]:
         return (_read(text, self.vocabulary.numbers, self.settings) for text in texts)
 
-    def _shares(self, texts: Iterable["_Text"]) -> Matrix:
+    def _shares(self, texts: Iterable[_Text]) -> Matrix:
         return np.vstack([shares for shares, _ in self._in_blocks(texts)])
 
-    def _in_blocks(self, texts: Iterable["_Text"]) -> Iterator[tuple[Matrix, Matrix]]:
+    def _in_blocks(self, texts: Iterable[_Text]) -> Iterator[tuple[Matrix, Matrix]]:
         """Yield some texts' shares of the topics, and their LSI values.
 
         A few texts hold few words, so dense matrices do, and a query need not wait for SciPy's import.

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
-from crossbits.features.opencv import cv2
+from crossbits.features.pictures import cv2
 from crossbits.features.sift import Descriptors, at_working_size, dense_sift, keypoint_sift, root_normalise
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable

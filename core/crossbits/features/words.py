@@ -1,13 +1,33 @@
-"""Split text into words, so that case, punctuation, plurals and accents do not matter."""
+"""From a text to its words, whatever their case, endings and accents, and a vocabulary of them."""
 
 import unicodedata
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property, lru_cache
+from typing import Any, Self
 
+import numpy as np
 import regex
+import scipy
 import snowballstemmer
 
-from crossbits.features.languages import ENGLISH, STEMMERS
+ENGLISH = "en"
+# ISO 639-1 codes, and the Snowball stemmers' names for them.
+STEMMERS = dict(
+    pair.split(":")
+    for pair in """ar:arabic ca:catalan da:danish de:german el:greek en:english eo:esperanto es:spanish
+    et:estonian eu:basque fi:finnish fr:french ga:irish hi:hindi hu:hungarian hy:armenian id:indonesian
+    it:italian lt:lithuanian ne:nepali nl:dutch no:norwegian pt:portuguese ro:romanian ru:russian sr:serbian
+    sv:swedish ta:tamil tr:turkish""".split()
+)
+# Written without spaces, so that words.py reads them by characters and they need no stemmer.
+UNSPACED = {"zh": "chinese", "ja": "japanese", "th": "thai", "lo": "lao", "km": "khmer", "my": "burmese"}
 
+_MOST_TEXTS, _MOST_CHARACTERS = 100, 200
+_LEAST_LETTERS = 60
+_LEAST_CONFIDENCE = 0.9
+_ENGLISH_WORDS, _LEAST_ENGLISH_SHARE = frozenset({"the", "and", "with"}), 0.02
+_NO_LANGUAGE = ("zxx", "la")  # numbers and codes; the names of species
 MAX_TEXT_LENGTH = 100_000
 
 # Marks are accents in these scripts; in others, such as Devanagari, they are vowels.
@@ -35,6 +55,34 @@ _IRREGULAR_PLURALS = dict(
     antennae:antenna snowmen:snowman firemen:fireman policemen:policeman fishermen:fisherman taxis:taxi
     skis:ski kiwis:kiwi menus:menu emus:emu""".split()
 )
+MAX_VOCABULARY = 50_000
+
+
+def detect_language(texts: Sequence[str]) -> str:
+    """Return the ISO 639 code of the texts' main language. In doubt it is English."""
+    sample = ". ".join(text[:_MOST_CHARACTERS] for text in texts[:: len(texts) // _MOST_TEXTS or 1])
+    words = regex.findall(r"[\p{L}\p{M}]+", sample.lower())
+    # The detector takes most of a second to load, and plain English can do without it.
+    if sum(word in _ENGLISH_WORDS for word in words) >= _LEAST_ENGLISH_SHARE * len(words):
+        return ENGLISH
+    # Each word counts once, or a repeated one, as in "item 1, item 2", would pass for strong evidence.
+    distinct = " ".join(dict.fromkeys(words))
+    if len(distinct.encode()) < _LEAST_LETTERS:
+        return ENGLISH
+    language, confidence = _detector().classify(distinct)
+    return language if confidence >= _LEAST_CONFIDENCE and language not in _NO_LANGUAGE else ENGLISH
+
+
+def language_name(code: str) -> str:
+    """Return what to call a language in a sentence."""
+    return (STEMMERS | UNSPACED).get(code, "").capitalize() or f"the language with the ISO 639 code {code!r}"
+
+
+@cache
+def _detector() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
 def split_words(text: str, accents: bool = False) -> list[str]:
@@ -91,3 +139,93 @@ def check_text_length(text: str) -> None:
     """Refuse a text past the limit."""
     if len(text) > MAX_TEXT_LENGTH:
         raise ValueError(f"The text has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}.")
+
+
+class Vocabulary:
+    """`words` stand for one stem each. `variants` leads to them from spellings that have a further stem.
+
+    A word that has been forgotten is "", so that the others keep their places.
+    """
+
+    def __init__(self, words: list[str], variants: dict[str, str], language: str, stem_first: bool) -> None:
+        self.words, self.variants = words, variants
+        self._language, self._stem_first = language, stem_first
+        self._numbers = {word: number for number, word in enumerate(words) if word}
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], language: str, stem_first: bool) -> Self:
+        """Keep the commonest spelling of each stem, commonest stem first."""
+        reader = cls([], {}, language, stem_first)
+        uses = Counter(word for text in texts for word in dict.fromkeys(reader.split(text)))
+        families: dict[int, Counter[str]] = defaultdict(Counter)
+        for word, family in zip(uses, _families([reader._stems(word) for word in uses]), strict=True):
+            families[family][word] = uses[word]
+        words: list[str] = []
+        variants: dict[str, str] = {}
+        for spellings in sorted(families.values(), key=lambda counter: -counter.total())[:MAX_VOCABULARY]:
+            words.append(word := spellings.most_common(1)[0][0])
+            own = set(reader._stems(word))
+            variants |= {other: word for other in spellings if not own.issuperset(reader._stems(other))}
+        return cls(words, variants, language, stem_first)
+
+    def limited_to(self, texts: Sequence[str]) -> Self:
+        """Return a vocabulary that reads these texts as this one does, and has only their spellings."""
+        families: dict[str, list[str]] = defaultdict(list)
+        for spelling in dict.fromkeys(word for text in dict.fromkeys(texts) for word in self.split(text)):
+            families[self.find(spelling)].append(spelling)
+        words, variants = list[str](), dict[str, str]()
+        for old in self.words:
+            spellings = families[old] if old else []
+            words.append(word := old if old in spellings else next(iter(spellings), ""))
+            others = [other for other in spellings if word != old or other in self.variants]
+            variants |= {other: word for other in others if not {*self._stems(word)} >= {*self._stems(other)}}
+        return type(self)(words, variants, self._language, self._stem_first)
+
+    def with_words(self, numbers: Mapping[str, int]) -> Self:
+        """Return a vocabulary in which some spellings that were forgotten have their places again."""
+        words, variants = list(self.words), dict(self.variants)
+        for spelling, number in numbers.items():
+            if not words[number]:
+                words[number] = spelling
+            elif not {*self._stems(words[number])} >= {*self._stems(spelling)}:
+                variants[spelling] = words[number]
+        return type(self)(words, variants, self._language, self._stem_first)
+
+    def split(self, text: str) -> list[str]:
+        """Return a text's words, known or not."""
+        return split_words(text, accents=self._stem_first)
+
+    def stem(self, word: str) -> str:
+        """Return the form by which a word is looked up first."""
+        return self._stems(word)[0]
+
+    def find(self, word: str) -> str:
+        """Return the known word that this is a form of, or ""."""
+        if word in self._numbers:  # which spares a command the stemming of every known word
+            return word
+        as_written, as_plain = self._stems(word)
+        return self._known.get(as_written) or self._known.get(as_plain, "")
+
+    def number(self, word: str) -> int | None:
+        """Return a word's place in `words`, if it is known."""
+        return self._numbers.get(self.find(word))
+
+    def numbers(self, text: str) -> list[int]:
+        """Return the place in `words` of each known word of a text."""
+        return [self._numbers[word] for word in map(self.find, self.split(text)) if word]
+
+    @cached_property
+    def _known(self) -> dict[str, str]:
+        spellings = [*self.variants.items(), *zip(self.words, self.words, strict=True)]
+        return {key: word for spelling, word in spellings if word for key in self._stems(spelling)}
+
+    def _stems(self, word: str) -> tuple[str, str]:
+        return stems(word, self._language) if self._stem_first else (stem(word, self._language),) * 2
+
+
+def _families(pairs: Sequence[tuple[str, str]]) -> list[int]:
+    """Return a number for each pair of stems, which is the same for pairs that a stem links."""
+    numbers: dict[str, int] = {}
+    ends = np.array([numbers.setdefault(key, len(numbers)) for pair in pairs for key in pair], np.intp)
+    links = scipy.sparse.coo_array((np.ones(len(pairs)), (ends[::2], ends[1::2])), (len(numbers),) * 2)
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1][ends[::2]].tolist()

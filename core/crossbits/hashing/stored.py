@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 # These declare the classes of the usual hash functions.
-import crossbits.hashing.common.additive
+import crossbits.hashing.common.hash_functions
 import crossbits.hashing.plmh.anchors  # noqa: F401
 from crossbits.hashing.registry import check_method, make_model, method_class, method_name
 from crossbits.utils.arrays import Matrix

@@ -1,6 +1,6 @@
 """Exact search over packed binary codes."""
 
-from crossbits.index.distances import hamming_distances
+from crossbits.index.codes import hamming_distances
 from crossbits.index.hamming import HammingIndex
 
 __all__ = ["HammingIndex", "hamming_distances"]

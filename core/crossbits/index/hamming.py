@@ -1,19 +1,44 @@
 """The index: exact nearest codes, by Hamming distance or by weighted score."""
 
+import os
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.index.checks import check_allowed, check_codes, check_projections, check_queries
-from crossbits.index.distances import hamming_distances
-from crossbits.index.keys import ID_BITS, Keys, Mask, Neighbours, join_keys, split_keys
-from crossbits.index.pool import usable_cores
-from crossbits.index.scans import HAMMING, WEIGHTED, Scan
-from crossbits.index.weights import PAST_ANY_PENALTY, quantise, to_scores, transposed_copy
+from crossbits.index.codes import (
+    ID_BITS,
+    PAST_ANY_PENALTY,
+    Keys,
+    Mask,
+    Neighbours,
+    check_allowed,
+    check_codes,
+    check_projections,
+    check_queries,
+    hamming_distances,
+    join_keys,
+    penalties,
+    quantise,
+    split_keys,
+    to_scores,
+    transposed_copy,
+)
 from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.validation import MOST_ARRAY_BYTES, check_choice, check_count, check_size
 
+_LOAD_SECONDS = 0.5  # to import numba and a kernel that it has compiled before
+_LEAST_BYTES_A_THREAD = 1 << 21  # Less work than this is done before another thread wakes.
+# A sample in which 4 of the best k are expected holds 12 of them once in a thousand times.
+_EXPECTED_IN_SAMPLE, _RANK_IN_SAMPLE = 4, 12
+_SAMPLED_FROM_K = 200
 # With fewer pairs of a query and a code, or fewer codes for each hit, the kernel is no quicker than numpy.
 _LEAST_KERNEL_PAIRS, _LEAST_CODES_A_HIT = 4_096, 8
 _EXPECTED_WITHIN = 1_024
@@ -21,6 +46,99 @@ _ROWS_AT_ONCE = 1 << 20
 _QUERIES_AT_ONCE = 1 << 13
 _HIT_BYTES, _SCORED_HIT_BYTES = 12, 16  # An id, with a distance or a score.
 _SAMPLED = 1_000
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(usable_cores(), thread_name_prefix="crossbits-scan")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits the pool but not its threads.
+
+
+def run_parts(work: Callable[[int], None], n_parts: int) -> None:
+    """Call `work` for each part. The caller takes the first, and any that the pool is too busy to start."""
+    futures = {part: _pool().submit(work, part) for part in range(1, n_parts)}
+    work(0)
+    for part, future in reversed(futures.items()):
+        if future.cancel():
+            work(part)
+        else:
+            future.result()
+
+
+@dataclass
+class Scan:
+    """Finds each query's k least keys, in order. One that measures `filler` or more stands for no code."""
+
+    measure: Callable[[Any, Codes], NDArray[np.int32]]  # between every query and every code
+    kernel: str  # the module, whose import compiles or loads it
+    plain_seconds: float = 0.0
+
+    @property
+    def is_kernel_due(self) -> bool:
+        """Whether the kernel is loaded, or numpy has cost this process as much as loading it will."""
+        return self.kernel in sys.modules or self.plain_seconds >= _LOAD_SECONDS
+
+    def plain(self, queries: Any, codes: Codes, k: int, filler: int, mask: Mask, *, counted: bool) -> Keys:
+        """Scan in numpy. The time is `counted` towards loading the kernel."""
+        started = time.thread_time()
+        values = self.measure(queries, codes)
+        if mask is not None:
+            np.maximum(values, np.int32(filler) * ~mask, out=values)
+        kth = np.partition(values, k - 1)[:, k - 1 : k]
+        ids = np.flatnonzero((values <= kth).any(axis=0))
+        keys = _least(join_keys(values[:, ids], ids), k)
+        if counted:
+            self.plain_seconds += time.thread_time() - started
+        return keys
+
+    def compiled(
+        self, queries: Any, codes: Codes, k: int, filler: int, mask: Mask, n_threads: int, **options: Any
+    ) -> Keys:
+        """Scan with the kernel. For a large k, a sample first tells it about how good a code must be.
+
+        Otherwise most of its time would go to codes that enter the heap and are pushed out again.
+        """
+        kernel, bounds = import_module(self.kernel).scan, np.full(len(queries), filler)
+        least_below = partial(_least_below, partial(kernel, **options), codes, k, mask, n_threads)
+        if k < _SAMPLED_FROM_K:
+            return least_below(queries, bounds)
+        rows = np.arange(0, len(codes), k // _EXPECTED_IN_SAMPLE)
+        sample = codes.take(rows if mask is None else rows[mask[rows]], axis=0)
+        ranked = _least_below(kernel, sample, _RANK_IN_SAMPLE, None, 1, queries, bounds)
+        guesses = np.minimum((ranked[:, -1] >> ID_BITS) + 1, bounds)
+        keys = least_below(queries, guesses)
+        too_low = (keys[:, -1] >> ID_BITS == guesses) & (guesses < bounds)
+        if too_low.any():
+            keys[too_low] = least_below(queries[too_low], bounds[too_low])
+        return keys
+
+
+def _least_below(
+    kernel: Callable[..., None], codes: Codes, k: int, mask: Mask, n_threads: int, queries: Any, bounds: Any
+) -> Keys:
+    """Return the least keys below each query's bound, which fills the places that are left."""
+    most_parts = min(len(queries) * codes.nbytes // _LEAST_BYTES_A_THREAD, len(codes) // k)
+    n_parts = max(1, min(n_threads, most_parts))
+    edges = [len(codes) * part // n_parts for part in range(n_parts + 1)]
+    passes = np.empty(0, dtype=np.bool_) if mask is None else mask
+    heaps = np.full((n_parts, len(queries), k), bounds[:, None] << ID_BITS, dtype=np.int64)
+    run_parts(lambda part: kernel(codes, *edges[part : part + 2], passes, queries, heaps[part]), n_parts)
+    return _least(np.concatenate(heaps, axis=1), k)
+
+
+def _least(keys: Keys, k: int) -> Keys:
+    return np.sort(np.partition(keys, k)[:, :k] if k < keys.shape[1] else keys)
+
+
+HAMMING = Scan(hamming_distances, "crossbits.index.kernel")
+WEIGHTED = Scan(penalties, "crossbits.index.weighted_kernel")
 
 
 class HammingIndex:

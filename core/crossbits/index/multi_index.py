@@ -18,11 +18,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from crossbits.index.checks import check_codes
-from crossbits.index.compiling import I64, call, splat
-from crossbits.index.hamming import HammingIndex
-from crossbits.index.keys import ID_BITS
-from crossbits.index.pool import usable_cores
+from crossbits.index.codes import ID_BITS, check_codes
+from crossbits.index.hamming import HammingIndex, usable_cores
+from crossbits.index.kernel import I64, call, splat
 from crossbits.utils.arrays import Codes
 from crossbits.utils.jit import compiled
 from crossbits.utils.validation import check_count

@@ -18,8 +18,8 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from crossbits.index.compiling import I8, I16, I32, I64, call, concatenate, load, shuffle, splat, store
-from crossbits.index.weights import COPY_TILE
+from crossbits.index.codes import COPY_TILE
+from crossbits.index.kernel import I8, I16, I32, I64, call, concatenate, load, shuffle, splat, store
 
 # numba keys its cache on the same features, so a cached kernel always fits the CPU.
 _TRIPLE, _, _listed = cpu_target.target_context.codegen().magic_tuple()

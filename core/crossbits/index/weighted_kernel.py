@@ -14,7 +14,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from crossbits.index.compiling import (
+from crossbits.index.codes import ID_BITS, Keys, Weights
+from crossbits.index.kernel import (
     I8,
     I32,
     I64,
@@ -25,7 +26,6 @@ from crossbits.index.compiling import (
     replace_worst,
     splat,
 )
-from crossbits.index.keys import ID_BITS, Keys
 from crossbits.index.table_sums import (
     CACHE_LINE,
     ENTRIES,
@@ -43,7 +43,6 @@ from crossbits.index.table_sums import (
     order_of,
     store_tile,
 )
-from crossbits.index.weights import Weights
 from crossbits.utils.arrays import Codes
 
 _GROUP = TILES * TILE

@@ -2,35 +2,109 @@
 
 import copy
 import errno
+import lzma
 import struct
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, TypeAlias
 
-from crossbits.sources.limits import (
-    LOCKED_FLAG,
-    ZIP_DAMAGE,
-    UnreadableArchive,
-    check_archive,
-    check_entry_count,
-)
 from crossbits.sources.listing import is_clutter, storable
 from crossbits.sources.rows import Skipped, Source, tidy
-from crossbits.sources.scratch import Scratch
 from crossbits.sources.text_files import decode_zip_names, is_utf8
 
+MAX_ENTRIES = 100_000
+MAX_UNPACKED_BYTES = 20_000_000_000
+MAX_EXPANSION = 100  # times the packed size; pictures hardly compress, and tables about tenfold
+ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
+LOCKED_FLAG = 0x1
+_ANY_EXPANSION_UNDER = 200_000_000
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 _DAMAGE = (*ZIP_DAMAGE, tarfile.TarError, OSError)  # gzip and bzip2 raise OSError, with no number
 _UTF8_FLAG, _UNICODE_PATH = 0x800, 0x7075
 _DEFLATE64 = 9  # Windows Explorer's method for large zips
 # Each file's name, with its bytes or why it has none.
 _Files: TypeAlias = Iterator[tuple[str, Iterator[bytes] | str]]
+
+
+class TooLarge(ValueError):
+    """A source is past a limit."""
+
+
+class UnreadableArchive(ValueError):
+    """An archive gives nothing, or nothing more."""
+
+
+def check_archive(
+    archive: zipfile.ZipFile, name: str, most_bytes: int = MAX_UNPACKED_BYTES, *, may_be_locked: bool = False
+) -> None:
+    """Refuse a zip past the limits. No more is read than an entry declares, so the sizes hold."""
+    entries = archive.infolist()
+    check_entry_count(name, len(entries))
+    packed = sum(entry.compress_size for entry in entries)
+    check_unpacked_size(name, sum(entry.file_size for entry in entries), packed, most_bytes)
+    if not may_be_locked and any(entry.flag_bits & LOCKED_FLAG for entry in entries):
+        raise UnreadableArchive(f"{name} has a password; zip the files again without one.")
+
+
+def check_entry_count(name: str, n_entries: int) -> None:
+    """Refuse an archive of too many files."""
+    if n_entries > MAX_ENTRIES:
+        raise TooLarge(
+            f"{name} has at least {n_entries:,} entries; the limit is {MAX_ENTRIES:,}. Unpack it, and give "
+            "the folder."
+        )
+
+
+def check_unpacked_size(name: str, unpacked: int, packed: int, most_bytes: int = MAX_UNPACKED_BYTES) -> None:
+    """Refuse to unpack so many bytes out of so few."""
+    if unpacked > min(most_bytes, max(_ANY_EXPANSION_UNDER, MAX_EXPANSION * packed)):
+        raise TooLarge(
+            f"{name} would unpack to {unpacked / 1e9:.1f} GB or more; the limit for a source is "
+            f"{most_bytes / 1e9:g} GB, and {MAX_EXPANSION} times its packed size."
+        )
+
+
+class Scratch:
+    """One source's folder. It is made when first needed, and deleted when `stack` closes."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack, self._packed, self._unpacked, self._n_kept = stack, 0, 0, 0
+        self.is_used = False
+        self.given_names: dict[str, str] = {}  # of files and folders, by the names they were unpacked under
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where files go."""
+        self.is_used = True
+        return Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="crossbits-"))).resolve()
+
+    def as_given(self, name: str) -> str:
+        """Return an unpacked path's name as its archive has it."""
+        return "/".join(self.given_names.get(part, part) for part in name.split("/"))
+
+    def admit(self, packed: Path) -> None:
+        """Allow for a file that is about to be unpacked. One that came out of another earns nothing."""
+        if not (self.is_used and packed.is_relative_to(self.folder)):
+            self._packed += packed.stat().st_size
+
+    def charge(self, packed: Path, n_bytes: int) -> None:
+        """Count bytes that come out of a file, and refuse them past the limits."""
+        self._unpacked += n_bytes
+        check_unpacked_size(packed.name, self._unpacked, self._packed)
+
+    def keep(self, packed: Path, data: bytes) -> str:
+        """Write a file that has no name of its own, and return its path."""
+        self.charge(packed, len(data))
+        self._n_kept += 1
+        (path := self.folder / f".embedded-{self._n_kept}").write_bytes(data)
+        return str(path)
 
 
 def is_archive(name: str) -> bool:

@@ -9,16 +9,15 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 
 from crossbits.sources import captions
-from crossbits.sources.columns import names_picture
-from crossbits.sources.delimited import starts_as_table
-from crossbits.sources.file_memory import FileMemory
+from crossbits.sources.archives import Scratch
+from crossbits.sources.captions import pair_sidecars
 from crossbits.sources.folder_labels import labels_of
+from crossbits.sources.grids import names_picture
 from crossbits.sources.listing import folded, last_part, passed_over, suffix_of
-from crossbits.sources.rows import Layout, Reading, Row, Skipped, Source, tidy
-from crossbits.sources.scratch import Scratch
-from crossbits.sources.sidecars import pair_sidecars
+from crossbits.sources.rows import FileMemory, Layout, Reading, Row, Skipped, Source, tidy
 from crossbits.sources.tables import TABLE_SUFFIXES, Table, relied_on
 from crossbits.sources.text_files import WrongEncoding, start_of
+from crossbits.sources.text_tables import starts_as_table
 
 _PAPERWORK = ("readme", "license", "licence", "credits")
 

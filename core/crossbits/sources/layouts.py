@@ -5,14 +5,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from crossbits.sources.archives import first_names, is_archive, is_tar
-from crossbits.sources.cells import captions_in
-from crossbits.sources.columns import UnclearColumns, names_picture, plain, tells_more
+from crossbits.sources.captions import pair_sidecars
 from crossbits.sources.folder_labels import guess_folders
 from crossbits.sources.folders import Folder
-from crossbits.sources.grids import Grid, NotATable
+from crossbits.sources.grids import (
+    Grid,
+    NotATable,
+    UnclearColumns,
+    captions_in,
+    names_picture,
+    plain,
+    tells_more,
+)
 from crossbits.sources.listing import folded, last_part
 from crossbits.sources.rows import Layout, TableLayout, tidy
-from crossbits.sources.sidecars import pair_sidecars
 from crossbits.sources.tables import Table, relied_on
 from crossbits.sources.text_files import WrongEncoding, start_of
 

@@ -7,14 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crossbits.features.pictures import PICTURE_SUFFIXES
-from crossbits.sources.archives import is_archive, is_tar, unpack
-from crossbits.sources.file_memory import FileMemory, FileNotes
+from crossbits.sources.archives import Scratch, is_archive, is_tar, unpack
+from crossbits.sources.captions import pair_sidecars, sidecars_of
 from crossbits.sources.folders import Folder
 from crossbits.sources.layouts import as_before, completed, guess_archives, guess_layout, unread_tables
 from crossbits.sources.listing import is_clutter, list_files, passed_over, suffix_of
-from crossbits.sources.rows import Layout, Reading, Source
-from crossbits.sources.scratch import Scratch
-from crossbits.sources.sidecars import pair_sidecars, sidecars_of
+from crossbits.sources.rows import FileMemory, FileNotes, Layout, Reading, Source
 from crossbits.sources.tables import TABLE_SUFFIXES, Table, relied_on
 from crossbits.sources.vectors import VECTOR_SUFFIXES, attach_vectors, read_vector_source
 

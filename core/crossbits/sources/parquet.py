@@ -9,12 +9,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from crossbits.sources.cells import LIST_SEPARATOR, cell_of
-from crossbits.sources.columns import columns_for, header_score, plain
+from crossbits.sources.archives import Scratch
 from crossbits.sources.folder_labels import SPLIT_COLUMNS
-from crossbits.sources.grids import Grid, check_size
+from crossbits.sources.grids import (
+    LIST_SEPARATOR,
+    Grid,
+    cell_of,
+    check_size,
+    columns_for,
+    header_score,
+    plain,
+)
 from crossbits.sources.rows import tidy
-from crossbits.sources.scratch import Scratch
 
 _ROWS_AT_ONCE = 64
 

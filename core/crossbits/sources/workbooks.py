@@ -16,8 +16,8 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import column_index_from_string
 from openpyxl.utils.escape import unescape
 
+from crossbits.sources.archives import ZIP_DAMAGE, TooLarge, UnreadableArchive, check_archive
 from crossbits.sources.grids import MAX_CELLS, Grid, below_header, check_size, find_header
-from crossbits.sources.limits import ZIP_DAMAGE, TooLarge, UnreadableArchive, check_archive
 from crossbits.sources.rows import tidy
 from crossbits.sources.text_files import MAX_TABLE_BYTES
 

@@ -7,12 +7,12 @@ import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
 from crossbits.ui.loading import load_everything, load_search
-from crossbits.ui.state.training import end_spare_time
-from crossbits.ui.state.url import Settings
-from crossbits.ui.state.visitors import KEPT_HOURS, current_visitor, note_visit
-from crossbits.ui.widgets.jobs import follow_outcomes, show_jobs
-from crossbits.ui.widgets.query import COLLECTIONS_OWN, MAIN_PARTS, QUERY_PARTS, QUERY_WEIGHTS
-from crossbits.ui.widgets.viewer import OPEN
+from crossbits.ui.shared.fits import end_spare_time
+from crossbits.ui.shared.job_controls import follow_outcomes, show_jobs
+from crossbits.ui.shared.query import COLLECTIONS_OWN, MAIN_PARTS, QUERY_PARTS, QUERY_WEIGHTS
+from crossbits.ui.shared.settings import Settings
+from crossbits.ui.shared.viewer import OPEN
+from crossbits.ui.shared.visitors import KEPT_HOURS, current_visitor, note_visit
 from crossbits.utils.paths import ASSETS
 from crossbits.utils.threads import one_blas_thread
 

@@ -11,14 +11,13 @@ import crossbits.ui
 
 _lock = threading.RLock()
 _for_search, _everything = threading.Event(), threading.Event()
-_SEARCH_PANELS = ("search", "search_models", "search_options", "remedies")
 
 
 def load_search() -> None:
     """Import what the search page needs to find hits with a stored model."""
     if not _for_search.is_set():
         with importing():
-            for name in ("app", *(f"panels.{panel}" for panel in _SEARCH_PANELS)):
+            for name in ("app", "search.controls", "search.results"):
                 import_module(f"crossbits.ui.{name}")
         _for_search.set()
 

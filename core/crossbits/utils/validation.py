@@ -1,9 +1,13 @@
 """Checks on what is passed to the library, each with a message that names the cause."""
 
 import math
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.metadata import requires
+from importlib.util import find_spec
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,9 +15,52 @@ import psutil
 
 from crossbits.utils.arrays import Matrix
 
+_KINDS: dict[str, Any] = {
+    "a string": str,
+    "a path": str | PathLike,
+    "a whole number": Integral,
+    "a number": Real,
+    "a dict": Mapping,
+    "a list": Iterable,
+    "a function": Callable,
+}
 # The most that one array may take when it is made from something smaller, such as a sparse matrix.
 MOST_ARRAY_BYTES = 8_000_000_000
 _ALWAYS_FITS = 50_000_000  # bytes; for less than this the system is not asked, so small work stays quick
+
+
+def check_kind(kind: str, *, optional: bool = True, **arguments: object) -> None:
+    """Raise ValueError unless each argument is of a kind such as "a path", or None where that is allowed."""
+    for name, value in arguments.items():
+        if not (optional and value is None):
+            check_type(name, value, _KINDS[kind], kind)
+
+
+def check_type(name: str, value: object, kind: Any, wanted: str) -> None:
+    """Raise ValueError unless a value is an instance of `kind`, which `wanted` says in words."""
+    if not isinstance(value, kind):
+        raise ValueError(f"{name} must be {wanted}, got {described(value)}.")
+
+
+def described(value: object) -> str:
+    """Return a few words for a wrong value."""
+    if isinstance(value, type):
+        return f"the class {value.__name__}"
+    return repr(value)[:40] if value is None or isinstance(value, str | Real) else f"a {type(value).__name__}"
+
+
+def require_extra(extra: str, feature: str, modules: tuple[str, ...]) -> None:
+    """Raise ValueError, with the command that installs `extra`, unless all its `modules` can be imported."""
+    if all(map(find_spec, modules)):
+        return
+    declared = (
+        re.fullmatch(rf"(.+); extra == ['\"]{extra}['\"]", line) for line in requires("crossbits") or ()
+    )
+    packages = " ".join(f'"{match[1]}"' for match in declared if match)
+    raise ValueError(
+        f"{feature} needs the extra crossbits[{extra}]. Install it with: "
+        f'"{sys.executable}" -m pip install {packages}'
+    )
 
 
 def check_view(features: Any, view: int) -> Matrix:

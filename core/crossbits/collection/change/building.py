@@ -13,13 +13,12 @@ from typing import IO, Any, NamedTuple
 from crossbits.collection import opening, places
 from crossbits.collection.change.edit import write
 from crossbits.collection.change.training import MIN_PAIRS, check_enough_pairs, train
-from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at
+from crossbits.collection.ingest.extraction import Checkpoint, checkpoint_at
 from crossbits.collection.ingest.pipeline import Work, new_corpus, usable_rows
-from crossbits.collection.ingest.report import Report
+from crossbits.collection.ingest.selection import Report
 from crossbits.collection.model.items import HashedCorpus
 from crossbits.collection.model.pathless import for_sharing
-from crossbits.collection.store.atomic import sync_file, sync_folder
-from crossbits.collection.store.database import FILE
+from crossbits.collection.store.database import FILE, sync_file, sync_folder
 from crossbits.collection.store.draft import new_draft, replace_database
 from crossbits.features.encoder import Encoder
 from crossbits.features.pretrained import PretrainedEncoder
@@ -27,8 +26,8 @@ from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading, Skipped, Source
-from crossbits.utils.extras import require_extra
 from crossbits.utils.progress import Progress
+from crossbits.utils.validation import require_extra
 
 
 class NeedsDownload(ValueError):

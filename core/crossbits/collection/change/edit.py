@@ -9,19 +9,26 @@ from pathlib import Path
 import numpy as np
 
 from crossbits.collection import opening, places
-from crossbits.collection.ingest.checkpoint import checkpoint_at
+from crossbits.collection.ingest.extraction import checkpoint_at
 from crossbits.collection.ingest.pipeline import Description, Work, fetch_if_needed
-from crossbits.collection.ingest.report import Report
-from crossbits.collection.ingest.selection import Rows, lookalike_labels
-from crossbits.collection.model.codes import encode_items
+from crossbits.collection.ingest.selection import Report, Rows, lookalike_labels
 from crossbits.collection.model.history import Departed, FileNotes, RemovedItems
-from crossbits.collection.model.items import HashedCorpus, Item, batches, keys_of, place_key, place_keys, take
+from crossbits.collection.model.items import (
+    HashedCorpus,
+    Item,
+    batches,
+    encode_items,
+    keys_of,
+    place_key,
+    place_keys,
+    take,
+)
 from crossbits.collection.store import stored
 from crossbits.collection.store.database import FILE, Database
 from crossbits.collection.store.draft import Draft, new_draft
 from crossbits.collection.store.stored import Stored
 from crossbits.features.encoder import forget_words
-from crossbits.features.perceptual_digest import perceptual_digest
+from crossbits.features.pictures import perceptual_digest
 from crossbits.sources.rows import Source
 from crossbits.utils.progress import Progress, silent
 

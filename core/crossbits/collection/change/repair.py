@@ -8,14 +8,13 @@ from pathlib import Path
 
 from crossbits.collection import migrate, opening, places
 from crossbits.collection.change.edit import write
-from crossbits.collection.change.new_features import picture_features, picture_files
+from crossbits.collection.change.retraining import picture_features, picture_files
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.ingest import captions
-from crossbits.collection.ingest.checkpoint import Checkpoint, checkpoint_at
+from crossbits.collection.ingest.extraction import Checkpoint, checkpoint_at
 from crossbits.collection.ingest.listing import Listing, captioned_names, read_again
 from crossbits.collection.ingest.pipeline import Work, describe_texts, learn_pairs
-from crossbits.collection.ingest.report import Report
-from crossbits.collection.ingest.selection import ChosenRow, pooled
+from crossbits.collection.ingest.selection import ChosenRow, Report, pooled
 from crossbits.collection.model.history import Departed, RemovedItems
 from crossbits.collection.model.items import HashedCorpus, Item, key_of, keys_of
 from crossbits.collection.store import salvage

@@ -19,8 +19,7 @@ from crossbits.collection.ingest.listing import (
     read_again,
 )
 from crossbits.collection.ingest.pipeline import known_pictures
-from crossbits.collection.ingest.report import Report
-from crossbits.collection.ingest.selection import ChosenRow
+from crossbits.collection.ingest.selection import ChosenRow, Report
 from crossbits.collection.model.history import FileNotes, RememberedSource
 from crossbits.collection.model.items import Corpus, Item
 from crossbits.features.pictures import decode_picture

@@ -8,14 +8,19 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
-from crossbits.collection.change.by_hand import claim_uncaptioned
+from crossbits.collection.change.add_remove import claim_uncaptioned
 from crossbits.collection.ingest.captions import in_order
 from crossbits.collection.ingest.listing import Listing, is_unread
 from crossbits.collection.ingest.selection import ChosenRow, Rows, pooled
 from crossbits.collection.model.history import Origin, RemovedItems
 from crossbits.collection.model.items import Corpus, Identity, Item, key_of, keys_of, place_key, place_keys
-from crossbits.features.perceptual_digest import MOST_DIFFERING, differing_share, perceptual_digest
-from crossbits.features.pictures import decode_picture, make_thumbnail
+from crossbits.features.pictures import (
+    MOST_DIFFERING,
+    decode_picture,
+    differing_share,
+    make_thumbnail,
+    perceptual_digest,
+)
 from crossbits.features.words import split_words
 
 

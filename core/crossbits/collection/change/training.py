@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.model.codes import MOST_TRAINING_ROWS, encode_items, training_items, with_codes
-from crossbits.collection.model.items import BATCH, PICTURES, TEXTS, Corpus, HashedCorpus, take
+from crossbits.collection.model.items import (
+    BATCH,
+    MOST_TRAINING_ROWS,
+    PICTURES,
+    TEXTS,
+    Corpus,
+    HashedCorpus,
+    encode_items,
+    take,
+    training_items,
+    with_codes,
+)
 from crossbits.features.encoder import Encoder
-from crossbits.hashing.base import Hasher, check_can_train
-from crossbits.hashing.collapse import CollapseError
+from crossbits.hashing.base import CollapseError, Hasher, check_can_train
 from crossbits.hashing.common.labels import label_matrix
 from crossbits.hashing.registry import make_model, resolve_parameters
 from crossbits.hashing.shared_space import with_made_up_pairs

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import TypeAlias
 
 from crossbits.collection.ingest.listing import Listing, is_unread
-from crossbits.collection.ingest.report import Report
-from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Rows, distinct_rows, pooled
+from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Report, Rows, distinct_rows, pooled
 from crossbits.collection.model.history import Origin, RemovedItems
 from crossbits.collection.model.items import Corpus, Identity, Item, keys_of, place_key, take
 from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.features.words import check_text_length
 from crossbits.sources.folders import caption_lines
 from crossbits.sources.listing import folded, last_part, list_files, suffix_of
-from crossbits.sources.locate import DEEPEST
 from crossbits.sources.rows import Row, tidy
+from crossbits.sources.tables import DEEPEST
 from crossbits.utils.progress import silent
 
 ItemsByPicture: TypeAlias = Mapping[str, Sequence[Item]]

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from crossbits.collection.ingest.report import Report
-from crossbits.collection.ingest.selection import Rows, distinct_rows
+from crossbits.collection.ingest.selection import Report, Rows, distinct_rows
 from crossbits.collection.model.history import FileNotes, Origin, RememberedSource
 from crossbits.collection.model.items import Item
 from crossbits.sources.layouts import TABLE_USE

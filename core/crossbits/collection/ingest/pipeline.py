@@ -4,28 +4,56 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count, islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from crossbits.collection.ingest.captions import merge_uncaptioned
-from crossbits.collection.ingest.checkpoint import Checkpoint, Extracted
-from crossbits.collection.ingest.extraction import extract_pictures, learn_pictures
+from crossbits.collection.ingest.extraction import Checkpoint, Extracted, extract_pictures, learn_pictures
 from crossbits.collection.ingest.listing import Listing, notes_to_keep
-from crossbits.collection.ingest.report import Report
-from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Rows, lookalike_labels
+from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Report, Rows, lookalike_labels
 from crossbits.collection.model.history import History, RememberedSource, RemovedItems
 from crossbits.collection.model.items import BATCH, PICTURES, TEXTS, Corpus, keys_of, look_up
 from crossbits.collection.store.draft import Draft
 from crossbits.collection.store.stored import StoredCorpus
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
-from crossbits.sources.rows import Source
+from crossbits.features.registry import ENCODERS
+from crossbits.sources.rows import Reading, Source
+from crossbits.sources.vectors import VECTOR_SUFFIXES
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
+from crossbits.utils.validation import check_choice
 
 _TEXT_CHUNK = 256
 PICTURES_SHOWN = 2_000  # to an encoder that learns to shorten their features
+
+
+def choose_encoder(name: str | None, settings: Mapping[str, Any], source: Path, reading: Reading) -> Encoder:
+    """Return the named encoder; unnamed, the one that the settings or the source call for."""
+    files = source.iterdir() if reading.uploaded else [source]
+    brings_vectors = any(file.suffix.lower() in VECTOR_SUFFIXES for file in files)
+    brings_vectors |= bool(reading.image_vectors or reading.text_vectors)
+    return encoder_named(name, settings, brings_vectors=brings_vectors)
+
+
+def encoder_named(name: str | None, settings: Mapping[str, Any], *, brings_vectors: bool = False) -> Encoder:
+    """Return an encoder that has learned nothing yet."""
+    with_a_setting = (kind.name for kind in ENCODERS.values() if settings.keys() & set(kind.setting_names))
+    name = name or next(with_a_setting, "vectors" if brings_vectors else "classic")
+    check_choice("encoder", name, tuple(ENCODERS))
+    kind = ENCODERS[name]
+    if unknown := sorted(settings.keys() - set(kind.setting_names)):
+        raise ValueError(
+            f"The {name} encoder has no setting {unknown[0]!r}; it has: "
+            f"{', '.join(kind.setting_names) or 'none'}."
+        )
+    if brings_vectors and kind.has_vocabularies:
+        raise ValueError(
+            f"The {name} encoder makes its own features; choose the encoder 'vectors' to use yours."
+        )
+    return kind.from_settings(settings)
 
 
 @dataclass(frozen=True)

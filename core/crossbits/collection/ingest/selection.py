@@ -3,19 +3,43 @@
 import hashlib
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from typing import Self, TypeAlias
 
 from crossbits.collection.ingest.extraction import file_digest
-from crossbits.collection.ingest.report import Report
 from crossbits.collection.model.history import Origin
 from crossbits.collection.model.items import Identity, Item
 from crossbits.features.words import check_text_length
-from crossbits.sources.rows import Row, Source
+from crossbits.sources.rows import Row, Skipped, Source
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.progress import Progress
+
+
+@dataclass
+class Report:
+    """What a build or an add did."""
+
+    added: int = 0
+    duplicates: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    layout: str = ""  # how the source was read
+
+    def note_layout(self, source: Source) -> None:
+        """Say how a source was found to be laid out."""
+        self.layout = str(source.reading.layout or "")
+
+    def skip(self, row: Row, cause: object) -> None:
+        """Note why a row cannot be used."""
+        skipped = Skipped(row.place, row.name, str(cause))
+        if skipped not in self.skipped[-1:]:  # one row may hold several captions
+            self.skipped.append(skipped)
+
+    def sort_skipped(self) -> None:
+        """Put the skipped rows in the source's order."""
+        self.skipped.sort(key=lambda skipped: (len(skipped.place), skipped.place))
 
 
 @dataclass(slots=True, kw_only=True)

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Self
 
-from crossbits.sources.file_memory import FileNotes
-from crossbits.sources.rows import Layout, Reading, Source
+from crossbits.sources.rows import FileNotes, Layout, Reading, Source
 
 
 class Origin(NamedTuple):

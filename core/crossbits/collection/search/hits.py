@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from crossbits.utils.arrays import Codes
-from crossbits.utils.strips import bit_strip, data_url
+from crossbits.utils.output import bit_strip, data_url
 
 HIT_FIELDS = ("rank", "image", "text", "labels", "distance", "id", "path", "score", "stands_out")
 _MOST_SHOWN = 100

@@ -15,7 +15,7 @@ from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, Projector
 from crossbits.collection.search.query import Part, Term, item_views, place_of, project, split_subtracted
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import as_picture_file, decode_picture
-from crossbits.index.distances import hamming_distances
+from crossbits.index.codes import hamming_distances
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
 
 GRID = 4  # regions along each side of a picture

@@ -13,9 +13,9 @@ from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, FeatureRow
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import PictureFile, as_picture_file, decode_picture
 from crossbits.features.words import check_text_length, split_words, stem
-from crossbits.sources.vector_files import check_vectors
-from crossbits.utils.arguments import check_kind, described
+from crossbits.sources.vectors import check_vectors
 from crossbits.utils.arrays import Matrix, unit_rows
+from crossbits.utils.validation import check_kind, described
 
 TextQuery: TypeAlias = str | np.ndarray
 PictureQuery: TypeAlias = PictureFile | Image.Image | IO[bytes] | np.ndarray

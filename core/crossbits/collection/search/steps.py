@@ -17,14 +17,12 @@ from crossbits.collection.model.items import (
     folder_tag,
     take,
 )
-from crossbits.collection.search.crowd import Crowd
-from crossbits.collection.search.filters import allowed_items, folder_tags
+from crossbits.collection.search.chance import Crowd
 from crossbits.collection.search.hits import Hit
 from crossbits.collection.search.query import Query, project
-from crossbits.collection.search.ranking import Ranking
-from crossbits.collection.search.request import Request
-from crossbits.collection.search.rerank import rerank
-from crossbits.index.distances import hamming_distances
+from crossbits.collection.search.ranking import Ranking, rerank
+from crossbits.collection.search.request import Request, allowed_items, folder_tags
+from crossbits.index.codes import hamming_distances
 from crossbits.index.hamming import OneQueryIndex
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.threads import one_blas_thread

@@ -1,4 +1,4 @@
-"""The database's tables, and rows that are checked as they are read.
+"""The database's tables, rows that are checked as they are read, and writes that survive a kill.
 
 SQLite notices damage to its own structure, but not a flipped bit in a value. So each row has a checksum.
 """
@@ -7,15 +7,17 @@ import errno
 import json
 import os
 import sqlite3
+import sys
 import threading
 import time
 import weakref
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+_REPLACE_TRIES = 40
 FILE, VERSION, APPLICATION_ID, PAGE_BYTES = "collection.sqlite", 4, 0x63626974, 16_384
 # Each also starts with `id` and ends with `checksum`. The smallest come first, where a cut spares them.
 TABLES = {
@@ -47,6 +49,64 @@ _ERRNOS = {
     **dict.fromkeys((sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY), errno.EACCES),
 }
 NOT_UNDERSTOOD = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
+
+
+def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Put `data` at `path` in one step; `durable` also waits until it is on the disk."""
+    draft = path.with_name(f"{path.name}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                sync_file(file.fileno())
+        _replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """Make some new files, and leave none of them if an error or an interruption stops one."""
+    try:
+        for path, data in files.items():
+            write_whole(path, data)
+    except BaseException:
+        for path in files:
+            path.unlink(missing_ok=True)
+        raise
+
+
+def sync_folder(folder: Path) -> None:
+    """Wait until a folder's new names are on the disk. Windows neither needs nor allows it."""
+    if os.name == "posix":
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            sync_file(handle)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # as some shares answer for a folder
+                raise
+        finally:
+            os.close(handle)
+
+
+def sync_file(handle: int) -> None:
+    """Wait until an open file is on the disk."""
+    os.fsync(handle)
+    if sys.platform == "darwin":  # whose fsync stops at the drive's own cache
+        import fcntl
+
+        with suppress(OSError):  # network drives do not offer it
+            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    # Windows refuses for as long as a reader has the old file open, which is a moment.
+    for _ in range(_REPLACE_TRIES):
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(0.05)
+    draft.replace(path)
 
 
 class Damaged(ValueError):

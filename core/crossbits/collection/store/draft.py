@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 
 from crossbits.collection.model.history import FileNotes, History, RemovedItems
 from crossbits.collection.model.items import TEXTS, Corpus, HashedCorpus, Tag, batches, look_up
-from crossbits.collection.store import rows
-from crossbits.collection.store.atomic import sync_file, sync_folder
+from crossbits.collection.store import packing
 from crossbits.collection.store.database import (
     APPLICATION_ID,
     PAGE_BYTES,
@@ -27,6 +26,8 @@ from crossbits.collection.store.database import (
     VERSION,
     Database,
     address,
+    sync_file,
+    sync_folder,
 )
 from crossbits.collection.store.packing import pack_state
 from crossbits.collection.store.stored import Stored, Tables
@@ -63,7 +64,7 @@ class Draft:
         self.database, self._base = database, base
         self._old = base.tables if base else None
         self._widths = [0, 0]
-        self._entries = [np.zeros(0, rows.ENTRY)]
+        self._entries = [np.zeros(0, packing.ENTRY)]
         self._codes: list[Codes] = []
         self._tags: dict[int, dict[Tag, list[int]]] = {}  # by chunk
         self._new_pictures: dict[int, int] = {}  # their ids, by key
@@ -85,7 +86,7 @@ class Draft:
         """Write items, each in place of any with its id, and their new pictures. Their codes follow."""
         shapes = batch.picture_features.shape, batch.text_features.shape
         self._widths = [known or shape[1] for known, shape in zip(self._widths, shapes, strict=True)]
-        entries, worded = np.zeros(len(batch.items), rows.ENTRY), batch.described[TEXTS]
+        entries, worded = np.zeros(len(batch.items), packing.ENTRY), batch.described[TEXTS]
         entries["id"], entries["name_key"] = batch.ids, batch.name_keys
         entries["identity_key"] = batch.identity_keys
         entries["picture_key"] = np.append(batch.picture_keys, np.uint64(0))[batch.picture_of]
@@ -96,7 +97,7 @@ class Draft:
         listed = []
         for item, picture in zip(batch.items, entries["picture"].tolist(), strict=True):
             digest = None if item.picture is None else batch.picture_digests[item.picture]
-            listed.append(rows.item_row(item, None if picture < 0 else picture, digest))
+            listed.append(packing.item_row(item, None if picture < 0 else picture, digest))
             for tag in item.tags:
                 self._add_tag(tag, item.id)
         self.database.put("items", listed)
@@ -111,7 +112,7 @@ class Draft:
         self.put_learned("encoder", hashed.corpus.encoder)
         self.put_learned("model", model_state(hashed.model))
         self.put_learned("means", hashed.corpus.means)
-        self._put_state("settings", rows.settings_json(hashed.corpus.encoder, hashed.model))
+        self._put_state("settings", packing.settings_json(hashed.corpus.encoder, hashed.model))
 
     def drop(self, ids: Iterable[int]) -> None:
         """Delete all that the base holds of some items. One that has been added again stays."""
@@ -119,21 +120,21 @@ class Draft:
 
     def put_learned(self, name: str, value: Any) -> None:
         """Write the encoder, the model or the means."""
-        self.database.put("learned", [(rows.LEARNED.index(name), name, pack_state(value))])
+        self.database.put("learned", [(packing.LEARNED.index(name), name, pack_state(value))])
 
     def put_notes(self, notes: dict[int, FileNotes]) -> None:
         """Write what was read from some sources' files."""
-        self.database.put("file_notes", ((source, rows.to_json(own)) for source, own in notes.items()))
+        self.database.put("file_notes", ((source, packing.to_json(own)) for source, own in notes.items()))
 
     def put_removed(self, removed: RemovedItems) -> None:
         """Write what is remembered of the items that have left."""
-        self._put_state("removed", rows.removed_json(removed))
+        self._put_state("removed", packing.removed_json(removed))
 
     def written(self) -> Tables:
         """Return the items of a new collection, before they have codes."""
         entries = np.concatenate(self._entries)
         self._entries = [entries]
-        self._put_tags(np.unique(entries["id"] // rows.IDS_A_CHUNK).tolist())
+        self._put_tags(np.unique(entries["id"] // packing.IDS_A_CHUNK).tolist())
         pictures, texts = self._widths
         return Tables(self.database, entries, [pictures, texts or pictures])
 
@@ -148,7 +149,7 @@ class Draft:
         edition = self._base.edition if self._base and merges else token
         self._put_state("revision", {"edition": edition, "change": token})
         n_items = len(new) + int(np.count_nonzero(~is_gone))
-        self._put_state("history", {**rows.history_json(history), "n_items": n_items})
+        self._put_state("history", {**packing.history_json(history), "n_items": n_items})
         self.database.execute("COMMIT")
         if old and not merges:
             self._copy_what_stays(old, new, is_gone)
@@ -177,7 +178,7 @@ class Draft:
         )
 
     def _put_state(self, name: str, value: Any) -> None:
-        row = rows.STATE.index(name), name, rows.to_json(value)
+        row = packing.STATE.index(name), name, packing.to_json(value)
         for table in ("state", "spare_state"):
             self.database.put(table, [row])
 
@@ -185,29 +186,29 @@ class Draft:
         """Write the entries, codes and tags of each run of ids in which an item comes or goes."""
         codes = self._codes
         if self._base and (old := self._old):
-            touched = np.unique(np.append(entries["id"], old.ids[is_gone]) // rows.IDS_A_CHUNK)
-            stays = np.isin(old.ids // rows.IDS_A_CHUNK, touched) & ~is_gone
+            touched = np.unique(np.append(entries["id"], old.ids[is_gone]) // packing.IDS_A_CHUNK)
+            stays = np.isin(old.ids // packing.IDS_A_CHUNK, touched) & ~is_gone
             entries = np.append(entries, old.entries[stays])
             codes = [*codes, self._base.hashed.codes[:, stays]]
             staying = set(old.ids[stays].tolist())
-            for tag, ids in old.tags(sorted({id // rows.IDS_A_CHUNK for id in staying})).items():
+            for tag, ids in old.tags(sorted({id // packing.IDS_A_CHUNK for id in staying})).items():
                 for id in filter(staying.__contains__, ids):
                     self._add_tag(tag, id)
-            self._emptied_chunks = np.setdiff1d(touched, entries["id"] // rows.IDS_A_CHUNK).tolist()
+            self._emptied_chunks = np.setdiff1d(touched, entries["id"] // packing.IDS_A_CHUNK).tolist()
         order, pairs = np.argsort(entries["id"]), np.concatenate(codes, axis=1).transpose(1, 0, 2)
-        chunks, starts = np.unique(entries["id"][order] // rows.IDS_A_CHUNK, return_index=True)
+        chunks, starts = np.unique(entries["id"][order] // packing.IDS_A_CHUNK, return_index=True)
         runs = list(zip(chunks.tolist(), np.split(order, starts)[1:], strict=True))
         self.database.put("entries", ((chunk, entries[run].tobytes()) for chunk, run in runs))
         self.database.put("codes", ((chunk, pairs[run].tobytes()) for chunk, run in runs))
         self._put_tags(chunks.tolist())
 
     def _add_tag(self, tag: Tag, id: int) -> None:
-        self._tags.setdefault(id // rows.IDS_A_CHUNK, {}).setdefault(tag, []).append(id)
+        self._tags.setdefault(id // packing.IDS_A_CHUNK, {}).setdefault(tag, []).append(id)
 
     def _put_tags(self, chunks: Iterable[int]) -> None:
         for chunk in chunks:
             tags = [(*tag, ids) for tag, ids in self._tags.get(chunk, {}).items()]
-            self.database.put("tags", [(chunk, rows.to_json(tags))])
+            self.database.put("tags", [(chunk, packing.to_json(tags))])
 
     def _copy_what_stays(self, old: Tables, new: np.ndarray, is_gone: NDArray[np.bool_]) -> None:
         shown = np.append(old.entries["picture"][~is_gone], new["picture"])
@@ -223,7 +224,7 @@ class Draft:
                 self.database.execute(
                     f"INSERT OR IGNORE INTO main.{table} SELECT * FROM old.{table} "
                     "WHERE id NOT IN (SELECT value FROM json_each(?))",
-                    rows.to_json(left_out.get(table, [])),
+                    packing.to_json(left_out.get(table, [])),
                 )
 
 

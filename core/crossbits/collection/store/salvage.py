@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crossbits.collection.model.codes import codes_again
 from crossbits.collection.model.history import History, RemovedItems
-from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item, key_of
-from crossbits.collection.store import rows, stored
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item, codes_again, key_of
+from crossbits.collection.store import packing, stored
 from crossbits.collection.store.database import PAGE_BYTES, TABLES, Damaged, Database, decoded
 from crossbits.collection.store.draft import new_draft
 from crossbits.collection.store.packing import unpack_serialised, unpack_state
@@ -99,8 +98,8 @@ class ReadableParts:
 
 def find_damage(database: Database, progress: Progress) -> list[str]:
     """Read every row, and return what is wrong."""
-    needed: dict[str, Sequence[int]] = {"learned": range(len(rows.LEARNED))}
-    needed |= dict.fromkeys(("state", "spare_state"), range(len(rows.STATE)))
+    needed: dict[str, Sequence[int]] = {"learned": range(len(packing.LEARNED))}
+    needed |= dict.fromkeys(("state", "spare_state"), range(len(packing.STATE)))
     causes, cause_on_opening = [], []
     try:
         tables = stored.read(database).tables
@@ -132,18 +131,18 @@ def readable_parts(file: Path, scratch: Path) -> ReadableParts | None:
     """Return what is left in a database, or None if its history is not."""
     with _readable(file, scratch) as database:
         found = {**_table_left(database, "spare_state"), **_table_left(database, "state")}
-        state = {rows.STATE[id]: json.loads(value) for id, (_, value) in found.items()}
+        state = {packing.STATE[id]: json.loads(value) for id, (_, value) in found.items()}
         if "history" not in state:
             return None
-        removed = rows.removed_from(state["removed"]) if "removed" in state else RemovedItems()
+        removed = packing.removed_from(state["removed"]) if "removed" in state else RemovedItems()
         notes = {source: json.loads(own) for source, (own,) in _table_left(database, "file_notes").items()}
         history = replace(
-            rows.history_from(state["history"]), removed=lambda: removed, file_notes=lambda: notes
+            packing.history_from(state["history"]), removed=lambda: removed, file_notes=lambda: notes
         )
         parts = ReadableParts(history, deserialise(state.get("settings"), {}))
         if "removed" not in state and history.next_id > state["history"]["n_items"]:
             parts.losses.append(LOST_REMOVALS)
-        learned = {rows.LEARNED[id]: npz for id, (_, npz) in _table_left(database, "learned").items()}
+        learned = {packing.LEARNED[id]: npz for id, (_, npz) in _table_left(database, "learned").items()}
         parts.encoder, parts.means = (
             unpack_state(learned[n]) if n in learned else None for n in ("encoder", "means")
         )
@@ -155,15 +154,19 @@ def readable_parts(file: Path, scratch: Path) -> ReadableParts | None:
 
 def _read_items(database: Database, parts: ReadableParts) -> None:
     ids = range(parts.history.next_id)
-    chunks = range(len(ids) // rows.IDS_A_CHUNK + 1)
+    chunks = range(len(ids) // packing.IDS_A_CHUNK + 1)
     parts.text_features = _vectors_left(database, "text_features", ids)
     for id, values in _rows_left(database, "items", ids).items():
-        parts.items[id], picture, digest = rows.item_from(id, values, None), values[-2], decoded(values[-1])
+        parts.items[id], picture, digest = (
+            packing.item_from(id, values, None),
+            values[-2],
+            decoded(values[-1]),
+        )
         identity = key_of((digest, parts.items[id].text))
         parts.entries[id] = Entry(identity, picture if digest else -1, id in parts.text_features)
         parts.digests |= {picture: digest} if digest else {}
     for (data,) in _rows_left(database, "entries", chunks).values():
-        listed = np.frombuffer(data, rows.ENTRY)[["id", *Entry._fields]].tolist()
+        listed = np.frombuffer(data, packing.ENTRY)[["id", *Entry._fields]].tolist()
         parts.entries |= {id: Entry(*entry) for id, *entry in listed}
     pictures = sorted({entry.picture for entry in parts.entries.values()} - {-1})
     parts.picture_features = _vectors_left(database, "picture_features", pictures)
@@ -173,7 +176,7 @@ def _read_items(database: Database, parts: ReadableParts) -> None:
         _rows_left(database, "codes", chunks),
         2 * code_bytes(parts.model.n_bits if parts.model else 0),
     )
-    for chunk, run in groupby(sorted(parts.entries), lambda id: id // rows.IDS_A_CHUNK):
+    for chunk, run in groupby(sorted(parts.entries), lambda id: id // packing.IDS_A_CHUNK):
         own, (data,) = list(run), codes.get(chunk, (None,))
         if data and len(data) == size * len(own):  # or one of the chunk's items is unknown
             parts.codes |= {id: data[size * place : size * (place + 1)] for place, id in enumerate(own)}
@@ -221,7 +224,7 @@ def _table_left(database: Database, table: str) -> dict[int, tuple]:
     """Return the intact rows of a small table."""
     with suppress(Damaged):
         return _rows_left(database, table, database.ids(table))
-    return _rows_left(database, table, range(len(rows.STATE)))
+    return _rows_left(database, table, range(len(packing.STATE)))
 
 
 def _vectors_left(database: Database, table: str, ids: Sequence[int]) -> dict[int, Matrix]:

@@ -12,10 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 import crossbits.features.registry  # noqa: F401  (declares the classes that a stored encoder names)
-from crossbits.collection.model.codes import codes_again
 from crossbits.collection.model.history import FileNotes, History, RemovedItems
-from crossbits.collection.model.items import Corpus, HashedCorpus, Item, LazyList, Projector, Tag, Tagging
-from crossbits.collection.store import rows
+from crossbits.collection.model.items import (
+    Corpus,
+    HashedCorpus,
+    Item,
+    LazyList,
+    Projector,
+    Tag,
+    Tagging,
+    codes_again,
+)
+from crossbits.collection.store import packing
 from crossbits.collection.store.database import Damaged, Database
 from crossbits.collection.store.packing import unpack_serialised, unpack_state
 from crossbits.features.encoder import Encoder
@@ -73,7 +81,7 @@ class Tables:
     @property
     def chunk_ids(self) -> list[int]:
         """The ids of the rows of `entries`, `codes` and `tags`."""
-        chunks = self.ids // rows.IDS_A_CHUNK
+        chunks = self.ids // packing.IDS_A_CHUNK
         return chunks[np.diff(chunks, prepend=-1) > 0].tolist()
 
     def items(self, places: Sequence[int]) -> list[Item]:
@@ -81,7 +89,9 @@ class Tables:
         ids, pictures = self.ids[places].tolist(), self.picture_of[places].tolist()
         with self.database.understood("an item"):
             found = zip(ids, self.database.rows("items", ids), pictures, strict=True)
-            return [rows.item_from(id, row, None if picture < 0 else picture) for id, row, picture in found]
+            return [
+                packing.item_from(id, row, None if picture < 0 else picture) for id, row, picture in found
+            ]
 
     def digests(self, pictures: Sequence[int]) -> list[str]:
         """Return some pictures' SHA-256s."""
@@ -125,7 +135,7 @@ class Tables:
     def removed(self) -> RemovedItems:
         """Return what is remembered of the items that have left."""
         with self.database.understood("the list of removed items"):
-            return rows.removed_from(state(self.database, "removed"))
+            return packing.removed_from(state(self.database, "removed"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,11 +232,11 @@ def read(database: Database) -> Stored:
             for data in _chunks(database, "entries", database.ids("entries")):
                 entries += data
             model = StoredModel(*unpack_serialised(learned(database, "model")))
-            tables = Tables(database, np.frombuffer(entries, rows.ENTRY), model.n_features_)
+            tables = Tables(database, np.frombuffer(entries, packing.ENTRY), model.n_features_)
             if len(tables.ids) != history["n_items"] or (np.diff(tables.ids, prepend=-1) <= 0).any():
                 raise Damaged(database.name, "entries does not list every item once")
             known = replace(
-                rows.history_from(history), removed=cache(tables.removed), file_notes=tables.file_notes
+                packing.history_from(history), removed=cache(tables.removed), file_notes=tables.file_notes
             )
             corpus = StoredCorpus.of(tables, unpack_state(learned(database, "encoder")), known)
             try:
@@ -238,12 +248,12 @@ def read(database: Database) -> Stored:
 
 def state(database: Database, name: str) -> Any:
     """Return a row of `state`."""
-    return json.loads(database.rows("state", [rows.STATE.index(name)])[0][1])
+    return json.loads(database.rows("state", [packing.STATE.index(name)])[0][1])
 
 
 def learned(database: Database, name: str) -> bytes:
     """Return a row of `learned`."""
-    return database.rows("learned", [rows.LEARNED.index(name)])[0][1]
+    return database.rows("learned", [packing.LEARNED.index(name)])[0][1]
 
 
 def _chunks(database: Database, table: str, ids: Sequence[int]) -> Iterator[bytes]:

@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 
 from crossbits.evaluation.dataset import default_view_names
 from crossbits.evaluation.reading.layouts import ROLES, find_layout, known_layout
-from crossbits.evaluation.reading.sources import open_source
-from crossbits.evaluation.reading.variables import Budget, Variable
+from crossbits.evaluation.reading.variables import Budget, Variable, open_source
 
 Parts: TypeAlias = list[tuple[str, NDArray[Any]]]
 """One view's or role's arrays, each with its variable's name: the whole, or its parts with the test last."""

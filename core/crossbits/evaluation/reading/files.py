@@ -17,9 +17,9 @@ from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.reading import child
 from crossbits.evaluation.reading.child import Parts
 from crossbits.evaluation.reading.layouts import CODE_ROLES, ROLES
-from crossbits.evaluation.reading.sources import PICKLE_SUFFIXES, READING, SUFFIXES, files_under
+from crossbits.evaluation.reading.variables import PICKLE_SUFFIXES, READING, SUFFIXES, files_under
 from crossbits.features.pictures import PICTURE_SUFFIXES
-from crossbits.utils.arguments import check_type
+from crossbits.utils.validation import check_type
 
 _MAX_BYTES = 8_000_000_000
 _HOLD_PICTURES = PICTURE_SUFFIXES | {".parquet", ".zip", ".tar"}

@@ -20,9 +20,8 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from crossbits.hashing.base import Record
-from crossbits.hashing.baselines.discrete import DiscreteHasher
+from crossbits.hashing.baselines.kernels import DiscreteHasher, kernel_features
 from crossbits.hashing.common.algebra import misfit, ridge_regression, signs, squares
-from crossbits.hashing.common.kernel_features import kernel_features
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_real
 

@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 
 from crossbits.hashing.base import Hasher, Record
-from crossbits.hashing.common.additive import AdditiveHash, fit_directions
-from crossbits.hashing.common.hash_functions import LinearHash
-from crossbits.hashing.common.itq import itq_rotation, sample_rows
+from crossbits.hashing.common.algebra import itq_rotation, sample_rows
+from crossbits.hashing.common.blocks import open_views
+from crossbits.hashing.common.hash_functions import AdditiveHash, LinearHash, fit_directions
 from crossbits.hashing.common.pca import JointPCA, fit_pca
-from crossbits.hashing.common.views import open_views
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.validation import check_count, check_real
 
@@ -29,7 +28,7 @@ class CCAITQ(Hasher):
     `ridge` times a view's total variance is added to the diagonal of its X'X, so it fades as items are
     added. A direction is weighted by its correlation to the power `power`. `n_components` limits the
     directions; the default is `n_bits`. With `refine` above 0, an item's least sure bits are flipped to
-    suit a weighted search; it is the `stress` of `hashing/common/additive.py`.
+    suit a weighted search; it is the `stress` of `hashing/common/hash_functions.py`.
     """
 
     title = "CCA + ITQ"

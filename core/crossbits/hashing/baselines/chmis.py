@@ -22,11 +22,9 @@ import scipy.optimize
 from scipy.sparse.csgraph import laplacian
 
 from crossbits.hashing.base import Record
-from crossbits.hashing.baselines.integrated import IntegratedHasher
-from crossbits.hashing.baselines.linear import fill_bits, lowest_balanced, unit_views
+from crossbits.hashing.baselines.linear import IntegratedHasher, fill_bits, lowest_balanced, unit_views
 from crossbits.hashing.baselines.sampling import sample_items
-from crossbits.hashing.common.algebra import squares
-from crossbits.hashing.common.neighbors import neighbor_graph
+from crossbits.hashing.common.algebra import neighbor_graph, squares
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_count, check_real
 

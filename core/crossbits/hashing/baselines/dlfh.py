@@ -21,7 +21,7 @@ import numpy as np
 from scipy.special import expit
 
 from crossbits.hashing.base import Record
-from crossbits.hashing.baselines.discrete import DiscreteHasher
+from crossbits.hashing.baselines.kernels import DiscreteHasher
 from crossbits.hashing.baselines.linear import principal_views
 from crossbits.hashing.common.algebra import signs
 from crossbits.utils.arrays import Matrix

@@ -23,7 +23,7 @@ from crossbits.hashing.baselines.linear import (
     principal_views,
 )
 from crossbits.hashing.baselines.sampling import sample_items
-from crossbits.hashing.common.neighbors import neighbor_graph
+from crossbits.hashing.common.algebra import neighbor_graph
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_choice, check_count, check_real
 

@@ -21,10 +21,10 @@ from typing import Any
 import numpy as np
 
 from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.baselines.kernels import kernel_features
 from crossbits.hashing.baselines.linear import top_singular_pair, unit_views
 from crossbits.hashing.baselines.sampling import labelled_items, sample_items
 from crossbits.hashing.common.algebra import squared_distances
-from crossbits.hashing.common.kernel_features import kernel_features
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_real
 

@@ -9,15 +9,14 @@ import scipy.linalg
 import scipy.sparse.linalg
 from numpy.typing import NDArray
 
-from crossbits.hashing.base import Hasher
-from crossbits.hashing.collapse import constant_view
-from crossbits.hashing.common.hash_functions import LinearHash
+from crossbits.hashing.base import Hasher, constant_view
+from crossbits.hashing.common.blocks import open_views
+from crossbits.hashing.common.hash_functions import LinearHash, scaling_for
 from crossbits.hashing.common.pca import PrincipalAxes, fit_pca
-from crossbits.hashing.common.scaling import scaling_for
-from crossbits.hashing.common.views import open_views
 from crossbits.utils.arrays import Matrix
 
 _MOST_DENSE = 32
+_RIDGE = 0.3
 
 
 @dataclass(frozen=True)
@@ -138,3 +137,25 @@ def agreeing(projections: Sequence[Matrix]) -> NDArray[np.bool_]:
     kept = overlaps > 1e-9 * np.abs(overlaps).max()
     kept[0] |= not kept.any()
     return kept
+
+
+class IntegratedHasher(Hasher):
+    """A method whose own code is `encode_joint` of every view.
+
+    Neither paper can encode an item that lacks a view. Here `encode` estimates the joint projection from one
+    view, by ridge regression. That view's own terms of the sum would not do: they can oppose another view's.
+    """
+
+    _stored = ("hash_functions_", "joint_terms_")
+
+    def _keep(self, views: list[View], weights: Matrix) -> None:
+        """Store a map, (all the views' coordinates, n_bits), and each view's estimate of it."""
+        parts = np.split(weights, np.cumsum([view.points.shape[1] for view in views])[:-1])
+        projections = np.hstack([view.points for view in views]) @ weights
+        self.joint_terms_ = [view.hash_function(part) for view, part in zip(views, parts, strict=True)]
+        self.hash_functions_ = [view.hash_function(view.regress(projections, _RIDGE)) for view in views]
+
+    def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
+        if len(given) < len(self.joint_terms_):
+            return super()._project_joint(given)
+        return np.sum([self.joint_terms_[view](features) for view, features in given.items()], axis=0)

@@ -23,9 +23,9 @@ import numpy as np
 import scipy.optimize
 
 from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.baselines.kernels import KernelFeatures, kernel_features
 from crossbits.hashing.baselines.sampling import Pairs, labelled_items, observe_pairs, sample_items
 from crossbits.hashing.common.algebra import signs, squares
-from crossbits.hashing.common.kernel_features import KernelFeatures, kernel_features
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_count, check_real
 

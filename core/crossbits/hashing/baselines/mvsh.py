@@ -21,8 +21,7 @@ import scipy.linalg
 import scipy.sparse
 
 from crossbits.hashing.base import Record
-from crossbits.hashing.baselines.integrated import IntegratedHasher
-from crossbits.hashing.baselines.linear import fill_bits, leading_signs, unit_views
+from crossbits.hashing.baselines.linear import IntegratedHasher, fill_bits, leading_signs, unit_views
 from crossbits.hashing.baselines.sampling import sample_items
 from crossbits.hashing.common.algebra import squared_distances
 from crossbits.utils.arrays import Matrix

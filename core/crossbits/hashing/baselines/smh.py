@@ -19,9 +19,9 @@ from typing import Any
 import numpy as np
 
 from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.baselines.kernels import kernel_features
 from crossbits.hashing.baselines.linear import fill_bits, leading_signs, medians
 from crossbits.hashing.baselines.sampling import labelled_items
-from crossbits.hashing.common.kernel_features import kernel_features
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_count, check_real
 

@@ -10,12 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.hashing.base import Hasher, Record
-from crossbits.hashing.common.blocks import Blocks
-from crossbits.hashing.common.hash_functions import KernelHash, LinearHash, fit_kernel_hash
-from crossbits.hashing.common.itq import itq_rotation
+from crossbits.hashing.common.algebra import itq_rotation
+from crossbits.hashing.common.blocks import Blocks, open_views
+from crossbits.hashing.common.hash_functions import (
+    ROW_LENGTH,
+    SCALINGS,
+    KernelHash,
+    LinearHash,
+    fit_kernel_hash,
+)
 from crossbits.hashing.common.pca import JointPCA, fit_pca
-from crossbits.hashing.common.scaling import ROW_LENGTH, SCALINGS
-from crossbits.hashing.common.views import open_views
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.reuse import stage
 from crossbits.utils.validation import (

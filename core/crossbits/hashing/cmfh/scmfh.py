@@ -22,10 +22,9 @@ from numpy.typing import NDArray
 from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
 from crossbits.hashing.cmfh.gram_updates import balancing, denominator, factorisation_loss, update_bases
-from crossbits.hashing.cmfh.row_qp import SOLVERS, solve_rows
-from crossbits.hashing.cmfh.svm import Classifiers
+from crossbits.hashing.cmfh.scmfh_solvers import SOLVERS, Classifiers, solve_rows
+from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.labels import training_labels
-from crossbits.hashing.common.views import open_views
 from crossbits.utils.arrays import Matrix, pack_signs
 from crossbits.utils.validation import check_choice, check_real
 

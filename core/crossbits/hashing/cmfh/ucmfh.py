@@ -6,7 +6,7 @@ Minimises, over a latent matrix V that all views share (Eq. 9),
 
 reference.py has the algorithm as the paper writes it. This class minimises the same sum in four steps:
 one pass puts each view on its principal axes (common/pca.py); gram_updates.py runs the rounds without
-touching the items; V is rotated so that its signs lose least (common/itq.py); and each view gets a hash
+touching the items; V is rotated so that its signs lose least (common/algebra.py); and each view gets a hash
 function.
 
 >>> model = UCMFH(n_bits=64, random_state=0).fit([images, texts])
@@ -23,9 +23,9 @@ import numpy as np
 from crossbits.hashing.base import Record
 from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
 from crossbits.hashing.cmfh.gram_updates import Updates, denominator, random_start
+from crossbits.hashing.common.algebra import sample_rows
+from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.hash_functions import LinearHash
-from crossbits.hashing.common.itq import sample_rows
-from crossbits.hashing.common.views import open_views
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.validation import check_real
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.hashing.common.algebra import squared_distances
-from crossbits.hashing.common.scaling import column_factors, scaling_for
+from crossbits.hashing.common.hash_functions import column_factors, scaling_for
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.serialise import storable
 

@@ -1,15 +1,157 @@
-"""PLMH's Algorithm 1: the best single bit, by the locally optimal conjugate gradient method."""
+"""PLMH's Algorithm 1: the best single bit under the constraint F = ZZ' + ridge I.
+
+A column of Z is an item's lifted vector, gamma(x) (x) [x, 1], less the mean of them all. Every solution of
+Eq. 8 is w = F^-1 Z g for some g with one value an item, and its projections are Z'w = H g, where
+H = Z' F^-1 Z is the smoother of ridge regression. The solver needs only products with H.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
+from numpy.typing import DTypeLike
 
+from crossbits.hashing.plmh.reference import INTERCEPT
 from crossbits.utils.arrays import Matrix
 
+# Up to this many items H is exact. Beyond it, w is confined to the span of some items' lifted vectors.
+MOST_EXACT = 2_500
+_LANDMARKS = 1_000
+_CHUNK = 2_048
 Operator = Callable[[Matrix], Matrix]
 
 _INDEPENDENT = 1e-4
+
+
+class ExactSmoother:
+    """H = K (K + ridge I)^-1 as an n-by-n matrix, K being the centred Gram matrix of the lifted vectors."""
+
+    def __init__(self, points: Matrix, weights: Matrix, ridge: float, dtype: DTypeLike) -> None:
+        self.points, self.weights = points, weights
+        lifted = points.astype(dtype), weights.astype(dtype)
+        kernel = _lifted_gram(*lifted, *lifted)
+        self.ridge = ridge * _mean_square_length(points, weights)
+        means = kernel.mean(axis=0)
+        kernel -= means
+        kernel -= (means - means.mean())[:, None]
+        diagonal = np.diag_indices_from(kernel)
+        kernel[diagonal] += self.ridge
+        # Only the lower triangle is filled and read from here on.
+        self._factor, _ = scipy.linalg.cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+        smoother, _ = scipy.linalg.get_lapack_funcs("potri", (kernel,))(self._factor, lower=True)
+        smoother *= -self.ridge
+        smoother[diagonal] += 1
+        self._smoother = np.asfortranarray(smoother, dtype=dtype)
+        self._product = scipy.linalg.get_blas_funcs("symv", (self._smoother,))
+
+    def __call__(self, targets: Matrix) -> Matrix:
+        """Return H g."""
+        return self._product(1.0, self._smoother, targets, lower=True)
+
+    def anchor_maps(self, targets: Matrix) -> tuple[Matrix, Matrix]:
+        """Return the slopes and intercepts of w = F^-1 Z g for each column g of `targets`."""
+        shares = scipy.linalg.cho_solve(
+            (self._factor, True), targets - targets.mean(axis=0), check_finite=False
+        )
+        slopes, intercepts = _combine_lifted(self.points, self.weights, shares)
+        return slopes, intercepts - _mean_projection(self.points, self.weights, slopes, intercepts)
+
+
+class LandmarkSmoother:
+    """H = QQ', with Q (n, n_landmarks): every item counts, but w combines the landmarks' lifted vectors."""
+
+    def __init__(
+        self, points: Matrix, weights: Matrix, ridge: float, dtype: DTypeLike, rng: np.random.Generator
+    ) -> None:
+        self.points, self.weights = points, weights
+        self.ridge = ridge * _mean_square_length(points, weights)
+        rows = rng.permutation(len(points))[:_LANDMARKS]
+        self._landmarks = points[rows], weights[rows]
+        eigenvalues, axes = scipy.linalg.eigh(_lifted_gram(*self._landmarks, *self._landmarks), driver="evd")
+        kept = eigenvalues > 1e-8 * eigenvalues[-1]
+        orthonormal = axes[:, kept] / np.sqrt(eigenvalues[kept])
+        lifted = np.empty((len(points), kept.sum()))
+        for start in range(0, len(points), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            lifted[chunk] = _lifted_gram(points[chunk], weights[chunk], *self._landmarks) @ orthonormal
+        lifted -= lifted.mean(axis=0)
+        factor = scipy.linalg.cholesky(lifted.T @ lifted + self.ridge * np.eye(kept.sum()), lower=True)
+        whitened = scipy.linalg.solve_triangular(factor, lifted.T, lower=True, overwrite_b=True)
+        self._basis = whitened.T.astype(dtype)
+        self._to_landmarks = scipy.linalg.solve_triangular(factor, orthonormal.T, lower=True).T
+
+    def __call__(self, targets: Matrix) -> Matrix:
+        """Return H g."""
+        return self._basis @ (targets.astype(self._basis.dtype) @ self._basis)
+
+    def anchor_maps(self, targets: Matrix) -> tuple[Matrix, Matrix]:
+        """Return the slopes and intercepts of w = F^-1 Z g for each column g of `targets`."""
+        slopes, intercepts = _combine_lifted(*self._landmarks, self._to_landmarks @ (self._basis.T @ targets))
+        return slopes, intercepts - _mean_projection(self.points, self.weights, slopes, intercepts)
+
+
+class DeflatedSmoother:
+    """H after a penalty on each earlier bit has been added to F: this project's reading of Step 3.4."""
+
+    def __init__(self, smoother: ExactSmoother | LandmarkSmoother, n_bits: int) -> None:
+        self.smoother = smoother
+        # H = H0 - removed' removed, and each row of `removed` is H0 times that row of `sources`.
+        self._removed = np.empty((n_bits, len(smoother.points)))
+        self._sources = np.empty_like(self._removed)
+        self._count = 0
+
+    def __call__(self, targets: Matrix) -> Matrix:
+        """Return H g."""
+        removed = self._removed[: self._count]
+        return self.smoother(targets) - (removed @ targets) @ removed
+
+    def undeflated(self, targets: Matrix) -> Matrix:
+        """Return the g0 for which H0 g0 = H g."""
+        return targets - (self._removed[: self._count] @ targets) @ self._sources[: self._count]
+
+    def penalise(self, projection: Matrix, eta: float) -> None:
+        """Add eta (Zu)(Zu)' / (u' H0 u) to F, by Sherman and Morrison's formula."""
+        smoothed, removed = self.smoother(projection), self._removed[: self._count]
+        strength = projection @ smoothed
+        if eta > 0 and strength > 0:
+            smoothed = smoothed - (removed @ projection) @ removed
+            norm = np.sqrt(strength / eta + max(float(projection @ smoothed), 0.0))
+            self._sources[self._count] = self.undeflated(projection) / norm
+            self._removed[self._count] = smoothed / norm
+            self._count += 1
+
+
+def make_smoother(
+    points: Matrix, weights: Matrix, ridge: float, tol: float, rng: np.random.Generator
+) -> ExactSmoother | LandmarkSmoother:
+    """Return one view's H, in single precision where the ridge and the tolerance hide the rounding."""
+    dtype = np.float32 if tol >= 0.01 and 0.05 <= ridge <= 100 else np.float64
+    if len(points) <= MOST_EXACT:
+        return ExactSmoother(points, weights, ridge, dtype)
+    return LandmarkSmoother(points, weights, ridge, dtype, rng)
+
+
+def _lifted_gram(points: Matrix, weights: Matrix, others: Matrix, other_weights: Matrix) -> Matrix:
+    gram = points @ others.T
+    gram += INTERCEPT
+    gram *= weights @ other_weights.T
+    return gram
+
+
+def _mean_square_length(points: Matrix, weights: Matrix) -> float:
+    return float(np.mean((np.einsum("ij,ij->i", points, points) + INTERCEPT) * np.sum(weights**2, axis=1)))
+
+
+def _combine_lifted(points: Matrix, weights: Matrix, shares: Matrix) -> tuple[Matrix, Matrix]:
+    slopes = np.empty((weights.shape[1], points.shape[1], shares.shape[1]))
+    for anchor, column in enumerate(weights.T):
+        near = np.flatnonzero(column)
+        slopes[anchor] = points[near].T @ (column[near, None] * shares[near])
+    return slopes, INTERCEPT * weights.T @ shares
+
+
+def _mean_projection(points: Matrix, weights: Matrix, slopes: Matrix, intercepts: Matrix) -> Matrix:
+    return np.tensordot(weights.T @ points, slopes, axes=2) / len(points) + weights.mean(axis=0) @ intercepts
 
 
 def best_bit(

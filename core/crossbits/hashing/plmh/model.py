@@ -19,10 +19,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from crossbits.hashing.base import Hasher, Record
-from crossbits.hashing.common.neighbors import neighbor_graph
+from crossbits.hashing.common.algebra import neighbor_graph
 from crossbits.hashing.plmh.anchors import LocalHash, fit_coder
-from crossbits.hashing.plmh.constraint import MOST_EXACT, DeflatedSmoother, make_smoother
-from crossbits.hashing.plmh.eigensolver import best_bit
+from crossbits.hashing.plmh.eigensolver import MOST_EXACT, DeflatedSmoother, best_bit, make_smoother
 from crossbits.hashing.plmh.similarity import Similarity, within_block
 from crossbits.hashing.plmh.supervision import cross_blocks, read_labels
 from crossbits.utils.arrays import Matrix

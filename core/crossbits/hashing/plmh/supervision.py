@@ -9,7 +9,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from crossbits.hashing.common.labels import count_labels, informative_labels, shared_labels
-from crossbits.hashing.plmh.pairs import Block, LabelPairs, ListedPairs
+from crossbits.hashing.plmh.similarity import Block, LabelPairs, ListedPairs
 
 Membership: TypeAlias = NDArray[np.bool_]
 

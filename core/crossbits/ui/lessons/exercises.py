@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import streamlit as st
 
-from crossbits.evaluation.toys import TOYS
+from crossbits.evaluation.dataset import TOYS
 from crossbits.ui.app import page_link
-from crossbits.ui.lessons import by_hand, weights
-from crossbits.ui.lessons.data import playground_run, sample_inputs
-from crossbits.ui.state.datasets import relearned, toy_inputs
-from crossbits.ui.state.runs import SPREAD_SEEDS, measure, noise, seed_spread
-from crossbits.ui.state.url import Settings, cleared, spelled
-from crossbits.ui.widgets.controls import FIRST_SIZE
+from crossbits.ui.lessons import basics, weights
+from crossbits.ui.lessons.common import playground_run, sample_inputs
+from crossbits.ui.playground.controls import FIRST_SIZE
+from crossbits.ui.playground.data import relearned, toy_inputs
+from crossbits.ui.playground.runs import SPREAD_SEEDS, measure, noise, seed_spread
+from crossbits.ui.shared.settings import Settings, cleared, spelled
 from crossbits.utils.paths import ASSETS
 
 ANSWERS = {"rises": "It rises", "stays": "It stays about the same", "falls": "It falls"}
@@ -61,12 +61,12 @@ def _recall(**given: str) -> Reading:
 
 
 def _distance(start: float) -> Reading:
-    distances = by_hand.states(start=start)[-1].distances(by_hand.QUERIES["tomato"])
-    return Reading(distances[by_hand.ITEMS.index("🚕 taxi")], "Hamming distance")
+    distances = basics.states(start=start)[-1].distances(basics.QUERIES["tomato"])
+    return Reading(distances[basics.ITEMS.index("🚕 taxi")], "Hamming distance")
 
 
 _EXPERIMENTS: dict[str, Callable[..., Reading]] = {
-    "objective by hand": lambda rounds: Reading(by_hand.states(rounds)[-1].objective, "the objective"),
+    "objective by hand": lambda rounds: Reading(basics.states(rounds)[-1].objective, "the objective"),
     "distance by hand": _distance,
     "recall by weights": _recall,
 }

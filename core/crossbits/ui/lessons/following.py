@@ -12,13 +12,13 @@ from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.features.words import split_words
 from crossbits.index import hamming_distances
-from crossbits.ui.figures import features
-from crossbits.ui.figures.base import show
-from crossbits.ui.lessons.describing import show_picture, show_text
-from crossbits.ui.lessons.text import LessonText
-from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.cards import (
+from crossbits.ui.lessons import features
+from crossbits.ui.lessons.common import LessonText
+from crossbits.ui.lessons.features import show_picture, show_text
+from crossbits.ui.shared.cards import (
     BIT_LEGEND,
+    MINUS,
+    PLUS,
     byte_size,
     distance_histogram,
     facts_line,
@@ -28,10 +28,11 @@ from crossbits.ui.widgets.cards import (
     show_cards,
     swatch,
 )
-from crossbits.ui.widgets.messages import bring_into_view, plain
-from crossbits.ui.widgets.palette import MINUS, PLUS
-from crossbits.ui.widgets.query import MAIN_PARTS, Asked, ask, described_query, readable
-from crossbits.utils.strips import bit_strip
+from crossbits.ui.shared.charts import show
+from crossbits.ui.shared.messages import bring_into_view, plain
+from crossbits.ui.shared.query import MAIN_PARTS, Asked, ask, described_query, readable
+from crossbits.ui.shared.settings import Settings
+from crossbits.utils.output import bit_strip
 
 STEPS = {
     "decode": "Decode",

@@ -11,22 +11,21 @@ import streamlit as st
 
 from crossbits.collection import PICTURES, TEXTS, Collection
 from crossbits.evaluation import fit_on, score
-from crossbits.evaluation.unhashed import cosine_recall
+from crossbits.evaluation.metrics import cosine_recall
 from crossbits.hashing.base import Hasher, Record
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.index import HammingIndex, hamming_distances
-from crossbits.ui.figures.base import lines, show
-from crossbits.ui.figures.training import toy_plane
-from crossbits.ui.lessons.data import paired, sample_inputs
-from crossbits.ui.lessons.text import LessonText
+from crossbits.ui.lessons.common import LessonText, paired, sample_inputs
 from crossbits.ui.lessons.weights import recall
-from crossbits.ui.state.datasets import toy_inputs
-from crossbits.ui.state.jobs import Outcome
-from crossbits.ui.state.runs import Run, Setup, run
-from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.cards import byte_size, facts_line, show_cards, show_table
-from crossbits.ui.widgets.jobs import done_once
-from crossbits.ui.widgets.live_query import row_card
+from crossbits.ui.playground.data import toy_inputs
+from crossbits.ui.playground.figures import toy_plane
+from crossbits.ui.playground.live_query import row_card
+from crossbits.ui.playground.runs import Run, Setup, run
+from crossbits.ui.shared.cards import byte_size, facts_line, show_cards, show_table
+from crossbits.ui.shared.charts import lines, show
+from crossbits.ui.shared.job_controls import done_once
+from crossbits.ui.shared.jobs import Outcome
+from crossbits.ui.shared.settings import Settings
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.progress import Progress
 from crossbits.utils.threads import one_blas_thread

@@ -8,16 +8,14 @@ from numpy.typing import NDArray
 
 from crossbits.collection import PICTURES, TEXTS, Collection
 from crossbits.evaluation import Measure
-from crossbits.evaluation.chance import chance_of_any
-from crossbits.ui.figures.base import bar_trace, bars, figure, point_trace, show
-from crossbits.ui.lessons.data import LESSON_BITS, paired
-from crossbits.ui.lessons.text import LessonText
-from crossbits.ui.state.datasets import RunInputs
-from crossbits.ui.state.runs import Run, Setup, run
-from crossbits.ui.state.url import Settings
-from crossbits.ui.widgets.cards import facts_line, show_cards
-from crossbits.ui.widgets.live_query import row_card
-from crossbits.ui.widgets.palette import MINUS, PLUS, VERMILION
+from crossbits.evaluation.metrics import chance_of_any
+from crossbits.ui.lessons.common import LESSON_BITS, LessonText, paired
+from crossbits.ui.playground.data import RunInputs
+from crossbits.ui.playground.live_query import row_card
+from crossbits.ui.playground.runs import Run, Setup, run
+from crossbits.ui.shared.cards import MINUS, PLUS, VERMILION, facts_line, show_cards
+from crossbits.ui.shared.charts import bar_trace, bars, figure, point_trace, show
+from crossbits.ui.shared.settings import Settings
 from crossbits.utils.arrays import Matrix
 
 _FIFTHS = ("least sure", "2nd", "3rd", "4th", "surest")

@@ -1,0 +1,209 @@
+"""Results as tables: for a terminal, a notebook and LaTeX."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from html import escape
+from itertools import groupby
+from typing import Any, TypeAlias
+
+from crossbits.evaluation.metrics import Curves
+from crossbits.evaluation.protocols import PROTOCOLS
+from crossbits.evaluation.results import (
+    CONFIDENCE,
+    MARKS,
+    Result,
+    check_results,
+    describe,
+    has_several_protocols,
+    rivals,
+    unlabelled_notes,
+)
+
+_Rows: TypeAlias = list[list[str]]
+_ESCAPES = str.maketrans(
+    {sign: "\\" + sign for sign in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "\n": " ",
+    }
+)
+
+
+class Results(list[Result]):
+    """A list of results that a notebook shows as a table. `curves` is keyed by `Result.curve_key`."""
+
+    def __init__(self, results: Iterable[Result] = (), curves: Mapping[Any, Curves] | None = None) -> None:
+        super().__init__(results)
+        self.curves = dict(curves or {})
+
+    def _repr_html_(self) -> str:
+        # The classes keep MathJax from reading a name with two dollar signs as a formula.
+        blocks = "".join(map(_html, _blocks(self)))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{blocks or "No results."}</div>'
+
+
+def to_table(results: Sequence[Result]) -> str:
+    """Return aligned text: for each metric, the scores, chance and the differences; then the notes."""
+    blocks = _blocks(check_results(results))
+    return "\n\n".join(block if isinstance(block, str) else _aligned(block) for block in blocks)
+
+
+def notes(results: Sequence[Result]) -> list[str]:
+    """Return what a table's marks mean, and in what its rows do not compare."""
+    lines = [MARKS["labels"]]
+    if any(one.reconstructed for one in results):
+        lines.append(MARKS["reconstructed"])
+    if reached := [one.mean >= one.published for one in results if one.published is not None]:
+        lines.append(f"In brackets: the published value. {sum(reached)} of {len(reached)} are reached.")
+    by_classes = [one for one in results if not one.by_items]
+    with_unified = {one.title for one in by_classes if one.protocol in ("unified", "subset")}
+    without = {one.shown: None for one in by_classes if one.title not in with_unified and one.train_size}
+    if with_unified and without:
+        lines.append(f"Scored per-modality, having no unified codes: {', '.join(without)}.")
+    # Two rows have one chance level if their queries and databases have the same labels.
+    ours = {round(one.chance, 9) for one in results if one.train_size}
+    if ours and (others := {one.shown: None for one in results if round(one.chance, 9) not in ours}):
+        lines.append(f"Other queries or another database, so not comparable: {', '.join(others)}.")
+    return lines + unlabelled_notes(results)
+
+
+def _blocks(results: list[Result]) -> Iterator[str | _Rows]:
+    for metric in dict.fromkeys(result.metric for result in results):
+        chosen = [result for result in results if result.metric == metric]
+        yield from (describe(chosen[0]), _scores(chosen), *_differences(chosen))
+    if protocols := dict.fromkeys(result.protocol for result in results):
+        meanings = {**PROTOCOLS, "given": "that of the file of codes"}
+        databases = [f"{name}: the database is {meanings[name]}." for name in protocols]
+        yield "\n".join(databases + notes(results))
+
+
+def _scores(results: list[Result]) -> _Rows:
+    rows, chances = [[*_header(results), "labels", "training"]], dict[tuple[str, ...], None]()
+    for names, row in _rows(results):
+        seconds = f"{row[0].train_seconds:.2f} s" if row[0].train_size else ""
+        rows.append([*names, *(one.cells[0] for one in row), row[0].cells[1], seconds])
+        chances["chance", "", names[2], *(f"{result.chance:.3f}" for result in row), "", ""] = None
+    return [*rows, *map(list, chances)]
+
+
+def _differences(results: list[Result]) -> list[str | _Rows]:
+    shown: dict[str | None, str] = {one.title: one.marked for one in results}
+
+    def cell(one: Result) -> str:
+        if one.margin is None:
+            return ""
+        verdict = " (noise)" if one.is_within_noise else ""
+        return f"{one.difference:+.3f} ± {one.margin:.3f} to {shown.get(one.versus, one.versus)}{verdict}"
+
+    rows = [[*names, *map(cell, row)] for names, row in _rows(results) if row[0].margin is not None]
+    if not rows:
+        return []
+    title = f"Difference from the best other row, with a paired {CONFIDENCE:.0%} interval over the runs"
+    if results[0].split != "random":
+        title += ".\nThe runs share their queries, so it covers only the seeds' noise"
+        title += " (--test-share draws new ones)"
+    return [f"{title}.", [_header(results), *rows]]
+
+
+def _header(results: list[Result]) -> list[str]:
+    return ["method", "bits", "protocol", *dict.fromkeys(result.direction for result in results)]
+
+
+def _rows(results: list[Result]) -> list[tuple[tuple[str, ...], list[Result]]]:
+    same = groupby(results, lambda one: (one.title, one.marked, str(one.bits), one.protocol))
+    return [(names[1:], list(row)) for names, row in same]
+
+
+def _aligned(rows: _Rows) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=False)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _html(block: str | _Rows) -> str:
+    if isinstance(block, str):
+        return "<p>" + escape(block).replace("\n", "<br>") + "</p>"
+    tags = ["th", *["td"] * (len(block) - 1)]
+    rows = (
+        "".join(f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in row)
+        for tag, row in zip(tags, block, strict=True)
+    )
+    return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+
+
+def to_latex(results: Sequence[Result]) -> str:
+    """Return a booktabs table for each metric, with the best of each task and code length in bold."""
+    several = has_several_protocols(results := check_results(results))
+    tables: dict[tuple[str, str], list[Result]] = {}
+    for one in results:
+        tables.setdefault((one.metric, one.protocol if several else ""), []).append(one)
+    return "\n\n".join(map(_table, tables.values()))
+
+
+def _name(one: Result) -> str:
+    name = one.shown.translate(_ESCAPES)
+    marks = (r"\mathrm{L}" if one.saw_labels else "") + ("*" if one.reconstructed else "")
+    return f"{name}$^{{{marks}}}$" if marks else name
+
+
+def _table(results: list[Result]) -> str:
+    lengths = sorted({one.bits for one in results})
+    has_one_protocol = len({one.protocol for one in results}) == 1
+    best = {id(one): max(other.mean for other in group) for group in rivals(results) for one in group}
+
+    def cell(one: Result) -> str:
+        if round(one.mean, 4) == round(best[id(one)], 4):
+            return rf"\textbf{{{one.mean:.4f}}}"
+        return f"{one.mean:.4f}" + r"$^\dagger$" * one.is_within_noise
+
+    # One protocol is named in the caption, and several in a column.
+    n_names = 2 if has_one_protocol else 3
+    lines = [_row(["Task", "Method", "Protocol"][:n_names], [f"{bits} bits" for bits in lengths])]
+    for direction in dict.fromkeys(one.direction for one in results):
+        chosen = [one for one in results if one.direction == direction]
+        rows: dict[tuple[str, str], dict[int, str]] = {}
+        for one in chosen:
+            rows.setdefault((_name(one), one.protocol), {})[one.bits] = cell(one)
+        chances_differ = len({one.chance for one in chosen}) > 1
+        for one in chosen:
+            rows["Chance", one.protocol if chances_differ else ""] = dict.fromkeys(
+                lengths, f"{one.chance:.4f}"
+            )
+        lines.append(r"\midrule")
+        for number, (names, cells) in enumerate(rows.items()):
+            task = "" if number else direction.translate(_ESCAPES)
+            lines.append(_row([task, *names][:n_names], [cells.get(bits, "--") for bits in lengths]))
+    return "\n".join(
+        [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{_caption(results, has_one_protocol)}}}",
+            rf"\begin{{tabular}}{{{'l' * n_names}{'c' * len(lengths)}}}",
+            r"\toprule",
+            *lines,
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+    )
+
+
+def _row(names: list[str], cells: list[str]) -> str:
+    return " & ".join([*names, *cells]) + r" \\"
+
+
+def _caption(results: list[Result], has_one_protocol: bool) -> str:
+    caption = f"{describe(results[0], protocol=has_one_protocol, spread=False)}. The best is in bold."
+    if any(one.saw_labels for one in results):
+        caption += r" $^{\mathrm{L}}$: trained with the class labels; other rows had only the pairs."
+    elif all(one.saw_labels is False for one in results):
+        caption += " No row was trained with class labels."
+    if any(one.reconstructed for one in results):
+        caption += " $^{*}$: a reconstruction, whose formulas were not checked against its authors'."
+    if any(one.is_within_noise for one in results):
+        level = rf"{100 * CONFIDENCE:g}\%"
+        caption += rf" $\dagger$: the paired {level} interval of the gap to the best includes 0."
+    return " ".join([caption, *unlabelled_notes(results)])

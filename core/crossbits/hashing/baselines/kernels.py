@@ -1,0 +1,99 @@
+"""What the kernel baselines share: Gaussian features of landmarks, and codes kept for the training items.
+
+The kernel is `KernelHash`'s, so a linear map of these features is stored as one.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.common.hash_functions import KernelHash, gaussian_kernel, kernel_points
+from crossbits.hashing.common.labels import training_labels
+from crossbits.utils.arrays import Matrix, pack_signs
+from crossbits.utils.validation import check_count, check_real, check_size
+
+MOST_LANDMARKS = 10_000  # K'K is then 0.8 GB
+
+
+@dataclass(frozen=True)
+class KernelFeatures:
+    """One view's training items as K, and what a `KernelHash` needs to give a new item its row of K."""
+
+    values: Matrix  # K, (n, n_landmarks), each column with mean 0
+    offsets: Matrix  # (n_landmarks,), the means taken away
+    mean: Matrix
+    factors: Matrix
+    landmarks: Matrix
+
+    def hash_function(self, weights: Matrix, thresholds: Matrix | float = 0.0) -> KernelHash:
+        """Return the function that maps the training items to K @ weights - thresholds."""
+        bias = -self.offsets @ weights - thresholds
+        return KernelHash(self.mean, self.factors, self.landmarks, np.ascontiguousarray(weights), bias)
+
+    def cholesky(self, penalty: float) -> Matrix:
+        """Return the lower triangular C for which CC' = K'K + penalty I."""
+        gram = self.values.T @ self.values
+        gram.flat[:: len(gram) + 1] += penalty + 1e-12 * (np.trace(gram) or 1)  # K is near singular
+        return scipy.linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
+
+    def whitener(self, ridge: float, cost: Matrix | float = 0.0) -> Matrix:
+        """Return a T with T'(K'K + cost + penalty I)T = I; the penalty is `ridge` mean variances."""
+        gram = self.values.T @ self.values
+        gram.flat[:: len(gram) + 1] += (ridge + 1e-9) * (np.trace(gram) / len(gram) or 1)
+        lower = scipy.linalg.cholesky(gram + cost, lower=True, check_finite=False)
+        return scipy.linalg.solve_triangular(lower, np.eye(len(gram)), lower=True, check_finite=False).T
+
+    def regress(self, cholesky: Matrix, targets: Matrix) -> Matrix:
+        """Return the ridge regression of `targets` on K, given `cholesky(penalty)`."""
+        return scipy.linalg.cho_solve((cholesky, True), self.values.T @ targets, check_finite=False)
+
+
+def kernel_features(rows: Matrix, n_landmarks: int, width: float, rng: np.random.Generator) -> KernelFeatures:
+    """Return exp(-d / (width * mean d)) to random rows, for d a squared distance between signed roots."""
+    check_count("n_landmarks", n_landmarks, most=MOST_LANDMARKS)
+    check_real("kernel_width", width, positive=True)
+    chosen = np.sort(rng.permutation(len(rows))[:n_landmarks])
+    remedy = "lower n_landmarks, or train on fewer items"
+    check_size("The kernel values of {:,} items to {:,} landmarks", (len(rows), len(chosen)), 8, remedy)
+    points, mean, factors = kernel_points(rows, width)
+    landmarks = points[chosen].astype(np.float32)
+    values = gaussian_kernel(points, landmarks.astype(np.float64))
+    offsets = values.mean(axis=0)
+    values -= offsets
+    return KernelFeatures(values, offsets, mean, factors, landmarks)
+
+
+class DiscreteHasher(Hasher):
+    """A supervised method that optimises the codes as +-1 values, for any number of views.
+
+    Unlabelled items are not trained on. Their rows of `codes_` are their joint codes, as a new item's is.
+    """
+
+    needs_labels = True
+    unified = True
+    _most_bits = 8_192  # every iteration works on matrices of bits by bits
+
+    max_iter: int
+
+    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
+        check_count("max_iter", self.max_iter)
+        members = training_labels(labels, len(views[0]))
+        labelled = members.any(axis=1)
+        self._check_memory(len(members), 5 * self.n_bits, f"{self.n_bits:,} bits", "use fewer bits")
+        codes = np.empty((len(members), self.n_bits))
+        codes[labelled] = self._learn(
+            [rows[labelled] for rows in views],
+            members[labelled].astype(np.float64),
+            rng,
+            record,
+        )
+        codes[~labelled] = self.project_joint([rows[~labelled] for rows in views])
+        self.codes_ = pack_signs(codes)
+
+    @abstractmethod
+    def _learn(self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, record: Record) -> Matrix:
+        """Set `hash_functions_` and return the +-1 codes, given the 0/1 label matrix."""

@@ -1,0 +1,43 @@
+"""What the pages say about methods and their parameters. The words live in assets/parameters.toml."""
+
+import tomllib
+from typing import Any
+
+from crossbits.collection import Collection
+from crossbits.hashing.registry import labels_are_optional, method_class, method_name, method_title
+from crossbits.ui.shared.settings import Settings
+from crossbits.utils.paths import ASSETS
+
+_FILE = ASSETS / "parameters.toml"
+PARAMETERS: dict[str, dict[str, Any]] = tomllib.loads(_FILE.read_text(encoding="utf-8"))["parameters"]
+_VIEW_WEIGHTS = tuple(f"weight{view}" for view in range(16))
+# One name means different things in different methods, so a new method starts from its own defaults.
+METHODS_OWN = (*(name for name in PARAMETERS if name != "n_bits"), *_VIEW_WEIGHTS, "step")
+SETUP_SETTINGS = (*METHODS_OWN, "preset", "n_bits", "size", "seed", "words", "topics")
+
+
+def parameter_line(method: str, name: str) -> str:
+    """Return one line on what a parameter does in this method."""
+    return PARAMETERS[name].get(method, PARAMETERS[name]["line"])
+
+
+def search_title(method: str) -> str:
+    """Return a method's title in a list of models to search with."""
+    return method_title(method) + " (finds classes)" * method_class(method).needs_labels
+
+
+def choose_labels(
+    settings: Settings,
+    method: str,
+    stored: Collection | None,
+    label: str = "Learn from the labels",
+    name: str = "use_labels",
+) -> dict[str, bool]:
+    """Draw whether a collection's model learns from labels, if it has the choice. Return that parameter."""
+    if not labels_are_optional(method) or (stored is not None and not stored.corpus.is_labelled):
+        return {}
+    now = (
+        stored is not None and method == method_name(stored.model) and stored.model.get_params()["use_labels"]
+    )
+    why = "Labels teach it to find a query's class. From the pairs alone, it learns to find single items."
+    return {"use_labels": settings.toggle(label, name, now, help=why)}

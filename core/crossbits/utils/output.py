@@ -1,0 +1,42 @@
+"""Codes and pictures as HTML, and text as a spreadsheet's cell."""
+
+import base64
+import io
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from crossbits.utils.arrays import Codes
+
+MINUS, PLUS = "#0072B2", "#E69F00"  # one pair of colours means -1 and +1 everywhere
+
+
+def data_url(data: bytes, kind: str = "webp") -> str:
+    """Return a picture's bytes as an address that a page can show."""
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def png_url(pixels: np.ndarray) -> str:
+    """Return pixels as such an address."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG")
+    return data_url(buffer.getvalue(), "png")
+
+
+def bit_strip(code: Codes, n_bits: int, against: Codes | None = None) -> str:
+    """Return a code as rows of squares; bits that agree with `against` are faded."""
+    bits = np.unpackbits(code)[:n_bits]
+    width = 16 if n_bits <= 64 else 32 if n_bits <= 256 else 64
+    cells = np.zeros((-(-n_bits // width) * width, 4), np.uint8)
+    cells[:n_bits] = np.array([ImageColor.getcolor(colour, "RGBA") for colour in (MINUS, PLUS)])[bits]
+    if against is not None:
+        cells[:n_bits][bits == np.unpackbits(against)[:n_bits], 3] = 45
+    described = "The code" if against is None else "The code; strong bits differ from the query’s"
+    return f'<img class="bits" src="{png_url(cells.reshape(-1, width, 4))}" alt="{described}">'
+
+
+def not_a_formula(cell: Any) -> Any:
+    """Return a cell's value, with an apostrophe before a text that a spreadsheet would compute."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell
