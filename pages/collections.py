@@ -59,9 +59,9 @@ else:
         collection = open_target(target)
     model = collection.model
     st.caption(
-        f"{len(collection):,} items, {collection.corpus.n_pictures:,} pictures, "
-        f"{len(collection.corpus.label_names):,} labels · "
-        f"{collection.corpus.encoder.title} · {model.title}, {model.n_bits} bits"
+        f"{len(collection):,} items, {collection.n_pictures:,} pictures, "
+        f"{len(collection.label_names):,} labels · "
+        f"{collection.encoder.title} · {model.title}, {model.n_bits} bits"
         + ("" if target.can_change() else " · read-only")
     )
     draw = {"look": browse.look_through, "duplicates": browse.duplicates, "sync": sources.sync}

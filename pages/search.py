@@ -10,7 +10,6 @@ from crossbits.ui.search.controls import (
     choose_models,
     choose_order,
     offer_siglip,
-    rename_old_switches,
     side_by_side_button,
 )
 from crossbits.ui.search.results import Result, explain_numbers, search_page, show_results, show_why
@@ -23,7 +22,6 @@ from crossbits.ui.shared.viewer import OPEN, show_opened
 
 settings = open_page("search", "crossbits · Search pictures and words by learned hashing")
 settings.keep_only_through("page", (OPEN, "combine"))
-rename_old_switches(settings)
 
 with st.sidebar:
     also = {**left_behind(settings), **cleared(*MODEL_SETTINGS, "label", "folder", OPEN)}
@@ -32,7 +30,7 @@ with st.sidebar:
     is_stored_model = settings.values.keys().isdisjoint(MODEL_SETTINGS)
     with (model_controls := st.container()):
         models = [] if is_stored_model else choose_models(settings, collection)
-    lengths = [model.n_bits for model in models] or [collection.hashed.hasher.n_bits]
+    lengths = [model.n_bits for model in models] or [collection.n_bits]
     with st.expander("Filters and number of hits"):
         filters = choose_filters(settings, collection, max(lengths))
 
@@ -53,7 +51,7 @@ results: list[Result] = []
 with st.container(gap="xsmall"), explained(stop=False):
     if not terms:
         st.info("Type a few words, upload a picture, or click an example.")
-    elif (is_stored_model or models) and (terms := readable(settings, collection.corpus, terms)):
+    elif (is_stored_model or models) and (terms := readable(settings, collection, terms)):
         answering = [one.collection() for one in models] or [collection]
         try:
             results, page = search_page(settings, answering, terms, order, **filters)
@@ -61,7 +59,7 @@ with st.container(gap="xsmall"), explained(stop=False):
             warn(error)
             offer_siglip(settings, collection, "SigLIP knows words that no text here has.")
         else:
-            best = [hit for _, found in results for hit in found.hits if hit.rank == 1]
+            best = [hit for _, found in results for hit in found if hit.rank == 1]
             has_picture = any(term.image is not None and term.weight > 0 for term in terms)
             if has_picture and best and not any(hit.stands_out for hit in best):
                 reason = "Nothing here looks like it to SIFT, which matches shapes. SigLIP knows subjects."
@@ -79,14 +77,14 @@ if models:
 
 def show_reasons(item: int) -> None:
     """Draw why an opened hit is near, by each model."""
-    if results and collection.corpus.encoder.reads_queries and collection.corpus.encoder.is_fetched():
+    if results and collection.encoder.reads_queries and collection.encoder.is_fetched():
         for one, found in results:
-            show_why(one, terms, found.side, item)
+            show_why(one, terms, found.trace.side, item)
         explain_numbers(terms)
 
 
 with explained(stop=False):
-    show_opened(settings, collection.corpus, show_reasons)
+    show_opened(settings, collection, show_reasons)
 
 if collection.path is None:
     st.caption(

@@ -40,7 +40,7 @@ def picture(title, style="noto"):
 
 
 def sample_link(id):
-    return f"{id}@{Collection.sample().corpus.history.lineage[:6]}"
+    return f"{id}@{Collection.sample()._corpus.history.lineage[:6]}"
 
 
 def saved(image, kind="PNG", **options):

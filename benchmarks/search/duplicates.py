@@ -38,7 +38,7 @@ from crossbits.features.registry import OwnVectors
 from crossbits.index import hamming_distances
 from crossbits.index.multi_index import pairs_within, plan
 from crossbits.utils.arrays import Codes, Matrix, unit_rows
-from crossbits.utils.progress import silent
+from crossbits.utils.messages import silent
 from harness.flickr import CACHE, FLICKR, read_rows, siglip_pictures
 
 PARTS = ("race", "classic", "siglip", "sample", "frames")

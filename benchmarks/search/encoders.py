@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.common import report
 from crossbits import Collection, HammingIndex
-from crossbits.collection import HashedCorpus
+from crossbits.collection.model.items import HashedCorpus
 from crossbits.utils.arrays import Matrix, pack_signs
 from harness.flickr import FLICKR, Pairs, first_captions, read_rows, siglip_pictures, siglip_splits
 
@@ -36,7 +36,7 @@ def classic_collection(folder: Path, images: Sequence[str]) -> Collection:
     source.write_text("\n".join(["image", *(str(FLICKR / image) for image in images)]), encoding="utf-8")
     collection.add(source)
     # In memory, since removing the training items would also forget their words.
-    unseen, hashed = np.arange(n_trained, len(collection)), collection.hashed
+    unseen, hashed = np.arange(n_trained, len(collection)), collection._hashed
     corpus = hashed.corpus.only(unseen)
     vars(corpus)["means"] = hashed.corpus.means
     return Collection(HashedCorpus(corpus, hashed.hasher, hashed.codes[:, unseen]))

@@ -20,7 +20,7 @@ from benchmarks.common import report
 from benchmarks.search.descriptive import K, Query, chance, found_items, read_queries, scores
 from benchmarks.search.encoders import siglip_collection
 from crossbits import Collection
-from crossbits.collection import HashedCorpus
+from crossbits.collection.model.items import HashedCorpus
 from crossbits.features.reading import Nearness, WordReader
 from crossbits.features.words import split_words
 from harness import ROOT
@@ -41,7 +41,7 @@ Tasks = dict[str, list[Query]]
 
 def with_nearness(collection: Collection, nearness: Nearness) -> Collection:
     """Return the same codes with another reading of queries."""
-    hashed = collection.hashed
+    hashed = collection._hashed
     model = replace(hashed.corpus.encoder.topic_model)
     vars(model)["reader"] = WordReader(model.vocabulary, model.text_counts, nearness)
     corpus = replace(hashed.corpus, encoder=replace(hashed.corpus.encoder, topic_model=model))
@@ -67,8 +67,8 @@ def flickr(folder: Path, half: str) -> tuple[Collection, Tasks]:
     with (folder / "photos.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("image", "text"), *((FLICKR / image, text) for image, text in rows)])
     collection = Collection.build(folder / "photos.csv", folder / "classic")
-    assert [item.text for item in collection.corpus.items] == [" ".join(text.split()) for _, text in rows]
-    model, places = collection.corpus.encoder.topic_model, {row[0]: item for item, row in enumerate(rows)}
+    assert [item.text for item in collection._corpus.items] == [" ".join(text.split()) for _, text in rows]
+    model, places = collection._corpus.encoder.topic_model, {row[0]: item for item, row in enumerate(rows)}
     known, photos, spellings = model.vocabulary, defaultdict(set), {}
     for image, text in read_rows("train"):
         for word in split_words(text) if image in places else ():

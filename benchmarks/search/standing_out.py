@@ -20,8 +20,13 @@ from benchmarks.search import descriptive
 from benchmarks.search.encoders import siglip_collection
 from benchmarks.search.sample import read_items
 from crossbits import Collection, Term
-from crossbits.collection import Answer, HashedCorpus, Request, answer, new_model, read_query, train
+from crossbits.collection import Hits
+from crossbits.collection.change.training import new_model, train
+from crossbits.collection.model.items import HashedCorpus
 from crossbits.collection.search.chance import MARGIN, Crowd
+from crossbits.collection.search.query import read_query
+from crossbits.collection.search.request import Request
+from crossbits.collection.search.steps import search
 from crossbits.utils.arrays import unit_rows
 from crossbits.utils.paths import SAMPLE_DATA
 from crossbits.utils.threads import one_blas_thread
@@ -41,7 +46,7 @@ Case = tuple[str, HashedCorpus, Asked]
 
 
 class Judged(NamedTuple):
-    found: Answer
+    found: Hits
     is_right: np.ndarray
 
 
@@ -50,7 +55,7 @@ def only(hashed: HashedCorpus, items: np.ndarray) -> HashedCorpus:
 
 
 def sample_cases(photos: list[Path]) -> Iterator[Case]:
-    rows, sample = read_items(), Collection.sample().hashed
+    rows, sample = read_items(), Collection.sample()._hashed
     groups = np.array([row["group"] for row in rows])
     some = [rows[item] for item in np.random.default_rng(0).choice(len(rows), N_QUERIES, replace=False)]
     own = [np.flatnonzero(groups == row["group"]) for row in some]
@@ -77,7 +82,7 @@ def flickr_cases(folder: Path) -> Iterator[Case]:
 
     with (table := folder / "photos.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("image", "text"), *((FLICKR / i, t) for i, t in seen[:N_PHOTOS])])
-    classic = Collection.build(table, folder / "classic", encoder="classic").hashed
+    classic = Collection.build(table, folder / "classic", encoder="classic")._hashed
     images, name = [image for image, _ in seen[:N_PHOTOS]], f"{N_PHOTOS} photos, classic"
     yield f"{name}: common words", classic, [(Term(text=w), having(w, images)) for w in WORDS.split()]
     dogs = [FLICKR / unseen[place] for place in having("dog", unseen)[:60]]
@@ -85,8 +90,8 @@ def flickr_cases(folder: Path) -> Iterator[Case]:
 
     trained, _, others = siglip_splits()
     model = siglip_collection(folder / "trained", *trained).model
-    large = siglip_collection(folder / "large", others.photos).with_model(model).hashed
-    emoji = Collection.sample("siglip").corpus
+    large = siglip_collection(folder / "large", others.photos).with_model(model)._hashed
+    emoji = Collection.sample("siglip")._corpus
     foods = emoji.text_features[np.flatnonzero([row["label"] == "food and drink" for row in read_items()])]
     for size in (30, 500, len(others.photos)):
         hashed, name = only(large, np.arange(size)), f"{size:,} photos, SigLIP"
@@ -97,7 +102,7 @@ def flickr_cases(folder: Path) -> Iterator[Case]:
     # Half of these photos are of dogs, and each query is the mean of five other dogs' captions.
     is_dog = having("dog", unseen)
     chosen = [unseen[place] for place in (*is_dog, *np.setdiff1d(range(len(unseen)), is_dog)[: len(is_dog)])]
-    half = siglip_collection(folder / "half", siglip_pictures(chosen)).with_model(model).hashed
+    half = siglip_collection(folder / "half", siglip_pictures(chosen)).with_model(model)._hashed
     with np.load(FLICKR / "siglip.npz") as stored:
         names = [f"images/{Path(name).name}" for name in stored["name"][~stored["is_test"]]]
     means = unit_rows(trained.captions[having("dog", names)[:200]].reshape(40, 5, -1).mean(axis=1))
@@ -111,8 +116,8 @@ def judge(hashed: HashedCorpus, asked: Asked) -> dict[str, list[Judged]]:
         with suppress(ValueError):  # no known word
             query = read_query(hashed.corpus, [term])
             for order, request in ORDERS.items():
-                found = answer(hashed, query, request)
-                judged[order].append(Judged(found, np.isin([hit.item for hit in found.hits], right)))
+                found = search(hashed, query, request)
+                judged[order].append(Judged(found, np.isin([hit.item for hit in found], right)))
     return judged
 
 
@@ -125,7 +130,7 @@ def by_median(crowd: Crowd, margin: float) -> float:
 
 def shares(queries: Sequence[Judged], line: Callable[[Crowd], float] = Crowd.line) -> list[float]:
     """Return the shares of right hits that stand out, of wrong ones that do not, and of queries with none."""
-    counts = [np.count_nonzero(one.nearest < line(one.crowd)) for one, _ in queries]
+    counts = [np.count_nonzero(one.trace.nearest < line(one.trace.crowd)) for one, _ in queries]
     stands = np.concatenate([np.arange(len(q.is_right)) < n for q, n in zip(queries, counts, strict=True)])
     right = np.concatenate([query.is_right for query in queries])
     return [x.mean() if len(x) else np.nan for x in (stands[right], ~stands[~right], np.equal(counts, 0))]

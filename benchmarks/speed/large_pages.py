@@ -48,7 +48,7 @@ def main() -> None:
             home, vectors = Path(scratch), Path(scratch, "vectors.npy")
             write_vectors(vectors, size)
             cost_of_python("-m", "crossbits", "build", vectors, home / "collections" / "large")
-            corpus = Collection.open(home / "collections" / "large").corpus
+            corpus = Collection.open(home / "collections" / "large")._corpus
             moves = {
                 "collections": [f"page={80 * turn + 2}" for turn in range(REDRAWS)],
                 "search": [f"like={item_link(corpus, 1000 * turn)}" for turn in range(REDRAWS)],

@@ -21,8 +21,8 @@ from crossbits.features import fisher, visual_words
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture
 from crossbits.features.sift import Descriptors, root_normalise
+from crossbits.utils.messages import silent
 from crossbits.utils.paths import SAMPLE_DATA
-from crossbits.utils.progress import silent
 from harness.flickr import FLICKR
 
 N_PHOTOS = 160

@@ -7,8 +7,7 @@ import numpy as np
 from crossbits import Collection, Term
 from crossbits.collection import pairs
 from crossbits.collection.change.training import new_model, train
-from crossbits.collection.pairs import Paired
-from crossbits.collection.sample import load_sample_under_shipped_model
+from crossbits.collection.pairs import PairedFeatures
 from crossbits.evaluation import Dataset, fit_on, make_split, read_features, score
 from crossbits.evaluation.dataset import TOYS, toy_dataset
 from crossbits.evaluation.splits import whole_groups
@@ -90,10 +89,18 @@ def _value(shown):
     return None if shown == "auto" else shown
 
 
+@lru_cache
+def _sample(encoder):
+    shipped, corpus = Collection.sample().model, Collection.sample(encoder)._corpus
+    if encoder != "siglip":
+        return Collection.sample(encoder)._hashed
+    return train(corpus, new_model(corpus.encoder, method_name(shipped), shipped.n_bits, 0))
+
+
 def _hashed(controls, home):
     if controls["Collection"] == "sample":
         return _sample({kind.title: name for name, kind in ENCODERS.items()}[controls["Features"]])
-    return _opened(home / "collections" / controls["Collection"]).hashed
+    return _opened(home / "collections" / controls["Collection"])._hashed
 
 
 @lru_cache(maxsize=16)
@@ -114,7 +121,7 @@ def _dataset(controls, home, feature_file):
     corpus = _at_most_1500(_hashed(controls, home).corpus)
     words, topics = (_value(controls.get(label, "as built")) for label in ("Visual words", "Topics"))
     corpus = _relearned(corpus, words, topics)
-    paired = Paired(corpus, corpus.pairs)
+    paired = PairedFeatures(corpus, corpus.pairs)
     return Dataset(paired.views, paired.labels, paired.groups)
 
 
@@ -122,7 +129,7 @@ def _dataset(controls, home, feature_file):
 def _at_most_1500(corpus):
     if len(corpus.pairs) <= 1500:
         return corpus
-    chosen = whole_groups(Paired(corpus, corpus.pairs).groups, 1500, np.random.default_rng(0))
+    chosen = whole_groups(PairedFeatures(corpus, corpus.pairs).groups, 1500, np.random.default_rng(0))
     return corpus.only(corpus.pairs[np.flatnonzero(chosen)])
 
 
@@ -134,5 +141,4 @@ def _relearned(corpus, words, topics):
 
 
 _described = lru_cache(maxsize=2)(pairs.describe_thumbnails)
-_sample = lru_cache(load_sample_under_shipped_model)
 _opened = lru_cache(Collection.open)

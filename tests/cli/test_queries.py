@@ -9,7 +9,6 @@ import sys
 import pytest
 
 from crossbits import Collection, Term
-from crossbits.collection import hit_records
 from tests.sources import TITLES, build, make_photos, picture
 
 
@@ -21,8 +20,8 @@ def test_each_line_gets_the_hits_of_its_own_search(run, tmp_path, encoding):
         ["horse", "red apple"], 3, terms=[Term(text="green", weight=-0.5)]
     )
     assert status == 0 and list(map(json.loads, out.splitlines())) == [
-        {"query": "horse", "hits": hit_records(found[0])},
-        {"query": "red apple", "hits": hit_records(found[1])},
+        {"query": "horse", "hits": found[0].records()},
+        {"query": "red apple", "hits": found[1].records()},
     ]
 
 

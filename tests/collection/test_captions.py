@@ -87,7 +87,7 @@ def test_photos_that_swap_names_keep_their_own_captions(world):
 def test_adding_the_source_again_after_a_move_adds_nothing(world):
     (collection, folder, _), before = world, told(world[0])
     sort_into(folder, TITLES[:3])
-    assert collection.add(collection.corpus.history.sources[0].path).added == 0
+    assert collection.add(collection._corpus.history.sources[0].path).added == 0
     assert collection.sync().removed == 0 and told(collection) == before
 
 

@@ -11,11 +11,11 @@ from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from crossbits import Collection
 from crossbits.collection.duplicates import copies as crowds, copies as duplicates
-from crossbits.collection.duplicates.copies import DuplicateSearch, duplicate_groups
+from crossbits.collection.duplicates.copies import DuplicateSearch
 from crossbits.collection.duplicates.same_picture import Comparison
 from crossbits.collection.model.items import Item
 from crossbits.features.pictures import decode_picture
-from crossbits.utils.progress import silent
+from crossbits.utils.messages import silent
 from tests.collection.test_duplicates import copy_of, corpus_of, files_with_copies, hashed_of, near_groups
 from tests.sources import TITLES, build, make_photos, picture, saved
 
@@ -127,7 +127,7 @@ def test_without_originals_only_identical_files_are_listed_and_the_rest_are_coun
     photos.rename(photos.with_name("elsewhere"))
     if case == "empty mount point":
         photos.mkdir()
-    listing = DuplicateSearch(collection.hashed, silent).listing()
+    listing = DuplicateSearch(collection._hashed, silent).listing()
     assert names(listing) == [["horse.webp", "same.webp"]]
     assert listing.caveat.startswith("6 of the 6 pictures could not be compared")
 
@@ -138,10 +138,10 @@ def test_an_upload_is_no_near_copy_of_a_file_nor_the_spare_of_a_deleted_one(phot
         for name, data in horses().items():
             archive.writestr(name, data)
     collection.add(path)
-    search = DuplicateSearch(collection.hashed, silent)
+    search = DuplicateSearch(collection._hashed, silent)
     assert (names(search.listing()), search.listing().n_uncompared) == ([["horse.webp", "same.webp"]], 1)
     (photos / "animals" / "horse.webp").unlink()
-    assert search.listing() == DuplicateSearch(collection.hashed, silent).listing() == ([], 2, 6)
+    assert search.listing() == DuplicateSearch(collection._hashed, silent).listing() == ([], 2, 6)
 
 
 def test_equal_vectors_are_not_identical_files(tmp_path):
@@ -155,11 +155,11 @@ def test_equal_vectors_are_not_identical_files(tmp_path):
         text=vectors,
     )
     collection = Collection.build(tmp_path / "own.npz", tmp_path / "built", bits=8)
-    assert DuplicateSearch(collection.hashed, silent).listing() == ([], 7, 7)
+    assert DuplicateSearch(collection._hashed, silent).listing() == ([], 7, 7)
 
 
 def test_a_search_that_is_listed_again_follows_the_disk(photos):
-    search = DuplicateSearch(built(photos, horses()).hashed, silent)
+    search = DuplicateSearch(built(photos, horses())._hashed, silent)
     assert names(search.listing()) == [["horse.webp", "same.webp", "small.jpg"]]
     assert not search.listing().caveat
     (photos / "same.webp").unlink()
@@ -177,7 +177,9 @@ def test_two_copies_of_a_deleted_picture_stay_together_only_if_they_agree_with_e
         f"{name}.png": saved(scene().point(lambda level, shift=shift: level + shift))
         for name, shift in (("dark", -12), ("light", 12))
     }
-    search = DuplicateSearch(built(photos, {"a.png": saved(scene(size=(1200, 800))), **files}).hashed, silent)
+    search = DuplicateSearch(
+        built(photos, {"a.png": saved(scene(size=(1200, 800))), **files})._hashed, silent
+    )
     assert names(search.listing()) == [["a.png", "dark.png", "light.png"]]
     (photos / "a.png").unlink()
     assert names(search.listing()) == []
@@ -192,7 +194,7 @@ def test_a_copy_without_a_time_links_no_two_shots(photos):
 def test_a_search_is_outdated_when_an_original_comes_back(photos, moved):
     collection = built(photos, horses())
     away = (photos / moved).rename(photos.with_name("elsewhere"))
-    search = DuplicateSearch(collection.hashed, silent)
+    search = DuplicateSearch(collection._hashed, silent)
     assert not search.is_outdated()
     away.rename(photos / moved)
     assert search.is_outdated()
@@ -222,7 +224,7 @@ def test_a_copy_that_has_gone_or_changed_does_not_make_the_last_file_look_spare(
 
 def test_identical_files_are_marked_apart_from_near_copies_and_have_their_sizes(photos):
     files = horses()
-    (group,) = duplicate_groups(built(photos, files).hashed, silent)
+    (group,) = built(photos, files).duplicate_search().listing().groups
     whole = ("identical", f"160 × 160 pixels, {len(files['same.webp']):,} bytes")
     half = ("near copy", f"80 × 80 pixels, {len(files['small.jpg']):,} bytes")
     found = {copy.path.name: (copy.kind, copy.size) for copy in group}
@@ -245,7 +247,7 @@ def test_a_file_with_several_captions_is_one_file(copies):
     hashed = hashed_of(np.eye(8), files_with_copies(8, 0))
     items = [Item("a.png", text, (), None, 0, copies=copies) for text in ("one", "two")]
     corpus = replace(hashed.corpus, items=[*items, *hashed.corpus.items[1:]])
-    groups = duplicate_groups(replace(hashed, corpus=corpus), silent)
+    groups = DuplicateSearch(replace(hashed, corpus=corpus), silent).listing().groups
     assert [[copy.path.name for copy in group] for group in groups] == [["a.png", *copies]] * bool(copies)
 
 

@@ -23,7 +23,7 @@ from crossbits.collection.sample import load_sample
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.features.registry import OwnVectors
 from crossbits.utils.arrays import unit_rows
-from crossbits.utils.progress import silent
+from crossbits.utils.messages import silent
 from tests.sources import TITLES, build, make_source, picture, saved
 
 

@@ -23,7 +23,7 @@ def all_bytes(path):
 
 def traces(collection, id):
     """Return pieces of all that is stored of an item. A long value is split among pages."""
-    corpus, place = collection.corpus, collection.corpus.place_of(id)
+    corpus, place = collection._corpus, collection._corpus.place_of(id)
     values = [
         corpus.thumbnail(place),
         *(corpus.features(v, np.array([place])).astype("<f2").tobytes() for v in (0, 1)),
@@ -78,9 +78,9 @@ def test_a_word_that_is_edited_out_is_forgotten_and_returns_with_its_caption(pho
 def test_forgetting_leaves_the_other_texts_features_as_they_were(photos, tmp_path):
     collection = build(photos, tmp_path / "built")
     texts = [item.text for item in collection.items if item.id % 2]
-    before = collection.corpus.encoder.text_features(texts)
+    before = collection._corpus.encoder.text_features(texts)
     collection.remove(ids=range(0, 13, 2))
-    assert np.array_equal(Collection.open(collection.path).corpus.encoder.text_features(texts), before)
+    assert np.array_equal(Collection.open(collection.path)._corpus.encoder.text_features(texts), before)
 
 
 def test_a_zip_has_no_name_of_a_picture_that_was_added_alone_and_removed(folder, tmp_path):

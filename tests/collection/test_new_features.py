@@ -92,9 +92,9 @@ def test_an_older_collection_gets_todays_features(tmp_path):
         shutil.copytree(Path(__file__).parent / "version2/classic", tmp_path / "old")
     )
     ids = [item.id for item in collection.items]
-    assert not collection.corpus.encoder.trims_margins
+    assert not collection._corpus.encoder.trims_margins
     collection.retrain(encoder="classic", features=SMALL)
-    encoder = Collection.open(collection.path).corpus.encoder
+    encoder = Collection.open(collection.path)._corpus.encoder
     assert encoder.trims_margins and encoder.topics.stem_first and [i.id for i in collection.items] == ids
 
 

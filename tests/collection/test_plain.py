@@ -26,7 +26,7 @@ def test_the_plain_sample_describes_a_query_as_it_does_a_stored_item():
 def test_a_plain_collection_reopens_as_plain_and_sees_no_colour(tmp_path):
     source, settings = table(tmp_path / "items.csv", ROWS[::80]), {"visual_words": 16, "topics": 4}
     built = Collection.build(source, tmp_path / "built", encoder="plain", features=settings)
-    corpus = (opened := Collection.open(tmp_path / "built")).corpus
+    corpus = (opened := Collection.open(tmp_path / "built"))._corpus
     assert corpus.encoder.name == "plain" and opened.search("face") == built.search("face")
     assert [corpus.features(view, np.array([0])).shape[1] for view in (0, 1)] == [2 * 16, 4]
     picture = decode_picture(ROWS[0][0])
@@ -55,7 +55,7 @@ def test_titles_come_first_by_hamming_distance_but_seldom_under_plain_features()
 
 def test_the_sample_keeps_its_ids_and_covers_everyday_things():
     sample = Collection.sample()
-    assert sample.corpus.history.lineage == "9afbe4f42cdd718b"
+    assert sample._corpus.history.lineage == "9afbe4f42cdd718b"
     assert sample.items[1245].text.startswith("Gem stone.")
     for word in ("guitar", "book", "computer", "phone", "key", "music", "heart", "baby"):
         assert word in sample.search(word, k=1)[0].text.lower()

@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from crossbits import Collection
-from crossbits.collection import NoKnownWord, Term, influences
+from crossbits.collection import NoKnownWord, Term
+from crossbits.collection.search.influence import influences
 from crossbits.collection.search.query import project
 from crossbits.features import reading
 from crossbits.features.pretrained import split_to_fit
@@ -71,11 +72,11 @@ def test_a_real_word_is_not_corrected_and_no_unrelated_word_is_offered(small, qu
 def test_a_rare_word_gains_its_commoner_synonym_unless_the_model_is_older(small):
     hits = small.search("puppy", k=6)
     assert hits.notes == ["puppy, also read as dog."] and {hit.text for hit in hits} == {"puppy eyes", *DOGS}
-    older = replace(small.corpus.encoder.topic_model, text_counts=None)
+    older = replace(small._corpus.encoder.topic_model, text_counts=None)
     np.testing.assert_array_equal(older.query_features("puppy"), older.features(["puppy"])[0])
     assert older.read("sea").notes == small.search("sea").notes
-    assert small.corpus.encoder.has_learned(TEXTS)
-    assert not replace(small.corpus.encoder, topic_model=older).has_learned(TEXTS)
+    assert small._corpus.encoder.has_learned(TEXTS)
+    assert not replace(small._corpus.encoder, topic_model=older).has_learned(TEXTS)
 
 
 def test_common_words_do_not_load_the_vectors(small, monkeypatch):
@@ -99,7 +100,7 @@ def test_only_english_texts_get_related_words():
 def test_a_minus_is_a_term_and_its_influence_is_that_of_the_search(small):
     terms = [Term(text="sea apple"), Term(text="red", weight=-0.5)]
     assert small.search("sea -red apple") == small.search(terms=terms)
-    parts = [one.whole for one in influences(small.corpus, [Term(text="sea -red apple")])]
+    parts = [one.whole for one in influences(small._corpus, [Term(text="sea -red apple")])]
     np.testing.assert_array_equal(
         pack_signs(project(small.model, parts)[None]), small.encode("sea -red apple")
     )

@@ -36,7 +36,7 @@ def followed(tmp_path_factory):
 
 def contents(path):
     collection = Collection.open(path)
-    hashed = collection.hashed
+    hashed = collection._hashed
     history, items = hashed.corpus.history, [vars(item) | {"picture": None} for item in collection.items]
     thumbnails = [hashed.corpus.thumbnail(number) for number in range(len(collection))]
     settings = collection.model.get_params(), hashed.corpus.encoder.sift, hashed.corpus.encoder.topics

@@ -123,8 +123,8 @@ def test_many_queries_get_what_each_would_alone():
 @pytest.mark.parametrize("order", ["hamming", "weighted", "reranked"])
 def test_the_search_is_the_plain_one(order):
     siglip = Collection.sample("siglip")
-    codes, photos = siglip.codes()[0], siglip.corpus.features(0, np.arange(len(siglip)))
-    for query in siglip.corpus.features(1, np.arange(0, len(siglip), 97)):
+    codes, photos = siglip.codes()[0], siglip.features(0, np.arange(len(siglip)))
+    for query in siglip.features(1, np.arange(0, len(siglip), 97)):
         (projection,) = siglip.model.project(query[None], 1)
         plain = reference.search(query, projection, codes, photos, 20, order, shortlist_length(len(photos)))
         hits = siglip.search(query, k=20, rerank=order == "reranked", weighted=order == "weighted")

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from crossbits import Collection
-from crossbits.collection import Request, Term, answer, read_query
 from crossbits.collection.search import chance
 from crossbits.collection.search.chance import Crowd
 
@@ -10,8 +9,7 @@ ORDERS = [{"rerank": False}, {"rerank": False, "weighted": True}, {}]
 
 
 def found(text, **options):
-    sample = Collection.sample()
-    return answer(sample.hashed, read_query(sample.corpus, [Term(text=text)]), Request(**options))
+    return Collection.sample().search(text, **options)
 
 
 def coin_tosses(rng, n_codes, differing=0.5):
@@ -32,24 +30,26 @@ def test_the_first_hits_stand_out_whatever_the_page(order):
 
 
 def test_in_hamming_order_a_hit_stands_out_by_its_distance_and_no_filter_moves_the_line():
-    whole, filtered = (found("horse", k=30, reranked=False, labels=labels) for labels in ((), ["mammal"]))
-    assert whole.line == filtered.line
-    for hit in (*whole.hits, *filtered.hits):
-        assert hit.stands_out == (hit.distance < whole.line)
+    whole, filtered = (found("horse", k=30, rerank=False, labels=labels) for labels in ((), ["mammal"]))
+    assert whole.trace.crowd.line() == filtered.trace.crowd.line()
+    for hit in (*whole, *filtered):
+        assert hit.stands_out == (hit.distance < whole.trace.crowd.line())
 
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_crowd_is_measured_as_the_scan_measures(weighted, monkeypatch):
     monkeypatch.setattr(chance, "_MOST_MEASURED", len(Collection.sample()))
-    one = found("horse", k=50, reranked=False, weighted=weighted)
-    assert np.sort(one.crowd.distances)[:50] == pytest.approx(one.nearest[:50], abs=0.02)
+    one = found("horse", k=50, rerank=False, weighted=weighted)
+    assert np.sort(one.trace.crowd.distances)[:50] == pytest.approx(one.trace.nearest[:50], abs=0.02)
 
 
 def test_a_sample_of_the_codes_gives_nearly_the_same_line(monkeypatch):
     whole = found("horse")
     monkeypatch.setattr(chance, "_MOST_MEASURED", 400)
     sampled = found("horse")
-    assert len(sampled.crowd.distances) == 400 and sampled.line == pytest.approx(whole.line, abs=4)
+    assert len(sampled.trace.crowd.distances) == 400 and sampled.trace.crowd.line() == pytest.approx(
+        whole.trace.crowd.line(), abs=4
+    )
 
 
 def test_the_sample_holds_only_codes_that_can_be_found():

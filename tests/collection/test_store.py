@@ -77,7 +77,7 @@ def test_any_sqlite_tool_reads_the_items(folder):
 def test_changes_across_chunks_keep_each_items_code_and_tags(tmp_path, monkeypatch):
     def listed(collection):
         found = {
-            label: collection.search("dog", k=99, labels=label) for label in collection.corpus.label_names
+            label: collection.search("dog", k=99, labels=label) for label in collection._corpus.label_names
         }
         return {hit.id: (label, hit.distance, hit.thumbnail) for label, hits in found.items() for hit in hits}
 

@@ -6,21 +6,20 @@ import numpy as np
 import pytest
 
 from crossbits import Collection, HammingIndex, Term
-from crossbits.collection import SIDES, Request, read_query
+from crossbits.collection import SIDES
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.model.items import PICTURES, Corpus, with_codes
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search import steps
 from crossbits.collection.search.steps import shortlist_length
 from crossbits.hashing.registry import METHODS
 from crossbits.utils.arrays import unit_rows
 from harness.flickr import siglip_splits
 
-WEIGHTED = {"reranked": False, "weighted": True}
+WEIGHTED = {"rerank": False, "weighted": True}
 
 
 def answer(hashed, terms, k=10, **options):
-    return steps.answer(hashed, read_query(hashed.corpus, terms), Request(k, **options))
+    return Collection(hashed).search(terms=terms, k=k, **options)
 
 
 def plain_scores(hashed, features, view, side):
@@ -36,8 +35,8 @@ def test_every_method_ranks_both_ways_by_its_projections_times_the_bits(method):
     hashed = train(corpus, new_model(corpus.encoder, method, 12, 0))
     for view, kind in enumerate(("image", "text")):
         result = answer(hashed, [Term(**{kind: corpus.features(view, np.array([5]))[0]})], 20, **WEIGHTED)
-        scores, distances = plain_scores(hashed, result.query.parts[0][1], view, 1 - view)
-        hits, items = result.hits, [hit.item for hit in result.hits]
+        scores, distances = plain_scores(hashed, result.trace.query.parts[0][1], view, 1 - view)
+        hits, items = result, [hit.item for hit in result]
         assert [hit.score for hit in hits] == pytest.approx(np.sort(scores)[::-1][:20], abs=1e-4)
         assert [hit.score for hit in hits] == pytest.approx(scores[items], abs=1e-4)
         assert [hit.distance for hit in hits] == distances[items].tolist()
@@ -71,8 +70,8 @@ def test_pages_hold_each_picture_once_among_ties_and_further_captions(options):
     model = new_model(corpus.encoder, "random", 4, 0).fit([whole.features(PICTURES, np.arange(9))] * 2)
     hashed, terms = with_codes(corpus, model, np.arange(0)), [Term(text=whole.text_features[7])]
     pages = [answer(hashed, terms, 45, offset=start, **options) for start in range(0, n_pictures, 45)]
-    assert sorted(items[hit.item].picture for page in pages for hit in page.hits) == list(range(n_pictures))
-    assert [page.has_more for page in pages] == [True] * (len(pages) - 1) + [False]
+    assert sorted(items[hit.item].picture for page in pages for hit in page) == list(range(n_pictures))
+    assert [page.trace.has_more for page in pages] == [True] * (len(pages) - 1) + [False]
 
 
 def test_terms_that_cancel_are_refused():
@@ -83,7 +82,7 @@ def test_terms_that_cancel_are_refused():
 def test_re_ranking_reads_only_its_shortlists_rows(monkeypatch):
     hashed, read, features = load_sample("siglip"), [], Corpus.features
     monkeypatch.setattr(Corpus, "features", lambda *given: read.extend(given[2]) or features(*given))
-    assert answer(hashed, [Term(text=hashed.corpus.text_features[0])]).shortlist == range(len(read))
+    assert answer(hashed, [Term(text=hashed.corpus.text_features[0])]).trace.shortlist == range(len(read))
     assert 100 == shortlist_length(1) < len(read) < shortlist_length(10**6) == shortlist_length(10**9)
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from crossbits import UCMFH, evaluation
 from crossbits.cli.evaluate import evaluate
-from crossbits.collection import Paired, paired_features
+from crossbits.collection import PairedFeatures, paired_features
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
 from crossbits.evaluation.comparison import Choice, Comparison
@@ -211,7 +211,10 @@ def test_a_collection_is_scored_with_the_settings_that_a_build_uses(run):
 
 def test_in_a_shared_space_the_scored_model_is_the_built_one(run):
     corpus = load_sample("siglip").corpus.only(np.arange(0, 1246, 12))
-    paired, built = Paired(corpus, corpus.pairs), train(corpus, new_model(corpus.encoder, "cca", 16, 0))
+    paired, built = (
+        PairedFeatures(corpus, corpus.pairs),
+        train(corpus, new_model(corpus.encoder, "cca", 16, 0)),
+    )
     model = Comparison([], [], encoder=corpus.encoder).model(Choice("cca"), 16, by_classes=False)
     scored = model.set_params(random_state=0).fit(paired.views)
     np.testing.assert_allclose(

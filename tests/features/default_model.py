@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from crossbits.features.pretrained import PretrainedEncoder
-from crossbits.utils.progress import silent
+from crossbits.utils.messages import silent
 from tests.optional import needs
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from crossbits.features import huggingface as downloads
 from crossbits.features.huggingface import DEFAULT_MODEL, download, local_folder
-from crossbits.utils.progress import silent
+from crossbits.utils.messages import silent
 from harness.mirror import COMMIT, hub_model, serving
 
 NAMES = "model.safetensors config.json preprocessor_config.json tokenizer.json tokenizer_config.json"

@@ -5,7 +5,8 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.kernel_ridge import KernelRidge
 
 from crossbits import KCMFH, evaluation as ev
-from crossbits.collection import Collection, new_model
+from crossbits.collection import Collection
+from crossbits.collection.change.training import new_model
 from crossbits.hashing.cmfh.kcmfh import RankingHash, expected_precision
 from crossbits.hashing.common.hash_functions import fit_kernel_hash
 from tests.hashing.synthetic import hamming, held_out_precision, make_views
@@ -130,7 +131,7 @@ def test_a_heavy_penalty_leaves_the_classes_apart():
 
 def test_a_collection_keeps_the_detail_that_finds_single_items():
     collection = Collection.sample()
-    codes = collection.with_model(new_model(collection.corpus.encoder, "kcmfh", 128, 0)).model.codes_
+    codes = collection.with_model(new_model(collection._corpus.encoder, "kcmfh", 128, 0)).model.codes_
     assert len(np.unique(codes, axis=0)) > len(codes) / 2
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from crossbits.collection import HIT_FIELDS
+from crossbits.collection.search.hits import HIT_FIELDS
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Layout, Reading
 from tests.reading.files import notes, read, tarred, write, zipped

@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 import pytest
-from crossbits.ui.state.starting import CHOSEN, starting_parameters
 from scipy.spatial.distance import pdist
 
-from crossbits.collection import Collection, without_paths
+from crossbits.collection import Collection
+from crossbits.collection.model.pathless import without_paths
 from crossbits.evaluation import score
 from crossbits.hashing.registry import make_model
 from crossbits.ui.lessons import basics, weights
@@ -312,7 +312,7 @@ def test_plmhs_wrong_pairs_gain_weight():
 
 
 def test_only_the_samples_own_features_start_from_the_chosen_settings():
-    hidden = collection_inputs(Collection(without_paths(Collection.sample().hashed)))
+    hidden = collection_inputs(Collection(without_paths(Collection.sample()._hashed)))
     for inputs in (sample_inputs(), relearned(sample_inputs(), None, 5), hidden):
         assert starting_parameters(inputs, "ucmfh") == CHOSEN["ucmfh"]
     copy = collection_inputs(Collection.open(SAMPLE_DATA / "collection"))

@@ -367,7 +367,7 @@ def test_every_file_is_named_before_it_is_removed(tmp_path, home, captions):
     files = {str(photos / folder / f"{title}.webp") for folder in ("animals", "backup") for title in titles}
     assert set(map(unescape, re.findall("<tr><td>(.*?)</td>", html(app)))) == files
     act(app, "Remove 4")
-    corpus = Collection.open(stored).corpus
+    corpus = Collection.open(stored)._corpus
     left = {str(path) for item in corpus.items for path in corpus.paths(item)}
     assert left == set(map(str, photos.rglob("*.webp"))) - files
 

@@ -16,10 +16,11 @@ import streamlit as st
 from PIL import Image
 
 from crossbits import Collection
-from crossbits.collection import named, without_paths, zip_bytes
+from crossbits.collection import named
+from crossbits.collection.change.building import zip_bytes
+from crossbits.collection.model.pathless import without_paths
 from crossbits.features.pictures import THUMBNAIL_SIDE
 from crossbits.features.pretrained import PretrainedEncoder
-from crossbits.ui.collections import browse
 from crossbits.ui.search import controls
 from crossbits.ui.shared import viewer
 from tests.collection.damage import harm
@@ -191,14 +192,14 @@ def test_without_paths_no_folder_of_the_hosts_can_be_asked_for(hosted, photos):
     collection = Collection.open(hosted)
     assert len(collection.search("horse", folder=photos / "food")) == 4
     with pytest.raises(ValueError, match="No item lies in"):
-        Collection(without_paths(collection.hashed)).search("horse", folder=photos / "food")
+        Collection(without_paths(collection._hashed)).search("horse", folder=photos / "food")
 
 
 def test_a_download_does_not_name_the_folder_of_a_model(tmp_path):
-    hashed = Collection.sample("siglip").hashed
+    hashed = Collection.sample("siglip")._hashed
     local = replace(hashed.corpus, encoder=PretrainedEncoder(str(tmp_path / SECRET / "model")))
     (tmp_path / "given.zip").write_bytes(zip_bytes(replace(hashed, corpus=local)))
-    assert Collection.open(tmp_path / "given.zip").corpus.encoder.model == "./model"
+    assert Collection.open(tmp_path / "given.zip")._corpus.encoder.model == "./model"
 
 
 def test_a_visitors_zip_does_not_lead_to_the_files_that_it_names(hosted, tmp_path, listening_on, files_read):
@@ -212,7 +213,7 @@ def test_a_visitors_zip_does_not_lead_to_the_files_that_it_names(hosted, tmp_pat
     (kept,) = visitors_folder(app).glob("collections/*")
     stored = Collection.open(kept)
     assert len(stored) == len(Collection.open(hosted)) - 1
-    assert not any(source.is_joined for source in stored.corpus.history.sources)
+    assert not any(source.is_joined for source in stored.history.sources)
 
 
 def test_only_the_host_is_told_where_a_file_could_not_be_read(photos, listening_on, monkeypatch):
@@ -255,7 +256,7 @@ def test_a_source_that_is_not_there_loses_nothing_and_can_be_pointed_to(photos, 
     assert "There is nothing at" in warnings(act(app, "Sync"))
     labelled(app.text_input, "Its new place").set_value(str(moved))
     assert act(app, "Sync").success and url(app) == {"collection": "mine", "task": "sync"}
-    sources = Collection.open(home / "mine").corpus.history.sources
+    sources = Collection.open(home / "mine")._corpus.history.sources
     assert [source.path for source in sources] == [str(photos), str(moved)]
 
 
@@ -289,16 +290,16 @@ def test_duplicates_are_looked_for_again_when_a_drive_comes_back(photos, home):
 
 
 def test_the_search_for_duplicates_runs_once_and_can_be_cancelled(photos, monkeypatch):
-    go_on, calls, search = threading.Event(), [], browse.DuplicateSearch
+    go_on, calls, search = threading.Event(), [], Collection.duplicate_search
     (photos / "travel" / "pony.webp").unlink()
 
-    def slow(hashed, progress):
-        calls.append(hashed)
+    def slow(collection, progress):
+        calls.append(collection)
         while not go_on.wait(0.01):
             progress("Comparing", 1, 9)
-        return search(hashed, progress)
+        return search(collection, progress)
 
-    monkeypatch.setattr(browse, "DuplicateSearch", slow)
+    monkeypatch.setattr(Collection, "duplicate_search", slow)
     app = visit("collections", collection="mine", task="duplicates")
     assert "Cancelled" in warnings(finish(press(app, "Cancel")))
     go_on.set()

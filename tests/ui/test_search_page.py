@@ -13,7 +13,7 @@ from crossbits.collection.search.steps import shortlist_length
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import METHODS
-from crossbits.ui.shared.messages import COMMAND_HINT, plain
+from crossbits.ui.shared.messages import plain
 from tests.conftest import ROOT
 from tests.sources import TITLES, blank, build, make_source, names, picture, sample_link, sample_row
 from tests.ui.pages import (
@@ -378,15 +378,20 @@ def test_a_weight_goes_with_its_term():
     assert url(app) == {"q": "apple", "plus": "red"}
 
 
-def test_the_librarys_messages_name_commands_only_where_a_page_can_leave_them_out():
+def test_the_librarys_messages_name_commands_only_as_hints_which_a_page_leaves_out():
     package, named = ROOT / "core" / "crossbits", []
+    writes_commands = ("comparison.py", "data.py")
     for file in (file for file in package.rglob("*.py") if package / "cli" not in file.parents):
         tree = ast.parse(file.read_text(encoding="utf-8"))
-        docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
-        for node in set(ast.walk(tree)) - docstrings:
+        nodes = set(ast.walk(tree)) if file.name not in writes_commands else set()
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        calls = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "hinted"]
+        fields = [
+            node for node in nodes if isinstance(node, ast.Assign) and ast.unparse(node.targets) == "hint"
+        ]
+        for node in nodes - docstrings - {call.args[1] for call in calls} - {field.value for field in fields}:
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                rest = COMMAND_HINT.sub("", node.value)
                 named += re.findall(
-                    r".*(?: --[a-z]| crossbits (?:add|build|copy|get|sync|retrain|dup)).*", rest
+                    r".*(?:[ (]--[a-z]|crossbits (?:add|build|copy|get|sync|retrain|dup)).*", node.value
                 )
     assert not named

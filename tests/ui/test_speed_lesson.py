@@ -15,7 +15,7 @@ from crossbits.index import hamming_distances
 from crossbits.ui.lessons import speed
 from crossbits.ui.playground.data import toy_inputs
 from crossbits.ui.shared import jobs
-from crossbits.utils.progress import silent
+from crossbits.utils.messages import silent
 from tests.ui.pages import finish, html, press, visit
 
 

@@ -61,7 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="crossbits")
     except (ValueError, OSError) as error:
-        warn(f"Error: {error}")
+        warn(error, "Error: ")
         sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, before)

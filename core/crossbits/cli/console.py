@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress, hint_of
 
 if TYPE_CHECKING:
     from crossbits.collection import Collection, Report
@@ -26,9 +26,10 @@ def one_line(text: str, width: int | None = None) -> str:
     return line if width is None or len(line) <= width else f"{line[: width - 1]}…"
 
 
-def warn(message: str) -> None:
-    """Print to stderr."""
-    typer.echo(one_line(message), err=True)
+def warn(message: object, prefix: str = "") -> None:
+    """Print a note or an error to stderr, with the command line's spelling of its remedy."""
+    text, hint = prefix + str(message), hint_of(message)
+    typer.echo(one_line(f"{text.removesuffix('.')} ({hint})." if hint else text), err=True)
 
 
 def is_at_a_terminal() -> bool:

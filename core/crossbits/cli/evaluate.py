@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from crossbits.cli.console import running_status, warn
-from crossbits.utils.progress import part_of
+from crossbits.utils.messages import part_of
 
 if TYPE_CHECKING:
     from crossbits.evaluation import Results
@@ -273,7 +273,7 @@ def _run_cases(
         if finished:
             report(finished)
         for failure in failures:
-            warn(f"Error: {failure}")
+            warn(failure, "Error: ")
     if failures:
         raise typer.Exit(1)
 

@@ -20,7 +20,7 @@ from crossbits.cli.console import (
     warn,
 )
 from crossbits.hashing.registry import METHODS
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 
 if TYPE_CHECKING:
     from crossbits.evaluation import Dataset
@@ -116,12 +116,12 @@ def build(
     except NeedsDownload as cause:
         if not is_at_a_terminal():
             raise
-        warn(str(cause))
+        warn(cause)
         typer.confirm("Download it and build?", abort=True, err=True)
         built = build_with("siglip")
     assert built.report is not None
     print_report(built.report)
-    if built.corpus.encoder.has_vocabularies and built.path and built.path.is_dir():
+    if built.encoder.has_vocabularies and built.path and built.path.is_dir():
         name = shlex.quote(collection)
         warn(f"To find photos by subject, and not by look: crossbits retrain {name} --encoder siglip")
 
@@ -160,7 +160,7 @@ def remove(
 ) -> None:
     """Remove pictures with all their captions, or single items."""
     opened = open_collection(collection)
-    named = [opened.corpus.items[number] for number in opened.corpus.named(images or [])]
+    named = opened.named(images or [])
     if unknown := set(images or []) - {item.image for item in named}:
         raise ValueError(f"No picture is named {min(unknown)!r}; crossbits show lists them.")
     if not (chosen := {item.id for item in named}.union(ids or [])):
@@ -214,7 +214,7 @@ def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
     if as_json:
         records = [
             {"item": i, "image": item.image, "text": item.text, "labels": item.labels, "group": item.group}
-            | {"id": item.id, "path": next(map(str, opened.corpus.paths(item)), None), "credit": item.credit}
+            | {"id": item.id, "path": next(map(str, opened.paths(item)), None), "credit": item.credit}
             for i, item in enumerate(items)
         ]
         typer.echo(json.dumps(records, indent=2))
@@ -319,7 +319,7 @@ def _get_coco(photos: int | None, encoder: str | None, name: str | None, overwri
     check_choice("--encoder", encoder or "classic", ("classic", "plain", "siglip"))
     folder = named.folder_of(coco.NAME if name is None else name)
     if is_collection(folder) and not overwrite:
-        there = Collection.open(folder).corpus
+        there = Collection.open(folder)
         message = (
             f"The collection {folder.name} is already there: {there.n_pictures:,} pictures, "
             f"{there.encoder.title}. --overwrite builds it again, and --name builds another."
@@ -334,7 +334,7 @@ def _get_coco(photos: int | None, encoder: str | None, name: str | None, overwri
         built = Collection.build(table, folder, encoder=encoder, overwrite=overwrite, progress=progress)
     assert built.report is not None
     print_warnings(built.report)
-    n_pictures = built.corpus.n_pictures
+    n_pictures = built.n_pictures
     if n_pictures < n_photos:
         warn(f"Only {n_pictures:,} photos could be had, not {n_photos:,}.")
     quoted = f'"{folder.name}"' if " " in folder.name else folder.name

@@ -20,9 +20,7 @@ from crossbits.cli.console import (
 )
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from crossbits.collection import Item, RememberedSource
+    from crossbits.collection import Collection, Item
 
 _MOST_LISTED = 20
 _Collection = Annotated[str, Argument(help=COLLECTION_HELP)]
@@ -42,7 +40,7 @@ def sync(
     opened = open_collection(collection)
     if old and not new:
         raise ValueError("--from needs --to, the source's new place.")
-    moved = {old or _moved_source(opened.corpus.history.sources): new} if new else {}
+    moved = {old or _moved_source(opened): new} if new else {}
     with ExitStack() as drawing:
         bars = [drawing.enter_context(progress_bar())]
 
@@ -103,8 +101,9 @@ def _agrees(items: "list[Item]", n_items: int) -> bool:
     return typer.confirm("Remove them from the collection?", err=True)
 
 
-def _moved_source(sources: "Sequence[RememberedSource]") -> str:
+def _moved_source(collection: "Collection") -> str:
     """Return the old place that `--to` means. The sources of a zip have none, and are told by their items."""
+    sources = collection.history.sources
     if not all(source.is_joined for source in sources):
         return ""
     absent = [source for source in sources if not source.is_there] or sources
@@ -123,10 +122,9 @@ def duplicates(
     A near copy is listed only if both original files could be opened and compared.
     Each file's pixels and bytes, and whether it is identical to another, go to stderr.
     """
-    from crossbits.collection import DuplicateSearch
 
     with progress_bar() as progress:
-        listing = DuplicateSearch(open_collection(collection).hashed, progress).listing(progress)
+        listing = open_collection(collection).duplicate_search(progress).listing(progress)
     if as_json:
         typer.echo(json.dumps([[str(copy.path) for copy in group] for group in listing.groups], indent=2))
     else:

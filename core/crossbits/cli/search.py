@@ -141,7 +141,7 @@ def _answer_each(
     opened: "Collection", lines: Iterable[str], terms: "list[Term]", options: dict[str, Any]
 ) -> None:
     """Print a line for each query as it comes. One that fails gets its cause, and the others go on."""
-    from crossbits.collection import Term, hit_records
+    from crossbits.collection import Term
     from crossbits.sources.rows import tidy
 
     causes = []
@@ -149,7 +149,7 @@ def _answer_each(
         record: dict[str, Any] = {"query": line, "hits": []}
         try:
             opened.refresh()
-            record["hits"] = hit_records(_hits(opened, [Term(text=line), *terms], options))
+            record["hits"] = _hits(opened, [Term(text=line), *terms], options).records()
         except (ValueError, OSError) as error:
             record["error"] = str(error)
             causes.append(str(error))

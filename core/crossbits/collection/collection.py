@@ -15,31 +15,40 @@ import numpy as np
 
 from crossbits.collection import named, opening, places
 from crossbits.collection.model.items import SIDES, Corpus, HashedCorpus, Item
+from crossbits.collection.model.pathless import without_paths
 from crossbits.collection.sample import load_sample
+from crossbits.collection.search import steps
 from crossbits.collection.search.hits import Hits
+from crossbits.collection.search.influence import Influence, influences
 from crossbits.collection.search.query import (
     PictureQuery,
+    Query,
     Term,
     TextQuery,
     place_of,
     project,
     read_query,
 )
-from crossbits.collection.search.request import Request
-from crossbits.collection.search.steps import answer
+from crossbits.collection.search.request import Request, subfolders
 from crossbits.collection.store.database import Damaged
 from crossbits.collection.store.stored import Stored
 from crossbits.hashing.registry import METHODS, method_class, method_name
 from crossbits.sources.rows import Reading
-from crossbits.utils.arrays import Codes, pack_signs
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.arrays import Codes, Matrix, pack_signs
+from crossbits.utils.messages import Progress, hinted, silent
 from crossbits.utils.validation import check_choice, check_kind, check_type, described
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from crossbits.collection.change.edit import Editing
     from crossbits.collection.change.sync import SyncReport
+    from crossbits.collection.duplicates.copies import DuplicateSearch
     from crossbits.collection.ingest.selection import Report
+    from crossbits.collection.model.history import History
+    from crossbits.collection.pairs import PairedFeatures
     from crossbits.evaluation import Dataset
+    from crossbits.features.encoder import Encoder
     from crossbits.hashing.base import Hasher
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -67,12 +76,13 @@ class Collection:
     """Pictures and texts with their features, a trained model and their codes.
 
     Get one from `open`, `build` or `sample`. `add`, `remove`, `sync` and `retrain` store their change at
-    once. `report` tells what `build` added and skipped. The app and the commands also read `hashed` and
-    `corpus`, which are not part of the public surface.
+    once. `report` tells what `build` added and skipped. An item's number is its place in `items`.
+
+    docs/library.md lists what programs may rely on. The other members serve the app and the commands.
     """
 
     def __init__(self, hashed: HashedCorpus, path: Path | None = None) -> None:
-        self.hashed, self.path = hashed, path
+        self._hashed, self.path = hashed, path
         self.report: Report | None = None
         self._stored: Stored | None = None  # the state that it was read from
         self._items: tuple[str, tuple[Item, ...]] = ("", ())  # with the key of the state that they are of
@@ -138,6 +148,19 @@ class Collection:
         return built
 
     @classmethod
+    def under_pairs_model(cls, pairs: PairedFeatures, model: Hasher, trained: NDArray[np.intp]) -> Self:
+        """Return all the items that some pairs came from, under a model fitted on the rows `trained`."""
+        return cls(pairs.hashed(model, trained))
+
+    @classmethod
+    def of_codes(cls, model: Hasher, codes: Codes, pairs: PairedFeatures | None = None) -> Self:
+        """Return one item for each code: a row of `pairs`, or else a text that gives its number."""
+        from crossbits.collection.pairs import numbered_items
+
+        corpus = pairs.corpus if pairs else numbered_items(len(codes))
+        return cls(HashedCorpus(corpus, model, np.stack([codes, codes])))
+
+    @classmethod
     def _from_disk(cls, path: Path, stored: Stored) -> Self:
         opened = cls(stored.hashed, path.resolve())
         opened._stored = stored
@@ -145,24 +168,23 @@ class Collection:
 
     @_without_removed
     def __len__(self) -> int:
-        return len(self.corpus.items)
+        return len(self._corpus.items)
 
     def __repr__(self) -> str:
         is_ours = any(type(self.model) is method_class(name) for name in METHODS)
         method = method_name(self.model) if is_ours else self.model.title
-        encoder, n_bits = self.corpus.encoder.name, self.model.n_bits
+        encoder, n_bits = self._corpus.encoder.name, self.model.n_bits
         return f"<Collection of {len(self):,} items: {encoder}, {method}, {n_bits} bits>"
 
     @property
-    def corpus(self) -> Corpus:
-        """The items with their features."""
-        return self.hashed.corpus
+    def _corpus(self) -> Corpus:
+        return self._hashed.corpus
 
     @property
     @_without_removed
     def items(self) -> tuple[Item, ...]:
         """Each item's image name, text, labels, group and id, in the order that numbers them."""
-        corpus, (key, items) = self.corpus, self._items
+        corpus, (key, items) = self._corpus, self._items
         if key != corpus.key:
             self._items = corpus.key, (items := tuple(corpus.items))
         return items
@@ -170,7 +192,99 @@ class Collection:
     @property
     def model(self) -> Hasher:
         """The trained hashing model."""
-        return self.hashed.model
+        return self._hashed.model
+
+    @property
+    def n_bits(self) -> int:
+        """The code length. Unlike `model`, it does not import scikit-learn."""
+        return self._hashed.hasher.n_bits
+
+    @property
+    def n_features(self) -> list[int]:
+        """The number of a picture's features, and of a text's."""
+        return self._hashed.hasher.n_features_
+
+    @property
+    def encoder(self) -> Encoder:
+        """What extracts the features."""
+        return self._corpus.encoder
+
+    @property
+    def key(self) -> str:
+        """Tells these items and features from any others, for caches."""
+        return self._corpus.key
+
+    @property
+    def history(self) -> History:
+        """Its sources, and the lineage in which an id means one item."""
+        return self._corpus.history
+
+    @property
+    def label_names(self) -> list[str]:
+        """Its labels, in order."""
+        return self._corpus.label_names
+
+    @property
+    def n_pictures(self) -> int:
+        """The number of distinct pictures."""
+        return self._corpus.n_pictures
+
+    @property
+    def picture_of(self) -> NDArray[np.integer]:
+        """For each item, a number that those with the same picture share, or -1."""
+        return self._corpus.picture_of
+
+    @property
+    def has_features(self) -> NDArray[np.bool_]:
+        """(2, n_items): whether each item has picture features, and text features."""
+        return self._corpus.described
+
+    def __getitem__(self, number: int) -> Item:
+        return self._corpus.items[number]
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self._corpus.items)
+
+    def number_of(self, id: int) -> int | None:
+        """Return the number of the item with this id, if it is there."""
+        return self._corpus.place_of(id)
+
+    def named(self, names: Iterable[str]) -> list[Item]:
+        """Return the items whose picture has one of these names."""
+        return [self[number] for number in self._corpus.named(names)]
+
+    def thumbnail(self, number: int) -> bytes:
+        """Return an item's thumbnail as WebP, or no bytes."""
+        return self._corpus.thumbnail(number)
+
+    def picture_digest(self, item: Item) -> str | None:
+        """Return the SHA-256 of the file that an item's picture came from."""
+        return None if item.picture is None else self._corpus.picture_digests[item.picture]
+
+    def paths(self, item: Item) -> list[Path]:
+        """Return the files that an item came from."""
+        return self._corpus.paths(item)
+
+    def subfolders(self) -> list[str]:
+        """Return the folders that a search can be kept to."""
+        return subfolders(self._corpus)
+
+    def features(self, view: int, numbers: NDArray[np.intp]) -> Matrix:
+        """Return some items' features in one view."""
+        return self._corpus.features(view, numbers)
+
+    def code(self, view: int, number: int) -> Codes:
+        """Return the code by which an item is found in one view."""
+        return self._hashed.codes[view, number]
+
+    @_without_removed
+    def read_query(self, terms: Sequence[Term]) -> Query:
+        """Return a query's features. `search` takes them as `terms`, and then extracts none."""
+        return read_query(self._corpus, terms)
+
+    def influences(self, terms: Sequence[Term]) -> list[Influence]:
+        """Return a query's features with each word or region left out in turn."""
+        return influences(self._corpus, terms)
 
     @_without_removed
     def search(
@@ -179,7 +293,7 @@ class Collection:
         image: PictureQuery | None = None,
         k: int = 10,
         *,
-        terms: Sequence[Term] = (),
+        terms: Sequence[Term] | Query = (),
         find: str | None = None,
         labels: str | Sequence[str] = (),
         radius: int | None = None,
@@ -192,15 +306,17 @@ class Collection:
 
         Without `rerank` the order is by Hamming distance or, if `weighted`, by the query's real projections.
         """
-        check_kind("a list", optional=False, terms=terms)
+        if not isinstance(terms, Query):
+            check_kind("a list", optional=False, terms=terms)
         check_kind("a list", labels=labels)
         check_kind("a path", folder=folder)
         labels = [labels] if isinstance(labels, str) else list(() if labels is None else labels)
         request = Request(k, offset, find, labels, folder, radius, reranked=rerank, weighted=weighted)
-        hashed = self.hashed
-        found = answer(hashed, read_query(hashed.corpus, [*_terms(text, image), *terms]), request)
-        codes = {hit.id: code for hit, code in zip(found.hits, found.hit_codes, strict=True)}
-        return Hits(found.hits, found.code, codes, hashed.hasher.n_bits, found.query.notes)
+        hashed = self._hashed
+        query = (
+            terms if isinstance(terms, Query) else read_query(hashed.corpus, [*_terms(text, image), *terms])
+        )
+        return steps.search(hashed, query, request)
 
     def search_many(self, queries: Iterable[Any], k: int = 10, **options: Any) -> list[Hits]:
         """Return what `search` does for each query, with the same options.
@@ -213,11 +329,33 @@ class Collection:
         return [self.search(k=k, terms=[*_as_terms(query), *shared], **options) for query in queries]
 
     @_without_removed
-    def dataset(self) -> Dataset:
-        """Return the features, labels and groups of the items that have both a picture and a text."""
-        from crossbits.collection.pairs import Paired
+    def pairs(self) -> PairedFeatures:
+        """Return the items that have both a picture and a text."""
+        from crossbits.collection.pairs import PairedFeatures
 
-        return Paired(self.corpus, self.corpus.pairs).dataset(self.path.stem if self.path else "collection")
+        return PairedFeatures(self._corpus, self._corpus.pairs)
+
+    def dataset(self) -> Dataset:
+        """Return the features, labels and groups of those pairs."""
+        return self.pairs().dataset(self.path.stem if self.path else "collection")
+
+    def with_method(
+        self, method: str, bits: int, parameters: Mapping[str, Any], progress: Progress = silent
+    ) -> Self:
+        """Return the same items, read-only, under a method that is trained as a build trains it."""
+        from crossbits.collection.change.training import new_model, train
+
+        return type(self)(train(self._corpus, new_model(self.encoder, method, bits, 0, parameters), progress))
+
+    def n_training_rows(self) -> int:
+        """Return about how many rows such a method is trained on."""
+        from crossbits.collection.change.training import n_training_rows
+
+        return n_training_rows(self._corpus)
+
+    def without_paths(self) -> Self:
+        """Return the same collection with nothing that leads to a file of this machine."""
+        return type(self)(without_paths(self._hashed), self.path)
 
     @_without_removed
     def with_model(self, model: Hasher) -> Self:
@@ -226,20 +364,25 @@ class Collection:
         from crossbits.hashing.base import Hasher
 
         check_type("model", model, Hasher, "a Hasher, such as UCMFH(n_bits=64)")
-        return type(self)(under_model(self.corpus, model))
+        return type(self)(under_model(self._corpus, model))
 
     @_without_removed
     def unknown_words(self, text: str) -> list[str]:
         """Return a query's words that no text taught. A search reads them as others, or leaves them out."""
         check_kind("a string", optional=False, text=text)
-        return self.corpus.encoder.unknown_words(text)
+        return self._corpus.encoder.unknown_words(text)
 
     @_without_removed
     def duplicates(self, *, progress: Progress = silent) -> list[list[Path]]:
         """Return groups of copies and near copies. A picture with no file of its own is given by its name."""
-        from crossbits.collection.duplicates.copies import duplicate_groups
+        groups = self.duplicate_search(progress).listing(progress).groups
+        return [[copy.path for copy in group] for group in groups]
 
-        return [[copy.path for copy in group] for group in duplicate_groups(self.hashed, progress)]
+    def duplicate_search(self, progress: Progress = silent) -> DuplicateSearch:
+        """Return that search, which can be listed again as files change."""
+        from crossbits.collection.duplicates.copies import DuplicateSearch
+
+        return DuplicateSearch(self._hashed, progress)
 
     @_without_removed
     def save(self, path: PathLike) -> None:
@@ -247,19 +390,25 @@ class Collection:
         from crossbits.collection.change import building
 
         check_kind("a path", optional=False, path=path)
-        building.copy(self.hashed, Path(path))
+        building.copy(self._hashed, Path(path))
+
+    def zip_bytes(self) -> bytes:
+        """Return what `save` would write to a .zip."""
+        from crossbits.collection.change import building
+
+        return building.zip_bytes(self._hashed)
 
     @_without_removed
     def codes(self, of: str = "pictures") -> tuple[Codes, np.ndarray]:
         """Return the packed codes of the items with "pictures" or "texts", and those items' numbers."""
         check_choice("of", of, SIDES)
-        ids = np.flatnonzero(self.corpus.findable[SIDES.index(of)])
-        return self.hashed.codes[SIDES.index(of), ids], ids
+        ids = np.flatnonzero(self._corpus.findable[SIDES.index(of)])
+        return self._hashed.codes[SIDES.index(of), ids], ids
 
     @_without_removed
     def encode(self, text: TextQuery | None = None, image: PictureQuery | None = None) -> Codes:
         """Return a query's packed code, (1, bytes), to search exported codes with."""
-        hashed = self.hashed
+        hashed = self._hashed
         query = read_query(hashed.corpus, _terms(text, image))
         return pack_signs(project(hashed.hasher, query.parts)[None])
 
@@ -286,7 +435,7 @@ class Collection:
         from crossbits.collection.change import add_remove
 
         check_kind("a list", optional=False, ids=ids)
-        chosen = add_remove.Chosen.among(self.corpus, [place_of(self.corpus, id) for id in ids])
+        chosen = add_remove.Chosen.among(self._corpus, [place_of(self._corpus, id) for id in ids])
         with self._editing() as editing:
             add_remove.remove(editing, chosen)
 
@@ -310,7 +459,7 @@ class Collection:
         check_kind("a function", confirm=confirm, progress=progress)
         new_places = {os.fspath(old): Path(new) for old, new in (moved or {}).items()}
         if dry_run:
-            latest = self._latest(self.path).hashed if self.path else self.hashed
+            latest = self._latest(self.path).hashed if self.path else self._hashed
             return Sync(latest.corpus, new_places, reread, progress).count()
         with self._editing() as editing:
             return Sync(editing.latest.corpus, new_places, reread, progress).store(editing, confirm)
@@ -321,7 +470,7 @@ class Collection:
             return False
         if (latest := self._latest(self.path)) is self._stored:
             return False
-        self.hashed, self._stored = latest.hashed, latest
+        self._hashed, self._stored = latest.hashed, latest
         return True
 
     def retrain(
@@ -371,10 +520,8 @@ class Collection:
         from crossbits.collection.change import edit
 
         if self.path is None:
-            raise ValueError(
-                "The sample, like any collection in memory, is read-only; save a copy, and change that "
-                "(crossbits copy sample my-sample)."
-            )
+            cause = "The sample, like any collection in memory, is read-only; save a copy, and change that."
+            raise ValueError(hinted(cause, "crossbits copy sample my-sample"))
         places.check_is_collection(self.path)
         if not self.path.is_dir():
             raise ValueError(
@@ -383,7 +530,7 @@ class Collection:
         with places.locked(self.path):
             editing = edit.Editing(self.path, self._latest(self.path))
             yield editing
-            self.hashed, self._stored = editing.latest, editing.stored
+            self._hashed, self._stored = editing.latest, editing.stored
             places.tidy(self.path)
 
 
@@ -433,4 +580,5 @@ def _as_terms(query: Any) -> list[Term]:
 
 
 def _terms(text: TextQuery | None, image: PictureQuery | None) -> list[Term]:
-    return [Term(text=text)] * (text is not None) + [Term(image=image)] * (image is not None)
+    terms = [] if text is None else [Term(text=text)]
+    return terms if image is None else [*terms, Term(image=image)]

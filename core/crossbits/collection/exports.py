@@ -1,8 +1,6 @@
-"""Codes and features for other programs, and results and items as CSV that a spreadsheet shows as text."""
+"""Codes and features for other programs."""
 
-import csv
 import io
-from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +12,13 @@ from crossbits.collection.model.items import take
 from crossbits.collection.model.pathless import pathless_item
 from crossbits.collection.store.database import write_together, write_whole
 from crossbits.utils.arrays import Codes
-from crossbits.utils.output import not_a_formula
-
-
-def to_csv(records: Iterable[Mapping[str, Any]], fields: Sequence[str]) -> bytes:
-    """Return records as CSV, with the byte-order mark by which Excel knows UTF-8."""
-    buffer = io.StringIO()
-    csv.writer(buffer).writerows([fields, *([_cell(record[name]) for name in fields] for record in records)])
-    return buffer.getvalue().encode("utf-8-sig", errors="replace")
+from crossbits.utils.output import to_csv
 
 
 def export_codes(collection: Collection, file: Path, of: str) -> Codes:
     """Write the packed codes to a new .npy, and their items to a .csv beside it: both or neither."""
     (codes, numbers), listing = collection.codes(of), file.with_suffix(".csv")
-    corpus = collection.corpus
+    corpus = collection._corpus
     if file.suffix != ".npy" or file.exists() or listing.exists():
         raise ValueError(f"Give a name that ends in .npy, where neither it nor {listing.name} exists yet.")
     packed = io.BytesIO()
@@ -45,7 +36,7 @@ def export_features(collection: Collection, file: Path) -> int:
     if file.suffix not in (".npz", ".mat") or file.exists():
         raise ValueError("Give a name that ends in .npz or .mat, where there is no file yet.")
     data, packed = collection.dataset(), io.BytesIO()
-    corpus = collection.corpus
+    corpus = collection._corpus
     arrays: dict[str, Any] = dict(zip(data.view_names, data.views, strict=True))
     arrays |= {"groups": data.group_ids, "ids": corpus.ids[corpus.pairs]}
     if data.labels is not None:
@@ -62,9 +53,3 @@ def export_features(collection: Collection, file: Path) -> int:
         scipy.io.savemat(packed, arrays, oned_as="column")
     write_whole(file, packed.getvalue())
     return len(data)
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        value = "; ".join(map(str, value))
-    return not_a_formula(value)

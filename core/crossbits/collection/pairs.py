@@ -31,6 +31,7 @@ from crossbits.evaluation.splits import sample_rows
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture
+from crossbits.features.registry import OwnVectors
 from crossbits.features.sift import Descriptors
 from crossbits.features.visual_words import Description, SiftSettings, VisualWords, describe
 from crossbits.hashing.base import Hasher
@@ -38,7 +39,7 @@ from crossbits.sources.folder_labels import splits_by_folder
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, silent
 
 # One coarse grid: a tenth of the full cost, and small enough to keep in memory.
 _QUICK = SiftSettings(sampling="dense", cells=(10,))
@@ -97,7 +98,7 @@ def with_both(pictures: Corpus, texts: Corpus) -> Corpus:
     return replace(pictures, encoder=encoder, text_features=texts.text_features)
 
 
-class Paired:
+class PairedFeatures:
     """One row for each of some items that have both a picture and a text. `items` gives their numbers."""
 
     def __init__(
@@ -150,11 +151,11 @@ class Paired:
         """Return one row's thumbnail as WebP, or no bytes."""
         return self._whole.thumbnail(self.items[row])
 
-    def take(self, rows: NDArray[np.intp]) -> "Paired":
+    def take(self, rows: NDArray[np.intp]) -> "PairedFeatures":
         """Return some of the rows."""
-        return Paired(self._whole, self.items[rows], self._notes, self._queries)
+        return PairedFeatures(self._whole, self.items[rows], self._notes, self._queries)
 
-    def sampled(self, n_items: int | None) -> "Paired":
+    def sampled(self, n_items: int | None) -> "PairedFeatures":
         """Return the rows or, if there are more than `n_items`, always the same sample of their groups."""
         if n_items is None or len(self.items) <= n_items:
             return self
@@ -166,34 +167,35 @@ class Paired:
         test = None if self._queries is None else np.isin(self.items, self._queries)
         return Dataset(self.views, self.labels, self.groups, test, name, notes=self._notes)
 
-    def with_visual_words(self, n_words: int) -> "Paired":
+    def with_visual_words(self, n_words: int) -> "PairedFeatures":
         """Return the rows with their pictures described by this many visual words, and their colours."""
-        return _all_of(with_visual_words(self._rows, n_words, lambda: self._descriptions))
+        return _all_of(with_visual_words(self.corpus, n_words, lambda: self._descriptions))
 
-    def with_topics(self, n_topics: int) -> "Paired":
+    def with_topics(self, n_topics: int) -> "PairedFeatures":
         """Return the rows with their texts described by this many topics alone."""
-        return _all_of(with_topics(self._rows, n_topics))
+        return _all_of(with_topics(self.corpus, n_topics))
 
-    def with_texts_of(self, other: "Paired") -> "Paired":
+    def with_texts_of(self, other: "PairedFeatures") -> "PairedFeatures":
         """Return these rows' pictures with the same rows' texts as `other` describes them."""
-        return _all_of(with_both(self._rows, other._rows))
+        return _all_of(with_both(self.corpus, other.corpus))
 
     def hashed(self, model: Hasher, trained: NDArray[np.intp]) -> HashedCorpus:
         """Return all the items that the rows came from, under a model fitted on the rows `trained`."""
         return with_codes(self._whole, model, self.items[trained])
 
     @cached_property
-    def _rows(self) -> Corpus:
+    def corpus(self) -> Corpus:
+        """Just its rows, in memory."""
         return self._whole.only(self.items)
 
     @cached_property
     def _descriptions(self) -> list[Description]:
-        return describe_thumbnails(self._rows)
+        return describe_thumbnails(self.corpus)
 
 
 def paired_features(
     path: str | Path, progress: Progress | None = None, encoder: str | None = None, *, own_split: bool = True
-) -> Paired:
+) -> PairedFeatures:
     """Return the pairs of a stored collection, or of a source. `encoder` is for a source or the sample."""
     place = named.locate(str(path))
     if named.is_sample(str(path)):
@@ -208,10 +210,10 @@ def paired_features(
         return _pairs_of_source(
             place, choose_encoder(encoder, {}, place, Reading()), progress or silent, own_split
         )
-    return Paired(corpus, corpus.pairs, _notes_without_a_split(corpus))
+    return PairedFeatures(corpus, corpus.pairs, _notes_without_a_split(corpus))
 
 
-def _pairs_of_source(place: Path, encoder: Encoder, progress: Progress, own_split: bool) -> Paired:
+def _pairs_of_source(place: Path, encoder: Encoder, progress: Progress, own_split: bool) -> PairedFeatures:
     with open_source(place, Reading()) as source, tempfile.TemporaryDirectory() as scratch:
         work = Work(Checkpoint(Path(scratch)), Report(), progress)
         rows = usable_rows(source, work)
@@ -220,7 +222,7 @@ def _pairs_of_source(place: Path, encoder: Encoder, progress: Progress, own_spli
             corpus = new_corpus(source, dict(split or rows), encoder, 0, draft, work).in_memory()
     notes = [f"Skipped {skipped}" for skipped in work.report.skipped]
     if not split:
-        return Paired(corpus, corpus.pairs, notes + _notes_without_a_split(corpus))
+        return PairedFeatures(corpus, corpus.pairs, notes + _notes_without_a_split(corpus))
     held_out = keys_of(identity for identity, row in split.items() if row.is_held_out)
     queries = np.flatnonzero(np.isin(corpus.identity_keys, held_out))
     notes.append(f"The source's own split gives the {len(queries):,} queries. Nothing was learned from them.")
@@ -229,7 +231,7 @@ def _pairs_of_source(place: Path, encoder: Encoder, progress: Progress, own_spli
             f"{n_unused:,} items are not used: they lack a picture or a text, lie in another part of the "
             "split, or share a picture or a group with a query."
         )
-    return Paired(corpus, corpus.pairs, notes, queries)
+    return PairedFeatures(corpus, corpus.pairs, notes, queries)
 
 
 def _by_own_split(rows: Rows) -> Rows | None:
@@ -259,5 +261,11 @@ def _notes_without_a_split(corpus: Corpus) -> list[str]:
     return [f"The queries are drawn at random.{learned}"]
 
 
-def _all_of(corpus: Corpus) -> Paired:
-    return Paired(corpus, np.arange(len(corpus.items)))
+def numbered_items(count: int) -> Corpus:
+    """Return texts with no features, which stand for the rows of a data set that has no items."""
+    items = [Item(None, f"item {row}", (), None, None, id=row) for row in range(count)]
+    return Corpus(OwnVectors(), items, [], [], np.zeros((0, 0)), np.zeros((count, 0)))
+
+
+def _all_of(corpus: Corpus) -> PairedFeatures:
+    return PairedFeatures(corpus, np.arange(len(corpus.items)))

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from crossbits.collection.store.database import FILE, WAIT_SECONDS, Database
 from crossbits.sources.archives import ZIP_DAMAGE
+from crossbits.utils.messages import hinted
 
 DRAFT, SCRATCH = f"{FILE}.tmp", ".partial"
 _OWN_FILES = (FILE, f"{FILE}-journal", DRAFT, SCRATCH, ".lock")
@@ -83,25 +84,26 @@ def stamp(path: Path) -> str:
 def check_is_collection(path: Path) -> None:
     """Say what is at a path that holds no collection."""
     if not path.exists():
-        raise FileNotFoundError(f"There is no collection at {path}; build one first (crossbits build).")
+        raise FileNotFoundError(
+            hinted(f"There is no collection at {path}; build one first.", "crossbits build")
+        )
     if is_collection(path):
         return
     if path.is_file() and not zipfile.is_zipfile(path):
         with path.open("rb") as file:
             if file.read(2) == b"PK":  # how a zip starts; its list of files comes last
                 raise ValueError(f"{path.name} is only the start of a zip. Download or copy it again.")
-    raise ValueError(
-        f"{path.name} is not a collection that crossbits wrote. Build one first (crossbits build)."
-    )
+    cause = f"{path.name} is not a collection that crossbits wrote. Build one first."
+    raise ValueError(hinted(cause, "crossbits build"))
 
 
 def check_is_source(path: Path, *, uploaded: bool) -> None:
     """Refuse to read a collection's zip, or uploads that hold one, as pictures and texts."""
     for file in path.iterdir() if uploaded else [path]:
         if file.suffix.lower() == ".zip" and file.is_file() and is_collection(file):
+            cause = f"{file.name} is a finished collection, and not a source."
             raise ValueError(
-                f"{file.name} is a finished collection, and not a source. In the app, choose "
-                "“Open a download” (crossbits copy unpacks it)."
+                hinted(f"{cause} In the app, choose “Open a download”.", "crossbits copy unpacks it")
             )
 
 

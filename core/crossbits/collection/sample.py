@@ -34,17 +34,6 @@ def load_sample(encoder: str = "classic") -> HashedCorpus:
         return _load(encoder)
 
 
-def load_sample_under_shipped_model(encoder: str) -> HashedCorpus:
-    """Do as `load_sample` does, but give any features the method and code length of the shipped ones."""
-    if encoder != "siglip":
-        return load_sample(encoder)
-    from crossbits.collection.change.training import new_model, train  # which a search does without
-
-    shipped, corpus = load_sample(), siglip_corpus()
-    with one_blas_thread():  # more gain little at this size, and on a busy machine lose much
-        return train(corpus, new_model(corpus.encoder, method_name(shipped.model), shipped.model.n_bits, 0))
-
-
 @cache
 def _load(encoder: str) -> HashedCorpus:
     if encoder == "plain":

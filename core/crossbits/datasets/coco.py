@@ -15,7 +15,7 @@ import requests
 
 from crossbits.features.pictures import decode_picture
 from crossbits.utils import download
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, silent
 from crossbits.utils.validation import check_count
 
 NAME = "coco"

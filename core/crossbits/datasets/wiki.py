@@ -6,7 +6,7 @@ import scipy.io
 
 from crossbits.evaluation import Dataset
 from crossbits.utils import download
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, silent
 
 SIZE = "1.3 MB"
 CLASSES: tuple[str, ...] = ("art", "biology", "geography", "history", "literature")

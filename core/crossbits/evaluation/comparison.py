@@ -118,7 +118,7 @@ class Comparison:
     def metrics_by_kind(self, data: Dataset) -> dict[bool, list[str]]:
         """Return the metrics by whether they match classes, since a build's settings depend on that."""
         kinds: dict[bool, list[str]] = {}
-        for metric in (Metric.named(name, data) for name in [*self.metrics] or [None]):
+        for metric in [Metric.named(name, data) for name in self.metrics] or [Metric.named(None, data)]:
             kinds.setdefault(not metric.by_pairs, []).append(metric.title)
         return kinds
 

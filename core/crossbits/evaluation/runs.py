@@ -31,7 +31,7 @@ from crossbits.evaluation.splits import (
 from crossbits.evaluation.tables import Results
 from crossbits.hashing.base import Callback, Hasher, check_bits, check_can_train
 from crossbits.hashing.registry import method_name
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, silent
 from crossbits.utils.validation import check_count, check_kind
 
 _WARM_UP_ITEMS = 100

@@ -105,7 +105,7 @@ def _differences(results: list[Result]) -> list[str | _Rows]:
     title = f"Difference from the best other row, with a paired {CONFIDENCE:.0%} interval over the runs"
     if results[0].split != "random":
         title += ".\nThe runs share their queries, so it covers only the seeds' noise"
-        title += " (--test-share draws new ones)"
+        title += ". A test share draws new ones"
     return [f"{title}.", [_header(results), *rows]]
 
 

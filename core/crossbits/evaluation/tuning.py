@@ -16,7 +16,7 @@ from crossbits.evaluation.runs import Options, evaluate
 from crossbits.evaluation.splits import Split, as_model, check_grids, make_split
 from crossbits.evaluation.tables import Results
 from crossbits.hashing.base import Hasher
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 from crossbits.utils.validation import check_count, check_paired, check_view_list
 
 MOST_SETTINGS = 10_000

@@ -15,7 +15,7 @@ from PIL import Image
 from crossbits.features.reading import QueryReading
 from crossbits.features.words import detect_language, language_name
 from crossbits.utils.arrays import Matrix, unit_rows
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress, hinted
 from crossbits.utils.serialise import storable
 
 # `python -m benchmarks.tuning.classic photos` compares these with others.
@@ -201,12 +201,12 @@ class Encoder(ABC):
         """Return what the user should know of how these texts' language is read."""
         if not self.languages or (language := detect_language(texts)) in self.languages:
             return []
-        return [
+        note = (
             f"The texts seem to be in {language_name(language)}. {self.title} reads "
             f"{' and '.join(map(language_name, self.languages))} best: other languages find less. "
-            "The classic encoder learns the texts' own words (--encoder classic), and a multilingual model "
-            "reads more (--model)."
-        ]
+            "The classic encoder learns the texts' own words, and a multilingual model reads more."
+        )
+        return [hinted(note, "--encoder classic, or --model")]
 
     def unknown_words(self, text: str) -> list[str]:
         """Return the words that the features leave out."""

@@ -19,7 +19,7 @@ from huggingface_hub import constants
 from PIL import Image
 
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, hinted, silent
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 _REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
@@ -72,7 +72,9 @@ def download(model: str, progress: Progress) -> Path:
     if folder := local_folder(model):
         return folder
     raise OSError(
-        f"The model {model!r} could not be downloaded. {cause} Or give a folder that holds it (--model)."
+        hinted(
+            f"The model {model!r} could not be downloaded. {cause} Or give a folder that holds it.", "--model"
+        )
     )
 
 
@@ -219,10 +221,9 @@ def _load(model: str) -> tuple[Any, Any]:
         )
         processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # transformers has a kind for each missing file, library and setting
-        raise OSError(
-            f"The model {model!r} could not be loaded. Give a name on Hugging Face, or a folder that "
-            f"holds a whole model (--model). ({_first_line(error)})"
-        ) from None
+        cause = f"The model {model!r} could not be loaded ({_first_line(error)})."
+        remedy = "Give a name on Hugging Face, or a folder that holds a whole model."
+        raise OSError(hinted(f"{cause} {remedy}", "--model")) from None
     network = network.to(device or "cpu").eval()
     if model != DEFAULT_MODEL:
         _check_shared_space(model, network, processor)

@@ -18,7 +18,7 @@ from crossbits.features.huggingface import DEFAULT_MODEL, download, local_folder
 from crossbits.features.pictures import without_margin
 from crossbits.features.reading import QueryReading, with_emoji_named
 from crossbits.utils.arrays import Matrix, unit_rows
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, silent
 from crossbits.utils.serialise import storable
 from crossbits.utils.threads import one_blas_thread
 from crossbits.utils.validation import require_extra

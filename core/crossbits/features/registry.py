@@ -10,6 +10,7 @@ from crossbits.features.classic import ClassicEncoder, PlainEncoder
 from crossbits.features.encoder import Encoder, SharedSpaceEncoder
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.utils.arrays import Matrix, unit_rows
+from crossbits.utils.messages import hinted
 from crossbits.utils.serialise import storable
 
 _LEAST_PAIRS = 30
@@ -45,10 +46,8 @@ class OwnSharedVectors(OwnVectors, SharedSpaceEncoder):
 
 
 def _vectors_only(what: str) -> ValueError:
-    return ValueError(
-        f"This collection was built from your own vectors, so it cannot read {what}. "
-        "Give vectors from the same model (--image-vector or --text-vector; in Python, an array)."
-    )
+    cause = f"This collection was built from your own vectors, so it cannot read {what}."
+    return ValueError(hinted(f"{cause} Give vectors from the same model.", "--image-vector or --text-vector"))
 
 
 _CLASSES: tuple[type[Encoder], ...] = (ClassicEncoder, PlainEncoder, PretrainedEncoder, OwnVectors)

@@ -218,7 +218,7 @@ def _zip_files(path: Path, scratch: Scratch, notes: list[str], encoding: str | N
             example = next((name for name in names.split("\n") if not name.isascii()), "")
             notes.append(
                 f"{path.name} does not state the encoding of names such as {example!r}. If that is wrong, "
-                "unzip it first, or name the encoding (--encoding cp932 or its like)."
+                "unzip it first, or name the encoding, such as cp932."
             )
         name_of |= zip(unstated, names.split("\n"), strict=False)
         for entry in entries:

@@ -90,12 +90,11 @@ def _unquoted(quoted: str) -> str:
 class UnclearColumns(ValueError):
     """The table can be read once the user says which of `columns` is which."""
 
+    hint = '--image-column, --text-column and --label-column; "" means none'
+
     def __init__(self, problem: str, columns: Sequence[str]) -> None:
         self.columns = [name for name in columns if name]
-        super().__init__(
-            f"{problem} The columns are: {', '.join(self.columns[:30])}. "
-            'Choose among them (--image-column, --text-column and --label-column; "" means none).'
-        )
+        super().__init__(f"{problem} The columns are: {', '.join(self.columns[:30])}. Choose among them.")
 
 
 def plain(name: str) -> str:

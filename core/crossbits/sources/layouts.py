@@ -31,7 +31,7 @@ _NOT_CAPTIONS = re.compile(
 _EXPORTS = ({"rank", "distance"}, {"row", "item", "image", "text", "labels", "id"})
 _NOTES = {
     "export": "Passed over {}: it holds hits or items that were saved from a collection.",
-    "list": "Passed over {}: it names pictures, but no column looks like captions (--text-column names one).",
+    "list": "Passed over {}: it names pictures, but no column looks like captions; name its text column.",
     "captions": "Passed over {}, which was not in use before. Adding the folder again will read it.",
 }
 

@@ -260,4 +260,4 @@ def relied_on(name: str) -> Iterator[None]:
         cause = f"{error.strerror}." if isinstance(error, OSError) else error
         raise ValueError(
             f"The table {name} cannot be read as before. {cause} If that is meant, add the source again."
-        ) from None
+        ) from error

@@ -7,13 +7,15 @@ from pathlib import Path
 import webencodings
 
 MAX_TABLE_BYTES = 200_000_000
-NAME_IT = "name its encoding (--encoding cp1252 or its like, to build or add)"
+NAME_IT = "name its encoding, such as cp1252"
 _REMEDIES = f'Save it as UTF-8, which Excel calls "CSV UTF-8", or {NAME_IT}.'
 _DOS_PAGES = {"cp1250": "cp852", "cp1251": "cp866", "cp1252": "cp850", "cp1253": "cp737", "cp1254": "cp857"}
 
 
 class WrongEncoding(ValueError):
     """A file is not in the encoding that it was read in. `line` is the part of a line that shows it."""
+
+    hint = "--encoding, to build or add"
 
     def __init__(self, what: str, number: int, line: bytes, problem: str) -> None:
         super().__init__(f"{what}, line {number}: {problem}")

@@ -20,8 +20,8 @@ import pooch
 import requests
 from urllib3 import Retry
 
+from crossbits.utils.messages import Progress
 from crossbits.utils.paths import data_folder
-from crossbits.utils.progress import Progress
 
 T = TypeVar("T")
 BUSY = (429, 500, 502, 503, 504)

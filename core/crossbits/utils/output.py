@@ -1,7 +1,9 @@
 """Codes and pictures as HTML, and text as a spreadsheet's cell."""
 
 import base64
+import csv
 import io
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,3 +42,14 @@ def not_a_formula(cell: Any) -> Any:
     """Return a cell's value, with an apostrophe before a text that a spreadsheet would compute."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell
+
+
+def to_csv(records: Iterable[Mapping[str, Any]], fields: Sequence[str]) -> bytes:
+    """Return records as CSV, with the byte-order mark by which Excel knows UTF-8."""
+
+    def cell(value: Any) -> Any:
+        return not_a_formula("; ".join(map(str, value)) if isinstance(value, list | tuple) else value)
+
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows([fields, *([cell(record[name]) for name in fields] for record in records)])
+    return buffer.getvalue().encode("utf-8-sig", errors="replace")

@@ -16,7 +16,7 @@ from crossbits.collection.model.history import RememberedSource
 from crossbits.collection.model.items import Corpus, Item, keys_of, look_up, take
 from crossbits.sources.opening import open_source, source_path
 from crossbits.sources.rows import Reading
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, silent
 
 
 class Chosen(NamedTuple):

@@ -26,7 +26,7 @@ from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading, Skipped, Source
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress, hinted
 from crossbits.utils.validation import require_extra
 
 
@@ -93,10 +93,11 @@ def _encoder_for(source: Source, choice: Choice, report: Report) -> Encoder:
             f"{n_captioned} of the {len(pictures):,} pictures have a caption",
         )
         if not siglip.is_fetched():
-            raise NeedsDownload(
-                f"{cause}, and training needs at least {MIN_PAIRS} pictures with a text. Pictures without "
-                f"captions need the SigLIP features, a download of {siglip.download_size} (--encoder siglip)."
+            cause += f", and training needs at least {MIN_PAIRS} pictures with a text."
+            remedy = (
+                f"Pictures without captions need the encoder siglip, a download of {siglip.download_size}."
             )
+            raise NeedsDownload(hinted(f"{cause} {remedy}", "--encoder siglip"))
         report.notes.append(f"{cause}, so they were given the SigLIP features, which need none.")
         return siglip
     with _naming_skipped(source.skipped):  # now, and not after every picture has been described
@@ -133,7 +134,7 @@ def _naming_skipped(skipped: list[Skipped]) -> Iterator[None]:
         yield
     except ValueError as error:
         causes = f" {len(skipped):,} row(s) were skipped, such as {skipped[0]}" if skipped else ""
-        raise ValueError(f"{error}{causes}") from None
+        raise ValueError(f"{error}{causes}") from error
 
 
 @contextmanager
@@ -177,9 +178,8 @@ def _check_target(path: Path, overwrite: bool) -> None:
         return
     if places.is_collection(path) and (path.is_dir() or not places.foreign_files(path)):
         if not overwrite:
-            raise FileExistsError(
-                f"The collection {path.name} already exists; choose another name (--overwrite replaces it)."
-            )
+            cause = f"The collection {path.name} already exists; choose another name."
+            raise FileExistsError(hinted(cause, "--overwrite replaces it"))
     elif path.is_file() or not all(
         entry.name == ".partial" or places.is_systems_own(entry.name) for entry in path.iterdir()
     ):

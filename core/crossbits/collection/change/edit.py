@@ -30,7 +30,7 @@ from crossbits.collection.store.stored import Stored
 from crossbits.features.encoder import forget_words
 from crossbits.features.pictures import perceptual_digest
 from crossbits.sources.rows import Source
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, hinted, silent
 
 _WORDS_SHOWN = 5
 
@@ -121,10 +121,10 @@ class Change:
         notes = lookalike_labels([*self._old.corpus.label_names, *self._labels]) if self._labels else []
         unknown = (word for text in self._new_texts for word in self._encoder.unknown_words(text))
         if words := list(dict.fromkeys(unknown)):
-            notes.append(
-                f"{len(words):,} new word(s), such as {', '.join(words[:_WORDS_SHOWN])}, cannot be searched "
-                "for yet. Retrain to learn them (crossbits retrain)."
+            note = (
+                f"{len(words):,} new word(s), such as {', '.join(words[:_WORDS_SHOWN])}, cannot be searched"
             )
+            notes.append(hinted(f"{note} for yet. Retrain to learn them.", "crossbits retrain"))
         return notes
 
     def commit(self, target: Path) -> None:

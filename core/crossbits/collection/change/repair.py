@@ -24,7 +24,7 @@ from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, hinted, silent
 
 
 @dataclass
@@ -105,10 +105,9 @@ class _Rebuilding:
             parts.losses.append(f"Up to {parts.n_unknown:,} item(s) were lost without a trace, ids included.")
         lacks_originals = self._find_items() | self._find_pictures()
         if lacks_originals and self._absent and not without_sources:
-            raise ValueError(
-                f"The repair needs the originals in {self._absent[0]}, which cannot be read. Nothing was "
-                "changed. Connect that drive and repair again, or go without them (--without-sources)."
-            )
+            cause = f"The repair needs the originals in {self._absent[0]}, which cannot be read."
+            remedy = "Connect that drive and repair again, or go without them."
+            raise ValueError(hinted(f"{cause} Nothing was changed. {remedy}", "--without-sources"))
         if self._encoder.reads_queries:
             self._describe_pictures()
             self._describe_texts()

@@ -22,7 +22,7 @@ from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import method_name
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 
 
 def with_encoder(corpus: Corpus, encoder: Encoder, seed: int, work: Work) -> Corpus:

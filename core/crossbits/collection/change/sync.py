@@ -24,7 +24,7 @@ from crossbits.collection.model.history import FileNotes, RememberedSource
 from crossbits.collection.model.items import Corpus, Item
 from crossbits.features.pictures import decode_picture
 from crossbits.sources.opening import EmptySource
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress, hint_of, hinted
 
 # Losing this many items or captions, or this share of them, takes the caller's consent.
 _MANY_ITEMS, _MUCH_OF_THE_ITEMS = 100, 0.2
@@ -49,11 +49,8 @@ class Sync:
 
     def __init__(self, corpus: Corpus, moved: Mapping[str, Path], reread: bool, progress: Progress) -> None:
         if not corpus.history.sources:
-            raise ValueError(
-                "This collection remembers no folder or table: it came from uploads, a zip or vectors, or "
-                "from an earlier crossbits. Add its folder or table once (crossbits add), and it will follow "
-                "that."
-            )
+            cause = "This collection came from uploads, a zip or vectors, and remembers no folder or table."
+            raise ValueError(hinted(f"{cause} Add one once, and it will follow that.", "crossbits add"))
         self._corpus, self._progress, self._report = corpus, progress, SyncReport()
         self._items, self._known = list(corpus.items), corpus.history.file_notes()
         self._pictures, self._names = captions.by_picture(corpus, self._items), captioned_names(self._items)
@@ -99,11 +96,10 @@ class Sync:
         if is_large and not (confirm and confirm(dropped + blanked)):
             losses = [f"remove {len(dropped):,}"] * bool(dropped)
             losses += [f"wipe the captions of {len(blanked):,}"] * bool(blanked)
-            remedy = "" if confirm else " If that is meant, agree to it (--yes, or confirm= in Python)."
-            raise ValueError(
-                f"It would {' and '.join(losses)} of {len(self._items):,} items, "
-                f"so nothing was changed.{remedy}"
-            )
+            cause = f"It would {' and '.join(losses)} of {len(self._items):,} items, so nothing was changed."
+            if not confirm:
+                cause = hinted(f"{cause} If that is meant, confirm it.", "--yes")
+            raise ValueError(cause)
         notes = self._notes()
         if plan or sources != self._corpus.history.sources or notes != self._known:
             with editing.change(self._report, self._progress) as change:
@@ -175,7 +171,8 @@ class Sync:
 
     def _read_the_rest(self) -> None:
         """List the sources that can be followed, and note why the others cannot."""
-        lost, origins = {}, [(origin, item) for item in self._items for origin in item.origins]
+        lost: dict[int, object] = {}
+        origins = [(origin, item) for item in self._items for origin in item.origins]
         had_pictures = {origin.source for origin, item in origins if item.picture is not None and origin.file}
         for number, source in enumerate(self._sources):
             try:
@@ -186,7 +183,7 @@ class Sync:
             except EmptySource:
                 lost[number] = "it is empty, or all its pictures are missing."
             except (ValueError, OSError) as error:
-                lost[number] = str(error)
+                lost[number] = error
         folders = {Path(self._sources[n].path) for n in self._listings if self._sources[n].is_folder}
         in_use = {origin.source for origin, _ in origins}
         for number, cause in lost.items():
@@ -194,9 +191,8 @@ class Sync:
             if not os.path.lexists(path) and folders.intersection(path.parents) and path.parent.is_dir():
                 self._listings[number] = Listing(number)  # the disk is there, so this was moved or deleted
             elif number in in_use:
-                self._report.notes.append(
-                    f"Nothing from {self._sources[number].title} was changed or deleted: {cause}"
-                )
+                note = f"Nothing from {self._sources[number].title} was changed or deleted: {cause}"
+                self._report.notes.append(hinted(note, hint_of(cause)))
 
     def _keeps_caption(self, item: Item) -> bool:
         """Return whether an item's caption came from no source that can be followed now."""
@@ -240,14 +236,16 @@ class Sync:
         report.notes += (f"{what}: {_some(names)}." for what, names in named.items() if names)
         if plan.n_copies:
             report.notes.append(
-                f"{plan.n_copies:,} item(s) have gained or lost a copy (crossbits duplicates lists them)."
+                hinted(
+                    f"{plan.n_copies:,} item(s) have gained or lost a copy.",
+                    "crossbits duplicates lists them",
+                )
             )
         n_changed = self._corpus.history.n_changed + len(described) + report.removed
         if n_changed >= _CHANGED_SHARE * n_items:
-            report.notes.append(
-                f"{n_changed:,} item(s) have been added, edited or removed since the model was trained, and "
-                f"there are now {n_items:,}. Retraining would help (crossbits retrain)."
-            )
+            note = f"{n_changed:,} item(s) have been added, edited or removed since the model was trained"
+            note += f", and there are now {n_items:,}. Retraining would help."
+            report.notes.append(hinted(note, "crossbits retrain"))
         report.notes = list(dict.fromkeys(report.notes))
         report.sort_skipped()
         return report

@@ -24,7 +24,7 @@ from crossbits.hashing.common.labels import label_matrix
 from crossbits.hashing.registry import make_model, resolve_parameters
 from crossbits.hashing.shared_space import with_made_up_pairs
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, hinted, silent
 
 MIN_PAIRS = 5
 MAX_BITS = 1024
@@ -100,8 +100,11 @@ def train(
 
 def check_enough_pairs(encoder: Encoder, n_pairs: int) -> None:
     """Refuse too few pictures with a text, for an encoder that needs them."""
-    advice = " Pictures without captions need the SigLIP features (--encoder siglip)."
-    _check_enough(n_pairs, "pictures with a text", advice * encoder.has_vocabularies)
+    if n_pairs < MIN_PAIRS:
+        cause = f"Training needs at least {MIN_PAIRS} pictures with a text, and there are {n_pairs}."
+        if encoder.has_vocabularies:
+            cause = hinted(f"{cause} Pictures without captions need the encoder siglip.", "--encoder siglip")
+        raise ValueError(cause)
 
 
 def n_training_rows(corpus: Corpus) -> int:
@@ -147,10 +150,6 @@ def _thinned(ids: NDArray[np.intp]) -> NDArray[np.intp]:
 
 
 def _enough(ids: NDArray[np.intp], what: str) -> NDArray[np.intp]:
-    _check_enough(len(ids), what)
+    if len(ids) < MIN_PAIRS:
+        raise ValueError(f"Training needs at least {MIN_PAIRS} {what}, and there are {len(ids)}.")
     return ids
-
-
-def _check_enough(count: int, what: str, advice: str = "") -> None:
-    if count < MIN_PAIRS:
-        raise ValueError(f"Training needs at least {MIN_PAIRS} {what}, and there are {count}.{advice}")

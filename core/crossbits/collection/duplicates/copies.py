@@ -18,7 +18,7 @@ from crossbits.hashing.base import Hasher
 from crossbits.hashing.common.hash_functions import AdditiveHash
 from crossbits.index import hamming_distances
 from crossbits.utils.arrays import Codes, Matrix, evenly_spread, pack_signs, unit_rows
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, silent
 
 _SAMPLED, _LEAST_SAMPLED, _LEAST_CROWD = 512, 8, 1_024
 NEIGHBOURS, _WINDOW, _ROWS_AT_ONCE = 2, 2_048, 512
@@ -290,11 +290,6 @@ class DuplicateSearch:
         progress("Checking the files", len(self._candidates), len(self._candidates))
         self._comparison.release_pixels()
         return Duplicates(sorted(groups), self._files.n_uncompared(), len(self._files.at_hand))
-
-
-def duplicate_groups(hashed: HashedCorpus, progress: Progress) -> list[list[Copy]]:
-    """Return the groups of a search that is listed only once."""
-    return DuplicateSearch(hashed, progress).listing(progress).groups
 
 
 def _described(group: list[HeldFile]) -> list[Copy]:

@@ -20,7 +20,7 @@ from PIL import ExifTags, Image
 
 from crossbits.collection.model.items import Corpus
 from crossbits.features.pictures import PICTURE_FAULTS, cv2, decode_picture, open_picture
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 
 _MOMENT = (ExifTags.Base.DateTimeOriginal, ExifTags.Base.SubsecTimeOriginal)
 _PICTURES_A_REPORT = 256

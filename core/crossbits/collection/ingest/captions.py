@@ -18,7 +18,7 @@ from crossbits.sources.folders import caption_lines
 from crossbits.sources.listing import folded, last_part, list_files, suffix_of
 from crossbits.sources.rows import Row, tidy
 from crossbits.sources.tables import DEEPEST
-from crossbits.utils.progress import silent
+from crossbits.utils.messages import silent
 
 ItemsByPicture: TypeAlias = Mapping[str, Sequence[Item]]
 _RowsByPicture: TypeAlias = dict[str, list[tuple[Listing, ChosenRow]]]

@@ -30,7 +30,7 @@ from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import PictureFile, decode_picture, make_thumbnail, picture_bytes
 from crossbits.sources.archives import ZIP_DAMAGE
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 from crossbits.utils.threads import one_blas_thread
 
 _FILES_HELD = 32

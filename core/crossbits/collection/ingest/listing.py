@@ -12,7 +12,7 @@ from crossbits.collection.model.items import Item
 from crossbits.sources.layouts import TABLE_USE
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Row, Source
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress, hinted
 
 
 @dataclass
@@ -62,7 +62,7 @@ def read_again(
         raise ValueError("its features came from your own vectors, so use add and remove for it.")
     if not path.is_absolute() or not (os.path.isdir if known.is_folder else os.path.isfile)(path):
         cause = "it is not there. If it has moved, give" if known.is_joined else "a zip names no folder. Give"
-        raise ValueError(f"{cause} its new place (crossbits sync --to PLACE).")
+        raise ValueError(hinted(f"{cause} its new place.", "crossbits sync --to PLACE"))
     with open_source(path, replace(known.reading, known_pictures=pictures), notes) as source:
         if not source.path:
             raise ValueError("it now holds its pictures inside other files, which a sync cannot follow.")

@@ -23,7 +23,7 @@ from crossbits.features.registry import ENCODERS
 from crossbits.sources.rows import Reading, Source
 from crossbits.sources.vectors import VECTOR_SUFFIXES
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 from crossbits.utils.validation import check_choice
 
 _TEXT_CHUNK = 256

@@ -14,7 +14,7 @@ from crossbits.collection.model.items import Identity, Item
 from crossbits.features.words import check_text_length
 from crossbits.sources.rows import Row, Skipped, Source
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 
 
 @dataclass

@@ -16,7 +16,7 @@ from crossbits.collection.model.history import History, Origin, folder_of
 from crossbits.features.encoder import PICTURES, TEXTS, Encoder
 from crossbits.hashing.stored import StoredModel
 from crossbits.utils.arrays import Codes, Matrix, code_bytes, evenly_spread, widened
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, silent
 
 if TYPE_CHECKING:
     from crossbits.hashing.base import Hasher

@@ -1,14 +1,16 @@
 """A search's results."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
 
-from crossbits.utils.arrays import Codes
-from crossbits.utils.output import bit_strip, data_url
+from crossbits.collection.search.chance import Crowd
+from crossbits.collection.search.query import Query
+from crossbits.utils.arrays import Codes, Matrix
+from crossbits.utils.output import bit_strip, data_url, to_csv
 
 HIT_FIELDS = ("rank", "image", "text", "labels", "distance", "id", "path", "score", "stands_out")
 _MOST_SHOWN = 100
@@ -36,58 +38,75 @@ class Hit:
     distance: int
     item: int
     thumbnail: bytes = field(repr=False)
-    id: int = field(default=0, compare=False)
-    path: Path | None = field(default=None, compare=False)
-    score: float = field(default=0.0, compare=False)
-    stands_out: bool = field(default=False, compare=False)
+    id: int = field(compare=False)
+    path: Path | None = field(compare=False)
+    score: float = field(compare=False)
+    stands_out: bool = field(compare=False)
+    code: Codes = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What each step of a search gave, for the pages that explain it."""
+
+    query: Query
+    projection: Matrix
+    code: Codes
+    side: int  # the view that was searched
+    n_searched: int
+    scan_seconds: float  # with the filters
+    rerank_seconds: float
+    shortlist: range  # the ranks, counted from 0, of the results that were re-ranked
+    crowd: Crowd
+    nearest: Matrix  # the distances of the scan's best results, as `crowd` measures them
+    has_more: bool  # whether a further page has hits
 
 
 class Hits(list[Hit]):
     """A list of hits, which a notebook shows as pictures with their bits."""
 
-    def __init__(
-        self,
-        hits: Iterable[Hit] = (),
-        code: Codes | None = None,
-        codes: Mapping[int, Codes] | None = None,
-        n_bits: int = 0,
-        notes: Iterable[str] = (),
-    ) -> None:
+    def __init__(self, hits: Iterable[Hit], trace: Trace) -> None:
         super().__init__(hits)
-        self.notes = list(notes)  # how the query was read, in sentences
-        self._code, self._codes, self._n_bits = code, codes or {}, n_bits  # the query's, and the hits' by id
+        self.trace = trace
+        self.notes = list(trace.query.notes)  # how the query was read, in sentences
 
     def __getitem__(self, place: Any) -> Any:
         chosen = super().__getitem__(place)
-        if isinstance(place, slice):
-            return Hits(chosen, self._code, self._codes, self._n_bits, self.notes)
-        return chosen
+        return Hits(chosen, self.trace) if isinstance(place, slice) else chosen
+
+    def records(self) -> list[dict[str, Any]]:
+        """Return the hits as the plain records that JSON and CSV hold, without their thumbnails."""
+        return [
+            {name: getattr(hit, name) for name in HIT_FIELDS} | {"path": hit.path and str(hit.path)}
+            for hit in self
+        ]
 
     def to_json(self) -> str:
-        """Return the hits as the command prints them, without their thumbnails."""
-        return json.dumps(hit_records(self), indent=2)
+        """Return the hits as the command prints them."""
+        return json.dumps(self.records(), indent=2)
+
+    def to_csv(self) -> bytes:
+        """Return the hits as the app downloads them."""
+        return to_csv(self.records(), HIT_FIELDS)
 
     def _repr_html_(self) -> str:
-        cards = [] if self._code is None else [f"<b>Query</b>{bit_strip(self._code, self._n_bits)}"]
+        code, n_bits = self.trace.code, len(self.trace.projection)
+        cards = [f"<b>Query</b>{bit_strip(code, n_bits)}"]
         for hit in self[:_MOST_SHOWN]:
-            picture = f'<img src="{data_url(hit.thumbnail)}" alt="{escape(hit.image or "")}">'
-            bits = bit_strip(self._codes[hit.id], self._n_bits, self._code) if hit.id in self._codes else ""
+            picture = (
+                f'<img src="{data_url(hit.thumbnail)}" alt="{escape(hit.image or "")}">'
+                if hit.thumbnail
+                else ""
+            )
             facts = f"<b>#{hit.rank}</b> distance {hit.distance}"
             if not hit.stands_out:
                 facts += ", no nearer than chance"
             # tex2jax_ignore keeps a notebook from reading a caption's dollars as mathematics.
             text = escape((hit.text or hit.image or "")[:120])
             words = f'<span class="tex2jax_ignore mathjax_ignore">{text}</span>'
-            cards.append(f"{picture * bool(hit.thumbnail)}{facts}{bits}{words}")
-        cards += [f"and {len(self) - _MOST_SHOWN:,} more"] * (len(self) > _MOST_SHOWN) + ["No hits."] * (
-            not self
-        )
+            cards.append(f"{picture}{facts}{bit_strip(hit.code, n_bits, code)}{words}")
+        if len(self) > _MOST_SHOWN:
+            cards.append(f"and {len(self) - _MOST_SHOWN:,} more")
+        if not self:
+            cards.append("No hits.")
         return f'{_STYLE}<div class="crossbits-hits">{"".join(f"<div>{card}</div>" for card in cards)}</div>'
-
-
-def hit_records(hits: Sequence[Hit]) -> list[dict[str, Any]]:
-    """Return hits as the plain records that JSON and CSV hold."""
-    return [
-        {name: getattr(hit, name) for name in HIT_FIELDS} | {"path": hit.path and str(hit.path)}
-        for hit in hits
-    ]

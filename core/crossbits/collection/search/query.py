@@ -1,7 +1,7 @@
 """From a query's terms to their features, and from those to one projection."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple, TypeAlias
 
@@ -10,11 +10,11 @@ import regex
 from PIL import Image
 
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, FeatureRows, Projector
-from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import PictureFile, as_picture_file, decode_picture
 from crossbits.features.words import check_text_length, split_words, stem
 from crossbits.sources.vectors import check_vectors
 from crossbits.utils.arrays import Matrix, unit_rows
+from crossbits.utils.messages import hinted
 from crossbits.utils.validation import check_kind, described
 
 TextQuery: TypeAlias = str | np.ndarray
@@ -23,6 +23,7 @@ PictureQuery: TypeAlias = PictureFile | Image.Image | IO[bytes] | np.ndarray
 # Not "ice-cream", "-5" or a dash.
 _MINUS = regex.compile(r"(?<!\S)-([\p{L}\p{Extended_Pictographic}]\S*)")
 _MINUS_WEIGHT = 0.5  # as on the search page; at 1, "apple -red" finds whatever is least red
+_RETRAIN = hinted("If a new caption has the word, retrain to learn it.", "crossbits retrain")
 _CANCELS = "The query cancels itself out: it subtracts all that it adds."
 
 
@@ -56,31 +57,17 @@ class Query:
     notes: list[str] = field(default_factory=list)  # how it was read, in sentences
     is_typed: bool = False  # whether any part was given as words
     is_pictures_only: bool = False
-    seconds: float = 0.0  # that describing its words and pictures took
+    seconds: float = 0.0  # that extracting its features took
+
+    @classmethod
+    def of_features(cls, view: int, features: Matrix) -> "Query":
+        """Return the query for one row of features, exactly as it is."""
+        return cls([Part(view, features, 1.0)])
 
 
-class Described(NamedTuple):
-    """The features of a text or a picture, and how long they took."""
-
-    features: Matrix
-    seconds: float
-
-
-Describe: TypeAlias = Callable[[Encoder, int, PictureFile], Described]
-
-
-def describe(encoder: Encoder, view: int, given: PictureFile) -> Described:
-    """Return the features of some words, or of a picture file."""
+def read_query(corpus: Corpus, terms: Sequence[Term]) -> Query:
+    """Return the features of each of a query's terms."""
     started = time.perf_counter()
-    if view == TEXTS:
-        features = encoder.query_features(str(given))
-    else:
-        (features,) = encoder.picture_features([encoder.prepare(encoder.framed(decode_picture(given)))])
-    return Described(features, time.perf_counter() - started)
-
-
-def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = describe) -> Query:
-    """Return the features of each of a query's terms. The app gives a `describe` that remembers."""
     for term in terms:
         _check_term(term)
     query = Query(is_pictures_only=all(term.image is not None for term in terms))
@@ -96,17 +83,17 @@ def read_query(corpus: Corpus, terms: Sequence[Term], describe: Describe = descr
                 if term.weight > 0:
                     unread.append(term.text)
                 continue
-        found = _features(corpus, term, describe)
-        query.seconds += sum(one.seconds for one in found.values())
+        found = _features(corpus, term)
         if term.weight:
-            query.parts += [Part(view, one.features, term.weight / len(found)) for view, one in found.items()]
+            query.parts += [Part(view, row, term.weight / len(found)) for view, row in found.items()]
     _check_something_is_left(corpus, query.parts, unread)
     if left_out:
         why = "Not learned from this collection's texts" if corpus.encoder.has_vocabularies else "No words"
         query.notes.append(f"{why}, so left out: {', '.join(left_out)}.")
-    if has_new_words and (advice := new_words_advice(corpus)):
-        query.notes.append(advice.strip())
+    if has_new_words and _lags_behind_its_captions(corpus):
+        query.notes.append(_RETRAIN)
     query.notes = list(dict.fromkeys(query.notes))
+    query.seconds = time.perf_counter() - started
     return query
 
 
@@ -129,10 +116,13 @@ def _check_something_is_left(corpus: Corpus, parts: Sequence[Part], unread: Sequ
     elif not unread:
         raise ValueError("There is nothing to search for; give a text or a picture with a weight above 0.")
     elif corpus.encoder.has_vocabularies:
-        raise NoKnownWord(
+        cause = (
             f"No known word in the query “{unread[0][:80]}”: this collection's texts have none of its words, "
-            f"and none like them.{new_words_advice(corpus)}"
+            "and none like them."
         )
+        if _lags_behind_its_captions(corpus):
+            cause = hinted(f"{cause} {_RETRAIN}", "crossbits retrain")
+        raise NoKnownWord(cause)
     else:
         raise ValueError(f"The query “{unread[0][:80]}” holds no word; type one or give a picture.")
 
@@ -161,10 +151,8 @@ def item_views(corpus: Corpus, item: int) -> list[int]:
     return np.flatnonzero(corpus.described[:, item])[: 1 if corpus.encoder.shared_space else 2].tolist()
 
 
-def new_words_advice(corpus: Corpus) -> str:
-    """Return what to add to a message about unknown words, if they may be in captions added since."""
-    is_behind = corpus.history.n_changed and corpus.encoder.has_vocabularies
-    return " If a new caption has the word, retrain to learn it (crossbits retrain)." if is_behind else ""
+def _lags_behind_its_captions(corpus: Corpus) -> bool:
+    return bool(corpus.history.n_changed and corpus.encoder.has_vocabularies)
 
 
 def place_of(corpus: Corpus, id: int) -> int:
@@ -191,22 +179,21 @@ def _check_term(term: Term) -> None:
             raise ValueError("The query holds a byte that is not valid UTF-8; type it again.")
 
 
-def _features(corpus: Corpus, term: Term, describe: Describe) -> dict[int, Described]:
+def _features(corpus: Corpus, term: Term) -> dict[int, Matrix]:
     """Return a term's features by view."""
     if term.id is not None:
         item = place_of(corpus, term.id)
-        rows = {view: corpus.features(view, np.array([item])) for view in item_views(corpus, item)}
-        return {view: Described(row, 0.0) for view, (row,) in rows.items()}
+        return {view: corpus.features(view, np.array([item]))[0] for view in item_views(corpus, item)}
+    if isinstance(term.text, str):
+        return {TEXTS: corpus.encoder.query_features(term.text)}
+    if term.image is not None and not isinstance(term.image, np.ndarray):
+        picture = corpus.encoder.framed(decode_picture(as_picture_file(term.image)))
+        return {PICTURES: corpus.encoder.picture_features([corpus.encoder.prepare(picture)])[0]}
     view, given = (PICTURES, term.image) if term.text is None else (TEXTS, term.text)
-    assert given is not None
-    if view == PICTURES and not isinstance(given, np.ndarray):
-        return {view: describe(corpus.encoder, view, as_picture_file(given))}
-    if isinstance(given, str):
-        return {view: describe(corpus.encoder, view, given)}
     if (vector := np.asarray(given)).dtype.kind not in "biuf" or not vector.ndim:
         name, other = (("image", "a picture"), ("text", "a string"))[view]
         raise ValueError(f"{name} must be {other} or a vector of numbers, got {described(given)}.")
-    return {view: Described(_own_vector(vector, (corpus.picture_features, corpus.text_features)[view]), 0.0)}
+    return {view: _own_vector(vector, (corpus.picture_features, corpus.text_features)[view])}
 
 
 def _own_vector(vector: np.ndarray, stored: FeatureRows) -> Matrix:

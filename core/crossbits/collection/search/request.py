@@ -27,7 +27,6 @@ class Request:
     labels: Sequence[str] = ()
     folder: str | os.PathLike[str] | None = None
     radius: int | None = None
-    among: NDArray[np.bool_] | None = None  # narrows it to some items
     reranked: bool = True
     weighted: bool = False
 
@@ -52,7 +51,7 @@ class Request:
 
 def allowed_items(corpus: Corpus, side: int, request: Request, folders: set[Tag]) -> NDArray[np.bool_]:
     """Return whether each item can be found on this side, and has the request's labels and `folders`."""
-    allowed = corpus.findable[side] if request.among is None else corpus.findable[side] & request.among
+    allowed = corpus.findable[side]
     for tags in filter(None, (folders, _label_tags(corpus, request.labels))):
         allowed = allowed & _having(corpus, tags)
     return allowed

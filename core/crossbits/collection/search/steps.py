@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,40 +18,20 @@ from crossbits.collection.model.items import (
     take,
 )
 from crossbits.collection.search.chance import Crowd
-from crossbits.collection.search.hits import Hit
+from crossbits.collection.search.hits import Hit, Hits, Trace
 from crossbits.collection.search.query import Query, project
 from crossbits.collection.search.ranking import Ranking, rerank
 from crossbits.collection.search.request import Request, allowed_items, folder_tags
 from crossbits.index.codes import hamming_distances
 from crossbits.index.hamming import OneQueryIndex
-from crossbits.utils.arrays import Codes, Matrix, pack_signs
+from crossbits.utils.arrays import Matrix, pack_signs
 from crossbits.utils.threads import one_blas_thread
 
 _SHORTEST_SHORTLIST, _LONGEST_SHORTLIST = 100, 2_000
 
 
-@dataclass(frozen=True)
-class Answer:
-    """The hits, and each stage that led to them."""
-
-    hits: list[Hit]
-    hit_codes: Codes  # in the order of `hits`
-    has_more: bool  # whether a further page has hits
-    query: Query
-    projection: Matrix
-    code: Codes
-    side: int
-    n_searched: int
-    scan_seconds: float  # with the filters
-    rerank_seconds: float
-    shortlist: range  # the ranks, counted from 0, of the results that were re-ranked
-    crowd: Crowd
-    nearest: Matrix  # the scan's best results, as the crowd's kind of distance
-    line: float  # as many of the first results stand out as lie below this distance
-
-
 @one_blas_thread()  # its products are small, and idle threads would spin
-def answer(hashed: HashedCorpus, query: Query, request: Request) -> Answer:
+def search(hashed: HashedCorpus, query: Query, request: Request) -> Hits:
     """Search a collection."""
     corpus, page = hashed.corpus, request.page
 
@@ -74,18 +54,26 @@ def answer(hashed: HashedCorpus, query: Query, request: Request) -> Answer:
     # Re-rank.
     if request.reranked:
         parts = [rerank(hashed, query, side, part) for part in parts]
-    seconds = scanned - started, time.perf_counter() - scanned
+    reranked = time.perf_counter()
 
     # Page.
     shown = Ranking.joined(parts).best_of_each()[page.start - needed[0].start :][: len(page)]
     crowd = Crowd.of(hashed, projection, side, request.is_scan_weighted)
-    nearest, line = crowd.distances_of(ranking.scores[ranking.first_places], projection), crowd.line()
-    # The codes say how many stand out, and the order says which. So one line parts the hits in any order.
-    hits = _hits(corpus, shown, page.start + 1, folders, int(np.count_nonzero(nearest < line)))
     n_found = len(ranking.first_places)
-    shortlist = range(needed[0].start, min(needed[-1].stop, n_found)) if request.reranked else range(0)
-    stages = query, projection, code, side, n_searched, *seconds, shortlist, crowd, nearest, line
-    return Answer(hits, hashed.codes[side, shown.items], n_found > page.stop, *stages)
+    trace = Trace(
+        query=query,
+        projection=projection,
+        code=code,
+        side=side,
+        n_searched=n_searched,
+        scan_seconds=scanned - started,
+        rerank_seconds=reranked - scanned,
+        shortlist=range(needed[0].start, min(needed[-1].stop, n_found)) if request.reranked else range(0),
+        crowd=crowd,
+        nearest=crowd.distances_of(ranking.scores[ranking.first_places], projection),
+        has_more=n_found > page.stop,
+    )
+    return Hits(_hits(hashed, shown, page.start + 1, folders, trace), trace)
 
 
 def scan(
@@ -141,8 +129,12 @@ def _items_a_result(corpus: Corpus, side: int) -> int:
     return max(1, len(corpus.items) // max(corpus.n_pictures, 1)) if side == PICTURES else 1
 
 
-def _hits(corpus: Corpus, shown: Ranking, first_rank: int, folders: set[Tag], n_standing: int) -> list[Hit]:
-    hits: list[Hit] = []
+def _hits(
+    hashed: HashedCorpus, shown: Ranking, first_rank: int, folders: set[Tag], trace: Trace
+) -> list[Hit]:
+    corpus, hits = hashed.corpus, list[Hit]()
+    # The codes say how many stand out, and the order says which. So one line parts the hits in any order.
+    n_standing = int(np.count_nonzero(trace.nearest < trace.crowd.line()))
     columns = shown.items.tolist(), shown.distances.tolist(), shown.scores.tolist()
     pictures = [picture for picture in corpus.picture_of[shown.items].tolist() if picture >= 0]
     thumbnails: dict[int | None, bytes] = dict(zip(pictures, take(corpus.thumbnails, pictures), strict=True))
@@ -164,6 +156,7 @@ def _hits(corpus: Corpus, shown: Ranking, first_rank: int, folders: set[Tag], n_
                 path=path,
                 score=float(score),
                 stands_out=rank <= n_standing,
+                code=hashed.codes[trace.side, number].copy(),
             )
         )
     return hits

@@ -112,13 +112,14 @@ def _replace(draft: Path, path: Path) -> None:
 class Damaged(ValueError):
     """A collection is not as it was written."""
 
+    hint = "crossbits check --repair"
+
     def __init__(self, collection: str, cause: object) -> None:
         super().__init__(collection, cause)
 
     def __str__(self) -> str:
         collection, cause = self.args
-        remedy = "Check and repair it (crossbits check --repair)."
-        return f"The collection {collection!r} is damaged: {cause}. {remedy}"
+        return f"The collection {collection!r} is damaged: {cause}. Check and repair it."
 
 
 def newer_format(collection: str, version: object) -> ValueError:

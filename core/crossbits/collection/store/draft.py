@@ -33,7 +33,7 @@ from crossbits.collection.store.packing import pack_state
 from crossbits.collection.store.stored import Stored, Tables
 from crossbits.hashing.stored import model_state
 from crossbits.utils.arrays import Codes
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, silent
 
 _NEW_DATABASE = (
     *(f"page_size = {PAGE_BYTES}", "auto_vacuum = NONE"),

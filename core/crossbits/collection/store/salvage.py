@@ -20,7 +20,7 @@ from crossbits.collection.store.packing import unpack_serialised, unpack_state
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.stored import StoredModel
 from crossbits.utils.arrays import Matrix, code_bytes
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, silent
 from crossbits.utils.serialise import deserialise
 
 LOST_REMOVALS = (

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from crossbits.evaluation.dataset import default_view_names
 from crossbits.evaluation.reading.layouts import ROLES, find_layout, known_layout
 from crossbits.evaluation.reading.variables import Budget, Variable, open_source
+from crossbits.utils.messages import hint_of
 
 Parts: TypeAlias = list[tuple[str, NDArray[Any]]]
 """One view's or role's arrays, each with its variable's name: the whole, or its parts with the test last."""
@@ -47,7 +48,7 @@ def reply(request: Mapping[str, Any], data: bytes, output: IO[bytes]) -> None:
                 arrays = _arrays(read, budget)
                 answer["unused"] = {name: one.shape for name, one in variables.items() if name not in used}
     except (ValueError, OSError) as error:
-        answer = {"error": str(error)}
+        answer = {"error": str(error), "hint": hint_of(error)}
     except MemoryError:
         answer = {"error": f"it is damaged, or needs more than the limit of {budget.limit / 1e6:,.6g} MB"}
     answer["names"] = {key: [name for name, _ in parts] for key, parts in arrays.items()}

@@ -19,6 +19,7 @@ from crossbits.evaluation.reading.child import Parts
 from crossbits.evaluation.reading.layouts import CODE_ROLES, ROLES
 from crossbits.evaluation.reading.variables import PICKLE_SUFFIXES, READING, SUFFIXES, files_under
 from crossbits.features.pictures import PICTURE_SUFFIXES
+from crossbits.utils.messages import hinted
 from crossbits.utils.validation import check_type
 
 _MAX_BYTES = 8_000_000_000
@@ -95,7 +96,7 @@ def _ask_child(
         with np.load(output, allow_pickle=False) as saved:
             answer = json.loads(saved["answer"].item())
             if "error" in answer:
-                raise ValueError(answer["error"])
+                raise ValueError(hinted(answer["error"], answer.get("hint", "")))
             arrays = (saved[f"arr_{number}"] for number in range(len(saved) - 1))
             return answer, {key: [(one, next(arrays)) for one in own] for key, own in answer["names"].items()}
 
@@ -165,7 +166,7 @@ def _unused_notes(unused: dict[str, list[int]], sizes: set[int]) -> list[str]:
         return []
     return [
         f"Not used, though with a row for each item: {', '.join(names)}. To use one, give it a role, as in "
-        f"labels={names[0]}, or name every view, as in image=A, text=B (--variable ROLE=NAME)."
+        f"labels={names[0]}, or name every view, as in image=A, text=B."
     ]
 
 

@@ -32,11 +32,19 @@ _PLAIN = {
 }
 
 
+class UnclearVariables(ValueError):
+    """It is not clear which of a file's variables to use."""
+
+    hint = "--variable ROLE=NAME"
+
+
 def parse_names(given: Sequence[str]) -> dict[str, str]:
     """Return the variables that entries such as "image=A" name, by role."""
     names = {role.strip(): name.strip() for role, _, name in (entry.partition("=") for entry in given)}
     if len(names) != len(given) or not all(names.values()):
-        raise ValueError(f"Name variables as ROLE=NAME, once a role, such as image=I_tr+I_te; got {given}.")
+        raise UnclearVariables(
+            f"Name variables as ROLE=NAME, once a role, such as image=I_tr+I_te; got {given}."
+        )
     return names
 
 
@@ -50,20 +58,20 @@ def find_layout(variables: Mapping[str, Variable], names: Mapping[str, str]) -> 
     given = {key: [part.strip() for part in value.split("+")] for key, value in names.items()}
     for key, parts in given.items():
         if len(parts) > 3 or (parts != ["none"] and not set(parts) <= variables.keys()):
-            raise ValueError(
+            raise UnclearVariables(
                 f"{key} must name a variable, TRAIN+TEST or TRAIN+DATABASE+TEST, got {names[key]!r}. "
                 + _help(variables)
             )
     layout = (known_layout(variables) if given.keys() <= set(ROLES) else {}) | given
     layout = {key: parts for key, parts in layout.items() if parts != ["none"]}
     if layout.keys() <= set(ROLES):
-        raise ValueError(f"its layout is not a known one. {_help(variables)}")
+        raise UnclearVariables(f"its layout is not a known one. {_help(variables)}")
     if "" in layout.get("labels", []):
-        raise ValueError(
+        raise UnclearVariables(
             f"its labels are missing; to score pairs by recall@k, name labels=none. {_help(variables)}"
         )
     if len({len(parts) for parts in layout.values()}) > 1:
-        raise ValueError(f"name every variable as TRAIN+TEST, or each in the same parts; got {layout}")
+        raise UnclearVariables(f"name every variable as TRAIN+TEST, or each in the same parts; got {layout}")
     return layout
 
 
@@ -72,9 +80,9 @@ def _code_layout(variables: Mapping[str, Variable], names: Mapping[str, str]) ->
     found = [name if name in variables else spelled.get(name.lower(), "") for name in names.values()]
     if "" in found:
         role = CODE_ROLES[found.index("")]
-        raise ValueError(
+        raise UnclearVariables(
             f"it has no variable {names[role]}. It holds {_listed(variables)}. Codes need "
-            f"{', '.join(CODE_ROLES)}; name any that is called otherwise (--variable {role}=NAME)"
+            f"{', '.join(CODE_ROLES)}; name any that is called otherwise, as in {role}=NAME"
         )
     return {"image": found[:2], "text": found[2:4], "labels": found[4:]}
 
@@ -114,6 +122,5 @@ def _listed(variables: Mapping[str, Variable]) -> str:
 def _help(variables: Mapping[str, Variable]) -> str:
     return (
         f"It holds {_listed(variables)}. "
-        "Name the ones to use, as in image=A, text=B, labels=C (--variable image=A; in Python, "
-        'names={"image": "A", ...}); write A_train+A_test for a standard split'
+        "Name the ones to use, as in image=A, text=B, labels=C; write A_train+A_test for a standard split"
     )

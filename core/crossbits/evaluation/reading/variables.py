@@ -256,7 +256,7 @@ def _by_name(found: list[tuple[str, str, Variable]]) -> dict[str, Variable]:
         if len(places) == 1:
             (variables[name],) = places.values()
         else:
-            remedy = "name the ones to use, as ROLE=NAME or ROLE=TRAIN+TEST (--variable)"
+            remedy = "name the ones to use, as ROLE=NAME or ROLE=TRAIN+TEST"
             variables[name] = refused("repeated", f"{name} may be {' or '.join(places)}; {remedy}")
             variables |= places
     return variables

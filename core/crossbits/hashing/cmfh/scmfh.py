@@ -147,8 +147,8 @@ class SCMFH(CMFHBase):
             objective = alphas @ losses + self.mu * classifiers.losses(latent[labelled]).sum()
             yield _State(latent, unsupervised, bases, classifiers, float(objective))
             if self.accelerate:  # V becomes VT, which T^-1 undoes in U and the classifiers
-                shrinking = self.gamma * sum(alphas[t] * (bases[t].T @ bases[t]) for t in views)
+                shrinking = self.gamma * np.sum([alphas[t] * (bases[t].T @ bases[t]) for t in views], axis=0)
                 shrinking += self.mu * self.C * classifiers.weights.T @ classifiers.weights
                 scale = balancing(self.gamma * alphas.sum() * latent_gram, shrinking)
                 latent, correlations = latent @ scale, [part @ scale for part in correlations]
-                classifiers.weights = np.linalg.solve(scale, classifiers.weights.T).T
+                classifiers.weights[:] = np.linalg.solve(scale, classifiers.weights.T).T

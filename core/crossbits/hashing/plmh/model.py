@@ -25,6 +25,7 @@ from crossbits.hashing.plmh.eigensolver import MOST_EXACT, DeflatedSmoother, bes
 from crossbits.hashing.plmh.similarity import Similarity, within_block
 from crossbits.hashing.plmh.supervision import cross_blocks, read_labels
 from crossbits.utils.arrays import Matrix
+from crossbits.utils.messages import hinted
 from crossbits.utils.reuse import stage
 from crossbits.utils.threads import one_blas_thread
 from crossbits.utils.validation import (
@@ -117,8 +118,11 @@ class PLMH(Hasher):
         sizes = [len(rows) for rows in views]
         if max(sizes) > _MOST_ITEMS:
             raise ValueError(
-                f"PLMH trains on at most {_MOST_ITEMS:,} items, got {max(sizes):,}; train on a sample "
-                "(--train-size), and encode the rest."
+                hinted(
+                    f"PLMH trains on at most {_MOST_ITEMS:,} items, got {max(sizes):,}; train on a sample, "
+                    "and encode the rest.",
+                    "--train-size",
+                )
             )
         maps = min(self.n_anchors, max(sizes)), max(rows.shape[1] for rows in views), self.n_bits
         check_size("The maps of {:,} anchors by {:,} features by {:,} bits", maps, 8, "use fewer of any")

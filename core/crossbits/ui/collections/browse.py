@@ -8,7 +8,7 @@ import numpy as np
 import streamlit as st
 from numpy.typing import NDArray
 
-from crossbits.collection import Collection, Copy, Corpus, DuplicateSearch
+from crossbits.collection import Collection, Copy, DuplicateSearch
 from crossbits.ui.shared.cards import choose_page, item_card, picture_html, show_table
 from crossbits.ui.shared.collections import Target
 from crossbits.ui.shared.job_controls import done_once, job_button
@@ -16,7 +16,7 @@ from crossbits.ui.shared.jobs import Outcome, in_turn
 from crossbits.ui.shared.messages import storable
 from crossbits.ui.shared.settings import Settings, cleared
 from crossbits.ui.shared.viewer import clickable_card, item_link, linked_items, same_picture, show_opened
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 
 _PAGE = 18
 _ROWS_UNSCROLLED = 10
@@ -27,40 +27,39 @@ _MOST_IN_A_GROUP = 12
 
 def look_through(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw a page of pictures, or of their captions one by one, with boxes to remove some."""
-    corpus = collection.corpus
-    editable, firsts = target.can_change(), _first_items(corpus.key, corpus)
+    editable, firsts = target.can_change(), _first_items(collection.key, collection)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         label = "Only names, texts or labels that contain"
         wanted = settings.text(label, "filter", also=cleared("page")).casefold()
         by_picture = firsts is not None and not settings.toggle(
             "A card for each caption", "each", False, also=cleared("page")
         )
-        found = _cards(corpus.key, wanted, by_picture, corpus)
+        found = _cards(collection.key, wanted, by_picture, collection)
         places: Sequence[int] = choose_page(settings, range(len(found)), _PAGE)
     with st.container(horizontal=True, key="items"):
         if not places:
             st.info("No item contains that.")
         for number in found[places].tolist():
-            sharing = same_picture(corpus, number) if by_picture else [number]
+            sharing = same_picture(collection, number) if by_picture else [number]
             with st.container(width=150, gap=None):
-                clickable_card(settings, corpus, number, item_card(corpus, number))
+                clickable_card(settings, collection, number, item_card(collection, number))
                 if editable and len(sharing) > 1:
                     label = f"Picture and its {len(sharing):,} captions"
-                    settings.tick(label, "ticked_pictures", item_link(corpus, sharing[0]))
+                    settings.tick(label, "ticked_pictures", item_link(collection, sharing[0]))
                 elif editable:
-                    label = f"Item {corpus.items[number].id}"
-                    settings.tick(label, "ticked", item_link(corpus, number))
+                    label = f"Item {collection[number].id}"
+                    settings.tick(label, "ticked", item_link(collection, number))
                 elif len(sharing) > 1:
                     st.caption(f"{len(sharing):,} captions")
     if editable:
         _remove_ticked(settings, target, collection)
-    show_opened(settings, corpus)
+    show_opened(settings, collection)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _first_items(key: str, _corpus: Corpus) -> NDArray[np.intp] | None:
+def _first_items(key: str, _collection: Collection) -> NDArray[np.intp] | None:
     """Return, for each item, the first with its picture. None if no two share one."""
-    pictures = _corpus.picture_of
+    pictures = _collection.picture_of
     _, firsts, groups = np.unique(pictures, return_index=True, return_inverse=True)
     own = np.arange(len(pictures))
     found = np.where(pictures < 0, own, firsts[groups])
@@ -68,23 +67,22 @@ def _first_items(key: str, _corpus: Corpus) -> NDArray[np.intp] | None:
 
 
 @st.cache_resource(max_entries=16, show_spinner="Reading every item", show_time=True)
-def _cards(key: str, wanted: str, by_picture: bool, _corpus: Corpus) -> NDArray[np.intp]:
-    found = _containing(wanted, _corpus) if wanted else np.arange(len(_corpus.items))
-    if by_picture and (firsts := _first_items(key, _corpus)) is not None:
+def _cards(key: str, wanted: str, by_picture: bool, _collection: Collection) -> NDArray[np.intp]:
+    found = _containing(wanted, _collection) if wanted else np.arange(len(_collection))
+    if by_picture and (firsts := _first_items(key, _collection)) is not None:
         return found[np.unique(firsts[found], return_index=True)[1]]
     return found
 
 
-def _containing(wanted: str, corpus: Corpus) -> NDArray[np.intp]:
-    words = (f"{item.image or ''} {item.text} {' '.join(item.labels)}" for item in corpus.items)
+def _containing(wanted: str, collection: Collection) -> NDArray[np.intp]:
+    words = (f"{item.image or ''} {item.text} {' '.join(item.labels)}" for item in collection)
     return np.flatnonzero([wanted in text.casefold() for text in words])
 
 
 def _remove_ticked(settings: Settings, target: Target, collection: Collection) -> None:
-    corpus = collection.corpus
 
     def read_ticks() -> list[dict[str, int]]:
-        return [linked_items(settings, name, corpus) for name in _TICKS]
+        return [linked_items(settings, name, collection) for name in _TICKS]
 
     items, pictures = ticks = read_ticks()
     for name, there in zip(_TICKS, ticks, strict=True):
@@ -93,9 +91,9 @@ def _remove_ticked(settings: Settings, target: Target, collection: Collection) -
 
     def work(_: Progress) -> Outcome:
         alone, whole = read_ticks()
-        now = _ticked_items(corpus, alone.values(), whole.values())
+        now = _ticked_items(collection, alone.values(), whole.values())
         target.check_unchanged()
-        copy(collection).remove(ids=[corpus.items[number].id for number in now])
+        copy(collection).remove(ids=[collection[number].id for number in now])
         return Outcome(f"Removed {len(now):,} item(s) from {target.name}.", then=cleared(*_TICKS))
 
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -105,18 +103,18 @@ def _remove_ticked(settings: Settings, target: Target, collection: Collection) -
         if count:
             settings.button("Clear the ticks", "clear-ticks", cleared(*_TICKS))
     if count:
-        _show_ticked(corpus, _ticked_items(corpus, items.values(), pictures.values()))
+        _show_ticked(collection, _ticked_items(collection, items.values(), pictures.values()))
 
 
-def _ticked_items(corpus: Corpus, alone: Iterable[int], whole: Iterable[int]) -> list[int]:
-    return sorted(set(alone).union(*(same_picture(corpus, number) for number in whole)))
+def _ticked_items(collection: Collection, alone: Iterable[int], whole: Iterable[int]) -> list[int]:
+    return sorted(set(alone).union(*(same_picture(collection, number) for number in whole)))
 
 
-def _show_ticked(corpus: Corpus, numbers: list[int]) -> None:
+def _show_ticked(collection: Collection, numbers: list[int]) -> None:
     """Name every file of the items. One card stands for all the identical files of its picture."""
     ids: dict[str, list[int]] = {}
-    for item in (corpus.items[number] for number in numbers):
-        own = [str(path) for path in corpus.paths(item)] or [item.image or item.text]
+    for item in (collection[number] for number in numbers):
+        own = [str(path) for path in collection.paths(item)] or [item.image or item.text]
         for name in dict.fromkeys([*own, *item.copies]):
             ids.setdefault(name, []).append(item.id)
     rows = [(name, ", ".join(map(str, own))) for name, own in ids.items()]
@@ -127,11 +125,11 @@ def _show_ticked(corpus: Corpus, numbers: list[int]) -> None:
 
 def duplicates(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw a page of groups, once they have been found, with only the files that are still there."""
-    corpus, found = collection.corpus, _found(collection.corpus.key)
+    found = _found(collection.key)
 
     def find(progress: Progress) -> Outcome:
         with in_turn(progress):
-            search = DuplicateSearch(collection.hashed, progress)
+            search = collection.duplicate_search(progress)
             search.listing(progress)  # which reads the files here, where it can be cancelled
         found[:] = [search]
         return Outcome("")
@@ -139,7 +137,7 @@ def duplicates(settings: Settings, target: Target, collection: Collection) -> No
     def is_done() -> bool:
         return bool(found) and not found[0].is_outdated()
 
-    if not done_once(settings, ("copies", corpus.key), "Looking for copies", find, is_done, "Look again"):
+    if not done_once(settings, ("copies", collection.key), "Looking for copies", find, is_done, "Look again"):
         return
     listing = found[0].listing()
     if listing.caveat:
@@ -148,7 +146,7 @@ def duplicates(settings: Settings, target: Target, collection: Collection) -> No
         st.info("No copies were found." if listing.caveat else "No two of its files hold the same picture.")
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        can_sync = target.can_change() and corpus.history.sources
+        can_sync = target.can_change() and collection.history.sources
         advice = "; delete those that you do not want yourself, and then sync" if can_sync else ""
         st.markdown(
             f"**{len(groups):,} group(s)** of copies and near copies. "
@@ -159,8 +157,8 @@ def duplicates(settings: Settings, target: Target, collection: Collection) -> No
     st.caption("Identical files have the same bytes. Near copies only look the same, so check them first.")
     with st.container(key="duplicates", horizontal=True):
         for number in numbers:
-            _show_group(settings, corpus, number, groups[number])
-    show_opened(settings, corpus)
+            _show_group(settings, collection, number, groups[number])
+    show_opened(settings, collection)
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)
@@ -169,16 +167,16 @@ def _found(key: str) -> list[DuplicateSearch]:
     return []
 
 
-def _show_group(settings: Settings, corpus: Corpus, number: int, group: list[Copy]) -> None:
+def _show_group(settings: Settings, collection: Collection, number: int, group: list[Copy]) -> None:
     with st.container(border=True, horizontal=True, width="content", key=f"group-{number}"):
         for place, file in enumerate(group[:_MOST_IN_A_GROUP]):
             name = storable(str(file.path))
-            picture = picture_html(corpus.thumbnail(file.item), name)
+            picture = picture_html(collection.thumbnail(file.item), name)
             wrapping = escape(name).replace("/", "/<wbr>")
             facts = f"<b>{file.kind.capitalize()}</b><br>{file.size.replace(', ', '<br>')}"
             card = f'<div class="card">{picture}<div>{facts}</div><div class="path">{wrapping}</div></div>'
             with st.container(width=150):
-                clickable_card(settings, corpus, file.item, card, f"{number}-{place}")
+                clickable_card(settings, collection, file.item, card, f"{number}-{place}")
         if len(group) > _MOST_IN_A_GROUP:
             with st.container(width=330, height=220, border=False):
                 rest = [

@@ -20,8 +20,6 @@ from crossbits.collection import (
     check_collection,
     is_collection,
     named,
-    without_paths,
-    zip_bytes,
 )
 from crossbits.datasets import coco
 from crossbits.features.pretrained import DEFAULT_MODEL, PretrainedEncoder
@@ -43,7 +41,7 @@ from crossbits.ui.shared.settings import Changes, Settings, cleared
 from crossbits.ui.shared.uploads import Waiting, choose_upload, forget_waiting
 from crossbits.ui.shared.viewer import OPEN
 from crossbits.ui.shared.visitors import current_visitor
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 
 EMPTY_FORMS = cleared(
     "name",
@@ -131,8 +129,8 @@ def add(settings: Settings, target: Target, collection: Collection) -> None:
         "Pictures need no text, and texts no picture. They are encoded by the model as it is; "
         "what is already there is skipped."
     )
-    source = SourceForm(settings, Waiting(target.path, collection.corpus.history.lineage))
-    if not (encoder := collection.corpus.encoder).is_fetched():
+    source = SourceForm(settings, Waiting(target.path, collection.history.lineage))
+    if not (encoder := collection.encoder).is_fetched():
         st.info(plain(f"Add first downloads {encoder.title} ({encoder.download_size}), once."))
 
     def work(progress: Progress) -> Outcome:
@@ -180,7 +178,7 @@ def download(settings: Settings, target: Target, collection: Collection) -> None
     )
     download_button(
         "Download the collection",
-        partial(zip_bytes, collection.hashed),
+        collection.zip_bytes,
         f"{target.name}.zip",
         "application/zip",
     )
@@ -200,16 +198,12 @@ def open_download(settings: Settings) -> None:
         name = settings.values.get("name", suggested).strip()
         with in_turn(progress):
             collection = Collection.open(file)
-            if (
-                not visitor.is_host
-                and getattr(collection.corpus.encoder, "model", DEFAULT_MODEL) != DEFAULT_MODEL
-            ):
+            if not visitor.is_host and getattr(collection.encoder, "model", DEFAULT_MODEL) != DEFAULT_MODEL:
                 raise ValueError(
                     "This collection needs another pretrained model, which only the host can load."
                 )
             # A zip can name any path as its source.
-            hashed = collection.hashed if visitor.is_host else without_paths(collection.hashed)
-            Collection(hashed).save(new_folder(visitor, name))
+            (collection if visitor.is_host else collection.without_paths()).save(new_folder(visitor, name))
         return Outcome(f"Opened {name}.", then={**ANOTHER_COLLECTION, "collection": name})
 
     with st.container(key="after-uploads"):
@@ -316,7 +310,7 @@ def coco_button(settings: Settings, then: Changes) -> None:
         with in_turn(progress):
             built = Collection.build(table, folder, progress=progress)
         assert built.report is not None
-        message = f"Built {coco.NAME} from {built.corpus.n_pictures:,} photos and {len(built):,} captions."
+        message = f"Built {coco.NAME} from {built.n_pictures:,} photos and {len(built):,} captions."
         # The table is our own, so how its columns were read is no news.
         return Outcome(message, replace(built.report, layout=""), opened)
 

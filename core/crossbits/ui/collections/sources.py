@@ -23,8 +23,8 @@ from crossbits.ui.shared.messages import plain, run_script, storable
 from crossbits.ui.shared.settings import Settings, cleared
 from crossbits.ui.shared.uploads import Waiting, collect, some
 from crossbits.ui.shared.visitors import current_visitor
+from crossbits.utils.messages import Progress
 from crossbits.utils.paths import ASSETS
-from crossbits.utils.progress import Progress
 
 _ROLES = {"image": "image_column", "text": "text_column", "label": "label_column"}
 _CHOICES = ("encoding", *_ROLES.values())  # which hold for one source only
@@ -156,7 +156,7 @@ class SourceForm:
 
 def sync(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw the sources, the form for one that has moved, and the buttons that follow them."""
-    sources = collection.corpus.history.sources
+    sources = collection.history.sources
     places = [source.path for source in sources]
     if not places:
         st.info(
@@ -169,8 +169,8 @@ def sync(settings: Settings, target: Target, collection: Collection) -> None:
         "Adds what is new, describes again what was edited, follows what was moved or renamed, and drops "
         "what was deleted. Your files are only read. A source that is not there loses none of its items."
     )
-    if not collection.corpus.encoder.is_fetched():
-        st.caption(f"Anything new first needs a download of {collection.corpus.encoder.download_size}.")
+    if not collection.encoder.is_fetched():
+        st.caption(f"Anything new first needs a download of {collection.encoder.download_size}.")
     absent = [source.path for source in sources if not source.is_there]
     _show_sources(collection, absent)
     likely = places.index(absent[0]) if absent else 0
@@ -244,7 +244,7 @@ def _question(items: list[Item], n_items: int) -> Outcome:
 
 
 def _show_sources(collection: Collection, absent: list[str]) -> None:
-    sources = sorted(collection.corpus.history.sources, key=lambda source: source.path not in absent)
+    sources = sorted(collection.history.sources, key=lambda source: source.path not in absent)
     rows = []
     for source in sources[:_MOST_LISTED]:
         state = "not followed: it came with your own vectors" if source.with_vectors else "there"

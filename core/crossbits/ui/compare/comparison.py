@@ -22,7 +22,7 @@ from crossbits.ui.shared.charts import bars, lines, show
 from crossbits.ui.shared.fits import Fits
 from crossbits.ui.shared.messages import download_button, plain, warn
 from crossbits.ui.shared.settings import Settings, cleared
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 
 _TABLES = {
     None: "Your own choice",
@@ -164,16 +164,14 @@ def show_scores(chosen: ComparisonOnData, cases: Cases) -> None:
     for start in range(0, len(directions), 2):
         for direction, column in zip(directions[start:], st.columns(2), strict=False):
             rows: dict[str, dict[str, str]] = {}
-            chosen = [result for result in results if result.direction == direction]
-            for result in chosen:
+            shown = [result for result in results if result.direction == direction]
+            for result in shown:
                 score, labels = result.cells
                 about = {"protocol": result.protocol, "labels": labels}
                 rows.setdefault(result.marked, about)[f"{result.bits} bits"] = score
-            column.markdown(
-                f"**{plain(direction)}**: {plain(chosen[0].metric)}, chance {chosen[0].chance:.3f}"
-            )
+            column.markdown(f"**{plain(direction)}**: {plain(shown[0].metric)}, chance {shown[0].chance:.3f}")
             column.dataframe(pd.DataFrame.from_dict(rows, orient="index"), height="content")
-            if verdicts := list(_leads(chosen)):
+            if verdicts := list(_leads(shown)):
                 column.caption(plain(" ".join(verdicts)))
     parameters = chosen.comparison.about_parameters(chosen.inputs.data)
     remarks = [

@@ -28,14 +28,12 @@ _FEATURES = (("round", "red"), ("food", "red"))
 
 def idea(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Show a picture's code beside its own text's and another's, each made from that view alone."""
-    if collection.corpus.described.all(axis=0).sum() < 2:
+    if collection.has_features.all(axis=0).sum() < 2:
         st.caption("This collection has no captioned pictures to show, so the lesson uses the sample.")
         collection = Collection.sample()
-    model, items = collection.model, np.flatnonzero(collection.corpus.described.all(axis=0))
+    model, items = collection.model, np.flatnonzero(collection.has_features.all(axis=0))
     items = np.random.default_rng(0).permutation(items)[:_MOST_PAIRS]
-    pictures, texts = (
-        model.encode(collection.corpus.features(view, items), view) for view in (PICTURES, TEXTS)
-    )
+    pictures, texts = (model.encode(collection.features(view, items), view) for view in (PICTURES, TEXTS))
     own, other = (np.bitwise_count(pictures ^ np.roll(texts, -shift, 0)).sum(axis=1) for shift in (0, 1))
     # The most typical pairs first, so that the example neither flatters the model nor wrongs it.
     examples = np.argsort(abs(own - np.median(own)) + abs(other - np.median(other)), kind="stable")[
@@ -49,15 +47,13 @@ def idea(lesson: LessonText, settings: Settings, collection: Collection) -> None
         return f'{thing}<span class="arrow">→</span>{code}<span>{remark}</span>'
 
     def text_row(place: int, title: str, distance: int) -> str:
-        words = f'<div class="words">{escape(collection.corpus.items[items[place]].text[:300])}</div>'
+        words = f'<div class="words">{escape(collection[items[place]].text[:300])}</div>'
         differing = bit_strip(texts[place], model.n_bits, pictures[shown])
         remark = f"{title}: <b>{distance}</b> of {model.n_bits} bits differ{differing}"
         return row(words, bit_strip(texts[place], model.n_bits), remark)
 
     lesson.show("opening", method=model.title, n_bits=model.n_bits)
-    picture = picture_html(
-        collection.corpus.thumbnail(items[shown]), collection.corpus.items[items[shown]].image or ""
-    )
+    picture = picture_html(collection.thumbnail(items[shown]), collection[items[shown]].image or "")
     st.html(
         f'<div class="pair">{row(picture, bit_strip(pictures[shown], model.n_bits), "The picture’s code")}'
         f"{text_row(shown, 'Its own text', own[shown])}"

@@ -66,7 +66,7 @@ def sample_inputs(encoder: str = "classic") -> RunInputs:
 
 def paired(collection: Collection) -> RunInputs:
     """Return the open collection's pairs, or the sample's where it has too few."""
-    if collection.corpus.described.all(axis=0).sum() >= _LEAST_PAIRS:
+    if collection.has_features.all(axis=0).sum() >= _LEAST_PAIRS:
         return collection_inputs(collection)
     st.caption(
         f"This collection has fewer than {_LEAST_PAIRS} captioned pictures, so the lesson uses the sample."

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 import streamlit as st
 from PIL import ImageColor
 
-from crossbits.collection import Corpus
+from crossbits.collection import Collection
 from crossbits.features.pictures import PictureFile, decode_picture
 from crossbits.features.sift import at_working_size
 from crossbits.features.topics import TopicModel
@@ -99,7 +99,7 @@ def distance_counts(distances: np.ndarray, n_bits: int, marked: int, rank: int) 
 
 
 def show_picture(
-    lesson: LessonText, corpus: Corpus, words: VisualWords, file: PictureFile, whose: str
+    lesson: LessonText, collection: Collection, words: VisualWords, file: PictureFile, whose: str
 ) -> None:
     """Draw a picture's SIFT points, the patches behind its commonest words, and its histogram."""
     picture = decode_picture(file)
@@ -110,7 +110,7 @@ def show_picture(
         show(sift_points(pixels, description, words.settings.sampling), "sift")
     with right:
         lesson.show("patches")
-        own, gallery = _patches(pixels, description, words), _gallery(corpus.key, corpus, words)
+        own, gallery = _patches(pixels, description, words), _gallery(collection.key, collection, words)
         counts = np.bincount(words.nearest_words(description)[-1])
         commonest = sorted(own, key=lambda word: (word not in gallery, -counts[word]))[:_WORDS_SHOWN]
         for word in commonest:
@@ -147,10 +147,10 @@ def _patches(pixels: np.ndarray, description: Description, words: VisualWords) -
 
 
 @st.cache_resource(max_entries=4, show_spinner="Cutting patches from some pictures")
-def _gallery(key: str, _corpus: Corpus, _words: VisualWords) -> dict[int, list[np.ndarray]]:
+def _gallery(key: str, _collection: Collection, _words: VisualWords) -> dict[int, list[np.ndarray]]:
     gallery: dict[int, list[np.ndarray]] = {}
-    items = range(0, len(_corpus.items), len(_corpus.items) // _GALLERY_PICTURES or 1)
-    for thumbnail in dict.fromkeys(map(_corpus.thumbnail, items)):
+    items = range(0, len(_collection), len(_collection) // _GALLERY_PICTURES or 1)
+    for thumbnail in dict.fromkeys(map(_collection.thumbnail, items)):
         try:
             picture = decode_picture(thumbnail)
             description = describe(picture, _words.settings)

@@ -7,7 +7,7 @@ import numpy as np
 import streamlit as st
 from numpy.typing import NDArray
 
-from crossbits.collection import PICTURES, SIDES, TEXTS, Answer, Collection, Request, answer
+from crossbits.collection import PICTURES, SIDES, TEXTS, Collection, Hits
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.features.words import split_words
@@ -30,7 +30,7 @@ from crossbits.ui.shared.cards import (
 )
 from crossbits.ui.shared.charts import show
 from crossbits.ui.shared.messages import bring_into_view, plain
-from crossbits.ui.shared.query import MAIN_PARTS, Asked, ask, described_query, readable
+from crossbits.ui.shared.query import MAIN_PARTS, Asked, ask, find, readable
 from crossbits.ui.shared.settings import Settings
 from crossbits.utils.output import bit_strip
 
@@ -53,55 +53,58 @@ _BEYOND_LUCK = 5  # standard deviations, which hardly any of so many words and b
 def query(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Draw the visitor's query at each step to its hits, and explain the step that is open."""
     lesson.show("opening")
-    asked, corpus = ask(settings, collection), collection.corpus
+    asked = ask(settings, collection)
     settings.show_chips(first=MAIN_PARTS)
-    if len(terms := readable(settings, corpus, asked.terms())) < len(asked.terms()):
+    if len(terms := readable(settings, collection, asked.terms())) < len(asked.terms()):
         return
-    scanned, found = (
-        answer(collection.hashed, described_query(corpus, terms), Request(_MOST_RANKS, reranked=reranked))
-        for reranked in (False, True)
-    )
+    scanned, found = (find(collection, terms, k=_MOST_RANKS, rerank=rerank) for rerank in (False, True))
     step, bits = _choose_step(settings, _sketches(collection, asked, found)), collection.model.n_bits
     if step == "decode":
         lesson.show("decode")
-        st.text(" ".join(found.query.notes))
+        st.text(" ".join(found.notes))
     elif step == "features":
         _show_features(lesson, collection, asked, found)
     elif step == "project":
         lesson.show("project", method=collection.model.title, n_bits=bits)
-        show(features.signed_bars(found.projection, "bit", "value"), "projection")
+        show(features.signed_bars(found.trace.projection, "bit", "value"), "projection")
     elif step == "sign":
-        values = ", ".join(f"{value:+.2f}" for value in found.projection[:8])
-        byte = f"{found.code[0]:08b}"
-        lesson.show("sign", values=values, byte=byte, number=found.code[0], size=byte_size(len(found.code)))
-        show_cards([bit_strip(found.code, bits) + BIT_LEGEND], 320)
+        values = ", ".join(f"{value:+.2f}" for value in found.trace.projection[:8])
+        byte = f"{found.trace.code[0]:08b}"
+        lesson.show(
+            "sign",
+            values=values,
+            byte=byte,
+            number=found.trace.code[0],
+            size=byte_size(len(found.trace.code)),
+        )
+        show_cards([bit_strip(found.trace.code, bits) + BIT_LEGEND], 320)
     elif step == "scan":
         _show_scan(lesson, settings, collection, scanned)
     elif step == "rerank":
-        lesson.show("rerank", n_shortlisted=len(found.shortlist))
+        lesson.show("rerank", n_shortlisted=len(found.trace.shortlist))
         for title, hits in (("In Hamming order", scanned), ("Re-ranked", found)):
             st.markdown(f"**{title}**")
-            show_cards((hit_card(collection, hits, hit) for hit in hits.hits[:_IN_A_ROW]), 96)
+            show_cards((hit_card(collection, hits, hit) for hit in hits[:_IN_A_ROW]), 96)
     elif step == "hits":
         lesson.show("hits")
-        show_cards((hit_card(collection, found, hit) for hit in found.hits[: 2 * _IN_A_ROW]), 96)
+        show_cards((hit_card(collection, found, hit) for hit in found[: 2 * _IN_A_ROW]), 96)
 
 
-def _sketches(collection: Collection, asked: Asked, found: Answer) -> list[tuple[str, str]]:
+def _sketches(collection: Collection, asked: Asked, found: Hits) -> list[tuple[str, str]]:
     """Return, for each of `STEPS`, a small picture of this query there, as HTML, and a few words."""
-    corpus, vector = collection.corpus, found.query.parts[0].features
-    liked = None if asked.like is None else corpus.place_of(asked.like)
-    stored = b"" if liked is None else corpus.thumbnail(liked)
+    vector = found.trace.query.parts[0].features
+    liked = None if asked.like is None else collection.number_of(asked.like)
+    stored = b"" if liked is None else collection.thumbnail(liked)
     picture = make_thumbnail(decode_picture(asked.picture)) if asked.picture else stored
     words = f"<q>{escape(asked.text[:40])}</q>" if asked.text else ""
-    thumbnails = [picture_html(hit.thumbnail, hit.text) for hit in found.hits[:6]]
+    thumbnails = [picture_html(hit.thumbnail, hit.text) for hit in found[:6]]
     return [
         (picture_html(picture, "The query") + words if picture else words, "pixels or words"),
         (features.value_strip(vector), f"{len(vector):,} numbers"),
-        (features.value_strip(found.projection), f"{len(found.projection)} values"),
-        (bit_strip(found.code, len(found.projection)), byte_size(len(found.code))),
-        (distance_histogram(found), f"{found.n_searched:,} codes"),
-        ("".join(thumbnails), f"the nearest {len(found.shortlist)}"),
+        (features.value_strip(found.trace.projection), f"{len(found.trace.projection)} values"),
+        (bit_strip(found.trace.code, len(found.trace.projection)), byte_size(len(found.trace.code))),
+        (distance_histogram(found), f"{found.trace.n_searched:,} codes"),
+        ("".join(thumbnails), f"the nearest {len(found.trace.shortlist)}"),
         (thumbnails[0], "the best first"),
     ]
 
@@ -125,15 +128,15 @@ def _choose_step(settings: Settings, sketches: list[tuple[str, str]]) -> str | N
 
 def bit(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Offer the bits that words describe best, and show the items at the two ends of one."""
-    model, corpus, has = collection.model, collection.corpus, collection.corpus.described
+    model, has = collection.model, collection.has_features
     ids = np.flatnonzero(has.all(axis=0) if has.all(axis=0).any() else has.any(axis=0))
     ids = ids[:: len(ids) // _MOST_PAIRS + 1]
     views = [view for view in (PICTURES, TEXTS) if has[view, ids].all()]
     if not views:
         raise ValueError("This lesson needs items that have both a picture and a text.")
-    values = np.array([model.project(corpus.features(view, ids), view) for view in views])
+    values = np.array([model.project(collection.features(view, ids), view) for view in views])
     together = (values / (values.std(axis=1, keepdims=True) + 1e-30)).mean(axis=0)
-    named = named_bits([corpus.items[item].text for item in ids.tolist()], together > 0)
+    named = named_bits([collection[item].text for item in ids.tolist()], together > 0)
     first = next(iter(named), 1)
 
     lesson.show("opening")
@@ -151,7 +154,7 @@ def bit(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     ends, column = ((1, MINUS, "The −1 end"), (-1, PLUS, "The +1 end")), together[:, number - 1]
     for (sign, colour, title), shares in zip(ends, named.get(number, ({}, {})), strict=True):
         order = np.argsort(sign * column)
-        pictures = [str(corpus.items[item].picture) for item in ids[order]]
+        pictures = [str(collection[item].picture) for item in ids[order]]
         distinct = np.sort(np.unique(pictures, return_index=True)[1])
         said = (
             f"{share:.0%} of the items with “{escape(word)}” are on this side."
@@ -159,7 +162,7 @@ def bit(lesson: LessonText, settings: Settings, collection: Collection) -> None:
         )
         st.html(f"{swatch(colour)} <b>{title}.</b> {' '.join(said)}")
         places = order[distinct[:_IN_A_ROW]]
-        show_cards((item_card(corpus, ids[i], facts_line(f"{column[i]:+.1f}")) for i in places), 96)
+        show_cards((item_card(collection, ids[i], facts_line(f"{column[i]:+.1f}")) for i in places), 96)
     lesson.show("closing")
 
 
@@ -189,41 +192,41 @@ def named_bits(texts: list[str], is_plus: NDArray[np.bool_]) -> dict[int, list[d
     return named
 
 
-def _show_features(lesson: LessonText, collection: Collection, asked: Asked, found: Answer) -> None:
+def _show_features(lesson: LessonText, collection: Collection, asked: Asked, found: Hits) -> None:
     """Describe the query, and for the modality that it lacks, an item that has one."""
-    encoder = collection.corpus.encoder
+    encoder = collection.encoder
     if not isinstance(encoder, ClassicEncoder):
-        lesson.show("vector", n_features=len(found.query.parts[0][1]))
-        show(features.signed_bars(found.query.parts[0][1], "feature", "value"), "vector")
+        lesson.show("vector", n_features=len(found.trace.query.parts[0][1]))
+        show(features.signed_bars(found.trace.query.parts[0][1], "feature", "value"), "vector")
         return
     assert encoder.visual_words and encoder.topic_model
-    liked = None if asked.like is None else collection.corpus.place_of(asked.like)
-    item, role = (found.hits[0].item, "the first hit's") if liked is None else (liked, "this item's")
-    if picture := asked.picture or collection.corpus.thumbnail(item):
+    liked = None if asked.like is None else collection.number_of(asked.like)
+    item, role = (found[0].item, "the first hit's") if liked is None else (liked, "this item's")
+    if picture := asked.picture or collection.thumbnail(item):
         whose = "your picture" if asked.picture else f"{role} picture"
-        show_picture(lesson, collection.corpus, encoder.visual_words, picture, whose)
-    if text := asked.text or collection.corpus.items[item].text:
+        show_picture(lesson, collection, encoder.visual_words, picture, whose)
+    if text := asked.text or collection[item].text:
         show_text(lesson, encoder.topic_model, text, "your words" if asked.text else f"{role} text")
 
 
-def _show_scan(lesson: LessonText, settings: Settings, collection: Collection, found: Answer) -> None:
+def _show_scan(lesson: LessonText, settings: Settings, collection: Collection, found: Hits) -> None:
     explanation = st.container()
-    rank = settings.slider("Compare with the hit at rank", "rank", range(1, len(found.hits) + 1), 1)
-    hit, code, bits = found.hits[rank - 1], found.hit_codes[rank - 1], collection.model.n_bits
+    rank = settings.slider("Compare with the hit at rank", "rank", range(1, len(found) + 1), 1)
+    hit, code, bits = found[rank - 1], found[rank - 1].code, collection.model.n_bits
     with explanation:
         lesson.show("xor", distance=hit.distance, n_bits=bits)
     strips = {
-        "The query": bit_strip(found.code, bits),
+        "The query": bit_strip(found.trace.code, bits),
         "The hit": bit_strip(code, bits),
-        f"XOR: {hit.distance} differ": bit_strip(code, bits, found.code),
+        f"XOR: {hit.distance} differ": bit_strip(code, bits, found.trace.code),
     }
     show_cards(
         (f'<div class="card">{facts_line(title)}{strip}</div>' for title, strip in strips.items()), 240
     )
-    st.html(BIT_LEGEND + item_card(collection.corpus, hit.item, facts_line(f"#{hit.rank}"), wide=True))
+    st.html(BIT_LEGEND + item_card(collection, hit.item, facts_line(f"#{hit.rank}"), wide=True))
 
-    searched, _ = collection.codes(SIDES[found.side])
-    (distances,) = hamming_distances(found.code, searched)
+    searched, _ = collection.codes(SIDES[found.trace.side])
+    (distances,) = hamming_distances(found.trace.code, searched)
     n_nearer, n_tied = np.sum(distances < hit.distance), np.sum(distances == hit.distance) - 1
     lesson.show("rank", n_searched=len(distances), n_nearer=n_nearer, n_tied=n_tied)
     show(features.distance_counts(distances, bits, hit.distance, hit.rank), "rank")

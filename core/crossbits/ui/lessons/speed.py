@@ -27,7 +27,7 @@ from crossbits.ui.shared.job_controls import done_once
 from crossbits.ui.shared.jobs import Outcome
 from crossbits.ui.shared.settings import Settings
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 from crossbits.utils.threads import one_blas_thread
 
 SIZES = (1_000, 10_000, 100_000, 1_000_000, 10_000_000)

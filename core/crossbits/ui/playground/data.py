@@ -12,7 +12,7 @@ import streamlit as st
 from numpy.typing import NDArray
 from streamlit.delta_generator import DeltaGenerator
 
-from crossbits.collection import Collection, Paired
+from crossbits.collection import Collection, PairedFeatures
 from crossbits.datasets import wiki
 from crossbits.evaluation import Dataset, read_features
 from crossbits.evaluation.dataset import TOYS, toy_dataset
@@ -27,7 +27,7 @@ from crossbits.ui.shared.messages import warn
 from crossbits.ui.shared.settings import Settings, cleared
 from crossbits.ui.shared.uploads import choose_upload
 from crossbits.ui.shared.visitors import current_visitor
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 
 _MOST_PAIRS = 1_500
 _MOST_FILE_ITEMS = 5_000
@@ -41,7 +41,7 @@ _DATA_TITLES = {
     "file": "A feature file (.mat, .npz, .h5)",
 }
 ABOUT_THE_DATA = cleared("size", "item", "view", "q", "protocol", "step", "direction", "words", "topics")
-_RELEARNED: Fits[Paired] = Fits(12)
+_RELEARNED: Fits[PairedFeatures] = Fits(12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class RunInputs:
     """A data set, and the collection's pairs that its rows are, if it came from one."""
 
     data: Dataset
-    paired: Paired | None = None
+    paired: PairedFeatures | None = None
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     relearned_from: "RunInputs | None" = None  # the same pairs under the vocabularies that were built
     sampled_to: int | None = None  # about how many items were drawn, if there were more
@@ -57,7 +57,7 @@ class RunInputs:
     class_names: tuple[str, ...] = ()  # one for each column of the labels, where the data has none
 
     @classmethod
-    def of(cls, paired: Paired, sampled_to: int | None = None) -> "RunInputs":
+    def of(cls, paired: PairedFeatures, sampled_to: int | None = None) -> "RunInputs":
         """Return a collection's pairs as a data set."""
         return cls(paired.dataset("collection"), paired, sampled_to=sampled_to)
 
@@ -132,7 +132,7 @@ def data_arguments(settings: Settings, inputs: RunInputs) -> list[str]:
 def choose_vocabularies(settings: Settings, collection: Collection) -> RunInputs:
     """Draw the sliders that learn a collection's vocabularies again, and return its pairs under them."""
     inputs = collection_inputs(collection)
-    if not collection.corpus.encoder.has_vocabularies:
+    if not collection.encoder.has_vocabularies:
         return inputs
 
     def stored(count: int | None) -> str:
@@ -162,10 +162,10 @@ def toy_inputs(name: str) -> RunInputs:
     return RunInputs(toy_dataset(name))
 
 
-@st.cache_resource(max_entries=4, show_spinner=False, hash_funcs={Collection: lambda c: c.corpus.key})
+@st.cache_resource(max_entries=4, show_spinner=False, hash_funcs={Collection: lambda c: c.key})
 def collection_inputs(collection: Collection, most_pairs: int = _MOST_PAIRS) -> RunInputs:
     """Return a collection's pairs, or a sample of whole groups where there are more."""
-    paired = Paired(collection.corpus, collection.corpus.pairs)
+    paired = collection.pairs()
     return RunInputs.of(paired.sampled(most_pairs), most_pairs if len(paired.items) > most_pairs else None)
 
 

@@ -124,7 +124,7 @@ def map_data(full: Run, shown: Run, bit: int, found: Found | None) -> dict[str, 
     }
     if found is not None:
         searched = shown.projections[found.searched][found.rows]
-        *_, (query,), hits = space.placed(projections, [found.projection[None], searched])
+        *_, (query,), hits = space.placed(projections, [found.hits.trace.projection[None], searched])
         marks = [{"place": rounded(at), **_item(full, row)} for row, at in zip(found.rows, hits, strict=True)]
         data["query"] = {"place": rounded(query), "hits": marks}
     return data

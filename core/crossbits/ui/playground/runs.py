@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from crossbits.collection import Collection
+from crossbits.collection import Collection, PairedFeatures
 from crossbits.evaluation import (
     Curves,
     Dataset,
@@ -29,7 +29,7 @@ from crossbits.hashing.shared_space import TrainedWithMadeUpPairs
 from crossbits.ui.playground.data import RunInputs
 from crossbits.ui.shared.fits import Fits
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 from crossbits.utils.reuse import Stages, reusing
 
 SPREAD_SEEDS = 5
@@ -97,7 +97,12 @@ class Run:
     def whole(self) -> Collection:
         """The whole collection under this model. New vocabularies describe only the rows that they know."""
         assert self.inputs.paired is not None
-        return Collection(self.inputs.paired.hashed(self.model, self.split.train))
+        return Collection.under_pairs_model(self.inputs.paired, self.model, self.split.train)
+
+    @cached_property
+    def training_pairs(self) -> PairedFeatures | None:
+        """The collection's items that it was trained on, if the data came from one."""
+        return self.inputs.paired and self.inputs.paired.take(self.split.train)
 
     def database(self, view: int, protocol: str = "unified") -> Codes:
         """Return the codes by which the training items are found in one view."""

@@ -9,8 +9,7 @@ from typing import Any
 
 import streamlit as st
 
-from crossbits import collection as library  # its training names import scikit-learn when they are first used
-from crossbits.collection import SIDES, Collection, Corpus, subfolders
+from crossbits.collection import SIDES, Collection
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.registry import METHODS, method_class, method_name, method_title
 from crossbits.ui.app import page_link
@@ -22,7 +21,6 @@ from crossbits.ui.shared.messages import explained
 from crossbits.ui.shared.methods import SETUP_SETTINGS, choose_labels, search_title
 from crossbits.ui.shared.query import COLLECTIONS_OWN
 from crossbits.ui.shared.settings import Settings, cleared
-from crossbits.utils.progress import Progress
 
 PLAYGROUND = "playground"
 _BESIDE_SETTINGS = ("beside", "beside_bits", "beside_labels")
@@ -131,8 +129,7 @@ def _title(stored: Collection, method: str) -> str:
 
 def _is_slow(stored: Collection, method: str, bits: int) -> bool:
     return (
-        method_class(method).training_seconds * library.n_training_rows(stored.corpus) / 1000 * bits / 128
-        > _SLOW_SECONDS
+        method_class(method).training_seconds * stored.n_training_rows() / 1000 * bits / 128 > _SLOW_SECONDS
     )
 
 
@@ -145,25 +142,12 @@ def _chosen(stored: Collection, method: str, bits: int, labels: dict[str, bool])
     if _is_slow(stored, method, bits):
         doing += ". That takes more than a few seconds, the first time"
 
-    def work(progress: Progress) -> Collection:
-        model = library.new_model(stored.corpus.encoder, method, bits, 0, parameters)
-        return Collection(library.train(stored.corpus, model, progress))
-
     def collection() -> Collection:
         with st.spinner(doing, show_time=True):
-            key = stored.corpus.key, method, repr(sorted(parameters.items()))
-            return _TRAINED.get(key, work)
+            key = stored.key, method, repr(sorted(parameters.items()))
+            return _TRAINED.get(key, partial(stored.with_method, method, bits, parameters))
 
     return ChosenModel(method, bits, collection)
-
-
-def rename_old_switches(settings: Settings) -> None:
-    """Read the two switches by which older links name an order."""
-    rerank, weighted = settings.get("rerank"), settings.get("weighted")
-    if rerank or weighted == "on":
-        order = "reranked" if rerank == "on" else "weighted" if weighted == "on" else "hamming"
-        settings.values.setdefault("order", order)
-    settings.forget("rerank", "weighted")
 
 
 def choose_order(settings: Settings, collection: Collection) -> str:
@@ -189,8 +173,8 @@ def choose_filters(settings: Settings, collection: Collection, n_bits: int) -> d
             None,
             format_func=lambda radius: "any" if radius is None else str(radius),
         ),
-        "labels": settings.several("Only these labels", "label", collection.corpus.label_names),
-        "folder": _choose_folder(settings, collection.corpus),
+        "labels": settings.several("Only these labels", "label", collection.label_names),
+        "folder": _choose_folder(settings, collection),
         "find": settings.select(
             "Find", "find", [None, *SIDES], None, format_func=lambda side: side or "the other modality"
         ),
@@ -198,13 +182,13 @@ def choose_filters(settings: Settings, collection: Collection, n_bits: int) -> d
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def _folders(key: str, _corpus: Corpus) -> list[str]:
-    return subfolders(_corpus)
+def _folders(key: str, _collection: Collection) -> list[str]:
+    return _collection.subfolders()
 
 
-def _choose_folder(settings: Settings, corpus: Corpus) -> str | None:
+def _choose_folder(settings: Settings, collection: Collection) -> str | None:
     """Draw the choice of a subfolder, if the collection has any."""
-    folders, asked = _folders(corpus.key, corpus), settings.get("folder")
+    folders, asked = _folders(collection.key, collection), settings.get("folder")
     if not folders and asked is None:
         return None
     if len(folders) > _MOST_FOLDERS:  # then the list opens one level at a time
@@ -224,7 +208,7 @@ def _choose_folder(settings: Settings, corpus: Corpus) -> str | None:
 
 def offer_siglip(settings: Settings, collection: Collection, reason: str, *, photos: bool = False) -> None:
     """Draw the way to SigLIP, if this visitor has one. `photos` offers real ones in place of the sample."""
-    if not collection.corpus.encoder.has_vocabularies:
+    if not collection.encoder.has_vocabularies:
         return
     siglip, is_sample = PretrainedEncoder(), collection.path is None
     cost = "" if siglip.is_fetched() else f" (downloads {siglip.download_size})"

@@ -1,5 +1,6 @@
 """The search page's hits, from one model or two side by side, and why an opened one is near."""
 
+import math
 from collections.abc import Sequence
 from html import escape
 from typing import Any, NamedTuple
@@ -8,22 +9,14 @@ import streamlit as st
 from PIL import Image
 
 from crossbits.collection import (
-    GRID,
-    HIT_FIELDS,
     PICTURES,
     SIDES,
     TEXTS,
-    Answer,
     Collection,
-    Corpus,
     Hit,
+    Hits,
     Influence,
-    Request,
     Term,
-    answer,
-    hit_records,
-    influences,
-    to_csv,
 )
 from crossbits.features.pictures import make_thumbnail
 from crossbits.hashing.registry import method_name
@@ -40,7 +33,7 @@ from crossbits.ui.shared.cards import (
     show_table,
 )
 from crossbits.ui.shared.messages import bring_into_view, download_button, for_this_visitor, plain
-from crossbits.ui.shared.query import described_query
+from crossbits.ui.shared.query import find
 from crossbits.ui.shared.settings import Changes, Settings
 from crossbits.ui.shared.viewer import clickable_card, item_link
 from crossbits.utils.output import bit_strip, data_url
@@ -53,11 +46,11 @@ class Result(NamedTuple):
     """The collection under one model, and its answer."""
 
     collection: Collection
-    found: Answer
+    found: Hits
 
     def shown_thing(self, hit: Hit) -> int | None:
         """Return what a hit stands for: a picture is the same hit under any of its captions."""
-        return self.collection.corpus.items[hit.item].picture if self.found.side == PICTURES else hit.item
+        return self.collection[hit.item].picture if self.found.trace.side == PICTURES else hit.item
 
 
 def search_page(
@@ -69,18 +62,14 @@ def search_page(
     **filters: Any,
 ) -> tuple[list[Result], int]:
     """Return each model's page of hits that the URL names, and its number; past the last one, the first."""
-    options = {"reranked": order == "reranked", "weighted": order == "weighted", **filters}
+    options = {"rerank": order == "reranked", "weighted": order == "weighted", **filters}
 
     def results(offset: int) -> list[Result]:
-        request = Request(k, offset, **options)
-        return [
-            Result(one, answer(one.hashed, described_query(one.corpus, terms), request))
-            for one in collections
-        ]
+        return [Result(one, find(one, terms, k=k, offset=offset, **options)) for one in collections]
 
     page = asked_page(settings)
     found = results((page - 1) * k)
-    if page > 1 and not any(result.found.hits for result in found):
+    if page > 1 and not any(result.found for result in found):
         return results(0), refuse_page(settings, 1)
     return found, page
 
@@ -89,9 +78,9 @@ def show_results(
     settings: Settings, results: Sequence[Result], kind: str, page: int, order: str, with_new_item: Changes
 ) -> None:
     """Draw each model's code for the query, and its hits. `kind` is what to call the query."""
-    if notes := results[0].found.query.notes:
+    if notes := results[0].found.notes:
         st.markdown(f":material/info: {plain(for_this_visitor(' '.join(notes)))}")
-    shown = [set(map(result.shown_thing, result.found.hits)) for result in results]
+    shown = [set(map(result.shown_thing, result.found)) for result in results]
     shared = set.intersection(*shown) if len(results) > 1 else set()
     if len(results) > 1:
         st.html(
@@ -104,7 +93,7 @@ def show_results(
     heads = [column.container(key=f"hits-head{place}") for place, column in enumerate(columns)]
     for place, (column, result) in enumerate(zip(columns, results, strict=True)):
         with column:
-            if result.found.hits:
+            if result.found:
                 key = "beside" if place else ""
                 _show_hits(settings, result, shared, key, with_new_item, is_alone=len(results) == 1)
             elif page > 1:
@@ -127,26 +116,26 @@ def show_results(
 
 def _show_code_and_status(result: Result, kind: str, page: int, order: str) -> None:
     collection, found = result
-    model, n_searched = collection.model, found.n_searched
-    counted = f"{len(found.hits)} {SIDES[found.side]}" + f", page {page:,}," * (page > 1)
+    model, n_searched = collection.model, found.trace.n_searched
+    counted = f"{len(found)} {SIDES[found.trace.side]}" + f", page {page:,}," * (page > 1)
     steps = [
-        f"described in {_ms(found.query.seconds)}" if found.query.seconds else "described already",
-        f"{n_searched:,} codes scanned in {_ms(found.scan_seconds)}: "
-        f"{byte_size(n_searched * len(found.code))}, where their features take "
-        f"{byte_size(n_searched * feature_bytes(collection, found.side))}",
+        f"features extracted in {_ms(found.trace.query.seconds)}",
+        f"{n_searched:,} codes scanned in {_ms(found.trace.scan_seconds)}: "
+        f"{byte_size(n_searched * len(found.trace.code))}, where their features take "
+        f"{byte_size(n_searched * feature_bytes(collection, found.trace.side))}",
     ]
-    if ranks := found.shortlist:
+    if ranks := found.trace.shortlist:
         which = f"codes {ranks.start + 1:,} to {ranks.stop:,}" if ranks.start else f"best {len(ranks):,}"
-        steps.append(f"{which} re-ranked in {_ms(found.rerank_seconds)}")
+        steps.append(f"{which} re-ranked in {_ms(found.trace.rerank_seconds)}")
     else:
         steps.append(f"{'weighted' if order == 'weighted' else 'Hamming'} order, no re-ranking")
     st.html(
         f'<div class="query"><div><b>{kind}</b>{BIT_LEGEND}</div>'
-        f'<span class="code">{bit_strip(found.code, model.n_bits)}</span>{distance_histogram(found)}'
+        f'<span class="code">{bit_strip(found.trace.code, model.n_bits)}</span>{distance_histogram(found)}'
         f'<span class="summary"><b>{counted} by {model.title}, {model.n_bits} bits</b>, on '
-        f"{collection.corpus.encoder.title}<br><small>{' · '.join(steps)}</small></span></div>"
+        f"{collection.encoder.title}<br><small>{' · '.join(steps)}</small></span></div>"
     )
-    if model.needs_labels or (collection.corpus.is_labelled and getattr(model, "use_labels", False)):
+    if model.needs_labels or (len(collection.label_names) > 1 and getattr(model, "use_labels", False)):
         st.caption(
             f"{model.title} has learned from the labels, so it finds a query's class more surely than "
             "the item itself."
@@ -165,25 +154,25 @@ def _show_hits(
     is_alone: bool,
 ) -> None:
     collection, found = result
-    first_beyond = next((hit for hit in found.hits if not hit.stands_out), None)
+    first_beyond = next((hit for hit in found if not hit.stands_out), None)
     if first_beyond and first_beyond.rank == 1:
         st.markdown("**No hit stands out.** These are the nearest codes, but chance brings some as near.")
-    wide = found.side == TEXTS
+    wide = found.trace.side == TEXTS
     width = (315 if wide else 148) if is_alone else (470 if wide else 110)
     with st.container(horizontal=True, gap="xsmall", key=f"hits{place}"):
-        for hit in found.hits:
+        for hit in found:
             card = hit_card(collection, found, hit, wide=wide, is_shared=result.shown_thing(hit) in shared)
             if hit is first_beyond:
                 card = f'<div class="chance-line">{card}<span>no nearer than chance →</span></div>'
             with st.container(width=width, gap=None):
-                clickable_card(settings, collection.corpus, hit.item, card, place)
-                link = item_link(collection.corpus, hit.item)
+                clickable_card(settings, collection, hit.item, card, place)
+                link = item_link(collection, hit.item)
                 changes = {**with_new_item, "like": link}
                 settings.button("More like this", f"like-{link}{place}", changes, type="tertiary")
 
 
 def _show_foot(settings: Settings, results: Sequence[Result], page: int, order: str) -> None:
-    has_more = any(result.found.has_more for result in results)
+    has_more = any(result.found.trace.has_more for result in results)
     with st.container(horizontal=True, vertical_alignment="center"):
         if page > 1 or has_more:
             page_buttons(settings, page, has_more)
@@ -192,8 +181,8 @@ def _show_foot(settings: Settings, results: Sequence[Result], page: int, order: 
             if len(results) > 1:  # the side tells two settings of one method apart
                 label += f", {side}: {model.title}, {model.n_bits} bits"
                 file = f"hits-{side}-{method_name(model)}-{model.n_bits}.csv"
-            if found.hits:
-                download_button(label, to_csv(hit_records(found.hits), HIT_FIELDS), file, "text/csv")
+            if found:
+                download_button(label, found.to_csv(), file, "text/csv")
         st.caption(
             "Click a hit to see why it is near. As many hits stand out as codes lie left of the histogram's "
             "line. Each strip is a hit's code. Its strong bits differ from the "
@@ -204,7 +193,7 @@ def _show_foot(settings: Settings, results: Sequence[Result], page: int, order: 
     with st.expander("The hits as a table"):
         for collection, found in results:
             st.caption(f"{collection.model.title}, {collection.model.n_bits} bits")
-            _show_as_table(found.hits)
+            _show_as_table(found)
 
 
 def _ms(seconds: float) -> str:
@@ -228,10 +217,10 @@ def _show_as_table(hits: Sequence[Hit]) -> None:
 
 def show_why(collection: Collection, terms: Sequence[Term], side: int, item: int) -> None:
     """Draw one model's reasons."""
-    query, model = _influences(collection.corpus.key, repr(terms), collection.corpus, terms), collection.model
+    query, model = _influences(collection.key, repr(terms), collection, terms), collection.model
     if not query:
         return
-    gains = [one.bits_gained(query, model, collection.hashed.codes[side, item]) for one in query]
+    gains = [one.bits_gained(query, model, collection.code(side, item)) for one in query]
     largest = max([model.n_bits / 16, *(abs(gain) for own in gains for gain in own)])
     parts = (
         _regions(one.picture, own, largest) if one.picture else _words(one, own, largest)
@@ -267,10 +256,11 @@ def _words(text: Influence, gains: list[int], largest: float) -> str:
 
 
 def _regions(picture: Image.Image, gains: list[int], largest: float) -> str:
+    side = math.isqrt(len(gains))
     cells = "".join(f'<span style="{_shade(gain, largest)}"><b>{gain:+}</b></span>' for gain in gains)
     return (
         f'<div class="regions"><img src="{data_url(make_thumbnail(picture))}" alt="The query">'
-        f'<div style="grid-template: repeat({GRID}, 1fr) / repeat({GRID}, 1fr)">{cells}</div></div>'
+        f'<div style="grid-template: repeat({side}, 1fr) / repeat({side}, 1fr)">{cells}</div></div>'
     )
 
 
@@ -279,5 +269,5 @@ def _shade(gain: int, largest: float) -> str:
 
 
 @st.cache_resource(max_entries=16, show_spinner="Leaving out each word and region in turn", show_time=True)
-def _influences(key: str, spelled: str, _corpus: Corpus, _terms: Sequence[Term]) -> list[Influence]:
-    return influences(_corpus, _terms)
+def _influences(key: str, spelled: str, _collection: Collection, _terms: Sequence[Term]) -> list[Influence]:
+    return _collection.influences(_terms)

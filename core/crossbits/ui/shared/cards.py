@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import streamlit as st
 
-from crossbits.collection import Answer, Collection, Corpus, Hit
+from crossbits.collection import Collection, Hit, Hits
 from crossbits.ui.shared.messages import storable
 from crossbits.ui.shared.settings import Settings
 from crossbits.utils.output import MINUS, PLUS, bit_strip, data_url
@@ -60,10 +60,10 @@ def card(
     )
 
 
-def item_card(corpus: Corpus, number: int, facts: str = "", *, wide: bool = False) -> str:
+def item_card(collection: Collection, number: int, facts: str = "", *, wide: bool = False) -> str:
     """Return an item of a collection."""
-    item = corpus.items[number]
-    return card(corpus.thumbnail(number), item.image, item.text, item.labels, facts, wide=wide)
+    item = collection[number]
+    return card(collection.thumbnail(number), item.image, item.text, item.labels, facts, wide=wide)
 
 
 def facts_line(left: str, right: str = "") -> str:
@@ -72,31 +72,31 @@ def facts_line(left: str, right: str = "") -> str:
 
 
 def hit_card(
-    collection: Collection, found: Answer, hit: Hit, *, wide: bool = False, is_shared: bool = False
+    collection: Collection, found: Hits, hit: Hit, *, wide: bool = False, is_shared: bool = False
 ) -> str:
     """Return a hit with its rank, its distance, and its bits against the query's."""
-    strip = bit_strip(found.hit_codes[found.hits.index(hit)], collection.hashed.hasher.n_bits, found.code)
+    strip = bit_strip(hit.code, collection.n_bits, found.trace.code)
     facts = facts_line(f"#{hit.rank}", f"distance {hit.distance}") + f'<div class="strip">{strip}</div>'
     if is_shared:
         facts = f'<span class="both">both</span>{facts}'
-    drawn = item_card(collection.corpus, hit.item, facts, wide=wide)
+    drawn = item_card(collection, hit.item, facts, wide=wide)
     return drawn if hit.stands_out else f'<div class="by-chance">{drawn}</div>'
 
 
-def distance_histogram(found: Answer) -> str:
+def distance_histogram(found: Hits) -> str:
     """Return the query's distances to all the codes, with the line below which they stand out."""
-    crowd, n_bits = found.crowd, len(found.projection)
-    step = max(n_bits / _N_BARS, 1)
-    edges = np.arange(found.line % step - step, n_bits + step, step)  # so that no bar straddles the line
+    crowd, n_bits = found.trace.crowd, len(found.trace.projection)
+    line, step = crowd.line(), max(n_bits / _N_BARS, 1)
+    edges = np.arange(line % step - step, n_bits + step, step)  # so that no bar straddles the line
     sampled = np.histogram(crowd.distances, edges)[0] * crowd.n_codes / max(len(crowd.distances), 1)
     # A sample misses the nearest few, which the scan found. On a linear scale they would not show.
-    heights = np.log1p(np.maximum(sampled, np.histogram(found.nearest, edges)[0]))
+    heights = np.log1p(np.maximum(sampled, np.histogram(found.trace.nearest, edges)[0]))
     bars = [f'<i style="height:{height / (heights.max() or 1):.0%}"></i>' for height in heights]
-    n_near = int(np.count_nonzero(edges[:-1] + step / 2 < found.line))
+    n_near = int(np.count_nonzero(edges[:-1] + step / 2 < line))
     kind = "weighted distance" if crowd.is_weighted else "distance"
     meaning = (
         f"The number of codes at each {kind} from the query, on a log scale. Unrelated ones crowd near half "
-        f"the bits, and those below {max(found.line, 0):.1f} stand out."
+        f"the bits, and those below {max(line, 0):.1f} stand out."
     )
     return (
         f'<div class="histogram" role="img" title="{meaning}" aria-label="{meaning}"><div>'
@@ -107,7 +107,7 @@ def distance_histogram(found: Answer) -> str:
 
 def feature_bytes(collection: Collection, view: int) -> int:
     """Return the size of one item's stored features, which have half precision."""
-    return 2 * collection.hashed.hasher.n_features_[view]
+    return 2 * collection.n_features[view]
 
 
 def byte_size(n_bytes: int) -> str:

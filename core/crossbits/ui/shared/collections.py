@@ -12,12 +12,11 @@ from crossbits.collection import (
     Collection,
     close_all,
     is_collection,
-    load_sample_under_shipped_model,
     named,
     stamp,
-    without_paths,
 )
 from crossbits.features.registry import ENCODERS
+from crossbits.hashing.registry import method_name
 from crossbits.ui.shared.messages import explained
 from crossbits.ui.shared.settings import Changes, Settings
 from crossbits.ui.shared.visitors import Visitor, current_visitor
@@ -125,7 +124,11 @@ def close_target(target: Target) -> None:
 @st.cache_resource(max_entries=8, show_spinner="Opening the collection")
 def _open(target: Target, encoder: str, is_host: bool) -> Collection:
     if not is_host:  # made once, since caches know it by its key
-        return Collection(without_paths(_open(target, encoder, True).hashed), target.path)
-    if target.path is None:
-        return Collection(load_sample_under_shipped_model(encoder))
-    return Collection.open(target.path)
+        return _open(target, encoder, True).without_paths()
+    if target.path is not None:
+        return Collection.open(target.path)
+    sample, shipped = Collection.sample(encoder), Collection.sample()
+    # Under one method and code length, so that a change of features changes nothing else.
+    return (
+        sample.with_method(method_name(shipped.model), shipped.n_bits, {}) if encoder == "siglip" else sample
+    )

@@ -18,7 +18,7 @@ import streamlit as st
 from streamlit import runtime
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from crossbits.utils.progress import Progress, silent
+from crossbits.utils.messages import Progress, silent
 from crossbits.utils.threads import one_blas_thread
 
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from crossbits.ui.shared.jobs import Job, Outcome, Work
 from crossbits.ui.shared.messages import bring_into_view, for_this_visitor, plain, show_progress, warn
 from crossbits.ui.shared.settings import Settings
 from crossbits.ui.shared.visitors import current_visitor
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 
 
 def own_jobs() -> list[Job]:

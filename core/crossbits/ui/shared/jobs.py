@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from crossbits.collection import Report
-from crossbits.utils.progress import Progress
+from crossbits.utils.messages import Progress
 
 _QUICK_SECONDS = 1.0
 _HEAVY_JOBS = threading.Semaphore(2)

@@ -12,8 +12,6 @@ from crossbits.ui.shared.visitors import current_visitor
 
 # The folders of an absolute path, on any system. Their names may hold spaces.
 _FOLDERS = re.compile(r"""(?<![\w/\\:.])(?:[A-Za-z]:)?[/\\]+(?:[^/\\\n"]*[^/\\\s'"][/\\]+)+""")
-# How the library's messages give the command line's spelling of a remedy, which a page does not offer.
-COMMAND_HINT = re.compile(r" \((?:--|crossbits )[^)]*\)")
 
 
 def storable(text: str) -> str:
@@ -23,7 +21,7 @@ def storable(text: str) -> str:
 
 def for_this_visitor(message: object) -> str:
     """Return a message of the library's or the system's. Only the host is told where a file lies."""
-    text = COMMAND_HINT.sub("", storable(str(message)))
+    text = storable(str(message))
     return text if current_visitor().is_host else _FOLDERS.sub("", text)
 
 

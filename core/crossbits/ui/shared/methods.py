@@ -34,7 +34,7 @@ def choose_labels(
     name: str = "use_labels",
 ) -> dict[str, bool]:
     """Draw whether a collection's model learns from labels, if it has the choice. Return that parameter."""
-    if not labels_are_optional(method) or (stored is not None and not stored.corpus.is_labelled):
+    if not labels_are_optional(method) or (stored is not None and len(stored.label_names) < 2):
         return {}
     now = (
         stored is not None and method == method_name(stored.model) and stored.model.get_params()["use_labels"]

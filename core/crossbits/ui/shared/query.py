@@ -3,15 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import streamlit as st
 
-from crossbits.collection import PICTURES, Collection, Corpus, Described, Query, Term, describe, read_query
-from crossbits.features.encoder import Encoder
-from crossbits.features.pictures import MAX_PICTURE_BYTES, PictureFile, decode_picture, make_thumbnail
+from crossbits.collection import Collection, Hits, Query, Term
+from crossbits.features.pictures import MAX_PICTURE_BYTES, decode_picture, make_thumbnail
 from crossbits.features.words import split_words
 from crossbits.ui.shared.job_controls import encoder_is_ready
 from crossbits.ui.shared.messages import plain, warn
@@ -57,8 +56,7 @@ def left_behind(settings: Settings) -> Changes:
 
 def ask(settings: Settings, collection: Collection) -> Asked:
     """Draw the text box, the uploader and the examples, and return the query."""
-    corpus = collection.corpus
-    examples = _SAMPLE_QUERIES if collection.path is None else example_texts(corpus.key, corpus)
+    examples = _SAMPLE_QUERIES if collection.path is None else example_texts(collection.key, collection)
     given = [name for name in MAIN_PARTS if name in settings.values]
     example = examples[0] if examples and not given else ""
     text = settings.values.get("q", example).strip()
@@ -81,20 +79,20 @@ def ask(settings: Settings, collection: Collection) -> Asked:
     with examples_row:
         for words in examples:
             settings.button(plain(words), f"example-text-{words}", {**new_words, "q": words})
-        for item in example_pictures(corpus):
-            link, image = item_link(corpus, item), _inline(corpus.thumbnail(item), "Example picture")
+        for item in example_pictures(collection):
+            link, image = item_link(collection, item), _inline(collection.thumbnail(item), "Example picture")
             settings.button(image, f"example-picture-{link}", {**new_picture, "picture": link})
 
     if text:
         settings.chip("q", plain(f"{'Example' if example else 'Words'}: {text[:60]}"), {"q": ""})
-    picture = None if upload else linked_item(settings, "picture", corpus)
-    like = linked_item(settings, "like", corpus) if given or examples else 0
+    picture = None if upload else linked_item(settings, "picture", collection)
+    like = linked_item(settings, "like", collection) if given or examples else 0
     for name, title, linked in (("picture", "Picture of", picture), ("like", "More like", like)):
         if linked is not None:
-            label = f"{_inline(corpus.thumbnail(linked))} {title} item {corpus.items[linked].id}"
+            label = f"{_inline(collection.thumbnail(linked))} {title} item {collection[linked].id}"
             settings.chip(name, label, {"q": text})
-    shown = upload or (None if picture is None else corpus.thumbnail(picture) or None)
-    id = None if like is None else int(corpus.ids[like])
+    shown = upload or (None if picture is None else collection.thumbnail(picture) or None)
+    id = None if like is None else collection[like].id
     return Asked(text, shown, id, {"q": text} if combine else NO_QUERY)
 
 
@@ -121,24 +119,24 @@ def with_extra_terms(settings: Settings, asked: Asked) -> list[Term]:
     return [*asked.terms(weight("Weight of the query's picture", "picture_weight", 1.0, is_joint)), *extras]
 
 
-def readable(settings: Settings, corpus: Corpus, terms: Sequence[Term]) -> list[Term]:
+def readable(settings: Settings, collection: Collection, terms: Sequence[Term]) -> list[Term]:
     """Return the terms that can be read now, and draw what keeps the others from it."""
-    if any(term.id is None for term in terms) and not encoder_is_ready(settings, corpus.encoder):
+    if any(term.id is None for term in terms) and not encoder_is_ready(settings, collection.encoder):
         return []
     kept = []
     for term in terms:
         try:
             if isinstance(term.image, Path):
-                _described(corpus.key, corpus.encoder, PICTURES, term.image)
+                _read_query(collection.key, repr(alone := [Term(image=term.image)]), collection, alone)
             kept.append(term)
         except ValueError as error:
             warn(f"{Path(str(term.image)).name} is left out. {error}")
     return kept
 
 
-def described_query(corpus: Corpus, terms: Sequence[Term]) -> Query:
-    """Return a query's features. Each text and picture is described once, and not on every rerun."""
-    return read_query(corpus, terms, partial(_described, corpus.key))
+def find(collection: Collection, terms: Sequence[Term], **options: Any) -> Hits:
+    """Search a collection. The query's features are extracted once, and not on every rerun."""
+    return collection.search(terms=_read_query(collection.key, repr(terms), collection, terms), **options)
 
 
 def choose_picture(
@@ -151,11 +149,11 @@ def choose_picture(
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def example_texts(key: str, _corpus: Corpus) -> tuple[str, ...]:
+def example_texts(key: str, _collection: Collection) -> tuple[str, ...]:
     """Return a few words that this collection can be searched with."""
-    if not _corpus.encoder.reads_queries:
+    if not _collection.encoder.reads_queries:
         return ()
-    texts = [_corpus.items[i].text for i in range(0, len(_corpus.items), len(_corpus.items) // 2000 or 1)]
+    texts = [_collection[i].text for i in range(0, len(_collection), len(_collection) // 2000 or 1)]
     counts = Counter(
         word
         for text in texts
@@ -163,25 +161,27 @@ def example_texts(key: str, _corpus: Corpus) -> tuple[str, ...]:
         if not word.isdigit()
     )
     telling = [word for word, count in counts.most_common(200) if count <= max(len(texts) / 3, 2)]
-    known = [word for word in telling if not _corpus.encoder.unknown_words(word)]
-    return tuple(known[:_N_EXAMPLES]) or ("people", "an animal", "outdoors") * _corpus.encoder.shared_space
+    known = [word for word in telling if not _collection.encoder.unknown_words(word)]
+    return (
+        tuple(known[:_N_EXAMPLES]) or ("people", "an animal", "outdoors") * _collection.encoder.shared_space
+    )
 
 
-def example_pictures(corpus: Corpus) -> list[int]:
+def example_pictures(collection: Collection) -> list[int]:
     """Return a few items with pictures, spread over the collection."""
-    if not corpus.encoder.reads_queries:
+    if not collection.encoder.reads_queries:
         return []
-    spread = np.linspace(0.2 * len(corpus.items), len(corpus.items) - 1, 5)[:4].astype(int)
-    return [item for item in dict.fromkeys(spread.tolist()) if corpus.thumbnail(item)]
+    spread = np.linspace(0.2 * len(collection), len(collection) - 1, 5)[:4].astype(int)
+    return [item for item in dict.fromkeys(spread.tolist()) if collection.thumbnail(item)]
 
 
 def _inline(thumbnail: bytes, described: str = "") -> str:
     return f"![{described}]({data_url(thumbnail)})" if thumbnail else ""
 
 
-@st.cache_resource(max_entries=300, show_spinner="Describing the query")
-def _described(key: str, _encoder: Encoder, view: int, given: PictureFile) -> Described:
-    return describe(_encoder, view, given)
+@st.cache_resource(max_entries=300, show_spinner="Extracting the query's features")
+def _read_query(key: str, spelled: str, _collection: Collection, _terms: Sequence[Term]) -> Query:
+    return _collection.read_query(_terms)
 
 
 @st.cache_resource(max_entries=100, show_spinner=False)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import streamlit as st
 
-from crossbits.collection import Corpus
+from crossbits.collection import Collection
 from crossbits.features.pictures import decode_picture, picture_bytes
 from crossbits.ui.shared.messages import explained, storable
 from crossbits.ui.shared.settings import Settings, cleared
@@ -25,47 +25,47 @@ OPEN = "open"
 _MOST_CAPTIONS = 200  # one placeholder picture may stand for thousands of texts
 
 
-def same_picture(corpus: Corpus, number: int) -> list[int]:
+def same_picture(collection: Collection, number: int) -> list[int]:
     """Return the items that share an item's picture, one for each of its captions."""
-    pictures = corpus.picture_of
+    pictures = collection.picture_of
     return np.flatnonzero(pictures == pictures[number]).tolist() if pictures[number] >= 0 else [number]
 
 
-def item_link(corpus: Corpus, number: int) -> str:
+def item_link(collection: Collection, number: int) -> str:
     """Return the setting that names an item: its id, and the lineage in which that id means it."""
-    return f"{corpus.items[number].id}@{corpus.history.lineage[:_LINEAGE_SHOWN]}"
+    return f"{collection[number].id}@{collection.history.lineage[:_LINEAGE_SHOWN]}"
 
 
-def number_linked(link: str, corpus: Corpus) -> int:
+def number_linked(link: str, collection: Collection) -> int:
     """Return where a link's item is now, or say why it is not there."""
     if not (match := _LINK.fullmatch(link)):
         raise ValueError(f"There is no item {link[:30]}.")
-    if match[2] != corpus.history.lineage[:_LINEAGE_SHOWN]:
+    if match[2] != collection.history.lineage[:_LINEAGE_SHOWN]:
         raise ValueError(
             "This link's item belongs to another collection, or to an earlier build of this one."
         )
-    if (number := corpus.place_of(int(match[1]))) is None:
+    if (number := collection.number_of(int(match[1]))) is None:
         raise ValueError("The collection has changed since this link was made, and its item is gone.")
     return number
 
 
-def linked_item(settings: Settings, name: str, corpus: Corpus) -> int | None:
+def linked_item(settings: Settings, name: str, collection: Collection) -> int | None:
     """Return the item that a setting names, if it is there."""
     if (link := settings.get(name)) is None:
         return None
     try:
-        return number_linked(link, corpus)
+        return number_linked(link, collection)
     except ValueError as error:
         settings.refuse(name, str(error))
         return None
 
 
-def linked_items(settings: Settings, name: str, corpus: Corpus) -> dict[str, int]:
+def linked_items(settings: Settings, name: str, collection: Collection) -> dict[str, int]:
     """Return, by their links, those of a setting's several items that are there."""
     found = {}
     for link in settings.listed(name):
         with suppress(ValueError):
-            if item_link(corpus, number := number_linked(link, corpus)) == link:
+            if item_link(collection, number := number_linked(link, collection)) == link:
                 found[link] = number
     return found
 
@@ -78,11 +78,11 @@ class LargePicture:
     remark: str = ""
 
 
-def large_picture(corpus: Corpus, number: int, paths: list[Path]) -> LargePicture:
+def large_picture(collection: Collection, number: int, paths: list[Path]) -> LargePicture:
     """Return the first of an item's files that can be read, an unchanged one if any, or its thumbnail."""
-    if (picture := corpus.items[number].picture) is None:
+    if (digest := collection.picture_digest(collection[number])) is None:
         return LargePicture(b"")
-    thumbnail, digest = corpus.thumbnail(number), corpus.picture_digests[picture]
+    thumbnail = collection.thumbnail(number)
     edited, cause = None, ""
     for path in paths:
         try:
@@ -107,26 +107,28 @@ def _shown(data: bytes) -> bytes:
     return buffer.getvalue()
 
 
-def clickable_card(settings: Settings, corpus: Corpus, number: int, card: str, place: object = "") -> None:
+def clickable_card(
+    settings: Settings, collection: Collection, number: int, card: str, place: object = ""
+) -> None:
     """Draw an item's card under a button that opens it. `place` tells two cards of one item apart."""
-    link = item_link(corpus, number)
+    link = item_link(collection, number)
     with st.container(gap=None, key=f"clickable-{link}-{place}"):
         st.html(card)
-        label = f"Open item {corpus.items[number].id}"
+        label = f"Open item {collection[number].id}"
         settings.button(label, f"open-{link}-{place}", {OPEN: link}, width="stretch")
 
 
-def show_opened(settings: Settings, corpus: Corpus, more: Callable[[int], None] | None = None) -> None:
+def show_opened(
+    settings: Settings, collection: Collection, more: Callable[[int], None] | None = None
+) -> None:
     """Draw the dialog, if the URL names an item to open. `more` draws beside it, given its number."""
-    if (number := linked_item(settings, OPEN, corpus)) is None:
+    if (number := linked_item(settings, OPEN, collection)) is None:
         return
 
     # The title is Markdown, so it is never a user's text.
-    @st.dialog(
-        f"Item {corpus.items[number].id}", width="large", on_dismiss=lambda: settings.set(cleared(OPEN))
-    )
+    @st.dialog(f"Item {collection[number].id}", width="large", on_dismiss=lambda: settings.set(cleared(OPEN)))
     def dialog() -> None:
-        picture, facts = _large_item(corpus, number)
+        picture, facts = _large_item(collection, number)
         left, right = st.columns([3, 2], gap="medium") if picture else (None, st.container())
         if left:
             left.html(f'<div class="large">{picture}</div>')
@@ -140,12 +142,12 @@ def show_opened(settings: Settings, corpus: Corpus, more: Callable[[int], None] 
     dialog()
 
 
-def _large_item(corpus: Corpus, number: int) -> tuple[str, str]:
-    sharing = same_picture(corpus, number)
+def _large_item(collection: Collection, number: int) -> tuple[str, str]:
+    sharing = same_picture(collection, number)
     numbers = list(dict.fromkeys([number, *sharing[:_MOST_CAPTIONS]]))
-    items = [corpus.items[other] for other in numbers]
-    paths = list(dict.fromkeys(path for item in items for path in corpus.paths(item)))
-    picture = large_picture(corpus, number, paths)
+    items = [collection[other] for other in numbers]
+    paths = list(dict.fromkeys(path for item in items for path in collection.paths(item)))
+    picture = large_picture(collection, number, paths)
     captions = [item.text for item in items]
     if n_more := len(sharing) - len(numbers):
         captions.append(f"… and {n_more:,} more")
