@@ -3,7 +3,7 @@ import pytest
 
 from crossbits.features.pictures import decode_picture
 from crossbits.features.sift import dense_sift
-from crossbits.features.visual_words import SiftSettings, VisualWords, describe
+from crossbits.features.visual_words import SiftSettings, VisualWords, extract_descriptors
 from tests.sources import TITLES, picture
 
 
@@ -29,10 +29,12 @@ def test_moving_a_picture_by_a_cell_moves_its_descriptors():
 def test_a_histogram_counts_nearest_words_and_ignores_the_pictures_size(sampling, colour, width):
     settings = SiftSettings(sampling, 16, colour)
     pictures = [decode_picture(picture(title)) for title in TITLES]
-    descriptions = [describe(one, settings) for one in pictures]
+    descriptions = [extract_descriptors(one, settings) for one in pictures]
     words = VisualWords.learn(descriptions, settings, seed=0)
     distances = np.linalg.norm(descriptions[0].patches[-1].values[:, None] - words.vocabularies[-1], axis=2)
     np.testing.assert_array_equal(words.nearest_words(descriptions[0])[-1], distances.argmin(axis=1))
     histograms = np.array([words.histogram(description) for description in descriptions])
     assert histograms.shape == (len(TITLES), width)
-    assert (histograms @ words.histogram(describe(pictures[3].resize((400, 400)), settings))).argmax() == 3
+    assert (
+        histograms @ words.histogram(extract_descriptors(pictures[3].resize((400, 400)), settings))
+    ).argmax() == 3

@@ -36,7 +36,7 @@ from crossbits.hashing.registry import METHODS, method_class, method_name
 from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.messages import Progress, hinted, silent
-from crossbits.utils.validation import check_choice, check_kind, check_type, described
+from crossbits.utils.validation import check_choice, check_kind, check_type, short_repr
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -324,7 +324,9 @@ class Collection:
         A query is words, a picture (a `Path`, not a string), a `Term` or a list of them.
         """
         if isinstance(queries, str | bytes) or not isinstance(queries, Iterable):
-            raise ValueError(f'queries must be a list, such as ["horse", "train"], got {described(queries)}.')
+            raise ValueError(
+                f'queries must be a list, such as ["horse", "train"], got {short_repr(queries)}.'
+            )
         check_kind("a list", optional=False, terms=(shared := options.pop("terms", ())))
         return [self.search(k=k, terms=[*_as_terms(query), *shared], **options) for query in queries]
 

@@ -33,7 +33,7 @@ from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture
 from crossbits.features.registry import OwnVectors
 from crossbits.features.sift import Descriptors
-from crossbits.features.visual_words import Description, SiftSettings, VisualWords, describe
+from crossbits.features.visual_words import PictureDescriptors, SiftSettings, VisualWords, extract_descriptors
 from crossbits.hashing.base import Hasher
 from crossbits.sources.folder_labels import splits_by_folder
 from crossbits.sources.opening import open_source
@@ -47,20 +47,24 @@ _VOCABULARY_PICTURES = 120
 _ROWS_READ = 20_000  # of a large collection, to draw a sample from
 
 
-def describe_thumbnails(corpus: Corpus) -> list[Description]:
+def describe_thumbnails(corpus: Corpus) -> list[PictureDescriptors]:
     """Return the descriptors of each picture, which do not depend on the vocabulary."""
     descriptions = []
     for thumbnail in corpus.thumbnails:
         try:
-            descriptions.append(describe(decode_picture(thumbnail), _QUICK))
+            descriptions.append(extract_descriptors(decode_picture(thumbnail), _QUICK))
         except ValueError:  # too faint to survive as a thumbnail
             descriptions.append(
-                Description([Descriptors(np.zeros((0, 128)), np.zeros((0, 3)))], np.ones(108) / 108**0.5)
+                PictureDescriptors(
+                    [Descriptors(np.zeros((0, 128)), np.zeros((0, 3)))], np.ones(108) / 108**0.5
+                )
             )
     return descriptions
 
 
-def with_visual_words(corpus: Corpus, n_words: int, described: Callable[[], list[Description]]) -> Corpus:
+def with_visual_words(
+    corpus: Corpus, n_words: int, described: Callable[[], list[PictureDescriptors]]
+) -> Corpus:
     """Return the corpus with pictures described by so many visual words, and any colours that it had.
 
     The stored words are pooled. Only if they are too few is `described` asked for `describe_thumbnails`.
@@ -189,7 +193,7 @@ class PairedFeatures:
         return self._whole.only(self.items)
 
     @cached_property
-    def _descriptions(self) -> list[Description]:
+    def _descriptions(self) -> list[PictureDescriptors]:
         return describe_thumbnails(self.corpus)
 
 

@@ -111,7 +111,7 @@ def check_results(results: Sequence[Result]) -> list[Result]:
     return found
 
 
-def describe(result: Result, *, protocol: bool = False, spread: bool = True) -> str:
+def what_was_measured(result: Result, *, protocol: bool = False, spread: bool = True) -> str:
     """Return what was measured, as in "mAP@50, one run, on the standard split"."""
     metric = result.metric if result.cutoff else f"{result.metric} over the whole database"
     metric += f", {result.protocol} protocol" if protocol else ""

@@ -12,10 +12,10 @@ from crossbits.evaluation.results import (
     MARKS,
     Result,
     check_results,
-    describe,
     has_several_protocols,
     rivals,
     unlabelled_notes,
+    what_was_measured,
 )
 
 _Rows: TypeAlias = list[list[str]]
@@ -74,7 +74,7 @@ def notes(results: Sequence[Result]) -> list[str]:
 def _blocks(results: list[Result]) -> Iterator[str | _Rows]:
     for metric in dict.fromkeys(result.metric for result in results):
         chosen = [result for result in results if result.metric == metric]
-        yield from (describe(chosen[0]), _scores(chosen), *_differences(chosen))
+        yield from (what_was_measured(chosen[0]), _scores(chosen), *_differences(chosen))
     if protocols := dict.fromkeys(result.protocol for result in results):
         meanings = {**PROTOCOLS, "given": "that of the file of codes"}
         databases = [f"{name}: the database is {meanings[name]}." for name in protocols]
@@ -196,7 +196,9 @@ def _row(names: list[str], cells: list[str]) -> str:
 
 
 def _caption(results: list[Result], has_one_protocol: bool) -> str:
-    caption = f"{describe(results[0], protocol=has_one_protocol, spread=False)}. The best is in bold."
+    caption = (
+        f"{what_was_measured(results[0], protocol=has_one_protocol, spread=False)}. The best is in bold."
+    )
     if any(one.saw_labels for one in results):
         caption += r" $^{\mathrm{L}}$: trained with the class labels; other rows had only the pairs."
     elif all(one.saw_labels is False for one in results):

@@ -13,7 +13,7 @@ from crossbits.features.fisher import FisherVectors, fisher_patches
 from crossbits.features.pictures import without_margin
 from crossbits.features.reading import QueryReading
 from crossbits.features.topics import TopicModel, TopicSettings
-from crossbits.features.visual_words import SiftSettings, VisualWords, describe
+from crossbits.features.visual_words import SiftSettings, VisualWords, extract_descriptors
 from crossbits.features.words import ENGLISH, STEMMERS, UNSPACED, Vocabulary, language_name
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
@@ -74,7 +74,7 @@ class ClassicEncoder(Encoder):
         descriptions, patches, rng = [], [], np.random.default_rng(seed)
         for picture in pictures:
             with suppress(ValueError):  # reported when its features are asked for
-                descriptions.append(describe(picture, self.sift))
+                descriptions.append(extract_descriptors(picture, self.sift))
                 if self.n_fisher:
                     kinds = fisher_patches(picture, self.sift.side)
                     patches.append(
@@ -109,7 +109,7 @@ class ClassicEncoder(Encoder):
 
     def prepare(self, picture: Image.Image) -> Matrix:
         assert self.visual_words is not None
-        histogram = self.visual_words.histogram(describe(picture, self.sift))
+        histogram = self.visual_words.histogram(extract_descriptors(picture, self.sift))
         if self.fisher is None:
             return histogram
         vector = self.fisher.whole_vector(fisher_patches(picture, self.sift.side))

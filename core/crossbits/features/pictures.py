@@ -19,7 +19,7 @@ import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageSequence, ImageStat, PngImagePlugin, UnidentifiedImageError
 
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import described
+from crossbits.utils.validation import short_repr
 
 MAX_PIXELS = 260_000_000
 MAX_METADATA_BYTES = 64_000_000
@@ -152,7 +152,7 @@ def as_picture_file(image: object) -> PictureFile:
             image.seek(0)  # type: ignore[attr-defined]
         return image.read(MAX_PICTURE_BYTES + 1)
     raise ValueError(
-        f"image must be a path, bytes, a binary file, a Pillow picture or a vector, got {described(image)}."
+        f"image must be a path, bytes, a binary file, a Pillow picture or a vector, got {short_repr(image)}."
     )
 
 

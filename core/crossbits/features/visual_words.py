@@ -39,14 +39,14 @@ class SiftSettings:
 
 
 @dataclass(frozen=True)
-class Description:
+class PictureDescriptors:
     """All that is measured in one picture before there is a vocabulary."""
 
     patches: list[Descriptors]  # one set a sampling: keypoints, then the dense grid
     colours: Matrix
 
 
-def describe(picture: Image.Image, settings: SiftSettings) -> Description:
+def extract_descriptors(picture: Image.Image, settings: SiftSettings) -> PictureDescriptors:
     """Return a picture's SIFT descriptors and colour histogram."""
     pixels = at_working_size(picture, settings.side)
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
@@ -62,7 +62,7 @@ def describe(picture: Image.Image, settings: SiftSettings) -> Description:
         raise ValueError("The picture has no keypoints: it is blank or too small to show any shape.")
     hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV)
     counts = cv2.calcHist([hsv], [0, 1, 2], None, list(_COLOUR_BINS), [0, 180, 0, 256, 0, 256])
-    return Description(patches, root_normalise(counts.ravel()))
+    return PictureDescriptors(patches, root_normalise(counts.ravel()))
 
 
 @storable
@@ -77,7 +77,9 @@ class VisualWords:
     joined: list[np.ndarray] | None = None
 
     @classmethod
-    def learn(cls, descriptions: Sequence[Description], settings: SiftSettings, seed: int) -> "VisualWords":
+    def learn(
+        cls, descriptions: Sequence[PictureDescriptors], settings: SiftSettings, seed: int
+    ) -> "VisualWords":
         """Cluster the descriptors of some pictures by k-means."""
         stacked = [
             np.vstack([np.zeros((0, 128), np.float32), *(found.patches[i].values for found in descriptions)])
@@ -115,7 +117,7 @@ class VisualWords:
         counts = [part**2 @ own for part, own in zip(roots, members, strict=True)]
         return pooled, pooled._weighted(counts, unit_rows(rest[:, : math.prod(_COLOUR_BINS)]))
 
-    def nearest_words(self, description: Description) -> list[np.ndarray]:
+    def nearest_words(self, description: PictureDescriptors) -> list[np.ndarray]:
         """Return the word of each descriptor, for each sampling."""
         if self.finer and self.joined:
             nearest = self.finer.nearest_words(description)
@@ -125,7 +127,7 @@ class VisualWords:
             for found, (words, half_norms) in zip(description.patches, self._lookup, strict=True)
         ]
 
-    def histogram(self, description: Description) -> Matrix:
+    def histogram(self, description: PictureDescriptors) -> Matrix:
         """Return the picture's feature vector, of unit length: word counts, then colours."""
         counts = [
             np.bincount(words, minlength=len(vocabulary))

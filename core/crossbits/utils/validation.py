@@ -39,10 +39,10 @@ def check_kind(kind: str, *, optional: bool = True, **arguments: object) -> None
 def check_type(name: str, value: object, kind: Any, wanted: str) -> None:
     """Raise ValueError unless a value is an instance of `kind`, which `wanted` says in words."""
     if not isinstance(value, kind):
-        raise ValueError(f"{name} must be {wanted}, got {described(value)}.")
+        raise ValueError(f"{name} must be {wanted}, got {short_repr(value)}.")
 
 
-def described(value: object) -> str:
+def short_repr(value: object) -> str:
     """Return a few words for a wrong value."""
     if isinstance(value, type):
         return f"the class {value.__name__}"

@@ -15,7 +15,7 @@ from crossbits.features.words import check_text_length, split_words, stem
 from crossbits.sources.vectors import check_vectors
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.messages import hinted
-from crossbits.utils.validation import check_kind, described
+from crossbits.utils.validation import check_kind, short_repr
 
 TextQuery: TypeAlias = str | np.ndarray
 PictureQuery: TypeAlias = PictureFile | Image.Image | IO[bytes] | np.ndarray
@@ -165,7 +165,7 @@ def place_of(corpus: Corpus, id: int) -> int:
 def _check_term(term: Term) -> None:
     if not isinstance(term, Term):
         raise ValueError(
-            f'terms must be a list of Term, such as [Term(text="red")], but holds {described(term)}.'
+            f'terms must be a list of Term, such as [Term(text="red")], but holds {short_repr(term)}.'
         )
     check_kind("a number", optional=False, weight=term.weight)
     n_given = sum(part is not None for part in (term.text, term.image, term.id))
@@ -192,7 +192,7 @@ def _features(corpus: Corpus, term: Term) -> dict[int, Matrix]:
     view, given = (PICTURES, term.image) if term.text is None else (TEXTS, term.text)
     if (vector := np.asarray(given)).dtype.kind not in "biuf" or not vector.ndim:
         name, other = (("image", "a picture"), ("text", "a string"))[view]
-        raise ValueError(f"{name} must be {other} or a vector of numbers, got {described(given)}.")
+        raise ValueError(f"{name} must be {other} or a vector of numbers, got {short_repr(given)}.")
     return {view: _own_vector(vector, (corpus.picture_features, corpus.text_features)[view])}
 
 

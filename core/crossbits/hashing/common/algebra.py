@@ -1,7 +1,7 @@
 """Small steps that recur in the methods' updates."""
 
 import numpy as np
-import scipy.sparse
+import scipy
 from numpy.typing import NDArray
 
 from crossbits.utils.arrays import Matrix
@@ -65,7 +65,7 @@ def sample_rows(n_items: int, rng: np.random.Generator) -> slice | NDArray[np.in
     return np.sort(rng.choice(n_items, _MOST_ROWS, replace=False))
 
 
-def neighbor_graph(points: Matrix, n_neighbors: int) -> scipy.sparse.csr_array:
+def neighbor_graph(points: Matrix, n_neighbors: int) -> "scipy.sparse.csr_array":
     """Return exp(-d^2 / 2) between two items when either is among the other's nearest, and 0 elsewhere.
 
     The points should have a mean square length near 1.

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from crossbits.evaluation import Dataset, Result, Results, to_csv, to_json, to_latex
 from crossbits.evaluation.comparison import Choice, Comparison, gathered, under_presets
 from crossbits.evaluation.papers import Experiment, experiment_named
-from crossbits.evaluation.results import describe, rivals
+from crossbits.evaluation.results import rivals, what_was_measured
 from crossbits.evaluation.tables import notes
 from crossbits.hashing.registry import METHODS, method_title
 from crossbits.ui.playground.controls import PRESET_TITLES, choose_protocol
@@ -175,7 +175,7 @@ def show_scores(chosen: ComparisonOnData, cases: Cases) -> None:
                 column.caption(plain(" ".join(verdicts)))
     parameters = chosen.comparison.about_parameters(chosen.inputs.data)
     remarks = [
-        f"{describe(results[0])}.",
+        f"{what_was_measured(results[0])}.",
         *notes(results),
         *parameters,
         "This command prints the same scores:",

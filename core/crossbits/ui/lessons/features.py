@@ -12,7 +12,7 @@ from crossbits.collection import Collection
 from crossbits.features.pictures import PictureFile, decode_picture
 from crossbits.features.sift import at_working_size
 from crossbits.features.topics import TopicModel
-from crossbits.features.visual_words import Description, VisualWords, describe
+from crossbits.features.visual_words import PictureDescriptors, VisualWords, extract_descriptors
 from crossbits.ui.lessons.common import LessonText
 from crossbits.ui.shared.cards import GREY, MINUS, PLUS, SERIES, VERMILION
 from crossbits.ui.shared.charts import Trace, bar_trace, figure, point_trace, show
@@ -27,7 +27,7 @@ _PATCHES_A_WORD = 7
 _TOPICS_SHOWN = 4
 
 
-def sift_points(pixels: np.ndarray, description: Description, sampling: str) -> go.Figure:
+def sift_points(pixels: np.ndarray, description: PictureDescriptors, sampling: str) -> go.Figure:
     """Return the picture with a circle on each keypoint and a dot on each grid patch."""
     traces: list[Trace] = [{"type": "image", "source": png_url(pixels), "hoverinfo": "skip"}]
     zoom = _FIGURE_SIDE / max(pixels.shape)
@@ -103,7 +103,10 @@ def show_picture(
 ) -> None:
     """Draw a picture's SIFT points, the patches behind its commonest words, and its histogram."""
     picture = decode_picture(file)
-    description, pixels = describe(picture, words.settings), at_working_size(picture, words.settings.side)
+    description, pixels = (
+        extract_descriptors(picture, words.settings),
+        at_working_size(picture, words.settings.side),
+    )
     lesson.show("picture", n_patches=sum(len(found.values) for found in description.patches), whose=whose)
     left, right = st.columns([2, 3], gap="medium")
     with left:
@@ -136,7 +139,9 @@ def show_text(lesson: LessonText, model: TopicModel, text: str, whose: str) -> N
     show(topic_bars({name: share for name, share in named.items() if share > 0.005}), "topics")
 
 
-def _patches(pixels: np.ndarray, description: Description, words: VisualWords) -> dict[int, np.ndarray]:
+def _patches(
+    pixels: np.ndarray, description: PictureDescriptors, words: VisualWords
+) -> dict[int, np.ndarray]:
     """Return the pixels of one patch for each word that the picture uses."""
     found, first = np.unique(words.nearest_words(description)[-1], return_index=True)
     patches = {}
@@ -153,7 +158,7 @@ def _gallery(key: str, _collection: Collection, _words: VisualWords) -> dict[int
     for thumbnail in dict.fromkeys(map(_collection.thumbnail, items)):
         try:
             picture = decode_picture(thumbnail)
-            description = describe(picture, _words.settings)
+            description = extract_descriptors(picture, _words.settings)
         except ValueError:  # too faint to survive as a thumbnail
             continue
         for word, patch in _patches(
