@@ -2,7 +2,6 @@
 
 import os
 import platform
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -39,13 +38,6 @@ def cost_of_python(*arguments: object) -> Cost:
         raise SystemExit(f"This failed: {' '.join(command)}")
     peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak)
-
-
-def checkout(commit: str, scratch: Path) -> Path:
-    """Return a copy of the project as it was at a commit. Its `core` on PYTHONPATH runs that code."""
-    subprocess.run(["git", "clone", "-q", ROOT, scratch / commit], check=True)
-    subprocess.run(["git", "-C", scratch / commit, "checkout", "-q", commit], check=True)
-    return scratch / commit
 
 
 def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:

@@ -7,14 +7,20 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from playwright.sync_api import sync_playwright
+
+from harness import ROOT
 
 BROWSER = os.environ.get("CROSSBITS_BROWSER") or next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
 )
 PATIENCE_MS = 90_000
-PEER = "668bfd3"  # the commit that the app is timed beside
+_BARE_APP = """import streamlit as st
+st.subheader("Bare")
+st.metric("Seed", st.select_slider("Seed", range(100), 50, key="seed", bind="query-params"))
+"""
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 _SETTLED = """() => {
     const busy = document.querySelector('[data-testid=stSkeleton], [data-stale=true], [class*=st-key-job-]')
@@ -34,17 +40,31 @@ def served(home, *arguments, **variables):
 @contextlib.contextmanager
 def server_process(home, *arguments, **variables):
     """Do as `served` does, and yield the process too."""
+    port = _free_port()
+    command = ["crossbits", "app", *map(str, arguments), f"--port={port}", "--no-browser"]
+    with _listening(command, port, home, variables) as found:
+        yield found
+
+
+@contextlib.contextmanager
+def bare_streamlit(home):
+    """Serve one slider and one number under the app's own configuration, as the floor for its times."""
+    port, script = _free_port(), Path(home, "bare.py")
+    script.write_text(_BARE_APP)
+    shutil.copytree(ROOT / ".streamlit", Path(home, ".streamlit"), dirs_exist_ok=True)
+    command = ["streamlit", "run", script.name, f"--server.port={port}", "--server.headless=true"]
+    with _listening(command, port, home, {}) as (address, _):
+        yield address
+
+
+def _free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [
-        sys.executable,
-        "-m",
-        "crossbits",
-        "app",
-        *map(str, arguments),
-        f"--port={port}",
-        "--no-browser",
-    ]
+        return free.getsockname()[1]
+
+
+@contextlib.contextmanager
+def _listening(module_and_arguments, port, home, variables):
+    command = [sys.executable, "-m", *module_and_arguments]
     environment = {**os.environ, "CROSSBITS_HOME": str(home), **variables}
     with subprocess.Popen(command, cwd=home, env=environment, stdout=subprocess.DEVNULL) as server:
         try:

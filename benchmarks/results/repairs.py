@@ -64,7 +64,7 @@ STUDIES = (
         (RIDGE, KERNEL, ("scaling", "auto"), ("rotate", True), ("init", "labels")),
         64,
         "cmfh-table3",
-        (("accelerate", True), ("gamma", 0.1), ("max_iter", 200)),
+        (("accelerate", True), ("gamma", 0.3), ("max_iter", 200)),
         "training to convergence",
     ),
     Study(

@@ -48,10 +48,10 @@ def main() -> None:
             home, vectors = Path(scratch), Path(scratch, "vectors.npy")
             write_vectors(vectors, size)
             cost_of_python("-m", "crossbits", "build", vectors, home / "collections" / "large")
-            corpus = Collection.open(home / "collections" / "large")._corpus
+            large = Collection.open(home / "collections" / "large")
             moves = {
                 "collections": [f"page={80 * turn + 2}" for turn in range(REDRAWS)],
-                "search": [f"like={item_link(corpus, 1000 * turn)}" for turn in range(REDRAWS)],
+                "search": [f"like={item_link(large, 1000 * turn)}" for turn in range(REDRAWS)],
             }
             for page, queries in moves.items():
                 costs[page].append(np.min([page_costs(home, page, queries) for _ in range(LAUNCHES)], axis=0))

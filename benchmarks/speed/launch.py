@@ -1,15 +1,14 @@
-"""From the command that `make run` runs to the first hits in a browser, beside an earlier commit."""
+"""From the command that `make run` runs to the first hits in a browser, beside a bare Streamlit app."""
 
 import tempfile
 import time
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from benchmarks.common import checkout, report
-from harness import ROOT
-from harness.driving import PEER, chromium, new_visitor, served
+from benchmarks.common import report
+from harness.driving import bare_streamlit, chromium, new_visitor, served
 
 LAUNCHES = 5
 SHOWN = {
@@ -18,12 +17,12 @@ SHOWN = {
 }
 
 
-def launch(browser: Any, home: Path, root: Path) -> list[float]:
+def launch(browser: Any, serving: Any, selectors: Iterable[str]) -> list[float]:
     """Return the seconds until each part is shown, in an open browser that has cached nothing."""
     page, started, seconds = new_visitor(browser), time.perf_counter(), []
-    with served(home, PYTHONPATH=str(root / "core")) as address:
+    with serving as address:
         page.goto(address, wait_until="commit")
-        for selector in SHOWN.values():
+        for selector in selectors:
             page.wait_for_function("selector => document.querySelector(selector)", arg=selector, polling=20)
             seconds.append(time.perf_counter() - started)
         page.context.close()
@@ -31,15 +30,14 @@ def launch(browser: Any, home: Path, root: Path) -> list[float]:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
-        roots = ROOT, checkout(PEER, Path(scratch))
-        # The first launch compiles the Python files, as installing does.
-        _, *times = ([launch(browser, Path(scratch), root) for root in roots] for _ in range(LAUNCHES + 1))
-    rows = [
-        [what, f"{now:.2f}", f"{then:.2f}", f"{now / then:.2f}"]
-        for what, now, then in zip(SHOWN, *np.median(times, axis=0), strict=True)
-    ]
-    report("From the launch", ["Until", "Now, s", f"{PEER}, s", "Ratio"], rows)
+    times = []
+    with tempfile.TemporaryDirectory() as home, chromium() as browser:
+        for _ in range(1 + LAUNCHES):  # the first compiles the Python files, as installing does
+            ours = launch(browser, served(home), SHOWN.values())
+            times.append([*ours, *launch(browser, bare_streamlit(home), ["[data-testid=stMetric]"])])
+    *ours, bare = np.median(times[1:], axis=0)
+    rows = [[what, f"{own:.2f}", f"{own / bare:.2f}"] for what, own in zip(SHOWN, ours, strict=True)]
+    report(f"From the launch; a bare Streamlit app takes {bare:.2f} s", ["Until", "Seconds", "Ratio"], rows)
 
 
 if __name__ == "__main__":

@@ -1,30 +1,17 @@
-"""From a slider's move to the last change on the page, beside an earlier commit in the same run.
+"""From a slider's move to the last change on the page, beside a bare Streamlit app's slider."""
 
-The commit is the one argument, if any is given.
-"""
-
-import os
-import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import ExitStack
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.common import checkout, report
-from harness import ROOT
-from harness.driving import PEER, chromium, new_visitor, served, settle, slider
+from benchmarks.common import report
+from harness.driving import bare_streamlit, chromium, new_visitor, served, settle, slider
 
-# Spelled out, since the two commits start from different settings.
-SETTINGS = {
-    "UCMFH": "method=ucmfh&mu=10&weight1=10",
-    "SCMFH": "method=scmfh&mu=1",
-    "PLMH": "method=plmh&mu=1",
-}
+METHODS = ("ucmfh", "scmfh", "plmh")
 SLIDERS = ("mu", "Bits", "Seed")
 LOOK_MS = 1500  # between the page's last change and the next move
 # Two visits' moves, each in stops from where the slider starts. None goes where an earlier one has been.
@@ -59,45 +46,37 @@ def move(page: Any, label: str, place: int) -> float:
     return page.evaluate("window.changed - window.pressed")
 
 
-def visit(page: Any, url: str, label: str, moves: Any) -> tuple[list[float], list[str]]:
-    """Open a link and make the moves. Return their times, and the scores at the end."""
+def visit(page: Any, url: str, label: str, moves: Any) -> list[float]:
+    """Open a link and make the moves. Return their times."""
     page.goto(url)
     settle(page).evaluate(WATCH)
     page.wait_for_timeout(LOOK_MS)
     start = int(slider(page, label).input_value())
     times = [move(page, label, start + offset) for _, offset in moves]
-    scores = page.get_by_test_id("stMetricValue").all_inner_texts()
+    assert page.get_by_test_id("stMetricValue").count(), f"{url} shows no scores"
     page.goto("about:blank")  # so that its server is idle while the other is timed
-    return times, scores
+    return times
 
 
-def main(peer: str = PEER) -> None:
+def main() -> None:
     times = defaultdict(list)
-    with tempfile.TemporaryDirectory() as scratch, chromium() as browser, ExitStack() as servers:
-        roots = ROOT, checkout(peer, Path(scratch))
-        addresses = [servers.enter_context(served(scratch, PYTHONPATH=str(root / "core"))) for root in roots]
+    with tempfile.TemporaryDirectory() as home, chromium() as browser:
         page = new_visitor(browser, viewport={"width": 1366, "height": 768})
-        for method, settings in SETTINGS.items():
+        with bare_streamlit(home) as address:
+            bare = np.median(visit(page, address, "Seed", VISITS[0]))
+        with served(home) as address:
             # Each visit has a seed of its own, so that it finds nothing that an earlier one trained.
-            for number, (label, moves) in enumerate(product(SLIDERS, VISITS)):
-                link = f"/playground?{settings}&seed={10 + 16 * number}"
-                (now, ours), (then, theirs) = (visit(page, at + link, label, moves) for at in addresses)
-                # Each commit trains on 400 items of its own sample, so their scores differ.
-                assert len(ours) == len(theirs) == 2, f"{link} shows no scores"
-                for (kind, _), *both in zip(moves, now, then, strict=True):
-                    times[method, kind].append(both)
-    rows = []
-    for (method, kind), both in times.items():
-        now, then = np.median(both, axis=0)
-        slowest = max(ours for ours, _ in both)
-        rows.append(
-            [method, kind, len(both), f"{now:.0f}", f"{slowest:.0f}", f"{then:.0f}", f"{now / then:.2f}"]
-        )
-    header = ["Method", "Move", "Moves", "Median, ms", "Slowest, ms", f"{peer}'s median, ms", "Ratio"]
-    report("A slider's move to the last change", header, rows)
-    ratio = np.median([now / then for both in times.values() for now, then in both])
-    print(f"\nThe median of all moves' ratios is {ratio:.2f}, at a load of {os.getloadavg()[1]:.1f}.")
+            for method, (number, (label, moves)) in product(METHODS, enumerate(product(SLIDERS, VISITS))):
+                link = f"{address}/playground?method={method}&mu=1&seed={10 + 16 * number}"
+                for (kind, _), milliseconds in zip(moves, visit(page, link, label, moves), strict=True):
+                    times[method.upper(), kind].append(milliseconds)
+    rows = [
+        [*names, len(own), f"{np.median(own):.0f}", f"{max(own):.0f}", f"{np.median(own) / bare:.1f}"]
+        for names, own in times.items()
+    ]
+    header = ["Method", "Move", "Moves", "Median, ms", "Slowest, ms", "Ratio"]
+    report(f"A slider's move to the last change; a bare Streamlit app's takes {bare:.0f} ms", header, rows)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

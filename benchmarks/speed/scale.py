@@ -2,18 +2,16 @@
 
 import argparse
 import json
-import os
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import ROOT, best_seconds, checkout, cost_of_python, report
+from benchmarks.common import best_seconds, cost_of_python, report
 
 WIDTH, N_CLUSTERS, ROWS_AT_ONCE, REPEATS, N_QUERIES = 768, 1000, 2000, 3, 101
 
@@ -73,38 +71,10 @@ def exact_search_seconds(vectors: Path) -> float:
     return best_seconds(lambda: np.argpartition(rows @ query, -10))
 
 
-def compare(commit: str, sizes: list[int]) -> None:
-    """Print each cost now and at an earlier commit, which take turns, as the least of several runs."""
-    columns, names = [], ["Open, ms", "First query, ms", "Median query, ms", "Add one, ms", "Peak MB"]
-    names += [f"{command}, {what}" for command in ("search", "add", "remove") for what in ("CPU s", "MB")]
-    with tempfile.TemporaryDirectory() as scratch:
-        cores = {"now": ROOT / "core", "then": checkout(commit, Path(scratch)) / "core"}
-        for size in sizes:
-            write_vectors(vectors := Path(scratch, "vectors.npy"), size)
-            runs: dict[str, list[list[float]]] = {when: [] for when in cores}
-            for repeat, (when, core) in product(range(REPEATS), cores.items()):
-                os.environ["PYTHONPATH"], folder = str(core), Path(scratch, when)
-                if not repeat:
-                    cost_of_python("-m", "crossbits", "build", vectors, folder / "collection", "--overwrite")
-                    commands = np.ravel(list(command_costs(folder).values())).tolist()
-                peak = cost_of_python("-m", "benchmarks.speed.scale", "--in-library", folder).peak_megabytes
-                opening, queries, adding = json.loads((folder / "times.json").read_text())
-                times = 1e3 * np.array([opening, queries[0], statistics.median(queries), adding])
-                runs[when].append([*times, peak, *(runs[when][0][-len(commands) :] if repeat else commands)])
-            pairs = zip(*(np.min(runs[when], axis=0) for when in cores), strict=True)
-            columns.append([f"{now:.3g} / {then:.3g} = {now / then:.2f}" for now, then in pairs])
-    report(f"Now / at {commit}", ["", *map("{:,}".format, sizes)], zip(names, *columns, strict=True))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[30_000, 140_000, 300_000, 1_000_000])
-    parser.add_argument("--beside", metavar="COMMIT", help="compare with an earlier commit instead")
-    options = parser.parse_args()
-    if options.beside:
-        compare(options.beside, options.sizes)
-        return
-    sizes, commands, rows, waits = options.sizes, [], [], []
+    sizes, commands, rows, waits = parser.parse_args().sizes, [], [], []
     with tempfile.TemporaryDirectory() as scratch:
         for size in sizes:
             (folder := Path(scratch, str(size))).mkdir()

@@ -1,4 +1,4 @@
-"""A class of 30 on one served app, beside an earlier commit: their waits, their privacy, and the memory."""
+"""A class of 30 on one served app, beside one visitor alone: their waits, their privacy, and the memory."""
 
 import io
 import random
@@ -12,25 +12,22 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
 from itertools import cycle
-from pathlib import Path
 
 import numpy as np
 import psutil
 from PIL import Image
 
-from benchmarks.common import checkout, report
+from benchmarks.common import report
 from benchmarks.search.sample import read_items
-from benchmarks.speed.playground import SETTINGS
 from crossbits import Collection
 from crossbits.utils.paths import SAMPLE_DATA
-from harness import ROOT
-from harness.driving import PEER, server_process
+from harness.driving import server_process
 from harness.protocol import Client
 
 VISITORS, ROUNDS = 30, 4
 PAUSE_SECONDS = 5  # at most, between one visitor's answer and their next move
 BEHIND_A_PROXY = {"X-Forwarded-For": "class"}
-PLAYGROUNDS = (SETTINGS["UCMFH"], SETTINGS["PLMH"])
+PLAYGROUNDS = ("method=ucmfh", "method=plmh")
 Waits = dict[str, list[float]]
 
 
@@ -53,9 +50,7 @@ def timed(seconds: list[float], move: Callable[[], Client]) -> Client:
     return client
 
 
-def one_round(
-    address: str, token: str, row: dict[str, str], picture: bytes, waits: Waits, is_ours: bool
-) -> str:
+def one_round(address: str, token: str, row: dict[str, str], picture: bytes, waits: Waits) -> str:
     """Search, upload and move sliders, checking each answer. Return the link to the upload's hits."""
     rng = random.Random(token + row["title"])
 
@@ -65,8 +60,7 @@ def one_round(
 
     def check_hits(**query: object) -> None:
         expected = [hit.image for hit in Collection.sample().search(k=12, rerank=False, **query)]
-        # The earlier commit ships another model with the same features.
-        assert shown(client) == expected if is_ours else len(shown(client)) == len(expected)
+        assert shown(client) == expected
 
     with after_a_pause("Open the search page", lambda: Client(address, token, BEHIND_A_PROXY)) as client:
         after_a_pause("Type words", lambda: client.type("Type a few words", row["title"]))
@@ -83,14 +77,14 @@ def one_round(
     return link
 
 
-def rounds(address: str, waits: Waits, is_ours: bool) -> None:
+def rounds(address: str, waits: Waits, n_visitors: int) -> None:
     """Let everyone work at their own pace, and then try to see a neighbour's upload."""
-    rows, tokens = read_items()[:: 2 * 3], [f"{visitor:032x}" for visitor in range(VISITORS)]
+    rows, tokens = read_items()[:: 2 * 3], [f"{visitor:032x}" for visitor in range(n_visitors)]
     for turn in range(ROUNDS):
-        own = rows[turn * VISITORS :][:VISITORS]
+        own = rows[turn * n_visitors :][:n_visitors]
         moves = [(address, token, row, photo(row), waits) for token, row in zip(tokens, own, strict=True)]
         with ThreadPoolExecutor(VISITORS) as pool:
-            links = list(pool.map(lambda move: one_round(*move, is_ours), moves))
+            links = list(pool.map(lambda move: one_round(*move), moves))
     for token, link in zip(tokens, links[1:], strict=False):
         with Client(f"{address}/?{link}", token, BEHIND_A_PROXY) as neighbour:
             assert not shown(neighbour), "A visitor saw another's upload."
@@ -115,13 +109,13 @@ def in_step(address: str, waits: Waits) -> None:
             assert all(len(move.result().all("metric")) == 2 for move in moves)
 
 
-def a_class(root: Path) -> tuple[Waits, float]:
+def a_class(n_visitors: int) -> tuple[Waits, float]:
     """Return a new server's waits, and its peak memory in MB."""
     waits: Waits = defaultdict(list)
     peak, done = [0], threading.Event()
     with (
         tempfile.TemporaryDirectory() as home,
-        server_process(home, PYTHONPATH=str(root / "core")) as (address, server),
+        server_process(home) as (address, server),
     ):
 
         def watch_memory() -> None:
@@ -129,33 +123,29 @@ def a_class(root: Path) -> tuple[Waits, float]:
                 peak[0] = max(peak[0], psutil.Process(server.pid).memory_info().rss)
 
         threading.Thread(target=watch_memory, daemon=True).start()
-        rounds(address, waits, root == ROOT)
-        in_step(address, waits)
+        rounds(address, waits, n_visitors)
+        if n_visitors > 1:
+            in_step(address, waits)
         done.set()
     return waits, peak[0] / 1e6
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        (now, megabytes), (then, megabytes_then) = map(a_class, (ROOT, checkout(PEER, Path(scratch))))
+    (together, megabytes), (alone, megabytes_alone) = map(a_class, (VISITORS, 1))
     rows = [
         [
             what,
-            *(f"{measure(side[what]):.2f}" for side in (now, then) for measure in (np.median, max)),
-            f"{np.median(now[what]) / np.median(then[what]):.2f}",
+            f"{np.median(own):.2f}",
+            f"{max(own):.2f}",
+            f"{np.median(alone[what]):.2f}" if alone[what] else "",
         ]
-        for what in now
+        for what, own in together.items()
     ]
-    header = [
-        "Move",
-        "Median, s",
-        "Slowest, s",
-        f"{PEER}'s median, s",
-        "Its slowest, s",
-        "Ratio of the medians",
-    ]
+    header = ["Move", "Median, s", "Slowest, s", "Median alone, s"]
     report(f"{VISITORS} visitors at once, on the same cores as the server", header, rows)
-    print(f"\nThe server's peak memory is {megabytes:,.0f} MB, and {PEER}'s {megabytes_then:,.0f} MB.")
+    print(
+        f"\nThe server's peak memory is {megabytes:,.0f} MB, and {megabytes_alone:,.0f} MB for one visitor."
+    )
 
 
 if __name__ == "__main__":

@@ -36,15 +36,14 @@ ALTERNATIVES: dict[str, dict[str, list[Any]]] = {
         "hash_function": ["projection", "ridge"],
         "init": ["random"],
         "kernel_width": [0.25, 1],
-        "gamma": [0.01, 0.3],
     },
     "plmh": {"mu": [1], "n_nearest_anchors": [8], "ridge": [0.1, 2], "eta": [0.3, 1], "alpha": [0, 0.5]},
 }
 # The constants behind scaling="auto".
 CONSTANTS = {
     "cmfh.base.CMFHBase._row_length": [0.05, 1],
-    "common.scaling._WIDEST_COLUMN": [1, 100],
-    "common.scaling._NARROW_VIEW_POWER": [0, 1],
+    "common.hash_functions._WIDEST_COLUMN": [1, 100],
+    "common.hash_functions._NARROW_VIEW_POWER": [0, 1],
 }
 SAMPLED_PAIRS: list[dict[str, Any]] = [
     {"pair_share": 0.001},
@@ -54,6 +53,7 @@ SAMPLED_PAIRS: list[dict[str, Any]] = [
     {"use_labels": False, "ridge": (1, 12.8), "eta": 0.3},
     *({"pair_share": share, "use_pairing": used} for share in (0.01, 0.1) for used in (True, False)),
 ]
+SCMFH_GAMMAS, GAMMA_RUNS = (0.01, 0.1, 0.3, 1.0), 10
 KCMFH_BITS = (16, 64)
 KCMFH_ALTERNATIVES: list[dict[str, Any]] = [
     {"hash_function": "kernel"},
@@ -64,9 +64,9 @@ KCMFH_ALTERNATIVES: list[dict[str, Any]] = [
 ]
 KCMFH_CONSTANTS = {
     "kcmfh._SOFTENING": [0, 0.8],
-    "ranking._SHARPNESS": [10.0, 40.0],
-    "ranking._REACH": [3.0, 6.0],
-    "ranking._CALIBRATION": [0.03, 1.0],
+    "kcmfh._SHARPNESS": [10.0, 40.0],
+    "kcmfh._REACH": [3.0, 6.0],
+    "kcmfh._CALIBRATION": [0.03, 1.0],
 }
 
 
@@ -122,6 +122,13 @@ def sampled_pairs_rows(wiki: ev.Dataset) -> Iterator[list[str]]:
         model = {"plmh": make_model("plmh", **parameters)}
         found = ev.evaluate(training, model, [16], runs=RUNS, protocols=["per-modality", "unseen"])
         yield [spelled(parameters), both(found[:2]), both(found[2:]), both(found[:2], "chance")]
+
+
+def scmfh_gamma_rows(wiki: ev.Dataset) -> Iterator[list[str]]:
+    training = wiki.take(ev.make_split(wiki).train)
+    for gamma in SCMFH_GAMMAS:
+        found = ev.evaluate(training, {"scmfh": make_model("scmfh", gamma=gamma)}, [16], runs=GAMMA_RUNS)
+        yield [f"{gamma:g}", both(found), both(found, "std"), both(found, "chance")]
 
 
 def wiki_rows(wiki: ev.Dataset) -> Iterator[list[str]]:
@@ -256,6 +263,9 @@ def page() -> Iterator[str]:
         "[results.md](results.md) split all of Wiki at random, so their queries include some of these items."
     )
     yield table(["Method", "Change", "Protocol", "Score", "Score, unseen", "Chance"], wiki_rows(wiki))
+    yield "## SCMFH's gamma"
+    yield f"Unified mAP@50 at 16 bits, where gamma matters most, over {GAMMA_RUNS} such splits."
+    yield table(["gamma", "Score", "Standard deviation", "Chance"], scmfh_gamma_rows(wiki))
     yield "## PLMH on a sample of pairs"
     yield (
         "Per-modality mAP@50 at 16 bits, on the same splits. The row with `use_labels=False` has the first "
