@@ -32,6 +32,7 @@ def test_a_collection_named_wiki_comes_first(mirror, run, built):
     assert "wiki: 12 items" in run("evaluate", "wiki", "--method", "random", *QUICK)[1] and not mirror.asked
 
 
+@pytest.mark.slow
 def test_get_coco_builds_a_collection_once(mirror, run):
     assert "crossbits get coco" in run("evaluate", "coco")[2]
     code, out, err = run("get", "coco")
@@ -69,6 +70,7 @@ def test_a_page_downloads_wiki_only_when_asked(mirror, page):
     assert not warnings(app) and "Download Wiki" not in everything(app) and "mAP" in everything(app)
 
 
+@pytest.mark.slow
 def test_the_host_gets_real_photos_and_a_guest_opens_them(mirror, listening_on):
     listening_on("0.0.0.0")
     assert "Whoever runs this app" in everything(visit("collections", task="photos"))

@@ -4,8 +4,10 @@ import csv
 import io
 import json
 import os
+import uuid
 import zipfile
 from collections import defaultdict, deque
+from functools import partial
 from itertools import islice
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -25,7 +27,11 @@ _ZIP = "annotations/annotations_trainval2017.zip"
 _ZIP_SHA256 = "113a836d90195ee1f884e704da6304dfaaecff1f023f49b6ca93c4aaae470268"
 _ZIP_MB, _PHOTO_MB = 253, 0.16
 _AT_ONCE = 8
-_MOST_LACKING_IN_A_ROW = 100
+_MAX_MISSES_IN_A_ROW = 100
+_NO_PHOTOS = (
+    "COCO's host answers, but not with its photos. If this network has a sign-in page, sign in; "
+    "then try again. What has arrived is kept."
+)
 
 
 class _Photo(NamedTuple):
@@ -39,23 +45,20 @@ def fetch_coco(n_photos: int = DEFAULT_PHOTOS, *, progress: Progress = silent) -
     """Return a table of COCO photos that `Collection.build` reads: image, text, label and credit.
 
     Each caption is a row. The photos are spread over the 80 classes, and a larger table starts with a smaller
-    one's. Where fewer are on offer, it holds them all. The first call downloads 253 MB, and about 160 kB a
+    one's. If COCO has fewer, it holds them all. The first call downloads 253 MB, and about 160 kB a
     photo. An exception from `progress` stops that, and the next call keeps the finished files. A photo that
-    cannot be had is replaced by another, and each call asks for it again.
+    cannot be downloaded is replaced by another, and each call asks for it again.
     """
     n_photos = check_count("The number of photos", n_photos)
     folder = download.folder_of(NAME)
     table = folder / f"photos-{n_photos}.csv"
-
-    def report(done: int, total: int) -> None:
-        progress("Downloading COCO's captions and labels, in MB", done // 10**6, -(-total // 10**6))
-
+    report = partial(progress, "Downloading COCO's captions and labels, in MB")
     url = download.address("CROSSBITS_COCO_URL", _URL)
     sha256 = os.environ.get("CROSSBITS_COCO_SHA256") or _ZIP_SHA256
     with download.locked(folder, progress):
         try:
-            annotations = download.fetch_file(f"{url}/{_ZIP}", sha256, folder, report)
-            photos = _fetch_photos(_spread(_read_photos(annotations)), n_photos, url, folder, progress)
+            annotations = download.fetch_file(f"{url}/{_ZIP}", sha256, folder, report, unit=10**6)
+            photos = _fetch_photos(_spread(_read_photos(annotations)), n_photos, url, progress)
         except ConnectionError:
             if _is_complete(table):  # with its replacements, it serves until the host is back
                 return table
@@ -63,7 +66,7 @@ def fetch_coco(n_photos: int = DEFAULT_PHOTOS, *, progress: Progress = silent) -
         text = io.StringIO()
         rows = [(p.path, caption, "; ".join(p.labels), p.credit) for p in photos for caption in p.captions]
         csv.writer(text).writerows([("image", "text", "label", "credit"), *rows])
-        download.write_whole(table, text.getvalue().encode())
+        _write_whole(table, text.getvalue().encode())
     return table
 
 
@@ -83,26 +86,20 @@ def _is_complete(table: Path) -> bool:
 def _read_photos(annotations: Path) -> list[_Photo]:
     """Return the photos that have a caption and an object, in the order of their ids."""
     with zipfile.ZipFile(annotations) as archive:
-        described, outlined = (
-            json.loads(archive.read(f"annotations/{kind}_val2017.json")) for kind in ("captions", "instances")
-        )
-    classes = {one["id"]: one["name"] for one in outlined["categories"]}
-    licences = {one["id"]: f"{one['name']} ({one['url']})" for one in described["licenses"]}
-    captions, labels = defaultdict(list), defaultdict(set)
-    for one in described["annotations"]:
+        texts = json.loads(archive.read("annotations/captions_val2017.json"))
+        objects = json.loads(archive.read("annotations/instances_val2017.json"))
+    classes = {one["id"]: one["name"] for one in objects["categories"]}
+    licences = {one["id"]: f"{one['name']} ({one['url']})" for one in texts["licenses"]}
+    captions, labels, photos = defaultdict(list), defaultdict(set), []
+    for one in texts["annotations"]:
         captions[one["image_id"]].append(" ".join(one["caption"].split()))
-    for one in outlined["annotations"]:
+    for one in objects["annotations"]:
         labels[one["image_id"]].add(classes[one["category_id"]])
-    return [
-        _Photo(
-            f"val2017/{Path(one['file_name']).name}",
-            captions[one["id"]],
-            sorted(labels[one["id"]]),
-            f"Photo: {one['flickr_url']} · {licences.get(one['license'], 'Licence unknown')}",
-        )
-        for one in sorted(described["images"], key=lambda one: one["id"])
-        if captions[one["id"]] and labels[one["id"]]
-    ]
+    for one in sorted(texts["images"], key=lambda one: one["id"]):
+        path = f"val2017/{Path(one['file_name']).name}"
+        credit = f"Photo: {one['flickr_url']} · {licences.get(one['license'], 'Licence unknown')}"
+        photos.append(_Photo(path, captions[one["id"]], sorted(labels[one["id"]]), credit))
+    return [photo for photo in photos if photo.captions and photo.labels]
 
 
 def _spread(photos: list[_Photo]) -> list[_Photo]:
@@ -124,45 +121,35 @@ def _spread(photos: list[_Photo]) -> list[_Photo]:
     return list(chosen.values())
 
 
-def _fetch_photos(
-    offered: list[_Photo], n_photos: int, url: str, folder: Path, progress: Progress
-) -> list[_Photo]:
-    """Return the first `n_photos` that can be had, each in its file."""
+def _fetch_photos(offered: list[_Photo], count: int, url: str, progress: Progress) -> list[_Photo]:
+    """Download the first `count` photos that the host will give, and return them."""
+    folder = download.folder_of(NAME)
     (folder / "val2017").mkdir(exist_ok=True)
-    untried = iter(offered)
-    kept: list[_Photo] = []
-    total, in_a_row = min(n_photos, len(offered)), 0
-
-    def report() -> None:
-        progress("Downloading photos", len(kept), total)
-
+    untried, kept = iter(offered), list[_Photo]()
+    total, n_misses = min(count, len(offered)), 0
     with ThreadPool(_AT_ONCE) as pool, download.session() as http:
-        # A second round replaces what the first did not get.
-        while in_a_row < _MOST_LACKING_IN_A_ROW and (batch := list(islice(untried, total - len(kept)))):
-            absent = [photo.path for photo in batch if not (folder / photo.path).is_file()]
-            asked = {
-                path: pool.apply_async(_fetch_photo, (http, f"{url}/{path}", folder / path))
-                for path in absent
-            }
-            for photo in batch:
-                if photo.path not in asked or download.awaited(asked[photo.path], report):
+        while batch := list(islice(untried, total - len(kept))):  # further rounds replace the misses
+            results = [
+                pool.apply_async(_fetch_photo, (http, f"{url}/{p.path}", folder / p.path)) for p in batch
+            ]
+            for photo, result in zip(batch, results, strict=True):
+                if download.awaited(result, lambda: progress("Downloading photos", len(kept), total)):
                     kept.append(photo)
-                    in_a_row = 0
+                    n_misses = 0
                 else:
-                    in_a_row += 1
-                if in_a_row == _MOST_LACKING_IN_A_ROW:
-                    break
-    if not kept or in_a_row == _MOST_LACKING_IN_A_ROW:
-        raise ConnectionError(
-            "COCO's host answers, but not with its photos. If this network has a sign-in page, sign in; "
-            "then try again. What has arrived is kept."
-        )
+                    n_misses += 1
+                if n_misses == _MAX_MISSES_IN_A_ROW:
+                    raise ConnectionError(_NO_PHOTOS)
+    if not kept:
+        raise ConnectionError(_NO_PHOTOS)
     progress("Downloading photos", len(kept), len(kept))
     return kept
 
 
 def _fetch_photo(http: requests.Session, url: str, path: Path) -> bool:
     """Keep a photo if the host gives it and it decodes, and return whether so. Photos have no checksums."""
+    if path.is_file():
+        return True
     try:
         answer = http.get(url, timeout=download.TIMEOUTS)
         if answer.status_code in (403, 404, 410):
@@ -173,5 +160,12 @@ def _fetch_photo(http: requests.Session, url: str, path: Path) -> bool:
         return False
     except requests.RequestException as error:
         raise ConnectionError(download.explain(error, url)) from error
-    download.write_whole(path, answer.content)
+    _write_whole(path, answer.content)
     return True
+
+
+def _write_whole(path: Path, data: bytes) -> None:
+    """Write a file so that it is never seen half done."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    draft.write_bytes(data)
+    draft.replace(path)

@@ -1,5 +1,7 @@
 """The Wikipedia benchmark (Rasiwasia et al., ACM Multimedia 2010), on which both papers report."""
 
+from functools import partial
+
 import numpy as np
 import pooch
 import scipy.io
@@ -9,8 +11,7 @@ from crossbits.utils import download
 from crossbits.utils.messages import Progress, silent
 
 SIZE = "1.3 MB"
-CLASSES: tuple[str, ...] = ("art", "biology", "geography", "history", "literature")
-CLASSES += ("media", "music", "royalty", "sport", "warfare")
+CLASSES = tuple("art biology geography history literature media music royalty sport warfare".split())
 _URL = "https://raw.githubusercontent.com/emanuetre/crossmodal/40db7f5338a150ef8feff2787f4bb8b3df809355/wikipedia_info"
 _FILES = {
     "raw_features.mat": "ca628f765a69575e168ab29eb97f5ade12fadf47b31de1328c7ff631c7f225ae",
@@ -30,11 +31,8 @@ def fetch_wiki(*, progress: Progress = silent) -> Dataset:
         url = download.address("CROSSBITS_WIKI_URL", _URL)
         with download.locked(folder, progress):
             for name, sha256 in _FILES.items():
-
-                def report(done: int, total: int, name: str = name) -> None:
-                    progress(f"Downloading {name}, in kB", done // 1000, total // 1000)
-
-                download.fetch_file(f"{url}/{name}", sha256, folder, report)
+                report = partial(progress, f"Downloading {name}, in kB")
+                download.fetch_file(f"{url}/{name}", sha256, folder, report, unit=1000)
 
     features_file, *lists = (folder / name for name in _FILES)
     features = scipy.io.loadmat(features_file)
@@ -45,9 +43,6 @@ def fetch_wiki(*, progress: Progress = silent) -> Dataset:
 
 
 def is_fetched() -> bool:
-    """Return whether `fetch_wiki` needs no host."""
-    folder = download.folder_of("wiki")
-    return all(
-        (folder / name).is_file() and pooch.file_hash(folder / name) == sha256
-        for name, sha256 in _FILES.items()
-    )
+    """Return whether `fetch_wiki` needs no download."""
+    files = {download.folder_of("wiki") / name: sha256 for name, sha256 in _FILES.items()}
+    return all(file.is_file() and pooch.file_hash(file) == sha256 for file, sha256 in files.items())

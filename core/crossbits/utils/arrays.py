@@ -1,15 +1,12 @@
-"""The two kinds of array that the whole package passes around."""
+"""The two kinds of array that the whole package passes around, and small operations on them."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Matrix: TypeAlias = NDArray[np.floating[Any]]
-"""Real values, one item a row."""
-
-Codes: TypeAlias = NDArray[np.uint8]
-"""Packed bits, (n, ceil(n_bits / 8)), as numpy.packbits lays them out."""
+Matrix: TypeAlias = NDArray[np.floating[Any]]  # real values, one item a row
+Codes: TypeAlias = NDArray[np.uint8]  # packed bits, (n, ceil(n_bits / 8)), as numpy.packbits lays them out
 
 
 def unit_rows(rows: Matrix) -> Matrix:
@@ -24,7 +21,6 @@ def pack_signs(projections: Matrix) -> Codes:
 
 
 def code_bytes(n_bits: int) -> int:
-    """Return the length of a packed code."""
     return -(-n_bits // 8)
 
 

@@ -1,18 +1,17 @@
-"""Downloads that report, stop and say why they failed.
+"""Downloads that show progress, can be cancelled and say why they failed.
 
-Other threads wait for the network while the caller's reports, so that a silent host cannot delay a stop.
+Worker threads wait for the network and the caller's thread reports, so a silent host cannot delay a cancel.
 """
 
 import os
 import ssl
 import threading
-import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import filelock
@@ -32,7 +31,6 @@ pooch.get_logger().setLevel("WARNING")  # it would print each address and path
 
 
 def folder_of(name: str) -> Path:
-    """Return where a data set's files are kept."""
     return data_folder().absolute() / "datasets" / name
 
 
@@ -65,24 +63,16 @@ def locked(folder: Path, progress: Progress) -> Iterator[None]:
 
 def session() -> requests.Session:
     """Return a session that waits out a busy host: for half a minute, or for as long as the host asks."""
-    retry = Retry(
-        total=5,
-        connect=1,
-        read=1,
-        other=0,
-        status_forcelist=BUSY,
-        backoff_factor=1,
-        retry_after_max=60,
-        raise_on_status=False,
-    )
-    made = requests.Session()
+    tries: dict[str, Any] = {"total": 5, "connect": 1, "read": 1, "other": 0}
+    retry = Retry(**tries, status_forcelist=BUSY, backoff_factor=1, retry_after_max=60, raise_on_status=False)
+    http = requests.Session()
     for scheme in ("http://", "https://"):
-        made.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
-    return made
+        http.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+    return http
 
 
 def awaited(result: "AsyncResult[T]", report: Callable[[], None]) -> T:
-    """Return another thread's result, and report while it is not there."""
+    """Return another thread's result, and call `report` until it is ready."""
     report()
     while not result.ready():
         result.wait(_REPORT_SECONDS)
@@ -119,8 +109,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def fetch_file(url: str, sha256: str, folder: Path, report: Callable[[int, int], None]) -> Path:
-    """Return a file with this checksum, downloading it if need be. `report` gets bytes done and in all."""
+def fetch_file(url: str, sha256: str, folder: Path, report: Callable[[int, int], None], unit: int) -> Path:
+    """Return a file with this checksum, downloading it if need be. `report` counts in `unit` bytes."""
     name, stopped, done, total = url.rpartition("/")[2], threading.Event(), 0, 0
 
     def save(url: str, path: str, _: object) -> None:
@@ -150,13 +140,6 @@ def fetch_file(url: str, sha256: str, folder: Path, report: Callable[[int, int],
 
     with ThreadPool(1) as pool:
         try:
-            return Path(awaited(pool.apply_async(fetch), lambda: report(done, total)))
+            return Path(awaited(pool.apply_async(fetch), lambda: report(done // unit, -(-total // unit))))
         finally:
             stopped.set()
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """Write a file so that it is never seen half done."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    draft.write_bytes(data)
-    draft.replace(path)

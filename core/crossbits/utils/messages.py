@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-Progress: TypeAlias = Callable[[str, int, int], None]
-"""Called with (what is being done, steps done, steps in all)."""
+Progress: TypeAlias = Callable[[str, int, int], None]  # what is being done, steps done, steps in all
 
 
 def silent(stage: str, done: int, total: int) -> None:

@@ -15,12 +15,10 @@ MINUS, PLUS = "#0072B2", "#E69F00"  # one pair of colours means -1 and +1 everyw
 
 
 def data_url(data: bytes, kind: str = "webp") -> str:
-    """Return a picture's bytes as an address that a page can show."""
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def png_url(pixels: np.ndarray) -> str:
-    """Return pixels as such an address."""
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG")
     return data_url(buffer.getvalue(), "png")
@@ -29,13 +27,13 @@ def png_url(pixels: np.ndarray) -> str:
 def bit_strip(code: Codes, n_bits: int, against: Codes | None = None) -> str:
     """Return a code as rows of squares; bits that agree with `against` are faded."""
     bits = np.unpackbits(code)[:n_bits]
-    width = 16 if n_bits <= 64 else 32 if n_bits <= 256 else 64
+    width = next((side for side, most_bits in ((16, 64), (32, 256)) if n_bits <= most_bits), 64)
     cells = np.zeros((-(-n_bits // width) * width, 4), np.uint8)
     cells[:n_bits] = np.array([ImageColor.getcolor(colour, "RGBA") for colour in (MINUS, PLUS)])[bits]
     if against is not None:
         cells[:n_bits][bits == np.unpackbits(against)[:n_bits], 3] = 45
-    described = "The code" if against is None else "The code; strong bits differ from the query’s"
-    return f'<img class="bits" src="{png_url(cells.reshape(-1, width, 4))}" alt="{described}">'
+    alt = "The code" if against is None else "The code; strong bits differ from the query’s"
+    return f'<img class="bits" src="{png_url(cells.reshape(-1, width, 4))}" alt="{alt}">'
 
 
 def not_a_formula(cell: Any) -> Any:

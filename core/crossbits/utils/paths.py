@@ -1,4 +1,4 @@
-"""Where the app, its assets and the sample lie, in a checkout or an installed wheel, and the user's data."""
+"""Where the app, its assets and the sample are, in a checkout or an installed wheel, and the user's data."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Lets many fits on the same items and seed share the stages that their differing parameters do not touch."""
+"""A cache of training stages, for fits on the same items and seed that differ in some parameters."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,14 +8,11 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
-Stages: TypeAlias = dict[str, tuple[object, Any, float]]
-"""By stage, the latest parameters, the result and the seconds that it took."""
+Stages: TypeAlias = dict[str, tuple[object, Any, float]]  # by stage, its parameters, result and seconds
 
 
 @dataclass
 class Reuse:
-    """The stages that one fit may take, and the time that it has saved by them."""
-
     stages: Stages
     seconds_saved: float = 0.0
 
@@ -34,10 +31,8 @@ def reusing(stages: Stages) -> Iterator[Reuse]:
 
 
 def stage(name: str, parameters: object, compute: Callable[[], T]) -> T:
-    """Return `compute()`, which depends on the items, the seed and `parameters` alone. Never change it."""
-    reuse = _current.get()
-    if reuse is None:
-        return compute()
+    """Return `compute()`, which depends on the items, the seed and `parameters` alone. Do not change it."""
+    reuse = _current.get() or Reuse({})
     kept = reuse.stages.get(name)
     if kept is not None and kept[0] == parameters:
         reuse.seconds_saved += kept[2]
