@@ -48,7 +48,7 @@ def least_cpu_seconds(works: list[Callable[[], Any]], n_rounds: int) -> list[flo
 def print_times(images: list[str], captions: list[str], loading_seconds: float) -> None:
     import torch
 
-    from crossbits.features import bfloat16
+    from crossbits.features import torch_model
 
     torch.set_num_threads(1)
     texts = [encoder.text_features for encoder in ENCODERS.values()]
@@ -67,7 +67,7 @@ def print_times(images: list[str], captions: list[str], loading_seconds: float) 
         rows.append([title, f"{1e3 * ours:.0f}", f"{1e3 * theirs:.0f}", even])
     header = ["Work", "NumPy, ms", "torch, ms", "Items that repay loading torch"]
     report(
-        f"Warm, on one thread, with torch in {'bfloat16' if bfloat16.is_native() else 'float32'}",
+        f"Warm, on one thread, with torch in {'bfloat16' if torch_model.has_bfloat16() else 'float32'}",
         header,
         rows,
     )

@@ -61,7 +61,7 @@ SAMPLE_VARIANTS = {
     "No boost for the first sentence": Variant(texts={"opening_boost": 0.0}),
     "256 LSI dimensions": Variant(texts={"n_lsi": 256}),
     "No taper": Variant(texts={"lsi_taper": 0.0}),
-    "No say for the picture": Variant(patched=partial(patch.object, similarity, "_PICTURES_SAY", 0)),
+    "No say for the picture": Variant(patched=partial(patch.object, similarity, "PICTURE_WEIGHT", 0)),
 }
 
 

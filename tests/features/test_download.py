@@ -8,7 +8,7 @@ import pytest
 
 from crossbits.features import huggingface as downloads
 from crossbits.features.huggingface import DEFAULT_MODEL, download, local_folder
-from crossbits.utils.messages import silent
+from crossbits.utils.messages import hint_of, silent
 from harness.mirror import COMMIT, hub_model, serving
 
 NAMES = "model.safetensors config.json preprocessor_config.json tokenizer.json tokenizer_config.json"
@@ -51,6 +51,7 @@ def cached(tmp_path, model, names):
     return folder
 
 
+@pytest.mark.slow
 def test_a_download_reports_can_be_stopped_and_is_then_completed(hub, tmp_path):
     def stop(stage, done, total):
         if done:
@@ -119,16 +120,18 @@ def test_a_failed_file_is_not_kept_and_is_asked_for_again(hub, faults, cause):
 def test_the_token_is_asked_for_and_sent(hub, monkeypatch):
     hub.token = "made-up"
     monkeypatch.setenv("HF_TOKEN", "wrong")
-    with pytest.raises(OSError, match=r"Check its name.*HF_TOKEN.*--model"):
+    with pytest.raises(OSError, match=r"Check its name.*HF_TOKEN") as refusal:
         download(DEFAULT_MODEL, silent)
+    assert hint_of(refusal.value) == "--model"
     monkeypatch.setenv("HF_TOKEN", hub.token)
     assert contents(download(DEFAULT_MODEL, silent)) == FILES
 
 
 @pytest.mark.parametrize("model", ["some/missing", "./no such folder"])
 def test_a_wrong_name_says_what_to_do(hub, model):
-    with pytest.raises(OSError, match=r"could not be downloaded\. Check its name.*--model"):
+    with pytest.raises(OSError, match=r"could not be downloaded\. Check its name") as refusal:
         download(model, silent)
+    assert hint_of(refusal.value) == "--model"
 
 
 def test_offline_mode_asks_nobody(hub, monkeypatch):

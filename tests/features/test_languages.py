@@ -90,7 +90,7 @@ def learned_in(language, texts, stem_first=True):
 def test_an_ending_is_known_by_its_accents(language, texts, queries):
     model = learned_in(language, texts)
     assert (model.features(queries) @ model.features(texts).T).argmax(axis=1).tolist() == [*range(len(texts))]
-    assert learned_in(language, texts, stem_first=False).unknown_words(queries[0])
+    assert learned_in(language, texts, stem_first=False).vocabulary.unknown_words(queries[0])
 
 
 @pytest.mark.parametrize("language", ["ru", "fr", "es", "de"])

@@ -126,6 +126,7 @@ def test_an_unusable_picture_is_told_why(file, cause):
         Collection.sample().search(image=file)
 
 
+@pytest.mark.filterwarnings("error")
 @given(
     st.sampled_from(["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP"]),
     st.integers(0, 400),

@@ -2,6 +2,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
@@ -10,11 +11,12 @@ import pytest
 from crossbits import Collection, Term
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.sample import load_sample
-from crossbits.features import huggingface, pretrained
+from crossbits.features import pretrained
 from crossbits.features.pictures import decode_picture
 from crossbits.hashing.registry import METHODS
 from crossbits.utils import validation
 from crossbits.utils.arrays import unit_rows
+from crossbits.utils.messages import hint_of
 from tests.features.default_model import default_encoder
 from tests.optional import needs
 from tests.sources import SAMPLE, TITLES, best, make_source, picture, sample_row, write_table
@@ -28,8 +30,9 @@ def encoder():
 
 
 @pytest.fixture(scope="module")
-def with_torch():
+def torch_model():
     needs(find_spec("transformers"), "the extra crossbits[siglip]")
+    return import_module("crossbits.features.torch_model")
 
 
 def test_the_base_product_never_imports_torch(tmp_path):
@@ -59,11 +62,11 @@ def test_without_the_extra_the_message_says_what_to_install(tmp_path, monkeypatc
         Collection.build(make_source(tmp_path), tmp_path / "built", features={"model": "some/model"})
 
 
-def test_a_model_that_cannot_be_loaded_says_what_to_do(with_torch, tmp_path):
+def test_a_model_that_cannot_be_loaded_says_what_to_do(torch_model, tmp_path):
     (tmp_path / "no-model").mkdir()
-    with pytest.raises(OSError, match=r"could not be loaded.*--model"):
+    with pytest.raises(OSError, match=r"could not be loaded") as refusal:
         Collection.build(make_source(tmp_path), tmp_path / "built", features={"model": tmp_path / "no-model"})
-    assert not (tmp_path / "built").exists()
+    assert hint_of(refusal.value) == "--model" and not (tmp_path / "built").exists()
 
 
 def test_the_shipped_features_are_the_models(encoder):
@@ -86,10 +89,10 @@ def test_vectors_stored_in_single_precision_match_new_ones(encoder, shared_data)
     np.testing.assert_allclose(queries @ fresh.T, queries @ stored.T, atol=0.003)
 
 
-def test_texts_in_a_big_build_match_the_plain_model(encoder, with_torch):
+def test_texts_in_a_big_build_match_the_plain_model(encoder, torch_model):
     encoder = encoder.for_many(10_000, pictures=False)
     texts = ["dog", "A child in a pink dress is climbing up a set of stairs."]
-    plain = huggingface._forward(*huggingface._load.__wrapped__(encoder.model), texts, pictures=False)
+    plain = torch_model.TorchModel(encoder.model)._forward(texts, pictures=False)
     assert np.sum(encoder.text_features(texts) * unit_rows(plain), axis=1).min() > 0.9995
 
 
@@ -98,19 +101,24 @@ def test_a_vector_does_not_depend_on_its_batch(encoder, count):
     encoder = encoder.for_many(count, pictures=True)
     titles = ["horse", "lemon", "bus"]
     pictures = [decode_picture(picture(title)) for title in titles]
-    for describe, inputs in ((encoder.picture_features, pictures), (encoder.text_features, titles)):
-        assert describe(inputs)[1] @ describe(inputs[1:2])[0] > 0.9999
+    for extract, inputs in ((encoder.picture_features, pictures), (encoder.text_features, titles)):
+        assert extract(inputs)[1] @ extract(inputs[1:2])[0] > 0.9999
 
 
-def test_without_native_bfloat16_the_model_stays_as_it_was(encoder, with_torch, monkeypatch):
+@pytest.mark.parametrize("is_native", [False, True])
+def test_only_the_tower_in_use_turns_to_bfloat16_and_only_where_that_is_native(
+    encoder, torch_model, monkeypatch, is_native
+):
     import torch
 
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": False}, raising=False)
-    network, _ = huggingface._load.__wrapped__(encoder.model)
-    before = str(network), [weights.dtype for weights in network.parameters()]
-    for pictures in (True, False):
-        huggingface._speed_up(network, pictures)
-    assert (str(network), [weights.dtype for weights in network.parameters()]) == before
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available: None)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": is_native}, raising=False)
+    model = torch_model.TorchModel(encoder.model)
+    both, alone = (unit_rows(model.vectors(texts, pictures=False)) for texts in (["a", "dog"], ["dog"]))
+    assert both[1] @ alone[0] > 0.9999
+    assert {weights.dtype for weights in model.network.vision_model.parameters()} == {torch.float32}
+    expected = torch.bfloat16 if is_native else torch.float32
+    assert {weights.dtype for weights in model.network.text_model.parameters()} == {expected}
 
 
 def test_the_sample_understands_words_that_no_text_holds(encoder):
@@ -165,7 +173,7 @@ def save_tiny_altclip(folder, dtype):
     return str(folder)
 
 
-def test_altclip_reads_a_text_longer_than_its_positions(with_torch, tmp_path):
+def test_altclip_reads_a_text_longer_than_its_positions(torch_model, tmp_path):
     model = pretrained.PretrainedEncoder(save_tiny_altclip(tmp_path, "float32"))
     texts = model.text_features(["a dog " * 20, "a dog a dog a dog", "a dog"])
     np.testing.assert_allclose(texts[0], texts[1], atol=1e-6)  # six tokens fit between the two marks
@@ -173,14 +181,14 @@ def test_altclip_reads_a_text_longer_than_its_positions(with_torch, tmp_path):
     assert model.picture_features([decode_picture(picture("horse"))]).shape == (1, 8)
 
 
-def test_a_half_precision_checkpoint_runs_in_single_precision_on_a_cpu(with_torch, tmp_path, monkeypatch):
+def test_a_half_precision_checkpoint_runs_in_single_precision_on_a_cpu(torch_model, tmp_path, monkeypatch):
     import torch
 
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available: None)
-    assert huggingface._load(save_tiny_altclip(tmp_path, "float16"))[0].dtype == torch.float32
+    assert torch_model.load(save_tiny_altclip(tmp_path, "float16")).network.dtype == torch.float32
 
 
-def test_a_model_of_texts_alone_is_refused(with_torch, tmp_path):
+def test_a_model_of_texts_alone_is_refused(torch_model, tmp_path):
     import transformers
 
     folder = save_tiny_altclip(tmp_path, "float32")

@@ -6,12 +6,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from crossbits import Collection
-from crossbits.features import huggingface, pretrained, siglip
+from crossbits import Collection, features
+from crossbits.features import pretrained, siglip
 from crossbits.features.pictures import decode_picture
 from crossbits.features.registry import OwnVectors
 from crossbits.utils.arrays import unit_rows
@@ -44,11 +45,13 @@ def encoder():
 def oracle():
     """A copy of the network and its processor, which is never turned to bfloat16."""
     needs(find_spec("transformers"), "the extra crossbits[siglip]")
-    return huggingface._load.__wrapped__(pretrained.DEFAULT_MODEL)
+    from crossbits.features.torch_model import TorchModel
+
+    return TorchModel(pretrained.DEFAULT_MODEL)
 
 
 def least_cosine(ours, oracle, inputs, pictures):
-    return np.sum(ours * unit_rows(huggingface._forward(*oracle, inputs, pictures)), axis=1).min()
+    return np.sum(ours * unit_rows(oracle._forward(inputs, pictures=pictures)), axis=1).min()
 
 
 def test_texts_match_torch(encoder, oracle):
@@ -70,7 +73,7 @@ def test_the_tokens_are_those_of_transformers(encoder, oracle):
     rng, parts = random.Random(0), [*"abDE  .,!<>-▁\t\n\u00a0\u3000\u200b狗é\u0301İΣß🐶，…ﬁＡ①\0", "the "]
     texts = [*TEXTS, "", *("".join(rng.choices(parts, k=rng.randint(1, 60))) for _ in range(300))]
     lowered = [text.lower() for text in texts]
-    theirs = oracle[1](text=lowered, padding="max_length", truncation=True, max_length=64)["input_ids"]
+    theirs = oracle.processor(text=lowered, padding="max_length", truncation=True, max_length=64)["input_ids"]
     assert [pretrained._default_model().tokens(text) for text in texts] == [list(ids) for ids in theirs]
 
 
@@ -118,11 +121,12 @@ def test_a_query_does_not_import_torch_where_it_is_installed(encoder):
 def test_a_big_build_uses_torch_but_its_queries_do_not(encoder, tmp_path, monkeypatch):
     calls, rng = [], np.random.default_rng(0)
 
-    def describe(model, batch, *, pictures):
+    def vectors(batch, *, pictures):
         calls.append((pictures, len(batch)))
         return rng.standard_normal((len(batch), 768), np.float32)
 
-    monkeypatch.setattr(huggingface, "describe", describe)
+    model = SimpleNamespace(vectors=vectors, picture_batch=32, text_batch=32)
+    monkeypatch.setattr(features, "torch_model", SimpleNamespace(load=lambda name: model), raising=False)
     monkeypatch.setattr(pretrained, "find_spec", lambda name: True)
     for name in ("_MANY_PICTURES", "_MANY_TEXTS"):
         monkeypatch.setattr(pretrained, name, 5)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from crossbits import Collection
-from crossbits.features import topics
+from crossbits.features import reading, topics
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.words import split_words, stem
 
@@ -82,6 +82,13 @@ def test_a_query_with_nothing_known_is_refused(query, message):
 def test_words_survive_padding_and_are_never_empty(text):
     assert split_words(f" {text} .") == split_words(text)
     assert all(map(stem, split_words(text)))
+
+
+def test_a_search_looks_an_unknown_word_up_once(monkeypatch):
+    looked_up, vector_rows = [], reading.vector_rows
+    monkeypatch.setattr(reading, "vector_rows", lambda words: looked_up.append(words) or vector_rows(words))
+    assert "read as" in Collection.sample().search("a warm anorak").notes[-1]
+    assert looked_up.count(["anorak"]) == 1
 
 
 def test_without_gensim_the_topics_are_still_learned(monkeypatch):

@@ -8,9 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from PIL import Image
 
-from crossbits.features.encoder import Candidates, CommonSpace, Encoder, in_separate_spaces
+from crossbits.features.encoder import CommonSpace, Encoder
 from crossbits.features.fisher import FisherVectors, fisher_patches
-from crossbits.features.pictures import without_margin
 from crossbits.features.reading import QueryReading
 from crossbits.features.topics import TopicModel, TopicSettings
 from crossbits.features.visual_words import SiftSettings, VisualWords, extract_descriptors
@@ -18,28 +17,18 @@ from crossbits.features.words import ENGLISH, STEMMERS, UNSPACED, Vocabulary, la
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
-_LEAST_PICTURES = 100  # for Fisher vectors and for a common space; fewer are only learned by heart
+_MIN_PICTURES = 100  # for Fisher vectors and for a common space, which overfit fewer
 _PATCHES_A_PICTURE = 100
 
 
 @storable
 @dataclass(frozen=True, eq=False)
 class ClassicEncoder(Encoder):
-    """Learns both vocabularies from the collection itself.
-
-    `python -m benchmarks.tuning.classic` compares its defaults with others.
-    """
+    """Learns its vocabularies from the collection. benchmarks/tuning/classic.py tests its defaults."""
 
     name = "classic"
     title = "Extended SIFT and LDA"
-    setting_names: ClassVar[tuple[str, ...]] = (
-        "sampling",
-        "visual_words",
-        "colour",
-        "fisher",
-        "topics",
-        "lsi",
-    )
+    setting_names = tuple("sampling visual_words colour fisher topics lsi".split())
     # `python -m benchmarks.tuning.methods` compares these with others, on validation queries.
     default_method = "ucmfh"
     tuned: ClassVar = {"ucmfh": {"view_weights": (1.0, 10.0)}, "cmfh": {"view_weights": (1.0, 10.0)}}
@@ -59,29 +48,29 @@ class ClassicEncoder(Encoder):
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        sift, topics = SiftSettings(), TopicSettings()
-        sift = SiftSettings(
-            settings.get("sampling", sift.sampling),
-            settings.get("visual_words", sift.n_words),
-            sift.colour_weight if settings.get("colour", True) else 0.0,
-        )
-        topics = replace(
-            topics, n_topics=settings.get("topics", topics.n_topics), n_lsi=settings.get("lsi", topics.n_lsi)
-        )
-        return cls(sift, topics, n_fisher=_fisher_values(settings, sift))
+        sampling, colour = settings.get("sampling", SiftSettings.sampling), settings.get("colour", True)
+        n_words = settings.get("visual_words", SiftSettings.n_words)
+        sift = SiftSettings(sampling, n_words, SiftSettings.colour_weight if colour else 0.0)
+        n_topics = settings.get("topics", TopicSettings.n_topics)
+        topics = TopicSettings(n_topics, settings.get("lsi", TopicSettings.n_lsi))
+        allows_fisher = colour and sampling != "keypoint"
+        n_fisher = settings.get("fisher", cls.n_fisher if allows_fisher else 0)
+        if not 0 <= n_fisher <= 512:
+            raise ValueError(f"The number of Fisher values must be from 0 to 512, got {n_fisher}.")
+        if n_fisher and not allows_fisher:
+            raise ValueError("Fisher vectors need the dense grid and colours; allow both or set fisher to 0.")
+        return cls(sift, topics, n_fisher=n_fisher)
 
     def learn_pictures(self, pictures: Iterable[Image.Image], seed: int) -> Self:
-        descriptions, patches, rng = [], [], np.random.default_rng(seed)
+        descriptors, patches, rng = [], [], np.random.default_rng(seed)
         for picture in pictures:
-            with suppress(ValueError):  # reported when its features are asked for
-                descriptions.append(extract_descriptors(picture, self.sift))
+            with suppress(ValueError):  # reported when its features are extracted
+                descriptors.append(extract_descriptors(picture, self.sift))
                 if self.n_fisher:
                     kinds = fisher_patches(picture, self.sift.side)
-                    patches.append(
-                        [found[rng.permutation(len(found))[:_PATCHES_A_PICTURE]] for found in kinds]
-                    )
-        fisher = FisherVectors.learn(patches, seed) if len(patches) >= _LEAST_PICTURES else None
-        return replace(self, visual_words=VisualWords.learn(descriptions, self.sift, seed), fisher=fisher)
+                    patches.append([rows[rng.permutation(len(rows))[:_PATCHES_A_PICTURE]] for rows in kinds])
+        fisher = FisherVectors.learn(patches, seed) if len(patches) >= _MIN_PICTURES else None
+        return replace(self, visual_words=VisualWords.learn(descriptors, self.sift, seed), fisher=fisher)
 
     def learn_shortening(self, features: Iterable[Matrix], seed: int) -> Self:
         if self.fisher is None:
@@ -89,23 +78,13 @@ class ClassicEncoder(Encoder):
         vectors = np.array([row[-self.fisher.length :] for row in features])
         return replace(self, fisher=self.fisher.with_axes(vectors, self.n_fisher, seed))
 
-    def shortened(self, features: Matrix) -> Matrix:
-        if self.fisher is None or self.fisher.axes is None:
-            return features
-        # Rounded as a build keeps them meanwhile, so that a query gets the very features that were stored.
-        histogram, vector = np.split(features.astype(np.float16), [-self.fisher.length])
-        return unit_rows(np.concatenate([histogram, self.fisher_weight * self.fisher.shortened(vector)]))
-
     def learn_texts(self, texts: Sequence[str], seed: int) -> Self:
         return replace(self, topic_model=TopicModel.learn(texts, self.topics, seed), space=None)
 
     def learn_pairs(self, pictures: Matrix, texts: Matrix) -> Self:
-        if not self.n_common_axes or len({row.tobytes() for row in pictures}) < _LEAST_PICTURES:
+        if not self.n_common_axes or len({row.tobytes() for row in pictures}) < _MIN_PICTURES:
             return replace(self, space=None)
         return replace(self, space=CommonSpace.learn(pictures, texts, self.n_common_axes))
-
-    def framed(self, picture: Image.Image) -> Image.Image:
-        return without_margin(picture) if self.trims_margins else picture
 
     def prepare(self, picture: Image.Image) -> Matrix:
         assert self.visual_words is not None
@@ -118,15 +97,24 @@ class ClassicEncoder(Encoder):
     def picture_features(self, prepared: Sequence[Matrix]) -> Matrix:
         return np.stack(prepared)
 
-    def text_features(self, texts: Sequence[str]) -> Matrix:
-        assert self.topic_model is not None
-        return self.topic_model.features(texts)
+    def shortened(self, features: Matrix) -> Matrix:
+        if self.fisher is None or self.fisher.axes is None:
+            return features
+        # Rounded as a build keeps them meanwhile, so that a query gets the very features that were stored.
+        histogram, vector = np.split(features.astype(np.float16), [-self.fisher.length])
+        return unit_rows(np.concatenate([histogram, self.fisher_weight * self.fisher.shortened(vector)]))
 
-    def similarity(self, view: int, query: Matrix, items: Candidates, *, is_typed: bool) -> Matrix:
-        return in_separate_spaces(view, query, items, self.space)
+    def text_features(self, texts: Sequence[str]) -> Matrix:
+        return self._text_model.features(texts)
+
+    def query_features(self, query: str) -> Matrix:
+        return self._text_model.query_features(query)
+
+    def read(self, query: str) -> QueryReading:
+        return self._text_model.read(query)
 
     def language_notes(self, texts: Sequence[str]) -> list[str]:
-        language = self.topic_model.language if self.topic_model else ENGLISH
+        language = self.topic_model.vocabulary.language if self.topic_model else ENGLISH
         if language == ENGLISH:
             return []
         note = f"The texts seem to be in {language_name(language)}, so search in that too."
@@ -135,56 +123,33 @@ class ClassicEncoder(Encoder):
         return [note]
 
     def unknown_words(self, text: str) -> list[str]:
-        assert self.topic_model is not None
-        return self.topic_model.unknown_words(text)
+        return self._text_model.vocabulary.unknown_words(text)
 
     def has_learned(self, texts: Sequence[str]) -> bool:
-        assert self.topic_model is not None
-        return self.topic_model.text_counts is not None and not any(map(self.unknown_words, texts))
+        return self._text_model.text_counts is not None and not any(map(self.unknown_words, texts))
 
     def without_words_missing_from(self, texts: Sequence[str]) -> Self:
-        return self._with_vocabulary(self._vocabulary.limited_to(texts))
+        return self._with_vocabulary(self._text_model.vocabulary.limited_to(texts))
 
     def words_lost_since(self, before: Self, text: str) -> list[list[int]]:
-        known, words = self._vocabulary, enumerate(self._vocabulary.split(text))
-        lost = ((place, before._vocabulary.number(word)) for place, word in words if not known.find(word))
+        new, old = self._text_model.vocabulary, before._text_model.vocabulary
+        lost = ((place, old.number(word)) for place, word in enumerate(new.split(text)) if not new.find(word))
         return [[place, number] for place, number in lost if number is not None]
 
     def with_words_back(self, lost: Mapping[str, list[list[int]]]) -> Self:
-        words = {text: self._vocabulary.split(text) for text in lost}
-        numbers = {
-            words[text][place]: n for text in lost for place, n in lost[text] if place < len(words[text])
-        }
-        return self._with_vocabulary(self._vocabulary.with_words(numbers))
+        vocabulary, numbers = self._text_model.vocabulary, dict[str, int]()
+        for text, places in lost.items():
+            words = vocabulary.split(text)
+            numbers |= {words[place]: number for place, number in places if place < len(words)}
+        return self._with_vocabulary(vocabulary.with_words(numbers))
+
+    def _with_vocabulary(self, new: Vocabulary) -> Self:
+        return replace(self, topic_model=replace(self._text_model, words=new.words, variants=new.variants))
 
     @property
-    def _vocabulary(self) -> Vocabulary:
+    def _text_model(self) -> TopicModel:
         assert self.topic_model is not None
-        return self.topic_model.vocabulary
-
-    def _with_vocabulary(self, known: Vocabulary) -> Self:
-        assert self.topic_model is not None
-        return replace(
-            self, topic_model=replace(self.topic_model, words=known.words, variants=known.variants)
-        )
-
-    def read(self, query: str) -> QueryReading:
-        assert self.topic_model is not None
-        return self.topic_model.read(query)
-
-    def query_features(self, query: str) -> Matrix:
-        assert self.topic_model is not None
-        return self.topic_model.query_features(query)
-
-
-def _fisher_values(settings: Mapping[str, Any], sift: SiftSettings) -> int:
-    allowed = sift.sampling != "keypoint" and sift.colour_weight > 0
-    n_values = settings.get("fisher", ClassicEncoder.n_fisher if allowed else 0)
-    if not 0 <= n_values <= 512:
-        raise ValueError(f"The number of Fisher values must be from 0 to 512, got {n_values}.")
-    if n_values and not allowed:
-        raise ValueError("Fisher vectors need the dense grid and colours; allow both, or set fisher to 0.")
-    return n_values
+        return self.topic_model
 
 
 @storable
@@ -210,7 +175,7 @@ class PlainEncoder(ClassicEncoder):
         return cls(sift, topics, replace(words, settings=sift), model, n_fisher=0)
 
     def from_classic(self, pictures: Matrix, texts: Matrix) -> tuple[Matrix, Matrix]:
-        """Return the features that lead the rows of the encoder that this one is `within`."""
+        """Return this encoder's features, which are the first columns of the classic one's."""
         assert self.visual_words and self.topic_model
         counts, shares = pictures[:, : self.visual_words.n_words], texts[:, : len(self.topic_model.alpha)]
         return unit_rows(counts.astype(np.float32)), unit_rows(shares.astype(np.float32))

@@ -8,43 +8,36 @@ descriptor, which does the work of a spatial grid without multiplying the length
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
+import scipy
 from PIL import Image
 
 from crossbits.features.pictures import cv2
-from crossbits.features.sift import Descriptors, at_working_size, colour_patches, dense_sift
+from crossbits.features.sift import at_working_size, colour_patches, dense_sift
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
 # Stored collections depend on these four.
 _SIFT_CELL, _COLOUR_CELL = 4, 5
-_CENTRE_SPREAD, _EDGE_WEIGHT = 0.2, 0.25  # a photo's subject tends to lie near its middle
+_CENTRE_SPREAD, _EDGE_WEIGHT = 0.2, 0.25  # a photo's subject tends to be near its middle
 
-_PICTURES_A_VALUE = 4  # with fewer, the principal axes describe the pictures seen and no others
+_PICTURES_A_VALUE = 4  # with fewer, the principal axes overfit
 _EM_STEPS = 15
-_LEAST_VARIANCE = 0.01  # of all the patches'
-
-
-class _Shape(NamedTuple):
-    n_gaussians: int
-    n_axes: int
-    place_weight: float  # the picture's side, in standard deviations along the first axis
-
-
-_SHAPES = (_Shape(32, 64, 2.0), _Shape(64, 24, 1.0))  # for SIFT, and for colours
+_MIN_VARIANCE = 0.01  # of all the patches'
+# For SIFT and for colours: the Gaussians, the principal axes, and the picture's side in standard deviations.
+_SIZES = ((32, 64, 2.0), (64, 24, 1.0))
 
 
 def fisher_patches(picture: Image.Image, side: int) -> list[Matrix]:
     """Return the SIFT and the colour patches. Each row ends with x and y, from -0.5 to 0.5."""
     pixels = at_working_size(picture, side)
-
-    def with_places(found: Descriptors) -> Matrix:
-        return np.hstack([found.values, found.places[:, :2] / pixels.shape[1::-1] - 0.5], dtype=np.float32)
-
     edges = dense_sift(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), _SIFT_CELL)
-    return [with_places(edges), with_places(colour_patches(pixels, _COLOUR_CELL))]
+    return [
+        np.hstack([values, places[:, :2] / pixels.shape[1::-1] - 0.5], dtype=np.float32)
+        for values, places in (edges, colour_patches(pixels, _COLOUR_CELL))
+    ]
 
 
 @storable
@@ -59,23 +52,22 @@ class PatchMixture:
     variances: Matrix  # (n_gaussians, n_axes)
 
     @classmethod
-    def learn(cls, patches: Matrix, shape: _Shape, rng: np.random.Generator) -> Self:
+    def learn(cls, patches: Matrix, sizes: tuple[int, int, float], rng: np.random.Generator) -> Self:
         """Fit the mixture by expectation-maximisation."""
-        from scipy.linalg import block_diag
-
+        n_gaussians, n_axes, place_weight = sizes
         spreads, directions = np.linalg.eigh(np.cov(patches[:, :-2].T))
-        places = np.eye(2) * shape.place_weight * np.sqrt(max(spreads[-1], 0))
-        axes = block_diag(directions[:, -shape.n_axes :], places).astype(np.float32)
+        places = np.eye(2) * place_weight * np.sqrt(max(spreads[-1], 0))
+        axes = scipy.linalg.block_diag(directions[:, -n_axes:], places).astype(np.float32)
         points = (patches - (centre := patches.mean(axis=0))) @ axes
         moments, overall = np.hstack([points, points**2]), points.var(axis=0) + 1e-6
-        starts = points[rng.permutation(len(points))[: shape.n_gaussians]]
+        starts = points[rng.permutation(len(points))[:n_gaussians]]
         shares = np.full(len(starts), 1 / len(starts), np.float32)
         mixture = cls(centre, axes, shares, starts, np.tile(overall, (len(starts), 1)))
         for _ in range(_EM_STEPS):
             memberships = mixture._memberships(moments)
             counts = memberships.sum(axis=0) + 1e-3
             means, squares = np.hsplit(memberships.T @ moments / counts[:, None], 2)
-            variances = np.maximum(squares - means**2, _LEAST_VARIANCE * overall)
+            variances = np.maximum(squares - means**2, _MIN_VARIANCE * overall)
             mixture = cls(centre, axes, counts / counts.sum(), means, variances)
         return mixture
 
@@ -90,7 +82,7 @@ class PatchMixture:
         of_means = (sums - counts * self.means) / np.sqrt(self.variances)
         of_spreads = (squares - 2 * self.means * sums + counts * self.means**2) / self.variances - counts
         gradient = np.hstack([of_means, of_spreads / 2**0.5]) / np.sqrt(self.shares)[:, None]
-        # Roots keep a large plain area, such as sky, from owning the vector.
+        # Roots keep a large plain area, such as sky, from dominating the vector.
         return unit_rows((np.sign(gradient) * np.sqrt(np.abs(gradient))).ravel())
 
     def _memberships(self, moments: Matrix) -> Matrix:
@@ -115,11 +107,11 @@ class FisherVectors:
     @classmethod
     def learn(cls, patches: Sequence[list[Matrix]], seed: int) -> Self | None:
         """Learn from some of each picture's patches, or return None if they are too few."""
-        kinds = [np.vstack(found) for found in zip(*patches, strict=True)]
-        if any(len(found) < 10 * shape.n_gaussians for found, shape in zip(kinds, _SHAPES, strict=True)):
+        kinds = list(zip(map(np.vstack, zip(*patches, strict=True)), _SIZES, strict=True))
+        if any(len(rows) < 10 * n_gaussians for rows, (n_gaussians, _, _) in kinds):
             return None
         rng = np.random.default_rng(seed)
-        return cls([PatchMixture.learn(*pair, rng) for pair in zip(kinds, _SHAPES, strict=True)])
+        return cls([PatchMixture.learn(rows, sizes, rng) for rows, sizes in kinds])
 
     @property
     def length(self) -> int:
@@ -127,9 +119,7 @@ class FisherVectors:
         return sum(2 * mixture.means.size for mixture in self.mixtures)
 
     def whole_vector(self, patches: list[Matrix]) -> Matrix:
-        """Return one picture's Fisher vectors, joined."""
-        parts = [mixture.fisher_vector(found) for mixture, found in zip(self.mixtures, patches, strict=True)]
-        return unit_rows(np.concatenate(parts))
+        return unit_rows(np.concatenate(list(map(PatchMixture.fisher_vector, self.mixtures, patches))))
 
     def with_axes(self, vectors: Matrix, n_values: int, seed: int) -> Self:
         """Return it with the principal axes of some pictures' whole vectors."""
@@ -141,7 +131,6 @@ class FisherVectors:
         return replace(self, mean=mean, axes=np.ascontiguousarray(axes.T, np.float16))
 
     def shortened(self, vectors: Matrix) -> Matrix:
-        """Return whole vectors on the principal axes."""
         assert self.mean is not None
         return (vectors - self.mean) @ self._wide_axes
 

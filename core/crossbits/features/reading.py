@@ -4,47 +4,27 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from crossbits.features.words import Vocabulary, without_accents
+from crossbits.features.words import ENGLISH, Vocabulary, without_accents
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.paths import WORD_VECTORS
 
-MOST_LOOKED_UP = 40  # of a query's words, since each is compared with the whole vocabulary
+_MAX_LOOKED_UP = 40  # of a query's words, since each is compared with the whole vocabulary
 _EMOJI = regex.compile(r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X")
 _EMOJI_STYLES = regex.compile(r"[\ufe0e\ufe0f\p{Emoji_Modifier}]")
 # Their nearest known words would only add noise.
-_EMPTY_WORDS = frozenset(
+_FILLER_WORDS = frozenset(
     """about after all also am any anything because before being but can could did do does don find had he her
     here him his how if into just ll me might more most much must my no nor not onto our please re really she
     should show so some something such than them then there these they those too us ve very we what when where
     which while who whose why will without would you your""".split()
 )
-
-
-def vector_rows(words: Sequence[str]) -> NDArray[np.intp]:
-    """Return the row of each word's vector, or -1 for what is no English word."""
-    english, rows, _ = _index()
-    # One letter wider than any English word, so that what is cut short matches none.
-    asked = np.array([word.encode() for word in words], f"S{english.itemsize + 1}")
-    places = np.searchsorted(english, asked.astype(english.dtype)).clip(max=len(english) - 1)
-    return np.where(english[places] == asked, rows[places], -1)
-
-
-def vectors(rows: NDArray[np.intp]) -> Matrix:
-    """Return those rows at unit length. A byte holds two values, each one of 16 even steps around 0."""
-    packed = np.load(WORD_VECTORS / "vectors.npy", mmap_mode="r")[rows]
-    return unit_rows((np.hstack([packed >> 4, packed & 15]) - np.float32(7.5)) * _index()[2])
-
-
-@cache
-def _index() -> tuple[NDArray[np.bytes_], NDArray[np.intp], Matrix]:
-    with np.load(WORD_VECTORS / "words.npz") as stored:
-        return stored["words"], np.cumsum(stored["row_steps"], dtype=np.intp), stored["scales"]
 
 
 @dataclass
@@ -70,40 +50,52 @@ class Nearness(NamedTuple):
     synonym_weight: float = 0.6
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class WordReader:
-    """Reads queries for an English vocabulary. It stores nothing, so a forgotten word cannot come back."""
+    """Reads queries for one vocabulary. It is never stored, so a forgotten word cannot come back."""
 
     vocabulary: Vocabulary
     text_counts: np.ndarray | None  # how many texts have each word; without it, a known word is only itself
     nearness: Nearness = field(default_factory=Nearness)
+    _latest: tuple[str, QueryReading] | None = None  # a search asks twice: for its notes, and its features
 
-    def read(self, text: str) -> QueryReading:
-        """Return what each of a query's words stands for."""
-        reading = with_emoji_named(text, is_known=lambda emoji: bool(self.vocabulary.numbers(emoji)))
-        words = list(dict.fromkeys(self.vocabulary.split(reading.text)))
-        for word in [word for word in words if self._needs_looking_up(word)][:MOST_LOOKED_UP]:
-            verb, meaning = self._look_up(word)
-            if meaning:
-                reading.notes.append(f"{word}, {verb} {_listed(list(meaning))}.")
-                known = self.vocabulary.find(word)
-                reading.meanings[known or word] = {known: 1.0} | meaning if known else meaning
+    def read(self, query: str) -> QueryReading:
+        """Return what each of a query's words stands for. Do not change the result."""
+        if (latest := self._latest) and latest[0] == query:
+            return latest[1]
+        known, reading = self.vocabulary, QueryReading(query)
+        if known.language == ENGLISH:
+            reading = with_emoji_named(query, is_known=lambda emoji: bool(known.numbers(emoji)))
+            words = filter(self._is_rare, dict.fromkeys(known.split(reading.text)))
+            for word in islice(words, _MAX_LOOKED_UP):
+                self._look_up(word, reading)
+        reading.left_out = [one for one in known.unknown_words(reading.text) if one not in reading.meanings]
+        reading.is_empty = not reading.meanings and not known.numbers(reading.text)
+        self._latest = query, reading
         return reading
 
-    def _needs_looking_up(self, word: str) -> bool:
-        if word in _EMPTY_WORDS or len(word) < 2 or not (word.isalpha() and without_accents(word).isascii()):
+    def _is_rare(self, word: str) -> bool:
+        """Return whether a word could be English, and few or no texts have it."""
+        if word in _FILLER_WORDS or len(word) < 2 or not (word.isalpha() and without_accents(word).isascii()):
             return False
         if (number := self.vocabulary.number(word)) is None:
             return True
         return self.text_counts is not None and self.text_counts[number] <= self.nearness.most_texts
 
-    def _look_up(self, word: str) -> tuple[str, dict[str, float]]:
-        number, plain = self.vocabulary.number(word), without_accents(word)
-        if number is not None:
-            return "also read as", self._synonyms(number)
-        if (row := vector_rows([plain]))[0] >= 0:
-            return "read as", self._nearest(row)
-        return "corrected to", dict.fromkeys(self._spelled_alike(plain)[:1], 1.0)
+    def _look_up(self, word: str, reading: QueryReading) -> None:
+        known = self.vocabulary.find(word)
+        row = vector_rows([without_accents(known or word)])
+        if known:
+            verb, meaning = "also read as", self._synonym(row) if row[0] >= 0 else {}
+        elif row[0] >= 0:
+            verb, meaning = "read as", self._nearest(row)
+        else:
+            verb, meaning = "corrected to", self._correction(without_accents(word))
+        if meaning:
+            *others, last = meaning
+            listed = f"{', '.join(others)} and {last}" if others else last
+            reading.notes.append(f"{word}, {verb} {listed}.")
+            reading.meanings[known or word] = {known: 1.0} | meaning if known else meaning
 
     def _nearest(self, row: NDArray[np.intp]) -> dict[str, float]:
         numbers, cosines = self._neighbours(row, self.nearness.least_cosine)
@@ -111,20 +103,17 @@ class WordReader:
             return {}
         weights = cosines[: self.nearness.n_words] ** self.nearness.power
         weights = weights[weights >= weights[0] / 4]  # less would change little, and lengthen the note
-        # Beside a known word, a loose fit has less say than a close one.
-        weights *= cosines[0] / np.linalg.norm(weights)
+        weights *= cosines[0] / np.linalg.norm(weights)  # so that a loose match counts less than a known word
         return {self.vocabulary.words[n]: float(weight) for n, weight in zip(numbers, weights, strict=False)}
 
-    def _synonyms(self, number: int) -> dict[str, float]:
+    def _synonym(self, row: NDArray[np.intp]) -> dict[str, float]:
         assert self.text_counts is not None
-        if (row := vector_rows([without_accents(self.vocabulary.words[number])]))[0] < 0:
-            return {}
         numbers, _ = self._neighbours(row, self.nearness.synonym_cosine)
         common = numbers[self.text_counts[numbers] > self.nearness.most_texts]
         return {self.vocabulary.words[n]: self.nearness.synonym_weight for n in common[:1]}
 
     def _neighbours(self, row: NDArray[np.intp], least_cosine: float) -> tuple[NDArray[np.intp], Matrix]:
-        """Return the known words that are so near to a vector, nearest first, and their cosines."""
+        """Return the known words that are near enough to a vector, nearest first, and their cosines."""
         numbers, known = self._known_vectors
         cosines = known @ vectors(row)[0]
         near = np.flatnonzero(cosines >= least_cosine)
@@ -134,22 +123,24 @@ class WordReader:
     @cached_property
     def _known_vectors(self) -> tuple[NDArray[np.intp], Matrix]:
         words = [word if word.isascii() else without_accents(word) for word in self.vocabulary.words]
-        rows = vector_rows(["" if word in _EMPTY_WORDS else word for word in words])
+        rows = vector_rows(["" if word in _FILLER_WORDS else word for word in words])
         return np.flatnonzero(rows >= 0), vectors(rows[rows >= 0])
 
-    def _spelled_alike(self, word: str) -> list[str]:
-        """Return the known words that are a slip away, or two from a longer word, likeliest first."""
-        most = 0 if not 4 <= len(word) <= 40 else 1 if len(word) < 6 else 2
+    def _correction(self, word: str) -> dict[str, float]:
+        """Return the likeliest known word that is one slip away, or two from a longer word."""
+        most = 1 if len(word) < 6 else 2
+        if not 4 <= len(word) <= 40:
+            most = 0
         word = word.replace("ph", "f")  # or "elefant" would be nearer to "elegant"
-        letters, spellings = set(word), ((known, known.replace("ph", "f")) for known in self.vocabulary.words)
-        slips = {
-            known: count_slips(word, spelling)
-            for known, spelling in spellings
-            if abs(len(spelling) - len(word)) <= most and len(letters.difference(spelling)) <= most
-        }
+        letters, slips = set(word), {}
+        for known in filter(str.isalpha, self.vocabulary.words):
+            spelling = known.replace("ph", "f")
+            if abs(len(spelling) - len(word)) <= most and len(letters.difference(spelling)) <= most:
+                slips[known] = count_slips(word, spelling)
         # Of equals, two swapped letters are the commonest slip. Then the commoner word comes first.
-        near = [known for known in slips if slips[known] <= most and known.isalpha()]
-        return sorted(near, key=lambda known: (slips[known], sorted(known) != sorted(word)))
+        near = [known for known in slips if slips[known] <= most]
+        near.sort(key=lambda known: (slips[known], sorted(known) != sorted(word)))
+        return dict.fromkeys(near[:1], 1.0)
 
 
 def count_slips(typed: str, meant: str) -> int:
@@ -177,5 +168,22 @@ def _emoji_names() -> dict[str, str]:
     return json.loads((WORD_VECTORS / "emoji.json").read_text(encoding="utf-8"))
 
 
-def _listed(words: list[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]
+def vector_rows(words: Sequence[str]) -> NDArray[np.intp]:
+    """Return the row of each word's vector, or -1 for what is no English word."""
+    english, rows, _ = _index()
+    # One letter wider than any English word, so that what is cut short matches none.
+    asked = np.array([word.encode() for word in words], f"S{english.itemsize + 1}")
+    places = np.searchsorted(english, asked.astype(english.dtype)).clip(max=len(english) - 1)
+    return np.where(english[places] == asked, rows[places], -1)
+
+
+def vectors(rows: NDArray[np.intp]) -> Matrix:
+    """Return those rows at unit length. A byte holds two values, each one of 16 even steps around 0."""
+    packed = np.load(WORD_VECTORS / "vectors.npy", mmap_mode="r")[rows]
+    return unit_rows((np.hstack([packed >> 4, packed & 15]) - np.float32(7.5)) * _index()[2])
+
+
+@cache
+def _index() -> tuple[NDArray[np.bytes_], NDArray[np.intp], Matrix]:
+    with np.load(WORD_VECTORS / "words.npz") as stored:
+        return stored["words"], np.cumsum(stored["row_steps"], dtype=np.intp), stored["scales"]

@@ -13,7 +13,7 @@ from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.messages import hinted
 from crossbits.utils.serialise import storable
 
-_LEAST_PAIRS = 30
+_MIN_PAIRS = 30
 
 
 @storable
@@ -26,8 +26,8 @@ class OwnVectors(Encoder):
     reads_queries = False
 
     def learn_pairs(self, pictures: Matrix, texts: Matrix) -> Encoder:
-        """Find a shared space: a text is nearly always nearer to its own picture than to another."""
-        if len(pictures) < _LEAST_PAIRS or pictures.shape != texts.shape:
+        """The sides share a space if a text is nearly always nearer to its own picture than to another."""
+        if len(pictures) < _MIN_PAIRS or pictures.shape != texts.shape:
             return self
         cosines = unit_rows(texts - texts.mean(axis=0)) @ unit_rows(pictures - pictures.mean(axis=0)).T
         return OwnSharedVectors() if np.mean(cosines < cosines.diagonal()[:, None]) > 0.9 else self

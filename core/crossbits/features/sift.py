@@ -1,6 +1,6 @@
 """One picture's local descriptors: RootSIFT at keypoints and on a dense grid, and patches of colour."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -15,11 +15,10 @@ _FLAT = 0.15
 _COLOUR_CELLS = 2
 
 
-@dataclass(frozen=True)
-class Descriptors:
+class Descriptors(NamedTuple):
     """Local patches of a picture at its working size."""
 
-    values: Matrix  # (n, 128), unit length
+    values: Matrix  # (n, 128) for SIFT, at unit length
     places: Matrix  # (n, 3): x, y and the patch's width, in pixels
 
 
@@ -27,13 +26,12 @@ def at_working_size(picture: Image.Image, side: int) -> np.ndarray:
     """Return RGB pixels with `side` on the longer edge, since dense SIFT depends on the scale."""
     scale = side / max(picture.size)
     size = [max(round(length * scale), side // 4) for length in picture.size]
-    return cv2.resize(
-        np.asarray(picture), size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-    )
+    interpolation = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    return cv2.resize(np.asarray(picture), size, interpolation=interpolation)
 
 
 def keypoint_sift(grey: np.ndarray) -> Descriptors:
-    """Describe the blobs that OpenCV's detector finds."""
+    """Return RootSIFT of the blobs that OpenCV's detector finds."""
     points, values = cv2.SIFT.create().detectAndCompute(grey, None)
     if not points:
         return Descriptors(np.zeros((0, 128), np.float32), np.zeros((0, 3), np.float32))
@@ -43,15 +41,14 @@ def keypoint_sift(grey: np.ndarray) -> Descriptors:
 
 
 def dense_sift(grey: np.ndarray, cell: int) -> Descriptors:
-    """Describe upright patches of 4 x 4 cells of `cell` pixels, one patch a cell, leaving out flat ones.
+    """Return RootSIFT of upright patches of 4 x 4 cells, each `cell` pixels wide, leaving out flat ones.
 
     Neighbouring patches share cells, so each cell's histogram is pooled once for the whole picture
     (Vedaldi and Fulkerson's dense SIFT), not once a patch as `cv2.SIFT.compute` would.
     """
     smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), cell / 6)
-    magnitude, angle = cv2.cartToPolar(
-        cv2.Sobel(smooth, cv2.CV_32F, 1, 0, ksize=1), cv2.Sobel(smooth, cv2.CV_32F, 0, 1, ksize=1)
-    )
+    dx, dy = cv2.Sobel(smooth, cv2.CV_32F, 1, 0, ksize=1), cv2.Sobel(smooth, cv2.CV_32F, 0, 1, ksize=1)
+    magnitude, angle = cv2.cartToPolar(dx, dy)
     # Each gradient votes for its two nearest orientations, and each pixel for its nearest cells.
     turns = angle * np.float32(_ORIENTATIONS / (2 * np.pi))
     away = np.abs(turns - np.arange(_ORIENTATIONS, dtype=np.float32)[:, None, None])
@@ -66,7 +63,7 @@ def dense_sift(grey: np.ndarray, cell: int) -> Descriptors:
     places = np.stack([(x + 2) * cell, (y + 2) * cell, np.full(len(x), _CELLS * cell)], axis=1)
     textured = values.sum(axis=1) > _FLAT * _CELLS**2
     values = values[textured]
-    # Lowe's clipping, so that one hard edge does not own the descriptor.
+    # Lowe's clipping, so that one hard edge does not dominate the descriptor.
     values = np.minimum(values, 0.2 * np.linalg.norm(values, axis=1, keepdims=True))
     return Descriptors(root_normalise(values), places[textured].astype(np.float32))
 
@@ -83,7 +80,7 @@ def _cell_weights(length: int, cell: int) -> Matrix:
 
 
 def colour_patches(pixels: np.ndarray, cell: int) -> Descriptors:
-    """Describe patches of 2 x 2 cells, one patch a cell, by each cell's mean and spread in CIELAB."""
+    """Return overlapping patches of 2 x 2 cells, as each cell's mean and spread in CIELAB."""
     lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab).astype(np.float32) - 128
     grid = [max(length // cell, _COLOUR_CELLS) for length in pixels.shape[1::-1]]
     means, squares = (cv2.resize(values, grid, interpolation=cv2.INTER_AREA) for values in (lab, lab * lab))

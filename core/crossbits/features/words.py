@@ -1,8 +1,9 @@
-"""From a text to its words, whatever their case, endings and accents, and a vocabulary of them."""
+"""From a text to its words, whatever their case, endings and accents: stems, vocabulary and language."""
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from typing import Any, Self
 
@@ -11,6 +12,8 @@ import regex
 import scipy
 import snowballstemmer
 
+MAX_TEXT_LENGTH = 100_000
+_MAX_VOCABULARY = 50_000
 ENGLISH = "en"
 # ISO 639-1 codes, and the Snowball stemmers' names for them.
 STEMMERS = dict(
@@ -20,15 +23,8 @@ STEMMERS = dict(
     it:italian lt:lithuanian ne:nepali nl:dutch no:norwegian pt:portuguese ro:romanian ru:russian sr:serbian
     sv:swedish ta:tamil tr:turkish""".split()
 )
-# Written without spaces, so that words.py reads them by characters and they need no stemmer.
+# Written without spaces, so they are read by characters and need no stemmer.
 UNSPACED = {"zh": "chinese", "ja": "japanese", "th": "thai", "lo": "lao", "km": "khmer", "my": "burmese"}
-
-_MOST_TEXTS, _MOST_CHARACTERS = 100, 200
-_LEAST_LETTERS = 60
-_LEAST_CONFIDENCE = 0.9
-_ENGLISH_WORDS, _LEAST_ENGLISH_SHARE = frozenset({"the", "and", "with"}), 0.02
-_NO_LANGUAGE = ("zxx", "la")  # numbers and codes; the names of species
-MAX_TEXT_LENGTH = 100_000
 
 # Marks are accents in these scripts; in others, such as Devanagari, they are vowels.
 _ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Hebrew}\p{Arabic}])\p{Mn}+")
@@ -40,7 +36,7 @@ _WORDS = regex.compile(
     rf"(?P<unspaced>[{_UNSPACED}]+)|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+|\p{{N}}+|\p{{Extended_Pictographic}}",
     regex.VERSION1,
 )
-_SENTENCE_ENDS = regex.compile(r"[.!?]\s+|[\n。！？]")
+SENTENCE_ENDS = regex.compile(r"[.!?]\s+|[\n。！？]")
 # Short on purpose: the usual lists drop "up", "fire", "full" and "two", which describe pictures.
 _FUNCTION_WORDS = frozenset(
     """a an and are as at be been by for from has have in is it its of on or that the their
@@ -55,34 +51,17 @@ _IRREGULAR_PLURALS = dict(
     antennae:antenna snowmen:snowman firemen:fireman policemen:policeman fishermen:fisherman taxis:taxi
     skis:ski kiwis:kiwi menus:menu emus:emu""".split()
 )
-MAX_VOCABULARY = 50_000
+# For detecting the language.
+_MAX_TEXTS, _MAX_CHARACTERS = 100, 200
+_MIN_LETTERS = 60
+_MIN_CONFIDENCE = 0.9
+_ENGLISH_WORDS, _MIN_ENGLISH_SHARE = frozenset({"the", "and", "with"}), 0.02
+_NO_LANGUAGE = ("zxx", "la")  # numbers and codes; the names of species
 
 
-def detect_language(texts: Sequence[str]) -> str:
-    """Return the ISO 639 code of the texts' main language. In doubt it is English."""
-    sample = ". ".join(text[:_MOST_CHARACTERS] for text in texts[:: len(texts) // _MOST_TEXTS or 1])
-    words = regex.findall(r"[\p{L}\p{M}]+", sample.lower())
-    # The detector takes most of a second to load, and plain English can do without it.
-    if sum(word in _ENGLISH_WORDS for word in words) >= _LEAST_ENGLISH_SHARE * len(words):
-        return ENGLISH
-    # Each word counts once, or a repeated one, as in "item 1, item 2", would pass for strong evidence.
-    distinct = " ".join(dict.fromkeys(words))
-    if len(distinct.encode()) < _LEAST_LETTERS:
-        return ENGLISH
-    language, confidence = _detector().classify(distinct)
-    return language if confidence >= _LEAST_CONFIDENCE and language not in _NO_LANGUAGE else ENGLISH
-
-
-def language_name(code: str) -> str:
-    """Return what to call a language in a sentence."""
-    return (STEMMERS | UNSPACED).get(code, "").capitalize() or f"the language with the ISO 639 code {code!r}"
-
-
-@cache
-def _detector() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+def check_text_length(text: str) -> None:
+    if len(text) > MAX_TEXT_LENGTH:
+        raise ValueError(f"The text has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}.")
 
 
 def split_words(text: str, accents: bool = False) -> list[str]:
@@ -104,11 +83,6 @@ def split_words(text: str, accents: bool = False) -> list[str]:
     return words
 
 
-def split_sentences(text: str) -> list[str]:
-    """Return a text's sentences and lines."""
-    return _SENTENCE_ENDS.split(text)
-
-
 @lru_cache(maxsize=200_000)
 def stem(word: str, language: str = ENGLISH) -> str:
     """Return the form that a word shares with its plural and other endings."""
@@ -121,7 +95,7 @@ def stem(word: str, language: str = ENGLISH) -> str:
 
 
 @lru_cache(maxsize=200_000)
-def stems(word: str, language: str = ENGLISH) -> tuple[str, str]:
+def _both_stems(word: str, language: str) -> tuple[str, str]:
     """Return a word's stem, and the stem that it has when typed without accents. Neither has accents.
 
     The two may differ, since Snowball knows endings by their accents: "cassées" gives "cass" and "casse".
@@ -135,68 +109,52 @@ def without_accents(word: str) -> str:
     return unicodedata.normalize("NFC", _ACCENTS.sub("", letters))
 
 
-def check_text_length(text: str) -> None:
-    """Refuse a text past the limit."""
-    if len(text) > MAX_TEXT_LENGTH:
-        raise ValueError(f"The text has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}.")
-
-
+@dataclass(eq=False)
 class Vocabulary:
-    """`words` stand for one stem each. `variants` leads to them from spellings that have a further stem.
+    """The known words, each found by any spelling that shares its stem."""
 
-    A word that has been forgotten is "", so that the others keep their places.
-    """
-
-    def __init__(self, words: list[str], variants: dict[str, str], language: str, stem_first: bool) -> None:
-        self.words, self.variants = words, variants
-        self._language, self._stem_first = language, stem_first
-        self._numbers = {word: number for number, word in enumerate(words) if word}
+    words: list[str]  # one spelling a stem. A forgotten word is "", so that the others keep their numbers
+    variants: dict[str, str]  # to those words, from their spellings that have a further stem
+    language: str
+    stem_first: bool
 
     @classmethod
     def learn(cls, texts: Sequence[str], language: str, stem_first: bool) -> Self:
         """Keep the commonest spelling of each stem, commonest stem first."""
-        reader = cls([], {}, language, stem_first)
-        uses = Counter(word for text in texts for word in dict.fromkeys(reader.split(text)))
+        new = cls([], {}, language, stem_first)
+        uses = Counter(word for text in texts for word in dict.fromkeys(new.split(text)))
         families: dict[int, Counter[str]] = defaultdict(Counter)
-        for word, family in zip(uses, _families([reader._stems(word) for word in uses]), strict=True):
+        for word, family in zip(uses, _families([new._stems(word) for word in uses]), strict=True):
             families[family][word] = uses[word]
-        words: list[str] = []
-        variants: dict[str, str] = {}
-        for spellings in sorted(families.values(), key=lambda counter: -counter.total())[:MAX_VOCABULARY]:
-            words.append(word := spellings.most_common(1)[0][0])
-            own = set(reader._stems(word))
-            variants |= {other: word for other in spellings if not own.issuperset(reader._stems(other))}
-        return cls(words, variants, language, stem_first)
+        for spellings in sorted(families.values(), key=lambda counter: -counter.total())[:_MAX_VOCABULARY]:
+            new.words.append(word := spellings.most_common(1)[0][0])
+            new._add_variants(word, spellings)
+        return new
 
     def limited_to(self, texts: Sequence[str]) -> Self:
         """Return a vocabulary that reads these texts as this one does, and has only their spellings."""
         families: dict[str, list[str]] = defaultdict(list)
         for spelling in dict.fromkeys(word for text in dict.fromkeys(texts) for word in self.split(text)):
             families[self.find(spelling)].append(spelling)
-        words, variants = list[str](), dict[str, str]()
+        new = replace(self, words=[], variants={})
         for old in self.words:
             spellings = families[old] if old else []
-            words.append(word := old if old in spellings else next(iter(spellings), ""))
-            others = [other for other in spellings if word != old or other in self.variants]
-            variants |= {other: word for other in others if not {*self._stems(word)} >= {*self._stems(other)}}
-        return type(self)(words, variants, self._language, self._stem_first)
+            new.words.append(word := old if old in spellings else next(iter(spellings), ""))
+            new._add_variants(word, [other for other in spellings if word != old or other in self.variants])
+        return new
 
     def with_words(self, numbers: Mapping[str, int]) -> Self:
-        """Return a vocabulary in which some spellings that were forgotten have their places again."""
-        words, variants = list(self.words), dict(self.variants)
+        """Return a vocabulary in which some spellings that were forgotten have their numbers again."""
+        new = replace(self, words=list(self.words), variants=dict(self.variants))
         for spelling, number in numbers.items():
-            if not words[number]:
-                words[number] = spelling
-            elif not {*self._stems(words[number])} >= {*self._stems(spelling)}:
-                variants[spelling] = words[number]
-        return type(self)(words, variants, self._language, self._stem_first)
+            new.words[number] = new.words[number] or spelling
+            new._add_variants(new.words[number], [spelling])
+        return new
 
     def split(self, text: str) -> list[str]:
-        """Return a text's words, known or not."""
-        return split_words(text, accents=self._stem_first)
+        return split_words(text, accents=self.stem_first)
 
     def stem(self, word: str) -> str:
-        """Return the form by which a word is looked up first."""
         return self._stems(word)[0]
 
     def find(self, word: str) -> str:
@@ -204,23 +162,32 @@ class Vocabulary:
         if word in self._numbers:  # which spares a command the stemming of every known word
             return word
         as_written, as_plain = self._stems(word)
-        return self._known.get(as_written) or self._known.get(as_plain, "")
+        return self._by_stem.get(as_written) or self._by_stem.get(as_plain, "")
 
     def number(self, word: str) -> int | None:
         """Return a word's place in `words`, if it is known."""
         return self._numbers.get(self.find(word))
 
     def numbers(self, text: str) -> list[int]:
-        """Return the place in `words` of each known word of a text."""
         return [self._numbers[word] for word in map(self.find, self.split(text)) if word]
 
+    def unknown_words(self, text: str) -> list[str]:
+        return [word for word in dict.fromkeys(self.split(text)) if not self.find(word)]
+
     @cached_property
-    def _known(self) -> dict[str, str]:
+    def _numbers(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self.words) if word}
+
+    @cached_property
+    def _by_stem(self) -> dict[str, str]:
         spellings = [*self.variants.items(), *zip(self.words, self.words, strict=True)]
         return {key: word for spelling, word in spellings if word for key in self._stems(spelling)}
 
+    def _add_variants(self, word: str, spellings: Iterable[str]) -> None:
+        self.variants |= {one: word for one in spellings if not {*self._stems(one)} <= {*self._stems(word)}}
+
     def _stems(self, word: str) -> tuple[str, str]:
-        return stems(word, self._language) if self._stem_first else (stem(word, self._language),) * 2
+        return _both_stems(word, self.language) if self.stem_first else (stem(word, self.language),) * 2
 
 
 def _families(pairs: Sequence[tuple[str, str]]) -> list[int]:
@@ -229,3 +196,29 @@ def _families(pairs: Sequence[tuple[str, str]]) -> list[int]:
     ends = np.array([numbers.setdefault(key, len(numbers)) for pair in pairs for key in pair], np.intp)
     links = scipy.sparse.coo_array((np.ones(len(pairs)), (ends[::2], ends[1::2])), (len(numbers),) * 2)
     return scipy.sparse.csgraph.connected_components(links, directed=False)[1][ends[::2]].tolist()
+
+
+def detect_language(texts: Sequence[str]) -> str:
+    """Return the ISO 639 code of the texts' main language. In doubt it is English."""
+    sample = ". ".join(text[:_MAX_CHARACTERS] for text in texts[:: len(texts) // _MAX_TEXTS or 1])
+    words = regex.findall(r"[\p{L}\p{M}]+", sample.lower())
+    # The detector takes most of a second to load, and plain English can do without it.
+    if sum(word in _ENGLISH_WORDS for word in words) >= _MIN_ENGLISH_SHARE * len(words):
+        return ENGLISH
+    # Each word counts once, or a repeated one, as in "item 1, item 2", would pass for strong evidence.
+    distinct = " ".join(dict.fromkeys(words))
+    if len(distinct.encode()) < _MIN_LETTERS:
+        return ENGLISH
+    language, confidence = _detector().classify(distinct)
+    return language if confidence >= _MIN_CONFIDENCE and language not in _NO_LANGUAGE else ENGLISH
+
+
+def language_name(code: str) -> str:
+    return (STEMMERS | UNSPACED).get(code, "").capitalize() or f"the language with the ISO 639 code {code!r}"
+
+
+@cache
+def _detector() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
