@@ -119,7 +119,7 @@ def test_another_programs_codes_score_as_the_model_that_made_them(run, codes, tm
             "one length",
         ),
         (lambda codes: codes | {"q_l": codes["q_l"][1:]}, "rows do not match"),
-        (lambda codes: {name: rows for name, rows in codes.items() if name != "r_l"}, "--variable r_l=NAME"),
+        (lambda codes: {name: rows for name, rows in codes.items() if name != "r_l"}, "no variable r_l.*as in r_l=NAME"),
     ],
 )
 def test_what_is_wrong_with_codes_is_named(run, codes, tmp_path, change, message):

@@ -14,6 +14,7 @@ from hypothesis import given, strategies as st
 from crossbits.evaluation import evaluate, make_split, read_features, tune
 from crossbits.evaluation.reading import child, files
 from crossbits.evaluation.reading.files import holds_features
+from crossbits.utils.messages import hint_of
 
 RNG = np.random.default_rng(0)
 IMAGES, TEXTS, CLASSES = RNG.random((30, 10)), RNG.random((30, 20)), np.arange(30) % 3
@@ -326,7 +327,9 @@ def test_a_sparse_view_may_come_from_scipy_as_coo(monkeypatch):
     monkeypatch.setattr(
         scipy.io,
         "loadmat",
-        lambda file: {k: v.tocoo() if scipy.sparse.issparse(v) else v for k, v in load(file).items()},
+        lambda file, **options: {
+            k: v.tocoo() if scipy.sparse.issparse(v) else v for k, v in load(file, **options).items()
+        },
     )
     assert_is_the_data(read_features(v5(image=IMAGES, text=scipy.sparse.csc_array(TEXTS), y=CLASSES)))
 
@@ -366,8 +369,9 @@ def test_more_classes_than_items_are_not_taken_for_items():
 @pytest.mark.parametrize("save", [npz, v5, v73])
 def test_an_unknown_layout_lists_its_variables_and_can_be_named(save):
     file = save(audio=IMAGES, words=TEXTS, kind=CLASSES)
-    with pytest.raises(ValueError, match=r"not a known one.*audio \(30x10 .*--variable image=A"):
+    with pytest.raises(ValueError, match=r"not a known one.*audio \(30x10 .*as in image=A") as refusal:
         read_features(file)
+    assert hint_of(refusal.value) == "--variable ROLE=NAME"
     data = read_features(file, {"sound": "audio", "text": "words", "labels": "kind"})
     assert_is_the_data(data)
     assert data.view_names == ("sound", "text")

@@ -20,7 +20,7 @@ def test_scores_are_drawn_beside_chance_under_marked_names(results):
     assert first.get_xydata().tolist() == [[4, results[2].mean], [8, results[0].mean]]
     assert chance.get_ydata()[0] == pytest.approx(results[0].chance, abs=1e-3)
     assert [text.get_text() for text in figure.legends[0].get_texts()] == [
-        r"_Ours $\x$ (unified, no labels)",
+        r"_Ours $\x$ (per-modality, no labels)",
         "SMH* (per-modality, with labels)",
         "chance",
     ]
@@ -31,7 +31,8 @@ def test_scores_are_drawn_beside_chance_under_marked_names(results):
 
 def test_curves_are_the_first_runs(data, results):
     split = ev.make_split(data)
-    curves = ev.rankings(ev.fit_on(UCMFH(4, random_state=0), data, split), data, split)[1].curves()
+    model = ev.fit_on(UCMFH(4, random_state=0), data, split)
+    curves = ev.rankings(model, data, split, "per-modality")[1].curves()
     for plot, ys in (
         (plots.precision_by_recall, curves.precision_at_recall),
         (plots.precision_by_n, curves.precision_at_n),

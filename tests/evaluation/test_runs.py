@@ -23,10 +23,10 @@ def test_a_result_is_the_mean_and_spread_of_seeded_runs(data):
     for seed in (5, 6, 7):
         split = evaluation.make_split(data, seed)
         model = evaluation.fit_on(make_model("ucmfh", n_bits=8, random_state=seed), data, split)
-        values.append(evaluation.score(model, data, split)[1].value)
+        values.append(evaluation.score(model, data, split, "per-modality")[1].value)
     assert (results[1].mean, results[1].std) == pytest.approx((np.mean(values), np.std(values, ddof=1)))
     assert [(one.method, one.protocol) for one in results[::4]] == [
-        ("ucmfh", "unified"),
+        ("ucmfh", "per-modality"),
         ("cca", "per-modality"),
     ]
     assert steps == [(done, 12) for done in range(13)]
