@@ -12,7 +12,7 @@ import os
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from numbers import Real
 from pathlib import Path
@@ -25,45 +25,34 @@ from PIL import Image
 
 from crossbits.collection import Collection
 from crossbits.evaluation.papers import Finding
-from crossbits.evaluation.results import MARKS, Result, check_results, has_several_protocols
-from crossbits.evaluation.splits import listed
+from crossbits.evaluation.results import RECONSTRUCTION_NOTE, Result, check_results, has_several_protocols
+from crossbits.evaluation.runs import listed
 from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.hashing.base import Hasher
 from crossbits.utils.output import not_a_formula
 from crossbits.utils.validation import check_choice, check_type
 
-__all__ = [
-    "convergence",
-    "hits",
-    "precision_by_n",
-    "precision_by_recall",
-    "save_all",
-    "score_by_length",
-    "sensitivity",
-]
-
+_WITHIN_RADIUS = "Precision within the radius"
 # A file's name, the fields of `Curves` that it plots, and its axes.
 _CURVES = {
     "precision-recall": ("recall", "precision_at_recall", "Recall", "Precision"),
     "precision-at-n": ("n", "precision_at_n", "N", "Precision among the first N"),
-    "precision-by-radius": ("radius", "precision_by_radius", "Hamming radius", "Precision within the radius"),
+    "precision-by-radius": ("radius", "precision_by_radius", "Hamming radius", _WITHIN_RADIUS),
     "recall-by-radius": ("radius", "recall_by_radius", "Hamming radius", "Recall within the radius"),
-    "precision-recall-by-radius": (
-        "recall_by_radius",
-        "precision_by_radius",
-        "Recall",
-        "Precision within the radius",
-    ),
+    "precision-recall-by-radius": ("recall_by_radius", "precision_by_radius", "Recall", _WITHIN_RADIUS),
 }
 _MARKERS = "os^vD<>PX*h"  # tell the lines apart in black and white
 _TEXT: dict[str, Any] = {"fontsize": 8, "parse_math": False}  # names are the user's text
+_LEGEND: dict[str, Any] = {
+    "loc": "outside lower center",
+    "frameon": False,
+    "fontsize": 6.5,
+    "title_fontsize": 6,
+}
 
 
 def precision_by_recall(results: Sequence[Result], bits: int | None = None) -> Figure:
-    """Plot the first run's precision by recall, a panel a direction, from `evaluate(..., curves=True)`.
-
-    `bits` chooses the code length; the default is the longest.
-    """
+    """Plot precision by recall from `evaluate(..., curves=True)`, by default at the longest code length."""
     return _draw(_curves(results, "precision-recall", bits).values())
 
 
@@ -84,16 +73,11 @@ def sensitivity(results: Sequence[Result]) -> Figure:
 
 def findings(found: Sequence[Finding]) -> Figure:
     """Plot the curve behind each finding of one of the papers' studies."""
-    return _draw(
-        _Panel(f"{one.method}\n{one.part}", *one.axes, {"": _Line(None, *one.points)}) for one in found
-    )
+    return _draw(_Panel(f"{one.method}\n{one.part}", *one.axes, {"": _Line(*one.points)}) for one in found)
 
 
 def convergence(models: Hasher | Mapping[str, Hasher | Sequence[float]]) -> Figure:
-    """Plot a fitted model's `objective_` by training step.
-
-    A dict from names to fitted models, or to lists of values, gets a panel each: objectives share no scale.
-    """
+    """Plot a fitted model's `objective_`. A dict of models, or of lists of values, gets a panel each."""
     if not isinstance(models, Mapping):
         check_type("models", models, Hasher | list | np.ndarray, "a fitted model, or a dict of them by name")
         models = {getattr(models, "title", ""): models}
@@ -101,19 +85,16 @@ def convergence(models: Hasher | Mapping[str, Hasher | Sequence[float]]) -> Figu
     for name, model in models.items():
         values = listed("models", getattr(model, "objective_", []) if isinstance(model, Hasher) else model)
         if not values or not all(isinstance(value, Real) for value in values):
-            raise ValueError(
-                f"models: {name} has no objective to plot. Give a fitted model whose fit sets objective_ "
-                "to a list with one number a step."
-            )
+            remedy = "Give a fitted model whose fit sets objective_ to a list with one number a step."
+            raise ValueError(f"models: {name} has no objective to plot. {remedy}")
         step = "Bit" if getattr(model, "bit_by_bit", False) else "Iteration"
-        title = f"{name}{'*' * getattr(model, 'reconstructed', False)}"
-        line = _Line(None, list(range(1, len(values) + 1)), values)
-        panels.append(_Panel(title, step, "Objective", {"": line}))
+        title = f"{name}*" if getattr(model, "reconstructed", False) else str(name)
+        panels.append(_Panel(title, step, "Objective", {"": _Line(list(range(1, len(values) + 1)), values)}))
     if not panels:
         raise ValueError("models is empty; give at least one fitted model.")
     figure = _draw(panels)
     if any(getattr(model, "reconstructed", False) for model in models.values()):
-        figure.supxlabel(MARKS["reconstructed"], fontsize=6.5)
+        figure.supxlabel(RECONSTRUCTION_NOTE, fontsize=6.5)
     return figure
 
 
@@ -121,8 +102,7 @@ def hits(collection: Collection, queries: Sequence[Any], k: int = 8, **options: 
     """Draw a row a query: the query, then its first `k` hits, each over its Hamming distance.
 
     A string is a text query. A `Path`, a PIL image, bytes or an open file is a picture. `options` go to
-    `Collection.search`, such as `rerank=False` for the codes' own order. A picture finds texts unless
-    `find="pictures"`.
+    `Collection.search`, such as `rerank=False` for the codes' own order.
     """
     check_type("collection", collection, Collection, "a Collection")
     alone = isinstance(queries, bytes | io.IOBase | Image.Image)
@@ -138,8 +118,7 @@ def hits(collection: Collection, queries: Sequence[Any], k: int = 8, **options: 
     width = 1 + max(1, *(len(found) for _, found in rows))
     figure = _Figure(figsize=(0.85 * width, 0.25 + 1.0 * len(rows)), layout="constrained")
     order = "re-ranked" if options.get("rerank", True) else "in the codes' order"
-    model = collection.model
-    figure.suptitle(f"{model.title}, {model.n_bits} bits, {order}", **_TEXT)
+    figure.suptitle(f"{collection.model.title}, {collection.model.n_bits} bits, {order}", **_TEXT)
     grid = figure.subplots(len(rows), width, squeeze=False)
     for cells, (query, found) in zip(grid, rows, strict=True):
         _cell(cells[0], query, "query")
@@ -154,7 +133,7 @@ def hits(collection: Collection, queries: Sequence[Any], k: int = 8, **options: 
 
 def save_all(results: Sequence[Result], folder: str | os.PathLike[str]) -> int:
     """Write each panel of the scores and curves as a PDF, with its numbers as CSV, and return how many."""
-    is_sweep = any(one.parameter for one in _some(results))
+    is_sweep = any(one.parameter for one in _checked(results))
     panels = _sweeps(results) if is_sweep else _lengths(results)
     for bits in {one.bits for one in results} if getattr(results, "curves", None) else ():
         for kind in _CURVES:
@@ -168,7 +147,6 @@ def save_all(results: Sequence[Result], folder: str | os.PathLike[str]) -> int:
             writer.writerow(["method", panel.x, panel.y, "display_name", "saw_labels", "reconstructed"])
             for line in panel.lines.values():
                 one = line.result
-                assert one is not None
                 marks = one.display_name, one.saw_labels, one.reconstructed
                 for point in zip(line.xs, line.ys, strict=True):
                     writer.writerow(map(not_a_formula, [f"{one.method} ({one.protocol})", *point, *marks]))
@@ -188,15 +166,10 @@ class _Figure(Figure):
 
 @dataclass
 class _Line:
-    result: Result | None
-    xs: list[Any] = field(default_factory=list)
-    ys: list[float] = field(default_factory=list)
+    xs: list[Any]
+    ys: list[float]
     spreads: list[float] = field(default_factory=list)
-
-    def add(self, x: Any, y: float, spread: float | None) -> None:
-        self.xs.append(x)
-        self.ys.append(y)
-        self.spreads.append(spread or 0.0)
+    result: Any = None  # the first `Result` that it shows, if any
 
 
 @dataclass
@@ -204,66 +177,78 @@ class _Panel:
     title: str
     x: str
     y: str
-    lines: dict[str, _Line] = field(default_factory=dict)
+    lines: dict[str, _Line] = field(default_factory=dict)  # by label
     chances: set[float] = field(default_factory=set)
 
-    def line(self, one: Result, chance: float | None, name: str | None = None) -> _Line:
-        if chance is not None:
-            self.chances.add(round(chance, 3))
-        label = f"{name or one.shown}{'*' * one.reconstructed} ({one.protocol}, {one.supervision})"
-        return self.lines.setdefault(label, _Line(one))
+    def add(self, one: Result, x: Any, y: float, spread: float | None = None) -> None:
+        """Add a point to the line of a result's method."""
+        name = replace(one, parameter=None).marked if one.parameter == self.x else one.marked
+        line = self.lines.setdefault(f"{name} ({one.protocol}, {one.supervision})", _Line([], [], result=one))
+        line.xs.append(x)
+        line.ys.append(y)
+        line.spreads.append(spread or 0.0)
 
 
-def _some(results: Sequence[Result]) -> list[Result]:
+def _checked(results: Sequence[Result]) -> list[Result]:
     if not (checked := check_results(results)):
         raise ValueError("results is empty, so there is nothing to plot.")
     return checked
 
 
 def _sweeps(results: Sequence[Result]) -> dict[str, _Panel]:
-    several, panels = has_several_protocols(results := _some(results)), dict[str, _Panel]()
+    several, panels = has_several_protocols(results := _checked(results)), dict[str, _Panel]()
     for one in results:
         if one.parameter is None:
             raise ValueError("results must come from sweep or parameter_sensitivity; these vary nothing.")
         title = one.direction if one.parameter == "n_bits" else f"{one.direction}, {one.bits} bits"
-        name = f"{one.parameter}_{one.metric}_{title}_{one.protocol if several else ''}".rstrip("_")
-        panel = panels.setdefault(name, _Panel(title, one.parameter, one.metric))
-        panel.line(one, one.chance, one.display_name or one.method).add(one.value, one.mean, one.std)
+        name = f"{one.parameter}_{one.metric}_{title}" + (f"_{one.protocol}" if several else "")
+        panels.setdefault(name, _Panel(title, one.parameter, one.metric)).add(
+            one, one.value, one.mean, one.std
+        )
+        panels[name].chances.add(one.chance)
     for one in results:  # CMFH Fig. 8 has the time too
         if one.parameter == "train_size" and one.train_steps and one.direction == results[0].direction:
-            panel = panels.setdefault(
-                "seconds", _Panel("Training time", one.parameter, "Seconds an iteration")
-            )
-            panel.line(one, None, one.display_name or one.method).add(
-                one.value, one.train_seconds / one.train_steps, None
-            )
+            panels.setdefault("seconds", _Panel("Training time", "train_size", "Seconds an iteration"))
+            panels["seconds"].add(one, one.value, one.train_seconds / one.train_steps)
     return panels
 
 
 def _lengths(results: Sequence[Result]) -> dict[str, _Panel]:
-    several, panels = has_several_protocols(results := _some(results)), dict[str, _Panel]()
+    several, panels = has_several_protocols(results := _checked(results)), dict[str, _Panel]()
     for one in sorted(results, key=lambda one: one.bits):
-        name = f"{one.metric}_{one.direction}" + f"_{one.protocol}" * several
-        panel = panels.setdefault(name, _Panel(one.direction, "Bits", one.metric))
-        panel.line(one, one.chance).add(one.bits, one.mean, one.std)
+        name = f"{one.metric}_{one.direction}" + (f"_{one.protocol}" if several else "")
+        panels.setdefault(name, _Panel(one.direction, "Bits", one.metric)).add(
+            one, one.bits, one.mean, one.std
+        )
+        panels[name].chances.add(one.chance)
     return panels
 
 
 def _curves(results: Sequence[Result], kind: str, bits: int | None) -> dict[str, _Panel]:
-    lengths = sorted({one.bits for one in _some(results)})
+    lengths = sorted({one.bits for one in _checked(results)})
     if not (curves := getattr(results, "curves", None)):
         raise ValueError("results holds no curves; pass what evaluate(..., curves=True) returned, whole.")
-    check_choice("bits", bits := lengths[-1] if bits is None else bits, lengths)
-    (xs, ys, x, y), several, panels = _CURVES[kind], has_several_protocols(results), dict[str, _Panel]()
-    by_class = {one.protocol for one in results if not one.by_items}
-    for one in results:
-        if one.bits == bits and (found := curves.get(one.curve_key)):
-            # Matches by item make other curves than matches by class, and share no panel with them.
-            task = one.direction + f"_{one.protocol}" * several + "_items" * (one.by_items and bool(by_class))
-            title = f"{one.direction}, {bits} bits" + ", matched by item" * one.by_items
-            panel = panels.setdefault(f"{kind}_{task}_{bits}-bits", _Panel(title, x, y))
-            line = panel.line(one, found.chance if y.startswith("Precision") else None)
-            line.xs, line.ys = getattr(found, xs).tolist(), getattr(found, ys).tolist()
+    bits = lengths[-1] if bits is None else bits
+    check_choice("bits", bits, lengths)
+    xs, ys, x, y = _CURVES[kind]
+    several, panels = has_several_protocols(results), dict[str, _Panel]()
+    for one in {
+        one.curve_key: one for one in results if one.bits == bits and one.curve_key in curves
+    }.values():
+        task = f"{one.direction}_{one.protocol}" if several else one.direction
+        if one.by_pairs and not all(
+            other.by_pairs for other in results
+        ):  # so as to share no panel with those
+            task += "_items"
+        title = f"{one.direction}, {bits} bits" + (", matched by item" if one.by_pairs else "")
+        panel, curve = (
+            panels.setdefault(f"{kind}_{task}_{bits}-bits", _Panel(title, x, y)),
+            curves[one.curve_key],
+        )
+        for point in zip(getattr(curve, xs).tolist(), getattr(curve, ys).tolist(), strict=True):
+            panel.add(one, *point)
+        if y.startswith("Precision"):
+            panel.chances.add(curve.chance)
     return panels
 
 
@@ -272,7 +257,7 @@ def _draw(given: Iterable[_Panel]) -> Figure:
     labels = [label for label in dict.fromkeys(chain(*(panel.lines for panel in panels))) if label]
     results = [line.result for panel in panels for line in panel.lines.values() if line.result]
     columns, rows = min(len(panels), 2), (len(panels) + 1) // 2
-    legend_height = 0.14 * (len(labels) + 2) / columns * bool(labels)
+    legend_height = 0.14 * (len(labels) + 2) / columns if labels else 0
     figure = _Figure(figsize=(3.5 * columns, 2.4 * rows + legend_height), layout="constrained")
     handles, chance = {}, {}
     for number, panel in enumerate(panels, 1):
@@ -290,23 +275,15 @@ def _draw(given: Iterable[_Panel]) -> Figure:
             (handles[label],) = axes.plot(xs, line.ys, color=colour, lw=1, **marks)
             if any(line.spreads):
                 axes.errorbar(xs, line.ys, line.spreads, fmt="none", color=colour, lw=0.6)
-        for level in panel.chances:
+        for level in {round(level, 3) for level in panel.chances}:
             chance = {"chance": axes.axhline(level, color="grey", linestyle=":", lw=1)}
     if labels:
         entries = {label: handles[label] for label in labels} | chance
-        notes = [MARKS["reconstructed"]] * any(one.reconstructed for one in results)
+        notes = [RECONSTRUCTION_NOTE] if any(one.reconstructed for one in results) else []
         if any(any(line.spreads) for panel in panels for line in panel.lines.values()):
             notes.append(f"Bars: the standard deviation of {results[0].runs} runs.")
-        legend = figure.legend(
-            entries.values(),
-            ["-"] * len(entries),  # set below: matplotlib drops a label that starts with an underscore
-            loc="outside lower center",
-            ncols=columns,
-            frameon=False,
-            fontsize=6.5,
-            title="\n".join(notes),
-            title_fontsize=6,
-        )
+        blanks = ["-"] * len(entries)  # set below: matplotlib drops a label that starts with an underscore
+        legend = figure.legend(entries.values(), blanks, ncols=columns, title="\n".join(notes), **_LEGEND)
         for text, label in zip(legend.get_texts(), entries, strict=True):
             text.set(text=label, parse_math=False)
     return figure
@@ -327,7 +304,8 @@ def _x_axis(axes: Any, panel: _Panel) -> list[str]:
         # A parameter's values may hold 0, None or words, which no numeric axis takes.
         ordered = sorted(values) if all(isinstance(x, Real) for x in values) else values
         ticks = {str(x): f"{x:g}" if isinstance(x, float) else str(x) for x in ordered}
-        axes.set_xticks(range(len(ticks)), ticks.values(), parse_math=False, rotation=45 * (len(ticks) > 6))
+        rotation = 45 if len(ticks) > 6 else 0
+        axes.set_xticks(range(len(ticks)), ticks.values(), parse_math=False, rotation=rotation)
         return list(ticks)
     return []
 

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 import zipfile
 from importlib.metadata import version
+from pathlib import Path
 from types import SimpleNamespace
 
 import faiss
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 from crossbits import Collection
+from crossbits.cli.console import ProgressBar
 from crossbits.ui.server import network_address
 from tests.conftest import ROOT
 from tests.sources import make_source, picture, write_table
@@ -107,6 +109,50 @@ def test_a_mistake_is_one_message_and_a_failing_status(run, tmp_path, monkeypatc
     code, out, err = run(*arguments.split())
     assert (code, out) == (1, "") and cause in err and len(err.splitlines()) == 1
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        ("build cp1252.csv collection", "(--overwrite"),
+        ("build unclear.csv new", "(--image-column, --text-column"),
+        ("build cp1252.csv new", "(--encoding"),
+        ("add collection cp1252.csv", "(--encoding"),
+        ("evaluate unknown.npz", "(--variable ROLE=NAME)"),
+        ("search collection --text xyzzy", "(crossbits retrain)"),
+        ("search collection --queries queries.txt", "(crossbits retrain)"),
+    ],
+)
+def test_an_error_ends_with_its_remedy_on_the_command_line(run, folder, monkeypatch, arguments, hint):
+    monkeypatch.chdir(folder.parent)
+    horse, dog = picture("horse"), picture("dog")
+    Path("cp1252.csv").write_text(f"image,text\n{horse},un café\n", encoding="cp1252")
+    write_table(Path("unclear.csv"), [(horse, dog, "a horse", "a dog")], header="abcd")
+    Path("queries.txt").write_text("xyzzy")
+    np.savez("unknown.npz", a=np.eye(3), b=np.eye(3))
+    code, _, err = run(*arguments.split())
+    assert code == 1 and hint in err.splitlines()[-1]
+
+
+def test_help_imports_no_numpy():
+    program = (
+        "import atexit, sys; atexit.register(lambda: print('numpy' in sys.modules)); import crossbits.cli"
+    )
+    command = [sys.executable, "-c", f"{program}; crossbits.cli.main(['evaluate', '--help'])"]
+    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    assert "--codes" in printed and printed.endswith("False\n")
+
+
+def test_the_progress_bar_follows_the_stages_and_comes_back_after_hiding(monkeypatch, capsys):
+    for name, value in (("FORCE_COLOR", "1"), ("TERM", "xterm"), ("COLUMNS", "100")):
+        monkeypatch.setenv(name, value)
+    with ProgressBar() as progress:
+        progress("Reading [a]", 9, 10)
+        progress.hide()
+        first = capsys.readouterr().err
+        progress("Training", 1, 4)
+    second = capsys.readouterr().err
+    assert "Reading [a]" in first and "9/10" in first and "Training" in second and "25%" in second
 
 
 @pytest.mark.slow

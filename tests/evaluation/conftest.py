@@ -1,7 +1,26 @@
+import contextlib
+import io
+import json
+
 import numpy as np
 import pytest
 
 from crossbits.evaluation import Dataset
+from crossbits.evaluation.reading import child, files
+
+
+@pytest.fixture(scope="module")
+def in_this_process():
+    """Read feature files with no child process, which takes 0.4 s to start. Yields the real way."""
+
+    def reply(request, data, output):
+        with contextlib.redirect_stderr(io.StringIO()):
+            child.reply(json.loads(request), data, output)
+
+    real = files._run_child
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "_run_child", reply)
+        yield real
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,8 @@ from crossbits.collection.sample import load_sample
 from crossbits.evaluation.comparison import Choice, Comparison
 from crossbits.hashing.registry import make_model
 
+pytestmark = pytest.mark.usefixtures("in_this_process")
+
 
 @pytest.fixture
 def run(data, tmp_path):
@@ -110,6 +112,32 @@ def test_another_programs_codes_score_as_the_model_that_made_them(run, codes, tm
     assert "not comparable: bits." in run(f"{named} --runs 1 --test-share 0.5").stdout
 
 
+SAVED_FORMS = {
+    "0/1 bytes, and a column of classes from 1": (
+        lambda signs: (signs > 0).astype(np.uint8),
+        lambda labels: labels.argmax(axis=1)[:, None] + 1.0,
+    ),
+    "booleans": (lambda signs: signs > 0, lambda labels: labels > 0),
+    "transposed, and a vector of classes": (
+        lambda signs: signs.T.astype(np.int8),
+        lambda labels: labels.argmax(axis=1),
+    ),
+    "transposed labels": (lambda signs: signs.astype(np.float32), lambda labels: labels.T.astype(np.uint8)),
+}
+
+
+@pytest.mark.parametrize("suffix", [".mat", ".npz"])
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_codes_score_the_same_however_they_were_saved(run, data, codes, tmp_path, form, suffix):
+    of_codes, of_labels = SAVED_FORMS[form]
+    saved = {name: (of_labels if name.endswith("_l") else of_codes)(rows) for name, rows in codes.items()}
+    file = tmp_path / f"deep{suffix}"
+    scipy.io.savemat(file, saved) if suffix == ".mat" else np.savez(file, **saved)
+    records = json.loads(run(f"--codes {file} --runs 1 --json", source=None).stdout)
+    expected = evaluation.evaluate(data, ["cca"], [8], runs=1)
+    assert [(one["bits"], one["mean"]) for one in records] == [(8, one.mean) for one in expected]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -118,8 +146,13 @@ def test_another_programs_codes_score_as_the_model_that_made_them(run, codes, tm
             lambda codes: codes | {"q_txt": codes["q_txt"][:, :5], "r_txt": codes["r_txt"][:, :5]},
             "one length",
         ),
+        (lambda codes: {name: np.packbits(rows > 0, axis=1) for name, rows in codes.items()}, "unpack bytes"),
+        (lambda codes: codes | {"q_l": codes["q_l"].argmax(axis=1)}, "r_l has 4 values an item, but q_l"),
         (lambda codes: codes | {"q_l": codes["q_l"][1:]}, "rows do not match"),
-        (lambda codes: {name: rows for name, rows in codes.items() if name != "r_l"}, "no variable r_l.*as in r_l=NAME"),
+        (
+            lambda codes: {name: rows for name, rows in codes.items() if name != "r_l"},
+            "no variable r_l.*as in r_l=NAME",
+        ),
     ],
 )
 def test_what_is_wrong_with_codes_is_named(run, codes, tmp_path, change, message):

@@ -25,7 +25,7 @@ class Interrupted(SharedPCA):
 
 
 @pytest.fixture
-def command(data, tmp_path, monkeypatch, capsys):
+def command(data, tmp_path, monkeypatch, capsys, in_this_process):
     np.savez(tmp_path / "toy.npz", image=data.views[0], text=data.views[1], labels=data.labels)
     (tmp_path / "mine.py").write_text(example("own-method.md", "class SharedPCA") + MORE_CLASSES)
     monkeypatch.chdir(tmp_path)
@@ -130,6 +130,7 @@ def test_latex_has_the_papers_shape_with_the_best_in_bold_and_names_as_text(data
     ]
 
 
+@pytest.mark.slow
 def test_figures_are_vector_files_with_their_numbers(command, data, tmp_path):
     assert command("evaluate", "--method ucmfh --figures out/deep")[0] == 0
     stem = tmp_path / "out/deep/precision-recall_image-to-text_8-bits"

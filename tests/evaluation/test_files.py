@@ -1,5 +1,4 @@
 import io
-import json
 import struct
 import tracemalloc
 import zipfile
@@ -12,7 +11,7 @@ import scipy.sparse
 from hypothesis import given, strategies as st
 
 from crossbits.evaluation import evaluate, make_split, read_features, tune
-from crossbits.evaluation.reading import child, files
+from crossbits.evaluation.reading import files
 from crossbits.evaluation.reading.files import holds_features
 from crossbits.utils.messages import hint_of
 
@@ -29,14 +28,7 @@ LABELS = {
 }
 
 
-@pytest.fixture(autouse=True, scope="module")
-def in_this_process():
-    """A child takes 0.4 s to start, so only the tests that ask for `real_child` have one."""
-
-    real = files._run_child
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(files, "_run_child", lambda request, *io: child.reply(json.loads(request), *io))
-        yield real
+pytestmark = pytest.mark.usefixtures("in_this_process")
 
 
 @pytest.fixture

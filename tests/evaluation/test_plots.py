@@ -88,6 +88,7 @@ def test_a_mistake_is_named(results, mistake, message):
         mistake(results)
 
 
+@pytest.mark.slow
 def test_pyplot_is_left_alone():
     code = (
         "from crossbits import plots; plots.convergence([2, 1])._repr_png_(); import sys; print(*sys.modules)"

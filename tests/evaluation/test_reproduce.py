@@ -17,7 +17,7 @@ from harness import DATA
 
 
 @pytest.fixture
-def reproduce(data, tmp_path, capsys, monkeypatch):
+def reproduce(data, tmp_path, capsys, monkeypatch, in_this_process):
     monkeypatch.chdir(tmp_path)
     np.savez("toy.npz", image=data.views[0], text=data.views[1], labels=data.labels)
 
@@ -46,6 +46,7 @@ def test_records_are_evaluates_on_the_papers_split_each_with_the_published_value
     assert (tmp_path / "cmfh-table3/map-50_image-to-text.pdf").read_bytes()[:4] == b"%PDF"
 
 
+@pytest.mark.slow
 def test_a_figure_has_the_papers_curves(reproduce, tmp_path):
     reproduce("plmh-figure1 toy.npz --method cvh")
     drawn = {path.name for path in tmp_path.glob("plmh-figure1/*recall-by-radius_text*.pdf")}
@@ -60,6 +61,7 @@ def test_a_value_that_is_not_reached_is_marked(reproduce, data):
     assert "[0.3342, not reached]" in out and "0 of 2 are reached" in out
 
 
+@pytest.mark.slow
 def test_a_sweep_has_a_published_value_only_at_the_papers_setting(reproduce, tmp_path):
     records = json.loads(reproduce("cmfh-figure7 toy.npz --method ucmfh --bits 16 --runs 1 --json")[1])
     assert {(one["parameter"], one["value"]) for one in records if one["published"]} == {

@@ -4,41 +4,23 @@ import gc
 import io
 import signal
 import sys
+from collections.abc import Callable
 
 import typer
 
 from crossbits.cli import evaluate, manage, originals, search, serve
 from crossbits.cli.console import warn
 
-app = typer.Typer(
-    help="Cross-modal search by learned hashing. With no command, opens the app. "
-    "--version prints the version.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-_COMMANDS = {
-    "app": serve.app,
-    "search": search.search,
-    "get": manage.get,
-    "build": manage.build,
-    "add": manage.add,
-    "remove": manage.remove,
-    "sync": originals.sync,
-    "check": originals.check,
-    "duplicates": originals.duplicates,
-    "retrain": manage.retrain,
-    "list": manage.list_collections,
-    "show": manage.show,
-    "copy": manage.copy,
-    "export": manage.export,
-    "delete": manage.delete,
-    "evaluate": evaluate.evaluate,
-    "tune": evaluate.tune,
-    "reproduce": evaluate.reproduce,
-}
-for _name, _command in _COMMANDS.items():
-    app.command(_name)(_command)  # type: ignore[type-var]
+_HELP = "Cross-modal search by learned hashing. With no command, opens the app. --version prints the version."
+_COMMANDS: list[Callable[..., None]] = [serve.app, search.search]
+_COMMANDS += [manage.get, manage.build, manage.add, manage.remove, manage.retrain]
+_COMMANDS += [originals.sync, originals.check, originals.duplicates]
+_COMMANDS += [manage.list_, manage.show, manage.copy, manage.export, manage.delete]
+_COMMANDS += [evaluate.evaluate, evaluate.tune, evaluate.reproduce]
+
+app = typer.Typer(help=_HELP, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for _command in _COMMANDS:
+    app.command(_command.__name__.rstrip("_"))(_command)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -49,7 +31,7 @@ def main(arguments: list[str] | None = None) -> None:
 
         typer.echo(f"crossbits {version('crossbits')}")
         sys.exit(0)
-    if not arguments or arguments[0] not in (*_COMMANDS, "--help"):
+    if not arguments or arguments[0] not in ("--help", *(one.name for one in app.registered_commands)):
         arguments = ["app", *arguments]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a pipe on Windows cannot carry every caption

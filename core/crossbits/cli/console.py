@@ -1,22 +1,22 @@
-"""What the commands share: printing, progress, and finding a collection by name."""
+"""What the commands share: arguments, printing, the progress bar, and finding a collection by name."""
 
 import os
 import re
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Self
 
 import typer
 
-from crossbits.utils.messages import Progress, hint_of
+from crossbits.utils.messages import hint_of
 
 if TYPE_CHECKING:
     from crossbits.collection import Collection, Report
 
 COLLECTION_HELP = "A collection's folder or zip, or its name in the data folder."
+CollectionName = Annotated[str, typer.Argument(help=COLLECTION_HELP)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 2, 10
 
 
@@ -27,13 +27,12 @@ def one_line(text: str, width: int | None = None) -> str:
 
 
 def warn(message: object, prefix: str = "") -> None:
-    """Print a note or an error to stderr, with the command line's spelling of its remedy."""
+    """Print a note or an error to stderr, with its hint: the option or command that is its remedy."""
     text, hint = prefix + str(message), hint_of(message)
     typer.echo(one_line(f"{text.removesuffix('.')} ({hint})." if hint else text), err=True)
 
 
 def is_at_a_terminal() -> bool:
-    """Return whether there is a person to ask."""
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
@@ -42,69 +41,45 @@ def print_path(path: Path) -> None:
     typer.echo(one_line(str(path)) if sys.stdout.isatty() else os.fsencode(path))
 
 
-def print_warnings(report: "Report") -> None:
+def print_notes(report: "Report") -> None:
     """Say how the source was read, and list each skipped row with its cause, and then the notes."""
     for line in filter(None, (report.layout, *(f"Skipped {one}" for one in report.skipped), *report.notes)):
         warn(line)
 
 
-def print_report(report: "Report") -> None:
-    """List the warnings, then the totals."""
-    print_warnings(report)
-    typer.echo(
-        f"Added {report.added:,} items; {report.duplicates:,} already there; {len(report.skipped):,} skipped."
-    )
+class ProgressBar:
+    """A `Progress` callback: a bar on stderr or, where that is a file, a line every few seconds."""
 
+    def __init__(self, *, counts_items: bool = True) -> None:
+        from rich import console, progress
 
-@contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """Yield a callback that draws a bar a stage on stderr, or a line each tenth where that is a file."""
-    import rich.console
-    import rich.progress
+        counts = [progress.MofNCompleteColumn(), progress.TimeRemainingColumn()] if counts_items else []
+        stage = progress.TextColumn("{task.description}", markup=False)
+        columns = progress.BarColumn(20), progress.TaskProgressColumn(), *counts, stage
+        self._bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
+        self._task, self._pause, self._due = self._bar.add_task(""), _FIRST_LINE_SECONDS, 0.0
 
-    console = rich.console.Console(stderr=True)
-    stages: dict[str, rich.progress.TaskID] = {}
-    printed: set[tuple[str, int]] = set()
-    columns = (*rich.progress.Progress.get_default_columns(), rich.progress.MofNCompleteColumn())
-    with rich.progress.Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if self._bar.console.is_terminal:
+            if done < self._bar.tasks[0].completed:  # a new stage, with a pace of its own
+                self._bar.reset(self._task)
+            self._bar.update(self._task, description=one_line(stage), completed=done, total=total)
+            self._bar.start()
+            return
+        self._due = self._due or time.monotonic() + self._pause
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + self._pause
+            self._pause = min(2 * self._pause, _LINE_SECONDS)  # soon at first: the time left takes two steps
+            warn(f"{100 * done // max(total, 1)}%: {stage}")
 
-        def progress(stage: str, done: int, total: int) -> None:
-            if stage not in stages:
-                stages[stage] = bar.add_task(stage)
-            bar.update(stages[stage], completed=done, total=total)
-            tenth, is_slow = 10 * done // max(total, 1), (bar.tasks[stages[stage]].elapsed or 0) > 1
-            if not console.is_terminal and (stage, tenth) not in printed and is_slow:
-                printed.add((stage, tenth))
-                warn(f"{stage}: {100 * done // max(total, 1)}%")
+    def __enter__(self) -> Self:
+        return self
 
-        yield progress
+    def hide(self, *_: object) -> None:
+        """Erase the bar until the next step."""
+        self._bar.live.stop()
 
-
-@contextmanager
-def running_status() -> Iterator[Progress]:
-    """Yield a callback that draws one bar under its latest stage; into a file, a line every ten seconds."""
-    import rich.console
-    import rich.progress
-
-    console, pause = rich.console.Console(stderr=True), _FIRST_LINE_SECONDS
-    due = time.monotonic() + pause
-    text = rich.progress.TextColumn("{task.description}", markup=False)
-    columns = rich.progress.BarColumn(20), rich.progress.TaskProgressColumn(), text
-    with rich.progress.Progress(
-        *columns, console=console, disable=not console.is_terminal, transient=True
-    ) as bar:
-        task = bar.add_task("")
-
-        def progress(stage: str, done: int, total: int) -> None:
-            nonlocal due, pause
-            if console.is_terminal:
-                bar.update(task, description=one_line(stage), completed=done, total=total)
-            elif time.monotonic() >= due:
-                due = time.monotonic() + pause
-                pause = min(2 * pause, _LINE_SECONDS)  # soon at first, since the time left takes two steps
-                warn(f"{100 * done // max(total, 1)}%: {stage}")
-
-        yield progress
+    __exit__ = hide
 
 
 def open_collection(name: str, encoder: str | None = None) -> "Collection":
@@ -114,7 +89,5 @@ def open_collection(name: str, encoder: str | None = None) -> "Collection":
     if named.is_sample(name):
         return Collection.sample(encoder or "classic")
     if encoder:
-        raise ValueError(
-            "--encoder chooses between the sample's features; for a collection, give it to retrain."
-        )
+        raise ValueError("--encoder chooses the sample's features; for a collection, give it to retrain.")
     return Collection.open(named.locate(name))

@@ -10,14 +10,13 @@ from typing import Any
 
 from sklearn.base import clone
 
-from crossbits.cli.console import progress_bar, warn
-from crossbits.cli.manage import get_wiki
+from crossbits.cli.console import ProgressBar, warn
 from crossbits.collection import is_collection, named, paired_features
+from crossbits.datasets import wiki
 from crossbits.evaluation import Dataset, read_codes, read_features
-from crossbits.evaluation.comparison import Choice, under_presets
+from crossbits.evaluation.comparison import Choice, GivenCodes, under_presets
 from crossbits.evaluation.dataset import TOYS, toy_dataset
 from crossbits.evaluation.reading.files import holds_features
-from crossbits.evaluation.reading.layouts import CODE_ROLES, parse_names
 from crossbits.evaluation.splits import sampled
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher, check_bits
@@ -27,82 +26,69 @@ _SET_ELSEWHERE = {"n_bits": "--bits", "random_state": "--seed"}
 
 
 def load(
-    source: Path,
-    variables: dict[str, str],
-    encoder: str | None = None,
-    items: int | None = None,
-    *,
-    own_split: bool,
+    source: Path, variables: dict[str, str], encoder: str | None, items: int | None, own_split: bool
 ) -> tuple[Dataset, Encoder | None]:
     """Return the data and, if its features are ours, their encoder. Its notes go to standard error."""
     name, features = "" if named.locate(str(source)).exists() else str(source), None
     if name == "coco":
         raise ValueError("There is no collection named coco yet; make it with: crossbits get coco")
-    with progress_bar() as progress:
-        if name in ("wiki", *TOYS):
-            if encoder or variables:
-                raise ValueError(
-                    f"{name} is a fixed set of features, so it takes no --encoder or --variable."
-                )
-            data = get_wiki(progress) if name == "wiki" else toy_dataset(name)
-        # Collections of formats 1 to 3 are folders of .npz files too.
-        elif not is_collection(source) and (holds_features(source) or (variables and source.is_dir())):
-            if encoder:
-                raise ValueError(
-                    f"--encoder is for a source of pictures and texts; {source.name} holds features."
-                )
-            data = sampled(read_features(source, variables), items)
-        elif variables:
-            raise ValueError(f"--variable is for feature files, got {source.name}.")
-        else:
-            paired = paired_features(source, progress, encoder, own_split=own_split and not items).sampled(
-                items
-            )
-            data, features = paired.dataset(source.resolve().name), paired.encoder
+    if name in ("wiki", *TOYS):
+        if encoder or variables:
+            raise ValueError(f"{name} is a fixed set of features, so it takes no --encoder or --variable.")
+        data = get_wiki() if name == "wiki" else toy_dataset(name)
+    # Collections of formats 1 to 3 are folders of .npz files too.
+    elif not is_collection(source) and (holds_features(source) or (variables and source.is_dir())):
+        if encoder:
+            raise ValueError(f"--encoder is for pictures and texts; {source.name} holds features.")
+        data = sampled(read_features(source, variables), items)
+    elif variables:
+        raise ValueError(f"--variable is for feature files, got {source.name}.")
+    else:
+        with ProgressBar() as progress:
+            paired = paired_features(source, progress, encoder, own_split=own_split and not items)
+        data, features = paired.sampled(items).dataset(source.resolve().name), paired.encoder
     for note in data.notes:
         warn(note)
     return data, features
 
 
-def codes_and_variables(
-    files: Sequence[Path], variables: Sequence[str]
-) -> tuple[list[Choice], dict[str, str]]:
-    """Return a row for each file of codes, and the variables that are not theirs."""
-    names = parse_names(variables)
-    of_codes = {role: names.pop(role) for role in CODE_ROLES if files and role in names}
-    return [Choice.of_codes(read_codes(file, of_codes)) for file in files], names
+def get_wiki() -> Dataset:
+    if not wiki.is_fetched():
+        warn(f"Downloading the Wiki benchmark ({wiki.SIZE}), once.")
+    with ProgressBar() as progress:
+        return wiki.fetch_wiki(progress=progress)
+
+
+def choose_codes(file: Path, variables: dict[str, str]) -> Choice:
+    """Return the row for another program's codes."""
+    codes = read_codes(file, variables)
+    return Choice(codes.name, alias=codes.name, own_model=GivenCodes(codes.views[0].shape[1]), codes=codes)
 
 
 def choose_methods(names: Sequence[str], presets: Sequence[str], bits: Sequence[int]) -> list[Choice]:
     """Return each method once for each of the presets, or just once if it has none."""
-    choices = []
-    for alias, name in dict.fromkeys(map(_named, names)):
+    choices, presets = [], [preset.lower() for preset in presets]
+    for alias, name in dict.fromkeys(map(_alias_and_method, names)):
         choice = Choice(name, alias=alias, own_model=_own_model(name, max(bits)) if ":" in name else None)
         check_bits(choice.default.set_params(n_bits=max(bits)))
-        choices += under_presets(choice, [preset.lower() for preset in presets])
-    for choice in choices:
-        if choice.preset:
-            choice.default.preset(choice.preset)  # refuses an unknown one
+        for preset in presets if choice.default.presets else ():
+            choice.default.preset(preset)  # refuses an unknown one
+        choices += under_presets(choice, presets)
     if presets and not any(choice.preset for choice in choices):
         raise ValueError("None of these methods has presets; cmfh, ucmfh, scmfh and plmh have.")
     # Two modules may each hold a class of one name.
     shown = [choice.display_name for choice in choices]
-    return [
-        replace(one, alias=one.alias or one.method)
-        if one.own_model and shown.count(one.display_name) > 1
-        else one
-        for one in choices
-    ]
+    repeated = [one for one in choices if one.own_model and shown.count(one.display_name) > 1]
+    return [replace(one, alias=one.alias or one.method) if one in repeated else one for one in choices]
 
 
-def distinct_rows(choices: list[Choice]) -> list[Choice]:
-    """Return the rows, if no two have one name at one length."""
+def check_row_names(choices: list[Choice]) -> None:
+    """Refuse two rows with one name at one length."""
     lengths = [choice.codes and choice.default.n_bits for choice in choices]
     for titles in ([one.title for one in choices], [one.display_name for one in choices]):
         rows = list(zip(titles, lengths, strict=True))
         if twice := [row[0] for row in rows if rows.count(row) > 1]:
             raise ValueError(f"Two rows are named {twice[0]!r}; give each its own, as --method NAME=METHOD.")
-    return choices
 
 
 def read_parameters(entries: Sequence[str]) -> dict[str, list[Any]]:
@@ -146,7 +132,7 @@ def _names_of(choice: Choice) -> list[str]:
     return [name.lower() for name in (choice.alias, choice.method, choice.method.rpartition(":")[2])]
 
 
-def _named(entry: str) -> tuple[str, str]:
+def _alias_and_method(entry: str) -> tuple[str, str]:
     """Split "Ours=mine:Class" into the row's name and the method."""
     alias, _, name = entry.partition("=")
     if not name or Path(entry.rpartition(":")[0]).is_file():  # a file's path may hold an equals sign

@@ -9,45 +9,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from crossbits.cli.console import (
-    COLLECTION_HELP,
-    is_at_a_terminal,
-    one_line,
-    open_collection,
-    print_report,
-    print_warnings,
-    progress_bar,
-    warn,
-)
+from crossbits.cli import console
+from crossbits.cli.console import CollectionName, ProgressBar, is_at_a_terminal, open_collection, warn
 from crossbits.hashing.registry import METHODS
-from crossbits.utils.messages import Progress
 
 if TYPE_CHECKING:
-    from crossbits.evaluation import Dataset
+    from crossbits.collection import Report
 
-_Collection = Annotated[str, Argument(help=COLLECTION_HELP)]
 _New = Annotated[str, Argument(help="A new folder or .zip; with --named, a name in the data folder.")]
 _Named = Annotated[bool, Option("--named", help="Keep it in the data folder, where the app lists it.")]
-_Source = Annotated[
-    Path, Argument(help="A table, a folder, a data set, an archive, or vectors (.npy, .npz).")
-]
+_Overwrite = Annotated[bool, Option("--overwrite", help="Replace a collection that is there.")]
+_Source = Annotated[Path, Argument(help="A table, folder, data set or archive, or vectors (.npy, .npz).")]
 _Column = Annotated[str | None, Option(help='The table\'s column, where unclear; "" for none.')]
-_Encoding = Annotated[
-    str | None, Option(help="The text files' encoding, such as cp1252. Kept for sync.", show_default="UTF-8")
-]
-_Vectors = Annotated[
-    Path | None, Option(help="Your own vectors (.npy, .npz), one for each row of the source.")
-]
+_Encoding = Annotated[str | None, Option(help="Of text files not in UTF-8, such as cp1252. Kept for sync.")]
+_Vectors = Annotated[Path | None, Option(help="Your own vectors (.npy, .npz), one for each of its rows.")]
 _Method = Annotated[str | None, Option(help=f"One of {', '.join(METHODS)}.")]
 _Bits = Annotated[int | None, Option(help="The code length.")]
-_Labels = Annotated[
-    bool | None,
-    Option(
-        "--labels/--no-labels",
-        help="plmh, cvh and cmssh: learn from labels to find classes, or from the pairs to find items.",
-    ),
-]
-_Json = Annotated[bool, Option("--json", help="Print JSON.")]
+_Model = Annotated[str | None, Option(help="siglip: another model, by name or folder.")]
+_LABELS_HELP = "plmh, cvh and cmssh: learn from labels to find classes, or from the pairs to find items."
+_Labels = Annotated[bool | None, Option("--labels/--no-labels", help=_LABELS_HELP)]
+_ENCODER_HELP = "classic, plain or siglip. The default is classic, or siglip without captions."
 
 
 def build(
@@ -56,23 +37,20 @@ def build(
     method: _Method = None,
     bits: _Bits = None,
     labels: _Labels = None,
-    encoder: Annotated[
-        str | None,
-        Option(help="classic, plain or siglip.", show_default="classic; siglip without captions"),
-    ] = None,
+    encoder: Annotated[str | None, Option(help=_ENCODER_HELP)] = None,
     seed: int = 0,
     named: _Named = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a collection that is there.")] = False,
+    overwrite: _Overwrite = False,
     image_column: _Column = None,
     text_column: _Column = None,
     label_column: _Column = None,
     encoding: _Encoding = None,
-    model: Annotated[str | None, Option(help="siglip: another model, by name or folder.")] = None,
+    model: _Model = None,
     sampling: Annotated[str | None, Option(help="classic: keypoint, dense or both.")] = None,
     visual_words: Annotated[int | None, Option(help="classic: the size of each SIFT vocabulary.")] = None,
     colour: Annotated[bool | None, Option(help="classic: add a colour histogram.")] = None,
     fisher: Annotated[
-        int | None, Option(help="classic: values kept of the Fisher vectors; 0 for the bag of words alone.")
+        int | None, Option(help="classic: Fisher values kept; 0 for visual words alone.")
     ] = None,
     topics: Annotated[int | None, Option(help="classic: the number of LDA topics.")] = None,
     lsi: Annotated[int | None, Option(help="classic: LSI dimensions; 0 for topics alone.")] = None,
@@ -83,33 +61,17 @@ def build(
     """Make a collection from pictures and texts. An interrupted build resumes."""
     from crossbits.collection import Collection, NeedsDownload
 
+    features = _given(model=model, sampling=sampling, visual_words=visual_words, colour=colour)
+    features |= _given(fisher=fisher, topics=topics, lsi=lsi)
+    options = _given(method=method, bits=bits, seed=seed, parameters=_given(use_labels=labels))
+    options |= _given(encoding=encoding, image_vectors=image_vectors, text_vectors=text_vectors)
+    options |= _given(features=features, overwrite=overwrite, scheduler=scheduler)
+    options["columns"] = _given(image=image_column, text=text_column, label=label_column)
+    place = _new_place(collection, named)
+
     def build_with(encoder: str | None) -> Collection:
-        with progress_bar() as progress:
-            return Collection.build(
-                source,
-                _new_place(collection, named),
-                method=method,
-                bits=bits,
-                seed=seed,
-                parameters=_given(use_labels=labels),
-                encoder=encoder,
-                features=_given(
-                    model=model,
-                    sampling=sampling,
-                    visual_words=visual_words,
-                    colour=colour,
-                    fisher=fisher,
-                    topics=topics,
-                    lsi=lsi,
-                ),
-                columns=_given(image=image_column, text=text_column, label=label_column),
-                encoding=encoding,
-                image_vectors=image_vectors,
-                text_vectors=text_vectors,
-                overwrite=overwrite,
-                scheduler=scheduler,
-                progress=progress,
-            )
+        with ProgressBar() as progress:
+            return Collection.build(source, place, encoder=encoder, progress=progress, **options)
 
     try:
         built = build_with(encoder)
@@ -120,14 +82,14 @@ def build(
         typer.confirm("Download it and build?", abort=True, err=True)
         built = build_with("siglip")
     assert built.report is not None
-    print_report(built.report)
+    _print_report(built.report)
     if built.encoder.has_vocabularies and built.path and built.path.is_dir():
         name = shlex.quote(collection)
         warn(f"To find photos by subject, and not by look: crossbits retrain {name} --encoder siglip")
 
 
 def add(
-    collection: _Collection,
+    collection: CollectionName,
     source: _Source,
     image_column: _Column = None,
     text_column: _Column = None,
@@ -137,26 +99,19 @@ def add(
     text_vectors: _Vectors = None,
 ) -> None:
     """Encode and append pictures, texts or pairs, without retraining."""
-    with progress_bar() as progress:
-        report = open_collection(collection).add(
-            source,
-            columns=_given(image=image_column, text=text_column, label=label_column),
-            encoding=encoding,
-            image_vectors=image_vectors,
-            text_vectors=text_vectors,
-            progress=progress,
-        )
-    print_report(report)
+    columns = _given(image=image_column, text=text_column, label=label_column)
+    options = _given(encoding=encoding, image_vectors=image_vectors, text_vectors=text_vectors)
+    with ProgressBar() as progress:
+        report = open_collection(collection).add(source, columns=columns, progress=progress, **options)
+    _print_report(report)
     if report.skipped and not report.added and not report.duplicates:
         raise ValueError("No row of the source could be used.")
 
 
 def remove(
-    collection: _Collection,
+    collection: CollectionName,
     images: Annotated[list[str] | None, Argument(help="Pictures, as the source named them.")] = None,
-    ids: Annotated[
-        list[int] | None, Option("--id", help="An item's id, as show prints it. Repeatable.")
-    ] = None,
+    ids: Annotated[list[int] | None, Option("--id", help="An id, as show prints it. Repeatable.")] = None,
 ) -> None:
     """Remove pictures with all their captions, or single items."""
     opened = open_collection(collection)
@@ -170,33 +125,26 @@ def remove(
 
 
 def retrain(
-    collection: _Collection,
+    collection: CollectionName,
     method: _Method = None,
     bits: _Bits = None,
     seed: int | None = None,
     labels: _Labels = None,
     encoder: Annotated[
-        str | None, Option(help="First extract these features from the originals, or else the thumbnails.")
+        str | None, Option(help="First extract these features from the pictures again.")
     ] = None,
-    model: Annotated[str | None, Option(help="siglip: another model, by name or folder.")] = None,
+    model: _Model = None,
 ) -> None:
     """Train again, added items included. The items keep their ids."""
     opened = open_collection(collection)
-    with progress_bar() as progress:
-        report = opened.retrain(
-            method=method,
-            bits=bits,
-            seed=seed,
-            parameters=_given(use_labels=labels),
-            encoder=encoder,
-            features=_given(model=model),
-            progress=progress,
-        )
-    print_warnings(report)
+    options = _given(method=method, bits=bits, seed=seed, parameters=_given(use_labels=labels))
+    with ProgressBar() as progress:
+        report = opened.retrain(encoder=encoder, features=_given(model=model), progress=progress, **options)
+    console.print_notes(report)
     typer.echo(f"Trained {opened.model.title} with {opened.model.n_bits} bits for {len(opened):,} items.")
 
 
-def list_collections() -> None:
+def list_() -> None:
     """List the collections in the data folder."""
     from crossbits.collection import named
 
@@ -207,7 +155,7 @@ def list_collections() -> None:
         typer.echo(f"{name}\t(unfinished: the same build resumes it, and delete clears it)")
 
 
-def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
+def show(collection: CollectionName = "sample", as_json: console.AsJson = False) -> None:
     """List each item's id, picture, labels and text."""
     opened = open_collection(collection)
     items = opened.items
@@ -221,39 +169,37 @@ def show(collection: _Collection = "sample", as_json: _Json = False) -> None:
         return
     for item in items:
         cells = (str(item.id), item.image or "-", "; ".join(item.labels), item.text)
-        typer.echo("\t".join(map(one_line, cells)))
+        typer.echo("\t".join(map(console.one_line, cells)))
 
 
-def copy(collection: _Collection, target: _New, named: _Named = False) -> None:
+def copy(collection: CollectionName, target: _New, named: _Named = False) -> None:
     """Copy a collection to a new folder, or to one file if TARGET ends in .zip."""
     open_collection(collection).save(_new_place(target, named))
 
 
 def export(
-    collection: _Collection,
+    collection: CollectionName,
     file: Annotated[Path, Argument(help="A new .npy file; the rows' items go in a .csv beside it.")],
     of: Annotated[str, Option(help="pictures or texts.")] = "pictures",
     features: Annotated[
-        bool,
-        Option("--features", help="Write the pairs' features, labels and groups, to a .npz or .mat FILE."),
+        bool, Option("--features", help="Write the pairs' features to .npz or .mat.")
     ] = False,
 ) -> None:
     """Write packed codes that FAISS's binary indexes read as they are, or the features."""
     from crossbits.collection import export_codes, export_features
 
+    opened = open_collection(collection)
     if features:
-        typer.echo(
-            f"Wrote the features of {export_features(open_collection(collection), file):,} pairs to {file}."
-        )
+        typer.echo(f"Wrote the features of {export_features(opened, file):,} pairs to {file}.")
         return
-    codes, listing = export_codes(open_collection(collection), file, of), file.with_suffix(".csv")
+    codes, table = export_codes(opened, file, of), file.with_suffix(".csv")
     typer.echo(
-        f"Wrote {len(codes):,} codes of {8 * codes.shape[1]} bits to {file}, and their items to {listing}."
+        f"Wrote {len(codes):,} codes of {8 * codes.shape[1]} bits to {file}, and their items to {table}."
     )
 
 
 def delete(
-    collection: _Collection, yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False
+    collection: CollectionName, yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False
 ) -> None:
     """Delete a collection, or an unfinished build. The files that it was built from stay."""
     from crossbits.collection import named
@@ -261,16 +207,6 @@ def delete(
     folder = named.locate(collection)
     if yes or typer.confirm(f"Delete {folder}?", abort=True):
         named.delete(folder)
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _new_place(name: str, in_data_folder: bool) -> Path:
-    from crossbits.collection import named
-
-    return named.folder_of(name) if in_data_folder else Path(name)
 
 
 class PublicData(StrEnum):
@@ -281,32 +217,19 @@ class PublicData(StrEnum):
 def get(
     data: Annotated[PublicData, Argument(help="wiki: the papers' benchmark. coco: photos with captions.")],
     photos: Annotated[int | None, Option(help="coco: how many.", show_default="1000")] = None,
-    encoder: Annotated[
-        str | None, Option(help="coco: classic, plain or siglip.", show_default="classic")
-    ] = None,
+    encoder: Annotated[str | None, Option(help="coco: classic (the default), plain or siglip.")] = None,
     name: Annotated[str | None, Option(help="coco: the collection's name.", show_default="coco")] = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="coco: replace a collection of that name.")
-    ] = False,
+    overwrite: _Overwrite = False,
 ) -> None:
     """Download the Wiki benchmark, or make a collection of COCO photos. Finished files are kept."""
+    from crossbits.cli.inputs import get_wiki
+
     if data == PublicData.coco:
         _get_coco(photos, encoder, name, overwrite)
-        return
-    if overwrite or (photos, encoder, name) != (None, None, None):
+    elif overwrite or _given(photos=photos, encoder=encoder, name=name):
         raise ValueError("wiki is a fixed set of features; the options are for coco.")
-    with progress_bar() as progress:
-        wiki = get_wiki(progress)
-    typer.echo(f"Wiki is here: {len(wiki):,} pairs. Try: crossbits evaluate wiki")
-
-
-def get_wiki(progress: Progress) -> "Dataset":
-    """Return the benchmark, and say so if that takes a download."""
-    from crossbits.datasets import wiki
-
-    if not wiki.is_fetched():
-        warn(f"Downloading the Wiki benchmark ({wiki.SIZE}), once.")
-    return wiki.fetch_wiki(progress=progress)
+    else:
+        typer.echo(f"Wiki is here: {len(get_wiki()):,} pairs. Try: crossbits evaluate wiki")
 
 
 def _get_coco(photos: int | None, encoder: str | None, name: str | None, overwrite: bool) -> None:
@@ -320,25 +243,36 @@ def _get_coco(photos: int | None, encoder: str | None, name: str | None, overwri
     folder = named.folder_of(coco.NAME if name is None else name)
     if is_collection(folder) and not overwrite:
         there = Collection.open(folder)
-        message = (
-            f"The collection {folder.name} is already there: {there.n_pictures:,} pictures, "
-            f"{there.encoder.title}. --overwrite builds it again, and --name builds another."
-        )
+        message = f"The collection {folder.name} is already there: {there.n_pictures:,} pictures, "
+        message += f"{there.encoder.title}. --overwrite builds it again, and --name builds another."
         if photos not in (None, there.n_pictures) or encoder not in (None, there.encoder.name):
             raise ValueError(message)
         typer.echo(message)
         return
 
-    with progress_bar() as progress:
+    with ProgressBar() as progress:
         table = coco.fetch_coco(n_photos, progress=progress)
         built = Collection.build(table, folder, encoder=encoder, overwrite=overwrite, progress=progress)
     assert built.report is not None
-    print_warnings(built.report)
-    n_pictures = built.n_pictures
-    if n_pictures < n_photos:
-        warn(f"Only {n_pictures:,} photos could be had, not {n_photos:,}.")
+    console.print_notes(built.report)
+    if built.n_pictures < n_photos:
+        warn(f"Only {built.n_pictures:,} photos could be had, not {n_photos:,}.")
     quoted = f'"{folder.name}"' if " " in folder.name else folder.name
-    typer.echo(
-        f"Built {folder.name} from {n_pictures:,} photos and {len(built):,} captions. "
-        f'Try: crossbits search {quoted} --text "a train at a station"'
-    )
+    summary = f"Built {folder.name} from {built.n_pictures:,} photos and {len(built):,} captions."
+    typer.echo(f'{summary} Try: crossbits search {quoted} --text "a train at a station"')
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _new_place(name: str, in_data_folder: bool) -> Path:
+    from crossbits.collection import named
+
+    return named.folder_of(name) if in_data_folder else Path(name)
+
+
+def _print_report(report: "Report") -> None:
+    console.print_notes(report)
+    n_skipped = len(report.skipped)
+    typer.echo(f"Added {report.added:,} items; {report.duplicates:,} already there; {n_skipped:,} skipped.")

@@ -1,97 +1,70 @@
 """The commands that read a collection's original files again. Neither changes or deletes one."""
 
 import json
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from crossbits.cli.console import (
-    COLLECTION_HELP,
-    is_at_a_terminal,
-    one_line,
-    open_collection,
-    print_path,
-    print_warnings,
-    progress_bar,
-    warn,
-)
+from crossbits.cli import console
+from crossbits.cli.console import CollectionName, ProgressBar, one_line, open_collection, warn
 
 if TYPE_CHECKING:
     from crossbits.collection import Collection, Item
 
 _MOST_LISTED = 20
-_Collection = Annotated[str, Argument(help=COLLECTION_HELP)]
+_WITHOUT_SOURCES_HELP = "Repair even though a folder or table cannot be read."
 
 
 def sync(
-    collection: _Collection,
+    collection: CollectionName,
     dry_run: Annotated[bool, Option("--dry-run", help="Only print what would change.")] = False,
     new: Annotated[Path | None, Option("--to", help="The new place of a source that has moved.")] = None,
-    old: Annotated[
-        Path | None, Option("--from", help="Its old place.", show_default="the one source that is not there")
-    ] = None,
+    old: Annotated[Path | None, Option("--from", help="Its old place, if several are missing.")] = None,
     reread: Annotated[bool, Option("--reread", help="Read unchanged files too.")] = False,
     yes: Annotated[bool, Option("--yes", help="Agree to losing many items or captions.")] = False,
 ) -> None:
-    """Follow the folders and tables that a collection came from: add, describe again, move and remove."""
+    """Follow the folders and tables that a collection came from: add, update, move and remove."""
     opened = open_collection(collection)
     if old and not new:
         raise ValueError("--from needs --to, the source's new place.")
     moved = {old or _moved_source(opened): new} if new else {}
-    with ExitStack() as drawing:
-        bars = [drawing.enter_context(progress_bar())]
 
-        def confirm(items: "list[Item]") -> bool:
-            if yes:
-                return True
-            drawing.close()  # or the bars would be drawn over the question
-            is_agreed = _agrees(items, len(opened))
-            bars.append(drawing.enter_context(progress_bar()))
-            return is_agreed
+    def confirm(items: "list[Item]") -> bool:
+        progress.hide()  # or the bar would be drawn over the question
+        return yes or _ask_to_remove(items, len(opened))
 
-        report = opened.sync(
-            dry_run=dry_run,
-            moved=moved,
-            reread=reread,
-            confirm=confirm if yes or is_at_a_terminal() else None,
-            progress=lambda *state: bars[-1](*state),
-        )
-    print_warnings(report)
-    typer.echo(f"{report}." + " This was a dry run, so nothing was changed." * dry_run)
+    ask = confirm if yes or console.is_at_a_terminal() else None
+    with ProgressBar() as progress:
+        report = opened.sync(dry_run=dry_run, moved=moved, reread=reread, confirm=ask, progress=progress)
+    console.print_notes(report)
+    typer.echo(f"{report}. This was a dry run, so nothing was changed." if dry_run else f"{report}.")
 
 
 def check(
-    collection: _Collection,
-    repair: Annotated[
-        bool, Option("--repair", help="Rebuild what is damaged, keeping ids and settings.")
-    ] = False,
-    without_sources: Annotated[
-        bool, Option("--without-sources", help="Repair even though a folder or table cannot be read.")
-    ] = False,
+    collection: CollectionName,
+    repair: Annotated[bool, Option("--repair", help="Rebuild what is damaged, keeping the ids.")] = False,
+    without_sources: Annotated[bool, Option("--without-sources", help=_WITHOUT_SOURCES_HELP)] = False,
 ) -> None:
     """Read all of a collection, and list any damage. The status is 1 while damage remains."""
     from crossbits.collection import check_collection, named
     from crossbits.utils.paths import SAMPLE_DATA
 
     path = SAMPLE_DATA / "collection" if named.is_sample(collection) else named.locate(collection)
-    with progress_bar() as progress:
+    with ProgressBar() as progress:
         found = check_collection(path, repair=repair, without_sources=without_sources, progress=progress)
     for line in (*(f"Damaged: {cause}." for cause in found.damage), *found.losses):
         typer.echo(one_line(line))
     if found.is_repaired:
-        typer.echo(
-            "Repaired" + (", but for the losses above." if found.losses else ", and nothing was lost.")
-        )
+        typer.echo(f"Repaired, {'but for the losses above' if found.losses else 'and nothing was lost'}.")
     elif found.damage:
         raise ValueError("The collection is damaged; --repair rebuilds what it can.")
     else:
         typer.echo("No damage.")
 
 
-def _agrees(items: "list[Item]", n_items: int) -> bool:
+def _ask_to_remove(items: "list[Item]", n_items: int) -> bool:
     warn(f"These {len(items):,} of the {n_items:,} items, or their captions, are no longer in their sources:")
     names = list(dict.fromkeys(item.image or item.text for item in items))
     for name in names[:_MOST_LISTED]:
@@ -102,7 +75,7 @@ def _agrees(items: "list[Item]", n_items: int) -> bool:
 
 
 def _moved_source(collection: "Collection") -> str:
-    """Return the old place that `--to` means. The sources of a zip have none, and are told by their items."""
+    """Return the old place that `--to` means. A zip's sources have none, and are matched by their items."""
     sources = collection.history.sources
     if not all(source.is_joined for source in sources):
         return ""
@@ -113,24 +86,20 @@ def _moved_source(collection: "Collection") -> str:
     return absent[0].path
 
 
-def duplicates(
-    collection: Annotated[str, Argument(help=COLLECTION_HELP)],
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-) -> None:
+def duplicates(collection: CollectionName, as_json: console.AsJson = False) -> None:
     """List groups of identical files and near copies, with an empty line after each group.
 
     A near copy is listed only if both original files could be opened and compared.
     Each file's pixels and bytes, and whether it is identical to another, go to stderr.
     """
-
-    with progress_bar() as progress:
+    with ProgressBar() as progress:
         listing = open_collection(collection).duplicate_search(progress).listing(progress)
     if as_json:
         typer.echo(json.dumps([[str(copy.path) for copy in group] for group in listing.groups], indent=2))
     else:
         for group in listing.groups:
             for copy in group:
-                print_path(copy.path)
+                console.print_path(copy.path)
                 typer.echo(f"    {copy.kind}: {copy.size}", err=True)
             typer.echo()
         warn(f"{len(listing.groups):,} group(s) of copies. No file was changed.")

@@ -1,20 +1,19 @@
-"""crossbits search."""
+"""crossbits search: one query from the options, or many from a file."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from crossbits.cli.console import COLLECTION_HELP, one_line, open_collection, print_path, warn
+from crossbits.cli.console import AsJson, CollectionName, one_line, open_collection, print_path, warn
+from crossbits.utils.messages import hint_of, hinted
 
 if TYPE_CHECKING:
-    from crossbits.collection import Collection, Hit, Hits, Term
-
-T = TypeVar("T")
+    from crossbits.collection import Collection, Hit, Hits
 
 _Many = list[str] | None
 _Files = list[Path] | None
@@ -25,7 +24,7 @@ _WEIGHTED_HELP = "Rank by the codes alone, with each bit weighed by how sure the
 
 
 def search(
-    collection: Annotated[str, Argument(help=COLLECTION_HELP)] = "sample",
+    collection: CollectionName = "sample",
     text: Annotated[_Many, Option(help="Words; finds pictures. 'apple -red' subtracts.")] = None,
     image: Annotated[_Files, Option(help="A picture; finds texts. With --text, a joint query.")] = None,
     queries: Annotated[_Files, Option(help=_QUERIES_HELP, allow_dash=True)] = None,
@@ -44,7 +43,7 @@ def search(
     rerank: Annotated[bool | None, Option(help=_RERANK_HELP, show_default="unless --weighted")] = None,
     weighted: Annotated[bool, Option("--weighted", help=_WEIGHTED_HELP)] = False,
     encoder: Annotated[str | None, Option(help="The sample's features: classic, plain or siglip.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     paths: Annotated[bool, Option("--paths", help="Print only the originals' paths, one a line.")] = False,
 ) -> None:
     """Search a collection, or the sample, with words, a picture or both."""
@@ -68,21 +67,21 @@ def search(
         raise ValueError("Give --text or --image to search with, or --queries.")
     if query_file and words is not None:
         raise ValueError("Give --text or --queries, not both. --plus adds words to every query.")
-    options: dict[str, Any] = {
-        "k": k,
-        "find": find,
-        "labels": label or (),
-        "radius": radius,
-        "offset": offset,
-        "folder": _once("--folder", folder),
-        "weighted": weighted,
-        "rerank": not weighted if rerank is None else rerank,
-    }
+    options: dict[str, Any] = {"k": k, "offset": offset, "find": find}
+    options |= {"labels": label or (), "folder": _once("--folder", folder), "radius": radius}
+    options |= {"weighted": weighted, "rerank": not weighted if rerank is None else rerank}
     opened = open_collection(collection, encoder)
+
+    def hits_of(*more: Term) -> "Hits":
+        hits = opened.search(terms=[*more, *terms], **options)
+        for note in hits.notes:
+            warn(note)
+        return hits
+
     if query_file:
-        _answer_each(opened, _lines(query_file), terms, options)
+        _answer_each(opened, _lines(query_file), hits_of)
         return
-    hits = _hits(opened, terms, options)
+    hits = hits_of()
     if as_json:
         typer.echo(hits.to_json())
     elif paths:
@@ -94,18 +93,11 @@ def search(
         _print_table(hits)
 
 
-def _once(option: str, values: list[T] | None) -> T | None:
+def _once(option: str, values: list[Any] | None) -> Any:
     if values and len(values) > 1:
         advice = " --plus adds words to one query, and --queries asks many." if option == "--text" else ""
         raise ValueError(f"{option} was given {len(values)} times; give it once.{advice}")
     return values[0] if values else None
-
-
-def _hits(opened: "Collection", terms: "list[Term]", options: dict[str, Any]) -> "Hits":
-    hits = opened.search(terms=terms, **options)
-    for note in hits.notes:
-        warn(note)
-    return hits
 
 
 def _lines(file: Path) -> Iterable[str]:
@@ -130,16 +122,12 @@ def _input_lines() -> Iterator[str]:
     stream = typer.get_text_stream("stdin", "utf-8-sig", "replace")
     for number, line in enumerate(iter(lambda: stream.readline(MAX_TEXT_LENGTH + 1), ""), 1):
         if len(line.rstrip("\n")) > MAX_TEXT_LENGTH:  # and its end may never come
-            raise ValueError(
-                f"Line {number:,} of standard input has more than {MAX_TEXT_LENGTH:,} characters; write one "
-                "query on each line."
-            )
+            cause = f"Line {number:,} of standard input has more than {MAX_TEXT_LENGTH:,} characters"
+            raise ValueError(f"{cause}; write one query on each line.")
         yield line
 
 
-def _answer_each(
-    opened: "Collection", lines: Iterable[str], terms: "list[Term]", options: dict[str, Any]
-) -> None:
+def _answer_each(opened: "Collection", lines: Iterable[str], hits_of: "Callable[..., Hits]") -> None:
     """Print a line for each query as it comes. One that fails gets its cause, and the others go on."""
     from crossbits.collection import Term
     from crossbits.sources.rows import tidy
@@ -149,30 +137,26 @@ def _answer_each(
         record: dict[str, Any] = {"query": line, "hits": []}
         try:
             opened.refresh()
-            record["hits"] = _hits(opened, [Term(text=line), *terms], options).records()
+            record["hits"] = hits_of(Term(text=line)).records()
         except (ValueError, OSError) as error:
             record["error"] = str(error)
-            causes.append(str(error))
+            causes.append(hinted(str(error), hint_of(error)))
         typer.echo(json.dumps(record))  # which flushes
     if causes:
-        raise ValueError(f"{len(causes):,} of the queries could not be answered. The first: {causes[0]}")
+        message = f"{len(causes):,} of the queries could not be answered. The first: {causes[0]}"
+        raise ValueError(hinted(message, hint_of(causes[0])))
 
 
 def _print_table(hits: "list[Hit]") -> None:
-    rows = [
-        (
-            *(str(hit.rank), str(hit.distance), one_line(hit.image or "-"), one_line(hit.text, _TEXT_WIDTH)),
-            "yes" if hit.stands_out else "no",
-            *(f"{hit.score:.4g}", str(hit.id), one_line(str(hit.path or "-"))),
-        )
-        for hit in hits
-    ]
-    header = ("rank", "distance", "image", "text", "stands_out", "score", "id", "path")
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in [header, *rows] if rows else []:
-        typer.echo("  ".join(map(format, row, map("{}{}".format, ">><<<>><", widths))).rstrip())
-    if not rows:
-        typer.echo("No hits.")
+    rows = [["rank", "distance", "image", "text", "stands_out", "score", "id", "path"]]
+    for hit in hits:
+        cells = [hit.rank, hit.distance, hit.image or "-", one_line(hit.text, _TEXT_WIDTH)]
+        cells += ["yes" if hit.stands_out else "no", f"{hit.score:.4g}", hit.id, hit.path or "-"]
+        rows.append([one_line(str(cell)) for cell in cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{side}{width}" for side, width in zip(">><<<>><", widths, strict=True)]  # numbers go right
+    table = "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)
+    typer.echo(table if hits else "No hits.")
 
 
 def _weighted(given: str) -> tuple[str, float]:

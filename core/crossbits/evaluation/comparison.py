@@ -1,4 +1,4 @@
-"""A comparison of methods, as `evaluate`, `reproduce` and the Compare page all describe and run it."""
+"""A comparison of methods: the settings that the commands and the Compare page hand to `evaluate`."""
 
 import shlex
 from collections.abc import Iterable, Sequence
@@ -9,10 +9,9 @@ from sklearn.base import clone
 
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.protocols import Metric, shared_protocol
-from crossbits.evaluation.results import Result, with_differences
-from crossbits.evaluation.runs import evaluate, plan_scores
+from crossbits.evaluation.runs import check_runs, evaluate, plan_scores
 from crossbits.evaluation.splits import make_split
-from crossbits.evaluation.tables import Results
+from crossbits.evaluation.tables import Results, gathered as gathered
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import make_model, resolve_parameters
@@ -21,7 +20,7 @@ from crossbits.utils.arrays import Matrix
 
 
 class GivenCodes(Hasher):
-    """Stands for another program's method. Its views are codes already, so it learns nothing."""
+    """Another program's method. Its views are codes already, so it learns nothing."""
 
     def __init__(self, n_bits: int) -> None:
         self.n_bits = n_bits
@@ -29,7 +28,7 @@ class GivenCodes(Hasher):
     def fit(self, views: Sequence[Any], labels: Any = None) -> "GivenCodes":  # type: ignore[override]
         return self
 
-    def _project(self, features: Matrix, view: int) -> Matrix:
+    def project(self, features: Matrix, view: int) -> Matrix:
         return features
 
 
@@ -43,11 +42,6 @@ class Choice:
     alias: str = ""  # the user's name for the row
     own_model: Hasher | None = None
     codes: Dataset | None = None  # scored in place of the comparison's data
-
-    @classmethod
-    def of_codes(cls, codes: Dataset) -> "Choice":
-        """Return the row for what `read_codes` has read."""
-        return cls(codes.name, alias=codes.name, own_model=GivenCodes(codes.views[0].shape[1]), codes=codes)
 
     @property
     def default(self) -> Hasher:
@@ -89,6 +83,14 @@ class Comparison:
     seed: int = 0
     encoder: Encoder | None = None  # of the features, if the methods are to train as a build on them does
 
+    def __post_init__(self) -> None:
+        check_runs(self.runs)  # now, since the data can take minutes to load
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments of `evaluate` that all rows and metrics share."""
+        return {name: getattr(self, name) for name in ("runs", "seed", "test_share", "train_size")}
+
     @property
     def cases(self) -> list[tuple[Choice, int]]:
         """Each choice at each code length. Given codes have only their own."""
@@ -101,9 +103,8 @@ class Comparison:
     def parameters(self, choice: Choice, *, by_classes: bool) -> dict[str, Any]:
         """Return the arguments in which a row's model departs from its defaults."""
         tuned = self.encoder.tuned if self.encoder and choice.own_model is None else None
-        return (
-            resolve_parameters(choice.default, tuned, choice.preset, by_classes=by_classes) | choice.changes
-        )
+        resolved = resolve_parameters(choice.default, tuned, choice.preset, by_classes=by_classes)
+        return resolved | choice.changes
 
     def model(self, choice: Choice, bits: int, *, by_classes: bool) -> Hasher:
         """Return a row's unfitted model."""
@@ -131,19 +132,24 @@ class Comparison:
 
     def score(self, data: Dataset, choice: Choice, bits: int, **options: Any) -> Results:
         """Return one case's results. `options` go to `evaluate`."""
-        results, options = Results(), {"runs": self.runs, "seed": self.seed, **options}
+        results, options = Results(), self.options | options
         for by_classes, metrics in self.metrics_by_kind(data).items():
-            models = {choice.display_name: self.model(choice, bits, by_classes=by_classes)}
-            if choice.codes:
-                found = evaluate(choice.codes, models, metrics=metrics, **options)
+            if choice.codes:  # which come with their own split and database
+                options |= {"test_share": None, "train_size": None}
             else:
-                protocols = self.protocols_for(by_classes=by_classes)
-                split: dict[str, Any] = {"test_share": self.test_share, "train_size": self.train_size}
-                found = evaluate(data, models, protocols=protocols, metrics=metrics, **split, **options)
-            for one in found:
-                results.append(named := _named(one, choice))
-                if curves := found.curves.get(one.curve_key):
-                    results.curves[named.curve_key] = curves
+                options["protocols"] = self.protocols_for(by_classes=by_classes)
+            model = {choice.display_name: self.model(choice, bits, by_classes=by_classes)}
+            scored = evaluate(choice.codes or data, model, metrics=metrics, **options)
+            for one in scored:
+                named = replace(one, method=choice.title)
+                if choice.codes:  # nothing is known of their training
+                    protocol = "unseen" if one.by_pairs else "given"
+                    named = replace(
+                        named, protocol=protocol, saw_labels=None, train_size=0, train_seconds=0.0
+                    )
+                results.append(named)
+                if scored.curves:
+                    results.curves[named.curve_key] = scored.curves[one.curve_key]
         return results
 
     def about_parameters(self, data: Dataset) -> list[str]:
@@ -164,51 +170,29 @@ class Comparison:
 
     def command(self, data_arguments: Sequence[str]) -> str:
         """Return the command that runs it on the data that `data_arguments` name."""
+        changes = [(one.method, *change) for one in self.choices for change in one.changes.items()]
         options: dict[str, Iterable[Any]] = {
-            "--method": dict.fromkeys(choice.method for choice in self.choices),
-            "--preset": dict.fromkeys(choice.preset for choice in self.choices),
-            "--param": dict.fromkeys(
-                f"{one.method}.{name}={value!r}"
-                for one in self.choices
-                for name, value in one.changes.items()
-            ),
+            "--method": [choice.method for choice in self.choices],
+            "--preset": [choice.preset for choice in self.choices],
+            "--param": [f"{method}.{name}={value!r}" for method, name, value in changes],
             "--bits": self.lengths,
-            "--runs": [self.runs],
             "--protocol": self.protocols,
             "--metric": self.metrics,
-            "--test-share": [self.test_share],
-            "--train-size": [self.train_size],
-            "--seed": [self.seed],
         }
-        words = [
-            word for name, values in options.items() for value in values if value for word in (name, value)
-        ]
-        return shlex.join(["crossbits", "evaluate", *data_arguments, *map(str, words)])
+        options |= {f"--{name.replace('_', '-')}": [value] for name, value in self.options.items()}
+        words = ["crossbits", "evaluate", *data_arguments]
+        for option, values in options.items():
+            words += [word for value in dict.fromkeys(values) if value for word in (option, str(value))]
+        return shlex.join(words)
 
     def makes_up_pairs(self, choice: Choice) -> bool:
-        """Return whether a row trains as shared_space.py describes."""
+        """Return whether a row also trains on made-up pairs, as hashing/shared_space.py explains."""
         is_ours = choice.own_model is None and choice.preset != "paper"
         return is_ours and self.encoder is not None and self.encoder.shared_space
 
     def _in_words(self, choice: Choice, by_classes: bool) -> str:
-        parts = [
-            f"{name}={value!r}" for name, value in self.parameters(choice, by_classes=by_classes).items()
-        ]
+        parameters = self.parameters(choice, by_classes=by_classes)
+        parts = [f"{name}={value!r}" for name, value in parameters.items()]
         if self.makes_up_pairs(choice):
             parts.append("with made-up pairs")
         return ", ".join(parts) or "its defaults"
-
-
-def gathered(cases: Iterable[Results]) -> Results:
-    """Return the cases' results as one table, each with its difference from the best other row."""
-    finished = list(cases)
-    curves = {key: found for case in finished for key, found in case.curves.items()}
-    return Results(with_differences([one for case in finished for one in case]), curves)
-
-
-def _named(result: Result, choice: Choice) -> Result:
-    """Return a result under its row's name. Of given codes, nothing is known but the codes."""
-    if choice.codes:
-        protocol = "unseen" if result.by_items else "given"
-        result = replace(result, protocol=protocol, saw_labels=None, train_size=0, train_seconds=0.0)
-    return replace(result, method=choice.title)

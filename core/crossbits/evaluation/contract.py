@@ -1,6 +1,5 @@
 """What every hashing method must do, as checks that can be run on any `Hasher`."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -23,25 +22,25 @@ _N_TRAINING = 160
 def check_hasher(model: Hasher, *, learns: bool = True) -> None:
     """Run the suite that every built-in method passes, on copies of `model` and two synthetic views.
 
-    Raises AssertionError, listing each check that fails. `learns=False` leaves out the check that unseen
-    queries find their class.
+    An AssertionError lists each check that fails. `learns=False` leaves out the one on retrieval's quality.
     """
     if not isinstance(model, Hasher):
         raise ValueError(f"check_hasher takes an instance of a subclass of crossbits.Hasher, got {model!r}.")
-    failures: list[tuple[str, Exception]] = []
+    checks = [*_CHECKS, _unseen_queries_find_their_class] if learns else _CHECKS
+    failures: dict[str | None, Exception] = {}
     try:
         fitted = seeded(clone(model), 0).fit(*_data())
     except Exception as error:
-        failures.append(("It can be cloned and fitted.", error))
-    else:
-        for check in (*_CHECKS, *[_unseen_queries_find_their_class] * learns):
-            try:
-                check(fitted)
-            except Exception as error:
-                failures.append((str(check.__doc__), error))
+        failures["It can be cloned and fitted."] = error
+        checks = []
+    for check in checks:
+        try:
+            check(fitted)
+        except Exception as error:
+            failures[check.__doc__] = error
     if failures:
-        lines = [f"- {claim} ({type(error).__name__}: {error})" for claim, error in failures]
-        raise AssertionError("\n".join([f"These do not hold of {model.title}:", *lines])) from failures[0][1]
+        lines = "".join(f"\n- {claim} ({type(error).__name__}: {error})" for claim, error in failures.items())
+        raise AssertionError(f"These do not hold of {model.title}:{lines}") from next(iter(failures.values()))
 
 
 def _data(seed: int = 0, widths: tuple[int, ...] = _WIDTHS) -> tuple[list[Matrix], Any]:
@@ -136,14 +135,14 @@ def _unseen_queries_find_their_class(fitted: Hasher) -> None:
     """Unseen queries find their class among the other view's training items, well above chance."""
     (views, labels), seen, unseen = _data(), slice(_N_TRAINING), slice(_N_TRAINING, None)
     model, classes = clone(fitted).fit([rows[seen] for rows in views], labels[seen]), labels.argmax(axis=1)
-    for asked, searched in ((0, 1), (1, 0)):
-        codes = model.encode(views[asked][unseen], asked), model.encode(views[searched][seen], searched)
+    for source, target in ((0, 1), (1, 0)):
+        codes = model.encode(views[source][unseen], source), model.encode(views[target][seen], target)
         nearest = np.argsort(hamming_distances(*codes), axis=1, kind="stable")[:, :10]
         precision = np.mean(classes[nearest] == classes[unseen, None])
         _require(precision > 0.5, f"precision@10 is {precision:.2f}, and chance {1 / _N_CLASSES}")
 
 
-_CHECKS: tuple[Callable[[Hasher], None], ...] = (
+_CHECKS = [
     _codes_are_packed_signs,
     _a_code_does_not_depend_on_its_batch,
     _a_joint_code_of_one_view_is_its_code,
@@ -152,4 +151,4 @@ _CHECKS: tuple[Callable[[Hasher], None], ...] = (
     _the_input_is_left_as_it_was,
     _other_forms_give_the_same_codes,
     _labels_are_needed_only_if_declared,
-)
+]

@@ -1,8 +1,6 @@
-"""Paired features, with what decides which items match, and three toy sets of them."""
+"""`Dataset`: paired features with their labels, groups and standard split. Also three toy sets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,26 +13,14 @@ from crossbits.utils.validation import check_finite, check_paired, check_view_li
 TOYS = ("blobs", "rings", "checkerboard")
 
 
-@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Dataset:
     """Two or more views of the same items, one item a row.
 
     `labels` takes any form that the methods take, and is kept as a boolean (n, n_classes) matrix. Items
-    with the same value in `groups` stay on one side of a split, and match each other in recall@k; the
-    values are kept as integers. `test` marks the queries of a standard split. Of the other items, `train`
-    may mark the only ones to train on, and `database` the only ones to search. `notes` tells what a reader
-    of its scores should know.
+    with the same value in `groups` stay on one side of a split, and match each other in recall@k. `test`
+    marks the queries of a standard split. Of the other items, `train` may mark the only ones to train on, and
+    `database` the only ones to search. `notes` are caveats to show with its scores.
     """
-
-    views: list[Matrix]
-    labels: NDArray[np.bool_] | None
-    groups: NDArray[np.intp] | None
-    test: NDArray[np.bool_] | None
-    name: str
-    view_names: tuple[str, ...]
-    train: NDArray[np.bool_] | None
-    database: NDArray[np.bool_] | None
-    notes: tuple[str, ...]
 
     def __init__(
         self,
@@ -50,41 +36,28 @@ class Dataset:
         notes: Sequence[str] = (),
     ) -> None:
         check_view_list(views)
-        view_names = tuple(view_names or default_view_names(len(views)))
-        if len(view_names) != len(views) or len(set(view_names)) != len(views):
-            raise ValueError(f"Give {len(views)} different view names, got {view_names}.")
-        matrices = [_matrix(rows, title) for rows, title in zip(views, view_names, strict=True)]
-        n_items = len(matrices[0])
-        check_paired([len(rows) for rows in matrices])
+        self.name, self.notes = name, tuple(notes)
+        self.view_names = tuple(view_names or default_view_names(len(views)))
+        if len(self.view_names) != len(views) or len(set(self.view_names)) != len(views):
+            raise ValueError(f"Give {len(views)} different view names, got {self.view_names}.")
+        self.views = list(map(_matrix, views, self.view_names))
+        check_paired([len(rows) for rows in self.views])
+        self.labels = None if labels is None else _labels(labels, len(self))
+        self.groups: NDArray[np.intp] | None = None
         if groups is not None:
-            groups = np.unique(_column(groups, "groups", n_items), return_inverse=True)[1]
-        test = None if test is None else _test_mask(_column(test, "test", n_items), groups)
-        vars(self).update(
-            views=matrices,
-            labels=None if labels is None else _labels(labels, n_items),
-            groups=groups,
-            test=test,
-            train=_part(train, "train", test),
-            database=_part(database, "database", test),
-            notes=tuple(notes),
-            name=name,
-            view_names=view_names,
-        )
+            self.groups = np.unique(_column(groups, "groups", len(self)), return_inverse=True)[1]
+        self.group_ids = np.arange(len(self)) if self.groups is None else self.groups  # one an item, always
+        self.test = None if test is None else _test_mask(_column(test, "test", len(self)), self.group_ids)
+        self.train = _part(train, "train", self.test)
+        self.database = _part(database, "database", self.test)
 
     def __len__(self) -> int:
         return len(self.views[0])
 
     def __repr__(self) -> str:
-        widths = ", ".join(
-            f"{name} {rows.shape[1]}" for name, rows in zip(self.view_names, self.views, strict=True)
-        )
+        widths = ", ".join(map("{} {}".format, self.view_names, (rows.shape[1] for rows in self.views)))
         classes = "no labels" if self.labels is None else f"{self.labels.shape[1]} classes"
         return f"Dataset({self.name!r}, {len(self)} items, {widths}, {classes})"
-
-    @cached_property
-    def group_ids(self) -> NDArray[np.intp]:
-        """One group an item; with no groups given, each item is its own."""
-        return np.arange(len(self)) if self.groups is None else self.groups
 
     def take(self, rows: Any, *, notes: Sequence[str] = ()) -> "Dataset":
         """Return the items at `rows`, with no standard split."""
@@ -100,10 +73,8 @@ def default_view_names(n_views: int) -> tuple[str, ...]:
 def _matrix(features: Any, name: str) -> Matrix:
     rows = dense(features)
     if rows.dtype.kind not in "biuf" or rows.ndim != 2 or 0 in rows.shape:
-        raise ValueError(
-            f"The view {name!r} must be a matrix of real numbers with one item a row, "
-            f"got {rows.dtype} of shape {rows.shape}."
-        )
+        wanted = "a matrix of real numbers with one item a row"
+        raise ValueError(f"The view {name!r} must be {wanted}, got {rows.dtype} of shape {rows.shape}.")
     check_finite(rows, repr(name))
     return np.ascontiguousarray(rows, dtype=np.float64 if rows.itemsize > 4 else np.float32)
 
@@ -133,23 +104,18 @@ def _part(marks: Any, name: str, test: NDArray[np.bool_] | None) -> NDArray[np.b
     return column.astype(bool)
 
 
-def _test_mask(test: NDArray[Any], groups: NDArray[np.intp] | None) -> NDArray[np.bool_]:
+def _test_mask(test: NDArray[Any], groups: NDArray[np.intp]) -> NDArray[np.bool_]:
     if set(test.tolist()) != {0, 1}:
         raise ValueError("test must be true for each query and false for the rest, with some of each.")
     mask = test.astype(bool)
-    if groups is not None and (shared := np.intersect1d(groups[mask], groups[~mask])).size:
-        raise ValueError(
-            f"The standard split has {shared.size} groups on both sides, which would leak training items "
-            "into the queries; mend it, or leave it out to split at random."
-        )
+    if n_shared := len(np.intersect1d(groups[mask], groups[~mask])):
+        cause = f"The standard split has {n_shared} groups on both sides, so training would see the queries"
+        raise ValueError(f"{cause}; mend it, or leave it out to split at random.")
     return mask
 
 
 def toy_dataset(name: str, n_items: int = 600, seed: int = 0) -> Dataset:
-    """Return two views that share only each item's class.
-
-    Lines separate the blobs. No line separates the rings, or the checkerboard's two colours.
-    """
+    """Return two views that share only each item's class. Lines separate the classes only in "blobs"."""
     rng = np.random.default_rng(seed)
     labels = np.arange(n_items) % {"blobs": 4, "rings": 3, "checkerboard": 2}[name]
 

@@ -1,7 +1,7 @@
 """Scores and curves of a Hamming ranking, each beside its chance level."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +59,7 @@ class Curves:
     chance: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Ranking:
     """Query codes against database codes. Ties are shuffled for each query, from `seed`.
 
@@ -75,36 +75,31 @@ class Ranking:
     n_bits: int | None = None
     direction: str = ""
     protocol: str = ""
-    _members: list[scipy.sparse.csr_array] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("query_codes", "database_codes"):
             given = getattr(self, name)
             if not (isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype == np.uint8):
-                raise ValueError(
-                    f"{name} must be packed codes, a uint8 array of shape (items, bytes); "
-                    "np.packbits(values > 0, axis=1) makes them."
-                )
-        codes = [len(self.query_codes), len(self.database_codes)]
+                remedy = "np.packbits(values > 0, axis=1) makes them"
+                raise ValueError(f"{name} must be packed codes, uint8 of shape (items, bytes); {remedy}.")
+        sizes = [len(self.query_codes), len(self.database_codes)]
         sides = self.query_labels, self.database_labels
-        if 0 in codes or any(side is None for side in sides) or list(map(count_labels, sides)) != codes:
+        if 0 in sizes or any(side is None for side in sides) or list(map(count_labels, sides)) != sizes:
             shapes = [np.asarray(side, dtype=object).shape for side in sides]
             raise ValueError(
-                f"Scoring needs queries and a database, with labels for each code; got {codes[0]} and "
-                f"{codes[1]} codes, and labels of shapes {shapes[0]} and {shapes[1]}."
+                f"Scoring needs queries and a database, with labels for each code; got {sizes[0]} and "
+                f"{sizes[1]} codes, and labels of shapes {shapes[0]} and {shapes[1]}."
             )
-        ready = all(map(is_membership, sides)) and sides[0].shape[1] == sides[1].shape[1]
-        vars(self)["_members"] = list(map(scipy.sparse.csr_array, sides)) if ready else shared_labels(sides)
+        are_matrices = all(map(is_membership, sides)) and sides[0].shape[1] == sides[1].shape[1]
+        self._members = list(map(scipy.sparse.csr_array, sides)) if are_matrices else shared_labels(sides)
 
     def mean_average_precision(self, cutoff: int | None = None) -> Measure:
         """Return mAP over the first `cutoff` items (CMFH Eq. 34), or over the whole database.
 
         AP divides by the matches found within the cut-off, and a query that finds none counts 0.
         """
-        whole = len(self.database_codes)
-        return self._measure(
-            whole if cutoff is None else cutoff, _average_precision, chance_average_precision
-        )
+        depth = len(self.database_codes) if cutoff is None else cutoff
+        return self._measure(depth, _average_precision, chance_average_precision)
 
     def recall_at(self, k: int) -> Measure:
         """Return the share of queries with at least one match in the first k items."""
@@ -193,6 +188,5 @@ def cosine_recall(
     order = np.random.default_rng(0).permutation(len(database))
     nearest = order[np.argsort(-unit_rows(queries) @ unit_rows(database[order]).T, kind="stable")[:, :k]]
     chance = chance_of_any(matches.sum(axis=1), len(database), min(k, len(database)))
-    return Measure(
-        float(np.take_along_axis(matches, nearest, axis=1).any(axis=1).mean()), float(np.mean(chance))
-    )
+    is_found = np.take_along_axis(matches, nearest, axis=1).any(axis=1)
+    return Measure(float(is_found.mean()), float(chance.mean()))

@@ -1,9 +1,9 @@
 """The two papers' tables and figures. assets/papers.toml has their set-ups and the published values."""
 
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,29 +11,15 @@ from sklearn.preprocessing import normalize
 
 from crossbits.evaluation.comparison import Choice, Comparison, under_presets
 from crossbits.evaluation.dataset import Dataset
-from crossbits.evaluation.results import Result
-from crossbits.evaluation.runs import Options, sweep
-from crossbits.evaluation.splits import (
-    Split,
-    as_model,
-    check_data,
-    check_grids,
-    check_trial,
-    fit_on,
-    listed,
-    make_split,
-    seeded,
-)
+from crossbits.evaluation.runs import as_model
+from crossbits.evaluation.splits import Split, check_arguments, fit_on, make_split, seeded
 from crossbits.evaluation.tables import Results
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.cmfh.ucmfh import UCMFH
 from crossbits.utils.paths import ASSETS
 from crossbits.utils.validation import check_choice, check_count, check_view_list
 
-_GRIDS = {
-    "mu": (0, 1e-3, 1e-2, 1e-1, 1, 10, 1e2, 1e3, 1e4, 1e6),
-    "gamma": (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1, 10),
-}
+_PRESETS = ("paper", "ours")
 _ITERATIONS = 100  # twice as many as the CMFH paper finds enough
 
 
@@ -55,10 +41,7 @@ class LipschitzErrors:
 def lipschitz_errors(
     model: Hasher, views: Sequence[Any], n_pairs: int = 5_000, seed: int = 0
 ) -> list[LipschitzErrors]:
-    """Return each view's errors in the bi-Lipschitz bounds (Eq. 21, Fig. 3) of a fitted UCMFH.
-
-    Features are taken as the model factorised them: centred and scaled.
-    """
+    """Return each view's errors in a fitted UCMFH's bi-Lipschitz bounds (Eq. 21, Fig. 3)."""
     if not isinstance(model, UCMFH):
         raise ValueError(f"The bi-Lipschitz bounds are those of UCMFH, got {type(model).__name__}.")
     if not hasattr(model, "n_features_"):
@@ -70,40 +53,18 @@ def lipschitz_errors(
     first = rng.integers(len(latent), size=n_pairs)
     second = (first + rng.integers(1, len(latent), size=n_pairs)) % len(latent)
 
-    def apart(rows: Any) -> NDArray[np.float64]:
+    def distances(rows: Any) -> NDArray[np.float64]:
         return np.linalg.norm(rows[first] - rows[second], axis=1)
 
     errors = []
     for view, given in enumerate(views):
-        features = model.preprocess(given, view)
+        features = model.preprocess(given, view)  # as the model factorised them
         basis, embedding = model.bases_[view], model.embeddings_[view]
         c1 = 1 / float(np.linalg.norm(basis)) if basis.any() else 0.0
-        epsilons = c1 * apart(features - latent @ basis), apart(latent - features @ embedding)
+        epsilons = c1 * distances(features - latent @ basis), distances(latent - features @ embedding)
         c2 = float(np.linalg.norm(embedding))
-        errors.append(LipschitzErrors(*epsilons, apart(features), apart(latent), c1, c2))
+        errors.append(LipschitzErrors(*epsilons, distances(features), distances(latent), c1, c2))
     return errors
-
-
-def parameter_sensitivity(
-    data: Dataset,
-    model: Hasher | str,
-    grids: Mapping[str, Sequence[Any]] = _GRIDS,
-    **options: Unpack[Options],
-) -> Results:
-    """Return the scores as mu, and then gamma, moves over its grid with the other held (Fig. 7)."""
-    check_grids("grids", grids)
-    return Results(
-        result for name, values in grids.items() for result in sweep(data, model, name, values, **options)
-    )
-
-
-def training_size(
-    data: Dataset, model: Hasher | str, sizes: Sequence[int], **options: Unpack[Options]
-) -> Results:
-    """Return scores and training time by training size, with the whole database searched (Fig. 8)."""
-    check_data(data)
-    options.setdefault("protocols", () if data.labels is None else ("subset",))
-    return sweep(data, model, "train_size", listed("sizes", sizes), **options)
 
 
 def convergence(data: Dataset, model: Hasher | str, split: Split, n_iter: int = 50) -> list[float]:
@@ -111,10 +72,10 @@ def convergence(data: Dataset, model: Hasher | str, split: Split, n_iter: int = 
 
     A model with `max_iter` and `tol` takes all `n_iter` iterations. Any other trains as it is set to.
     """
-    check_trial(model := as_model(model), data, split)
-    check_count("n_iter", n_iter)
+    model = as_model(model)
+    check_arguments(model, data, split)
     if {"max_iter", "tol"} <= model.get_params().keys():
-        model.set_params(max_iter=n_iter, tol=0.0)
+        model.set_params(max_iter=check_count("n_iter", n_iter), tol=0.0)
     fitted = fit_on(seeded(model, split.seed), data, split)
     if not len(fitted.objective_):
         raise ValueError(f"{model.title} does not iterate to convergence: its fit sets no objective_.")
@@ -139,25 +100,14 @@ class Experiment:
     parameters: dict[str, dict[str, Any]] = field(default_factory=dict)  # by method
     curves: bool = False
     sweep: dict[str, list[Any]] = field(default_factory=dict)
-    study: str = ""  # a key of STUDIES, for a figure that shows no retrieval score
+    study: str = ""  # "bounds" or "convergence", for a figure that shows no retrieval score
 
-    def comparison(
-        self, methods: Sequence[str] = (), presets: Sequence[str] = ("paper", "ours")
-    ) -> Comparison:
+    def comparison(self, methods: Sequence[str] = (), presets: Sequence[str] = _PRESETS) -> Comparison:
         """Return its comparison, or the same one of other methods."""
-        choices = [
-            choice
-            for method in methods or self.methods
-            for choice in under_presets(Choice(method, changes=self.parameters.get(method, {})), presets)
-        ]
-        return Comparison(
-            choices,
-            self.lengths,
-            self.runs,
-            [self.protocol],
-            test_share=self.test_share,
-            train_size=self.train_size,
-        )
+        plain = [Choice(name, changes=self.parameters.get(name, {})) for name in methods or self.methods]
+        choices = [choice for one in plain for choice in under_presets(one, presets)]
+        comparison = Comparison(choices, self.lengths, self.runs, [self.protocol])
+        return replace(comparison, test_share=self.test_share, train_size=self.train_size)
 
     def score(
         self, comparison: Comparison, data: Dataset, choice: Choice, bits: int, **options: Any
@@ -165,22 +115,23 @@ class Experiment:
         """Return one case's results, each with the published value if the paper has one for its settings."""
         published = self.published.get(choice.method, {}).get(str(bits))
 
-        def beside_published(found: Results) -> Iterator[Result]:
-            for direction, one in enumerate(found):
-                yield replace(one, published=published[direction]) if published else one
+        def with_published(results: Results) -> Results:
+            for direction, value in enumerate(published or ()):
+                results[direction] = replace(results[direction], published=value)
+            return results
 
         if not self.sweep:
-            found = comparison.score(data, choice, bits, curves=self.curves, **options)
-            return Results(beside_published(found), found.curves)
-        results, own = Results(), {**choice.default.get_params(), "train_size": self.train_size}
-        for name, value in ((name, value) for name, values in self.sweep.items() for value in values):
-            if name == "train_size":
-                found = replace(comparison, train_size=value).score(data, choice, bits, **options)
-            else:
-                found = comparison.score(data, replace(choice, changes={name: value}), bits, **options)
-            marked = beside_published(found) if value == own[name] else found
-            results += [replace(one, parameter=name, value=value) for one in marked]
-        return results
+            return with_published(comparison.score(data, choice, bits, curves=self.curves, **options))
+        swept, papers_setting = Results(), {**choice.default.get_params(), "train_size": self.train_size}
+        for name, values in self.sweep.items():
+            for value in values:
+                if name == "train_size":
+                    results = replace(comparison, train_size=value).score(data, choice, bits, **options)
+                else:
+                    results = comparison.score(data, replace(choice, changes={name: value}), bits, **options)
+                results = with_published(results) if value == papers_setting[name] else results
+                swept += [replace(one, parameter=name, value=value) for one in results]
+        return swept
 
     def mismatch(self, data: Dataset) -> str:
         """Return a sentence on how the data differs in size from the paper's, if it does."""
@@ -203,8 +154,8 @@ def experiments() -> dict[str, Experiment]:
 
 
 def experiment_named(name: str) -> Experiment:
-    """Return one experiment."""
-    check_choice("The experiment", name.lower(), list(known := experiments()))
+    known = experiments()
+    check_choice("The experiment", name.lower(), list(known))
     return known[name.lower()]
 
 
@@ -227,10 +178,11 @@ class Finding(NamedTuple):
 
 def run_study(study: str, comparison: Comparison, data: Dataset) -> Iterator[Finding]:
     """Yield the findings of Fig. 3 or Fig. 9, from the first run's training items."""
+    measure = {"bounds": _errors_of_the_bounds, "convergence": _convergence}[study]
     split = make_split(data, test_share=comparison.test_share, train_size=comparison.train_size)
     for choice, bits in comparison.cases:
         model = seeded(comparison.model(choice, bits, by_classes=True), 0)
-        yield from STUDIES[study](f"{choice.display_name}, {bits} bits", model, data, split)
+        yield from measure(f"{choice.display_name}, {bits} bits", model, data, split)
 
 
 def _errors_of_the_bounds(name: str, model: Hasher, data: Dataset, split: Split) -> Iterator[Finding]:
@@ -249,9 +201,5 @@ def _convergence(name: str, model: Hasher, data: Dataset, split: Split) -> Itera
     needed = 1 + int(np.argmax(np.array(values) <= 1.01 * values[-1]))
     quantity = f"iterations to come within 1% of its value after {_ITERATIONS}"
     points = [float(step) for step in range(1, len(values) + 1)], values
-    yield Finding(
-        name, "the objective", quantity, needed, 50, needed <= 50, ("Iteration", "Objective an item"), points
-    )
-
-
-STUDIES = {"bounds": _errors_of_the_bounds, "convergence": _convergence}
+    axes = "Iteration", "Objective an item"
+    yield Finding(name, "the objective", quantity, needed, 50, needed <= 50, axes, points)

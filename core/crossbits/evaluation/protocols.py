@@ -11,20 +11,18 @@ from numpy.typing import NDArray
 
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Measure, Ranking
-from crossbits.evaluation.splits import Split, check_trial, whole_groups
+from crossbits.evaluation.splits import Split, check_arguments, check_data, whole_groups
 from crossbits.hashing.base import Hasher
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
 from crossbits.utils.validation import check_choice
 
-PROTOCOLS = {
+PROTOCOLS = {  # what the database is under each
     "unified": "the training items, with one code from all their views",
     "per-modality": "the training items, encoded from the other view alone",
     "unseen": "the held-out items, encoded from the other view alone",
     "subset": "the data's own, or else all but the queries, with one code from all their views",
     "subset-per-modality": "the data's own, or else all but the queries, encoded from the other view alone",
 }
-"""What the database is under each protocol."""
-
 _ROWS_AT_ONCE = 4096  # so that encoding a large database makes no copy of it
 _WITHOUT_UNIFIED_CODES = {"unified": "per-modality", "subset": "subset-per-modality"}
 _WITH_OWN_DATABASE = {"unified": "subset", "per-modality": "subset-per-modality"}
@@ -44,10 +42,8 @@ def check_protocol(protocol: str | None, data: Dataset, by_pairs: bool) -> str:
         protocol = "unseen" if by_pairs else "unified"
     check_choice("protocol", protocol, list(PROTOCOLS))
     if by_pairs and protocol != "unseen":
-        raise ValueError(
-            f"Recall@k looks for a query's own pair, which is held out with it, so without labels "
-            f"the protocol must be 'unseen', got {protocol!r}."
-        )
+        cause = "Recall@k looks for a query's own pair, which is held out with it"
+        raise ValueError(f"{cause}, so its protocol must be 'unseen', got {protocol!r}.")
     if data.train is None and data.database is None:
         return protocol
     return _WITH_OWN_DATABASE.get(protocol, protocol)
@@ -65,13 +61,11 @@ def rankings(
 ) -> list[Ranking]:
     """Return a ranking for each ordered pair of views, from a model fitted on `split.train`.
 
-    Items match when they share a label or, with `by_pairs` (the default without labels), a group; then a
-    row repeated within a group counts once. A method with no unified codes gets the per-modality
-    protocol in place of the unified one, and the ranking says so. `on_training` draws the queries from
-    the training items, as many as are held out. `projections`, each view's of all the items, saves
-    encoding them again.
+    Items match when they share a label or, with `by_pairs` (the default without labels), a group. A method
+    with no unified codes gets the per-modality protocol, and the ranking says so. `on_training` draws the
+    queries from the training items. `projections`, each view's of all the items, saves encoding them again.
     """
-    check_trial(model, data, split)
+    check_arguments(model, data, split)
     if not hasattr(model, "n_features_"):
         raise ValueError("model is not fitted; pass the one that fit_on(model, data, split) returns.")
     by_pairs = data.labels is None if by_pairs is None else by_pairs
@@ -89,12 +83,14 @@ def rankings(
     @cache
     def encoded(view: int, of_queries: bool) -> tuple[Codes, NDArray[np.intp]]:
         rows = queries if of_queries else database
-        rows = _distinct(data, rows, view) if by_pairs else rows
+        if by_pairs:  # a group's identical rows count once, so a photo with five captions takes one place
+            distinct = {(data.group_ids[row], data.views[view][row].tobytes()): row for row in rows}
+            rows = np.array(list(distinct.values()))
         if projections is not None:
             return pack_signs(projections[view][rows]), rows
         return _in_blocks(rows, lambda some: model.encode(data.views[view][some], view)), rows
 
-    found, names = [], data.view_names
+    ranked, names = [], data.view_names
     for source, target in permutations(range(len(names)), 2):
         if joint is not None and target != (source + 1) % len(names):
             continue  # Every target view has the same codes.
@@ -102,17 +98,17 @@ def rankings(
         codes, rows = encoded(target, protocol == "unseen") if joint is None else (joint, database)
         direction = f"{names[source]}-to-{names[target] if len(names) == 2 else 'others'}"
         sides = query_codes, codes, labels[query_rows], labels[rows]
-        found.append(Ranking(*sides, split.seed, model.n_bits, direction, protocol))
-    return found
+        ranked.append(Ranking(*sides, split.seed, model.n_bits, direction, protocol))
+    return ranked
 
 
 def _joint_codes(model: Hasher, data: Dataset, split: Split, database: NDArray[np.intp]) -> Codes:
     """Return the learned codes of the training items, and joint codes for the rest of the database."""
     if len(model.codes_) != len(split.train):
-        raise ValueError(
-            f"The model was fitted on {len(model.codes_)} items but the split trains on {len(split.train)}; "
-            "fit it with fit_on(model, data, split)."
+        cause = (
+            f"The model was fitted on {len(model.codes_)} items but the split trains on {len(split.train)}"
         )
+        raise ValueError(f"{cause}; use fit_on(model, data, split).")
     codes = np.empty((len(data), model.codes_.shape[1]), dtype=np.uint8)
     codes[split.train] = model.codes_
     if (rest := np.setdiff1d(database, split.train)).size:
@@ -122,12 +118,6 @@ def _joint_codes(model: Hasher, data: Dataset, split: Split, database: NDArray[n
 
 def _in_blocks(rows: NDArray[np.intp], encode: Callable[[NDArray[np.intp]], Codes]) -> Codes:
     return np.concatenate([encode(some) for some in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)])
-
-
-def _distinct(data: Dataset, rows: NDArray[np.intp], view: int) -> NDArray[np.intp]:
-    """Keep one of a group's identical rows, so that a photo with five captions takes one place."""
-    kept = {(data.group_ids[row], data.views[view][row].tobytes()): row for row in rows}
-    return np.array(list(kept.values()))
 
 
 @dataclass(frozen=True)
@@ -144,6 +134,8 @@ class Score:
 
 @dataclass(frozen=True)
 class Metric:
+    """What to measure: "map", "recall" or "precision", among the first `cutoff` hits."""
+
     kind: str
     cutoff: int | None
 
@@ -153,9 +145,7 @@ class Metric:
         if name is None:
             return cls("recall", 10) if data.labels is None else cls("map", 50)
         if not isinstance(name, str) or not _METRIC_NAME.fullmatch(name.lower()):
-            raise ValueError(
-                f"The metric must be map@R, map (the whole database), recall@K or precision@N, got {name!r}."
-            )
+            raise ValueError(f"The metric must be map@R, map, recall@K or precision@N, got {name!r}.")
         kind, _, cutoff = name.lower().partition("@")
         return cls(kind, int(cutoff) if cutoff else None)
 
@@ -194,11 +184,9 @@ def score(
 ) -> list[Score]:
     """Return one score for each query view, in the views' order, of a model fitted on `split.train`.
 
-    The default is unified mAP@50, or without labels unseen recall@10. "map@R", "map" and "precision@N"
-    match items by label, and "recall@K" by group. `on_training` takes the queries from the training items.
+    The default is unified mAP@50, or without labels unseen recall@10. The arguments are as in `rankings`.
     """
-    check_trial(model, data, split)
+    check_data(data)
     chosen = Metric.named(metric, data)
-    return chosen.scores(
-        rankings(model, data, split, protocol, by_pairs=chosen.by_pairs, on_training=on_training)
-    )
+    ranked = rankings(model, data, split, protocol, by_pairs=chosen.by_pairs, on_training=on_training)
+    return chosen.scores(ranked)

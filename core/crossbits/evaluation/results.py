@@ -1,7 +1,5 @@
 """Scores over repeated runs as plain records, and whether a lead among them is more than noise."""
 
-import csv
-import io
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -10,14 +8,16 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from crossbits.utils.output import not_a_formula
+from crossbits.utils import output
 from crossbits.utils.validation import check_type
 
-MARKS = {
-    "labels": "labels: whether training was given the items' classes.",
-    "reconstructed": "* A reconstruction: its formulas were not checked against its authors'.",
-}
+RECONSTRUCTION_NOTE = "* A reconstruction: its formulas were not checked against its authors'."
 CONFIDENCE = 0.95
+_SPLITS = {
+    "standard": "the standard split",
+    "random": "seeded random splits",
+    "fixed": "one seeded random split",
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Result:
     std: float | None  # The sample standard deviation over the runs; None for one run.
     chance: float
     runs: int
-    split: str  # a key of SPLITS
+    split: str  # a key of _SPLITS
     train_size: int
     train_seconds: float
     train_steps: float  # Iterations, or 0 for a closed-form method.
@@ -65,7 +65,7 @@ class Result:
     @property
     def marked(self) -> str:
         """`shown`, with the mark of a reconstruction."""
-        return self.shown + "*" * self.reconstructed
+        return f"{self.shown}*" if self.reconstructed else self.shown
 
     @property
     def supervision(self) -> str:
@@ -81,14 +81,14 @@ class Result:
         return score, {True: "yes", False: "no", None: "?"}[self.saw_labels]
 
     @property
-    def by_items(self) -> bool:
+    def by_pairs(self) -> bool:
         """Whether a match is the query's own pair, and not any item of its class."""
         return self.metric.startswith("recall")
 
     @property
     def curve_key(self) -> tuple[str, int, str, str, bool]:
         """Its key in `Results.curves`."""
-        return self.title, self.bits, self.protocol, self.direction, self.by_items
+        return self.title, self.bits, self.protocol, self.direction, self.by_pairs
 
     @property
     def is_within_noise(self) -> bool:
@@ -96,19 +96,13 @@ class Result:
         return self.difference is not None and self.margin is not None and abs(self.difference) <= self.margin
 
 
-SPLITS = {
-    "standard": "the standard split",
-    "random": "seeded random splits",
-    "fixed": "one seeded random split",
-}
-
-
 def check_results(results: Sequence[Result]) -> list[Result]:
     """Return the results as a list, refusing anything else."""
     check_type("results", results, Iterable, "a list of the records that evaluate returns")
-    for one in (found := list(results)):
+    results = list(results)
+    for one in results:
         check_type("Each of results", one, Result, "a record that evaluate returned")
-    return found
+    return results
 
 
 def what_was_measured(result: Result, *, protocol: bool = False, spread: bool = True) -> str:
@@ -117,7 +111,7 @@ def what_was_measured(result: Result, *, protocol: bool = False, spread: bool = 
     metric += f", {result.protocol} protocol" if protocol else ""
     mean = "mean (standard deviation)" if spread else "mean"
     runs = "one run" if result.runs == 1 else f"{mean} of {result.runs} runs"
-    return f"{metric}, {runs}, on {SPLITS[result.split]}"
+    return f"{metric}, {runs}, on {_SPLITS[result.split]}"
 
 
 def unlabelled_notes(results: Sequence[Result]) -> list[str]:
@@ -134,23 +128,17 @@ def to_json(results: Sequence[Result]) -> str:
 
 def to_csv(results: Sequence[Result]) -> str:
     """Return CSV with a header and one row a result."""
-    text = io.StringIO()
-    writer = csv.DictWriter(text, [column.name for column in fields(Result)])
-    writer.writeheader()
-    for one in check_results(results):
-        row = asdict(one) | {
-            "scores": " ".join(map(str, one.scores)),
-            "parameters": json.dumps(one.parameters),
-        }
-        writer.writerow({name: not_a_formula(cell) for name, cell in row.items()})
-    return text.getvalue()
+    records = [
+        asdict(one) | {"scores": " ".join(map(str, one.scores)), "parameters": json.dumps(one.parameters)}
+        for one in check_results(results)
+    ]
+    return output.to_csv(records, [column.name for column in fields(Result)]).decode("utf-8-sig")
 
 
 def rivals(results: Sequence[Result]) -> list[list[Result]]:
     """Return the groups of results that a table sets side by side.
 
-    Where "unified" was asked for, a method without such codes is set beside those with them, as in the
-    papers. Where there are several, each protocol is a group of its own.
+    As in the papers, rows may differ in protocol. Only where a method has several is each a group of its own.
     """
     by_protocol = has_several_protocols(results)
     groups: dict[tuple[Any, ...], list[Result]] = {}
@@ -172,17 +160,11 @@ def with_differences(results: Sequence[Result]) -> list[Result]:
     """
     compared = {}
     for group in rivals(results):
-        for one in group:
-            if others := [other for other in group if other is not one]:
-                best = max(others, key=lambda other: other.mean)
-                gaps = np.subtract(one.scores, best.scores)
-                compared[id(one)] = replace(
-                    one, versus=best.title, difference=float(gaps.mean()), margin=_margin(gaps)
-                )
+        for one in group if len(group) > 1 else ():
+            best = max((other for other in group if other is not one), key=lambda other: other.mean)
+            gaps, margin = np.subtract(one.scores, best.scores), None
+            if len(gaps) > 1:
+                t = stdtrit(len(gaps) - 1, (1 + CONFIDENCE) / 2)
+                margin = float(t * gaps.std(ddof=1) / np.sqrt(len(gaps)))
+            compared[id(one)] = replace(one, versus=best.title, difference=float(gaps.mean()), margin=margin)
     return [compared.get(id(one), one) for one in results]
-
-
-def _margin(gaps: Any) -> float | None:
-    if len(gaps) < 2:
-        return None
-    return float(stdtrit(len(gaps) - 1, (1 + CONFIDENCE) / 2) * gaps.std(ddof=1) / np.sqrt(len(gaps)))

@@ -1,6 +1,5 @@
-"""Which items train, which are searched and which are the queries."""
+"""Splits: which items are trained on, which are searched and which are the queries."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -11,43 +10,7 @@ from sklearn.base import clone
 
 from crossbits.evaluation.dataset import Dataset
 from crossbits.hashing.base import Callback, CollapseError, Hasher
-from crossbits.hashing.registry import make_model
 from crossbits.utils.validation import check_count, check_type
-
-
-def check_data(data: Any) -> None:
-    check_type("data", data, Dataset, "a Dataset, such as collection.dataset() or Dataset(views, labels)")
-
-
-def seeded(model: Hasher, seed: int) -> Hasher:
-    """Set a model's `random_state`, if it has one."""
-    return model.set_params(random_state=seed) if "random_state" in model.get_params() else model
-
-
-def as_model(model: Any, name: str = "model") -> Hasher:
-    """Return an unfitted copy of a model, or the named method with its defaults."""
-    check_type(name, model, str | Hasher, "a method's name or a Hasher, such as 'cca' or UCMFH()")
-    return make_model(model) if isinstance(model, str) else clone(model)
-
-
-def listed(name: str, values: Any) -> list[Any]:
-    """Return the values as a list. One value alone is a list of one."""
-    if values is None or isinstance(values, Mapping):
-        check_type(name, values, list, "a list")
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-
-
-def distinct(name: str, values: Any) -> list[Any]:
-    """Do as `listed` does, and drop repeats."""
-    found = listed(name, values)
-    return [value for place, value in enumerate(found) if value not in found[:place]]
-
-
-def check_grids(name: str, grids: Any) -> None:
-    check_type(name, grids, Mapping, "a dict from a parameter to its values, such as {'mu': [1, 10]}")
-    for parameter, values in grids.items():
-        if isinstance(values, str) or not hasattr(values, "__len__"):
-            raise ValueError(f"{name}[{parameter!r}] must be a list of values, got {values!r}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,22 +32,25 @@ def make_split(
     `train_size` trains on at most that many of the training items, drawn at random.
     """
     check_data(data)
-    check_count("seed", seed, 0)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(check_count("seed", seed, 0))
     if test_share is None and data.test is not None:
         is_test, marks = data.test, (data.train, data.database)
     else:
-        is_test, marks = _random_queries(data, 0.25 if test_share is None else test_share, rng), (None, None)
+        share, marks = 0.25 if test_share is None else test_share, (None, None)
+        if not (isinstance(share, Real) and 0 < share < 1):
+            raise ValueError(f"test_share must be above 0 and below 1, got {share!r}.")
+        is_test = whole_groups(data.group_ids, share * len(data), rng)
+        if is_test.all():
+            raise ValueError("A split needs at least 2 groups of items, got 1; add items or drop the groups.")
     train, database = (np.flatnonzero(~is_test if mask is None else mask) for mask in marks)
     if train_size is not None:
-        check_count("train_size", train_size, 2)
-        train = np.sort(rng.permutation(train)[:train_size])
+        train = np.sort(rng.permutation(train)[: check_count("train_size", train_size, 2)])
     return Split(train, database, np.flatnonzero(is_test), seed)
 
 
 def fit_on(model: Hasher, data: Dataset, split: Split, *, callback: Callback | None = None) -> Hasher:
     """Return a copy of `model` fitted on the split's training items, with their labels if there are any."""
-    check_trial(model, data, split)
+    check_arguments(model, data, split)
     labels = None if data.labels is None else data.labels[split.train]
     try:
         return clone(model).fit([view[split.train] for view in data.views], labels, callback=callback)
@@ -97,7 +63,16 @@ def count_unlabelled(data: Dataset, split: Split) -> int:
     return 0 if data.labels is None else int((~data.labels[split.test].any(axis=1)).sum())
 
 
-def check_trial(model: Hasher, data: Dataset, split: Split) -> None:
+def seeded(model: Hasher, seed: int) -> Hasher:
+    """Set a model's `random_state`, if it has one."""
+    return model.set_params(random_state=seed) if "random_state" in model.get_params() else model
+
+
+def check_data(data: Any) -> None:
+    check_type("data", data, Dataset, "a Dataset, such as collection.dataset() or Dataset(views, labels)")
+
+
+def check_arguments(model: Hasher, data: Dataset, split: Split) -> None:
     """Refuse a model, data or split of the wrong kind, or a split that was made for larger data."""
     check_type("model", model, Hasher, "a Hasher, such as UCMFH()")
     check_data(data)
@@ -126,12 +101,3 @@ def sample_rows(groups: NDArray[np.intp], n_items: int) -> NDArray[np.intp]:
     """Return the rows of `sampled`. One huge group is cut short."""
     check_count("The number of items", n_items, 2)
     return np.flatnonzero(whole_groups(groups, n_items, np.random.default_rng(0)))[: 2 * n_items]
-
-
-def _random_queries(data: Dataset, test_share: float, rng: np.random.Generator) -> NDArray[np.bool_]:
-    if not (isinstance(test_share, Real) and 0 < test_share < 1):
-        raise ValueError(f"test_share must be above 0 and below 1, got {test_share!r}.")
-    is_test = whole_groups(data.group_ids, test_share * len(data), rng)
-    if is_test.all():
-        raise ValueError("A split needs at least 2 groups of items, got 1; add items or drop the groups.")
-    return is_test

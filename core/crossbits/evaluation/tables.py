@@ -9,28 +9,27 @@ from crossbits.evaluation.metrics import Curves
 from crossbits.evaluation.protocols import PROTOCOLS
 from crossbits.evaluation.results import (
     CONFIDENCE,
-    MARKS,
+    RECONSTRUCTION_NOTE,
     Result,
     check_results,
     has_several_protocols,
     rivals,
     unlabelled_notes,
     what_was_measured,
+    with_differences,
 )
 
-_Rows: TypeAlias = list[list[str]]
-_ESCAPES = str.maketrans(
-    {sign: "\\" + sign for sign in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "\n": " ",
-    }
-)
+_Table: TypeAlias = list[list[str]]
+_LATEX_NAMES = {
+    "\\": "backslash",
+    "~": "asciitilde",
+    "^": "asciicircum",
+    "<": "less",
+    ">": "greater",
+    "|": "bar",
+}
+_LATEX_ESCAPES = {ord(sign): rf"\text{name}{{}}" for sign, name in _LATEX_NAMES.items()}
+_LATEX_ESCAPES |= {ord(sign): "\\" + sign for sign in "&%$#_{}"} | {ord("\n"): " "}
 
 
 class Results(list[Result]):
@@ -46,6 +45,18 @@ class Results(list[Result]):
         return f'<div class="tex2jax_ignore mathjax_ignore">{blocks or "No results."}</div>'
 
 
+def joined(parts: Sequence[Results]) -> Results:
+    """Return the results and curves of several rows as one list."""
+    curves = {key: curve for part in parts for key, curve in part.curves.items()}
+    return Results((one for part in parts for one in part), curves)
+
+
+def gathered(parts: Iterable[Results]) -> Results:
+    """Return the parts `joined`, with each result's difference from the best other row."""
+    results = joined(list(parts))
+    return Results(with_differences(results), results.curves)
+
+
 def to_table(results: Sequence[Result]) -> str:
     """Return aligned text: for each metric, the scores, chance and the differences; then the notes."""
     blocks = _blocks(check_results(results))
@@ -54,12 +65,12 @@ def to_table(results: Sequence[Result]) -> str:
 
 def notes(results: Sequence[Result]) -> list[str]:
     """Return what a table's marks mean, and in what its rows do not compare."""
-    lines = [MARKS["labels"]]
+    lines = ["labels: whether training was given the items' classes."]
     if any(one.reconstructed for one in results):
-        lines.append(MARKS["reconstructed"])
+        lines.append(RECONSTRUCTION_NOTE)
     if reached := [one.mean >= one.published for one in results if one.published is not None]:
         lines.append(f"In brackets: the published value. {sum(reached)} of {len(reached)} are reached.")
-    by_classes = [one for one in results if not one.by_items]
+    by_classes = [one for one in results if not one.by_pairs]
     with_unified = {one.title for one in by_classes if one.protocol in ("unified", "subset")}
     without = {one.shown: None for one in by_classes if one.title not in with_unified and one.train_size}
     if with_unified and without:
@@ -71,7 +82,8 @@ def notes(results: Sequence[Result]) -> list[str]:
     return lines + unlabelled_notes(results)
 
 
-def _blocks(results: list[Result]) -> Iterator[str | _Rows]:
+def _blocks(results: list[Result]) -> Iterator[str | _Table]:
+    """Yield the paragraphs and tables that the text and the HTML both show."""
     for metric in dict.fromkeys(result.metric for result in results):
         chosen = [result for result in results if result.metric == metric]
         yield from (what_was_measured(chosen[0]), _scores(chosen), *_differences(chosen))
@@ -81,7 +93,7 @@ def _blocks(results: list[Result]) -> Iterator[str | _Rows]:
         yield "\n".join(databases + notes(results))
 
 
-def _scores(results: list[Result]) -> _Rows:
+def _scores(results: list[Result]) -> _Table:
     rows, chances = [[*_header(results), "labels", "training"]], dict[tuple[str, ...], None]()
     for names, row in _rows(results):
         seconds = f"{row[0].train_seconds:.2f} s" if row[0].train_size else ""
@@ -90,7 +102,7 @@ def _scores(results: list[Result]) -> _Rows:
     return [*rows, *map(list, chances)]
 
 
-def _differences(results: list[Result]) -> list[str | _Rows]:
+def _differences(results: list[Result]) -> list[str | _Table]:
     shown: dict[str | None, str] = {one.title: one.marked for one in results}
 
     def cell(one: Result) -> str:
@@ -104,8 +116,7 @@ def _differences(results: list[Result]) -> list[str | _Rows]:
         return []
     title = f"Difference from the best other row, with a paired {CONFIDENCE:.0%} interval over the runs"
     if results[0].split != "random":
-        title += ".\nThe runs share their queries, so it covers only the seeds' noise"
-        title += ". A test share draws new ones"
+        title += ".\nThe runs share their queries, so it covers only the seeds. A test share draws new ones"
     return [f"{title}.", [_header(results), *rows]]
 
 
@@ -118,86 +129,70 @@ def _rows(results: list[Result]) -> list[tuple[tuple[str, ...], list[Result]]]:
     return [(names[1:], list(row)) for names, row in same]
 
 
-def _aligned(rows: _Rows) -> str:
+def _aligned(rows: _Table) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=False)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _html(block: str | _Rows) -> str:
+def _html(block: str | _Table) -> str:
     if isinstance(block, str):
         return "<p>" + escape(block).replace("\n", "<br>") + "</p>"
-    tags = ["th", *["td"] * (len(block) - 1)]
-    rows = (
-        "".join(f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in row)
-        for tag, row in zip(tags, block, strict=True)
-    )
-    return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+    html = "<table>"
+    for number, row in enumerate(block):
+        tag = "td" if number else "th"
+        cells = "".join(f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in row)
+        html += f"<tr>{cells}</tr>"
+    return html + "</table>"
 
 
 def to_latex(results: Sequence[Result]) -> str:
     """Return a booktabs table for each metric, with the best of each task and code length in bold."""
-    several = has_several_protocols(results := check_results(results))
+    results = check_results(results)
+    several = has_several_protocols(results)
     tables: dict[tuple[str, str], list[Result]] = {}
     for one in results:
         tables.setdefault((one.metric, one.protocol if several else ""), []).append(one)
-    return "\n\n".join(map(_table, tables.values()))
+    return "\n\n".join(map(_latex_table, tables.values()))
 
 
-def _name(one: Result) -> str:
-    name = one.shown.translate(_ESCAPES)
-    marks = (r"\mathrm{L}" if one.saw_labels else "") + ("*" if one.reconstructed else "")
-    return f"{name}$^{{{marks}}}$" if marks else name
-
-
-def _table(results: list[Result]) -> str:
+def _latex_table(results: list[Result]) -> str:
     lengths = sorted({one.bits for one in results})
     has_one_protocol = len({one.protocol for one in results}) == 1
+    n_names = 2 if has_one_protocol else 3  # one protocol is named in the caption, and several in a column
     best = {id(one): max(other.mean for other in group) for group in rivals(results) for one in group}
 
     def cell(one: Result) -> str:
         if round(one.mean, 4) == round(best[id(one)], 4):
             return rf"\textbf{{{one.mean:.4f}}}"
-        return f"{one.mean:.4f}" + r"$^\dagger$" * one.is_within_noise
+        return rf"{one.mean:.4f}$^\dagger$" if one.is_within_noise else f"{one.mean:.4f}"
 
-    # One protocol is named in the caption, and several in a column.
-    n_names = 2 if has_one_protocol else 3
-    lines = [_row(["Task", "Method", "Protocol"][:n_names], [f"{bits} bits" for bits in lengths])]
+    def line(names: list[str], cells: Iterable[str]) -> str:
+        return " & ".join([*names[:n_names], *cells]) + r" \\"
+
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{_caption(results, has_one_protocol)}}}"]
+    lines.append(rf"\begin{{tabular}}{{{'l' * n_names}{'c' * len(lengths)}}}")
+    lines += [r"\toprule", line(["Task", "Method", "Protocol"], (f"{bits} bits" for bits in lengths))]
     for direction in dict.fromkeys(one.direction for one in results):
         chosen = [one for one in results if one.direction == direction]
         rows: dict[tuple[str, str], dict[int, str]] = {}
         for one in chosen:
-            rows.setdefault((_name(one), one.protocol), {})[one.bits] = cell(one)
+            marks = (r"\mathrm{L}" if one.saw_labels else "") + ("*" if one.reconstructed else "")
+            name = one.shown.translate(_LATEX_ESCAPES) + (f"$^{{{marks}}}$" if marks else "")
+            rows.setdefault((name, one.protocol), {})[one.bits] = cell(one)
         chances_differ = len({one.chance for one in chosen}) > 1
         for one in chosen:
-            rows["Chance", one.protocol if chances_differ else ""] = dict.fromkeys(
-                lengths, f"{one.chance:.4f}"
-            )
+            protocol = one.protocol if chances_differ else ""
+            rows["Chance", protocol] = dict.fromkeys(lengths, f"{one.chance:.4f}")
         lines.append(r"\midrule")
         for number, (names, cells) in enumerate(rows.items()):
-            task = "" if number else direction.translate(_ESCAPES)
-            lines.append(_row([task, *names][:n_names], [cells.get(bits, "--") for bits in lengths]))
-    return "\n".join(
-        [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{_caption(results, has_one_protocol)}}}",
-            rf"\begin{{tabular}}{{{'l' * n_names}{'c' * len(lengths)}}}",
-            r"\toprule",
-            *lines,
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-    )
-
-
-def _row(names: list[str], cells: list[str]) -> str:
-    return " & ".join([*names, *cells]) + r" \\"
+            task = "" if number else direction.translate(_LATEX_ESCAPES)
+            lines.append(line([task, *names], (cells.get(bits, "--") for bits in lengths)))
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
 
 
 def _caption(results: list[Result], has_one_protocol: bool) -> str:
     caption = (
-        f"{what_was_measured(results[0], protocol=has_one_protocol, spread=False)}. The best is in bold."
+        what_was_measured(results[0], protocol=has_one_protocol, spread=False) + ". The best is in bold."
     )
     if any(one.saw_labels for one in results):
         caption += r" $^{\mathrm{L}}$: trained with the class labels; other rows had only the pairs."
@@ -206,6 +201,7 @@ def _caption(results: list[Result], has_one_protocol: bool) -> str:
     if any(one.reconstructed for one in results):
         caption += " $^{*}$: a reconstruction, whose formulas were not checked against its authors'."
     if any(one.is_within_noise for one in results):
-        level = rf"{100 * CONFIDENCE:g}\%"
-        caption += rf" $\dagger$: the paired {level} interval of the gap to the best includes 0."
+        caption += (
+            rf" $\dagger$: the paired {100 * CONFIDENCE:g}\% interval of the gap to the best includes 0."
+        )
     return " ".join([caption, *unlabelled_notes(results)])

@@ -20,7 +20,7 @@ from crossbits.evaluation.reading.layouts import ROLES, find_layout, known_layou
 from crossbits.evaluation.reading.variables import Budget, Variable, open_source
 from crossbits.utils.messages import hint_of
 
-Parts: TypeAlias = list[tuple[str, NDArray[Any]]]
+Parts: TypeAlias = list[tuple[str, Any]]
 """One view's or role's arrays, each with its variable's name: the whole, or its parts with the test last."""
 
 _OWN_BYTES = 1_000_000_000  # for Python, its libraries and their buffers
@@ -37,16 +37,13 @@ def reply(request: Mapping[str, Any], data: bytes, output: IO[bytes]) -> None:
             if request["names"] is not None:
                 layout = find_layout(variables, request["names"])
                 used = {name for parts in layout.values() for name in parts}
-                is_large = sum(math.prod(variables[name].shape) for name in used) > _MOST_DOUBLES
-                read = {
-                    key: [
-                        (one, _read(one, variables[one], single=is_large and key not in ROLES))
-                        for one in parts
-                    ]
-                    for key, parts in layout.items()
-                }
-                arrays = _arrays(read, budget)
                 answer["unused"] = {name: one.shape for name, one in variables.items() if name not in used}
+                is_large = sum(math.prod(variables[name].shape) for name in used) > _MOST_DOUBLES
+                values = {}
+                for key, names in layout.items():
+                    single = is_large and key not in ROLES
+                    values[key] = [(name, _read(name, variables[name], single)) for name in names]
+                arrays = _arrays(values, budget)
     except (ValueError, OSError) as error:
         answer = {"error": str(error), "hint": hint_of(error)}
     except MemoryError:
@@ -60,42 +57,37 @@ def _limit_resources(max_bytes: int) -> None:
     if sys.platform == "linux":  # macOS ignores the limit on memory, and Windows has none of these
         import resource
 
-        for kind, most in (
-            (resource.RLIMIT_DATA, max_bytes + _OWN_BYTES),
-            (resource.RLIMIT_CPU, 20 + max_bytes // 50_000_000),
-            (resource.RLIMIT_CORE, 0),
-        ):
+        limits = {resource.RLIMIT_DATA: max_bytes + _OWN_BYTES, resource.RLIMIT_CORE: 0}
+        limits[resource.RLIMIT_CPU] = 20 + max_bytes // 50_000_000
+        for kind, most in limits.items():
             most = min([most, *(one for one in resource.getrlimit(kind) if one != resource.RLIM_INFINITY)])
             resource.setrlimit(kind, (most, most))
 
 
-def _read(name: str, variable: Variable, *, single: bool) -> Any:
+def _read(name: str, variable: Variable, single: bool) -> Any:
     if len(variable.shape) > 2:  # Some copies of MIRFLICKR keep gigabytes of pixels in IAll.
-        raise ValueError(
-            f"{name} must be a matrix of real numbers, got shape {variable.shape}; if those are pictures, "
-            "extract their features first"
-        )
+        remedy = "if those are pictures, extract their features first"
+        raise ValueError(f"{name} must be a matrix of real numbers, got shape {variable.shape}; {remedy}")
     value = variable.read()
     is_double = not isinstance(value, list) and value.dtype.kind in "iuf" and value.dtype.itemsize > 4
     return value.astype(np.float32) if single and is_double else value
 
 
-def _arrays(read: dict[str, list[tuple[str, Any]]], budget: Budget) -> dict[str, Parts]:
+def _arrays(values: dict[str, Parts], budget: Budget) -> dict[str, Parts]:
     """Return dense matrices, with a cell of views spread into one entry a view."""
-    views: dict[str, list[tuple[str, Any]]] = {}
     roles = {
-        key: [(name, _out_of_cell(value)) for name, value in read.pop(key)] for key in ROLES if key in read
+        key: [(name, _out_of_cell(one)) for name, one in values.pop(key)] for key in ROLES if key in values
     }
-    for key, parts in read.items():
+    views = {}
+    for key, parts in values.items():
         if not all(isinstance(value, list) for _, value in parts):
             views[key] = parts
             continue
-        n_views = len(parts[0][1])
-        if any(len(cell) != n_views for _, cell in parts):
+        if len({len(cell) for _, cell in parts}) > 1:
             raise ValueError(f"{parts[0][0]} and {parts[1][0]} must hold the same number of views")
-        for view, title in enumerate(default_view_names(n_views)):
+        for view, title in enumerate(default_view_names(len(parts[0][1]))):
             cells = [(f"{name}{{{view + 1}}}", cell[view]) for name, cell in parts]
-            views[title if len(read) == 1 else f"{key}{view}"] = cells
+            views[title if len(values) == 1 else f"{key}{view}"] = cells
     if len(views) < 2:
         raise ValueError(f"two or more views are needed, got {len(views)}; name another")
     return {
@@ -106,10 +98,8 @@ def _arrays(read: dict[str, list[tuple[str, Any]]], budget: Budget) -> dict[str,
 
 def _out_of_cell(value: Any) -> Any:
     """Return a cell of one value an item as a vector; a cell of vectors repeats the labels for each view."""
-    if not isinstance(value, list):
-        return value
-    if any(isinstance(one, list) or one.dtype == object for one in value):
-        return value  # cells within a cell, which `_dense` refuses
+    if not isinstance(value, list) or any(isinstance(one, list) or one.dtype == object for one in value):
+        return value  # `_dense` refuses cells within a cell
     return np.array([one.item() for one in value]) if all(one.size == 1 for one in value) else value[0]
 
 
@@ -130,9 +120,7 @@ def _dense(name: str, value: Any, budget: Budget, may_be_text: bool) -> NDArray[
         value = np.char.rstrip(value)  # MATLAB pads a matrix of names to its longest
     if value.dtype.kind == "f" and not np.isfinite(value).all():
         place = np.argwhere(~np.isfinite(value))[0].tolist()
-        raise ValueError(
-            f"{name} holds NaN or infinity, first at {place} (from 0); remove or fill those items"
-        )
+        raise ValueError(f"{name} holds NaN or infinity, first at {place} (from 0); remove or fill that item")
     return value.reshape(len(value), -1)
 
 

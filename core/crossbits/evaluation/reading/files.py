@@ -16,28 +16,24 @@ from numpy.typing import NDArray
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.reading import child
 from crossbits.evaluation.reading.child import Parts
-from crossbits.evaluation.reading.layouts import CODE_ROLES, ROLES
+from crossbits.evaluation.reading.layouts import CODE_ROLES, ROLES, UnclearVariables
 from crossbits.evaluation.reading.variables import PICKLE_SUFFIXES, READING, SUFFIXES, files_under
 from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.utils.messages import hinted
 from crossbits.utils.validation import check_type
 
-_MAX_BYTES = 8_000_000_000
+_LIMIT = 8_000_000_000  # bytes, unpacked
 _HOLD_PICTURES = PICTURE_SUFFIXES | {".parquet", ".zip", ".tar"}
 
 
 def read_features(
-    source: str | os.PathLike[str] | bytes,
-    names: Mapping[str, str] | None = None,
-    *,
-    max_bytes: int = _MAX_BYTES,
+    source: str | os.PathLike[str] | bytes, names: Mapping[str, str] | None = None, *, max_bytes: int = _LIMIT
 ) -> Dataset:
     """Return the data set in an .npz, .mat or HDF5 file, or in all those and the .npy files under a folder.
 
-    A file is given by its path or its bytes. `names` picks variables where the layout is not a known one:
-    "labels", "groups" and "test" are those, and any other key names a view. "A+B" joins a training and a
-    test part, "A+B+C" has the database between them, and "none" leaves a role out. A source is refused once
-    its unpacked arrays, with their dense real-valued copies, pass `max_bytes`.
+    `names` picks variables where the layout is not a known one; any key but "labels", "groups" and "test" is
+    a view. "A+B" joins a training and a test part, "A+B+C" has the database between them, and "none" leaves a
+    role out. A source is refused once its unpacked arrays, with their dense copies, pass `max_bytes`.
     """
     check_type("source", source, str | os.PathLike | bytes, "a path, or a file's bytes")
     check_type("names", names or {}, Mapping, "a dict from a role to a variable, such as {'image': 'A'}")
@@ -54,12 +50,9 @@ def read_features(
         raise ValueError(f"Cannot use {name or 'the file'}: {cause.rstrip('.')}.") from error
 
 
-def read_codes(source: str | os.PathLike[str] | bytes, names: Mapping[str, str] | None = None) -> Dataset:
-    """Return another program's codes as a data set, whose views are the bits and whose test part the queries.
-
-    The variables are q_img, q_txt, r_img, r_txt, q_l and r_l, unless `names` gives others for those.
-    """
-    data = read_features(source, {role: (names or {}).get(role, role) for role in CODE_ROLES})
+def read_codes(source: Path, names: Mapping[str, str]) -> Dataset:
+    """Return another program's codes as a data set: its views are the bits, and its test part the queries."""
+    data = read_features(source, {role: names.get(role, role) for role in CODE_ROLES})
     for view, codes in zip(data.view_names, data.views, strict=True):
         if (odd := codes[~np.isin(codes, (-1, 0, 1))]).size:
             raise ValueError(
@@ -81,13 +74,12 @@ def holds_features(path: Path) -> bool:
     if suffixes.isdisjoint(_HOLD_PICTURES):
         return True
     with suppress(ValueError):
-        return bool(_ask_child(path, None, _MAX_BYTES)[0]["is_known"])
+        return bool(_ask_child(path, None, _LIMIT)[0]["is_known"])
     return False
 
 
-def _ask_child(
-    source: Path | bytes, names: dict[str, str] | None, max_bytes: int
-) -> tuple[dict[str, Any], dict[str, Parts]]:
+def _ask_child(source: Path | bytes, names: dict[str, str] | None, max_bytes: int) -> tuple[Any, Any]:
+    """Return the child's answer, and the `Parts` of each view and role."""
     path, data = ("", source) if isinstance(source, bytes) else (str(source), b"")
     request = json.dumps({"path": path, "names": names, "max_bytes": max_bytes})
     with tempfile.TemporaryFile() as output:  # not a pipe, whose bytes would be a second copy in memory
@@ -104,10 +96,8 @@ def _ask_child(
 def _run_child(request: str, data: bytes, output: IO[bytes]) -> None:
     # Not multiprocessing, which would run the user's script again. Each BLAS thread reserves memory.
     command = [sys.executable, "-P", "-m", child.__name__, request]
-    variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-    done = subprocess.run(
-        command, input=data, stdout=output, stderr=subprocess.PIPE, env=variables, check=False
-    )
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(command, input=data, stdout=output, stderr=subprocess.PIPE, env=env, check=False)
     if done.returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
         if not (titles := [line.removeprefix(READING) for line in lines if line.startswith(READING)]):
@@ -117,31 +107,32 @@ def _run_child(request: str, data: bytes, output: IO[bytes]) -> None:
 
 def _dataset(arrays: dict[str, Parts], unused: dict[str, list[int]], name: str) -> Dataset:
     n_items = _count_items({key: parts[0] for key, parts in arrays.items()})
-    upright = {key: _upright(parts, n_items) for key, parts in arrays.items()}
-    lengths = {tuple(len(rows) for rows in parts) for parts in upright.values()}
-    sizes, *others = lengths
-    for other in others:
-        place = next(place for place, size in enumerate(other) if size != sizes[place])
-        raise _mismatch([parts[place] for parts in arrays.values()])
+    by_rows = {key: _with_items_as_rows(parts, n_items) for key, parts in arrays.items()}
+    sizes = [len(part) for part in next(iter(by_rows.values()))]
+    for place, size in enumerate(sizes):
+        if any(len(parts[place]) != size for parts in by_rows.values()):
+            raise _mismatch([parts[place] for parts in arrays.values()])
     test = train = database = None
     if len(sizes) == 3:
         # Training items are usually copies of some in the database. Each must stay one item.
-        rows = _training_rows([parts for key, parts in upright.items() if key not in ROLES])
+        rows = _training_rows([parts for key, parts in by_rows.items() if key not in ROLES])
         is_apart = rows < 0
-        upright = {key: [first[is_apart], *rest] for key, (first, *rest) in upright.items()}
+        by_rows = {key: [first[is_apart], *rest] for key, (first, *rest) in by_rows.items()}
         counts = (is_apart.sum(), *sizes[1:])
         train, database, test = (np.repeat(part, counts) for part in np.eye(3, dtype=bool))
         train[counts[0] + rows[~is_apart]] = True
     elif len(sizes) == 2:
         test = np.repeat([False, True], sizes)
-    joined = {key: np.concatenate(parts) if len(parts) > 1 else parts[0] for key, parts in upright.items()}
+    joined = {key: np.concatenate(parts) if len(parts) > 1 else parts[0] for key, parts in by_rows.items()}
     labels, groups, marked = (_flat(joined.pop(key, None)) for key in ROLES)
     if labels is not None and labels.dtype.kind == "f" and (labels % 1).any():
-        raise ValueError(
-            f"{arrays['labels'][0][0]} holds fractions, so it is not class labels; name the labels"
-        )
-    views, test = list(joined.values()), test if marked is None else marked
-    notes = _unused_notes(unused, {*sizes, len(views[0])})
+        raise ValueError(f"{arrays['labels'][0][0]} holds fractions, not class labels; name the labels")
+    test = test if marked is None else marked
+    views, notes = list(joined.values()), []
+    if names := [one for one, shape in unused.items() if {*sizes, len(views[0])}.intersection(shape)]:
+        note = f"Not used, though with a row for each item: {', '.join(names)}. To use one, give it a role"
+        remedy = f"as in labels={names[0]}, or name every view, as in image=A, text=B."
+        notes.append(hinted(f"{note}, {remedy}", UnclearVariables.hint))
     return Dataset(
         views, labels, groups, test, name, list(joined), train=train, database=database, notes=notes
     )
@@ -160,51 +151,36 @@ def _training_rows(views: list[list[NDArray[Any]]]) -> NDArray[np.intp]:
     return np.array([rows[key].pop(0) if rows.get(key) else -1 for key in keys(0)])
 
 
-def _unused_notes(unused: dict[str, list[int]], sizes: set[int]) -> list[str]:
-    names = [name for name, shape in unused.items() if sizes.intersection(shape)]
-    if not names:
-        return []
-    return [
-        f"Not used, though with a row for each item: {', '.join(names)}. To use one, give it a role, as in "
-        f"labels={names[0]}, or name every view, as in image=A, text=B."
-    ]
-
-
 def _flat(column: NDArray[Any] | None) -> NDArray[Any] | None:
     return column.ravel() if column is not None and column.shape[1] == 1 else column
 
 
 def _count_items(first: dict[str, tuple[str, NDArray[Any]]]) -> int:
-    """Return the one size that every array has, whichever way it lies."""
+    """Return the one size that every array has, as its rows or as its columns."""
     shapes = [array.shape for _, array in first.values()]
-    told = [first[key][1].shape for key in ROLES if key in first]
+    of_roles = [first[key][1].shape for key in ROLES if key in first]
     # Items usually outnumber classes. Equal widths must not pass for the number of items.
-    sizes = [max(told[0])] if told else [max(shape) for shape in shapes]
+    sizes = [max(of_roles[0])] if of_roles else [max(shape) for shape in shapes]
     if len({shape[0] for shape in shapes}) == 1:
-        sizes.insert(1 if told else 0, shapes[0][0])
+        sizes.insert(1 if of_roles else 0, shapes[0][0])
     for size in sizes:
         if all(size in shape for shape in shapes):
             return size
     raise _mismatch(list(first.values()))
 
 
-def _upright(parts: Parts, n_items: int) -> list[NDArray[Any]]:
-    """Return the parts with one item a row; a square part lies as the other does."""
+def _with_items_as_rows(parts: Parts, n_items: int) -> list[NDArray[Any]]:
+    """Return the parts with one item a row; a square part is transposed if the others are."""
     (name, first), rest = parts[0], parts[1:]
-    turned = len(first) != n_items
-    width = first.shape[0 if turned else 1]
+    transposed = len(first) != n_items
+    width = first.shape[0 if transposed else 1]
     for other, array in rest:
         if width not in array.shape:
             raise ValueError(f"{name} has {width} values an item, but {other} has shape {array.shape}")
-        turned |= first.shape == (width, width) and array.shape[1] != width
-    return [
-        array.T if array.shape[0] == width and (turned or array.shape[1] != width) else array
-        for _, array in parts
-    ]
+        transposed |= first.shape == (width, width) and array.shape[1] != width
+    return [one.T if len(one) == width and (transposed or one.shape[1] != width) else one for _, one in parts]
 
 
 def _mismatch(arrays: Parts) -> ValueError:
     shapes = ", ".join(f"{name} is {array.shape[0]}x{array.shape[1]}" for name, array in arrays)
-    return ValueError(
-        f"the rows do not match: each variable needs one row, or one column, an item, but {shapes}"
-    )
+    return ValueError(f"the rows do not match: each variable needs a row or a column an item, but {shapes}")

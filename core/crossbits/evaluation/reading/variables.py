@@ -7,7 +7,7 @@ import sys
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,9 +19,10 @@ import scipy.io
 import scipy.sparse
 
 from crossbits.sources.vectors import read_header
+from crossbits.utils.messages import hinted
 
 _SPARSE = ("data", "ir", "jc")  # the values, their rows, and where each column starts
-_OTHER_FILES = {
+_OTHER_FILES = {  # what a file is, by its first bytes
     rb"\Z": "empty; fetch it again",
     rb"version https://git-lfs": "a Git LFS pointer, not the data; fetch that with git lfs pull",
     rb"\S*/annex/objects/": "a git-annex pointer, not the data; fetch that with git annex get",
@@ -33,7 +34,6 @@ _OTHER_FILES = {
     rb"[\t-\r -~]+\Z": "plain text; save its numbers with np.savez, or MATLAB's save",
     rb"": "not an .npy, .npz, HDF5, or MATLAB v5 or v7.3 file; save it as one of those",
 }
-"""What a file is, by its first bytes."""
 SUFFIXES = (".mat", ".npz", ".npy", ".h5", ".hdf5", ".hdf")
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth")
 READING = "Reading "  # starts a line on standard error, by which a crash is traced to its file
@@ -55,7 +55,7 @@ class Variable:
 
 @dataclass
 class Budget:
-    """Counts memory before it is spent."""
+    """Counts bytes before they are allocated."""
 
     limit: int
     spent: int = 0
@@ -63,13 +63,13 @@ class Budget:
     def spend(self, n_bytes: int) -> None:
         self.spent += n_bytes
         if self.spent > self.limit:
-            raise Refusal(
-                f"the limit is {self.limit / 1e6:,.6g} MB unpacked, and this needs at least "
-                f"{self.spent / 1e6:,.6g} MB; use fewer items, or raise max_bytes in read_features"
+            cause = (
+                f"the limit is {self.limit / 1e6:,.6g} MB unpacked, and this needs {self.spent / 1e6:,.6g}"
             )
+            raise Refusal(f"{cause} MB or more; use fewer items, or raise max_bytes in read_features")
 
 
-def refused(kind: str, reason: str) -> Variable:
+def _refused(kind: str, reason: str) -> Variable:
     """Return a variable that stops the reading only if it is used."""
 
     def read() -> None:
@@ -78,7 +78,7 @@ def refused(kind: str, reason: str) -> Variable:
     return Variable((), kind, read)
 
 
-def list_variables(file: IO[bytes], title: str, budget: Budget) -> dict[str, Variable]:
+def _file_variables(file: IO[bytes], title: str, budget: Budget) -> dict[str, Variable]:
     """Return the file's variables by name, or an .npy's as "". Its first bytes decide its format."""
     header = file.read(128)
     file.seek(0)
@@ -96,13 +96,11 @@ def list_variables(file: IO[bytes], title: str, budget: Budget) -> dict[str, Var
     raise Refusal(f"{title} is {what}")
 
 
-def _npy_variable(
-    name: str, opened: Callable[[], AbstractContextManager[IO[bytes]]], budget: Budget
-) -> Variable:
+def _npy_variable(name: str, opened: Callable[[], Any], budget: Budget) -> Variable:
     with opened() as file:
         shape, _, dtype = read_header(file)
     if dtype.hasobject:
-        return refused("pickle", f"{name} holds pickled objects, which are never loaded; save plain arrays")
+        return _refused("pickle", f"{name} holds pickled objects, which are never loaded; save plain arrays")
 
     def read() -> Any:
         budget.spend(abs(math.prod(shape)) * dtype.itemsize)
@@ -128,7 +126,7 @@ def _mat_variables(file: IO[bytes], budget: Budget) -> dict[str, Variable]:
 
 def _mat_variable(name: str, shape: tuple[int, ...], kind: str, file: IO[bytes], budget: Budget) -> Variable:
     if kind in ("struct", "object", "function"):
-        return _matlab_struct(name)
+        return _matlab_object(name, "struct")
 
     def read() -> Any:
         if kind != "sparse":
@@ -139,23 +137,19 @@ def _mat_variable(name: str, shape: tuple[int, ...], kind: str, file: IO[bytes],
     return Variable(shape, kind, read)
 
 
-def _matlab_object(name: str, matlab_class: str) -> Variable:
-    return refused(
-        matlab_class,
-        f"{name} holds a MATLAB {matlab_class}, which cannot be read here. In MATLAB, save it as a plain "
-        f"array: cellstr({name}) for categorical or string labels, table2array({name}) for a table",
-    )
-
-
-def _matlab_struct(name: str) -> Variable:
-    return refused("struct", f"{name} holds a struct; save its fields as variables of their own")
+def _matlab_object(name: str, kind: str) -> Variable:
+    if kind == "struct":
+        return _refused(kind, f"{name} holds a struct; save its fields as variables of their own")
+    cause = f"{name} holds a MATLAB {kind}, which cannot be read here. In MATLAB, save it as a plain array"
+    remedy = f"cellstr({name}) for categorical or string labels, table2array({name}) for a table"
+    return _refused(kind, f"{cause}: {remedy}")
 
 
 def _hdf_variables(group: Any, budget: Budget) -> Iterator[tuple[str, Variable]]:
     for name in (name for name in group if not name.startswith("#")):  # MATLAB keeps cells' parts in #refs#
         path = f"{group.name}/{name}".lstrip("/")
         if not isinstance(group.get(name, getlink=True), h5py.HardLink):
-            yield path, refused("link", f"{path} is only a link; save the values in the file itself")
+            yield path, _refused("link", f"{path} is only a link; save the values in the file itself")
         elif isinstance(node := group[name], h5py.Group) and "MATLAB_class" not in node.attrs:
             yield from _hdf_variables(node, budget)
         else:
@@ -182,7 +176,7 @@ def _hdf_variable(node: Any, budget: Budget) -> Variable:
         kind = "text" if h5py.check_string_dtype(node.dtype) else node.dtype.name
         kind = "cell" if h5py.check_ref_dtype(node.dtype) else kind
     else:
-        return _matlab_struct(node.name[1:])
+        return _matlab_object(node.name[1:], "struct")
 
     def read() -> Any:
         if kind == "empty":
@@ -215,9 +209,7 @@ def _hdf_values(dataset: Any, budget: Budget) -> Any:
 def files_under(folder: Path) -> list[Path]:
     """Return the files at any depth, but for hidden ones."""
     found = (path for path in folder.rglob("*") if path.is_file())
-    return sorted(
-        path for path in found if not any(p.startswith(".") for p in path.relative_to(folder).parts)
-    )
+    return sorted(one for one in found if not any(p.startswith(".") for p in one.relative_to(folder).parts))
 
 
 @contextmanager
@@ -228,17 +220,15 @@ def open_source(source: Path | bytes, budget: Budget) -> Iterator[dict[str, Vari
         paths = [path for path in files_under(source) if path.suffix.lower() in SUFFIXES + PICKLE_SUFFIXES]
         files = {path.relative_to(source).as_posix(): path for path in paths}
     if len(files) > _MOST_FILES:
-        raise ValueError(
-            f"the limit is {_MOST_FILES} feature files, and it holds {len(files):,}; save one matrix a view"
-        )
+        raise ValueError(f"it has {len(files):,} feature files, over {_MOST_FILES}; save one matrix a view")
     with ExitStack() as stack:
         found = []
         for title, content in files.items():
             if title.lower().endswith(PICKLE_SUFFIXES):
-                listed = {"": refused("pickle", f"{title} is a pickle, which is never loaded; use np.savez")}
+                listed = {"": _refused("pickle", f"{title} is a pickle, which is never loaded; use np.savez")}
             else:
                 file = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
-                listed = _parsed(title, partial(list_variables, stack.enter_context(file), title, budget))
+                listed = _parsed(title, partial(_file_variables, stack.enter_context(file), title, budget))
             for name, variable in listed.items():
                 place = f"{title.rpartition('.')[0]}/{name}".strip("/") or "array"
                 found.append((place, title, replace(variable, read=partial(_parsed, title, variable.read))))
@@ -256,9 +246,8 @@ def _by_name(found: list[tuple[str, str, Variable]]) -> dict[str, Variable]:
         if len(places) == 1:
             (variables[name],) = places.values()
         else:
-            remedy = "name the ones to use, as ROLE=NAME or ROLE=TRAIN+TEST"
-            variables[name] = refused("repeated", f"{name} may be {' or '.join(places)}; {remedy}")
-            variables |= places
+            reason = f"{name} may be {' or '.join(places)}; name the ones to use, as in ROLE=TRAIN+TEST"
+            variables |= {name: _refused("repeated", hinted(reason, "--variable")), **places}
     return variables
 
 
@@ -269,8 +258,6 @@ def _parsed(title: str, parse: Callable[[], Any]) -> Any:
     except (Refusal, MemoryError):
         raise
     except NotImplementedError as error:  # from zipfile
-        raise ValueError(
-            f"{title} is packed in a way that cannot be read ({error}); save it again"
-        ) from error
+        raise ValueError(f"{title} is packed in an unknown way ({error}); save it again") from error
     except Exception as error:  # Three parsers report damage by a dozen kinds of exception.
         raise ValueError(f"{title} is damaged or cut short ({error}); fetch it again") from error
