@@ -1,8 +1,5 @@
 """The figures that hashing papers print, as matplotlib figures that show in a notebook.
 
-    results = evaluate(data, {"Ours": model, "CCA": "cca"}, bits=[16, 32, 64], curves=True)
-    plots.precision_by_recall(results).savefig("precision.pdf")
-
 A panel is one column of a two-column paper wide. pyplot is not used, so nothing needs closing.
 """
 
@@ -25,8 +22,9 @@ from PIL import Image
 
 from crossbits.collection import Collection
 from crossbits.evaluation.papers import Finding
-from crossbits.evaluation.results import RECONSTRUCTION_NOTE, Result, check_results, has_several_protocols
+from crossbits.evaluation.results import Result, has_several_protocols
 from crossbits.evaluation.runs import listed
+from crossbits.evaluation.tables import RECONSTRUCTION_NOTE, check_results
 from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.hashing.base import Hasher
 from crossbits.utils.output import not_a_formula
@@ -43,12 +41,7 @@ _CURVES = {
 }
 _MARKERS = "os^vD<>PX*h"  # tell the lines apart in black and white
 _TEXT: dict[str, Any] = {"fontsize": 8, "parse_math": False}  # names are the user's text
-_LEGEND: dict[str, Any] = {
-    "loc": "outside lower center",
-    "frameon": False,
-    "fontsize": 6.5,
-    "title_fontsize": 6,
-}
+_LEGEND: dict[str, Any] = {"loc": "outside lower center", "frameon": False, "title_fontsize": 6}
 
 
 def precision_by_recall(results: Sequence[Result], bits: int | None = None) -> Figure:
@@ -63,12 +56,12 @@ def precision_by_n(results: Sequence[Result], bits: int | None = None) -> Figure
 
 def score_by_length(results: Sequence[Result]) -> Figure:
     """Plot `evaluate`'s scores by code length, with their standard deviation over the runs."""
-    return _draw(_lengths(results).values())
+    return _draw(_scores(results, is_sweep=False).values())
 
 
 def sensitivity(results: Sequence[Result]) -> Figure:
     """Plot the scores of `sweep`, `parameter_sensitivity` or `training_size`, a row of panels a parameter."""
-    return _draw(_sweeps(results).values())
+    return _draw(_scores(results, is_sweep=True).values())
 
 
 def findings(found: Sequence[Finding]) -> Figure:
@@ -133,8 +126,7 @@ def hits(collection: Collection, queries: Sequence[Any], k: int = 8, **options: 
 
 def save_all(results: Sequence[Result], folder: str | os.PathLike[str]) -> int:
     """Write each panel of the scores and curves as a PDF, with its numbers as CSV, and return how many."""
-    is_sweep = any(one.parameter for one in _checked(results))
-    panels = _sweeps(results) if is_sweep else _lengths(results)
+    panels = _scores(results, is_sweep=any(one.parameter for one in _checked(results)))
     for bits in {one.bits for one in results} if getattr(results, "curves", None) else ():
         for kind in _CURVES:
             panels |= _curves(results, kind, bits)
@@ -195,32 +187,22 @@ def _checked(results: Sequence[Result]) -> list[Result]:
     return checked
 
 
-def _sweeps(results: Sequence[Result]) -> dict[str, _Panel]:
+def _scores(results: Sequence[Result], *, is_sweep: bool) -> dict[str, _Panel]:
+    """Return the panels of the scores, by the swept parameter or else by code length."""
     several, panels = has_several_protocols(results := _checked(results)), dict[str, _Panel]()
-    for one in results:
-        if one.parameter is None:
-            raise ValueError("results must come from sweep or parameter_sensitivity; these vary nothing.")
-        title = one.direction if one.parameter == "n_bits" else f"{one.direction}, {one.bits} bits"
-        name = f"{one.parameter}_{one.metric}_{title}" + (f"_{one.protocol}" if several else "")
-        panels.setdefault(name, _Panel(title, one.parameter, one.metric)).add(
-            one, one.value, one.mean, one.std
-        )
+    if is_sweep and not all(one.parameter for one in results):
+        raise ValueError("results must come from sweep or parameter_sensitivity; these vary nothing.")
+    for one in results if is_sweep else sorted(results, key=lambda one: one.bits):
+        axis, x = (str(one.parameter), one.value) if is_sweep else ("Bits", one.bits)
+        title = one.direction if axis in ("Bits", "n_bits") else f"{one.direction}, {one.bits} bits"
+        name = f"{axis}_{one.metric}_{title}" if is_sweep else f"{one.metric}_{title}"
+        name += f"_{one.protocol}" if several else ""
+        panels.setdefault(name, _Panel(title, axis, one.metric)).add(one, x, one.mean, one.std)
         panels[name].chances.add(one.chance)
-    for one in results:  # CMFH Fig. 8 has the time too
+    for one in results if is_sweep else ():  # CMFH Fig. 8 has the time too
         if one.parameter == "train_size" and one.train_steps and one.direction == results[0].direction:
             panels.setdefault("seconds", _Panel("Training time", "train_size", "Seconds an iteration"))
             panels["seconds"].add(one, one.value, one.train_seconds / one.train_steps)
-    return panels
-
-
-def _lengths(results: Sequence[Result]) -> dict[str, _Panel]:
-    several, panels = has_several_protocols(results := _checked(results)), dict[str, _Panel]()
-    for one in sorted(results, key=lambda one: one.bits):
-        name = f"{one.metric}_{one.direction}" + (f"_{one.protocol}" if several else "")
-        panels.setdefault(name, _Panel(one.direction, "Bits", one.metric)).add(
-            one, one.bits, one.mean, one.std
-        )
-        panels[name].chances.add(one.chance)
     return panels
 
 
@@ -232,23 +214,17 @@ def _curves(results: Sequence[Result], kind: str, bits: int | None) -> dict[str,
     check_choice("bits", bits, lengths)
     xs, ys, x, y = _CURVES[kind]
     several, panels = has_several_protocols(results), dict[str, _Panel]()
-    for one in {
-        one.curve_key: one for one in results if one.bits == bits and one.curve_key in curves
-    }.values():
+    drawn = {one.curve_key: one for one in results if one.bits == bits and one.curve_key in curves}
+    for key, one in drawn.items():
         task = f"{one.direction}_{one.protocol}" if several else one.direction
-        if one.by_pairs and not all(
-            other.by_pairs for other in results
-        ):  # so as to share no panel with those
-            task += "_items"
+        if one.by_pairs and not all(other.by_pairs for other in results):
+            task += "_items"  # a panel apart from the matches by class
         title = f"{one.direction}, {bits} bits" + (", matched by item" if one.by_pairs else "")
-        panel, curve = (
-            panels.setdefault(f"{kind}_{task}_{bits}-bits", _Panel(title, x, y)),
-            curves[one.curve_key],
-        )
-        for point in zip(getattr(curve, xs).tolist(), getattr(curve, ys).tolist(), strict=True):
+        panel = panels.setdefault(f"{kind}_{task}_{bits}-bits", _Panel(title, x, y))
+        for point in zip(getattr(curves[key], xs).tolist(), getattr(curves[key], ys).tolist(), strict=True):
             panel.add(one, *point)
         if y.startswith("Precision"):
-            panel.chances.add(curve.chance)
+            panel.chances.add(curves[key].chance)
     return panels
 
 
@@ -282,8 +258,9 @@ def _draw(given: Iterable[_Panel]) -> Figure:
         notes = [RECONSTRUCTION_NOTE] if any(one.reconstructed for one in results) else []
         if any(any(line.spreads) for panel in panels for line in panel.lines.values()):
             notes.append(f"Bars: the standard deviation of {results[0].runs} runs.")
+        title = "\n".join(notes)
         blanks = ["-"] * len(entries)  # set below: matplotlib drops a label that starts with an underscore
-        legend = figure.legend(entries.values(), blanks, ncols=columns, title="\n".join(notes), **_LEGEND)
+        legend = figure.legend(entries.values(), blanks, ncols=columns, fontsize=6.5, title=title, **_LEGEND)
         for text, label in zip(legend.get_texts(), entries, strict=True):
             text.set(text=label, parse_math=False)
     return figure

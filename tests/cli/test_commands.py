@@ -125,6 +125,7 @@ def test_a_mistake_is_one_message_and_a_failing_status(run, tmp_path, monkeypatc
 )
 def test_an_error_ends_with_its_remedy_on_the_command_line(run, folder, monkeypatch, arguments, hint):
     monkeypatch.chdir(folder.parent)
+    Collection.open(folder).remove(ids=[0])  # a changed collection may learn new words by retraining
     horse, dog = picture("horse"), picture("dog")
     Path("cp1252.csv").write_text(f"image,text\n{horse},un café\n", encoding="cp1252")
     write_table(Path("unclear.csv"), [(horse, dog, "a horse", "a dog")], header="abcd")

@@ -98,6 +98,7 @@ def test_a_folder_inside_a_read_only_one_can_be_built_into(source, tmp_path, mon
     assert seen == {target} and len(Collection.open(target)) == 6 and not (target / ".partial").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGTERM")
 def test_a_terminated_build_leaves_no_unpacked_zip(source, tmp_path):
     (tmp_path / "temporary").mkdir()

@@ -52,6 +52,7 @@ def test_a_repeated_option_is_refused_and_not_cut_to_its_last_value(run, option)
     assert (status, out) == (1, "") and f"{option} was given 2 times" in error
 
 
+@pytest.mark.slow
 def test_standard_input_is_answered_as_it_comes_and_follows_a_sync(tmp_path):
     collection = build(make_photos(tmp_path / "photos", TITLES[:6]), tmp_path / "built")
     command = [sys.executable, "-m", "crossbits", "search", collection.path, "--queries", "-"]

@@ -132,7 +132,10 @@ def test_codes_score_the_same_however_they_were_saved(run, data, codes, tmp_path
     of_codes, of_labels = SAVED_FORMS[form]
     saved = {name: (of_labels if name.endswith("_l") else of_codes)(rows) for name, rows in codes.items()}
     file = tmp_path / f"deep{suffix}"
-    scipy.io.savemat(file, saved) if suffix == ".mat" else np.savez(file, **saved)
+    if suffix == ".mat":
+        scipy.io.savemat(file, saved)
+    else:
+        np.savez(file, **saved)
     records = json.loads(run(f"--codes {file} --runs 1 --json", source=None).stdout)
     expected = evaluation.evaluate(data, ["cca"], [8], runs=1)
     assert [(one["bits"], one["mean"]) for one in records] == [(8, one.mean) for one in expected]
@@ -204,6 +207,7 @@ def split_source(folder, layout):
     return shutil.make_archive(str(folder), "zip", folder) if layout == "column" else folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["folders", "tables", "column"])
 def test_a_sources_own_split_is_kept_and_its_queries_teach_the_features_nothing(run, tmp_path, layout):
     source = split_source(tmp_path / "source", layout)
@@ -215,6 +219,7 @@ def test_a_sources_own_split_is_kept_and_its_queries_teach_the_features_nothing(
     assert paired.encoder.unknown_words("zebra square") == ["zebra"]
 
 
+@pytest.mark.slow
 def test_a_training_item_that_shares_its_picture_with_a_query_is_left_out(run, tmp_path):
     source = split_source(tmp_path / "source", "folders")
     shutil.copy(source / "test/red/18.png", source / "train/red/0.png")

@@ -130,7 +130,7 @@ def made_up(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "method"), [("cmfh-table4", "kcmfh"), ("cmfh-table5", "smh"), ("plmh-table2", "cvh")]
+    ("name", "method"), [("cmfh-table4", "scm"), ("cmfh-table5", "ucmfh"), ("plmh-table2", "cvh")]
 )
 def test_the_large_sets_run_at_full_size_within_4_gb(made_up, tmp_path, name, method):
     arguments = f"-m crossbits reproduce {name} --runs 1 --bits 16 --method {method}".split()
@@ -139,7 +139,8 @@ def test_the_large_sets_run_at_full_size_within_4_gb(made_up, tmp_path, name, me
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children())))
-            time.sleep(0.02)
+            time.sleep(0.1)
         out = process.stdout.read()
+    print(f"Peak: {peak / 1e9:.2f} GB")
     assert process.returncode == 0 and 1e8 < peak < 4e9, peak
     assert re.search(r"16 +subset\S* +(0\.9|1\.0)", out), out

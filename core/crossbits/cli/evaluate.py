@@ -53,9 +53,7 @@ def evaluate(
     method: Annotated[_Names, _many("NAME", f"{_METHOD_HELP} Ours=METHOD names its row.", "ucmfh")] = None,
     bits: Annotated[list[int] | None, _many("N", "A code length.", f"{_DEFAULT_BITS}, or the codes'")] = None,
     param: Annotated[_Names, _many("NAME=VALUE", _PARAM_HELP)] = None,
-    preset: Annotated[
-        _Names, _many("NAME", "paper or ours, for cmfh, ucmfh, scmfh and plmh.", "ours")
-    ] = None,
+    preset: Annotated[_Names, _many("NAME", "paper or ours, for the CMFH family and plmh.", "ours")] = None,
     codes: Annotated[list[Path] | None, _many("FILE", _CODES_HELP)] = None,
     runs: _Runs = 3,
     protocol: Annotated[_Names, _many("NAME", _PROTOCOL_HELP)] = None,
@@ -89,9 +87,8 @@ def evaluate(
     trained = inputs.choose_methods(method or ["ucmfh"], preset or [], lengths) if source else []
     choices = [*inputs.with_parameters(trained, param or []), *given]
     inputs.check_row_names(choices)
-    comparison = Comparison(
-        choices, lengths, runs, protocol or (), metric or (), test_share, train_size, seed
-    )
+    protocols, metrics = protocol or [], metric or []
+    comparison = Comparison(choices, lengths, runs, protocols, metrics, test_share, train_size, seed)
     if figures:  # like the checks, before the features, which can take minutes to extract
         figures.mkdir(parents=True, exist_ok=True)
 
@@ -126,9 +123,7 @@ def reproduce(
     bits: Annotated[list[int] | None, _many("N", "Only this code length.", "the paper's")] = None,
     variable: _Variables = None,
     as_json: AsJson = False,
-    figures: Annotated[
-        Path | None, Option(metavar="FOLDER", help="For the PDFs.", show_default="NAME")
-    ] = None,
+    figures: Annotated[Path | None, Option(metavar="FOLDER", help="For the PDFs, if not NAME.")] = None,
 ) -> None:
     """Run a table or figure of the CMFH or the PLMH paper, and print ours beside the published values."""
     from crossbits import plots

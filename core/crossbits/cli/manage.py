@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _New = Annotated[str, Argument(help="A new folder or .zip; with --named, a name in the data folder.")]
 _Named = Annotated[bool, Option("--named", help="Keep it in the data folder, where the app lists it.")]
 _Overwrite = Annotated[bool, Option("--overwrite", help="Replace a collection that is there.")]
+_Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
 _Source = Annotated[Path, Argument(help="A table, folder, data set or archive, or vectors (.npy, .npz).")]
 _Column = Annotated[str | None, Option(help='The table\'s column, where unclear; "" for none.')]
 _Encoding = Annotated[str | None, Option(help="Of text files not in UTF-8, such as cp1252. Kept for sync.")]
@@ -49,9 +50,7 @@ def build(
     sampling: Annotated[str | None, Option(help="classic: keypoint, dense or both.")] = None,
     visual_words: Annotated[int | None, Option(help="classic: the size of each SIFT vocabulary.")] = None,
     colour: Annotated[bool | None, Option(help="classic: add a colour histogram.")] = None,
-    fisher: Annotated[
-        int | None, Option(help="classic: Fisher values kept; 0 for visual words alone.")
-    ] = None,
+    fisher: Annotated[int | None, Option(help="classic: Fisher values; 0 for visual words alone.")] = None,
     topics: Annotated[int | None, Option(help="classic: the number of LDA topics.")] = None,
     lsi: Annotated[int | None, Option(help="classic: LSI dimensions; 0 for topics alone.")] = None,
     image_vectors: _Vectors = None,
@@ -130,9 +129,7 @@ def retrain(
     bits: _Bits = None,
     seed: int | None = None,
     labels: _Labels = None,
-    encoder: Annotated[
-        str | None, Option(help="First extract these features from the pictures again.")
-    ] = None,
+    encoder: Annotated[str | None, Option(help="First extract these features, anew.")] = None,
     model: _Model = None,
 ) -> None:
     """Train again, added items included. The items keep their ids."""
@@ -181,9 +178,7 @@ def export(
     collection: CollectionName,
     file: Annotated[Path, Argument(help="A new .npy file; the rows' items go in a .csv beside it.")],
     of: Annotated[str, Option(help="pictures or texts.")] = "pictures",
-    features: Annotated[
-        bool, Option("--features", help="Write the pairs' features to .npz or .mat.")
-    ] = False,
+    features: Annotated[bool, Option("--features", help="Write features, to .npz or .mat.")] = False,
 ) -> None:
     """Write packed codes that FAISS's binary indexes read as they are, or the features."""
     from crossbits.collection import export_codes, export_features
@@ -193,14 +188,11 @@ def export(
         typer.echo(f"Wrote the features of {export_features(opened, file):,} pairs to {file}.")
         return
     codes, table = export_codes(opened, file, of), file.with_suffix(".csv")
-    typer.echo(
-        f"Wrote {len(codes):,} codes of {8 * codes.shape[1]} bits to {file}, and their items to {table}."
-    )
+    n_bits = 8 * codes.shape[1]
+    typer.echo(f"Wrote {len(codes):,} codes of {n_bits} bits to {file}, and their items to {table}.")
 
 
-def delete(
-    collection: CollectionName, yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False
-) -> None:
+def delete(collection: CollectionName, yes: _Yes = False) -> None:
     """Delete a collection, or an unfinished build. The files that it was built from stay."""
     from crossbits.collection import named
 

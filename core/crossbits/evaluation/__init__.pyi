@@ -7,10 +7,16 @@ from .papers import (
 )
 from .protocols import PROTOCOLS as PROTOCOLS, Score as Score, rankings as rankings, score as score
 from .reading.files import read_codes as read_codes, read_features as read_features
-from .results import Result as Result, to_csv as to_csv, to_json as to_json
+from .results import Result as Result
 from .runs import evaluate as evaluate
 from .splits import Split as Split, fit_on as fit_on, make_split as make_split
-from .tables import Results as Results, to_latex as to_latex, to_table as to_table
+from .tables import (
+    Results as Results,
+    to_csv as to_csv,
+    to_json as to_json,
+    to_latex as to_latex,
+    to_table as to_table,
+)
 from .tuning import (
     Scorer as Scorer,
     Tuned as Tuned,

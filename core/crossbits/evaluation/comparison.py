@@ -9,9 +9,9 @@ from sklearn.base import clone
 
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.protocols import Metric, shared_protocol
-from crossbits.evaluation.runs import check_runs, evaluate, plan_scores
+from crossbits.evaluation.runs import check_runs, evaluate, gathered as gathered, plan_scores
 from crossbits.evaluation.splits import make_split
-from crossbits.evaluation.tables import Results, gathered as gathered
+from crossbits.evaluation.tables import Results
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import make_model, resolve_parameters
@@ -55,7 +55,6 @@ class Choice:
 
     @property
     def display_name(self) -> str:
-        """How tables and legends name it."""
         return self._with_preset(self.alias or self.default.title)
 
     def _with_preset(self, name: str) -> str:
@@ -107,7 +106,6 @@ class Comparison:
         return resolved | choice.changes
 
     def model(self, choice: Choice, bits: int, *, by_classes: bool) -> Hasher:
-        """Return a row's unfitted model."""
         model = choice.default.set_params(**self.parameters(choice, by_classes=by_classes), n_bits=bits)
         return TrainedWithMadeUpPairs(model, bits) if self.makes_up_pairs(choice) else model
 
@@ -143,10 +141,8 @@ class Comparison:
             for one in scored:
                 named = replace(one, method=choice.title)
                 if choice.codes:  # nothing is known of their training
-                    protocol = "unseen" if one.by_pairs else "given"
-                    named = replace(
-                        named, protocol=protocol, saw_labels=None, train_size=0, train_seconds=0.0
-                    )
+                    named = replace(named, protocol="unseen" if one.by_pairs else "given", saw_labels=None)
+                    named = replace(named, train_size=0, train_seconds=0.0)
                 results.append(named)
                 if scored.curves:
                     results.curves[named.curve_key] = scored.curves[one.curve_key]
@@ -159,13 +155,10 @@ class Comparison:
             used = "; ".join(f"{one.display_name}: {self._in_words(one, by_classes)}" for one in trained)
             if self.encoder:
                 labels = ", but with the labels for a score by classes" if by_classes else ""
-                sentences.append(
-                    f"Settings: as a build on {self.encoder.title} trains them{labels} ({used})."
-                )
-            elif any(choice.changes or choice.preset for choice in trained):
-                sentences.append(f"Settings: {used}.")
-            else:
-                sentences.append("Settings: each method's defaults.")
+                used = f"as a build on {self.encoder.title} trains them{labels} ({used})"
+            elif not any(choice.changes or choice.preset for choice in trained):
+                used = "each method's defaults"
+            sentences.append(f"Settings: {used}.")
         return list(dict.fromkeys(sentences))
 
     def command(self, data_arguments: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """What every hashing method must do, as checks that can be run on any `Hasher`."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,18 @@ from crossbits.hashing.base import Hasher
 from crossbits.index.codes import hamming_distances
 from crossbits.utils.arrays import Matrix
 
-_N_CLASSES = 4
-# Wide enough for methods that give at most one bit a feature, at up to 64 bits.
-_N_ITEMS, _WIDTHS = 200, (80, 72)
-_N_TRAINING = 160
+_N_ITEMS, _N_TRAINING, _N_CLASSES = 200, 160, 4
+_WIDTHS = (80, 72)  # enough for methods that give at most one bit a feature, at up to 64 bits
+
+
+class _Failures(dict[str, Exception]):
+    @contextmanager
+    def check(self, claim: str) -> Iterator[None]:
+        """Record any error in the block as a failure of the claim, and go on."""
+        try:
+            yield
+        except Exception as error:
+            self[claim] = error
 
 
 def check_hasher(model: Hasher, *, learns: bool = True) -> None:
@@ -26,21 +35,84 @@ def check_hasher(model: Hasher, *, learns: bool = True) -> None:
     """
     if not isinstance(model, Hasher):
         raise ValueError(f"check_hasher takes an instance of a subclass of crossbits.Hasher, got {model!r}.")
-    checks = [*_CHECKS, _unseen_queries_find_their_class] if learns else _CHECKS
-    failures: dict[str | None, Exception] = {}
-    try:
+    failures = _Failures()
+    with failures.check("It can be cloned and fitted."):
         fitted = seeded(clone(model), 0).fit(*_data())
-    except Exception as error:
-        failures["It can be cloned and fitted."] = error
-        checks = []
-    for check in checks:
-        try:
-            check(fitted)
-        except Exception as error:
-            failures[check.__doc__] = error
+        _check_encoding(fitted, failures)
+        _check_training(fitted, failures)
+        if learns:
+            _check_retrieval(fitted, failures)
     if failures:
-        lines = "".join(f"\n- {claim} ({type(error).__name__}: {error})" for claim, error in failures.items())
+        lines = "".join(f"\n- {claim} ({type(one).__name__}: {one})" for claim, one in failures.items())
         raise AssertionError(f"These do not hold of {model.title}:{lines}") from next(iter(failures.values()))
+
+
+def _check_encoding(fitted: Hasher, failures: _Failures) -> None:
+    with failures.check("Codes are the packed signs of the projections."):
+        for view, rows in enumerate(_data()[0]):
+            projections = fitted.project(rows, view)
+            _require(projections.shape == (_N_ITEMS, fitted.n_bits), f"their shape is {projections.shape}")
+            signs = np.packbits(projections > 0, axis=1)
+            _require(np.array_equal(fitted.encode(rows, view), signs), "two calls give different signs")
+        _require(np.isfinite(fitted.objective_).all(), "objective_ is not finite")
+        if fitted.unified:
+            _require(fitted.codes_.shape == signs.shape, f"codes_ has shape {fitted.codes_.shape}")
+
+    with failures.check("A row has one code, alone or in a batch, and no rows give no codes."):
+        for view, rows in enumerate(_data()[0]):
+            alone = np.vstack([fitted.encode(row[None], view) for row in rows[:8]])
+            same = np.array_equal(alone, fitted.encode(rows, view)[:8])
+            _require(same, "centre and cut by what fit learned, not by the rows being encoded")
+            _require(fitted.encode(rows[:0], view).shape == (0, alone.shape[1]), "no rows give some codes")
+
+    with failures.check("The joint code of one view is that view's code."):
+        texts = _data()[0][1]
+        _require(np.array_equal(fitted.encode_joint([None, texts]), fitted.encode(texts, 1)), "they differ")
+
+
+def _check_training(fitted: Hasher, failures: _Failures) -> None:
+    with failures.check("A clone is unfitted, and with the same seed learns the same codes."):
+        views, labels = _data()
+        twin = clone(fitted)
+        with suppress(NotFittedError):
+            twin.encode(views[0], 0)
+            raise AssertionError("it encodes before fit")
+        before = repr(twin.get_params())
+        _require(repr(twin.fit(views, labels).get_params()) == before, "fit changes a parameter")
+        _require(_same_codes(twin, fitted, views), "draw all random numbers from a parameter random_state")
+
+    with failures.check("A second fit, with other features and fewer bits, forgets the first."):
+        views, labels = _data(seed=1, widths=(70, 90))
+        shorter = {"n_bits": max(1, fitted.n_bits - 3)}
+        again = clone(fitted).fit(*_data()).set_params(**shorter).fit(views, labels)
+        fresh = clone(fitted).set_params(**shorter).fit(views, labels)
+        _require(_same_codes(again, fresh, views), "the codes differ from a new model's")
+
+    with failures.check("Neither fit nor project changes the features or the labels."):
+        (views, labels), (kept_views, kept_labels) = _data(), _data()
+        clone(fitted).fit(views, labels).encode_joint(views)
+        _require(all(map(np.array_equal, [*views, labels], [*kept_views, kept_labels])), "work on a copy")
+
+    with failures.check("Lists and sparse matrices give the codes that arrays give."):
+        views, labels = _data()
+        twin = clone(fitted).fit([scipy.sparse.coo_array(views[0]), views[1].tolist()], labels)
+        _require(_same_codes(twin, fitted, views), "the codes differ")
+
+    with failures.check("It trains with labels of None, unless the class sets needs_labels = True."):
+        if not fitted.needs_labels:
+            clone(fitted).fit(_data()[0], None)
+
+
+def _check_retrieval(fitted: Hasher, failures: _Failures) -> None:
+    (views, labels), seen, unseen = _data(), slice(_N_TRAINING), slice(_N_TRAINING, None)
+    classes = labels.argmax(axis=1)
+    with failures.check("Unseen queries find their class among the training items, well above chance."):
+        model = clone(fitted).fit([rows[seen] for rows in views], labels[seen])
+        for source, target in ((0, 1), (1, 0)):
+            codes = model.encode(views[source][unseen], source), model.encode(views[target][seen], target)
+            nearest = np.argsort(hamming_distances(*codes), axis=1, kind="stable")[:, :10]
+            precision = np.mean(classes[nearest] == classes[unseen, None])
+            _require(precision > 0.5, f"precision@10 is {precision:.2f}, and chance {1 / _N_CLASSES}")
 
 
 def _data(seed: int = 0, widths: tuple[int, ...] = _WIDTHS) -> tuple[list[Matrix], Any]:
@@ -58,97 +130,5 @@ def _require(holds: Any, otherwise: str) -> None:
         raise AssertionError(otherwise)
 
 
-def _require_same_codes(first: Hasher, second: Hasher, views: list[Matrix], otherwise: str) -> None:
-    for view, rows in enumerate(views):
-        _require(np.array_equal(first.encode(rows, view), second.encode(rows, view)), otherwise)
-
-
-def _codes_are_packed_signs(fitted: Hasher) -> None:
-    """Codes are the packed signs of the projections."""
-    for view, rows in enumerate(_data()[0]):
-        projections = fitted.project(rows, view)
-        _require(projections.shape == (_N_ITEMS, fitted.n_bits), f"their shape is {projections.shape}")
-        signs = np.packbits(projections > 0, axis=1)
-        _require(np.array_equal(fitted.encode(rows, view), signs), "two calls give different signs")
-    _require(np.isfinite(fitted.objective_).all(), "objective_ is not finite")
-    if fitted.unified:
-        _require(fitted.codes_.shape == signs.shape, f"codes_ has shape {fitted.codes_.shape}")
-
-
-def _a_code_does_not_depend_on_its_batch(fitted: Hasher) -> None:
-    """A row has one code, alone or in a batch, and no rows give no codes."""
-    for view, rows in enumerate(_data()[0]):
-        alone = np.vstack([fitted.encode(row[None], view) for row in rows[:8]])
-        same = np.array_equal(alone, fitted.encode(rows, view)[:8])
-        _require(same, "centre and cut by what fit learned, not by the rows being encoded")
-        _require(fitted.encode(rows[:0], view).shape == (0, alone.shape[1]), "no rows give some codes")
-
-
-def _a_joint_code_of_one_view_is_its_code(fitted: Hasher) -> None:
-    """The joint code of one view is that view's code."""
-    texts = _data()[0][1]
-    _require(np.array_equal(fitted.encode_joint([None, texts]), fitted.encode(texts, 1)), "they differ")
-
-
-def _a_clone_learns_the_same_codes(fitted: Hasher) -> None:
-    """A clone is unfitted, and with the same seed learns the same codes."""
-    views, labels = _data()
-    twin = clone(fitted)
-    with suppress(NotFittedError):
-        twin.encode(views[0], 0)
-        raise AssertionError("it encodes before fit")
-    before = repr(twin.get_params())
-    _require(repr(twin.fit(views, labels).get_params()) == before, "fit changes a parameter")
-    _require_same_codes(twin, fitted, views, "draw all random numbers from a parameter random_state")
-
-
-def _a_second_fit_forgets_the_first(fitted: Hasher) -> None:
-    """A second fit, with other features and fewer bits, forgets the first."""
-    views, labels = _data(seed=1, widths=(70, 90))
-    shorter = {"n_bits": max(1, fitted.n_bits - 3)}
-    again = clone(fitted).fit(*_data()).set_params(**shorter).fit(views, labels)
-    fresh = clone(fitted).set_params(**shorter).fit(views, labels)
-    _require_same_codes(again, fresh, views, "the codes differ from a new model's")
-
-
-def _the_input_is_left_as_it_was(fitted: Hasher) -> None:
-    """Neither fit nor project changes the features or the labels."""
-    (views, labels), (kept_views, kept_labels) = _data(), _data()
-    clone(fitted).fit(views, labels).encode_joint(views)
-    _require(all(map(np.array_equal, [*views, labels], [*kept_views, kept_labels])), "work on a copy")
-
-
-def _other_forms_give_the_same_codes(fitted: Hasher) -> None:
-    """Lists and sparse matrices give the codes that arrays give."""
-    views, labels = _data()
-    twin = clone(fitted).fit([scipy.sparse.coo_array(views[0]), views[1].tolist()], labels)
-    _require_same_codes(twin, fitted, views, "the codes differ")
-
-
-def _labels_are_needed_only_if_declared(fitted: Hasher) -> None:
-    """It trains with labels of None, unless the class sets needs_labels = True."""
-    if not fitted.needs_labels:
-        clone(fitted).fit(_data()[0], None)
-
-
-def _unseen_queries_find_their_class(fitted: Hasher) -> None:
-    """Unseen queries find their class among the other view's training items, well above chance."""
-    (views, labels), seen, unseen = _data(), slice(_N_TRAINING), slice(_N_TRAINING, None)
-    model, classes = clone(fitted).fit([rows[seen] for rows in views], labels[seen]), labels.argmax(axis=1)
-    for source, target in ((0, 1), (1, 0)):
-        codes = model.encode(views[source][unseen], source), model.encode(views[target][seen], target)
-        nearest = np.argsort(hamming_distances(*codes), axis=1, kind="stable")[:, :10]
-        precision = np.mean(classes[nearest] == classes[unseen, None])
-        _require(precision > 0.5, f"precision@10 is {precision:.2f}, and chance {1 / _N_CLASSES}")
-
-
-_CHECKS = [
-    _codes_are_packed_signs,
-    _a_code_does_not_depend_on_its_batch,
-    _a_joint_code_of_one_view_is_its_code,
-    _a_clone_learns_the_same_codes,
-    _a_second_fit_forgets_the_first,
-    _the_input_is_left_as_it_was,
-    _other_forms_give_the_same_codes,
-    _labels_are_needed_only_if_declared,
-]
+def _same_codes(first: Hasher, second: Hasher, views: list[Matrix]) -> bool:
+    return all(np.array_equal(first.encode(rows, i), second.encode(rows, i)) for i, rows in enumerate(views))

@@ -42,14 +42,24 @@ class Dataset:
             raise ValueError(f"Give {len(views)} different view names, got {self.view_names}.")
         self.views = list(map(_matrix, views, self.view_names))
         check_paired([len(rows) for rows in self.views])
-        self.labels = None if labels is None else _labels(labels, len(self))
+        if labels is not None and not (is_membership(labels) and len(labels) == len(self)):
+            labels = label_matrix(labels, len(self))
+        if labels is not None and not labels.any():
+            raise ValueError("No item has a label; label some, or leave the labels out to score by recall@k.")
+        self.labels: NDArray[np.bool_] | None = labels
         self.groups: NDArray[np.intp] | None = None
         if groups is not None:
             self.groups = np.unique(_column(groups, "groups", len(self)), return_inverse=True)[1]
         self.group_ids = np.arange(len(self)) if self.groups is None else self.groups  # one an item, always
-        self.test = None if test is None else _test_mask(_column(test, "test", len(self)), self.group_ids)
-        self.train = _part(train, "train", self.test)
-        self.database = _part(database, "database", self.test)
+        self.test = _mask(test, "test", len(self))
+        self.train = _mask(train, "train", len(self))
+        self.database = _mask(database, "database", len(self))
+        for part, mask in (("train", self.train), ("database", self.database)):
+            if mask is not None and (self.test is None or mask[self.test].any()):
+                raise ValueError(f"{part} needs test too, and must be false for every query that test marks.")
+        if self.test is not None and np.isin(self.group_ids[self.test], self.group_ids[~self.test]).any():
+            cause = "The standard split has groups on both sides, so training would see the queries"
+            raise ValueError(f"{cause}; mend it, or leave it out to split at random.")
 
     def __len__(self) -> int:
         return len(self.views[0])
@@ -79,13 +89,6 @@ def _matrix(features: Any, name: str) -> Matrix:
     return np.ascontiguousarray(rows, dtype=np.float64 if rows.itemsize > 4 else np.float32)
 
 
-def _labels(labels: Any, n_items: int) -> NDArray[np.bool_]:
-    matrix = labels if is_membership(labels) and len(labels) == n_items else label_matrix(labels, n_items)
-    if not matrix.any():
-        raise ValueError("No item has a label; label some, or leave the labels out to score by recall@k.")
-    return matrix
-
-
 def _column(values: Any, name: str, n_items: int) -> NDArray[Any]:
     column = np.asarray(values)
     if column.shape != (n_items,):
@@ -93,25 +96,10 @@ def _column(values: Any, name: str, n_items: int) -> NDArray[Any]:
     return column
 
 
-def _part(marks: Any, name: str, test: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
-    if marks is None:
-        return None
-    if test is None:
-        raise ValueError(f"{name} is part of a standard split, so give test too.")
-    column = _column(marks, name, len(test))
-    if set(column.tolist()) != {0, 1} or column[test].any():
-        raise ValueError(f"{name} must be true for some items, and false for every query.")
-    return column.astype(bool)
-
-
-def _test_mask(test: NDArray[Any], groups: NDArray[np.intp]) -> NDArray[np.bool_]:
-    if set(test.tolist()) != {0, 1}:
-        raise ValueError("test must be true for each query and false for the rest, with some of each.")
-    mask = test.astype(bool)
-    if n_shared := len(np.intersect1d(groups[mask], groups[~mask])):
-        cause = f"The standard split has {n_shared} groups on both sides, so training would see the queries"
-        raise ValueError(f"{cause}; mend it, or leave it out to split at random.")
-    return mask
+def _mask(marks: Any, name: str, n_items: int) -> NDArray[np.bool_] | None:
+    if marks is not None and set(_column(marks, name, n_items).tolist()) != {0, 1}:
+        raise ValueError(f"{name} must be true or false for each item, with some of each.")
+    return None if marks is None else np.asarray(marks, dtype=bool)
 
 
 def toy_dataset(name: str, n_items: int = 600, seed: int = 0) -> Dataset:

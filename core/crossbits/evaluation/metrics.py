@@ -14,7 +14,7 @@ from crossbits.index import hamming_distances
 from crossbits.utils.arrays import Codes, Matrix, unit_rows
 from crossbits.utils.validation import check_count
 
-_PAIRS_AT_ONCE = 1 << 17
+_PAIRS_AT_ONCE = 1 << 19
 
 
 def chance_of_any(n_matches: NDArray[np.intp], n_items: int, depth: int) -> NDArray[np.float64]:

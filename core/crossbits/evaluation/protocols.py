@@ -105,10 +105,8 @@ def rankings(
 def _joint_codes(model: Hasher, data: Dataset, split: Split, database: NDArray[np.intp]) -> Codes:
     """Return the learned codes of the training items, and joint codes for the rest of the database."""
     if len(model.codes_) != len(split.train):
-        cause = (
-            f"The model was fitted on {len(model.codes_)} items but the split trains on {len(split.train)}"
-        )
-        raise ValueError(f"{cause}; use fit_on(model, data, split).")
+        sizes = f"{len(model.codes_)} items but the split trains on {len(split.train)}"
+        raise ValueError(f"The model was fitted on {sizes}; use fit_on(model, data, split).")
     codes = np.empty((len(data), model.codes_.shape[1]), dtype=np.uint8)
     codes[split.train] = model.codes_
     if (rest := np.setdiff1d(database, split.train)).size:
@@ -157,20 +155,14 @@ class Metric:
     def title(self) -> str:
         return self.kind.replace("map", "mAP") + (f"@{self.cutoff}" if self.cutoff else "")
 
-    def measure(self, ranking: Ranking) -> Measure:
-        if self.kind == "map" or self.cutoff is None:
-            return ranking.mean_average_precision(self.cutoff)
-        return ranking.recall_at(self.cutoff) if self.by_pairs else ranking.precision_at(self.cutoff)
-
     def scores(self, ranked: Sequence[Ranking]) -> list[Score]:
         """Return one score a direction; past two views, that is the mean over the views searched."""
         measures: dict[tuple[str, str], list[Measure]] = {}
-        for ranking in ranked:
-            measures.setdefault((ranking.direction, ranking.protocol), []).append(self.measure(ranking))
-        return [
-            Score(*names, self.title, self.cutoff, *np.mean(parts, axis=0).tolist())
-            for names, parts in measures.items()
-        ]
+        method = "mean_average_precision" if self.kind == "map" else f"{self.kind}_at"
+        for one in ranked:
+            measures.setdefault((one.direction, one.protocol), []).append(getattr(one, method)(self.cutoff))
+        means = {names: np.mean(parts, axis=0).tolist() for names, parts in measures.items()}
+        return [Score(*names, self.title, self.cutoff, *mean) for names, mean in means.items()]
 
 
 def score(

@@ -1,23 +1,13 @@
 """Scores over repeated runs as plain records, and whether a lead among them is more than noise."""
 
-import json
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
-from crossbits.utils import output
-from crossbits.utils.validation import check_type
-
-RECONSTRUCTION_NOTE = "* A reconstruction: its formulas were not checked against its authors'."
 CONFIDENCE = 0.95
-_SPLITS = {
-    "standard": "the standard split",
-    "random": "seeded random splits",
-    "fixed": "one seeded random split",
-}
 
 
 @dataclass(frozen=True)
@@ -34,7 +24,7 @@ class Result:
     std: float | None  # The sample standard deviation over the runs; None for one run.
     chance: float
     runs: int
-    split: str  # a key of _SPLITS
+    split: str  # "standard", "random" or "fixed"
     train_size: int
     train_seconds: float
     train_steps: float  # Iterations, or 0 for a closed-form method.
@@ -54,7 +44,6 @@ class Result:
 
     @property
     def title(self) -> str:
-        """The method, with the swept parameter's value."""
         return self.method if self.parameter is None else f"{self.method}, {self.parameter} = {self.value}"
 
     @property
@@ -69,7 +58,6 @@ class Result:
 
     @property
     def supervision(self) -> str:
-        """`saw_labels`, for a legend."""
         return {True: "with labels", False: "no labels", None: "labels unknown"}[self.saw_labels]
 
     @property
@@ -87,7 +75,6 @@ class Result:
 
     @property
     def curve_key(self) -> tuple[str, int, str, str, bool]:
-        """Its key in `Results.curves`."""
         return self.title, self.bits, self.protocol, self.direction, self.by_pairs
 
     @property
@@ -96,43 +83,14 @@ class Result:
         return self.difference is not None and self.margin is not None and abs(self.difference) <= self.margin
 
 
-def check_results(results: Sequence[Result]) -> list[Result]:
-    """Return the results as a list, refusing anything else."""
-    check_type("results", results, Iterable, "a list of the records that evaluate returns")
-    results = list(results)
-    for one in results:
-        check_type("Each of results", one, Result, "a record that evaluate returned")
-    return results
-
-
 def what_was_measured(result: Result, *, protocol: bool = False, spread: bool = True) -> str:
     """Return what was measured, as in "mAP@50, one run, on the standard split"."""
     metric = result.metric if result.cutoff else f"{result.metric} over the whole database"
     metric += f", {result.protocol} protocol" if protocol else ""
     mean = "mean (standard deviation)" if spread else "mean"
     runs = "one run" if result.runs == 1 else f"{mean} of {result.runs} runs"
-    return f"{metric}, {runs}, on {_SPLITS[result.split]}"
-
-
-def unlabelled_notes(results: Sequence[Result]) -> list[str]:
-    """Return a sentence on the queries with no label, if there were any."""
-    if not (count := max((one.unlabelled_queries for one in results), default=0)):
-        return []
-    return [f"Queries with no label, which score 0 in mAP and precision: {round(count, 1):,g} a run."]
-
-
-def to_json(results: Sequence[Result]) -> str:
-    """Return a JSON list with one object a result."""
-    return json.dumps([asdict(result) for result in check_results(results)], indent=2)
-
-
-def to_csv(results: Sequence[Result]) -> str:
-    """Return CSV with a header and one row a result."""
-    records = [
-        asdict(one) | {"scores": " ".join(map(str, one.scores)), "parameters": json.dumps(one.parameters)}
-        for one in check_results(results)
-    ]
-    return output.to_csv(records, [column.name for column in fields(Result)]).decode("utf-8-sig")
+    splits = {"standard": "the standard split", "fixed": "one seeded random split"}
+    return f"{metric}, {runs}, on {splits.get(result.split, 'seeded random splits')}"
 
 
 def rivals(results: Sequence[Result]) -> list[list[Result]]:

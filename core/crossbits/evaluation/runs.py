@@ -13,10 +13,11 @@ import numpy as np
 from sklearn.base import clone
 
 from crossbits.evaluation.dataset import Dataset
+from crossbits.evaluation.metrics import Curves, Ranking
 from crossbits.evaluation.protocols import Metric, Score, check_protocol, rankings, shared_protocol
-from crossbits.evaluation.results import Result
+from crossbits.evaluation.results import Result, with_differences
 from crossbits.evaluation.splits import Split, check_data, count_unlabelled, fit_on, make_split, seeded
-from crossbits.evaluation.tables import Results, gathered
+from crossbits.evaluation.tables import Results, joined
 from crossbits.hashing.base import Hasher, check_bits, check_can_train
 from crossbits.hashing.registry import make_model, method_name
 from crossbits.utils.messages import Progress, hint_of, hinted, part_of, silent
@@ -93,9 +94,8 @@ def evaluate(
                     raise _failure(row, error) from error
                 on_error(_failure(row, error))
                 break
-            measured.append(
-                (len(split.train), seconds, len(fitted.objective_), count_unlabelled(data, split))
-            )
+            n_steps = len(fitted.objective_)
+            measured.append((len(split.train), seconds, n_steps, count_unlabelled(data, split)))
             if on_fit:
                 on_fit(row.title, fitted, split)
         else:
@@ -105,6 +105,12 @@ def evaluate(
                 on_results(finished[-1])
     progress("Evaluated", n_fits, n_fits)
     return gathered(finished)
+
+
+def gathered(rows: Iterable[Results]) -> Results:
+    """Return the rows' results as one list, each with its difference from the best other row."""
+    results = joined(list(rows))
+    return Results(with_differences(results), results.curves)
 
 
 def check_runs(runs: int) -> None:
@@ -231,14 +237,10 @@ def _failure(row: _NamedModel, error: Exception) -> ValueError:
     return ValueError(hinted(f"{row.title} at {row.model.n_bits} bits: {message}", hint_of(error)))
 
 
-def _curves(row: _NamedModel, by_plan: list[tuple[Metric, list[Any]]]) -> dict[Any, Any]:
+def _curves(row: _NamedModel, by_plan: list[tuple[Metric, list[Ranking]]]) -> dict[Any, Curves]:
     """Return the rankings' curves, by `Result.curve_key`."""
-    by_key = {
-        (row.title, row.model.n_bits, ranking.protocol, ranking.direction, metric.by_pairs): ranking
-        for metric, ranked in by_plan
-        for ranking in ranked
-    }
-    return {key: ranking.curves() for key, ranking in by_key.items()}
+    distinct = {(one.protocol, one.direction, metric.by_pairs): one for metric, own in by_plan for one in own}
+    return {(row.title, row.model.n_bits, *key): one.curves() for key, one in distinct.items()}
 
 
 def _result(row: _NamedModel, data: Dataset, split: str, scores: Sequence[Score], measured: Any) -> Result:
@@ -247,9 +249,7 @@ def _result(row: _NamedModel, data: Dataset, split: str, scores: Sequence[Score]
     train_size, seconds, steps, n_unlabelled = np.mean(measured, axis=0).tolist()
     parameters = {**method.get_params(deep=False), "n_bits": row.model.n_bits}
     parameters.pop("random_state", None)  # which each run sets
-    as_json = json.dumps(
-        parameters, default=lambda one: one.tolist() if hasattr(one, "tolist") else repr(one)
-    )
+    plain = json.dumps(parameters, default=lambda one: one.tolist() if hasattr(one, "tolist") else repr(one))
     return Result(
         method=row.title,
         bits=int(row.model.n_bits),
@@ -266,7 +266,7 @@ def _result(row: _NamedModel, data: Dataset, split: str, scores: Sequence[Score]
         train_seconds=seconds,
         train_steps=steps,
         scores=values,
-        parameters=json.loads(as_json),
+        parameters=json.loads(plain),
         display_name=row.display_name,
         saw_labels=saw_labels(row.model, data),
         reconstructed=method.reconstructed,

@@ -1,33 +1,22 @@
-"""Results as tables: for a terminal, a notebook and LaTeX."""
+"""Results as text: a table for a terminal, a notebook or LaTeX, or records in JSON or CSV."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, fields
 from html import escape
 from itertools import groupby
 from typing import Any, TypeAlias
 
 from crossbits.evaluation.metrics import Curves
 from crossbits.evaluation.protocols import PROTOCOLS
-from crossbits.evaluation.results import (
-    CONFIDENCE,
-    RECONSTRUCTION_NOTE,
-    Result,
-    check_results,
-    has_several_protocols,
-    rivals,
-    unlabelled_notes,
-    what_was_measured,
-    with_differences,
-)
+from crossbits.evaluation.results import CONFIDENCE, Result, has_several_protocols, rivals, what_was_measured
+from crossbits.utils import output
+from crossbits.utils.validation import check_type
 
+RECONSTRUCTION_NOTE = "* A reconstruction: its formulas were not checked against its authors'."
 _Table: TypeAlias = list[list[str]]
-_LATEX_NAMES = {
-    "\\": "backslash",
-    "~": "asciitilde",
-    "^": "asciicircum",
-    "<": "less",
-    ">": "greater",
-    "|": "bar",
-}
+_LATEX_NAMES = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "|": "bar"}
+_LATEX_NAMES |= {"<": "less", ">": "greater"}
 _LATEX_ESCAPES = {ord(sign): rf"\text{name}{{}}" for sign, name in _LATEX_NAMES.items()}
 _LATEX_ESCAPES |= {ord(sign): "\\" + sign for sign in "&%$#_{}"} | {ord("\n"): " "}
 
@@ -51,16 +40,31 @@ def joined(parts: Sequence[Results]) -> Results:
     return Results((one for part in parts for one in part), curves)
 
 
-def gathered(parts: Iterable[Results]) -> Results:
-    """Return the parts `joined`, with each result's difference from the best other row."""
-    results = joined(list(parts))
-    return Results(with_differences(results), results.curves)
+def check_results(results: Sequence[Result]) -> list[Result]:
+    check_type("results", results, Iterable, "a list of the records that evaluate returns")
+    results = list(results)
+    for one in results:
+        check_type("Each of results", one, Result, "a record that evaluate returned")
+    return results
+
+
+def to_json(results: Sequence[Result]) -> str:
+    """Return a JSON list with one object a result."""
+    return json.dumps([asdict(result) for result in check_results(results)], indent=2)
+
+
+def to_csv(results: Sequence[Result]) -> str:
+    """Return CSV with a header and one row a result."""
+    records = [
+        asdict(one) | {"scores": " ".join(map(str, one.scores)), "parameters": json.dumps(one.parameters)}
+        for one in check_results(results)
+    ]
+    return output.to_csv(records, [column.name for column in fields(Result)]).decode("utf-8-sig")
 
 
 def to_table(results: Sequence[Result]) -> str:
     """Return aligned text: for each metric, the scores, chance and the differences; then the notes."""
-    blocks = _blocks(check_results(results))
-    return "\n\n".join(block if isinstance(block, str) else _aligned(block) for block in blocks)
+    return "\n\n".join(map(_aligned, _blocks(check_results(results))))
 
 
 def notes(results: Sequence[Result]) -> list[str]:
@@ -79,7 +83,13 @@ def notes(results: Sequence[Result]) -> list[str]:
     ours = {round(one.chance, 9) for one in results if one.train_size}
     if ours and (others := {one.shown: None for one in results if round(one.chance, 9) not in ours}):
         lines.append(f"Other queries or another database, so not comparable: {', '.join(others)}.")
-    return lines + unlabelled_notes(results)
+    return lines + _unlabelled_notes(results)
+
+
+def _unlabelled_notes(results: Sequence[Result]) -> list[str]:
+    if not (count := max((one.unlabelled_queries for one in results), default=0)):
+        return []
+    return [f"Queries with no label, which score 0 in mAP and precision: {round(count, 1):,g} a run."]
 
 
 def _blocks(results: list[Result]) -> Iterator[str | _Table]:
@@ -129,9 +139,11 @@ def _rows(results: list[Result]) -> list[tuple[tuple[str, ...], list[Result]]]:
     return [(names[1:], list(row)) for names, row in same]
 
 
-def _aligned(rows: _Table) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=False)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+def _aligned(block: str | _Table) -> str:
+    if isinstance(block, str):
+        return block
+    widths = [max(map(len, column)) for column in zip(*block, strict=False)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in block)
 
 
 def _html(block: str | _Table) -> str:
@@ -191,9 +203,8 @@ def _latex_table(results: list[Result]) -> str:
 
 
 def _caption(results: list[Result], has_one_protocol: bool) -> str:
-    caption = (
-        what_was_measured(results[0], protocol=has_one_protocol, spread=False) + ". The best is in bold."
-    )
+    caption = what_was_measured(results[0], protocol=has_one_protocol, spread=False)
+    caption += ". The best is in bold."
     if any(one.saw_labels for one in results):
         caption += r" $^{\mathrm{L}}$: trained with the class labels; other rows had only the pairs."
     elif all(one.saw_labels is False for one in results):
@@ -201,7 +212,6 @@ def _caption(results: list[Result], has_one_protocol: bool) -> str:
     if any(one.reconstructed for one in results):
         caption += " $^{*}$: a reconstruction, whose formulas were not checked against its authors'."
     if any(one.is_within_noise for one in results):
-        caption += (
-            rf" $\dagger$: the paired {100 * CONFIDENCE:g}\% interval of the gap to the best includes 0."
-        )
-    return " ".join([caption, *unlabelled_notes(results)])
+        caption += rf" $\dagger$: the paired {100 * CONFIDENCE:g}\% interval of the gap"
+        caption += " to the best includes 0."
+    return " ".join([caption, *_unlabelled_notes(results)])

@@ -41,9 +41,8 @@ def sweep(data: Dataset, model: Hasher | str, parameter: str, values: Any, **opt
             options["train_size"] = value
         else:
             varied.set_params(**{parameter: value})
-        results += [
-            replace(one, parameter=parameter, value=value) for one in evaluate(data, varied, **options)
-        ]
+        scored = evaluate(data, [varied], **options)
+        results += [replace(one, parameter=parameter, value=value) for one in scored]
     progress("Swept", len(values), len(values))
     return Results(with_differences(results))
 
@@ -96,7 +95,8 @@ def tune(data: Dataset, model: Hasher | str, grid: Mapping[str, Sequence[Any]], 
     if kind == "fixed":  # a new random split for each run would test on items that chose the setting
         is_test = np.isin(np.arange(len(data)), split.test)
         data = Dataset(data.views, data.labels, data.groups, is_test, data.name, data.view_names)
-    test = evaluate(data, {best: models[best]}, **options | {"progress": None, "on_error": None})
+    options.update(progress=None, on_error=None)
+    test = evaluate(data, {best: models[best]}, **options)
     return Tuned(settings[best], validation, Results(replace(one, split=kind) for one in test))
 
 

@@ -75,19 +75,18 @@ def _read(name: str, variable: Variable, single: bool) -> Any:
 
 def _arrays(values: dict[str, Parts], budget: Budget) -> dict[str, Parts]:
     """Return dense matrices, with a cell of views spread into one entry a view."""
-    roles = {
-        key: [(name, _out_of_cell(one)) for name, one in values.pop(key)] for key in ROLES if key in values
-    }
-    views = {}
+    views, roles = {}, {}
     for key, parts in values.items():
-        if not all(isinstance(value, list) for _, value in parts):
+        if key in ROLES:
+            roles[key] = [(name, _out_of_cell(value)) for name, value in parts]
+        elif not all(isinstance(value, list) for _, value in parts):
             views[key] = parts
-            continue
-        if len({len(cell) for _, cell in parts}) > 1:
+        elif len({len(cell) for _, cell in parts}) > 1:
             raise ValueError(f"{parts[0][0]} and {parts[1][0]} must hold the same number of views")
-        for view, title in enumerate(default_view_names(len(parts[0][1]))):
-            cells = [(f"{name}{{{view + 1}}}", cell[view]) for name, cell in parts]
-            views[title if len(values) == 1 else f"{key}{view}"] = cells
+        else:
+            for view, title in enumerate(default_view_names(len(parts[0][1]))):
+                cells = [(f"{name}{{{view + 1}}}", cell[view]) for name, cell in parts]
+                views[title if values.keys() <= {key, *ROLES} else f"{key}{view}"] = cells
     if len(views) < 2:
         raise ValueError(f"two or more views are needed, got {len(views)}; name another")
     return {

@@ -55,10 +55,8 @@ def read_codes(source: Path, names: Mapping[str, str]) -> Dataset:
     data = read_features(source, {role: names.get(role, role) for role in CODE_ROLES})
     for view, codes in zip(data.view_names, data.views, strict=True):
         if (odd := codes[~np.isin(codes, (-1, 0, 1))]).size:
-            raise ValueError(
-                f"Codes must be ±1 or 0/1, with one value a bit, but the {view} codes in {data.name} hold "
-                f"{odd[0]:g}. Take the sign of real values, and unpack bytes."
-            )
+            cause = f"Codes must be ±1 or 0/1, a value a bit, but {data.name}'s {view} codes hold {odd[0]:g}"
+            raise ValueError(f"{cause}. Take the sign of real values, and unpack bytes.")
     if len({codes.shape[1] for codes in data.views}) > 1:
         raise ValueError(f"The image and the text codes must have one length, but this is {data}.")
     return data
@@ -112,7 +110,7 @@ def _dataset(arrays: dict[str, Parts], unused: dict[str, list[int]], name: str) 
     for place, size in enumerate(sizes):
         if any(len(parts[place]) != size for parts in by_rows.values()):
             raise _mismatch([parts[place] for parts in arrays.values()])
-    test = train = database = None
+    split: dict[str, Any] = {}
     if len(sizes) == 3:
         # Training items are usually copies of some in the database. Each must stay one item.
         rows = _training_rows([parts for key, parts in by_rows.items() if key not in ROLES])
@@ -121,21 +119,21 @@ def _dataset(arrays: dict[str, Parts], unused: dict[str, list[int]], name: str) 
         counts = (is_apart.sum(), *sizes[1:])
         train, database, test = (np.repeat(part, counts) for part in np.eye(3, dtype=bool))
         train[counts[0] + rows[~is_apart]] = True
+        split = {"train": train, "database": database, "test": test}
     elif len(sizes) == 2:
-        test = np.repeat([False, True], sizes)
+        split = {"test": np.repeat([False, True], sizes)}
     joined = {key: np.concatenate(parts) if len(parts) > 1 else parts[0] for key, parts in by_rows.items()}
-    labels, groups, marked = (_flat(joined.pop(key, None)) for key in ROLES)
+    roles = {key: joined.pop(key) for key in ROLES if key in joined}
+    roles = {key: rows.ravel() if rows.shape[1] == 1 else rows for key, rows in roles.items()}
+    labels = roles.get("labels")
     if labels is not None and labels.dtype.kind == "f" and (labels % 1).any():
         raise ValueError(f"{arrays['labels'][0][0]} holds fractions, not class labels; name the labels")
-    test = test if marked is None else marked
     views, notes = list(joined.values()), []
     if names := [one for one, shape in unused.items() if {*sizes, len(views[0])}.intersection(shape)]:
         note = f"Not used, though with a row for each item: {', '.join(names)}. To use one, give it a role"
         remedy = f"as in labels={names[0]}, or name every view, as in image=A, text=B."
         notes.append(hinted(f"{note}, {remedy}", UnclearVariables.hint))
-    return Dataset(
-        views, labels, groups, test, name, list(joined), train=train, database=database, notes=notes
-    )
+    return Dataset(views, name=name, view_names=list(joined), notes=notes, **split | roles)
 
 
 def _training_rows(views: list[list[NDArray[Any]]]) -> NDArray[np.intp]:
@@ -149,10 +147,6 @@ def _training_rows(views: list[list[NDArray[Any]]]) -> NDArray[np.intp]:
     for row, key in enumerate(keys(1)):
         rows.setdefault(key, []).append(row)
     return np.array([rows[key].pop(0) if rows.get(key) else -1 for key in keys(0)])
-
-
-def _flat(column: NDArray[Any] | None) -> NDArray[Any] | None:
-    return column.ravel() if column is not None and column.shape[1] == 1 else column
 
 
 def _count_items(first: dict[str, tuple[str, NDArray[Any]]]) -> int:

@@ -63,10 +63,9 @@ class Budget:
     def spend(self, n_bytes: int) -> None:
         self.spent += n_bytes
         if self.spent > self.limit:
-            cause = (
-                f"the limit is {self.limit / 1e6:,.6g} MB unpacked, and this needs {self.spent / 1e6:,.6g}"
-            )
-            raise Refusal(f"{cause} MB or more; use fewer items, or raise max_bytes in read_features")
+            limit, spent = f"{self.limit / 1e6:,.6g} MB", f"{self.spent / 1e6:,.6g} MB"
+            remedy = "use fewer items, or raise max_bytes in read_features"
+            raise Refusal(f"the limit is {limit} unpacked, and this needs at least {spent}; {remedy}")
 
 
 def _refused(kind: str, reason: str) -> Variable:
