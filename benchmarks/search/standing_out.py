@@ -25,8 +25,7 @@ from crossbits.collection.change.training import new_model, train
 from crossbits.collection.model.items import HashedCorpus
 from crossbits.collection.search.chance import MARGIN, Crowd
 from crossbits.collection.search.query import read_query
-from crossbits.collection.search.request import Request
-from crossbits.collection.search.steps import search
+from crossbits.collection.search.steps import Request, search
 from crossbits.utils.arrays import unit_rows
 from crossbits.utils.paths import SAMPLE_DATA
 from crossbits.utils.threads import one_blas_thread

@@ -1,11 +1,10 @@
 """What the library gives for the settings that a page's controls show."""
 
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
 from crossbits import Collection, Term
-from crossbits.collection import pairs
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.pairs import PairedFeatures
 from crossbits.evaluation import Dataset, fit_on, make_split, read_features, score
@@ -120,8 +119,7 @@ def _dataset(controls, home, feature_file):
         return read_features(feature_file)
     corpus = _at_most_1500(_hashed(controls, home).corpus)
     words, topics = (_value(controls.get(label, "as built")) for label in ("Visual words", "Topics"))
-    corpus = _relearned(corpus, words, topics)
-    paired = PairedFeatures(corpus, corpus.pairs)
+    paired = _relearned(corpus, words, topics)
     return Dataset(paired.views, paired.labels, paired.groups)
 
 
@@ -135,10 +133,9 @@ def _at_most_1500(corpus):
 
 @lru_cache(maxsize=2)
 def _relearned(corpus, words, topics):
-    if words != "as built":
-        corpus = pairs.with_visual_words(corpus, words, partial(_described, corpus))
-    return corpus if topics == "as built" else pairs.with_topics(corpus, topics)
+    paired = _paired(corpus) if words == "as built" else _paired(corpus).with_visual_words(words)
+    return paired if topics == "as built" else paired.with_topics(topics)
 
 
-_described = lru_cache(maxsize=2)(pairs.describe_thumbnails)
+_paired = lru_cache(maxsize=2)(lambda corpus: PairedFeatures(corpus, corpus.pairs))
 _opened = lru_cache(Collection.open)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from crossbits import Collection
-from crossbits.collection import opening, paired_features, pairs
-from crossbits.collection.sample import SAMPLE_TABLE, load_sample
+from crossbits.collection import opening, paired_features
+from crossbits.collection.sample import SAMPLE_TABLE
 from crossbits.features.pictures import decode_picture
 from crossbits.features.topics import TopicSettings
 from crossbits.utils.arrays import unit_rows
@@ -82,7 +82,7 @@ def test_a_colour_counts(query):
 
 @pytest.mark.parametrize("n_words", [4, 64, 256, 300, 512])
 def test_pooled_words_describe_a_query_as_they_do_a_stored_picture(n_words):
-    pooled = pairs.with_visual_words(load_sample().corpus, n_words, described=None)
+    pooled = paired_features("sample").with_visual_words(n_words).corpus
     assert pooled.picture_features.shape[1] == n_words + 108
     for item in (0, 700):
         found = described(pooled.encoder, ROWS[item][0])
@@ -90,8 +90,7 @@ def test_pooled_words_describe_a_query_as_they_do_a_stored_picture(n_words):
 
 
 def test_more_words_refine_fewer():
-    corpus = load_sample().corpus
-    pooled = (pairs.with_visual_words(corpus, n, described=None) for n in (4, 16, 128, 256))
+    pooled = map(paired_features("sample").with_visual_words, (4, 16, 128, 256))
     for coarse, fine in pairwise(part.encoder.visual_words.joined[0] for part in pooled):
         assert len(set(zip(coarse, fine, strict=True))) == len(set(fine)) > len(set(coarse))
 
@@ -114,8 +113,8 @@ def test_quick_topics_find_the_labels_and_describe_a_query_as_they_do_a_stored_t
 
 
 def test_a_common_space_does_not_outlive_the_features_that_it_was_learned_on():
-    corpus = load_sample().corpus
-    texts, pictures = pairs.with_topics(corpus, 2), pairs.with_visual_words(corpus, 4, None)
-    relearned = corpus.encoder.learn_texts(["a dog", "a cat"], seed=0)
-    encoders = (texts.encoder, pictures.encoder, pairs.with_both(corpus, texts).encoder, relearned)
-    assert corpus.encoder.space and not any(encoder.space for encoder in encoders)
+    paired = paired_features("sample")
+    texts, pictures = paired.with_topics(2), paired.with_visual_words(4)
+    relearned = paired.encoder.learn_texts(["a dog", "a cat"], seed=0)
+    encoders = (texts.encoder, pictures.encoder, paired.with_texts_of(texts).encoder, relearned)
+    assert paired.encoder.space and not any(encoder.space for encoder in encoders)

@@ -10,7 +10,7 @@ import pytest
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from crossbits import Collection
-from crossbits.collection.duplicates import copies as crowds, copies as duplicates
+from crossbits.collection.duplicates import copies as duplicates
 from crossbits.collection.duplicates.copies import DuplicateSearch
 from crossbits.collection.duplicates.same_picture import Comparison
 from crossbits.collection.model.items import Item
@@ -251,13 +251,13 @@ def test_a_file_with_several_captions_is_one_file(copies):
     assert [[copy.path.name for copy in group] for group in groups] == [["a.png", *copies]] * bool(copies)
 
 
-@pytest.mark.parametrize("least_crowd", [16, 1_024])
+@pytest.mark.parametrize("least_lookalikes", [16, 1_024])
 @pytest.mark.slow
-def test_a_fixed_cameras_frames_take_a_few_comparisons_each(monkeypatch, least_crowd, tmp_path):
+def test_a_fixed_cameras_frames_take_a_few_comparisons_each(monkeypatch, least_lookalikes, tmp_path):
     compared, gap, frames = [], Comparison.gap, []
     monkeypatch.setattr(Comparison, "gap", lambda *pair: compared.append(pair) or gap(*pair))
     monkeypatch.setattr(duplicates, "_SPARE_REFUSALS", 0)
-    monkeypatch.setattr(crowds, "_LEAST_CROWD", least_crowd)
+    monkeypatch.setattr(duplicates, "_LEAST_LOOKALIKES", least_lookalikes)
     for left, top in np.ndindex(20, 15):
         frames.append(frame := scene(size=(200, 150)))
         ImageDraw.Draw(frame).rectangle((10 * left, 10 * top, 10 * left + 4, 10 * top + 4), "black")

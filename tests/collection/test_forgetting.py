@@ -23,7 +23,7 @@ def all_bytes(path):
 
 def traces(collection, id):
     """Return pieces of all that is stored of an item. A long value is split among pages."""
-    corpus, place = collection._corpus, collection._corpus.place_of(id)
+    corpus, place = collection._corpus, collection._corpus.number_of(id)
     values = [
         corpus.thumbnail(place),
         *(corpus.features(v, np.array([place])).astype("<f2").tobytes() for v in (0, 1)),

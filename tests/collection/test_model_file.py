@@ -30,6 +30,7 @@ def test_a_saved_model_encodes_alike_and_keeps_version_1s_names(method, tmp_path
         assert stored_names(file) == stored_names(first)
 
 
+@pytest.mark.slow
 def test_a_model_opens_in_a_process_that_has_not_imported_its_method():
     program = "import sys, crossbits; print(crossbits.load_model(sys.argv[1]).title)"
     command = [sys.executable, "-c", program, STORED / "models" / "plmh.npz"]

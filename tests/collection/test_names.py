@@ -20,7 +20,7 @@ def test_a_name_may_be_in_any_script(tmp_path, name):
 @pytest.mark.parametrize("name", ["", "\u0301a", "a/b", "..", "a.", "a\u200d", "a\n", "é" * 65])
 def test_other_names_are_refused(name):
     with pytest.raises(ValueError, match="64 letters"):
-        named.check_name(name)
+        named.folder_of(name)
 
 
 @pytest.mark.parametrize(("on_disk", "typed"), [("NFD", "NFC"), ("NFC", "NFD")])

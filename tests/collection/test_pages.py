@@ -6,19 +6,23 @@ from crossbits import Collection, Term
 from crossbits.utils.paths import SAMPLE_DATA
 from tests.sources import build, make_photos, picture
 
-QUERIES = [{"text": "red fruit"}, {"image": picture("horse")}, {"text": "dog", "image": picture("bus")}]
+QUERIES = [
+    [Term(text="red fruit")],
+    [Term(image=picture("horse"))],
+    [Term(text="dog"), Term(image=picture("bus"))],
+]
 
 
 @pytest.mark.parametrize("order", [{}, {"rerank": False}, {"rerank": False, "weighted": True}])
-@pytest.mark.parametrize("query", QUERIES)
-def test_pages_neither_repeat_nor_lose_a_hit(query, order):
+@pytest.mark.parametrize("terms", QUERIES)
+def test_pages_neither_repeat_nor_lose_a_hit(terms, order):
     sample = Collection.sample()
-    starts = range(0, len(sample) + 70, 70)
-    pages = [sample.search(**query, k=70, offset=start, **order) for start in starts]
+    query, starts = sample.read_query(terms), range(0, len(sample) + 70, 70)
+    pages = [sample.search(terms=query, k=70, offset=start, **order) for start in starts]
     hits = [hit for page in pages for hit in page]
     assert [hit.rank for hit in hits] == list(range(1, len(sample) + 1)) and not pages[-1]
     assert len({hit.id for hit in hits}) == len(sample)
-    assert hits[:100] == sample.search(**query, k=100, **order)
+    assert hits[:100] == sample.search(terms=terms, k=100, **order)
 
 
 @pytest.mark.parametrize("encoder", ["classic", "siglip"])

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from crossbits import Collection
-from crossbits.collection import pairs
 from crossbits.collection.sample import SAMPLE_TABLE, load_sample
 from crossbits.features.pictures import decode_picture
 from tests.collection.test_classic import ROWS, table
@@ -23,6 +22,7 @@ def test_the_plain_sample_describes_a_query_as_it_does_a_stored_item():
         assert encoder.text_features([text])[0] @ corpus.text_features[item] > 0.995
 
 
+@pytest.mark.slow
 def test_a_plain_collection_reopens_as_plain_and_sees_no_colour(tmp_path):
     source, settings = table(tmp_path / "items.csv", ROWS[::80]), {"visual_words": 16, "topics": 4}
     built = Collection.build(source, tmp_path / "built", encoder="plain", features=settings)
@@ -33,12 +33,13 @@ def test_a_plain_collection_reopens_as_plain_and_sees_no_colour(tmp_path):
     grey = picture.convert("L").convert("RGB")
     assert corpus.encoder.prepare(picture) @ corpus.encoder.prepare(grey) > 0.98
     for n_words in (4, 40):  # pooled, and learned again
-        fewer = pairs.with_visual_words(corpus, n_words, lambda: pairs.describe_thumbnails(corpus))
-        assert fewer.picture_features.shape[1] == n_words
+        fewer = opened.pairs().with_visual_words(n_words)
+        assert fewer.views[0].shape[1] == n_words
     with pytest.raises(ValueError, match="no setting 'lsi'"):
         Collection.build(source, tmp_path / "other", encoder="plain", features={"lsi": 8})
 
 
+@pytest.mark.slow
 def test_titles_come_first_by_hamming_distance_but_seldom_under_plain_features():
     with SAMPLE_TABLE.open(newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))

@@ -6,7 +6,7 @@ import numpy as np
 
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorpus, Item
 from crossbits.collection.search.query import Query
-from crossbits.collection.search.ranking import Ranking, rerank
+from crossbits.collection.search.steps import RANKED, rerank
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.encoder import CommonSpace
 from crossbits.features.registry import OwnSharedVectors, OwnVectors
@@ -19,7 +19,8 @@ def at(*degrees):
 
 
 def reordered(hashed, query, side, n_items):
-    return rerank(hashed, query, side, Ranking(*[np.arange(n_items)] * 4)).items.tolist()
+    ranking = np.array([(item,) * 4 for item in range(n_items)], RANKED)
+    return rerank(hashed, query, side, ranking)["item"].tolist()
 
 
 def order(items, parts, side, encoder):

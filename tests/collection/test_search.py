@@ -8,12 +8,12 @@ import pytest
 
 from crossbits import Collection, Term
 from crossbits.collection.change.training import new_model, train
-from crossbits.collection.exports import to_csv
 from crossbits.collection.model.items import with_codes
 from crossbits.collection.sample import load_sample
 from crossbits.collection.search import reference
 from crossbits.collection.search.steps import shortlist_length
 from crossbits.hashing.registry import METHODS
+from crossbits.utils.output import to_csv
 from tests.sources import SAMPLE, picture
 
 sample = Collection.sample()
@@ -37,6 +37,7 @@ def test_the_shipped_collection_is_the_samples_table():
     ]
 
 
+@pytest.mark.slow
 def test_titles_find_their_concepts():
     assert title_recall(sample, rerank=True) >= 0.9
     assert title_recall(sample, rerank=False, k=1) >= 0.85
@@ -131,6 +132,7 @@ def test_the_search_is_the_plain_one(order):
         assert [hit.item for hit in hits] == plain.tolist()
 
 
+@pytest.mark.slow
 def test_the_shipped_siglip_model_is_what_a_build_trains():
     shipped = load_sample("siglip")
     built = train(shipped.corpus, new_model(shipped.corpus.encoder, None, None, 0))

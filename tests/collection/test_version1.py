@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from crossbits import Collection, Term, load_model
+from crossbits.utils.messages import hint_of
 from tests.sources import best, hits_to_pin, make_source, picture, snapshot
 
 STORED = Path(__file__).parent / "version1"
@@ -46,8 +47,9 @@ def test_its_first_change_migrates_it_whole(tmp_path):
 
 def test_it_follows_its_source_once_that_has_been_named(tmp_path):
     collection = Collection.open(shutil.copytree(STORED / "classic", tmp_path / "classic"))
-    with pytest.raises(ValueError, match="crossbits add"):
+    with pytest.raises(ValueError, match="remembers no folder or table") as refusal:
         collection.sync()
+    assert "crossbits add" in hint_of(refusal.value)
     report = collection.add(make_source(tmp_path / "source", ["horse", "dog"]))
     assert (report.added, best(collection, "horse").path) == (0, tmp_path / "source" / "horse.webp")
     make_source(tmp_path / "source", ["horse"])

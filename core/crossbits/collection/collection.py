@@ -7,31 +7,22 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, wraps
-from numbers import Integral
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from crossbits.collection import named, opening, places
-from crossbits.collection.model.items import SIDES, Corpus, HashedCorpus, Item
+from crossbits.collection.model.items import SIDES, Corpus, HashedCorpus, Item, keys_of, take, with_codes
 from crossbits.collection.model.pathless import without_paths
 from crossbits.collection.sample import load_sample
-from crossbits.collection.search import steps
+from crossbits.collection.search import filters, influence, steps
 from crossbits.collection.search.hits import Hits
-from crossbits.collection.search.influence import Influence, influences
-from crossbits.collection.search.query import (
-    PictureQuery,
-    Query,
-    Term,
-    TextQuery,
-    place_of,
-    project,
-    read_query,
-)
-from crossbits.collection.search.request import Request, subfolders
+from crossbits.collection.search.query import PictureQuery, Query, Term, TextQuery, project, read_query
 from crossbits.collection.store.database import Damaged
 from crossbits.collection.store.stored import Stored
+from crossbits.features.registry import OwnVectors
 from crossbits.hashing.registry import METHODS, method_class, method_name
 from crossbits.sources.rows import Reading
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
@@ -52,49 +43,62 @@ if TYPE_CHECKING:
     from crossbits.hashing.base import Hasher
 
 PathLike: TypeAlias = str | os.PathLike[str]
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
-_Read = TypeVar("_Read", bound=Callable[..., Any])
+# What the documented calls' arguments must be, by their names.
+_ARGUMENT_KINDS = {
+    "a path": ("path", "source", "folder", "image_vectors", "text_vectors"),
+    "a string": ("method", "encoder", "encoding", "scheduler"),
+    "a whole number": ("bits", "seed"),
+    "a dict": ("parameters", "features", "columns", "moved"),
+    "a list": ("labels", "ids"),
+    "a function": ("progress", "confirm"),
+}
+_NEVER_NONE = ("path", "source", "ids", "progress")
 
 
-def _without_removed(read: _Read) -> _Read:
-    """Have a method first take on what another writer has removed, and so neither show that nor fail."""
+def _up_to_date(method: _Method) -> _Method:
+    """Refresh first if another writer has deleted rows, so that `method` neither shows them nor fails."""
 
-    @wraps(read)
-    def up_to_date(self: Collection, *arguments: Any, **options: Any) -> Any:
-        self._take_on_removals()
+    @wraps(method)
+    def refreshing(self: Collection, *arguments: Any, **options: Any) -> Any:
+        self._refresh_after_removals()
         try:
-            return read(self, *arguments, **options)
+            return method(self, *arguments, **options)
         except Damaged:
-            if not self._take_on_removals():
+            if not self._refresh_after_removals():
                 raise
-            return read(self, *arguments, **options)
+            return method(self, *arguments, **options)
 
-    return cast(_Read, up_to_date)
+    return cast(_Method, refreshing)
+
+
+def _forward(attribute: str) -> Any:
+    return property(attrgetter(attribute))
 
 
 class Collection:
     """Pictures and texts with their features, a trained model and their codes.
 
     Get one from `open`, `build` or `sample`. `add`, `remove`, `sync` and `retrain` store their change at
-    once. `report` tells what `build` added and skipped. An item's number is its place in `items`.
+    once. `report` says what `build` added and skipped. An item's number is its index in `items`.
 
     docs/library.md lists what programs may rely on. The other members serve the app and the commands.
     """
 
-    def __init__(self, hashed: HashedCorpus, path: Path | None = None) -> None:
-        self._hashed, self.path = hashed, path
+    def __init__(self, hashed: HashedCorpus, path: Path | None = None, stored: Stored | None = None) -> None:
+        self._hashed, self.path, self._stored = hashed, path, stored
         self.report: Report | None = None
-        self._stored: Stored | None = None  # the state that it was read from
-        self._items: tuple[str, tuple[Item, ...]] = ("", ())  # with the key of the state that they are of
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
         """Open a collection's folder or zip, or else the collection of that name in the data folder."""
-        check_kind("a path", optional=False, path=path)
+        _check_arguments(locals())
         if named.is_sample(os.fspath(path)):
             return cls.sample()
-        place = named.locate(os.fspath(path))
-        return cls._from_disk(place, opening.open_stored(place))
+        path = named.locate(os.fspath(path))
+        stored = opening.open_stored(path)
+        return cls(stored.hashed, path.resolve(), stored)
 
     @classmethod
     def sample(cls, encoder: str = "classic") -> Self:
@@ -126,167 +130,22 @@ class Collection:
         from crossbits.collection.change.training import new_model
         from crossbits.collection.ingest.pipeline import choose_encoder
 
-        check_kind("a path", optional=False, path=path)
-        check_kind("a dict", features=features)
-        check_kind("a string", encoder=encoder, scheduler=scheduler)
-        _check_training(method, bits, seed, parameters, progress)
-        bits, seed = _given_once(parameters, bits, seed)
+        _check_arguments(locals())
+        bits, seed = _bits_and_seed(bits, seed, parameters or {})
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
-        chosen = choose_encoder(encoder, features or {}, Path(source), reading)
+        source, path = Path(source), Path(path)
+        chosen = choose_encoder(encoder, features or {}, source, reading)
         make_model = partial(new_model, method=method, bits=bits, seed=seed or 0, parameters=parameters)
+        choice = building.Choice(chosen, make_model, parameters or {}, is_open=not (encoder or features))
         report, model = building.build(
-            Path(source),
-            Path(path),
-            building.Choice(chosen, make_model, parameters or {}, is_open=not (encoder or features)),
-            reading,
-            progress,
-            overwrite=overwrite,
-            scheduler=scheduler,
+            source, path, choice, reading, progress, overwrite=overwrite, scheduler=scheduler
         )
-        built = cls._from_disk(Path(path), opening.open_stored(Path(path)).under(model))
+        stored = opening.open_stored(path).under(model)
+        built = cls(stored.hashed, path.resolve(), stored)
         built.report = report
         return built
 
-    @classmethod
-    def under_pairs_model(cls, pairs: PairedFeatures, model: Hasher, trained: NDArray[np.intp]) -> Self:
-        """Return all the items that some pairs came from, under a model fitted on the rows `trained`."""
-        return cls(pairs.hashed(model, trained))
-
-    @classmethod
-    def of_codes(cls, model: Hasher, codes: Codes, pairs: PairedFeatures | None = None) -> Self:
-        """Return one item for each code: a row of `pairs`, or else a text that gives its number."""
-        from crossbits.collection.pairs import numbered_items
-
-        corpus = pairs.corpus if pairs else numbered_items(len(codes))
-        return cls(HashedCorpus(corpus, model, np.stack([codes, codes])))
-
-    @classmethod
-    def _from_disk(cls, path: Path, stored: Stored) -> Self:
-        opened = cls(stored.hashed, path.resolve())
-        opened._stored = stored
-        return opened
-
-    @_without_removed
-    def __len__(self) -> int:
-        return len(self._corpus.items)
-
-    def __repr__(self) -> str:
-        is_ours = any(type(self.model) is method_class(name) for name in METHODS)
-        method = method_name(self.model) if is_ours else self.model.title
-        encoder, n_bits = self._corpus.encoder.name, self.model.n_bits
-        return f"<Collection of {len(self):,} items: {encoder}, {method}, {n_bits} bits>"
-
-    @property
-    def _corpus(self) -> Corpus:
-        return self._hashed.corpus
-
-    @property
-    @_without_removed
-    def items(self) -> tuple[Item, ...]:
-        """Each item's image name, text, labels, group and id, in the order that numbers them."""
-        corpus, (key, items) = self._corpus, self._items
-        if key != corpus.key:
-            self._items = corpus.key, (items := tuple(corpus.items))
-        return items
-
-    @property
-    def model(self) -> Hasher:
-        """The trained hashing model."""
-        return self._hashed.model
-
-    @property
-    def n_bits(self) -> int:
-        """The code length. Unlike `model`, it does not import scikit-learn."""
-        return self._hashed.hasher.n_bits
-
-    @property
-    def n_features(self) -> list[int]:
-        """The number of a picture's features, and of a text's."""
-        return self._hashed.hasher.n_features_
-
-    @property
-    def encoder(self) -> Encoder:
-        """What extracts the features."""
-        return self._corpus.encoder
-
-    @property
-    def key(self) -> str:
-        """Tells these items and features from any others, for caches."""
-        return self._corpus.key
-
-    @property
-    def history(self) -> History:
-        """Its sources, and the lineage in which an id means one item."""
-        return self._corpus.history
-
-    @property
-    def label_names(self) -> list[str]:
-        """Its labels, in order."""
-        return self._corpus.label_names
-
-    @property
-    def n_pictures(self) -> int:
-        """The number of distinct pictures."""
-        return self._corpus.n_pictures
-
-    @property
-    def picture_of(self) -> NDArray[np.integer]:
-        """For each item, a number that those with the same picture share, or -1."""
-        return self._corpus.picture_of
-
-    @property
-    def has_features(self) -> NDArray[np.bool_]:
-        """(2, n_items): whether each item has picture features, and text features."""
-        return self._corpus.described
-
-    def __getitem__(self, number: int) -> Item:
-        return self._corpus.items[number]
-
-    def __iter__(self) -> Iterator[Item]:
-        return iter(self._corpus.items)
-
-    def number_of(self, id: int) -> int | None:
-        """Return the number of the item with this id, if it is there."""
-        return self._corpus.place_of(id)
-
-    def named(self, names: Iterable[str]) -> list[Item]:
-        """Return the items whose picture has one of these names."""
-        return [self[number] for number in self._corpus.named(names)]
-
-    def thumbnail(self, number: int) -> bytes:
-        """Return an item's thumbnail as WebP, or no bytes."""
-        return self._corpus.thumbnail(number)
-
-    def picture_digest(self, item: Item) -> str | None:
-        """Return the SHA-256 of the file that an item's picture came from."""
-        return None if item.picture is None else self._corpus.picture_digests[item.picture]
-
-    def paths(self, item: Item) -> list[Path]:
-        """Return the files that an item came from."""
-        return self._corpus.paths(item)
-
-    def subfolders(self) -> list[str]:
-        """Return the folders that a search can be kept to."""
-        return subfolders(self._corpus)
-
-    def features(self, view: int, numbers: NDArray[np.intp]) -> Matrix:
-        """Return some items' features in one view."""
-        return self._corpus.features(view, numbers)
-
-    def code(self, view: int, number: int) -> Codes:
-        """Return the code by which an item is found in one view."""
-        return self._hashed.codes[view, number]
-
-    @_without_removed
-    def read_query(self, terms: Sequence[Term]) -> Query:
-        """Return a query's features. `search` takes them as `terms`, and then extracts none."""
-        return read_query(self._corpus, terms)
-
-    def influences(self, terms: Sequence[Term]) -> list[Influence]:
-        """Return a query's features with each word or region left out in turn."""
-        return influences(self._corpus, terms)
-
-    @_without_removed
+    @_up_to_date
     def search(
         self,
         text: TextQuery | None = None,
@@ -306,16 +165,11 @@ class Collection:
 
         Without `rerank` the order is by Hamming distance or, if `weighted`, by the query's real projections.
         """
-        if not isinstance(terms, Query):
-            check_kind("a list", optional=False, terms=terms)
-        check_kind("a list", labels=labels)
-        check_kind("a path", folder=folder)
+        _check_arguments(locals())
         labels = [labels] if isinstance(labels, str) else list(() if labels is None else labels)
-        request = Request(k, offset, find, labels, folder, radius, reranked=rerank, weighted=weighted)
-        hashed = self._hashed
-        query = (
-            terms if isinstance(terms, Query) else read_query(hashed.corpus, [*_terms(text, image), *terms])
-        )
+        request = steps.Request(k, offset, find, labels, folder, radius, reranked=rerank, weighted=weighted)
+        hashed = self._hashed  # once, since another thread may refresh it
+        query = terms if isinstance(terms, Query) else read_query(hashed.corpus, _terms(text, image, terms))
         return steps.search(hashed, query, request)
 
     def search_many(self, queries: Iterable[Any], k: int = 10, **options: Any) -> list[Hits]:
@@ -324,42 +178,41 @@ class Collection:
         A query is words, a picture (a `Path`, not a string), a `Term` or a list of them.
         """
         if isinstance(queries, str | bytes) or not isinstance(queries, Iterable):
-            raise ValueError(
-                f'queries must be a list, such as ["horse", "train"], got {short_repr(queries)}.'
-            )
-        check_kind("a list", optional=False, terms=(shared := options.pop("terms", ())))
+            raise ValueError(f'queries must be a list, such as ["cat", "bus"], got {short_repr(queries)}.')
+        shared = _terms(None, None, options.pop("terms", ()))
         return [self.search(k=k, terms=[*_as_terms(query), *shared], **options) for query in queries]
 
-    @_without_removed
-    def pairs(self) -> PairedFeatures:
-        """Return the items that have both a picture and a text."""
-        from crossbits.collection.pairs import PairedFeatures
+    @_up_to_date
+    def encode(self, text: TextQuery | None = None, image: PictureQuery | None = None) -> Codes:
+        """Return a query's packed code, (1, bytes), to search exported codes with."""
+        hashed = self._hashed
+        query = read_query(hashed.corpus, _terms(text, image))
+        return pack_signs(project(hashed.hasher, query.parts)[None])
 
-        return PairedFeatures(self._corpus, self._corpus.pairs)
+    @_up_to_date
+    def codes(self, of: str = "pictures") -> tuple[Codes, np.ndarray]:
+        """Return the packed codes of the items with "pictures" or "texts", and those items' numbers."""
+        check_choice("of", of, SIDES)
+        numbers = np.flatnonzero(self._corpus.findable[SIDES.index(of)])
+        return self._hashed.codes[SIDES.index(of), numbers], numbers
+
+    @_up_to_date
+    def unknown_words(self, text: str) -> list[str]:
+        """Return a query's words that no text has. A search reads them as others, or leaves them out."""
+        check_kind("a string", optional=False, text=text)
+        return self.encoder.unknown_words(text)
+
+    @_up_to_date
+    def duplicates(self, *, progress: Progress = silent) -> list[list[Path]]:
+        """Return groups of copies and near copies. A picture with no file of its own is given by its name."""
+        groups = self.duplicate_search(progress).listing(progress).groups
+        return [[copy.path for copy in group] for group in groups]
 
     def dataset(self) -> Dataset:
-        """Return the features, labels and groups of those pairs."""
+        """Return the features, labels and groups of the items that have both a picture and a text."""
         return self.pairs().dataset(self.path.stem if self.path else "collection")
 
-    def with_method(
-        self, method: str, bits: int, parameters: Mapping[str, Any], progress: Progress = silent
-    ) -> Self:
-        """Return the same items, read-only, under a method that is trained as a build trains it."""
-        from crossbits.collection.change.training import new_model, train
-
-        return type(self)(train(self._corpus, new_model(self.encoder, method, bits, 0, parameters), progress))
-
-    def n_training_rows(self) -> int:
-        """Return about how many rows such a method is trained on."""
-        from crossbits.collection.change.training import n_training_rows
-
-        return n_training_rows(self._corpus)
-
-    def without_paths(self) -> Self:
-        """Return the same collection with nothing that leads to a file of this machine."""
-        return type(self)(without_paths(self._hashed), self.path)
-
-    @_without_removed
+    @_up_to_date
     def with_model(self, model: Hasher) -> Self:
         """Return the same items, read-only, under `model`, which is fitted unless it has been."""
         from crossbits.collection.change.training import under_model
@@ -368,51 +221,13 @@ class Collection:
         check_type("model", model, Hasher, "a Hasher, such as UCMFH(n_bits=64)")
         return type(self)(under_model(self._corpus, model))
 
-    @_without_removed
-    def unknown_words(self, text: str) -> list[str]:
-        """Return a query's words that no text taught. A search reads them as others, or leaves them out."""
-        check_kind("a string", optional=False, text=text)
-        return self._corpus.encoder.unknown_words(text)
-
-    @_without_removed
-    def duplicates(self, *, progress: Progress = silent) -> list[list[Path]]:
-        """Return groups of copies and near copies. A picture with no file of its own is given by its name."""
-        groups = self.duplicate_search(progress).listing(progress).groups
-        return [[copy.path for copy in group] for group in groups]
-
-    def duplicate_search(self, progress: Progress = silent) -> DuplicateSearch:
-        """Return that search, which can be listed again as files change."""
-        from crossbits.collection.duplicates.copies import DuplicateSearch
-
-        return DuplicateSearch(self._hashed, progress)
-
-    @_without_removed
+    @_up_to_date
     def save(self, path: PathLike) -> None:
         """Copy the collection to a new folder, or to one file if `path` ends in .zip."""
         from crossbits.collection.change import building
 
-        check_kind("a path", optional=False, path=path)
+        _check_arguments(locals())
         building.copy(self._hashed, Path(path))
-
-    def zip_bytes(self) -> bytes:
-        """Return what `save` would write to a .zip."""
-        from crossbits.collection.change import building
-
-        return building.zip_bytes(self._hashed)
-
-    @_without_removed
-    def codes(self, of: str = "pictures") -> tuple[Codes, np.ndarray]:
-        """Return the packed codes of the items with "pictures" or "texts", and those items' numbers."""
-        check_choice("of", of, SIDES)
-        ids = np.flatnonzero(self._corpus.findable[SIDES.index(of)])
-        return self._hashed.codes[SIDES.index(of), ids], ids
-
-    @_without_removed
-    def encode(self, text: TextQuery | None = None, image: PictureQuery | None = None) -> Codes:
-        """Return a query's packed code, (1, bytes), to search exported codes with."""
-        hashed = self._hashed
-        query = read_query(hashed.corpus, _terms(text, image))
-        return pack_signs(project(hashed.hasher, query.parts)[None])
 
     def add(
         self,
@@ -427,7 +242,7 @@ class Collection:
         """Encode and append a source's items without retraining, skipping those already there."""
         from crossbits.collection.change import add_remove
 
-        check_kind("a function", optional=False, progress=progress)
+        _check_arguments(locals())
         reading = _reading(source, columns, encoding, image_vectors, text_vectors)
         with self._editing() as editing:
             return add_remove.add(editing, Path(source), reading, progress)
@@ -436,8 +251,8 @@ class Collection:
         """Remove items, and all that is stored of them. Their files stay, and a sync leaves them out."""
         from crossbits.collection.change import add_remove
 
-        check_kind("a list", optional=False, ids=ids)
-        chosen = add_remove.Chosen.among(self._corpus, [place_of(self._corpus, id) for id in ids])
+        _check_arguments(locals())
+        chosen = add_remove.Chosen.among(self._corpus, list(map(self._corpus.check_id, ids)))
         with self._editing() as editing:
             add_remove.remove(editing, chosen)
 
@@ -450,30 +265,20 @@ class Collection:
         confirm: Callable[[list[Item]], bool] | None = None,
         progress: Progress = silent,
     ) -> SyncReport:
-        """Follow the folders and tables that it came from. `moved` maps old places of those to new ones.
+        """Follow the folders and tables that it came from. `moved` maps their old paths to new ones.
 
         `reread` reads unchanged files too. If many items would be removed or lose their captions, the sync
         is refused unless `confirm`, which is given those items, returns true.
         """
         from crossbits.collection.change.sync import Sync
 
-        check_kind("a dict", moved=moved)
-        check_kind("a function", confirm=confirm, progress=progress)
-        new_places = {os.fspath(old): Path(new) for old, new in (moved or {}).items()}
+        _check_arguments(locals())
+        new_paths = {os.fspath(old): Path(new) for old, new in (moved or {}).items()}
         if dry_run:
             latest = self._latest(self.path).hashed if self.path else self._hashed
-            return Sync(latest.corpus, new_places, reread, progress).count()
+            return Sync(latest.corpus, new_paths, reread, progress).count()
         with self._editing() as editing:
-            return Sync(editing.latest.corpus, new_places, reread, progress).store(editing, confirm)
-
-    def refresh(self) -> bool:
-        """Take on what other writers have changed since it was opened, and return whether they had."""
-        if self.path is None:
-            return False
-        if (latest := self._latest(self.path)) is self._stored:
-            return False
-        self._hashed, self._stored = latest.hashed, latest
-        return True
+            return Sync(editing.latest.corpus, new_paths, reread, progress).store(editing, confirm)
 
     def retrain(
         self,
@@ -490,25 +295,140 @@ class Collection:
 
         With `encoder` or `features`, the features are first extracted again, and the items keep their ids.
         """
-        from crossbits.collection.change import retraining
+        from crossbits.collection.change.retraining import model_like, retrain
         from crossbits.collection.ingest.pipeline import encoder_named
 
-        check_kind("a string", encoder=encoder)
-        check_kind("a dict", features=features)
-        _check_training(method, bits, seed, parameters, progress)
-        bits, seed = _given_once(parameters, bits, seed)
+        _check_arguments(locals())
+        bits, seed = _bits_and_seed(bits, seed, parameters or {})
         new = encoder_named(encoder, features or {}) if encoder or features else None
         with self._editing() as editing:
             old = editing.latest
-            model = retraining.model_like(
-                old, new or old.corpus.encoder, method, bits, seed, parameters or {}
-            )
-            return retraining.retrain(editing, new, model, progress)
+            model = model_like(old, new or old.corpus.encoder, method, bits, seed, parameters or {})
+            return retrain(editing, new, model, progress)
 
-    def _take_on_removals(self) -> bool:
-        return bool(
-            self.path and self._stored and opening.has_lost_rows(self._stored, self.path) and self.refresh()
-        )
+    def refresh(self) -> bool:
+        """Read what other writers have changed since it was opened, and return whether they had."""
+        latest = self._latest(self.path) if self.path else None
+        if latest is None or latest is self._stored:
+            return False
+        self._hashed, self._stored = latest.hashed, latest
+        return True
+
+    @property
+    @_up_to_date
+    def items(self) -> tuple[Item, ...]:
+        """Each item's image name, text, labels, group and id, in the order that numbers them."""
+        return self._corpus.items_in_memory
+
+    @property
+    def model(self) -> Hasher:
+        """The trained hashing model."""
+        return self._hashed.model
+
+    @_up_to_date
+    def __len__(self) -> int:
+        return len(self._corpus.items)
+
+    def __repr__(self) -> str:
+        is_ours = any(type(self.model) is method_class(name) for name in METHODS)
+        method = method_name(self.model) if is_ours else self.model.title
+        return f"<Collection of {len(self):,} items: {self.encoder.name}, {method}, {self.n_bits} bits>"
+
+    # The rest is for the app and the commands.
+
+    _corpus: Corpus = _forward("_hashed.corpus")
+    n_bits: int = _forward("_hashed.hasher.n_bits")  # unlike `model`, these do not import scikit-learn
+    n_features: list[int] = _forward("_hashed.hasher.n_features_")
+    encoder: Encoder = _forward("_corpus.encoder")
+    key: str = _forward("_corpus.key")
+    history: History = _forward("_corpus.history")
+    label_names: list[str] = _forward("_corpus.label_names")
+    n_pictures: int = _forward("_corpus.n_pictures")
+    picture_of: NDArray[np.integer] = _forward("_corpus.picture_of")
+    has_features: NDArray[np.bool_] = _forward("_corpus.described")
+    features: Callable[[int, NDArray[np.intp]], Matrix] = _forward("_corpus.features")
+    number_of: Callable[[int], int | None] = _forward("_corpus.number_of")
+    thumbnail: Callable[[int], bytes] = _forward("_corpus.thumbnail")
+    paths: Callable[[Item], list[Path]] = _forward("_corpus.paths")
+
+    @classmethod
+    def under_pairs_model(cls, pairs: PairedFeatures, model: Hasher, trained: NDArray[np.intp]) -> Self:
+        """Return all the items that some pairs came from, under a model fitted on the rows `trained`."""
+        return cls(with_codes(pairs.whole, model, pairs.items[trained]))
+
+    @classmethod
+    def of_codes(cls, model: Hasher, codes: Codes, pairs: PairedFeatures | None = None) -> Self:
+        """Return one item for each code: a row of `pairs`, or else a text that gives its number."""
+        if pairs:
+            corpus = pairs.corpus
+        else:
+            items = [Item(None, f"item {row}", (), None, None, id=row) for row in range(len(codes))]
+            corpus = Corpus(OwnVectors(), items, [], [], np.zeros((0, 0)), np.zeros((len(codes), 0)))
+        return cls(HashedCorpus(corpus, model, np.stack([codes, codes])))
+
+    def __getitem__(self, number: int) -> Item:
+        return self._corpus.items[number]
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self._corpus.items)
+
+    def named(self, names: Iterable[str]) -> list[Item]:
+        """Return the items whose picture has one of these names."""
+        is_named = np.isin(self._corpus.name_keys, keys_of(filter(None, names)))
+        return take(self._corpus.items, np.flatnonzero(is_named))
+
+    def picture_digest(self, item: Item) -> str | None:
+        return None if item.picture is None else self._corpus.picture_digests[item.picture]
+
+    def subfolders(self) -> list[str]:
+        return filters.subfolders(self._corpus)
+
+    def code(self, view: int, number: int) -> Codes:
+        return self._hashed.codes[view, number]
+
+    @_up_to_date
+    def read_query(self, terms: Sequence[Term]) -> Query:
+        """Return a query's features. `search` takes them as `terms`, and then extracts none."""
+        return read_query(self._corpus, terms)
+
+    def influences(self, terms: Sequence[Term]) -> list[influence.Influence]:
+        return influence.influences(self._corpus, terms)
+
+    @_up_to_date
+    def pairs(self) -> PairedFeatures:
+        from crossbits.collection.pairs import PairedFeatures
+
+        return PairedFeatures(self._corpus, self._corpus.pairs)
+
+    def with_method(
+        self, method: str, bits: int, parameters: Mapping[str, Any], progress: Progress = silent
+    ) -> Self:
+        """Return the same items, read-only, under a method that is trained as a build trains it."""
+        from crossbits.collection.change.training import new_model, train
+
+        return type(self)(train(self._corpus, new_model(self.encoder, method, bits, 0, parameters), progress))
+
+    def n_training_rows(self) -> int:
+        from crossbits.collection.change.training import n_training_rows
+
+        return n_training_rows(self._corpus)
+
+    def without_paths(self) -> Self:
+        return type(self)(without_paths(self._hashed), self.path)
+
+    def duplicate_search(self, progress: Progress = silent) -> DuplicateSearch:
+        from crossbits.collection.duplicates.copies import DuplicateSearch
+
+        return DuplicateSearch(self._hashed, progress)
+
+    def zip_bytes(self) -> bytes:
+        from crossbits.collection.change import building
+
+        return building.zip_bytes(self._hashed)
+
+    def _refresh_after_removals(self) -> bool:
+        path, stored = self.path, self._stored
+        return bool(path and stored and opening.has_lost_rows(stored, path) and self.refresh())
 
     def _latest(self, path: Path) -> Stored:
         """Return the stored state, read again only if another writer has changed it."""
@@ -518,22 +438,29 @@ class Collection:
 
     @contextmanager
     def _editing(self) -> Iterator[Editing]:
-        """Keep other writers out, catch up with them, and if the block ends well take on its changes."""
-        from crossbits.collection.change import edit
+        """Lock other writers out, start from the latest state, and adopt the new one unless that raises."""
+        from crossbits.collection.change.edit import Editing
 
-        if self.path is None:
+        path = self.path
+        if path is None:
             cause = "The sample, like any collection in memory, is read-only; save a copy, and change that."
             raise ValueError(hinted(cause, "crossbits copy sample my-sample"))
-        places.check_is_collection(self.path)
-        if not self.path.is_dir():
-            raise ValueError(
-                f"{self.path.name} is a zip, which can be searched but not changed; unzip it first."
-            )
-        with places.locked(self.path):
-            editing = edit.Editing(self.path, self._latest(self.path))
+        places.check_is_collection(path)
+        if not path.is_dir():
+            raise ValueError(f"{path.name} is a zip, which can be searched but not changed; unzip it first.")
+        with places.locked(path):
+            editing = Editing(path, self._latest(path))
             yield editing
             self._hashed, self._stored = editing.latest, editing.stored
-            places.tidy(self.path)
+            places.tidy(path)
+
+
+def _check_arguments(arguments: Mapping[str, Any]) -> None:
+    if hasattr(arguments.get("method"), "fit"):
+        raise ValueError('method must be a name, such as "ucmfh". To search under a model, use with_model.')
+    for kind, names in _ARGUMENT_KINDS.items():
+        for name in filter(arguments.__contains__, names):
+            check_kind(kind, optional=name not in _NEVER_NONE, **{name: arguments[name]})
 
 
 def _reading(
@@ -541,34 +468,26 @@ def _reading(
 ) -> Reading:
     from crossbits.sources.opening import Uploads
 
-    check_kind("a path", optional=False, source=source)
-    check_kind("a path", image_vectors=vectors[0], text_vectors=vectors[1])
-    check_kind("a dict", columns=columns)
-    check_kind("a string", encoding=encoding)
     places.check_is_source(Path(source), uploaded=isinstance(source, Uploads))
     image_vectors, text_vectors = (Path(file) if file else None for file in vectors)
     return Reading(columns or {}, encoding, image_vectors, text_vectors, uploaded=isinstance(source, Uploads))
 
 
-def _check_training(method: object, bits: object, seed: object, parameters: object, progress: object) -> None:
-    if hasattr(method, "fit"):
-        raise ValueError('method must be a name, such as "ucmfh". To search under a model, use with_model.')
-    check_kind("a string", method=method)
-    check_kind("a whole number", bits=bits, seed=seed)
-    check_kind("a dict", parameters=parameters)
-    check_kind("a function", optional=False, progress=progress)
-
-
-def _given_once(parameters: Mapping[str, Any] | None, bits: int | None, seed: int | None) -> list[int | None]:
-    """Return the code length and the seed, which may also be given by a model's names for them."""
-    found = []
+def _bits_and_seed(bits: int | None, seed: int | None, parameters: Mapping[str, Any]) -> Iterator[int | None]:
+    """Yield the code length and the seed, which may also be given among the model's parameters."""
     for argument, value, name in (("bits", bits, "n_bits"), ("seed", seed, "random_state")):
-        own = (parameters or {}).get(name)
-        check_type(name, own, Integral | None, "a whole number")
+        own = parameters.get(name)
+        check_kind("a whole number", optional=True, **{name: own})
         if None not in (value, own) and value != own:
             warnings.warn(f"{argument}={value} is used, and not the parameter {name}={own}.", stacklevel=3)
-        found.append(own if value is None else value)
-    return found
+        yield own if value is None else value
+
+
+def _terms(text: TextQuery | None, image: PictureQuery | None, others: Iterable[Term] = ()) -> list[Term]:
+    check_kind("a list", optional=False, terms=others)
+    texts = [] if text is None else [Term(text=text)]
+    pictures = [] if image is None else [Term(image=image)]
+    return [*texts, *pictures, *others]
 
 
 def _as_terms(query: Any) -> list[Term]:
@@ -579,8 +498,3 @@ def _as_terms(query: Any) -> list[Term]:
     if isinstance(query, np.ndarray):
         raise ValueError("Say what a vector is, with Term(text=vector) or Term(image=vector).")
     return [Term(text=query) if isinstance(query, str) else Term(image=query)]
-
-
-def _terms(text: TextQuery | None, image: PictureQuery | None) -> list[Term]:
-    terms = [] if text is None else [Term(text=text)]
-    return terms if image is None else [*terms, Term(image=image)]

@@ -17,17 +17,13 @@ _NAME = regex.compile(r"[\p{L}\p{N}_]([\w\p{N} .\-]{0,62}[\p{L}\p{M}\p{N}_])?")
 
 
 def home() -> Path:
-    """Return the folder of named collections."""
     return data_folder() / "collections"
 
 
 def names(folder: Path) -> list[str]:
     """Return the names of the collections in a folder, in order, with any that cannot be read."""
-    return sorted(
-        entry.name
-        for entry in folder.glob("*")
-        if _NAME.fullmatch(_composed(entry.name)) and entry.is_dir() and _may_be_collection(entry)
-    )
+    well_named = (entry for entry in folder.glob("*") if _NAME.fullmatch(_composed(entry.name)))
+    return sorted(entry.name for entry in well_named if entry.is_dir() and _may_be_collection(entry))
 
 
 def unfinished_names(folder: Path) -> list[str]:
@@ -36,7 +32,7 @@ def unfinished_names(folder: Path) -> list[str]:
 
 
 def is_building(folder: Path) -> bool:
-    """Return whether some process is at work on the unfinished build of this collection."""
+    """Return whether some process holds the lock of this collection's unfinished build."""
     unfinished = places.checkpoint_folder(folder)
     with suppress(OSError):
         if (unfinished / ".lock").exists():
@@ -53,18 +49,11 @@ def _may_be_collection(folder: Path) -> bool:
         return True
 
 
-def check_name(name: str) -> None:
-    """Refuse a name that a collection cannot have."""
-    if not _NAME.fullmatch(_composed(name)) or name.lower() == SAMPLE or name.lower().endswith(".zip"):
-        raise ValueError(
-            "A collection's name has up to 64 letters, digits, spaces, dots and dashes, "
-            f"does not end in .zip, and is not {SAMPLE!r}."
-        )
-
-
 def folder_of(name: str, folder: Path | None = None) -> Path:
     """Return where the collection of this name lives, or would, in the data folder or another."""
-    check_name(name)
+    if not _NAME.fullmatch(_composed(name)) or name.lower() == SAMPLE or name.lower().endswith(".zip"):
+        rule = "A collection's name has up to 64 letters, digits, spaces, dots and dashes"
+        raise ValueError(f"{rule}, does not end in .zip, and is not {SAMPLE!r}.")
     folder = folder or home()
     return folder / (_as_listed(name, folder) or _composed(name))
 
@@ -87,7 +76,7 @@ def locate(name_or_path: str) -> Path:
 
 
 def is_sample(name_or_path: str) -> bool:
-    """Return whether this names the sample, and not a collection that lies here under its name."""
+    """Return whether this names the sample, and not a collection of that name in the working folder."""
     return name_or_path == SAMPLE and not places.is_collection(Path(SAMPLE))
 
 
@@ -98,11 +87,9 @@ def delete(path: Path) -> None:
     if not is_there and not unfinished.is_dir():
         raise ValueError(f"There is no collection at {path}.")
     if is_there and (others := places.foreign_files(path)):
-        raise ValueError(
-            f"{path.name} also holds {others[0]}, which is not part of the collection; move it out first."
-        )
+        raise ValueError(f"{path.name} also holds {others[0]}, which is not its own; move that out first.")
     if unfinished.is_dir():
-        from crossbits.collection.ingest.extraction import checkpoint_at  # which listing does without
+        from crossbits.collection.ingest.extraction import checkpoint_at  # a slow import
 
         with checkpoint_at(unfinished):
             pass  # refused while that build runs; otherwise this ends it, and clears its folder

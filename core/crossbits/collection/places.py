@@ -1,4 +1,7 @@
-"""What is in a collection's folder or zip, as far as names tell. Light enough for `crossbits list`."""
+"""Recognise, lock and tidy a collection's folder or zip by its files' names, without loading it.
+
+`crossbits list` needs no more than this, so migrate.py and filelock are imported only when they are used.
+"""
 
 import os
 import re
@@ -6,6 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from types import ModuleType
 
 from crossbits.collection.store.database import FILE, WAIT_SECONDS, Database
 from crossbits.sources.archives import ZIP_DAMAGE
@@ -18,27 +22,17 @@ _OWN_FILES = (FILE, f"{FILE}-journal", DRAFT, SCRATCH, ".lock")
 def is_collection(path: Path) -> bool:
     """Return whether a folder or a zip holds a collection, whole or damaged."""
     if path.is_dir():
-        return FILE in (names := _names(path)) or _is_older_collection(path, names)
+        return FILE in _names(path) or _migrate().is_older_collection(path, _names(path))
     if path.is_file():
         with suppress(OSError, *ZIP_DAMAGE), zipfile.ZipFile(path) as archive:
-            return bool(zip_entry(archive, FILE)) or _is_older_collection(path, _names(path))
+            return bool(database_entry(archive)) or _migrate().is_older_collection(path, _names(path))
     return False
-
-
-def _is_older_collection(path: Path, names: list[str]) -> bool:
-    from crossbits.collection import migrate  # which today's collections do without
-
-    return migrate.is_older_collection(path, names)
 
 
 def foreign_files(path: Path) -> list[str]:
     """Return the names of what someone else put in a collection's folder or zip."""
-    others = [name for name in _names(path) if name not in _OWN_FILES and not is_systems_own(name)]
-    if not others:
-        return []
-    from crossbits.collection import migrate
-
-    return [name for name in others if not migrate.is_older_file(name)]
+    others = (name for name in _names(path) if name not in _OWN_FILES and not is_systems_own(name))
+    return [name for name in others if not _migrate().is_older_file(name)]
 
 
 def tidy(folder: Path) -> None:
@@ -46,9 +40,13 @@ def tidy(folder: Path) -> None:
     with suppress(OSError):  # the next writer tries again
         (folder / DRAFT).unlink(missing_ok=True)
         if (folder / FILE).is_file() and not {*_names(folder)} <= {*_OWN_FILES}:
-            from crossbits.collection import migrate
+            _migrate().delete_older_files(folder)
 
-            migrate.delete_older_files(folder)
+
+def _migrate() -> ModuleType:
+    from crossbits.collection import migrate
+
+    return migrate
 
 
 def _names(path: Path) -> list[str]:
@@ -59,7 +57,7 @@ def _names(path: Path) -> list[str]:
 
 
 def is_systems_own(name: str) -> bool:
-    """Return whether macOS or Windows put a file there, beside another or in any folder that is looked at."""
+    """Return whether a file is one that macOS or Windows adds to folders."""
     return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "desktop.ini")
 
 
@@ -82,11 +80,9 @@ def stamp(path: Path) -> str:
 
 
 def check_is_collection(path: Path) -> None:
-    """Say what is at a path that holds no collection."""
     if not path.exists():
-        raise FileNotFoundError(
-            hinted(f"There is no collection at {path}; build one first.", "crossbits build")
-        )
+        cause = f"There is no collection at {path}; build one first."
+        raise FileNotFoundError(hinted(cause, "crossbits build"))
     if is_collection(path):
         return
     if path.is_file() and not zipfile.is_zipfile(path):
@@ -101,10 +97,8 @@ def check_is_source(path: Path, *, uploaded: bool) -> None:
     """Refuse to read a collection's zip, or uploads that hold one, as pictures and texts."""
     for file in path.iterdir() if uploaded else [path]:
         if file.suffix.lower() == ".zip" and file.is_file() and is_collection(file):
-            cause = f"{file.name} is a finished collection, and not a source."
-            raise ValueError(
-                hinted(f"{cause} In the app, choose “Open a download”.", "crossbits copy unpacks it")
-            )
+            cause = f"{file.name} is a collection, not a source. In the app, choose “Open a download”."
+            raise ValueError(hinted(cause, "crossbits copy unpacks it"))
 
 
 def checkpoint_folder(target: Path) -> Path:
@@ -117,21 +111,16 @@ def checkpoint_folder(target: Path) -> Path:
 @contextmanager
 def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
     """Keep other writers out of a folder. The system frees the lock if its holder dies."""
-    from filelock import FileLock, Timeout  # which a reader does without
+    from filelock import FileLock, Timeout
 
-    lock = FileLock(folder / ".lock")
     try:
-        lock.acquire(timeout=WAIT_SECONDS if wait else 0)
+        held = FileLock(folder / ".lock").acquire(timeout=WAIT_SECONDS if wait else 0)
     except Timeout:
-        raise OSError(
-            "Another process is writing to this collection; try again when it has finished."
-        ) from None
-    try:
+        raise OSError("Another process is writing to this collection; try again when it is done.") from None
+    with held:
         yield
-    finally:
-        lock.release()
 
 
-def zip_entry(archive: zipfile.ZipFile, name: str) -> str | None:
-    """Return the entry of a zip that is one of a collection's files, which may lie in one folder."""
-    return next((entry for entry in archive.namelist() if re.fullmatch(f"([^/]+/)?{name}", entry)), None)
+def database_entry(archive: zipfile.ZipFile) -> str | None:
+    """Return the database's name in a zip, where it may be inside one folder."""
+    return next((entry for entry in archive.namelist() if re.fullmatch(f"([^/]+/)?{FILE}", entry)), None)

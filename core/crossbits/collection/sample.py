@@ -28,7 +28,6 @@ _LOADING = threading.Lock()  # or each of an app's first visitors would load a c
 
 
 def load_sample(encoder: str = "classic") -> HashedCorpus:
-    """Return the sample with the features of one of `SAMPLE_ENCODERS`."""
     check_choice("encoder", encoder, SAMPLE_ENCODERS)
     with _LOADING:
         return _load(encoder)
@@ -42,7 +41,7 @@ def _load(encoder: str) -> HashedCorpus:
         shipped_model = unpack_serialised(SAMPLE_SIGLIP_MODEL.read_bytes())
         return HashedCorpus(siglip_corpus(), StoredModel(*shipped_model), shipped_model[1]["codes"])
     shipped = opening.load(SAMPLE_FOLDER)
-    # Its table and pictures lie wherever crossbits is installed.
+    # Its table and pictures are wherever crossbits is installed.
     known = shipped.corpus.history
     history = History(known.lineage, known.next_id, sources=(RememberedSource(str(SAMPLE_TABLE), False),))
     return replace(shipped, corpus=replace(shipped.corpus.in_memory(), history=history))
@@ -50,7 +49,7 @@ def _load(encoder: str) -> HashedCorpus:
 
 def _plain(shipped: HashedCorpus) -> HashedCorpus:
     """Return the sample under its visual words and topics alone, with a model of the same settings."""
-    from crossbits.collection.change.training import new_model, train  # which other features do without
+    from crossbits.collection.change.training import new_model, train  # slow, and needed only here
     from crossbits.collection.ingest.pipeline import learn_pairs
 
     corpus, model = shipped.corpus, shipped.model
@@ -68,8 +67,7 @@ def _plain(shipped: HashedCorpus) -> HashedCorpus:
 def siglip_corpus() -> Corpus:
     """Return the sample's items with their SigLIP features."""
     stored = unpack_arrays(SAMPLE_SIGLIP)
-    pictures, texts = (
-        unit_rows(stored[side] * stored[f"{side}_step"]).astype(np.float16) for side in ("image", "text")
-    )
+    views = (unit_rows(stored[view] * stored[f"{view}_step"]) for view in ("image", "text"))
+    pictures, texts = (rows.astype(np.float16) for rows in views)
     corpus = _load("classic").corpus
     return replace(corpus, encoder=PretrainedEncoder(), picture_features=pictures, text_features=texts)

@@ -1,4 +1,4 @@
-"""What a collection remembers beside its items: where they came from, and what has happened since."""
+"""What a collection remembers beside its items: their sources, and what has been changed or removed."""
 
 import os
 import posixpath
@@ -14,11 +14,11 @@ from crossbits.sources.rows import FileNotes, Layout, Reading, Source
 class Origin(NamedTuple):
     """One place where an item was found."""
 
-    source: int  # its place in `History.sources`
+    source: int  # an index into `History.sources`
     name: str  # as the source spelled it
     # From the source's folder, or absolute. None for a text in a table, or a caption whose picture has moved.
     file: str | None
-    has_caption: bool = True  # False where the picture lies without the item's caption
+    has_caption: bool = True  # False for a copy of the picture that lacks the item's caption
 
 
 @dataclass(frozen=True)
@@ -29,67 +29,61 @@ class RememberedSource:
     is_folder: bool
     columns: Mapping[str, str] = field(default_factory=dict)
     encoding: str | None = None
-    with_vectors: bool = False  # its features came from elsewhere, so a sync cannot describe its changes
-    layout: Layout | None = None  # None has it worked out
+    with_vectors: bool = False  # its features came from the user, so a sync cannot extract new ones
+    layout: Layout | None = None  # None means that it is detected
 
     @classmethod
     def of(cls, source: Source) -> Self | None:
-        """Return how to find and read a source again, if its files last."""
+        """Return how to find and read a source again, or None for a temporary one."""
         if source.path is None:
             return None
-        reading = source.reading
-        with_vectors = bool(reading.image_vectors or reading.text_vectors)
-        place = (str(source.path), source.path.is_dir())
-        return cls(*place, dict(reading.columns), reading.encoding, with_vectors, reading.layout)
+        path, reading = source.path, source.reading
+        vectors = bool(reading.image_vectors or reading.text_vectors)
+        return cls(str(path), path.is_dir(), dict(reading.columns), reading.encoding, vectors, reading.layout)
 
     @property
     def reading(self) -> Reading:
-        """What reads it as it was read before."""
         return Reading(self.columns, self.encoding, layout=self.layout)
 
     @property
     def is_joined(self) -> bool:
-        """Whether its place is known, on this system or another. In a zip it is not."""
+        """Whether its full path is known, on this system or another. In a zip it is not."""
         return bool(PureWindowsPath(self.path).anchor)
 
     @property
     def is_there(self) -> bool:
-        """Whether anything lies at its place now."""
         return os.path.isabs(self.path) and os.path.exists(self.path)  # noqa: PTH110, PTH117  (never raises)
 
     @property
     def title(self) -> str:
-        """What a message calls it."""
         return self.path or ("its folder" if self.is_folder else "a removed picture")
 
     @property
     def folder(self) -> str:
-        """Where the names of its files start."""
         return self.path if self.is_folder else os.path.dirname(self.path)  # noqa: PTH120
 
 
 class Departed(NamedTuple):
-    """What is remembered of an item that has left, so that it gets its id back."""
+    """What is remembered of a removed item, so that it gets its id back if it returns."""
 
     identity_key: int
     picture_key: int  # 0 for a lone text
     by_hand: bool
-    caption_place: int = 0  # the key of the name that its caption was given under, to find that again
+    caption_place: int = 0  # the `place_key` of the name that its caption was given under
 
 
 @dataclass(frozen=True)
 class RemovedItems:
-    """All that is kept of the items that have left: ids and digests. Keys are those of `items.keys_of`."""
+    """All that is kept of the removed items: ids and digests. Keys are those of `items.keys_of`."""
 
     departed: Mapping[int, Departed] = field(default_factory=dict)  # by id
     declined: frozenset[int] = frozenset()  # identities and pictures removed by hand, which a sync leaves out
-    # By the key of each place where such a picture lay, its perceptual digest, or "" if that is not known.
+    # By the `place_key` of each file of such a picture, its perceptual digest, or "" if that is not known.
     places: Mapping[int, str] = field(default_factory=dict)
-    # By identity, the words that were forgotten with a text: each one's place in it, and in the vocabulary.
+    # By identity, the words that were forgotten with a text: each one's index in it, and in the vocabulary.
     words: Mapping[int, list[list[int]]] = field(default_factory=dict)
 
     def ids_by_identity(self) -> dict[int, int]:
-        """Return the id that waits for each identity."""
         return {item.identity_key: id for id, item in self.departed.items()}
 
 
@@ -107,12 +101,12 @@ class History:
     file_notes: Callable[[], dict[int, FileNotes]] = dict  # by source
 
     def after_training(self) -> Self:
-        """Return it for a new model, in whose vocabulary no forgotten word has a place."""
+        """Return it for a new model, whose vocabulary has no room kept for forgotten words."""
         removed = replace(self.removed(), words={})
         return replace(self, n_changed=0, removed=lambda: removed)
 
     def locate(self, source: int | None, file: str | None) -> Path | None:
-        """Return where a source's file or subfolder is, if this machine can have such a path."""
+        """Return the absolute path of a source's file or subfolder, if this machine can have it."""
         if source is None or file is None or source >= len(self.sources):
             return None
         path = Path(os.path.normpath(Path(self.sources[source].folder, file)))
@@ -120,11 +114,11 @@ class History:
 
 
 def leads_outside(name: str) -> bool:
-    """Return whether a file's name tells of more than its source's folder, on any system."""
+    """Return whether a file's name is absolute or climbs out of its source's folder, on any system."""
     path = PureWindowsPath(name)
     return bool(path.anchor) or ".." in path.parts
 
 
 def folder_of(name: str) -> str:
-    """Return the folder in a file's name, however its slashes lean, or ""."""
+    """Return the folder in a file's name, with either kind of slash, or ""."""
     return posixpath.dirname(posixpath.normpath(name.replace("\\", "/")))

@@ -1,4 +1,7 @@
-"""A collection's items, their features, and a model's codes for them."""
+"""A collection's items, their features, and a model's codes for them.
+
+An item's `id` never changes. Its `number` is its index in `Corpus.items`, which are in the order of ids.
+"""
 
 import hashlib
 import posixpath
@@ -22,20 +25,23 @@ if TYPE_CHECKING:
     from crossbits.hashing.base import Hasher
 
 T = TypeVar("T")
-SIDES = ("pictures", "texts")  # the views' names
 Projector: TypeAlias = "Hasher | StoredModel"
+Identity: TypeAlias = tuple[str | None, str]  # a picture's digest and a text, which no two items share
+SIDES = ("pictures", "texts")  # the views' names
 BATCH = 4096  # items held in memory at once by work that passes over them all
-Identity: TypeAlias = tuple[str | None, str]
-"""A picture's digest and a text. Two items are the same when both are."""
 MOST_TRAINING_ROWS = 30_000
 
 
 class Tag(NamedTuple):
-    """A label, or a folder that holds some items' files."""
+    """What a search can be filtered by: a label, or a folder that holds some items' files."""
 
     kind: str  # "label" or "folder"
     name: str
-    source: int | None = None  # where a folder's name starts, if that is known
+    source: int | None = None  # the one that a folder is in, if that is known
+
+    @classmethod
+    def of_folder(cls, origin: Origin) -> "Tag":
+        return cls("folder", folder_of(origin.file or ""), origin.source)
 
 
 @dataclass(frozen=True)
@@ -50,27 +56,16 @@ class Item:
     id: int = field(default=0, compare=False)  # stays through every change, and is never given again
     origins: tuple[Origin, ...] = field(default=(), compare=False, repr=False)  # several if it has copies
     credit: str = field(default="", compare=False, repr=False)  # whose picture it is, and on what terms
-    # The names of further files with its very bytes and text, where those have no origin, as uploads do not.
+    # The names of further files with the same bytes and text that have no origin, such as uploads.
     copies: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @property
-    def folders(self) -> list[Tag]:
-        """The folder of each of its files or, for an upload, the one in its name."""
-        found = [folder_tag(origin) for origin in self.origins if origin.file]
-        return found or ([Tag("folder", folder)] if self.image and (folder := folder_of(self.image)) else [])
-
-    @property
     def tags(self) -> list[Tag]:
-        """Its labels and its folders."""
-        return [*(Tag("label", label) for label in self.labels), *dict.fromkeys(self.folders)]
-
-
-class Tagging(NamedTuple):
-    """Item `items[i]` has the tag `tags[numbers[i]]`."""
-
-    tags: list[Tag]
-    items: NDArray[np.integer]
-    numbers: NDArray[np.integer]
+        """Its labels, and the folder of each of its files or, for an upload, the one in its name."""
+        folders = [Tag.of_folder(origin) for origin in self.origins if origin.file]
+        if not folders and self.image and folder_of(self.image):
+            folders = [Tag("folder", folder_of(self.image))]
+        return [*(Tag("label", label) for label in self.labels), *dict.fromkeys(folders)]
 
 
 class FeatureRows(Protocol):
@@ -83,53 +78,26 @@ class FeatureRows(Protocol):
 
 
 class LazyList(Sequence[T]):
-    """A list whose elements are made, several at a time, when they are asked for."""
+    """A list whose elements are read, several at a time, when they are asked for."""
 
-    def __init__(self, length: int, elements: Callable[[Sequence[int]], list[T]]) -> None:
-        self._places, self.take = range(length), elements
+    def __init__(self, length: int, read: Callable[[Sequence[int]], list[T]]) -> None:
+        self._indices, self.read = range(length), read
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._indices)
 
-    def __getitem__(self, place: Any) -> Any:
-        chosen = self._places[place]
-        return self.take(list(chosen)) if isinstance(chosen, range) else self.take([chosen])[0]
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self._indices[index]
+        return self.read(list(chosen)) if isinstance(chosen, range) else self.read([chosen])[0]
 
     def __iter__(self) -> Iterator[T]:
-        return (element for places in batches(len(self)) for element in self.take(places.tolist()))
+        return (element for batch in batches(len(self)) for element in self.read(batch.tolist()))
 
 
-def take(elements: Sequence[T], places: Sequence[int] | NDArray[np.integer]) -> list[T]:
-    """Return some of a list's elements, which a stored one reads together."""
-    chosen = [int(place) for place in places]
-    return elements.take(chosen) if isinstance(elements, LazyList) else [elements[place] for place in chosen]
-
-
-def folder_tag(origin: Origin) -> Tag:
-    """Return the tag of the folder that an origin's file lies in."""
-    return Tag("folder", folder_of(origin.file or ""), origin.source)
-
-
-def keys_of(values: Iterable[Identity | str | None]) -> NDArray[np.uint64]:
-    """Return 64 bits for each identity, digest or name, by which it is looked up."""
-    texts = (f"{value[0] or ''}:{value[1]}" if isinstance(value, tuple) else value or "" for value in values)
-    digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
-    return np.frombuffer(b"".join(digests), "<u8")
-
-
-def key_of(value: Identity | str | None) -> int:
-    """Return one key."""
-    return int(keys_of([value])[0])
-
-
-def place_key(source: int, file: str) -> int:
-    """Return the key of a file's place, which is the same under any suffix."""
-    return key_of(f"{source}/{posixpath.splitext(file)[0]}")
-
-
-def place_keys(origins: Iterable[Origin]) -> set[int]:
-    """Return the keys of the places of some origins' files, or of the captions that those have left."""
-    return {place_key(origin.source, place) for origin in origins if (place := origin.file or origin.name)}
+def take(elements: Sequence[T], indices: Sequence[int] | NDArray[np.integer]) -> list[T]:
+    """Return some of a list's elements, which a stored list reads together."""
+    chosen = [int(index) for index in indices]
+    return elements.read(chosen) if isinstance(elements, LazyList) else [elements[index] for index in chosen]
 
 
 def batches(count: int) -> Iterator[NDArray[np.intp]]:
@@ -137,13 +105,37 @@ def batches(count: int) -> Iterator[NDArray[np.intp]]:
     return (np.arange(start, min(start + BATCH, count)) for start in range(0, count, BATCH))
 
 
+def keys_of(values: Iterable[Identity | str | None]) -> NDArray[np.uint64]:
+    """Return a 64-bit hash of each identity, digest or name, by which it is looked up."""
+    texts = (f"{value[0] or ''}:{value[1]}" if isinstance(value, tuple) else value or "" for value in values)
+    digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def key_of(value: Identity | str | None) -> int:
+    return int(keys_of([value])[0])
+
+
+def place_key(source: int, file: str) -> int:
+    """Return the key of a file's path within its source, whatever its suffix."""
+    return key_of(f"{source}/{posixpath.splitext(file)[0]}")
+
+
+def place_keys(origins: Iterable[Origin]) -> set[int]:
+    """Return that key for each origin's file or, where its picture has moved away, for its caption."""
+    return {place_key(origin.source, file) for origin in origins if (file := origin.file or origin.name)}
+
+
+def look_up(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """Return the index among `keys` of each wanted one, or -1."""
+    found = np.flatnonzero(np.isin(keys, wanted))
+    indices = dict(zip(keys[found].tolist(), found.tolist(), strict=True))
+    return np.array([indices.get(key, -1) for key in wanted.tolist()], dtype=np.intp)
+
+
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """Items with their features: all that does not depend on the hashing method. Never changed in place.
-
-    An item's number is its place, and places follow ids. A stored corpus reads its fields from the disk on
-    demand, and has the cached properties below stored ready.
-    """
+    """Items with their features: all that does not depend on the hashing method. Never changed in place."""
 
     encoder: Encoder
     items: Sequence[Item]
@@ -152,12 +144,14 @@ class Corpus:
     picture_features: FeatureRows  # one row a distinct picture
     text_features: FeatureRows  # one row an item; zeros without a text or a known word
     history: History = field(default_factory=History)
-    # Tells one state of the corpus from another, for caches.
-    key: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
+    key: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)  # new with each change, for caches
+
+    @cached_property
+    def items_in_memory(self) -> tuple[Item, ...]:
+        return tuple(self.items)
 
     @cached_property
     def ids(self) -> NDArray[np.int64]:
-        """Each item's id, rising."""
         return np.array([item.id for item in self.items], dtype=np.int64)
 
     @cached_property
@@ -173,109 +167,92 @@ class Corpus:
     @cached_property
     def findable(self) -> NDArray[np.bool_]:
         """(2, n_items): whether each item has a picture, and a text, to show."""
-        worded = np.array([bool(item.text) for item in self.items], dtype=bool)
-        return np.stack([self.described[PICTURES], worded | self.described[TEXTS]])
+        has_text = np.array([bool(item.text) for item in self.items], dtype=bool)
+        return np.stack([self.described[PICTURES], has_text | self.described[TEXTS]])
 
     @cached_property
     def identity_keys(self) -> NDArray[np.uint64]:
-        """The key of each item's identity."""
         digests = self.picture_digests
         return keys_of((None if i.picture is None else digests[i.picture], i.text) for i in self.items)
 
     @cached_property
     def name_keys(self) -> NDArray[np.uint64]:
-        """The key of each item's picture's name."""
         return keys_of(item.image for item in self.items)
 
     @cached_property
     def picture_keys(self) -> NDArray[np.uint64]:
-        """The key of each distinct picture's digest."""
         return keys_of(self.picture_digests)
 
     @cached_property
-    def tagging(self) -> Tagging:
-        """The items' labels and folders."""
-        numbers: dict[Tag, int] = {}
-        pairs = [
-            (place, numbers.setdefault(tag, len(numbers)))
-            for place, item in enumerate(self.items)
-            for tag in item.tags
-        ]
-        return Tagging(list(numbers), *np.array(pairs, dtype=np.intp).reshape(-1, 2).T)
+    def ids_by_tag(self) -> dict[Tag, NDArray[np.int64]]:
+        tagged: dict[Tag, list[int]] = {}
+        for item in self.items:
+            for tag in item.tags:
+                tagged.setdefault(tag, []).append(item.id)
+        return {tag: np.array(ids) for tag, ids in tagged.items()}
+
+    @cached_property
+    def label_names(self) -> list[str]:
+        return sorted(tag.name for tag in self.ids_by_tag if tag.kind == "label")
 
     @cached_property
     def means(self) -> list[Matrix]:
         """Each view's mean feature vector; in a stored corpus, as it was when the model was trained."""
-        return self._current_means()
-
-    def _current_means(self) -> list[Matrix]:
-        views = (self.picture_features, self.text_features)
-        counts = (self.n_pictures, self.described[TEXTS].sum())
-        return [_total(rows) / max(int(count), 1) for rows, count in zip(views, counts, strict=True)]
+        n_texts = int(self.described[TEXTS].sum())
+        return [_mean(self.picture_features, self.n_pictures), _mean(self.text_features, n_texts)]
 
     @cached_property
     def pairs(self) -> NDArray[np.intp]:
-        """The items that have both views."""
+        """The numbers of the items that have both views."""
         return np.flatnonzero(self.described.all(axis=0))
-
-    @cached_property
-    def label_names(self) -> list[str]:
-        """Its labels, in order."""
-        return sorted(tag.name for tag in self.tagging.tags if tag.kind == "label")
 
     @property
     def n_pictures(self) -> int:
-        """The number of distinct pictures."""
         return len(self.thumbnails)
 
-    @property
-    def is_labelled(self) -> bool:
-        """Whether there are labels to learn from, which takes two."""
-        return len(self.label_names) > 1
+    def features(self, view: int, numbers: NDArray[np.intp]) -> Matrix:
+        """Return one view's features of items that have it, as float32."""
+        if view == PICTURES:
+            return widened(self.picture_features[self.picture_of[numbers]])
+        return widened(self.text_features[numbers])
 
-    def features(self, view: int, items: NDArray[np.intp]) -> Matrix:
-        """Return one view's features of items that have it."""
-        rows = (
-            self.picture_features[self.picture_of[items]] if view == PICTURES else self.text_features[items]
-        )
-        return widened(rows)
-
-    def only(self, items: NDArray[np.intp]) -> "Corpus":
+    def only(self, numbers: NDArray[np.intp]) -> "Corpus":
         """Return some of the items, in memory, with just the pictures that they use."""
-        pictures = np.setdiff1d(self.picture_of[items], [-1])
-        number: dict[int | None, int] = {old: new for new, old in enumerate(pictures.tolist())}
-        return Corpus(
-            self.encoder,
-            tuple(replace(item, picture=number.get(item.picture)) for item in take(self.items, items)),
-            take(self.picture_digests, pictures),
-            take(self.thumbnails, pictures),
-            self.picture_features[pictures],
-            self.text_features[items],
-            self.history,
-        )
+        pictures = np.setdiff1d(self.picture_of[numbers], [-1])
+        new_row: dict[int | None, int] = {old: new for new, old in enumerate(pictures.tolist())}
+        items = tuple(replace(item, picture=new_row.get(item.picture)) for item in take(self.items, numbers))
+        digests, thumbnails = take(self.picture_digests, pictures), take(self.thumbnails, pictures)
+        features = self.picture_features[pictures], self.text_features[numbers]
+        return Corpus(self.encoder, items, digests, thumbnails, *features, self.history)
 
     def in_memory(self) -> "Corpus":
-        """Return all the items, with no file behind them."""
         return self.only(np.arange(len(self.items)))
 
-    def place_of(self, id: int) -> int | None:
-        """Return the number of the item with this id, if it is there."""
-        place = int(np.searchsorted(self.ids, id)) if 0 <= id < 2**63 else len(self.ids)
-        return place if place < len(self.ids) and self.ids[place] == id else None
+    def number_of(self, id: int) -> int | None:
+        number = int(np.searchsorted(self.ids, id)) if 0 <= id < 2**63 else len(self.ids)
+        return number if number < len(self.ids) and self.ids[number] == id else None
 
-    def named(self, names: Iterable[str]) -> list[int]:
-        """Return the items whose picture has one of these names."""
-        return np.flatnonzero(np.isin(self.name_keys, keys_of(filter(None, names)))).tolist()
+    def check_id(self, id: int) -> int:
+        """Return the number of the item with an id, refusing one that is not there."""
+        number = self.number_of(int(id)) if isinstance(id, int | np.integer) else None
+        if number is None:
+            raise ValueError(f"No item has the id {id!r}; it may have been removed.")
+        return number
 
-    def thumbnail(self, item: int) -> bytes:
+    def thumbnail(self, number: int) -> bytes:
         """Return an item's thumbnail as WebP, or no bytes."""
-        picture = int(self.picture_of[item])
+        picture = int(self.picture_of[number])
         return b"" if picture < 0 else self.thumbnails[picture]
 
     def paths(self, item: Item) -> list[Path]:
         """Return the files that an item came from: none for an upload, and several if it has copies."""
         located = (self.history.locate(origin.source, origin.file) for origin in item.origins)
         return list(dict.fromkeys(path for path in located if path))
+
+
+def _mean(rows: FeatureRows, n_nonzero: int) -> Matrix:
+    sums = (rows[batch].sum(axis=0, dtype=np.float32) for batch in batches(rows.shape[0]))
+    return sum(sums, np.zeros(rows.shape[1], np.float32)) / max(n_nonzero, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -292,23 +269,9 @@ class HashedCorpus:
         return self.hasher.estimator if isinstance(self.hasher, StoredModel) else self.hasher
 
 
-def look_up(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.intp]:
-    """Return the place among `keys` of each wanted one, or -1."""
-    found = np.flatnonzero(np.isin(keys, wanted))
-    places = dict(zip(keys[found].tolist(), found.tolist(), strict=True))
-    return np.array([places.get(key, -1) for key in wanted.tolist()], dtype=np.intp)
-
-
-def _total(rows: FeatureRows) -> Matrix:
-    total = np.zeros(rows.shape[1], np.float32)
-    for batch in batches(rows.shape[0]):
-        total += rows[batch].sum(axis=0, dtype=np.float32)
-    return total
-
-
-def training_items(ids: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Return those of some items that a model is trained on: all, or of many a part that is spread evenly."""
-    return ids[evenly_spread(len(ids), MOST_TRAINING_ROWS)]
+def training_items(numbers: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Return those of some items that a model is trained on: all, or an evenly spread sample of many."""
+    return numbers[evenly_spread(len(numbers), MOST_TRAINING_ROWS)]
 
 
 def with_codes(
@@ -317,43 +280,42 @@ def with_codes(
     """Return the corpus under a model that was fitted on the items `trained`."""
     codes = np.zeros((2, len(corpus.items), code_bytes(model.n_bits)), np.uint8)
     rest = np.arange(len(corpus.items))
-    if _unifies(corpus, model):
-        codes[:, trained], rest = model.codes_, np.setdiff1d(rest, trained)
+    if _uses_unified_codes(corpus, model) and len(trained):
+        codes[:, trained] = model.codes_
+        rest = np.setdiff1d(rest, trained)
     codes[:, rest] = encode_items(corpus, model, rest, progress)
     return HashedCorpus(corpus, model, codes)
 
 
 def codes_again(corpus: Corpus, model: "Hasher", progress: Progress = silent) -> HashedCorpus:
-    """Return a corpus's codes from its features and its trained model."""
-    # The model's own codes are those of the items that it was trained on, while nothing has changed.
-    trained = corpus.pairs[:0] if corpus.history.n_changed else training_items(corpus.pairs)
-    if _unifies(corpus, model) and len(trained) == len(model.codes_):
-        return with_codes(corpus, model, trained, progress)
-    return HashedCorpus(corpus, model, encode_items(corpus, model, np.arange(len(corpus.items)), progress))
+    """Return a corpus with its lost codes made again, from its features and its trained model."""
+    trained = training_items(corpus.pairs)
+    if corpus.history.n_changed or (model.unified and len(trained) != len(model.codes_)):
+        trained = trained[:0]  # which items the model's own codes belong to is no longer known
+    return with_codes(corpus, model, trained, progress)
 
 
 def encode_items(
-    corpus: Corpus, model: "Hasher", ids: NDArray[np.intp], progress: Progress = silent
+    corpus: Corpus, model: "Hasher", numbers: NDArray[np.intp], progress: Progress = silent
 ) -> Codes:
-    """Return (2, len(ids), bytes): the codes by which items are found as pictures, and as texts."""
-    codes = np.zeros((2, len(ids), code_bytes(model.n_bits)), np.uint8)
-    for start in range(0, len(ids), BATCH):
-        block, out = ids[start : start + BATCH], codes[:, start : start + BATCH]
-        has = corpus.described[:, block]
-        joint = has.all(axis=0) & _unifies(corpus, model)
+    """Return (2, len(numbers), bytes): the codes by which items are found as pictures, and as texts."""
+    codes = np.zeros((2, len(numbers), code_bytes(model.n_bits)), np.uint8)
+    for start in range(0, len(numbers), BATCH):
+        batch, out = numbers[start : start + BATCH], codes[:, start : start + BATCH]
+        has = corpus.described[:, batch]
+        joint = has.all(axis=0) & _uses_unified_codes(corpus, model)
         if joint.any():
-            out[:, joint] = model.encode_joint(
-                [corpus.features(view, block[joint]) for view in (PICTURES, TEXTS)]
-            )
+            views = [corpus.features(view, batch[joint]) for view in (PICTURES, TEXTS)]
+            out[:, joint] = model.encode_joint(views)
         for view in (PICTURES, TEXTS):
             if (alone := has[view] & ~joint).any():
-                out[view, alone] = model.encode(corpus.features(view, block[alone]), view)
+                out[view, alone] = model.encode(corpus.features(view, batch[alone]), view)
         # A caption with no known word is still found through its picture.
         out[TEXTS, ~has[TEXTS]] = out[PICTURES, ~has[TEXTS]]
-        progress("Encoding the items", start + len(block), len(ids))
+        progress("Encoding the items", start + len(batch), len(numbers))
     return codes
 
 
-def _unifies(corpus: Corpus, model: "Hasher") -> bool:
+def _uses_unified_codes(corpus: Corpus, model: "Hasher") -> bool:
     # In a shared space a caption would pull its picture's code towards every text, past uncaptioned ones.
     return model.unified and not corpus.encoder.shared_space

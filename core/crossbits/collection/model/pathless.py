@@ -1,30 +1,24 @@
-"""A collection as others get it: with nothing that tells of, or leads to, a file of this machine."""
+"""A collection as others get it: with no path of this machine in it."""
 
 from dataclasses import replace
-from itertools import compress
 from pathlib import PureWindowsPath
 
-import numpy as np
-
 from crossbits.collection.model.history import RememberedSource, leads_outside
-from crossbits.collection.model.items import HashedCorpus, Item, LazyList, Tagging, take
+from crossbits.collection.model.items import HashedCorpus, Item, LazyList, take
 from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.features.pretrained import PretrainedEncoder
 
 
 def without_paths(hashed: HashedCorpus) -> HashedCorpus:
-    """Return it with its sources' places left out. A sync can join it to them again."""
-    corpus = hashed.corpus
-    tags, tagged, numbers = corpus.tagging
+    """Return it without its sources' paths. A sync can be given them again."""
+    corpus, tags = hashed.corpus, hashed.corpus.ids_by_tag
     in_use = {tag.source for tag in tags}
-    sources = tuple(_unjoined(source, i in in_use) for i, source in enumerate(corpus.history.sources))
-    items = LazyList(len(corpus.items), lambda places: list(map(pathless_item, take(corpus.items, places))))
+    sources = tuple(_pathless_source(source, i in in_use) for i, source in enumerate(corpus.history.sources))
+    items = LazyList(len(corpus.items), lambda numbers: list(map(pathless_item, take(corpus.items, numbers))))
     pathless = replace(corpus, items=items, history=replace(corpus.history, sources=sources, file_notes=dict))
-    # A stored corpus reads its tags from the disk, and not from its items.
-    kept = np.array([tag.kind != "folder" or not leads_outside(tag.name) for tag in tags], dtype=bool)
-    rows, renumbered = kept[numbers], np.cumsum(kept, dtype=np.int32) - 1
-    vars(pathless)["tagging"] = Tagging(list(compress(tags, kept)), tagged[rows], renumbered[numbers[rows]])
-    vars(pathless)["means"] = corpus.means
+    # A stored corpus would read its tags from the disk, and not from these items.
+    inside = {tag: ids for tag, ids in tags.items() if tag.kind != "folder" or not leads_outside(tag.name)}
+    vars(pathless).update(ids_by_tag=inside, means=corpus.means)
     return replace(hashed, corpus=pathless)
 
 
@@ -44,7 +38,7 @@ def pathless_item(item: Item) -> Item:
     return replace(item, image=image, origins=tuple(origins), copies=copies)
 
 
-def _unjoined(source: RememberedSource, has_files_in_use: bool) -> RememberedSource:
+def _pathless_source(source: RememberedSource, has_files_in_use: bool) -> RememberedSource:
     path = PureWindowsPath(source.path)  # which reads either slash
     is_removed_picture = path.suffix.lower() in PICTURE_SUFFIXES and not has_files_in_use
     return replace(source, path="" if source.is_folder or is_removed_picture else path.name)

@@ -1,4 +1,4 @@
-"""A query's distances to all the codes, and the line below which a code is nearer than chance brings it."""
+"""Which hits stand out: the distance below which a code is nearer to a query than chance would bring it."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).
 
 @dataclass(frozen=True, eq=False)
 class Crowd:
-    """The distances to an evenly spread sample of the codes. No filter changes them.
+    """A query's distances to an evenly spread sample of the codes. No filter changes them.
 
     They are those of the scan: in a weighted one, a bit that differs counts for its weight.
     """
@@ -29,10 +29,9 @@ class Crowd:
     is_weighted: bool
 
     @classmethod
-    def of(cls, hashed: HashedCorpus, projection: Matrix, side: int, weighted: bool) -> Self:
-        """Measure a query against the codes of one side."""
-        findable = hashed.corpus.findable[side]
-        codes, code = hashed.codes[side].take(_sampled(findable), axis=0), pack_signs(projection[None])
+    def of(cls, hashed: HashedCorpus, projection: Matrix, view: int, weighted: bool) -> Self:
+        findable = hashed.corpus.findable[view]
+        codes, code = hashed.codes[view].take(_sampled(findable), axis=0), pack_signs(projection[None])
         weights = np.ones(len(projection), np.float32)
         if weighted and projection.any():
             weights = (np.abs(projection) / np.abs(projection).mean()).astype(np.float32)
@@ -45,24 +44,23 @@ class Crowd:
     def line(self, margin: float = MARGIN) -> float:
         """Return the distance below which a code stands out.
 
-        An unrelated code differs in about half the bits, and the least of n normal values seldom lies
-        sqrt(2 ln n) deviations below their mean. The line lies `margin` deviations below that.
+        An unrelated code differs in about half the bits, and the least of n normal values is seldom
+        sqrt(2 ln n) deviations below their mean. The threshold is `margin` deviations below that.
         """
         half = len(self.weights) / 2
         # Right hits would widen the near side, most of all for a query that fits half the collection.
         beyond = self.distances[self.distances >= half] - half
         measured = float(np.linalg.norm(beyond)) / math.sqrt(len(beyond) or 1)
-        # A few codes may lie closer together by luck.
+        # A few codes may be closer together by luck.
         of_coin_tosses = float(np.linalg.norm(self.weights)) / 2
         return half - max(measured, of_coin_tosses) * (math.sqrt(2 * math.log(self.n_codes + 1)) + margin)
 
     def distances_of(self, scores: NDArray[np.number], projection: Matrix) -> Matrix:
         """Return the scan's scores as distances."""
-        if self.is_weighted:
-            return (
-                len(projection) / 2 * (1 - scores.astype(np.float64) / (float(np.abs(projection).sum()) or 1))
-            )
-        return -scores.astype(np.float32)
+        if not self.is_weighted:
+            return -scores.astype(np.float32)
+        best_score = float(np.abs(projection).sum()) or 1
+        return len(projection) / 2 * (1 - scores.astype(np.float64) / best_score)
 
 
 def _sampled(findable: NDArray[np.bool_]) -> NDArray[np.intp]:

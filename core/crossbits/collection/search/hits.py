@@ -1,4 +1,4 @@
-"""A search's results."""
+"""A search's results, and how they are shown as JSON, as CSV and in a notebook."""
 
 import json
 from collections.abc import Iterable
@@ -24,19 +24,14 @@ _STYLE = """<style>
 
 @dataclass(frozen=True)
 class Hit:
-    """One result. `distance` is the Hamming distance, which need rise with `rank` only in Hamming order.
-
-    `item` is a place in the collection as it is now, and `id` stays through every change. `path` is the
-    original file, if there is one. `score` ordered the hits, highest first. `stands_out` is true of the
-    first hits, as far as they are nearer than chance would bring them.
-    """
+    """One result. docs/search.md explains the fields."""
 
     rank: int
     image: str | None
     text: str
     labels: list[str]
-    distance: int
-    item: int
+    distance: int  # Hamming's, whatever the order
+    item: int  # its number now; `id` stays through every change
     thumbnail: bytes = field(repr=False)
     id: int = field(compare=False)
     path: Path | None = field(compare=False)
@@ -70,41 +65,34 @@ class Hits(list[Hit]):
         self.trace = trace
         self.notes = list(trace.query.notes)  # how the query was read, in sentences
 
-    def __getitem__(self, place: Any) -> Any:
-        chosen = super().__getitem__(place)
-        return Hits(chosen, self.trace) if isinstance(place, slice) else chosen
+    def __getitem__(self, index: Any) -> Any:
+        chosen = super().__getitem__(index)
+        return Hits(chosen, self.trace) if isinstance(index, slice) else chosen
 
     def records(self) -> list[dict[str, Any]]:
         """Return the hits as the plain records that JSON and CSV hold, without their thumbnails."""
-        return [
-            {name: getattr(hit, name) for name in HIT_FIELDS} | {"path": hit.path and str(hit.path)}
-            for hit in self
-        ]
+        records = [{name: getattr(hit, name) for name in HIT_FIELDS} for hit in self]
+        return [record | {"path": record["path"] and str(record["path"])} for record in records]
 
     def to_json(self) -> str:
-        """Return the hits as the command prints them."""
         return json.dumps(self.records(), indent=2)
 
     def to_csv(self) -> bytes:
-        """Return the hits as the app downloads them."""
         return to_csv(self.records(), HIT_FIELDS)
 
     def _repr_html_(self) -> str:
         code, n_bits = self.trace.code, len(self.trace.projection)
         cards = [f"<b>Query</b>{bit_strip(code, n_bits)}"]
         for hit in self[:_MOST_SHOWN]:
-            picture = (
-                f'<img src="{data_url(hit.thumbnail)}" alt="{escape(hit.image or "")}">'
-                if hit.thumbnail
-                else ""
-            )
             facts = f"<b>#{hit.rank}</b> distance {hit.distance}"
+            if hit.thumbnail:
+                facts = f'<img src="{data_url(hit.thumbnail)}" alt="{escape(hit.image or "")}">{facts}'
             if not hit.stands_out:
                 facts += ", no nearer than chance"
             # tex2jax_ignore keeps a notebook from reading a caption's dollars as mathematics.
             text = escape((hit.text or hit.image or "")[:120])
             words = f'<span class="tex2jax_ignore mathjax_ignore">{text}</span>'
-            cards.append(f"{picture}{facts}{bit_strip(hit.code, n_bits, code)}{words}")
+            cards.append(f"{facts}{bit_strip(hit.code, n_bits, code)}{words}")
         if len(self) > _MOST_SHOWN:
             cards.append(f"and {len(self) - _MOST_SHOWN:,} more")
         if not self:

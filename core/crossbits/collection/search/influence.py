@@ -1,6 +1,6 @@
 """Why a hit is near: leave one word or region out of the query, and encode it again.
 
-This asks nothing of the encoder or the model but their answers, so it is true of all of them.
+This treats the encoder and the model as black boxes, so it works for all of them.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ import regex
 from PIL import Image
 
 from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, Projector
-from crossbits.collection.search.query import Part, Term, item_views, place_of, project, split_subtracted
+from crossbits.collection.search.query import QueryVector, Term, item_views, project, split_subtracted
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import as_picture_file, decode_picture
 from crossbits.index.codes import hamming_distances
@@ -27,14 +27,14 @@ _WORD = regex.compile(r"(\p{Han}|\p{Extended_Pictographic}|[\w--\p{Han}]+(?:['â€
 class Influence:
     """One text or picture of a query: its features, and those with each of its pieces left out in turn."""
 
-    whole: Part
-    without: list[Matrix | None]  # None where nothing is left to describe
+    whole: QueryVector
+    without: list[Matrix | None]  # None where nothing is left
     words: list[str]  # a text's pieces
     picture: Image.Image | None = None  # whose pieces are its regions, row by row
     n_untried: int = 0  # the words past `MOST_WORDS`
 
     def bits_gained(self, query: Sequence["Influence"], model: Projector, code: Codes) -> list[int]:
-        """Return, for each piece, how many bits further from `code` the query lies without it."""
+        """Return, for each piece, how many bits further from `code` the query is without it."""
         others = [other.whole for other in query if other is not self]
 
         def distance(features: Matrix | None) -> int:
@@ -48,55 +48,42 @@ class Influence:
 
 
 def influences(corpus: Corpus, terms: Sequence[Term]) -> list[Influence]:
-    """Return those of a query's words and pictures. A stored item stands for its text and its thumbnail."""
-
-    def caption_features(text: str) -> Matrix:
-        return corpus.encoder.text_features([text])[0]
-
-    found = []
-    for term, is_stored in [
-        (part, given.id is not None) for given in terms for part in _spelled_out(corpus, given)
-    ]:
+    """Return those of a query's words and pictures. A stored item stands for its thumbnail and its text."""
+    encoder, found = corpus.encoder, []
+    for term in [part for given in terms for part in split_subtracted(given, notes=[])]:
         if isinstance(term.text, str):
-            describe = caption_features if is_stored else corpus.encoder.query_features
-            found.append(_of_text(describe, term.text, term.weight))
+            found.append(_of_text(encoder.query_features, term.text, term.weight))
         elif term.image is not None and not isinstance(term.image, np.ndarray):
-            found.append(
-                _of_picture(corpus.encoder, decode_picture(as_picture_file(term.image)), term.weight)
-            )
+            found.append(_of_picture(encoder, decode_picture(as_picture_file(term.image)), term.weight))
+        elif term.id is not None:
+            number = corpus.check_id(term.id)
+            views, thumbnail = item_views(corpus, number), corpus.thumbnail(number)
+            weight = term.weight / max(len(views), 1)
+            if PICTURES in views and thumbnail:
+                found.append(_of_picture(encoder, decode_picture(thumbnail), weight))
+            if TEXTS in views:
+                caption = corpus.items[number].text
+                found.append(_of_text(lambda text: encoder.caption_features([text])[0], caption, weight))
     return [influence for influence in found if influence.whole.features.any()]
 
 
-def _spelled_out(corpus: Corpus, term: Term) -> list[Term]:
-    if term.id is None:
-        return split_subtracted(term, notes=[])
-    item = place_of(corpus, term.id)
-    views, thumbnail = item_views(corpus, item), corpus.thumbnail(item)
-    weight = term.weight / max(len(views), 1)
-    picture = Term(image=thumbnail or None, weight=weight)
-    return [
-        picture if view == PICTURES else Term(text=corpus.items[item].text, weight=weight) for view in views
-    ]
-
-
-def _of_text(describe: Callable[[str], Matrix], text: str, weight: float) -> Influence:
-    pieces = _WORD.split(text)
+def _of_text(extract: Callable[[str], Matrix], text: str, weight: float) -> Influence:
+    pieces = _WORD.split(text)  # words have the odd indices
     words = list({piece.casefold(): piece for piece in pieces[1::2]}.values())
 
     def without(word: str) -> Matrix | None:
-        # Words have the odd places. Punctuation stays, since a word's sentence sets its weight.
-        kept = [
-            "" if i % 2 and piece.casefold() == word.casefold() else piece for i, piece in enumerate(pieces)
-        ]
-        features = describe("".join(kept)) if any(kept[1::2]) else None
+        kept = pieces.copy()  # punctuation stays, since a word's sentence sets its weight
+        kept[1::2] = ["" if other.casefold() == word.casefold() else other for other in pieces[1::2]]
+        features = extract("".join(kept)) if any(kept[1::2]) else None
         return features if features is not None and features.any() else None
 
-    tried, whole = words[:MOST_WORDS], Part(TEXTS, describe(text), weight)
+    tried, whole = words[:MOST_WORDS], QueryVector(TEXTS, extract(text), weight)
     return Influence(whole, [without(word) for word in tried], tried, n_untried=len(words) - len(tried))
 
 
 def _of_picture(encoder: Encoder, picture: Image.Image, weight: float) -> Influence:
-    pixels = np.asarray(picture := encoder.framed(picture))
+    picture = encoder.framed(picture)
+    pixels = np.asarray(picture)
     # The border's colour, so that a region of plain background is no loss.
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     background = tuple(np.median(border, axis=0).astype(int).tolist())
@@ -110,5 +97,5 @@ def _of_picture(encoder: Encoder, picture: Image.Image, weight: float) -> Influe
         except ValueError:  # it is blank now
             return None
 
-    whole = Part(PICTURES, encoder.picture_features([encoder.prepare(picture)])[0], weight)
+    whole = QueryVector(PICTURES, encoder.picture_features([encoder.prepare(picture)])[0], weight)
     return Influence(whole, [without(*region) for region in product(range(GRID), repeat=2)], [], picture)

@@ -1,4 +1,4 @@
-"""The database's tables, rows that are checked as they are read, and writes that survive a kill.
+"""The database's tables, rows that are checked as they are read, and file writes that survive a kill.
 
 SQLite notices damage to its own structure, but not a flipped bit in a value. So each row has a checksum.
 """
@@ -12,14 +12,16 @@ import threading
 import time
 import weakref
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-_REPLACE_TRIES = 40
-FILE, VERSION, APPLICATION_ID, PAGE_BYTES = "collection.sqlite", 4, 0x63626974, 16_384
-# Each also starts with `id` and ends with `checksum`. The smallest come first, where a cut spares them.
+FILE = "collection.sqlite"
+VERSION = 4
+PAGE_BYTES = 16_384
+WAIT_SECONDS = 600  # for another process
+# Each also starts with `id` and ends with `checksum`. The smallest come first, to survive a truncation.
 TABLES = {
     "state": ("name TEXT", "json TEXT"),
     "entries": ("data BLOB",),
@@ -40,94 +42,29 @@ SCHEMA = [
     f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, {', '.join(columns)}, checksum INTEGER)"
     for table, columns in TABLES.items()
 ]
+PARSE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 _SEEDS = {table: zlib.crc32(table.encode()) for table in TABLES}
-WAIT_SECONDS = 600  # for another process
 _ERRNOS = {
     sqlite3.SQLITE_FULL: errno.ENOSPC,
     sqlite3.SQLITE_IOERR: errno.EIO,
     sqlite3.SQLITE_BUSY: errno.EBUSY,
     **dict.fromkeys((sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY), errno.EACCES),
 }
-NOT_UNDERSTOOD = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
-
-
-def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Put `data` at `path` in one step; `durable` also waits until it is on the disk."""
-    draft = path.with_name(f"{path.name}.tmp")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            if durable:
-                file.flush()
-                sync_file(file.fileno())
-        _replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_together(files: Mapping[Path, bytes]) -> None:
-    """Make some new files, and leave none of them if an error or an interruption stops one."""
-    try:
-        for path, data in files.items():
-            write_whole(path, data)
-    except BaseException:
-        for path in files:
-            path.unlink(missing_ok=True)
-        raise
-
-
-def sync_folder(folder: Path) -> None:
-    """Wait until a folder's new names are on the disk. Windows neither needs nor allows it."""
-    if os.name == "posix":
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            sync_file(handle)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # as some shares answer for a folder
-                raise
-        finally:
-            os.close(handle)
-
-
-def sync_file(handle: int) -> None:
-    """Wait until an open file is on the disk."""
-    os.fsync(handle)
-    if sys.platform == "darwin":  # whose fsync stops at the drive's own cache
-        import fcntl
-
-        with suppress(OSError):  # network drives do not offer it
-            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
-
-
-def _replace(draft: Path, path: Path) -> None:
-    # Windows refuses for as long as a reader has the old file open, which is a moment.
-    for _ in range(_REPLACE_TRIES):
-        with suppress(PermissionError):
-            draft.replace(path)
-            return
-        time.sleep(0.05)
-    draft.replace(path)
 
 
 class Damaged(ValueError):
-    """A collection is not as it was written."""
+    """A collection is not as it was written. The arguments are its name and the cause."""
 
     hint = "crossbits check --repair"
 
-    def __init__(self, collection: str, cause: object) -> None:
-        super().__init__(collection, cause)
-
     def __str__(self) -> str:
-        collection, cause = self.args
-        return f"The collection {collection!r} is damaged: {cause}. Check and repair it."
+        return "The collection {!r} is damaged: {}. Check and repair it.".format(*self.args)
 
 
-def newer_format(collection: str, version: object) -> ValueError:
-    """Return the error for a collection that a later release wrote."""
-    return ValueError(
-        f"The collection {collection!r} has a newer format (version {version}) than "
-        f"this crossbits reads (version {VERSION}). Upgrade crossbits to open it."
-    )
+def check_version(collection: str, version: int) -> None:
+    if version > VERSION:
+        cause = f"The collection {collection!r} has a newer format (version {version}) than this crossbits"
+        raise ValueError(f"{cause} reads (version {VERSION}). Upgrade crossbits to open it.")
 
 
 class Database:
@@ -138,35 +75,41 @@ class Database:
 
     def __init__(self, file: Path, name: str, mode: str = "ro") -> None:
         self.file, self.name, self._lock = file.absolute(), name, threading.RLock()
-        with self.explained():
-            self.connection = connect(self.file, mode)
+        with self.translating_errors():
+            self.connection = _connect(self.file, mode)
         self._closing = weakref.finalize(self, self.connection.close)
 
     def close(self) -> None:
-        """Let go of the file, after which Windows can move or delete it."""
         with self._lock:
             self._closing()
 
+    def create_tables(self) -> None:
+        """Set a draft up, and start its transaction. It has no journal: one that fails is thrown away."""
+        layout = f"page_size = {PAGE_BYTES}", "auto_vacuum = NONE", "journal_mode = OFF", "synchronous = OFF"
+        for pragma in (*layout, f"application_id = {int.from_bytes(b'cbit')}", f"user_version = {VERSION}"):
+            self.execute(f"PRAGMA {pragma}")
+        for statement in ("BEGIN", *SCHEMA):
+            self.execute(statement)
+
     def check_schema(self) -> None:
         """Refuse a later format, and any table, view or trigger that is not ours."""
-        if (version := self.execute("PRAGMA user_version")[0][0]) > VERSION:
-            raise newer_format(self.name, version)
-        if sorted(self.execute("SELECT ifnull(sql, '') || '' FROM sqlite_master")) != sorted(
-            (statement.encode(),) for statement in SCHEMA
-        ):
+        check_version(self.name, self.execute("PRAGMA user_version")[0][0])
+        found = self.execute("SELECT ifnull(sql, '') || '' FROM sqlite_master")
+        if sorted(found) != sorted((statement.encode(),) for statement in SCHEMA):
             raise Damaged(self.name, "its tables are not those of a collection")
 
     def execute(self, statement: str, *values: Any) -> list[tuple]:
-        """Return a statement's rows."""
         deadline = time.monotonic() + WAIT_SECONDS
-        with self._lock, self.explained():
+        with self._lock, self.translating_errors():
             while self._closing.alive:
                 try:
                     return self.connection.execute(statement, values).fetchall()
                 except sqlite3.OperationalError as error:
                     if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK" or time.monotonic() > deadline:
                         raise
-                roll_back(self.file)
+                # A killed writer has left a change half done. Only a connection that may write can undo it.
+                with closing(_connect(self.file, "rw")) as writer:
+                    writer.execute("PRAGMA user_version")
                 time.sleep(0.01)
         raise ValueError(f"The collection {self.name!r} has been closed or deleted.")
 
@@ -184,36 +127,32 @@ class Database:
                     self.execute("ROLLBACK")
 
     def ids(self, table: str) -> list[int]:
-        """Return the ids of a table's rows, rising."""
         return [id for (id,) in self.execute(f"SELECT id FROM {table} ORDER BY id")]
 
     def intact_rows(self, table: str, ids: Sequence[int]) -> dict[int, tuple]:
         """Return by id the values of those rows that are there, and are as they were written."""
         statement = f"SELECT t.* FROM json_each(?) AS wanted CROSS JOIN {table} AS t ON t.id = wanted.value"
         found = self.execute(statement, json.dumps(list(ids)))
-        return {row[0]: values for row in found if _checksum(table, row[0], values := row[1:-1]) == row[-1]}
+        return {row[0]: row[1:-1] for row in found if _checksum(table, row[0], row[1:-1]) == row[-1]}
 
     def rows(self, table: str, ids: Sequence[int]) -> list[tuple]:
         """Return some rows' values, all of which must be there and intact."""
         found = self.intact_rows(table, ids)
-        try:
-            return [found[id] for id in ids]
-        except KeyError:
-            raise Damaged(self.name, f"a row of {table} is missing or does not match its checksum") from None
+        if len(found) < len(set(ids)):
+            raise Damaged(self.name, f"a row of {table} is missing or does not match its checksum")
+        return [found[id] for id in ids]
 
     def put(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
         """Write rows, each an id and its values, in place of any with those ids."""
         marks = ", ".join("CAST(? AS TEXT)" if column.endswith("TEXT") else "?" for column in TABLES[table])
         encoded = ((id, [_encoded(value) for value in values]) for id, *values in rows)
-        with self._lock, self.explained():
-            self.connection.executemany(
-                f"INSERT OR REPLACE INTO {table} VALUES (?, {marks}, ?)",
-                ((id, *values, _checksum(table, id, values)) for id, values in encoded),
-            )
+        checked = ((id, *values, _checksum(table, id, values)) for id, values in encoded)
+        with self._lock, self.translating_errors():
+            self.connection.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, {marks}, ?)", checked)
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
-        """Turn SQLite's errors into the system's, or else into damage."""
+    def translating_errors(self) -> Iterator[None]:
+        """Turn SQLite's errors into OSError, or else into `Damaged`."""
         try:
             yield
         except (sqlite3.Error, UnicodeDecodeError) as error:  # its message may quote damaged bytes
@@ -222,22 +161,19 @@ class Database:
             raise Damaged(self.name, f"SQLite cannot read {FILE}") from None
 
     @contextmanager
-    def understood(self, what: str) -> Iterator[None]:
+    def parsing(self, what: str) -> Iterator[None]:
         """Treat as damage a value that matches its checksum but makes no sense, as an upload's may."""
         try:
             yield
-        except Damaged:
-            raise
-        except NOT_UNDERSTOOD:
-            if not self._closing.alive:
+        except PARSE_ERRORS as error:
+            if isinstance(error, Damaged) or not self._closing.alive:
                 raise
             raise Damaged(self.name, f"{what} cannot be understood") from None
 
 
-def connect(file: Path, mode: str) -> sqlite3.Connection:
-    """Return a connection that starts no transaction of its own accord."""
+def _connect(file: Path, mode: str) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        address(file, mode), WAIT_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+        file_uri(file, mode), WAIT_SECONDS, uri=True, isolation_level=None, check_same_thread=False
     )
     connection.text_factory = bytes
     connection.execute("PRAGMA trusted_schema = OFF")
@@ -245,20 +181,13 @@ def connect(file: Path, mode: str) -> sqlite3.Connection:
     return connection
 
 
-def address(file: Path, mode: str) -> str:
+def file_uri(file: Path, mode: str) -> str:
     """Return a file's URI, in which a Windows share's host is part of the path, as SQLite wants it."""
     host_and_path = file.absolute().as_uri().removeprefix("file://")
     return f"file://{'' if host_and_path.startswith('/') else '//'}{host_and_path}?mode={mode}"
 
 
-def roll_back(file: Path) -> None:
-    """Undo what a killed writer left half done, which only a connection that may write can do."""
-    with closing(connect(file, "rw")) as connection:
-        connection.execute("PRAGMA user_version")
-
-
 def decoded(value: bytes | None) -> Any:
-    """Return a text that was read as bytes."""
     return None if value is None else value.decode(errors="surrogatepass")
 
 
@@ -267,7 +196,49 @@ def _encoded(value: Any) -> Any:
 
 
 def _checksum(table: str, id: int, values: Iterable[Any]) -> int:
-    crc = (_SEEDS[table] + id) & 0xFFFFFFFF  # so that a row fails in any other place
+    crc = (_SEEDS[table] + id) & 0xFFFFFFFF  # so that a row fails under another id, or in another table
     for value in values:
         crc = zlib.crc32(value if type(value) is bytes else repr(value).encode(), crc)
     return crc
+
+
+def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Put `data` at `path` in one step; `durable` also waits until it is on the disk."""
+    draft = path.with_name(f"{path.name}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                sync_file(file.fileno())
+        for _ in range(40):  # Windows refuses for as long as a reader has the old file open
+            with suppress(PermissionError):
+                draft.replace(path)
+                return
+            time.sleep(0.05)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def sync_folder(folder: Path) -> None:
+    """Wait until a folder's new names are on the disk, where the system allows that.
+
+    They are in place already, so a failure here must not be reported as a failed change.
+    """
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            sync_file(handle)
+        finally:
+            os.close(handle)
+
+
+def sync_file(handle: int) -> None:
+    """Wait until an open file is on the disk."""
+    os.fsync(handle)
+    if sys.platform == "darwin":  # whose fsync stops at the drive's own cache
+        import fcntl
+
+        with suppress(OSError):  # network drives do not offer it
+            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)

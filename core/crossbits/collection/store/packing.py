@@ -23,35 +23,29 @@ from crossbits.utils.serialise import deserialise, serialise
 if TYPE_CHECKING:
     from crossbits.hashing.base import Hasher
 
-# The rows of two tables, whose ids are their places here.
+# The rows of two tables, whose ids are their indices here.
 STATE = ("revision", "history", "settings", "removed")
 LEARNED = ("encoder", "model", "means")
-# A million rows take too long to read. So `entries`, `codes` and `tags` have one for each run of ids.
+# A million rows take too long to read. So `entries`, `codes` and `tags` have one for each chunk of ids.
 IDS_A_CHUNK = 1024
-ENTRY = np.dtype(
-    [
-        *(("id", "<i8"), ("identity_key", "<u8"), ("name_key", "<u8"), ("picture_key", "<u8")),
-        *(("picture", "<i4"), ("has_text", "?"), ("has_text_features", "?")),
-    ]
-)
+_ENTRY_FIELDS = ("id", "identity_key", "name_key", "picture_key", "picture", "has_text", "has_text_features")
+ENTRY = np.dtype({"names": _ENTRY_FIELDS, "formats": ("<i8", "<u8", "<u8", "<u8", "<i4", "?", "?")})
 MODEL_VERSION = 1
 
 
 def pack_arrays(arrays: Mapping[str, Any], *, compress: bool = False) -> bytes:
-    """Return arrays as the bytes of an .npz file."""
     buffer = io.BytesIO()
     (np.savez_compressed if compress else np.savez)(buffer, allow_pickle=False, **arrays)
     return buffer.getvalue()
 
 
 def unpack_arrays(data: bytes | Path) -> dict[str, np.ndarray]:
-    """Return the arrays in an .npz file, given its path or its bytes."""
     with np.load(data if isinstance(data, Path) else io.BytesIO(data), allow_pickle=False) as loaded:
         return dict(loaded)
 
 
 def pack_state(value: Any, **arrays: np.ndarray) -> bytes:
-    """Return anything that can be serialised as one .npz file, whose array "json" describes the others."""
+    """Return anything that can be serialised as one .npz file, whose array "json" names the others."""
     text = json.dumps(serialise(value, arrays))
     return pack_arrays({**arrays, "json": np.frombuffer(text.encode(), np.uint8)})
 
@@ -63,20 +57,16 @@ def unpack_serialised(data: bytes) -> tuple[Any, dict[str, np.ndarray]]:
 
 
 def unpack_state(data: bytes) -> Any:
-    """Undo `pack_state`."""
     return deserialise(*unpack_serialised(data))
 
 
 def join_blobs(blobs: list[bytes]) -> dict[str, np.ndarray]:
     """Return byte strings as two arrays: all the bytes, and where each string ends."""
-    return {
-        "bytes": np.frombuffer(b"".join(blobs), np.uint8),
-        "ends": np.cumsum([len(b) for b in blobs], dtype=np.int64),
-    }
+    ends = np.cumsum([len(blob) for blob in blobs], dtype=np.int64)
+    return {"bytes": np.frombuffer(b"".join(blobs), np.uint8), "ends": ends}
 
 
 def split_blobs(arrays: Mapping[str, np.ndarray]) -> list[bytes]:
-    """Undo `join_blobs`."""
     return [blob.tobytes() for blob in np.split(arrays["bytes"], arrays["ends"])[:-1]]
 
 
@@ -87,16 +77,15 @@ def to_json(value: Any) -> str:
 
 def item_row(item: Item, picture: int | None, digest: str | None) -> tuple:
     """Return a row of `items`. Its picture's id and digest are repeated in it, for a repair."""
-    told = item.image, item.text, to_json(item.labels), item.group, item.credit
-    return item.id, *told, to_json(item.origins), to_json(item.copies), picture, digest
+    labels, origins, copies = to_json(item.labels), to_json(item.origins), to_json(item.copies)
+    return item.id, item.image, item.text, labels, item.group, item.credit, origins, copies, picture, digest
 
 
 def item_from(id: int, values: tuple, picture: int | None) -> Item:
-    """Undo `item_row`."""
-    image, text, labels, group, credit, origins, copies = values[:7]
-    labels, origins, copies = json.loads(b"[%b,%b,%b]" % (labels, origins, copies))
-    told = decoded(image), decoded(text), tuple(labels), decoded(group)
-    return Item(*told, picture, id, tuple(Origin(*one) for one in origins), decoded(credit), tuple(copies))
+    image, text, labels, group, credit, origins, copies = map(decoded, values[:7])
+    labels, origins, copies = json.loads(f"[{labels},{origins},{copies}]")  # quicker than one by one
+    origins = tuple(Origin(*origin) for origin in origins)
+    return Item(image, text, tuple(labels), group, picture, id, origins, credit, tuple(copies))
 
 
 def history_json(history: History) -> dict[str, Any]:
@@ -105,35 +94,30 @@ def history_json(history: History) -> dict[str, Any]:
     return {"lineage": history.lineage, **counts, "sources": [asdict(source) for source in history.sources]}
 
 
-def history_from(state: Mapping[str, Any]) -> History:
-    """Undo `history_json`."""
-    sources = tuple(
-        RememberedSource(**{**source, "layout": source["layout"] and Layout(**source["layout"])})
-        for source in state["sources"]
-    )
-    return History(state["lineage"], state["next_id"], state["n_changed"], sources)
+def history_from(state: Mapping[str, Any], **others: Any) -> History:
+    sources = []
+    for source in state["sources"]:
+        layout = Layout(**source["layout"]) if source.get("layout") else None
+        sources.append(RememberedSource(**{**source, "layout": layout}))
+    return History(state["lineage"], state["next_id"], state["n_changed"], tuple(sources), **others)
 
 
 def removed_json(removed: RemovedItems) -> dict[str, Any]:
-    """Return what is remembered of the items that have left."""
     keyed = {name: sorted(getattr(removed, name).items()) for name in ("departed", "places", "words")}
     return {**keyed, "declined": sorted(removed.declined)}
 
 
 def removed_from(state: Mapping[str, Any]) -> RemovedItems:
-    """Undo `removed_json`."""
     departed = {id: Departed(*keys) for id, keys in state["departed"]}
     return RemovedItems(departed, frozenset(state["declined"]), dict(state["places"]), dict(state["words"]))
 
 
 def settings_json(encoder: Encoder, model: "Hasher") -> Any:
-    """Return what it takes to learn both again."""
+    """Return what a repair needs in order to train both again."""
     own: Any = encoder  # a dataclass, whose learned fields start as None
     unlearned = replace(own, **{field.name: None for field in fields(own) if field.default is None})
-    parameters = {
-        name: value.tolist() if isinstance(value, np.ndarray) else value
-        for name, value in model.get_params().items()
-    }
+    given = model.get_params().items()
+    parameters = {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in given}
     return serialise({"encoder": unlearned, "method": method_name(model), "parameters": parameters}, {})
 
 

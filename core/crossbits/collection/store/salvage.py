@@ -1,8 +1,8 @@
-"""Find a database's damage, and read the rows that are left."""
+"""Find a database's damage, and read the rows that are intact, for a repair."""
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -16,7 +16,6 @@ from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, HashedCorp
 from crossbits.collection.store import packing, stored
 from crossbits.collection.store.database import PAGE_BYTES, TABLES, Damaged, Database, decoded
 from crossbits.collection.store.draft import new_draft
-from crossbits.collection.store.packing import unpack_serialised, unpack_state
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.stored import StoredModel
 from crossbits.utils.arrays import Matrix, code_bytes
@@ -64,16 +63,14 @@ class ReadableParts:
         assert self.encoder is not None
         ids = sorted(self.entries)
         pictures = sorted({entry.picture for entry in self.entries.values()} - {-1})
-        number = {picture: place for place, picture in enumerate(pictures)}
+        row_of = {picture: row for row, picture in enumerate(pictures)}
         widths = [len(next(iter(own.values()), ())) for own in (self.picture_features, self.text_features)]
-        widths = (
-            self.model.n_features_ if self.model else [widths[PICTURES], widths[TEXTS] or widths[PICTURES]]
-        )
+        widths = self.model.n_features_ if self.model else widths
         picture_features = np.array([self.picture_features[picture] for picture in pictures], np.float16)
-        no_text = np.zeros(widths[TEXTS], np.float16)
+        no_text = np.zeros(widths[TEXTS] or widths[PICTURES], np.float16)
         return Corpus(
             self.encoder,
-            [replace(self.items[id], picture=number.get(self.entries[id].picture)) for id in ids],
+            [replace(self.items[id], picture=row_of.get(self.entries[id].picture)) for id in ids],
             [self.digests[picture] for picture in pictures],
             [self.thumbnails.get(picture, b"") for picture in pictures],
             picture_features.reshape(len(pictures), widths[PICTURES]),
@@ -87,12 +84,12 @@ class ReadableParts:
         if self.means:
             vars(corpus)["means"] = self.means
         ids, width = corpus.ids.tolist(), code_bytes(self.model.n_bits)
-        is_left = np.array([id in self.codes for id in ids])
+        is_intact = np.array([id in self.codes for id in ids])
         codes = np.zeros((2, len(ids), width), np.uint8)
-        if not is_left.all():
+        if not is_intact.all():
             codes = codes_again(corpus, self.model.estimator, progress).codes
-        left = np.frombuffer(b"".join(self.codes.get(id, b"") for id in ids), np.uint8)
-        codes[:, is_left] = left.reshape(-1, 2, width).transpose(1, 0, 2)
+        intact = np.frombuffer(b"".join(self.codes.get(id, b"") for id in ids), np.uint8)
+        codes[:, is_intact] = intact.reshape(-1, 2, width).transpose(1, 0, 2)
         return HashedCorpus(corpus, self.model, codes)
 
 
@@ -109,15 +106,15 @@ def find_damage(database: Database, progress: Progress) -> list[str]:
         assert tables is not None
         needed |= dict.fromkeys(("codes", "tags"), tables.chunk_ids)
         needed |= dict.fromkeys(("pictures", "picture_features"), tables.picture_ids.tolist())
-        worded = tables.ids[tables.entries["has_text_features"]]
-        needed |= {"items": tables.ids.tolist(), "text_features": worded.tolist()}
+        needed["items"] = tables.ids.tolist()
+        needed["text_features"] = tables.ids[tables.entries["has_text_features"]].tolist()
     try:
         database.check_schema()
         for done, table in enumerate(TABLES):
             ids, n_intact = needed.get(table) or database.ids(table), 0
             for start in range(0, len(ids), _ROWS_AT_ONCE):
                 progress("Checking the tables", done, len(TABLES))
-                n_intact += len(_rows_left(database, table, ids[start : start + _ROWS_AT_ONCE]))
+                n_intact += len(_intact_rows(database, table, ids[start : start + _ROWS_AT_ONCE]))
             if n_intact < len(ids):
                 causes.append(f"{len(ids) - n_intact:,} row(s) of {table} are missing or not as written")
         if not causes and database.execute("PRAGMA integrity_check(1)") != [(b"ok",)]:
@@ -130,23 +127,19 @@ def find_damage(database: Database, progress: Progress) -> list[str]:
 def readable_parts(file: Path, scratch: Path) -> ReadableParts | None:
     """Return what is left in a database, or None if its history is not."""
     with _readable(file, scratch) as database:
-        found = {**_table_left(database, "spare_state"), **_table_left(database, "state")}
+        found = {**_intact_table(database, "spare_state"), **_intact_table(database, "state")}
         state = {packing.STATE[id]: json.loads(value) for id, (_, value) in found.items()}
         if "history" not in state:
             return None
         removed = packing.removed_from(state["removed"]) if "removed" in state else RemovedItems()
-        notes = {source: json.loads(own) for source, (own,) in _table_left(database, "file_notes").items()}
-        history = replace(
-            packing.history_from(state["history"]), removed=lambda: removed, file_notes=lambda: notes
-        )
+        notes = {source: json.loads(own) for source, (own,) in _intact_table(database, "file_notes").items()}
+        history = packing.history_from(state["history"], removed=lambda: removed, file_notes=lambda: notes)
         parts = ReadableParts(history, deserialise(state.get("settings"), {}))
         if "removed" not in state and history.next_id > state["history"]["n_items"]:
             parts.losses.append(LOST_REMOVALS)
-        learned = {packing.LEARNED[id]: npz for id, (_, npz) in _table_left(database, "learned").items()}
-        parts.encoder, parts.means = (
-            unpack_state(learned[n]) if n in learned else None for n in ("encoder", "means")
-        )
-        parts.model = StoredModel(*unpack_serialised(learned["model"])) if "model" in learned else None
+        for id, (_, npz) in _intact_table(database, "learned").items():
+            name, serialised = packing.LEARNED[id], packing.unpack_serialised(npz)
+            setattr(parts, name, StoredModel(*serialised) if name == "model" else deserialise(*serialised))
         _read_items(database, parts)
         parts.n_unknown = state["history"]["n_items"] - len(parts.entries)
     return parts
@@ -155,31 +148,27 @@ def readable_parts(file: Path, scratch: Path) -> ReadableParts | None:
 def _read_items(database: Database, parts: ReadableParts) -> None:
     ids = range(parts.history.next_id)
     chunks = range(len(ids) // packing.IDS_A_CHUNK + 1)
-    parts.text_features = _vectors_left(database, "text_features", ids)
-    for id, values in _rows_left(database, "items", ids).items():
-        parts.items[id], picture, digest = (
-            packing.item_from(id, values, None),
-            values[-2],
-            decoded(values[-1]),
-        )
+    parts.text_features = _intact_vectors(database, "text_features", ids)
+    for id, values in _intact_rows(database, "items", ids).items():
+        parts.items[id] = packing.item_from(id, values, None)
+        picture, digest = values[-2], decoded(values[-1])
         identity = key_of((digest, parts.items[id].text))
         parts.entries[id] = Entry(identity, picture if digest else -1, id in parts.text_features)
-        parts.digests |= {picture: digest} if digest else {}
-    for (data,) in _rows_left(database, "entries", chunks).values():
+        if digest:
+            parts.digests[picture] = digest
+    for (data,) in _intact_rows(database, "entries", chunks).values():
         listed = np.frombuffer(data, packing.ENTRY)[["id", *Entry._fields]].tolist()
         parts.entries |= {id: Entry(*entry) for id, *entry in listed}
     pictures = sorted({entry.picture for entry in parts.entries.values()} - {-1})
-    parts.picture_features = _vectors_left(database, "picture_features", pictures)
-    for picture, (digest, thumbnail) in _rows_left(database, "pictures", pictures).items():
+    parts.picture_features = _intact_vectors(database, "picture_features", pictures)
+    for picture, (digest, thumbnail) in _intact_rows(database, "pictures", pictures).items():
         parts.digests[picture], parts.thumbnails[picture] = decoded(digest), thumbnail
-    codes, size = (
-        _rows_left(database, "codes", chunks),
-        2 * code_bytes(parts.model.n_bits if parts.model else 0),
-    )
+    codes = _intact_rows(database, "codes", chunks)
+    size = 2 * code_bytes(parts.model.n_bits if parts.model else 0)
     for chunk, run in groupby(sorted(parts.entries), lambda id: id // packing.IDS_A_CHUNK):
-        own, (data,) = list(run), codes.get(chunk, (None,))
+        own, (data,) = list(run), codes.get(chunk, (b"",))
         if data and len(data) == size * len(own):  # or one of the chunk's items is unknown
-            parts.codes |= {id: data[size * place : size * (place + 1)] for place, id in enumerate(own)}
+            parts.codes |= {id: data[size * i : size * (i + 1)] for i, id in enumerate(own)}
 
 
 @contextmanager
@@ -188,7 +177,8 @@ def _readable(file: Path, scratch: Path) -> Iterator[Database]:
 
     That page holds only the header and the schema, which are the same in every collection.
     """
-    with closing(Database(file, file.parent.name)) as database:
+    name, mended = file.parent.name, scratch / "damaged.sqlite"
+    with closing(Database(file, name)) as database:
         try:
             database.check_schema()
         except Damaged:
@@ -196,36 +186,35 @@ def _readable(file: Path, scratch: Path) -> Iterator[Database]:
         else:
             yield database
             return
-    with new_draft(scratch / "empty.sqlite", file.parent.name) as empty:
+    with new_draft(mended, name) as empty:
         empty.database.execute("COMMIT")
-        page = bytearray(empty.database.file.read_bytes()[:PAGE_BYTES])
-    with Path(shutil.copyfile(file, scratch / "damaged.sqlite")).open("r+b") as copy:
-        n_pages = max(file.stat().st_size // PAGE_BYTES, 1 + len(TABLES))
-        page[28:32] = n_pages.to_bytes(4, "big")
+        page = bytearray(mended.read_bytes()[:PAGE_BYTES])
+    n_pages = max(file.stat().st_size // PAGE_BYTES, 1 + len(TABLES))
+    page[28:32] = n_pages.to_bytes(4, "big")  # the header's count of pages
+    with Path(shutil.copyfile(file, mended)).open("r+b") as copy:
         copy.write(page)
         copy.truncate(n_pages * PAGE_BYTES)
     try:
-        with closing(Database(scratch / "damaged.sqlite", file.parent.name, "ro&immutable=1")) as database:
+        with closing(Database(mended, name, "ro&immutable=1")) as database:
             yield database
     finally:
-        (scratch / "damaged.sqlite").unlink()
+        mended.unlink()
 
 
-def _rows_left(database: Database, table: str, ids: Sequence[int]) -> dict[int, tuple]:
+def _intact_rows(database: Database, table: str, ids: Sequence[int]) -> dict[int, tuple]:
     """Return the intact rows among some. A damaged page stops a statement, so halves are tried."""
     with suppress(Damaged):
         if len(ids) <= _ROWS_AT_ONCE:
             return database.intact_rows(table, ids)
-    halves: Iterable[Sequence[int]] = (ids[: len(ids) // 2], ids[len(ids) // 2 :]) if len(ids) > 1 else ()
-    return {id: row for half in halves for id, row in _rows_left(database, table, half).items()}
+    halves = [ids[: len(ids) // 2], ids[len(ids) // 2 :]] if len(ids) > 1 else []
+    return {id: row for half in halves for id, row in _intact_rows(database, table, half).items()}
 
 
-def _table_left(database: Database, table: str) -> dict[int, tuple]:
-    """Return the intact rows of a small table."""
+def _intact_table(database: Database, table: str) -> dict[int, tuple]:
     with suppress(Damaged):
-        return _rows_left(database, table, database.ids(table))
-    return _rows_left(database, table, range(len(packing.STATE)))
+        return _intact_rows(database, table, database.ids(table))
+    return _intact_rows(database, table, range(len(packing.STATE)))
 
 
-def _vectors_left(database: Database, table: str, ids: Sequence[int]) -> dict[int, Matrix]:
-    return {id: np.frombuffer(data, "<f2") for id, (data,) in _rows_left(database, table, ids).items()}
+def _intact_vectors(database: Database, table: str, ids: Sequence[int]) -> dict[int, Matrix]:
+    return {id: np.frombuffer(data, "<f2") for id, (data,) in _intact_rows(database, table, ids).items()}
