@@ -13,7 +13,7 @@ from benchmarks.common import best_seconds, report
 from crossbits import PLMH, SCMFH, UCMFH
 from crossbits.hashing.cmfh.gram_updates import denominator
 from crossbits.hashing.cmfh.reference import update_U, update_V
-from crossbits.hashing.cmfh.scmfh_solvers import solve_rows
+from crossbits.hashing.cmfh.scmfh_solvers import Classifiers, solve_rows
 
 BITS = 64
 NUS_WIDE = (186_577, 500, 1_000)  # the CMFH paper's largest set
@@ -78,9 +78,9 @@ def row_problems() -> None:
         inverse = np.linalg.inv(sum(denominator(basis.T, model.gamma) for basis in model.bases_))
         numerator = sum(model.preprocess(views[t], t) @ model.bases_[t].T for t in range(2))
         signs = np.where(labels[:, None] == np.arange(n_classes), 1.0, -1.0)
-        solve = partial(
-            solve_rows, numerator @ inverse, inverse, signs, model.svm_weights_, model.svm_bias_, model.mu
-        )
+        svms = Classifiers(signs, n_bits, model.C)
+        svms.weights, svms.bias = model.svm_weights_, model.svm_bias_
+        solve = partial(solve_rows, numerator @ inverse, inverse, svms, model.mu)
         ours, theirs = (best_seconds(partial(solve, solver)) for solver in ("batched", "cvxopt"))
         exact = solve("cvxopt")[0]
         gap = np.linalg.norm(solve("batched")[0] - exact) / np.linalg.norm(exact)

@@ -77,8 +77,9 @@ def print_shortlists() -> None:
     for n_codes, k in SHORTLISTS:
         codes, queries = random_case(n_codes, 16)
         allowed = np.random.default_rng(1).random(n_codes) < 0.9
-        task = quantise(queries[:1].astype(np.float64))[0], codes, k, PAST_ANY_PENALTY, allowed
-        works = [partial(WEIGHTED.plain, *task, counted=False), partial(WEIGHTED.compiled, *task, 1)]
+        task = WEIGHTED, quantise(queries[:1].astype(np.float64))[0], k, PAST_ANY_PENALTY, allowed
+        index = HammingIndex(codes, n_threads=1)
+        works = [partial(index._scan_plain, *task), partial(index._scan_compiled, *task)]
         *ours, theirs = race([*works, partial(fast_scan(codes).search, queries[:1], k)], 6, 4)
         rows.append([f"{n_codes:,}", f"{k:,}", *map(ms, ours), ms(theirs), f"{theirs / ours[1]:.1f}x"])
     header = ["Codes", "Hits", "NumPy, ms", "Kernel, ms", "FAISS, no filter, ms", "FAISS / kernel"]

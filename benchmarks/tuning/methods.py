@@ -43,8 +43,8 @@ ALTERNATIVES: dict[str, dict[str, list[Any]]] = {
 # The constants behind scaling="auto".
 CONSTANTS = {
     "cmfh.base.CMFHBase._row_length": [0.05, 1],
-    "common.scaling._WIDEST_COLUMN": [1, 100],
-    "common.scaling._NARROW_VIEW_POWER": [0, 1],
+    "common.pca._WIDEST_COLUMN": [1, 100],
+    "common.pca._NARROW_VIEW_POWER": [0, 1],
 }
 SAMPLED_PAIRS: list[dict[str, Any]] = [
     {"pair_share": 0.001},
@@ -64,9 +64,9 @@ KCMFH_ALTERNATIVES: list[dict[str, Any]] = [
 ]
 KCMFH_CONSTANTS = {
     "kcmfh._SOFTENING": [0, 0.8],
-    "ranking._SHARPNESS": [10.0, 40.0],
-    "ranking._REACH": [3.0, 6.0],
-    "ranking._CALIBRATION": [0.03, 1.0],
+    "kcmfh._SHARPNESS": [10.0, 40.0],
+    "kcmfh._REACH": [3.0, 6.0],
+    "kcmfh._CALIBRATION": [0.03, 1.0],
 }
 
 

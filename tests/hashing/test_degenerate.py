@@ -1,6 +1,7 @@
 """Input that would give useless codes, or fill the memory, is trained on well or refused by name."""
 
 import inspect
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from crossbits import CMFH, KCMFH, PLMH, UCMFH
-from crossbits.baselines import CVH, IMH
+from crossbits.baselines import CVH, IMH, SCRATCH
 from crossbits.evaluation import Dataset, evaluate
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import METHODS, make_model
@@ -60,7 +61,7 @@ def with_row(view, row, value=-9999):
     [
         ([VIEWS[0], np.full((200, 4), 0.1)], "same in view 1.*constant"),
         ([np.tile(view[0], (200, 1)) for view in VIEWS], "same in view 0.*identical"),
-        ([VIEWS[0], with_row(VIEWS[1], 57)], r"view 1, row 57 \(from 0\) lies far"),
+        ([VIEWS[0], with_row(VIEWS[1], 57)], r"view 1, row 57 \(from 0\) is far"),
         ([with_row(view, [31, 90, 150]) for view in VIEWS], "view 0, row 31 "),
     ],
     ids=["constant view", "identical rows", "far row", "far rows"],
@@ -141,6 +142,20 @@ def test_a_fit_that_extends_a_built_in_one_is_checked_when_it_is_whole(kind):
     with pytest.raises(ValueError, match="every item gets the same code"):
         model.fit(VIEWS)
     assert model.shift_ == 0
+
+
+@pytest.mark.parametrize("kind", [UCMFH, SCRATCH])
+def test_a_subclass_keeps_the_checks_on_its_parents_parameters_and_gets_none_on_its_own(kind):
+    @dataclass(eq=False, repr=False, kw_only=True)
+    class Extended(kind):
+        shift: float = -1.0
+
+    model = Extended(8, random_state=0).fit(VIEWS, LABELS)
+    np.testing.assert_array_equal(model.codes_, kind(8, random_state=0).fit(VIEWS, LABELS).codes_)
+    objective = model.objective_
+    with pytest.raises(ValueError, match="gamma must be a number"):
+        model.set_params(gamma=None).fit(VIEWS, LABELS)
+    assert model.objective_ == objective != []
 
 
 def test_a_class_with_no_fit_is_told_so():

@@ -172,7 +172,7 @@ def test_crhs_loss_is_its_objective_and_its_gradient_is_the_slope(rng):
 
 def test_mlbe_flips_until_no_single_flip_lowers_the_plain_objective(rng):
     pairs, (codes, others) = observe_pairs(MEMBERS, 3, rng), signs(rng.standard_normal((2, 80, 4)))
-    factors = mlbe.Factors(kernel_features(VIEWS[0], 80, 1.0, rng), codes, weight=5.0)
+    factors = mlbe.ViewFactors(kernel_features(VIEWS[0], 80, 1.0, rng), codes, weight=5.0)
     links = mlbe.Links(pairs, codes, others)
 
     def plain(first):
@@ -193,7 +193,10 @@ def test_mlbe_flips_until_no_single_flip_lowers_the_plain_objective(rng):
 
 def test_mlbes_mixing_is_the_ridge_regression_of_the_pairs_similarities(rng):
     codes = signs(rng.standard_normal((80, 4)))
-    factors, design = mlbe.Factors(kernel_features(VIEWS[0], 80, 1.0, rng), codes, 1.0), np.kron(codes, codes)
+    factors, design = (
+        mlbe.ViewFactors(kernel_features(VIEWS[0], 80, 1.0, rng), codes, 1.0),
+        np.kron(codes, codes),
+    )
     plain = np.linalg.solve(design.T @ design + np.eye(16), design.T @ factors.similarities.ravel())
     np.testing.assert_allclose(factors.mixing.ravel(), plain, atol=1e-12)
 

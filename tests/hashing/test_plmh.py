@@ -199,7 +199,7 @@ def test_a_bad_parameter_is_named(parameters, message):
 
 def test_supervision_that_ties_nothing_is_explained():
     (images, texts), labels = classes(20)
-    with pytest.raises(ValueError, match="one entry a view"):
+    with pytest.raises(ValueError, match="one entry per view"):
         PLMH().fit([images, texts[:15]])
     with pytest.raises(ValueError, match=r"labels have \[20, 20\]"):
         PLMH().fit([images, texts[:15]], [labels, labels])

@@ -23,15 +23,15 @@ def test_the_batched_rows_are_cvxopts(n_bits, n_classes, mu):
     curvature = basis @ basis.T + 0.02 * np.eye(n_bits)
     free = rng.standard_normal((40, n_bits))
     signs = np.where(rng.random((40, n_classes)) < 0.3, 1.0, -1.0)
-    svm = rng.standard_normal((n_classes, n_bits)) / 2, rng.standard_normal(n_classes)
+    svms = Classifiers(signs, n_bits, C=1.0)
+    svms.weights, svms.bias = rng.standard_normal((n_classes, n_bits)) / 2, rng.standard_normal(n_classes)
 
     def objectives(rows):
         distances = np.sum((rows - free) @ curvature * (rows - free), axis=1)
-        return distances + mu * hinge_losses(rows, signs, *svm).sum(axis=1)
+        return distances + mu * hinge_losses(rows, signs, svms.weights, svms.bias).sum(axis=1)
 
     batched, exact = (
-        solve_rows(free, np.linalg.inv(curvature), signs, *svm, mu, solver)[0]
-        for solver in ("batched", "cvxopt")
+        solve_rows(free, np.linalg.inv(curvature), svms, mu, solver)[0] for solver in ("batched", "cvxopt")
     )
     np.testing.assert_allclose(batched, exact, atol=2e-4)
     np.testing.assert_allclose(objectives(batched), objectives(exact), rtol=1e-6)
@@ -110,6 +110,7 @@ def test_a_missing_cvxopt_is_explained(monkeypatch):
         SCMFH(4, solver="cvxopt").fit(VIEWS, LABELS)
 
 
+@pytest.mark.slow
 def test_cvxopt_is_not_loaded_unless_it_is_chosen():
     script = (
         "import sys, numpy as np; from crossbits import SCMFH;"

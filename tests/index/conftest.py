@@ -10,7 +10,7 @@ def make_index(request):
         patch.setattr(HammingIndex, "_most_plain_bytes", 1 << 40 if request.param == "numpy" else 0)
         patch.setattr(HammingIndex, "_most_plain_pairs", 1 << 40)
         patch.setattr(hamming.Scan, "is_kernel_due", False)
-        patch.setattr(hamming, "_LEAST_BYTES_A_THREAD", 2_000)
+        patch.setattr(hamming, "_LEAST_BYTES_PER_THREAD", 2_000)
         patch.setattr(hamming, "_SAMPLED_FROM_K", 40)
         patch.setattr(hamming, "_EXPECTED_WITHIN", 40)
         patch.setattr(hamming, "_ROWS_AT_ONCE", 700)

@@ -84,7 +84,7 @@ CODES = np.zeros((5, 4), dtype=np.uint8)
     ("mistake", "message"),
     [
         (lambda: HammingIndex(CODES.astype(bool)), "packed uint8, got bool.*packbits"),
-        (lambda: HammingIndex(CODES[0]), "one code a row"),
+        (lambda: HammingIndex(CODES[0]), "one code per row"),
         (lambda: HammingIndex(CODES).search(CODES.astype(float)), "queries must be packed uint8"),
         (lambda: HammingIndex(CODES).search(CODES[:, :3]), "4 bytes each but the queries have 3"),
         (lambda: HammingIndex(CODES).search(CODES, k=0), "k must be .* at least 1, got 0"),

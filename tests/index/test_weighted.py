@@ -129,7 +129,7 @@ CODES, ONES = np.zeros((5, 4), dtype=np.uint8), np.ones((2, 32))
         ({"projections": np.ones(33)}, "needs 25 to 32 projections, got 33"),
         ({"projections": ONES > 0}, "real numbers, got bool"),
         ({"projections": "a dog"}, "real numbers"),
-        ({"projections": ONES[None]}, "one query a row"),
+        ({"projections": ONES[None]}, "one query per row"),
         ({"projections": ONES * [[1], [np.nan]]}, "NaN or infinity, first in row 1"),
         ({"projections": ONES, "k": 0}, "k must be .* at least 1, got 0"),
         ({"projections": ONES, "allowed": [True]}, r"shape \(5,\)"),

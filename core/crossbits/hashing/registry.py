@@ -67,10 +67,9 @@ def method_name(model: Hasher) -> str:
 def make_model(method: str, **parameters: Any) -> Hasher:
     """Return an unfitted model of the named method."""
     model = method_class(method)()
-    if unknown := sorted(parameters.keys() - model.get_params().keys()):
-        raise ValueError(
-            f"{method} has no parameter {unknown[0]!r}; it has: {', '.join(model.get_params())}."
-        )
+    known = model.get_params()
+    if unknown := sorted(parameters.keys() - known.keys()):
+        raise ValueError(f"{method} has no parameter {unknown[0]!r}; it has: {', '.join(known)}.")
     return model.set_params(**parameters)
 
 
@@ -86,13 +85,14 @@ def resolve_parameters(
     *,
     by_classes: bool = False,
 ) -> dict[str, Any]:
-    """Return the arguments in which training departs from a model's defaults, before the user's own.
+    """Return the parameters that replace a model's defaults. The user's own then replace these.
 
-    Builds, commands and pages all ask here. `tuned` is an encoder's settings by method, or None for features
-    that are not ours. `by_classes` trains for a score by classes, and not to find single items.
+    `tuned` is an encoder's settings by method, or None for features that no encoder of ours extracted.
+    `by_classes` trains for a score by classes, and not to find single items.
     """
-    if (of_preset := model.presets.get(preset or "")) or tuned is None:
-        return dict(of_preset or {})
+    of_preset = model.presets.get(preset or "", {})
+    if of_preset or tuned is None:
+        return dict(of_preset)
     parameters = {} if by_classes else dict(getattr(model, "search_parameters", {}))
     # Labels give a whole class nearly one code, which mAP rewards and a search for one item does not.
     if model.get_params().get("use_labels", by_classes) != by_classes:

@@ -1,6 +1,6 @@
 """Training where pictures and texts already share their axes, as SigLIP's and CLIP's do.
 
-The two sides still lie apart: the mean text is some way from the mean picture. Adding that difference to a
+The two still form separate clusters: the mean text is not the mean picture. Adding that difference to a
 picture makes a stand-in for its caption, and taking it from a text makes a stand-in for its picture. These
 made-up pairs join the real ones. They teach a method what the encoder already knows, and let a collection
 with few captions, or none, be trained.
@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from crossbits.hashing.base import Callback, Hasher
+from crossbits.hashing.base import Callback, Hasher, Views
 from crossbits.utils.arrays import Matrix
 
 
@@ -41,17 +41,14 @@ class TrainedWithMadeUpPairs(Hasher):
         super().set_params(**own).method.set_params(**parameters)
         return self
 
-    def fit(self, views: Sequence[Any], labels: Any = None, *, callback: Callback | None = None) -> Self:
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
         pictures, texts = views
         distinct = np.sort(np.unique(pictures, axis=0, return_index=True)[1])
         gap = texts.mean(axis=0) - pictures[distinct].mean(axis=0)
         rows = np.concatenate([np.arange(len(texts)), distinct, np.arange(len(texts))])
         fitted = clone(self.method).set_params(n_bits=self.n_bits, random_state=self.random_state)
-        fitted.fit(
-            with_made_up_pairs(views, pictures[distinct], texts, gap),
-            None if labels is None else labels[rows],
-            callback=callback,
-        )
+        extended = with_made_up_pairs(views, pictures[distinct], texts, gap)
+        fitted.fit(extended, None if labels is None else labels[rows], callback=callback)
         self.fitted_, self.objective_ = fitted, fitted.objective_
         return self
 

@@ -1,4 +1,4 @@
-"""Packed codes in plain NumPy: checks on them, their distances and weights, and a hit's sort key.
+"""Packed codes in plain NumPy: the checks on them, and their distances and weighted scores.
 
 A code's penalty is the sum of |weight| over the bits where its sign is not the query's. Its score, the sum
 of weight x (+1 or -1), is sum |weight| - 2 x penalty, so the least penalty is the highest score.
@@ -12,24 +12,21 @@ from numpy.typing import NDArray
 from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.validation import check_size
 
-ID_BITS = 40
-
 Keys: TypeAlias = NDArray[np.int64]
+"""A distance or a penalty above an id's ID_BITS, so that sorting orders hits, and ties by id."""
 Mask: TypeAlias = NDArray[np.bool_] | None
 """Which codes are searched; None is all."""
 Neighbours: TypeAlias = tuple[NDArray[np.int32], NDArray[np.int64]]
 """(distances, ids)."""
-# A distance shares one int64 with an id, and the vector kernels add distances in 16 bits.
-MOST_BYTES = 4_000
-_PAIRS_AT_ONCE = 1 << 15  # The XORs of one step stay in cache.
 Weights: TypeAlias = NDArray[np.int32]
 """(n_queries, 8 * n_bytes), with zeros for the bits that pad a code's last byte."""
 
-# A penalty shares one int64 with an id. Rounding may carry a sum a little past 2 ** _SUM_BITS.
-_SUM_BITS = 22
+ID_BITS = 40
+MOST_BYTES = 4_000  # The vector kernels add distances in 16 bits.
+_SUM_BITS = 22  # A penalty must fit in a key, though rounding may carry it a little past 2 ** _SUM_BITS.
 PAST_ANY_PENALTY = (2 << _SUM_BITS) - 1
 COPY_TILE = 64  # codes; as many as the widest vector holds
-_ROWS_AT_ONCE = 1 << 15  # They stay in cache while each column is read.
+_AT_ONCE = 1 << 15  # codes, or pairs of codes, that stay in cache during one step
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0).astype(np.int32)  # (8, a byte's values)
 
 
@@ -51,13 +48,13 @@ def check_codes(codes: Any, name: str = "codes") -> Codes:
         )
     if packed.ndim != 2 or not 1 <= packed.shape[1] <= MOST_BYTES:
         raise ValueError(
-            f"{name} must have one code a row, of 1 to {MOST_BYTES:,} bytes, got shape {packed.shape}."
+            f"{name} must have one code per row, of 1 to {MOST_BYTES:,} bytes, got shape {packed.shape}."
         )
     return np.ascontiguousarray(packed)
 
 
 def check_queries(queries: Any, width: int) -> Codes:
-    """Return queries as a matrix of `width` bytes a row; one flat code becomes one row."""
+    """Return queries as a matrix of `width` bytes per row; one flat code becomes one row."""
     packed = check_codes(np.atleast_2d(queries), "queries")
     if packed.shape[1] != width:
         raise ValueError(
@@ -71,11 +68,9 @@ def check_projections(projections: Any, width: int) -> Matrix:
     """Return finite projections, one for each bit of a code of `width` bytes; one flat row becomes a row."""
     rows = np.atleast_2d(projections)
     if rows.dtype.kind not in "fiu":
-        raise ValueError(
-            f"projections must be real numbers, got {rows.dtype}; use model.project(features, view)."
-        )
+        raise ValueError(f"projections must be real numbers, got {rows.dtype}; use project(features, view).")
     if rows.ndim != 2:
-        raise ValueError(f"projections must have one query a row, got shape {rows.shape}.")
+        raise ValueError(f"projections must have one query per row, got shape {rows.shape}.")
     if -(-rows.shape[1] // 8) != width:
         raise ValueError(
             f"The codes have {width} bytes each, so a query needs {8 * width - 7} to {8 * width} "
@@ -88,8 +83,8 @@ def check_projections(projections: Any, width: int) -> Matrix:
     return rows
 
 
-def check_allowed(allowed: Any, n_codes: int) -> NDArray[np.bool_] | None:
-    """Return the filter as one contiguous boolean a code, or None for no filter."""
+def check_allowed(allowed: Any, n_codes: int) -> Mask:
+    """Return the filter as one contiguous boolean per code, or None for no filter."""
     if allowed is None:
         return None
     mask = np.asarray(allowed)
@@ -109,10 +104,10 @@ def hamming_distances(queries: Any, codes: Any) -> NDArray[np.int32]:
     word = f"u{np.gcd(codes.shape[1], 8)}"
     query_words, code_words = queries.view(word), codes.view(word)
     distances = np.zeros(shape, dtype=np.int32)
-    n_rows = max(1, _PAIRS_AT_ONCE // max(1, len(codes)))
+    n_rows = max(1, _AT_ONCE // max(1, len(codes)))
     for row in range(0, len(queries), n_rows):
-        for column in range(0, len(codes), _PAIRS_AT_ONCE):
-            rows, columns = slice(row, row + n_rows), slice(column, column + _PAIRS_AT_ONCE)
+        for column in range(0, len(codes), _AT_ONCE):
+            rows, columns = slice(row, row + n_rows), slice(column, column + _AT_ONCE)
             for left, right in zip(query_words[rows].T, code_words[columns].T, strict=True):
                 distances[rows, columns] += np.bitwise_count(left[:, None] ^ right)
     return distances
@@ -136,17 +131,14 @@ def quantise(projections: Matrix) -> tuple[Weights, NDArray[np.int32]]:
 
 def penalties(weights: Weights, codes: Codes) -> NDArray[np.int32]:
     """Return each code's penalty, (n_queries, n_codes)."""
-    found = np.empty((len(weights), len(codes)), dtype=np.int32)
-    found[:] = np.maximum(weights, 0).sum(axis=1, keepdims=True)  # the penalty of a code of zeros
-    for first in range(0, len(codes), _ROWS_AT_ONCE):
-        rows = slice(first, first + _ROWS_AT_ONCE)
+    totals = np.empty((len(weights), len(codes)), dtype=np.int32)
+    totals[:] = np.maximum(weights, 0).sum(axis=1, keepdims=True)  # the penalty of a code of zeros
+    for first in range(0, len(codes), _AT_ONCE):
+        rows = slice(first, first + _AT_ONCE)
         for column, values in enumerate(codes[rows].T):
-            eight = weights[:, 8 * column : 8 * column + 8]
-            if len(values) < 256:
-                found[:, rows] -= eight @ _BITS[:, values]
-            else:
-                found[:, rows] -= (eight @ _BITS).take(values, axis=1)
-    return found
+            table = weights[:, 8 * column : 8 * column + 8] @ _BITS
+            totals[:, rows] -= table.take(values, axis=1)
+    return totals
 
 
 def transposed_copy(codes: Codes) -> NDArray[np.uint8]:

@@ -1,7 +1,8 @@
-"""The compiled scan: one pass over the codes as they are stored, with a heap of the best for each query.
+"""The compiled Hamming scan: one pass over the stored codes, with a heap of the best for each query.
 
 The inner loop is portable LLVM vector code, which numba compiles for the CPU at hand. It needs no
-rearranged copy of the codes, and leaves prefetching to the CPU, which measured faster.
+rearranged copy of the codes, and leaves prefetching to the CPU, which measured faster. A function that
+takes a `builder` emits LLVM code; those with public names also serve the other kernels.
 """
 
 import zlib
@@ -22,6 +23,7 @@ from crossbits.index.codes import ID_BITS, Keys
 from crossbits.utils.arrays import Codes
 from crossbits.utils.jit import compiled
 
+Span = tuple[int, int]  # of rows: (start, stop)
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _VECTOR_BYTES = 64
 # One loop for each (bytes that a code takes in a vector, the widths in bytes that it serves).
@@ -64,16 +66,6 @@ def concatenate(builder: Any, parts: list[Any]) -> Any:
     return parts[0]
 
 
-@intrinsic
-def lowest_bit(_context: Any, word: Any) -> Any:
-    """Return the place of the lowest set bit of a word that has one."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.true_bit)
-
-    return types.int64(types.int64), emit
-
-
 @numba.njit(inline="always")
 def replace_worst(heaps: Keys, query: int, key: int) -> None:
     parent, child, last = 0, 1, heaps.shape[1] - 1
@@ -88,10 +80,10 @@ def replace_worst(heaps: Keys, query: int, key: int) -> None:
 
 
 def compiled_scan(query_type: Any, *more: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Compile (codes, start, stop, allowed, queries, heaps, *more) once, for arrays writable or not."""
+    """Compile (codes, (start, stop), allowed, queries, heaps, *more) once, for arrays writable or not."""
     codes, queries = (types.Array(kind, 2, "C", readonly=True) for kind in (types.uint8, query_type))
     mask = types.Array(types.boolean, 1, "C", readonly=True)
-    signature = types.void(codes, types.int64, types.int64, mask, queries, types.int64[:, ::1], *more)
+    signature = types.void(codes, types.UniTuple(types.int64, 2), mask, queries, types.int64[:, ::1], *more)
 
     def compile_now(function: Callable[..., None]) -> Callable[..., None]:
         # numba's cache watches only the function's own file, so its name stands for the others.
@@ -108,17 +100,14 @@ def _load_codes(builder: Any, address: Any, lanes: Any, slot: int, width: Any) -
         return load(builder, address, lanes)
     starts = [builder.add(address, builder.mul(width, I64(code))) for code in range(_VECTOR_BYTES // slot)]
     parts = [load(builder, start, ir.VectorType(I64, slot // 8)) for start in starts]
-    places = ir.VectorType(ir.IntType(8), _VECTOR_BYTES)([byte % slot for byte in range(_VECTOR_BYTES)])
-    in_code = builder.sext(
-        builder.icmp_unsigned("<", places, splat(builder, width, places.type)), places.type
-    )
-    return builder.and_(concatenate(builder, parts), builder.bitcast(in_code, lanes))
+    places = ir.VectorType(I8, _VECTOR_BYTES)([byte % slot for byte in range(_VECTOR_BYTES)])
+    in_code = builder.icmp_unsigned("<", places, splat(builder, width, places.type))
+    mask = builder.bitcast(builder.sext(in_code, places.type), lanes)
+    return builder.and_(concatenate(builder, parts), mask)
 
 
-def _group_has_nearer(
-    builder: Any, addresses: list[Any], query: Any, bound: Any, slot: int, width: Any
-) -> Any:
-    """Emit: does any code in the four vectors at `addresses` lie at a distance below `bound`?"""
+def _group_has_nearer(builder: Any, addresses: Any, query: Any, bound: Any, slot: int, width: Any) -> Any:
+    """Emit: is any code in the four vectors at `addresses` at a distance below `bound`?"""
     lane_bits = 8 * min(slot, 8)
     lanes = ir.VectorType(ir.IntType(lane_bits), 8 * _VECTOR_BYTES // lane_bits)
     tiled_query = _load_codes(builder, query, lanes, slot, width)
@@ -206,13 +195,12 @@ def _differing_bits(_context: Any, left: Any, right: Any, width: Any) -> Any:
 
 
 @compiled_scan(types.uint8)
-def scan(
-    codes: Codes, start: int, stop: int, allowed: NDArray[np.bool_], queries: Codes, heaps: Keys
-) -> None:
+def scan(codes: Codes, span: Span, allowed: NDArray[np.bool_], queries: Codes, heaps: Keys) -> None:
     """Push codes[start:stop] into each query's max-heap of keys; an empty `allowed` lets all pass.
 
     Ids only grow, so a code must be strictly nearer than the heap's worst to enter, which breaks ties by id.
     """
+    start, stop = span
     width, base = codes.shape[1], np.int64(codes.ctypes.data)
     group = _GROUP_BYTES // width + (width > _GROUP_BYTES)
     block = group * (_BLOCK_BYTES // _GROUP_BYTES)

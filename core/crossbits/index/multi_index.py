@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from crossbits.index.codes import ID_BITS, check_codes
 from crossbits.index.hamming import HammingIndex, usable_cores
-from crossbits.index.kernel import I64, call, splat
+from crossbits.index.kernel import I64, Span, call, splat
 from crossbits.utils.arrays import Codes
 from crossbits.utils.jit import compiled
 from crossbits.utils.validation import check_count
@@ -41,12 +41,12 @@ _LEAST_CODES = 10_000  # Fewer are scanned in the time that planning takes.
 _ROW_COST, _PROBE_COST, _CANDIDATE_COST, _REPEAT_COST = 600, 90, 2.5, 400
 
 
-class Pairs(NamedTuple):
+class PairBatch(NamedTuple):
     """A batch of pairs of row numbers, with `first` below `second`."""
 
     first: Ids
     second: Ids
-    done: float  # the share of the search that is behind
+    done: float  # the share of the search that is done
 
 
 class Substring(NamedTuple):
@@ -69,7 +69,7 @@ class Substring(NamedTuple):
         return np.bitwise_count(self.keys(differences)) <= self.radius
 
 
-def pairs_within(codes: Any, radius: int, *, n_threads: int | None = None) -> Iterator[Pairs]:
+def pairs_within(codes: Any, radius: int, *, n_threads: int | None = None) -> Iterator[PairBatch]:
     """Yield each pair of packed codes at most `radius` apart, once, in batches and in no set order.
 
     Memory grows with the codes and not with the pairs. Where tables would cost more than the scan on
@@ -77,11 +77,10 @@ def pairs_within(codes: Any, radius: int, *, n_threads: int | None = None) -> It
     """
     codes = check_codes(codes)
     radius = min(check_count("radius", radius, 0), 8 * codes.shape[1])
-    n_threads = usable_cores() if n_threads is None else check_count("n_threads", n_threads, 1)
-    substrings = plan(codes, radius, n_threads)
-    return (
-        pairs_by_tables(codes, radius, substrings) if substrings else pairs_by_scan(codes, radius, n_threads)
-    )
+    n_threads = n_threads or usable_cores()
+    if substrings := plan(codes, radius, n_threads):
+        return pairs_by_tables(codes, radius, substrings)
+    return pairs_by_scan(codes, radius, n_threads)
 
 
 def split(n_bits: int, radius: int, n_tables: int, key_bits: int) -> list[Substring]:
@@ -126,7 +125,8 @@ def plan(codes: Codes, radius: int, n_threads: int) -> list[Substring]:
         # Evenly filled buckets are the best case, and cost nothing to rule out.
         if sum(cost(part, measured=False) for part in parts) >= least:
             continue
-        if (total := sum(cost(part, measured=True) for part in parts)) < least:
+        total = sum(cost(part, measured=True) for part in parts)
+        if total < least:
             best, least = parts, total
     return best
 
@@ -138,7 +138,7 @@ def sampled_differences(codes: Codes, n_pairs: int) -> Codes:
     return codes[first] ^ codes[(first + rng.integers(1, len(codes), size=n_pairs)) % len(codes)]
 
 
-def pairs_by_scan(codes: Codes, radius: int, n_threads: int) -> Iterator[Pairs]:
+def pairs_by_scan(codes: Codes, radius: int, n_threads: int) -> Iterator[PairBatch]:
     """Yield the pairs by comparing each code with those after it."""
     for start in range(0, len(codes), _SCAN_ROWS_AT_ONCE):
         index = HammingIndex(codes[start:], n_threads=n_threads)
@@ -147,16 +147,16 @@ def pairs_by_scan(codes: Codes, radius: int, n_threads: int) -> Iterator[Pairs]:
         _, ids = index.search(queries, _EXPECTED_WITHIN, radius=radius)
         crowded = (ids[:, -1] >= 0) & (len(index) > _EXPECTED_WITHIN)
         rows, ranks = np.nonzero((ids > np.arange(len(queries))[:, None]) & ~crowded[:, None])
-        yield Pairs(start + rows, start + ids[rows, ranks], done)
+        yield PairBatch(start + rows, start + ids[rows, ranks], done)
         # Any of these may be near every code, so only a few are asked for at once.
         rows, step = np.flatnonzero(crowded), max(1, 16 * _PAIRS_AT_ONCE // len(index))
         for some in (rows[place : place + step] for place in range(0, len(rows), step)):
             near = [found for _, found in index.within(queries[some], radius)]
             first, second = np.repeat(some, [len(found) for found in near]), np.concatenate(near)
-            yield Pairs(start + first[first < second], start + second[first < second], done)
+            yield PairBatch(start + first[first < second], start + second[first < second], done)
 
 
-def pairs_by_tables(codes: Codes, radius: int, substrings: list[Substring]) -> Iterator[Pairs]:
+def pairs_by_tables(codes: Codes, radius: int, substrings: list[Substring]) -> Iterator[PairBatch]:
     """Yield the pairs from one table for each of `split`'s substrings."""
     words, n_codes = _as_words(codes), len(codes)
     found = np.empty((2, n_codes + _PAIRS_AT_ONCE), np.int64)
@@ -169,7 +169,7 @@ def pairs_by_tables(codes: Codes, radius: int, substrings: list[Substring]) -> I
         flips, row = _flips(part), 0
         while row < n_codes:
             stop = min(row + _TABLE_ROWS_AT_ONCE, n_codes)
-            row, n_found = _join(in_order, keys, starts, *flips, radius, row, stop, found)
+            row, n_found = _join(in_order, (keys, starts), flips, radius, (row, stop), found)
             places = found[:, :n_found]
             # A pair belongs to the first table that finds it, so none needs remembering.
             differences = in_order.take(places[0], axis=1) ^ in_order.take(places[1], axis=1)
@@ -178,7 +178,7 @@ def pairs_by_tables(codes: Codes, radius: int, substrings: list[Substring]) -> I
                 is_new &= ~earlier.finds(differences)
             left, right = ids[places[:, is_new]]
             done = (table + row / n_codes) / len(substrings)
-            yield Pairs(np.minimum(left, right), np.maximum(left, right), done)
+            yield PairBatch(np.minimum(left, right), np.maximum(left, right), done)
 
 
 def _as_words(codes: Codes) -> Words:
@@ -218,18 +218,11 @@ def _near_lanes(_context: Any, words: Any, row: Any, first: Any, radius: Any) ->
 
 
 @compiled
-def _join(
-    words: Words,
-    keys: Ids,
-    starts: Ids,
-    masks: Ids,
-    edges: Ids,
-    radius: int,
-    start: int,
-    stop: int,
-    found: Ids,
-) -> tuple[int, int]:
-    """Fill `found` with the pairs of the rows from `start` with later ones; return (next row, pairs)."""
+def _join(words: Words, table: tuple, flips: tuple, radius: int, span: Span, found: Ids) -> tuple[int, int]:
+    """Fill `found` with the pairs of the span's rows with later ones; return (next row, pairs)."""
+    keys, starts = table  # each row's key, and each key's first row
+    masks, edges = flips
+    start, stop = span
     n_found = 0
     for row in range(start, stop):
         if n_found + len(keys) > found.shape[1]:

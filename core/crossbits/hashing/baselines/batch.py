@@ -15,21 +15,21 @@ images and 1,000 for texts.
 >>> BATCH(n_bits=32, random_state=0).fit([images, texts], labels).codes_
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from crossbits.hashing.base import Record
+from crossbits.hashing.base import Callback, Count, NonNegative, Positive, Views
 from crossbits.hashing.baselines.kernels import DiscreteHasher, kernel_features
 from crossbits.hashing.common.algebra import misfit, ridge_regression, signs, squares
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_real
 
 _QUANTISATION_WEIGHT, _VIEW_WEIGHT, _LABEL_WEIGHT = 0.01, 0.05, 0.9
 _BASIS_RIDGE = 0.001
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class BATCH(DiscreteHasher):
     """Codes whose products with a real, orthogonal copy of themselves match the label similarity.
 
@@ -39,25 +39,23 @@ class BATCH(DiscreteHasher):
 
     summary = "Baseline: discrete codes that copy the label similarity, then kernel regression. Needs labels."
 
-    n_bits: int = 32
-    _: KW_ONLY
-    ridge: float = 1.0
+    ridge: NonNegative = 1.0
     n_landmarks: int = 1000
-    kernel_width: float = 0.25
-    max_iter: int = 6
-    random_state: int | None = None
+    kernel_width: Positive = 0.25
+    max_iter: Count = 6
 
-    def _learn(self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, record: Record) -> Matrix:
-        check_real("ridge", self.ridge)
-        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in views]
-        factorised = [*((_VIEW_WEIGHT, kernel.values) for kernel in kernels), (_LABEL_WEIGHT, labels)]
-        unit = labels / np.linalg.norm(labels, axis=1, keepdims=True)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
+        training, members = self._labelled_items(views, labels)
+        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in training]
+        factorised = [*((_VIEW_WEIGHT, kernel.values) for kernel in kernels), (_LABEL_WEIGHT, members)]
+        unit = members / np.linalg.norm(members, axis=1, keepdims=True)
 
         def pull(other: Matrix) -> Matrix:
-            """Return what the first two terms ask of B given V, or of V given B."""
+            """Return the first two terms' target for B given V, or for V given B."""
             return self.n_bits * unit @ (unit.T @ other) + _QUANTISATION_WEIGHT * other
 
-        codes = signs(rng.standard_normal((len(labels), self.n_bits)))
+        codes = signs(rng.standard_normal((len(members), self.n_bits)))
         latent: Matrix = rng.standard_normal(codes.shape)
         for _ in range(self.max_iter):
             terms = [(w, data, ridge_regression(latent, data, _BASIS_RIDGE)) for w, data in factorised]
@@ -68,11 +66,12 @@ class BATCH(DiscreteHasher):
             loss += self.n_bits**2 * squares(unit.T @ unit) + squares(codes - latent) * _QUANTISATION_WEIGHT
             products = np.vdot(codes.T @ codes, latent.T @ latent)
             matched = np.vdot(unit.T @ codes, unit.T @ latent)
-            record(loss + float(products - 2 * self.n_bits * matched))
+            self._report_step(loss + float(products - 2 * self.n_bits * matched), callback)
         self.hash_functions_ = [
             kernel.hash_function(kernel.regress(kernel.cholesky(self.ridge), codes)) for kernel in kernels
         ]
-        return codes
+        self._set_codes(views, labels, codes)
+        return self
 
 
 def balanced_orthogonal(target: Matrix, rng: np.random.Generator) -> Matrix:

@@ -13,22 +13,22 @@ Only the outline is the paper's, taken from its abstract. Every formula is a rec
 """
 
 import warnings
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from crossbits.hashing.base import Record
-from crossbits.hashing.baselines.linear import LinearHasher, medians, unit_views
+from crossbits.hashing.base import Callback, Count, NonNegative, Positive, Views
+from crossbits.hashing.baselines.linear import LinearHasher, unit_views
 from crossbits.hashing.common.algebra import misfit, ridge_regression, squared_distances, squares
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real
+from crossbits.utils.validation import check_count
 
 _KMEANS_ROUNDS = 15
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class CBH(LinearHasher):
     """Joint factorisation of any number of views and of their clusters.
 
@@ -40,34 +40,23 @@ class CBH(LinearHasher):
     summary = "Baseline, approximated: factorises the views together with their clusters."
     _most_bits = 8_192  # every iteration works on matrices of bits by bits
 
-    n_bits: int = 32
-    _: KW_ONLY
     n_clusters: int = 20
-    consensus_weight: float = 1.0
-    gamma: float = 1.0
-    ridge: float = 0.1
-    max_iter: int = 30
-    random_state: int | None = None
+    consensus_weight: Positive = 1.0
+    gamma: Positive = 1.0
+    ridge: NonNegative = 0.1
+    max_iter: Count = 30
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         check_count("n_clusters", self.n_clusters, least=2, most=10_000)
-        check_real("consensus_weight", self.consensus_weight, positive=True)
-        check_real("gamma", self.gamma, positive=True)
-        check_real("ridge", self.ridge)
-        check_count("max_iter", self.max_iter)
         principal = unit_views(views)
         clusters = np.hstack([memberships(view.points, self.n_clusters, rng) for view in principal])
         clusters -= clusters.mean(axis=0)
         clusters /= np.sqrt(squares(clusters) / len(clusters)) or 1
-        consensus = self._factorise([*(view.points for view in principal), clusters], rng, record)
-        weights = [view.regress(consensus, self.ridge) for view in principal]
-        cuts = [medians(view.points @ part) for view, part in zip(principal, weights, strict=True)]
-        self._keep(principal, weights, cuts)
+        tables = [*(view.points for view in principal), clusters]
 
-    def _factorise(self, tables: list[Matrix], rng: np.random.Generator, record: Record) -> Matrix:
-        """Return the consensus V."""
         tie, gamma = self.consensus_weight, self.gamma
-        consensus = 0.1 * rng.standard_normal((len(tables[0]), self.n_bits))
+        consensus = 0.1 * rng.standard_normal((len(clusters), self.n_bits))
         factors = [consensus] * len(tables)
         for _ in range(self.max_iter):
             loss = 0.0
@@ -78,8 +67,9 @@ class CBH(LinearHasher):
                 loss += misfit(table, own, basis) + gamma * (squares(basis) + squares(own))
             consensus = np.mean(factors, axis=0)
             loss += tie * sum(squares(own - consensus) for own in factors)
-            record(loss / len(consensus))
-        return consensus
+            self._report_step(loss / len(consensus), callback)
+        self._set_maps_cut_at_medians(principal, [view.regress(consensus, self.ridge) for view in principal])
+        return self
 
 
 def memberships(points: Matrix, n_clusters: int, rng: np.random.Generator) -> Matrix:

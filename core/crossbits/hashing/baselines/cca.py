@@ -7,28 +7,26 @@ onto the bits. With more than two views it maximises the sum of the pairwise cor
 """
 
 from dataclasses import KW_ONLY, dataclass
-from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.base import BuiltInHasher, Callback, Count, NonNegative, Views
 from crossbits.hashing.common.algebra import itq_rotation, sample_rows
-from crossbits.hashing.common.blocks import open_views
+from crossbits.hashing.common.blocks import consecutive_slices, open_views
 from crossbits.hashing.common.hash_functions import AdditiveHash, LinearHash, fit_directions
 from crossbits.hashing.common.pca import JointPCA, fit_pca
 from crossbits.utils.arrays import Matrix, unit_rows
-from crossbits.utils.validation import check_count, check_real
 
 
 @dataclass(eq=False, repr=False)
-class CCAITQ(Hasher):
+class CCAITQ(BuiltInHasher):
     """CCA with a rotation, for any number of bits and views.
 
     `ridge` times a view's total variance is added to the diagonal of its X'X, so it fades as items are
     added. A direction is weighted by its correlation to the power `power`. `n_components` limits the
     directions; the default is `n_bits`. With `refine` above 0, an item's least sure bits are flipped to
-    suit a weighted search; it is the `stress` of `hashing/common/hash_functions.py`.
+    suit a weighted search; it is the `stress` of `AdditiveHash`.
     """
 
     title = "CCA + ITQ"
@@ -36,43 +34,39 @@ class CCAITQ(Hasher):
 
     n_bits: int = 64
     _: KW_ONLY
-    ridge: float = 4.0
-    power: float = 1.0
-    n_components: int | None = None
-    refine: float = 0.0
-    random_state: int | None = None
+    ridge: NonNegative = 4.0
+    power: NonNegative = 1.0
+    n_components: Count | None = None
+    refine: NonNegative = 0.0
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        check_real("ridge", self.ridge)
-        check_real("power", self.power)
-        check_real("refine", self.refine)
-        if self.n_components is not None:
-            check_count("n_components", self.n_components)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         blocks = open_views(views)
         pca = fit_pca(blocks, "auto")
         self.correlations_, directions = _canonical(pca, self.ridge, self.n_components or self.n_bits)
         emphasis = (self.correlations_ / (self.correlations_[0] or 1)) ** self.power
-        weights = [axes.on_features(part * emphasis) for axes, part in zip(pca.axes, directions, strict=True)]
-        means = [axes.mean for axes in pca.axes]
-
+        maps = [
+            LinearHash(axes.mean, axes.on_features(part * emphasis))
+            for axes, part in zip(pca.axes, directions, strict=True)
+        ]
         sample = blocks.take(sample_rows(blocks.n_items, rng))
-        points = [(sample[t] - means[t]) @ weights[t] for t in range(len(sample))]
+        points = [embed(rows) for embed, rows in zip(maps, sample, strict=True)]
         shared = np.sum(points, axis=0)
         # An eigenvector's sign is arbitrary; fixing it makes the codes a function of the data and the seed.
         signs = np.where(np.sum(shared**3, axis=0) < 0, -1, 1)
         rotation = signs[:, None] * itq_rotation(shared * signs, self.n_bits, rng)
-        maps = list(zip(means, weights, strict=True))
         if self.refine:
             fitted = fit_directions(unit_rows(np.vstack(points)), rotation, rng)
-            self.hash_functions_ = [AdditiveHash(LinearHash(*view), *fitted, self.refine) for view in maps]
+            self.hash_functions_ = [AdditiveHash(embed, *fitted, self.refine) for embed in maps]
         else:
-            self.hash_functions_ = [LinearHash(mean, part @ rotation) for mean, part in maps]
+            self.hash_functions_ = [LinearHash(embed.mean, embed.weights @ rotation) for embed in maps]
+        return self
 
 
 def _canonical(pca: JointPCA, ridge: float, most: int) -> tuple[Matrix, list[Matrix]]:
     """Return the largest mean correlations, and each view's directions on its coordinates."""
     whiteners = [np.sqrt(axes.regress(np.ones((1, 1)), ridge)) for axes in pca.axes]
-    spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, whiteners)]))]
+    spans = consecutive_slices([len(whitener) for whitener in whiteners])
     # One spare row and column, so that views which never vary still give a direction.
     agreement = np.zeros((spans[-1].stop + 1,) * 2)
     for (s, t), cross in pca.cross.items():

@@ -13,24 +13,22 @@ an extension; see `IntegratedHasher`.
 >>> CHMIS(n_bits=32, random_state=0).fit([images, texts]).encode_joint([new_images, new_texts])
 """
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import scipy.optimize
 from scipy.sparse.csgraph import laplacian
 
-from crossbits.hashing.base import Record
-from crossbits.hashing.baselines.linear import IntegratedHasher, fill_bits, lowest_balanced, unit_views
+from crossbits.hashing.base import Callback, Count, NonNegative, Positive, Views
+from crossbits.hashing.baselines import linear
 from crossbits.hashing.baselines.sampling import sample_items
 from crossbits.hashing.common.algebra import neighbor_graph, squares
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real
 
 
-@dataclass(eq=False, repr=False)
-class CHMIS(IntegratedHasher):
+@dataclass(eq=False, repr=False, kw_only=True)
+class CHMIS(linear.IntegratedHasher):
     """One code from all of an item's views, which keeps each view's neighbours together.
 
     `ridge` is in units of a feature's mean variance. The eigenproblem is n by n, so training uses a random
@@ -41,27 +39,20 @@ class CHMIS(IntegratedHasher):
     summary = "Baseline: one code from all of an item's views. Not made for search across views."
     search_caveat = "CHMIS is made for items with every view; from one view it can only guess the code."
 
-    n_bits: int = 32
-    _: KW_ONLY
-    n_neighbors: int = 7
-    graph_weight: float = 1.0
-    ridge: float = 30.0
+    n_neighbors: Count = 7
+    graph_weight: NonNegative = 1.0
+    ridge: Positive = 30.0
     max_items: int = 1_000
-    max_iter: int = 3
-    random_state: int | None = None
+    max_iter: Count = 3
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        check_count("n_neighbors", self.n_neighbors)
-        check_real("graph_weight", self.graph_weight)
-        check_real("ridge", self.ridge, positive=True)
-        check_count("max_iter", self.max_iter)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         chosen = sample_items("CHMIS", len(views[0]), self.max_items, rng)
-        principal = unit_views([rows[chosen] for rows in views])
-        graph = self.graph_weight * sum(
-            laplacian(neighbor_graph(view.points, self.n_neighbors)) for view in principal
-        )
+        principal = linear.unit_views([rows[chosen] for rows in views])
+        laplacians = [laplacian(neighbor_graph(view.points, self.n_neighbors)) for view in principal]
+        graph = self.graph_weight * sum(laplacians)
         ranks = [view.points.shape[1] for view in principal]
-        ends, n_items = np.cumsum(ranks)[:-1], len(chosen)
+        n_items = len(chosen)
         penalty = self.ridge * n_items / sum(rows.shape[1] for rows in views)
         count = min(self.n_bits, n_items - 1)
 
@@ -69,16 +60,19 @@ class CHMIS(IntegratedHasher):
         for _ in range(self.max_iter):
             joined = np.hstack([share * view.points for share, view in zip(shares, principal, strict=True)])
             regression = np.linalg.solve(joined.T @ joined + penalty * np.eye(sum(ranks)), joined.T)
-            codes = np.sqrt(n_items) * lowest_balanced(graph - joined @ regression, count)
+            codes = np.sqrt(n_items) * linear.lowest_balanced(graph - joined @ regression, count)
             weights = regression @ codes
-            fits = [view.points @ part for view, part in zip(principal, np.split(weights, ends), strict=True)]
+            parts = zip(principal, linear.split_by_view(weights, principal), strict=True)
+            fits = [view.points @ part for view, part in parts]
             shares = best_shares(fits, codes, shares)
             loss = squares(codes - np.tensordot(shares, fits, 1)) + penalty * squares(weights)
-            record((loss + np.vdot(codes, graph @ codes)) / n_items)
-        self._keep(principal, np.repeat(shares, ranks)[:, None] * fill_bits(weights, self.n_bits, rng))
+            self._report_step((loss + np.vdot(codes, graph @ codes)) / n_items, callback)
+        weights = linear.fill_bits(weights, self.n_bits, rng)
+        self._set_maps(principal, np.repeat(shares, ranks)[:, None] * weights)
+        return self
 
 
-def best_shares(fits: Sequence[Matrix], codes: Matrix, start: Matrix) -> Matrix:
+def best_shares(fits: Views, codes: Matrix, start: Matrix) -> Matrix:
     """Return the weights, summing to 1, under which the views' fits add up nearest to the codes."""
     flat = np.reshape(fits, (len(fits), -1))
     gram, target = flat @ flat.T / codes.size, flat @ codes.ravel() / codes.size

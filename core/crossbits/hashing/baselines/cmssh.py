@@ -6,12 +6,12 @@ are the top singular pair of the weighted, signed cross-covariance, and a and b 
 >>> CMSSH(n_bits=16, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from crossbits.hashing.base import Record
+from crossbits.hashing.base import Callback, Flag, Views
 from crossbits.hashing.baselines.linear import LinearHasher, principal_views, top_singular_pair
 from crossbits.hashing.baselines.sampling import observe_pairs
 from crossbits.hashing.common.labels import optional_labels
@@ -22,7 +22,7 @@ _PAIRS_PER_ITEM = 10
 _THRESHOLDS = 31
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class CMSSH(LinearHasher):
     """Boosted linear hashing of two views.
 
@@ -37,13 +37,11 @@ class CMSSH(LinearHasher):
     bit_by_bit = True
     _only_two_views = True
 
-    n_bits: int = 32
-    _: KW_ONLY
-    use_labels: bool = False
+    use_labels: Flag = False
     max_items: int = 5_000
-    random_state: int | None = None
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         check_count("max_items", self.max_items, least=2)
         members = optional_labels(labels, len(views[0]), self.use_labels)
         chosen = np.sort(rng.permutation(len(members))[: self.max_items])
@@ -61,8 +59,9 @@ class CMSSH(LinearHasher):
             u, v = (left @ p)[pairs.rows], (right @ q)[pairs.columns]
             a, b = thresholds[:, bit] = best_thresholds(u, v, pair_weights * pairs.signs)
             loss *= pairs.boost(pair_weights, (u > a) == (v > b))
-            record(loss)
-        self._keep(principal, weights, list(thresholds))
+            self._report_step(loss, callback)
+        self._set_maps(principal, weights, thresholds)
+        return self
 
 
 def best_thresholds(left: Matrix, right: Matrix, signed: Matrix) -> tuple[float, float]:
@@ -77,7 +76,7 @@ def best_thresholds(left: Matrix, right: Matrix, signed: Matrix) -> tuple[float,
 
 
 def _cuts(values: Matrix) -> Matrix:
-    """Return evenly ranked points midway between two values, so that no training item lies on a threshold."""
+    """Return evenly ranked points midway between two values, so that no training item is on a threshold."""
     distinct = np.unique(values.astype(np.float32)).astype(np.float64)
     midway = (distinct[:-1] + distinct[1:]) / 2 if len(distinct) > 1 else distinct
     return midway[np.unique(np.arange(1, _THRESHOLDS + 1) * len(midway) // (_THRESHOLDS + 1))]

@@ -14,22 +14,21 @@ concave-convex procedure, and similar and dissimilar pairs are drawn in like num
 >>> CRH(n_bits=24, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-import scipy.optimize
+from scipy.optimize import minimize
 
-from crossbits.hashing.base import Record
-from crossbits.hashing.baselines.linear import LinearHasher, top_singular_pair, unit_views
+from crossbits.hashing.base import Callback, Count, NonNegative, Positive, Views
+from crossbits.hashing.baselines.linear import LinearHasher, split_by_view, top_singular_pair, unit_views
 from crossbits.hashing.baselines.sampling import Pairs, labelled_items, observe_pairs
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real
 
 _KNEE = 1 / 3.7  # where t turns from concave to convex
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class CRH(LinearHasher):
     """Boosted linear hashing of two views, with a margin around each bit's boundary.
 
@@ -45,44 +44,33 @@ class CRH(LinearHasher):
     needs_labels = True
     _only_two_views = True
 
-    n_bits: int = 32
-    _: KW_ONLY
-    pair_weight: float = 10.0
-    ridge: float = 0.3
-    pairs_per_item: int = 30
-    max_iter: int = 20
-    random_state: int | None = None
+    pair_weight: Positive = 10.0
+    ridge: NonNegative = 0.3
+    pairs_per_item: Count = 30
+    max_iter: Count = 20
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        check_real("pair_weight", self.pair_weight, positive=True)
-        check_real("ridge", self.ridge)
-        check_count("max_iter", self.max_iter)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         views, members = labelled_items(views, labels)
         pairs = observe_pairs(members, self.pairs_per_item, rng)
         principal = unit_views(views)
         # The solver works on whitened coordinates, where it needs far fewer steps.
         gains = [np.sqrt(len(members)) * view.whitener(self.ridge) for view in principal]
         left, right = (view.points * gain for view, gain in zip(principal, gains, strict=True))
-        penalties = np.concatenate(
-            [view.penalty(self.ridge) / len(members) * g**2 for view, g in zip(principal, gains, strict=True)]
-        )
+        ridges = [view.penalty(self.ridge) / len(members) for view in principal]
+        penalties = np.concatenate([ridge * gain**2 for ridge, gain in zip(ridges, gains, strict=True)])
 
         weights = pairs.balanced_weights()
         directions = np.empty((len(penalties), self.n_bits))
         loss = 1.0
         for bit in range(self.n_bits):
             problem = BitProblem(left, right, pairs, self.pair_weight * weights, penalties)
-            directions[:, bit] = scipy.optimize.minimize(
-                problem.loss_and_gradient,
-                problem.start(rng),
-                jac=True,
-                method="L-BFGS-B",
-                options={"maxiter": self.max_iter},
-            ).x
+            directions[:, bit] = problem.solve(self.max_iter, rng)
             u, v = problem.projections(directions[:, bit])
             loss *= pairs.boost(weights, (u > 0)[pairs.rows] == (v > 0)[pairs.columns])
-            record(loss)
-        self._keep(principal, np.split(np.concatenate(gains)[:, None] * directions, [left.shape[1]]))
+            self._report_step(loss, callback)
+        self._set_maps(principal, split_by_view(np.concatenate(gains)[:, None] * directions, principal))
+        return self
 
 
 @dataclass(frozen=True)
@@ -92,17 +80,19 @@ class BitProblem:
     left: Matrix
     right: Matrix
     pairs: Pairs
-    weights: Matrix  # one a pair
-    penalties: Matrix  # one an entry of p and q
+    weights: Matrix  # one per pair
+    penalties: Matrix  # one per entry of p and q
 
     def projections(self, joined: Matrix) -> tuple[Matrix, Matrix]:
         """Return Xp and Yq."""
         return self.left @ joined[: self.left.shape[1]], self.right @ joined[self.left.shape[1] :]
 
-    def start(self, rng: np.random.Generator) -> Matrix:
-        """Return the top singular pair of the pairs' signed, weighted cross-covariance."""
+    def solve(self, max_iter: int, rng: np.random.Generator) -> Matrix:
+        """Return p and q, starting from the top singular pair of the pairs' weighted cross-covariance."""
         covariance = self.pairs.cross_covariance(self.left, self.right, self.weights)
-        return np.concatenate(top_singular_pair(covariance, rng))
+        start = np.concatenate(top_singular_pair(covariance, rng))
+        options = {"maxiter": max_iter}
+        return minimize(self.loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
 
     def loss_and_gradient(self, joined: Matrix) -> tuple[float, Matrix]:
         """Return the objective and a subgradient."""

@@ -9,26 +9,26 @@ a quadratic bound on their pairs' loss one bit at a time. A view's hash function
 its codes.
 
 The updates are those of the authors' code. Departures: the authors search U with texts and V with images,
-whereas `codes_` is one code an item, V; features are scaled first; and the defaults are tuned. The authors'
+whereas `codes_` is one code per item, V; features are scaled first; and the defaults are tuned. The authors'
 are sharpness=8, n_sampled=n_bits, max_iter=30 and next to no ridge.
 
 >>> DLFH(n_bits=32, random_state=0).fit([images, texts], labels).codes_
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
-from crossbits.hashing.base import Record
+from crossbits.hashing.base import Callback, Count, NonNegative, Positive, Views
 from crossbits.hashing.baselines.kernels import DiscreteHasher
 from crossbits.hashing.baselines.linear import principal_views
 from crossbits.hashing.common.algebra import signs
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class DLFH(DiscreteHasher):
     """Codes of two views under which the label similarity is most likely.
 
@@ -39,35 +39,30 @@ class DLFH(DiscreteHasher):
     summary = "Baseline: discrete codes that make shared labels likely, then linear regression. Needs labels."
     _only_two_views = True
 
-    n_bits: int = 32
-    _: KW_ONLY
-    sharpness: float = 6.0
-    n_sampled: int = 32
-    ridge: float = 0.3
-    max_iter: int = 60
-    random_state: int | None = None
+    sharpness: Positive = 6.0
+    n_sampled: Count = 32
+    ridge: NonNegative = 0.3
+    max_iter: Count = 60
 
-    def _learn(self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, record: Record) -> Matrix:
-        check_real("sharpness", self.sharpness, positive=True)
-        check_count("n_sampled", self.n_sampled)
-        check_real("ridge", self.ridge)
-        n_sampled = min(self.n_sampled, len(labels))
-        self._check_memory(len(labels), 4 * n_sampled, f"n_sampled={self.n_sampled:,}", "lower n_sampled")
-        principal = principal_views(views)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
+        training, members = self._labelled_items(views, labels)
+        n_sampled = min(self.n_sampled, len(members))
+        self._check_memory(len(members), 4 * n_sampled, f"n_sampled={self.n_sampled:,}", "lower n_sampled")
+        principal = principal_views(training)
         scale = self.sharpness / self.n_bits
-        first, second = signs(rng.standard_normal((2, len(labels), self.n_bits)))
+        first, second = signs(rng.standard_normal((2, len(members), self.n_bits)))
         for _ in range(self.max_iter):
-            sampled = rng.permutation(len(labels))[: self.n_sampled]
-            similar = (labels @ labels[sampled].T > 0).astype(np.float64)
+            sampled = rng.permutation(len(members))[:n_sampled]
+            similar = (members @ members[sampled].T > 0).astype(np.float64)
             first = update_codes(first, second[sampled], similar, scale)
             second = update_codes(second, first[sampled], similar, scale)
             logits = scale * second @ first[sampled].T
-            record(float(np.mean(np.logaddexp(0, logits) - similar * logits)))
-        self.hash_functions_ = [
-            view.hash_function(view.regress(codes, self.ridge))
-            for view, codes in zip(principal, (first, second), strict=True)
-        ]
-        return second
+            self._report_step(float(np.mean(np.logaddexp(0, logits) - similar * logits)), callback)
+        parts = zip(principal, (first, second), strict=True)
+        self.hash_functions_ = [view.hash_function(view.regress(codes, self.ridge)) for view, codes in parts]
+        self._set_codes(views, labels, second)
+        return self
 
 
 def update_codes(codes: Matrix, others: Matrix, similar: Matrix, scale: float) -> Matrix:

@@ -7,31 +7,22 @@ at their medians, are the hash functions.
 >>> IMH(n_bits=16, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse.csgraph import laplacian
 
-from crossbits.hashing.base import Record
-from crossbits.hashing.baselines.linear import (
-    LinearHasher,
-    agreeing,
-    fill_bits,
-    lowest_balanced,
-    medians,
-    principal_views,
-)
+from crossbits.hashing.base import Callback, Count, Flag, NonNegative, Views
+from crossbits.hashing.baselines import linear
 from crossbits.hashing.baselines.sampling import sample_items
 from crossbits.hashing.common.algebra import neighbor_graph
-from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_choice, check_count, check_real
 
 _MOST_ITEMS = 20_000  # An n-by-n matrix is then 3.2 GB, and the eigenproblem needs three.
 
 
-@dataclass(eq=False, repr=False)
-class IMH(LinearHasher):
+@dataclass(eq=False, repr=False, kw_only=True)
+class IMH(linear.LinearHasher):
     """Codes that keep each view's neighbours together and that each view can predict.
 
     `ridge` is the paper's beta, in units of a view's mean variance, and `graph_weight` its lambda. The
@@ -41,22 +32,16 @@ class IMH(LinearHasher):
 
     summary = "Baseline: codes that keep each view's neighbours together."
 
-    n_bits: int = 32
-    _: KW_ONLY
-    n_neighbors: int = 5
-    graph_weight: float = 0.1
-    ridge: float = 0.3
-    skip_opposed: bool = True
+    n_neighbors: Count = 5
+    graph_weight: NonNegative = 0.1
+    ridge: NonNegative = 0.3
+    skip_opposed: Flag = True
     max_items: int = 3_000
-    random_state: int | None = None
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        check_count("n_neighbors", self.n_neighbors)
-        check_real("graph_weight", self.graph_weight)
-        check_real("ridge", self.ridge)
-        check_choice("skip_opposed", self.skip_opposed, (True, False))
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         chosen = sample_items("IMH", len(views[0]), self.max_items, rng, limit=_MOST_ITEMS)
-        principal = principal_views([rows[chosen] for rows in views])
+        principal = linear.principal_views([rows[chosen] for rows in views])
 
         cost = len(principal) * np.eye(len(chosen))
         for view in principal:
@@ -64,13 +49,11 @@ class IMH(LinearHasher):
             cost -= whitened @ whitened.T
             unit_points = view.points / np.sqrt(view.axes.eigenvalues.sum() / len(chosen))
             cost += self.graph_weight * laplacian(neighbor_graph(unit_points, self.n_neighbors)).toarray()
-        codes = lowest_balanced(cost, min(self.n_bits, len(cost) - 1))
+        codes = linear.lowest_balanced(cost, min(self.n_bits, len(cost) - 1))
         regressions = [view.whitener(self.ridge)[:, None] ** 2 * view.points.T for view in principal]
         if self.skip_opposed:
             fitted = [view.points @ (onto @ codes) for view, onto in zip(principal, regressions, strict=True)]
-            codes = codes[:, agreeing(fitted)]
-        codes = fill_bits(codes, self.n_bits, rng)
-
-        weights = [onto @ codes for onto in regressions]
-        cuts = [medians(view.points @ part) for view, part in zip(principal, weights, strict=True)]
-        self._keep(principal, weights, cuts)
+            codes = codes[:, linear.agreeing(fitted)]
+        codes = linear.fill_bits(codes, self.n_bits, rng)
+        self._set_maps_cut_at_medians(principal, [onto @ codes for onto in regressions])
+        return self

@@ -3,18 +3,18 @@
 The kernel is `KernelHash`'s, so a linear map of these features is stored as one.
 """
 
-from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
-from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.base import BuiltInHasher, Views
+from crossbits.hashing.baselines.sampling import labelled_items
 from crossbits.hashing.common.hash_functions import KernelHash, gaussian_kernel, kernel_points
 from crossbits.hashing.common.labels import training_labels
 from crossbits.utils.arrays import Matrix, pack_signs
-from crossbits.utils.validation import check_count, check_real, check_size
+from crossbits.utils.validation import check_count, check_size
 
 MOST_LANDMARKS = 10_000  # K'K is then 0.8 GB
 
@@ -55,7 +55,6 @@ class KernelFeatures:
 def kernel_features(rows: Matrix, n_landmarks: int, width: float, rng: np.random.Generator) -> KernelFeatures:
     """Return exp(-d / (width * mean d)) to random rows, for d a squared distance between signed roots."""
     check_count("n_landmarks", n_landmarks, most=MOST_LANDMARKS)
-    check_real("kernel_width", width, positive=True)
     chosen = np.sort(rng.permutation(len(rows))[:n_landmarks])
     remedy = "lower n_landmarks, or train on fewer items"
     check_size("The kernel values of {:,} items to {:,} landmarks", (len(rows), len(chosen)), 8, remedy)
@@ -67,7 +66,7 @@ def kernel_features(rows: Matrix, n_landmarks: int, width: float, rng: np.random
     return KernelFeatures(values, offsets, mean, factors, landmarks)
 
 
-class DiscreteHasher(Hasher):
+class DiscreteHasher(BuiltInHasher):
     """A supervised method that optimises the codes as +-1 values, for any number of views.
 
     Unlabelled items are not trained on. Their rows of `codes_` are their joint codes, as a new item's is.
@@ -77,23 +76,16 @@ class DiscreteHasher(Hasher):
     unified = True
     _most_bits = 8_192  # every iteration works on matrices of bits by bits
 
-    max_iter: int
+    def _labelled_items(self, views: Views, labels: Any) -> tuple[list[Matrix], Matrix]:
+        """Return the views and the 0/1 label matrix of the items to train on."""
+        training, members = labelled_items(views, labels)
+        self._check_memory(len(views[0]), 5 * self.n_bits, f"{self.n_bits:,} bits", "use fewer bits")
+        return training, members.astype(np.float64)
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        check_count("max_iter", self.max_iter)
-        members = training_labels(labels, len(views[0]))
-        labelled = members.any(axis=1)
-        self._check_memory(len(members), 5 * self.n_bits, f"{self.n_bits:,} bits", "use fewer bits")
-        codes = np.empty((len(members), self.n_bits))
-        codes[labelled] = self._learn(
-            [rows[labelled] for rows in views],
-            members[labelled].astype(np.float64),
-            rng,
-            record,
-        )
+    def _set_codes(self, views: Views, labels: Any, learned: Matrix) -> None:
+        """Set `codes_`, given the labelled items' codes. `hash_functions_` must be set first."""
+        labelled = training_labels(labels, len(views[0])).any(axis=1)
+        codes = np.empty((len(views[0]), self.n_bits))
+        codes[labelled] = learned
         codes[~labelled] = self.project_joint([rows[~labelled] for rows in views])
         self.codes_ = pack_signs(codes)
-
-    @abstractmethod
-    def _learn(self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, record: Record) -> Matrix:
-        """Set `hash_functions_` and return the +-1 codes, given the 0/1 label matrix."""

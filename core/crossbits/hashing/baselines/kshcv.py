@@ -15,22 +15,21 @@ kernel, whose width the paper does not give, is SCMFH's; and the defaults are tu
 >>> KSHCV(n_bits=32, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.base import BuiltInHasher, Callback, NonNegative, Positive, Views
 from crossbits.hashing.baselines.kernels import kernel_features
 from crossbits.hashing.baselines.linear import top_singular_pair, unit_views
 from crossbits.hashing.baselines.sampling import labelled_items, sample_items
 from crossbits.hashing.common.algebra import squared_distances
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_real
 
 
-@dataclass(eq=False, repr=False)
-class KSHCV(Hasher):
+@dataclass(eq=False, repr=False, kw_only=True)
+class KSHCV(BuiltInHasher):
     """Boosted kernel hashing of two views, over every pair of training items.
 
     The kernel is exp(-d / (kernel_width * mean d)), for d a squared distance, to `n_landmarks` random items.
@@ -46,18 +45,14 @@ class KSHCV(Hasher):
     needs_labels = True
     _only_two_views = True
 
-    n_bits: int = 32
-    _: KW_ONLY
-    alpha: float = 0.1
-    ridge: float = 0.01
+    alpha: NonNegative = 0.1
+    ridge: NonNegative = 0.01
     n_landmarks: int = 300
-    kernel_width: float = 0.5
+    kernel_width: Positive = 0.5
     max_items: int = 3_000
-    random_state: int | None = None
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        check_real("alpha", self.alpha)
-        check_real("ridge", self.ridge)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         views, members = labelled_items(views, labels)
         chosen = sample_items(self.title, len(members), self.max_items, rng)
         views, classes = [rows[chosen] for rows in views], members[chosen].astype(np.float32)
@@ -67,10 +62,8 @@ class KSHCV(Hasher):
         affinities = np.where(similar, affinities, -affinities)
         kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in views]
         whiteners = [kernel.whitener(self.ridge) for kernel in kernels]
-        left, right = (
-            (kernel.values @ whitener).astype(np.float32)
-            for kernel, whitener in zip(kernels, whiteners, strict=True)
-        )
+        whitened = (kernel.values @ whitener for kernel, whitener in zip(kernels, whiteners, strict=True))
+        left, right = (values.astype(np.float32) for values in whitened)
 
         pair_weights = np.ones_like(affinities)
         relief = np.float32(np.expm1(-self.alpha))
@@ -84,11 +77,10 @@ class KSHCV(Hasher):
             mean_weight = float(pair_weights.mean())
             pair_weights /= mean_weight or 1
             loss *= mean_weight
-            record(loss)
-        self.hash_functions_ = [
-            kernel.hash_function(whitener @ part)
-            for kernel, whitener, part in zip(kernels, whiteners, directions, strict=True)
-        ]
+            self._report_step(loss, callback)
+        parts = zip(kernels, whiteners, directions, strict=True)
+        self.hash_functions_ = [kernel.hash_function(whitener @ part) for kernel, whitener, part in parts]
+        return self
 
 
 def local_affinities(points: Matrix) -> Matrix:

@@ -16,24 +16,23 @@ dissimilar pairs are drawn in like numbers.
 >>> MLBE(n_bits=8, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import scipy.optimize
 
-from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.base import BuiltInHasher, Callback, Count, NonNegative, Positive, Views
 from crossbits.hashing.baselines.kernels import KernelFeatures, kernel_features
 from crossbits.hashing.baselines.sampling import Pairs, labelled_items, observe_pairs, sample_items
 from crossbits.hashing.common.algebra import signs, squares
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real
 
 _PRIOR = 1.0  # on W and on w, in units of one observation
 
 
-@dataclass(eq=False, repr=False)
-class MLBE(Hasher):
+@dataclass(eq=False, repr=False, kw_only=True)
+class MLBE(BuiltInHasher):
     """Binary latent factors that explain two views' own similarities and some labelled pairs.
 
     The kernel is exp(-d / (kernel_width * mean d)), for d a squared distance. Training uses a random
@@ -49,28 +48,22 @@ class MLBE(Hasher):
     _most_bits = 1_024  # each bit's update works on a matrix of bits by bits
     _only_two_views = True
 
-    n_bits: int = 32
-    _: KW_ONLY
-    graph_weight: float = 0.1
-    pairs_per_item: int = 30
-    kernel_width: float = 0.1
-    ridge: float = 0.01
+    graph_weight: NonNegative = 0.1
+    pairs_per_item: Count = 30
+    kernel_width: Positive = 0.1
+    ridge: NonNegative = 0.01
     max_items: int = 1_000
-    max_iter: int = 50
-    random_state: int | None = None
+    max_iter: Count = 50
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        check_real("graph_weight", self.graph_weight)
-        check_real("ridge", self.ridge)
-        check_count("max_iter", self.max_iter)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         views, members = labelled_items(views, labels)
         chosen = sample_items("MLBE", len(members), self.max_items, rng)
         pairs = observe_pairs(members[chosen], self.pairs_per_item, rng)
         kernels = [kernel_features(rows[chosen], len(chosen), self.kernel_width, rng) for rows in views]
-        start = signs(
-            sum(kernel.values for kernel in kernels) @ rng.standard_normal((len(chosen), self.n_bits))
-        )
-        factors = [Factors(kernel, start.copy(), self.graph_weight) for kernel in kernels]
+        mixture = rng.standard_normal((len(chosen), self.n_bits))
+        start = signs(sum(kernel.values for kernel in kernels) @ mixture)
+        factors = [ViewFactors(kernel, start.copy(), self.graph_weight) for kernel in kernels]
         links = Links(pairs, factors[0].codes, factors[1].codes)
 
         for _ in range(self.max_iter):
@@ -81,16 +74,15 @@ class MLBE(Hasher):
                     links.note_flips(view, bit, flipped)
                     flips += len(flipped)
                 own.fit_mixing()
-            record(links.fit_slope() + sum(own.loss() for own in factors))
+            self._report_step(links.fit_slope() + sum(own.loss() for own in factors), callback)
             if not flips:
                 break
-        self.hash_functions_ = [
-            kernel.hash_function(own.decoder(self.ridge))
-            for kernel, own in zip(kernels, factors, strict=True)
-        ]
+        parts = zip(kernels, factors, strict=True)
+        self.hash_functions_ = [kernel.hash_function(own.decoder(self.ridge)) for kernel, own in parts]
+        return self
 
 
-class Factors:
+class ViewFactors:
     """One view's codes U and mixing matrix W, and their share of the objective."""
 
     def __init__(self, kernel: KernelFeatures, codes: Matrix, weight: float) -> None:
@@ -154,14 +146,12 @@ class Factors:
 
 
 class Links:
-    """The observed pairs' share of the objective. It reads the two views' codes as they change."""
+    """The observed pairs' share of the objective. It shares the two views' codes with their `ViewFactors`."""
 
     def __init__(self, pairs: Pairs, first: Matrix, second: Matrix) -> None:
         self._pairs, self._codes = pairs, (first, second)
         self._ends = pairs.rows, pairs.columns
-        self._margins = np.zeros(len(pairs.signs))  # c u_i v_j'
-        for bit in range(first.shape[1]):
-            self._margins += self._votes(bit)
+        self._margins: Any = sum(self._votes(bit) for bit in range(first.shape[1]))  # c u_i v_j'
         self.slope = 4 / first.shape[1]
 
     def _votes(self, bit: int) -> Matrix:
@@ -173,9 +163,8 @@ class Links:
         # Margins are whole numbers, so a table saves nearly all the logarithms.
         n_items, n_bits = self._codes[view].shape
         losses = np.logaddexp(0, -self.slope * np.arange(-n_bits, n_bits + 1))
-        before, after = (
-            (self._margins + n_bits - shift).astype(np.intp) for shift in (0, 2 * self._votes(bit))
-        )
+        before = (self._margins + n_bits).astype(np.intp)
+        after = before - 2 * self._votes(bit).astype(np.intp)
         return np.bincount(self._ends[view], losses[after] - losses[before], n_items) / len(before)
 
     def note_flips(self, view: int, bit: int, items: Any) -> None:

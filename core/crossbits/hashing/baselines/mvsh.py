@@ -13,24 +13,23 @@ exact where the paper's is approximate. Encoding one view is an extension; see `
 >>> MVSH(n_bits=32, random_state=0).fit([images, texts]).encode_joint([new_images, new_texts])
 """
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from crossbits.hashing.base import Record
+from crossbits.hashing.base import Callback, Count, Positive, Views
 from crossbits.hashing.baselines.linear import IntegratedHasher, fill_bits, leading_signs, unit_views
 from crossbits.hashing.baselines.sampling import sample_items
 from crossbits.hashing.common.algebra import squared_distances
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real
 
 _MOST_AXES = 256  # each bit is an eigenproblem of this size
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class MVSH(IntegratedHasher):
     """One code from all of an item's views, learned a bit at a time from one merged neighbour graph.
 
@@ -40,21 +39,15 @@ class MVSH(IntegratedHasher):
     """
 
     reconstructed = True
-    summary = (
-        "Baseline, approximated: one code from all of an item's views. Not made for search across views."
-    )
+    summary = "Baseline, approximated: one code from all of an item's views. Not for search across views."
     search_caveat = "MVSH is made for items with every view; from one view it can only guess the code."
 
-    n_bits: int = 32
-    _: KW_ONLY
-    n_neighbors: int = 10
-    decorrelation: float = 0.3
+    n_neighbors: Count = 10
+    decorrelation: Positive = 0.3
     max_items: int = 3_000
-    random_state: int | None = None
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        check_count("n_neighbors", self.n_neighbors)
-        check_real("decorrelation", self.decorrelation, positive=True)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         chosen = sample_items("MVSH", len(views[0]), self.max_items, rng)
         principal = unit_views([rows[chosen] for rows in views])
         graph = merged_graph([view.points for view in principal], self.n_neighbors)
@@ -62,8 +55,9 @@ class MVSH(IntegratedHasher):
         variances, axes = (part[..., -_MOST_AXES:] for part in np.linalg.eigh(joined.T @ joined))
         points = joined @ axes
         local = points.T @ (graph @ points)
-        found = axes @ sequential_directions(local, variances, self.decorrelation, self.n_bits)
-        self._keep(principal, fill_bits(found * leading_signs(found), self.n_bits, rng))
+        best = axes @ sequential_directions(local, variances, self.decorrelation, self.n_bits)
+        self._set_maps(principal, fill_bits(best * leading_signs(best), self.n_bits, rng))
+        return self
 
 
 def merged_graph(views: list[Matrix], n_neighbors: int) -> scipy.sparse.csr_array:

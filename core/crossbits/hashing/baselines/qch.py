@@ -13,22 +13,21 @@ never raises it, in place of the paper's descent along Cayley transforms.
 >>> QCH(n_bits=32, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from crossbits.hashing.base import Record
-from crossbits.hashing.baselines.linear import LinearHasher, agreeing, fill_bits, unit_views
+from crossbits.hashing.base import Callback, Count, Flag, NonNegative, Positive, Views
+from crossbits.hashing.baselines.linear import LinearHasher, agreeing, fill_bits, split_by_view, unit_views
 from crossbits.hashing.common.algebra import polar, signs
 from crossbits.hashing.common.labels import optional_labels
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real
 
-_STEPS_A_ROUND = 10
+_STEPS_PER_ROUND = 10
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class QCH(LinearHasher):
     """Linear hashing of two views that weighs their correlation against the loss in taking signs.
 
@@ -42,18 +41,13 @@ class QCH(LinearHasher):
     summary = "Baseline: correlated projections that lose little to the sign."
     _only_two_views = True
 
-    n_bits: int = 32
-    _: KW_ONLY
-    correlation_weight: float = 30.0
-    shrinkage: float = 0.75
-    use_labels: bool = False
-    max_iter: int = 50
-    random_state: int | None = None
+    correlation_weight: Positive = 30.0
+    shrinkage: NonNegative = 0.75
+    use_labels: Flag = False
+    max_iter: Count = 50
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        check_real("correlation_weight", self.correlation_weight, positive=True)
-        check_real("shrinkage", self.shrinkage)
-        check_count("max_iter", self.max_iter)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         members = optional_labels(labels, len(views[0]), self.use_labels)
         principal = unit_views(views)
         left, right = (view.points for view in principal)
@@ -63,20 +57,21 @@ class QCH(LinearHasher):
 
         def quantised(stacked: Matrix) -> Matrix:
             """Return [X'Bx; Y'By] for the best codes."""
-            parts = zip((left, right), np.split(stacked, [left.shape[1]]), strict=True)
+            parts = zip((left, right), split_by_view(stacked, principal), strict=True)
             return np.vstack([points.T @ signs(points @ part) for points, part in parts])
 
         stacked = polar(rng.standard_normal((len(cost), min(self.n_bits, len(cost)))))
         target = quantised(stacked)
         for _ in range(self.max_iter):
-            for _ in range(_STEPS_A_ROUND):
+            for _ in range(_STEPS_PER_ROUND):
                 stacked = polar(pull @ stacked + target)
             target = quantised(stacked)
             loss = np.vdot(stacked, cost @ stacked - 2 * target) / len(left) + 2 * stacked.shape[1]
-            record(loss)
-        first, second = np.split(stacked, [left.shape[1]])
+            self._report_step(loss, callback)
+        first, second = split_by_view(stacked, principal)
         directions = fill_bits(stacked[:, agreeing([left @ first, right @ second])], self.n_bits, rng)
-        self._keep(principal, np.split(directions, [left.shape[1]]))
+        self._set_maps(principal, split_by_view(directions, principal))
+        return self
 
 
 def quadratic_cost(left: Matrix, right: Matrix, labels: Matrix, weight: float, shrinkage: float) -> Matrix:

@@ -4,17 +4,15 @@
 """
 
 import hashlib
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.base import BuiltInHasher, Callback, Views
 from crossbits.utils.arrays import Matrix
 
 
-@dataclass(eq=False, repr=False)
-class RandomCodes(Hasher):
+class RandomCodes(BuiltInHasher):
     """A keyed digest of each row: equal rows get equal codes, and any other two are unrelated.
 
     Random projections would not do, since they keep near rows near and so score above chance.
@@ -27,12 +25,9 @@ class RandomCodes(Hasher):
     _paired = False
     _stored = ("key_",)
 
-    n_bits: int = 32
-    _: KW_ONLY
-    random_state: int | None = None
-
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        self.key_ = rng.bytes(16).hex()
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        self.key_ = np.random.default_rng(self.random_state).bytes(16).hex()
+        return self
 
     def _project(self, features: Matrix, view: int) -> Matrix:
         return self._project_joint({view: features})

@@ -6,17 +6,18 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from crossbits.hashing.base import Views
 from crossbits.hashing.common.labels import training_labels
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import check_count, check_memory, check_size
 
 MOST_ITEMS = 10_000  # An n-by-n matrix is then 0.8 GB, and a method holds several.
-_LEAST_PAIR_BYTES = 16  # for each two items, in the most frugal of those methods
-_LEAST_BYTES_A_PAIRING = 160  # a similar and a dissimilar pair, with what training works out for them
+_LEAST_ENTRY_BYTES = 16  # per entry of that matrix, in the method that needs least
+_PAIRING_BYTES = 160  # a similar and a dissimilar pair, with the values that training keeps for them
 _MOST_EDGE = 0.999  # a bit that gets every pair right would earn an infinite AdaBoost step
 
 
-def labelled_items(views: list[Matrix], labels: Any) -> tuple[list[Matrix], NDArray[np.bool_]]:
+def labelled_items(views: Views, labels: Any) -> tuple[list[Matrix], NDArray[np.bool_]]:
     """Return the views and the label matrix of the items that have a label."""
     members = training_labels(labels, len(views[0]))
     labelled = members.any(axis=1)
@@ -28,9 +29,10 @@ def sample_items(
 ) -> NDArray[np.intp]:
     """Return at most `max_items` random rows, ascending, and refuse too many for an n-by-n matrix."""
     check_count("max_items", max_items, least=2)
-    if (count := min(n_items, max_items)) > limit:
+    count = min(n_items, max_items)
+    if count > limit:
         raise ValueError(f"{method} trains on at most {limit:,} items, got {count:,}; lower max_items.")
-    check_memory(f"Training {method} on {count:,} items", _LEAST_PAIR_BYTES * count**2, "lower max_items")
+    check_memory(f"Training {method} on {count:,} items", _LEAST_ENTRY_BYTES * count**2, "lower max_items")
     return np.sort(rng.permutation(n_items)[:count])
 
 
@@ -62,11 +64,8 @@ class Pairs(NamedTuple):
 
 def observe_pairs(members: NDArray[np.bool_], per_item: int, rng: np.random.Generator) -> Pairs:
     """Return `per_item` similar pairs for each item, and up to as many dissimilar ones."""
-    check_count("pairs_per_item", per_item)
-    shape = len(members), per_item
-    check_size(
-        "Pairing {:,} items with {:,} others each", shape, _LEAST_BYTES_A_PAIRING, "lower pairs_per_item"
-    )
+    what = "Pairing {:,} items with {:,} others each"
+    check_size(what, (len(members), per_item), _PAIRING_BYTES, "lower pairs_per_item")
     items = np.tile(np.arange(len(members)), per_item)
     alike = items.copy()
     seen = np.zeros(len(items))

@@ -7,28 +7,21 @@ leading canonical pair of what the earlier bits have left unexplained. S is neve
 """
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from crossbits.hashing.base import Record
-from crossbits.hashing.baselines.linear import (
-    LinearHasher,
-    fill_bits,
-    leading_signs,
-    principal_views,
-    top_singular_pair,
-)
+from crossbits.hashing.base import Callback, NonNegative, Views
+from crossbits.hashing.baselines import linear
 from crossbits.hashing.baselines.sampling import labelled_items
 from crossbits.hashing.common.algebra import signs
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.threads import one_blas_thread
-from crossbits.utils.validation import check_real
 
 
-@dataclass(eq=False, repr=False)
-class SCM(LinearHasher):
+@dataclass(eq=False, repr=False, kw_only=True)
+class SCM(linear.LinearHasher):
     """Supervised linear hashing of two views, in time linear in the items.
 
     `ridge` is added to each view's covariance, in units of its mean variance. `objective_` is the mean
@@ -41,26 +34,31 @@ class SCM(LinearHasher):
     needs_labels = True
     _only_two_views = True
 
-    n_bits: int = 32
-    _: KW_ONLY
-    ridge: float = 0.3
-    random_state: int | None = None
+    ridge: NonNegative = 0.3
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        check_real("ridge", self.ridge)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         views, members = labelled_items(views, labels)
         unit_labels = members / np.sqrt(members.sum(axis=1, keepdims=True))
-        principal = principal_views(views)
+        principal = linear.principal_views(views)
         whiteners = [view.whitener(self.ridge) for view in principal]
         left, right = (view.points * whitener for view, whitener in zip(principal, whiteners, strict=True))
 
         directions = [np.empty((len(whitener), self.n_bits)) for whitener in whiteners]
-        loss = _Loss(unit_labels, self.n_bits)
+        codes = np.zeros((2, self.n_bits, len(members)))
+        n_pairs, totals = len(members) ** 2, unit_labels.sum(axis=0)
+        # |S - Bx By' / n_bits|^2, kept up to date without an n-by-n matrix.
+        loss = 4 * np.sum((unit_labels.T @ unit_labels) ** 2) - 4 * totals @ totals + n_pairs
         with one_blas_thread():
             for bit, (p, q) in enumerate(self._bits(left, right, unit_labels, rng)):
                 directions[0][:, bit], directions[1][:, bit] = whiteners[0] * p, whiteners[1] * q
-                record(loss.add(bit, signs(left @ p), signs(right @ q)))
-        self._keep(principal, directions)
+                u, v = codes[:, bit] = signs(left @ p), signs(right @ q)
+                with_similarity = 2 * (u @ unit_labels) @ (v @ unit_labels) - u.sum() * v.sum()
+                with_earlier = (codes[0, :bit] @ u) @ (codes[1, :bit] @ v)
+                loss += (2 * with_earlier + n_pairs) / self.n_bits**2 - 2 * with_similarity / self.n_bits
+                self._report_step(loss / n_pairs, callback)
+        self._set_maps(principal, directions)
+        return self
 
     def _bits(
         self, left: Matrix, right: Matrix, unit_labels: Matrix, rng: np.random.Generator
@@ -70,7 +68,7 @@ class SCM(LinearHasher):
         semantic = 2 * (left.T @ unit_labels) @ (unit_labels.T @ right)
         residual, last_gain, n_left = self.n_bits * semantic, np.inf, self.n_bits
         while n_left:
-            p, q = top_singular_pair(residual, rng)
+            p, q = linear.top_singular_pair(residual, rng)
             gain = float(p @ residual @ q)
             if gain > last_gain:
                 break
@@ -78,27 +76,8 @@ class SCM(LinearHasher):
             residual -= np.outer(signs(left @ p) @ left, signs(right @ q) @ right)
             last_gain, n_left = gain, n_left - 1
         if n_left:
-            # The labels have no more to give, so the remaining bits come from CCA.
+            # The labels are used up, so the remaining bits come from CCA.
             lefts, correlations, rights = np.linalg.svd(left.T @ right, full_matrices=False)
             canonical = np.vstack([lefts, rights.T])[:, : min(n_left, len(correlations))]
-            for column in fill_bits(canonical * leading_signs(canonical), n_left, rng).T:
+            for column in linear.fill_bits(canonical * linear.leading_signs(canonical), n_left, rng).T:
                 yield column[: len(lefts)], column[len(lefts) :]
-
-
-class _Loss:
-    """The mean of (S - Bx By' / n_bits)^2, kept up to date without an n-by-n matrix."""
-
-    def __init__(self, unit_labels: Matrix, n_bits: int) -> None:
-        self._labels = unit_labels
-        self._codes = np.zeros((2, n_bits, len(unit_labels)))
-        self._n_pairs = len(unit_labels) ** 2
-        totals = unit_labels.sum(axis=0)
-        self._sum = 4 * np.sum((unit_labels.T @ unit_labels) ** 2) - 4 * totals @ totals + self._n_pairs
-
-    def add(self, bit: int, left: Matrix, right: Matrix) -> float:
-        n_bits = self._codes.shape[1]
-        with_similarity = 2 * (left @ self._labels) @ (right @ self._labels) - left.sum() * right.sum()
-        with_earlier = (self._codes[0, :bit] @ left) @ (self._codes[1, :bit] @ right)
-        self._sum += (2 * with_earlier + self._n_pairs) / n_bits**2 - 2 * with_similarity / n_bits
-        self._codes[:, bit] = left, right
-        return float(self._sum / self._n_pairs)

@@ -13,18 +13,17 @@ the defaults are tuned. The authors' are gamma=5 and kernel_width=2.
 >>> SCRATCH(n_bits=32, random_state=0).fit([images, texts], labels).codes_
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from crossbits.hashing.base import Record
+from crossbits.hashing.base import Callback, Count, Positive, Views
 from crossbits.hashing.baselines.kernels import DiscreteHasher, kernel_features
 from crossbits.hashing.common.algebra import misfit, polar, ridge_regression, signs, squares
-from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_real
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class SCRATCH(DiscreteHasher):
     """Kernel collective matrix factorization with the labels as one more view, rotated onto the bits.
 
@@ -33,25 +32,22 @@ class SCRATCH(DiscreteHasher):
 
     summary = "Baseline: factorises kernel features and labels together. Needs labels."
 
-    n_bits: int = 32
-    _: KW_ONLY
-    embedding_weight: float = 1000.0
-    label_weight: float = 500.0
-    gamma: float = 50.0
+    embedding_weight: Positive = 1000.0
+    label_weight: Positive = 500.0
+    gamma: Positive = 50.0
     n_landmarks: int = 500
-    kernel_width: float = 1.0
-    max_iter: int = 15
-    random_state: int | None = None
+    kernel_width: Positive = 1.0
+    max_iter: Count = 15
 
-    def _learn(self, views: list[Matrix], labels: Matrix, rng: np.random.Generator, record: Record) -> Matrix:
-        for name in ("embedding_weight", "label_weight", "gamma"):
-            check_real(name, getattr(self, name), positive=True)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
+        training, members = self._labelled_items(views, labels)
         mu, gamma = self.embedding_weight, self.gamma
-        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in views]
+        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in training]
         choleskys = [kernel.cholesky(gamma / mu) for kernel in kernels]
         # The labels are factorised as the views are, so G is one more basis.
-        factorised = [*((0.5, kernel.values) for kernel in kernels), (self.label_weight, labels)]
-        latent = rng.standard_normal((len(labels), self.n_bits))
+        factorised = [*((0.5, kernel.values) for kernel in kernels), (self.label_weight, members)]
+        latent = rng.standard_normal((len(members), self.n_bits))
         rotation = polar(rng.standard_normal((self.n_bits, self.n_bits)))
         for _ in range(self.max_iter):
             codes = signs(latent @ rotation)
@@ -59,7 +55,7 @@ class SCRATCH(DiscreteHasher):
             maps = [kernel.regress(factor, latent) for kernel, factor in zip(kernels, choleskys, strict=True)]
             embedded = [kernel.values @ part for kernel, part in zip(kernels, maps, strict=True)]
 
-            system = (len(views) * mu + gamma + 1) * np.eye(self.n_bits)
+            system = (len(training) * mu + gamma + 1) * np.eye(self.n_bits)
             right_side = mu * np.sum(embedded, axis=0) + codes @ rotation.T
             for weight, data, basis in terms:
                 system += weight * basis @ basis.T
@@ -69,8 +65,8 @@ class SCRATCH(DiscreteHasher):
 
             loss = sum(w * misfit(data, latent, basis) + gamma * squares(basis) for w, data, basis in terms)
             loss += mu * sum(squares(latent - part) for part in embedded) + misfit(codes, latent, rotation)
-            record(loss + gamma * sum(map(squares, [latent, *maps])))
-        self.hash_functions_ = [
-            kernel.hash_function(part @ rotation) for kernel, part in zip(kernels, maps, strict=True)
-        ]
-        return signs(latent @ rotation)
+            self._report_step(loss + gamma * sum(map(squares, [latent, *maps])), callback)
+        parts = zip(kernels, maps, strict=True)
+        self.hash_functions_ = [kernel.hash_function(part @ rotation) for kernel, part in parts]
+        self._set_codes(views, labels, signs(latent @ rotation))
+        return self

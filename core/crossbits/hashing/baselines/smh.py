@@ -13,22 +13,21 @@ paper searches for thresholds, and those past `n_components` are random mixtures
 >>> SMH(n_bits=32, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.base import BuiltInHasher, Callback, Count, NonNegative, Positive, Views
 from crossbits.hashing.baselines.kernels import kernel_features
-from crossbits.hashing.baselines.linear import fill_bits, leading_signs, medians
+from crossbits.hashing.baselines.linear import fill_bits, leading_signs, medians, spreads
 from crossbits.hashing.baselines.sampling import labelled_items
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import check_count, check_real
 
 
-@dataclass(eq=False, repr=False)
-class SMH(Hasher):
-    """Kernel CCA of two views, in which a direction pays for varying within a class.
+@dataclass(eq=False, repr=False, kw_only=True)
+class SMH(BuiltInHasher):
+    """Kernel CCA of two views, in which a direction is penalised for varying within a class.
 
     The kernel is exp(-d / (kernel_width * mean d)), for d a squared distance, to `n_landmarks` random items.
     `ridge` is in units of K's mean variance. `n_components` limits the directions; the default is as many
@@ -40,20 +39,14 @@ class SMH(Hasher):
     needs_labels = True
     _only_two_views = True
 
-    n_bits: int = 32
-    _: KW_ONLY
-    label_weight: float = 10.0
-    ridge: float = 0.1
-    n_components: int | None = None
+    label_weight: NonNegative = 10.0
+    ridge: NonNegative = 0.1
+    n_components: Count | None = None
     n_landmarks: int = 500
-    kernel_width: float = 0.5
-    random_state: int | None = None
+    kernel_width: Positive = 0.5
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        check_real("label_weight", self.label_weight)
-        check_real("ridge", self.ridge)
-        if self.n_components is not None:
-            check_count("n_components", self.n_components)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         views, members = labelled_items(views, labels)
         kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in views]
         first, second = (
@@ -67,10 +60,10 @@ class SMH(Hasher):
         functions = []
         for kernel, part in zip(kernels, np.split(directions, 2), strict=True):
             values = kernel.values @ part
-            spread = values.std(axis=0)  # at unit spread, the views count alike when joined
-            spread[spread == 0] = 1
+            spread = spreads(values)
             functions.append(kernel.hash_function(part / spread, medians(values) / spread))
         self.hash_functions_ = functions
+        return self
 
 
 def label_scatter(values: Matrix, members: Any) -> Matrix:

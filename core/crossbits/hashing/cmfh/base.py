@@ -1,60 +1,32 @@
 """What CMFH, UCMFH, SCMFH and KCMFH share: their parameters, training loop and stored hash functions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from itertools import islice
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.hashing.base import Hasher, Record
+from crossbits.hashing.base import BuiltInHasher, Callback, Count, Flag, NonNegative, Positive, Views
+from crossbits.hashing.cmfh.gram_updates import Factors, Updates
 from crossbits.hashing.common.algebra import itq_rotation
 from crossbits.hashing.common.blocks import Blocks, open_views
-from crossbits.hashing.common.hash_functions import (
-    ROW_LENGTH,
-    SCALINGS,
-    KernelHash,
-    LinearHash,
-    fit_kernel_hash,
-)
-from crossbits.hashing.common.pca import JointPCA, fit_pca
+from crossbits.hashing.common.hash_functions import KernelHash, LinearHash, fit_kernel_hash
+from crossbits.hashing.common.pca import ROW_LENGTH, SCALINGS, JointPCA, fit_pca
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.reuse import stage
-from crossbits.utils.validation import (
-    check_choice,
-    check_count,
-    check_each_view,
-    check_real,
-    check_view_weights,
-)
+from crossbits.utils.validation import check_choice, check_each_view, check_view_weights
 
-# Bounds a stored model's size and a query's cost.
-_MOST_LANDMARKS = 2_500
-AS_PRINTED = {
-    "hash_function": "projection",
-    "rotate": False,
-    "scaling": "none",
-    "accelerate": False,
-    "max_iter": 50,
-}
-
-
-class _Step(Protocol):
-    @property
-    def objective(self) -> float: ...
-
-
-Step = TypeVar("Step", bound=_Step)
-Function = TypeVar("Function")
+_MOST_LANDMARKS = 2_500  # bounds a stored model's size and a query's cost
+AS_PRINTED = {"hash_function": "projection", "rotate": False, "scaling": "none", "accelerate": False}
 
 
 @dataclass(eq=False, repr=False)
-class CMFHBase(Hasher):
-    """A method that learns one code an item from all its views, and a hash function for each view.
+class CMFHBase(BuiltInHasher):
+    """A method that learns one code per item from all its views, and a hash function for each view.
 
-    After `fit`: `codes_`, `objective_`, `n_iter_`, `bases_` (U, (n_bits, n_features) a view), `rotation_`
+    After `fit`: `codes_`, `objective_`, `n_iter_`, `bases_` (U, (n_bits, n_features) per view), `rotation_`
     and `hash_functions_`. A stored model keeps only what encoding needs.
     """
 
@@ -65,41 +37,36 @@ class CMFHBase(Hasher):
 
     n_bits: int = 64
     _: KW_ONLY
-    gamma: float = 0.01
+    mu: NonNegative = 100.0
+    gamma: NonNegative = 0.01
     view_weights: Sequence[float] | None = None
     hash_function: str = "ridge"
     ridge: float | Sequence[float] = 1.0
-    kernel_width: float = 0.5
-    rotate: bool = True
+    kernel_width: Positive = 0.5
+    rotate: Flag = True
     scaling: str = "auto"
-    whiten: float = 0.0
-    accelerate: bool = True
-    max_iter: int = 200
-    tol: float = 1e-4
-    random_state: int | None = None
-
-    def _training_views(self, views: Sequence[Any]) -> list[Any]:
-        return open_views(views).sources  # left where they are, which may be on disk
+    whiten: NonNegative = 0.0
+    accelerate: Flag = True
+    max_iter: Count = 200
+    tol: NonNegative = 1e-4
 
     def preprocess(self, features: Any, view: int) -> Matrix:
         """Return one view's features as they were factorised: centred, scaled and whitened."""
-        rows = self._checked(features, view)
+        rows = self._checked_features(features, view)
         if not hasattr(self, "_axes"):
             raise ValueError("A stored model keeps only what encoding needs; fit it again to inspect it.")
         return self._axes[view].preprocess(rows)
 
-    def _check_shared_parameters(self) -> None:
-        check_count("max_iter", self.max_iter)
-        for name in ("gamma", "whiten", "tol"):
-            check_real(name, getattr(self, name))
-        check_each_view("ridge", self.ridge, len(self.n_features_))
-        check_real("kernel_width", self.kernel_width, positive=True)
+    def _checked_views(self, views: Views) -> list[Any]:
+        return open_views(views).sources  # left where they are, which may be on disk
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         if self.whiten > 1:
             raise ValueError(f"whiten must be from 0 (none) to 1 (full), got {self.whiten!r}.")
         check_choice("hash_function", self.hash_function, self.hash_function_choices)
-        for name in ("rotate", "accelerate"):
-            check_choice(name, getattr(self, name), (True, False))
         check_choice("scaling", self.scaling, SCALINGS)
+        check_each_view("ridge", self.ridge, len(self.n_features_))
         check_view_weights(self.view_weights, len(self.n_features_))
 
     @property
@@ -116,14 +83,21 @@ class CMFHBase(Hasher):
         self._axes = pca.axes
         return pca
 
-    def _converge(self, steps: Iterator[Step], record: Record) -> Step:
-        """Run the steps until the objective falls by less than `tol` of itself, and return the last."""
-        for step in islice(steps, self.max_iter):
-            record(step.objective)
-            self.n_iter_ = len(self.objective_)
-            if self.n_iter_ > 1 and abs(self.objective_[-2] - step.objective) < self.tol * step.objective:
+    def _factorise(self, pca: JointPCA, start: tuple[Any, Any], callback: Callback | None) -> Factors:
+        """Run UCMFH's Algorithm 1 from each view's first U' and W, and set `bases_` and `embeddings_`."""
+        for state in Updates(pca, self._alphas, self.mu, self.gamma).iterate(*start, self.accelerate):
+            if self._end_round(state.objective, callback):
                 break
-        return step
+        self.bases_ = [basis.T for basis in self._in_columns(state.bases)]
+        self.embeddings_ = self._in_columns(state.embeddings)
+        return state
+
+    def _end_round(self, objective: float, callback: Callback | None) -> bool:
+        """Report a round's objective, and return whether `tol` or `max_iter` stops the training."""
+        fall = abs(self.objective_[-1] - objective) if self.objective_ else np.inf
+        self._report_step(objective, callback)
+        self.n_iter_ = len(self.objective_)
+        return fall < self.tol * objective or self.n_iter_ == self.max_iter
 
     def _in_columns(self, factors: list[Matrix]) -> list[Matrix]:
         """Return factors of the coordinates, (rank, n_bits), as factors of the preprocessed features."""
@@ -142,22 +116,14 @@ class CMFHBase(Hasher):
         views = zip(self._axes, correlations, self._ridges, strict=True)
         return self._linear_hashes([axes.regress(part, ridge) for axes, part, ridge in views])
 
-    def _kernel_hashes(
-        self, views: list[Matrix], targets: Matrix, rng: np.random.Generator
-    ) -> list[KernelHash]:
-        return self._fit_kernels(partial(fit_kernel_hash, targets=targets), views, rng)
-
-    def _fit_kernels(
-        self, fit_one: Callable[..., Function], views: list[Matrix], rng: np.random.Generator
-    ) -> list[Function]:
-        """Return a kernel regression for each view, all on the same landmark items."""
-        n_items = len(views[0])
-        landmarks = np.sort(rng.permutation(n_items)[:_MOST_LANDMARKS])
-        fit = partial(fit_one, landmarks=landmarks, width=self.kernel_width)
-        return [fit(rows, ridge=ridge) for rows, ridge in zip(views, self._ridges, strict=True)]
+    def _kernel_hashes(self, views: Views, targets: Matrix, rng: np.random.Generator) -> list[KernelHash]:
+        """Return each view's kernel regression to the targets, all on the same landmark items."""
+        landmarks = choose_landmarks(len(targets), rng)
+        pairs = zip(views, self._ridges, strict=True)
+        return [fit_kernel_hash(rows, targets, landmarks, ridge, self.kernel_width) for rows, ridge in pairs]
 
     def _guess_unlabelled(
-        self, views: list[Matrix], values: Matrix, members: NDArray[np.bool_], rng: np.random.Generator
+        self, views: Views, values: Matrix, members: NDArray[np.bool_], rng: np.random.Generator
     ) -> Matrix:
         """Return `values` with the unlabelled items' rows predicted from the labelled items'."""
         labelled = members.any(axis=1)
@@ -177,3 +143,7 @@ class CMFHBase(Hasher):
         """Return the given views' weights, summing to 1, and equal where all of them are 0."""
         weights = self._alphas[views] if self._alphas[views].any() else np.ones(len(views))
         return dict(zip(views, weights / weights.sum(), strict=True))
+
+
+def choose_landmarks(n_items: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    return np.sort(rng.permutation(n_items)[:_MOST_LANDMARKS])

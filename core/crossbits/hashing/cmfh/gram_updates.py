@@ -24,7 +24,7 @@ _OVERSHOOT = 1.8
 
 @dataclass(frozen=True)
 class Factors:
-    """The state after one iteration; each list has an entry a view."""
+    """The state after one iteration; each list has one entry per view."""
 
     mixing: list[Matrix]  # A, for the V that these U and W give
     correlations: list[Matrix]  # Z'V
@@ -34,15 +34,13 @@ class Factors:
     objective: float
 
 
-def random_factor(axes: PrincipalAxes, n_bits: int, rng: np.random.Generator) -> Matrix:
-    """Return a starting U' or W, drawn on the features so that it ignores the axes' arbitrary signs."""
-    return axes.directions.T @ rng.standard_normal((len(axes.mean), n_bits)) / np.sqrt(n_bits)
-
-
 def random_start(pca: JointPCA, n_bits: int, rng: np.random.Generator) -> tuple[list[Matrix], list[Matrix]]:
     """Return each view's first U' and W. From a random V instead, W could reproduce it and training stall."""
-    bases = [random_factor(axes, n_bits, rng) for axes in pca.axes]
-    return bases, [random_factor(axes, n_bits, rng) for axes in pca.axes]
+
+    def draw(axes: PrincipalAxes) -> Matrix:  # on the features, since the axes' signs are arbitrary
+        return axes.directions.T @ rng.standard_normal((len(axes.mean), n_bits)) / np.sqrt(n_bits)
+
+    return [draw(axes) for axes in pca.axes], [draw(axes) for axes in pca.axes]
 
 
 def denominator(basis: Matrix, ridge: float) -> Matrix:
@@ -76,9 +74,8 @@ def balancing(growing: Matrix, shrinking: Matrix) -> Matrix:
     # The same small term in both leaves alone the directions that V does not use.
     values, vectors = np.linalg.eigh(growing / size)
     roots = np.sqrt(np.maximum(values, 0) + 1e-6)
-    values, turn = np.linalg.eigh(
-        (vectors * roots).T @ (shrinking / size + 1e-6 * identity) @ (vectors * roots)
-    )
+    half = vectors * roots
+    values, turn = np.linalg.eigh(half.T @ (shrinking / size + 1e-6 * identity) @ half)
     factor = vectors / roots @ turn * np.maximum(values, 1e-12) ** 0.25
     return np.linalg.cholesky(factor @ factor.T)  # only TT' matters, and this T turns V little
 
@@ -92,9 +89,7 @@ class Updates:
     mu: float
     gamma: float
 
-    def iterate(
-        self, bases: list[Matrix], embeddings: list[Matrix], *, accelerate: bool
-    ) -> Iterator[Factors]:
+    def iterate(self, bases: list[Matrix], embeddings: list[Matrix], accelerate: bool) -> Iterator[Factors]:
         """Yield the state after each round of updates to U, W and V, without end."""
         state = self._with_latent(bases, embeddings)  # the start sets the first V
         for done in count():
@@ -119,17 +114,14 @@ class Updates:
 
     def _denominator(self, bases: list[Matrix]) -> Matrix:
         """Return the matrix that Eq. 11 inverts."""
-        parts = [
-            alpha * denominator(basis, self.mu + self.gamma)
-            for alpha, basis in zip(self.alphas, bases, strict=True)
-        ]
-        return np.sum(parts, axis=0)
+        pairs = zip(self.alphas, bases, strict=True)
+        return np.sum([alpha * denominator(basis, self.mu + self.gamma) for alpha, basis in pairs], axis=0)
 
     def _with_latent(self, bases: list[Matrix], embeddings: list[Matrix]) -> Factors:
         """Return the state with the best V for these U and W (Eq. 11)."""
         views, inverse = range(len(bases)), np.linalg.inv(self._denominator(bases))
         mixing = [(bases[t] + self.mu * embeddings[t]) @ (self.alphas[t] * inverse) for t in views]
-        correlations = self.pca.gram_times(mixing)
+        correlations = [self.pca.correlation(t, mixing) for t in views]
         latent_gram = np.sum([mixing[t].T @ correlations[t] for t in views], axis=0)
         objective = 0.0
         for t, embedding in enumerate(embeddings):  # Eq. 9
@@ -143,9 +135,8 @@ class Updates:
         growing = self.alphas.sum() * (self.mu + self.gamma) * state.latent_gram
         shrinking = np.zeros_like(growing)
         for t, (alpha, embedding) in enumerate(zip(self.alphas, state.embeddings, strict=True)):
-            growing += (
-                alpha * embedding.T @ (self._curvature(t) * embedding - 2 * self.mu * state.correlations[t])
-            )
+            slope = self._curvature(t) * embedding - 2 * self.mu * state.correlations[t]
+            growing += alpha * embedding.T @ slope
             shrinking += alpha * self.gamma * (bases[t].T @ bases[t])
         scale = balancing((growing + growing.T) / 2, shrinking)
         inverse = np.linalg.inv(scale).T

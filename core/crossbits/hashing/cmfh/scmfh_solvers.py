@@ -1,12 +1,4 @@
-"""SCMFH's two sub-problems: a linear SVM a class (Eq. 25), and a quadratic programme an item (Eqs. 26-31).
-
-reference.py calls LIBSVM, which takes six times as long as this solver even from a cold start, and would
-double a fit's time. This one also resumes from the last round's answer. LIBLINEAR penalises the bias.
-
-Row i minimises  v A v' - 2 v b_i' + mu * (sum over classes of the hinge loss of v).  Its dual has one
-multiplier a class, between 0 and mu, and all rows share the dual's matrix W A^-1 W' / 2, so it is formed
-once, where reference.py forms M for each row.
-"""
+"""SCMFH's two sub-problems: an SVM per class (Eq. 25), and a quadratic programme per item (Eqs. 26-31)."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +18,11 @@ def hinge_losses(latent: Matrix, signs: Matrix, weights: Matrix, bias: Matrix) -
 
 
 class Classifiers:
-    """One-against-the-rest SVMs for fixed labels, refitted as V moves. `signs` is +-1, (n, n_classes)."""
+    """One-against-the-rest SVMs for fixed labels, refitted as V moves. `signs` is +-1, (n, n_classes).
+
+    reference.py calls LIBSVM, which takes six times as long as this solver even from a cold start, and would
+    double a fit's time. This one also resumes from the last round's answer. LIBLINEAR penalises the bias.
+    """
 
     def __init__(self, signs: Matrix, n_bits: int, C: float) -> None:
         self.signs = signs
@@ -37,41 +33,31 @@ class Classifiers:
 
     def losses(self, latent: Matrix) -> Matrix:
         """Return each class's value of Eq. 25."""
-        return self._losses(latent, self.weights, self.bias)
+        slack = hinge_losses(latent, self.signs, self.weights, self.bias).sum(axis=0)
+        return slack + self.C * np.sum(self.weights**2, axis=1)
 
     def refit(
         self, latent: Matrix, rng: np.random.Generator, tol: float = 0.02, most_sweeps: int = 100
     ) -> None:
         """Move each classifier towards its optimum, until no margin is wrong by more than `tol`."""
-        weights, bias = self.weights.copy(), self.bias.copy()
+        old_losses, old_weights, old_bias = self.losses(latent), self.weights.copy(), self.bias.copy()
         order = rng.permutation(len(latent))
+        limits = 0.5 / self.C, tol, most_sweeps
         for j, signs in enumerate(np.ascontiguousarray(self.signs.T)):
-            weights[j], bias[j] = _descend_svm(
-                latent, signs, self._duals[j], bias[j], 0.5 / self.C, order.copy(), tol, most_sweeps
-            )
+            solved = _descend_svm(latent, signs, self._duals[j], old_bias[j], order.copy(), limits)
+            self.weights[j], self.bias[j] = solved
         # Stopping early must never raise the objective.
-        better = self._losses(latent, weights, bias) < self.losses(latent)
-        self.weights = np.where(better[:, None], weights, self.weights)
-        self.bias = np.where(better, bias, self.bias)
-
-    def _losses(self, latent: Matrix, weights: Matrix, bias: Matrix) -> Matrix:
-        return hinge_losses(latent, self.signs, weights, bias).sum(axis=0) + self.C * np.sum(
-            weights**2, axis=1
-        )
+        better = self.losses(latent) < old_losses
+        self.weights = np.where(better[:, None], self.weights, old_weights)
+        self.bias = np.where(better, self.bias, old_bias)
 
 
 @compiled
 def _descend_svm(
-    latent: Matrix,
-    signs: Matrix,
-    duals: Matrix,
-    bias: float,
-    bound: float,
-    order: NDArray[np.intp],
-    tol: float,
-    most_sweeps: int,
+    latent: Matrix, signs: Matrix, duals: Matrix, bias: float, order: NDArray[np.intp], limits: tuple
 ) -> tuple[Matrix, float]:
     """Dual coordinate descent with shrinking; the bias is the multiplier of sum(duals * signs) = 0."""
+    bound, tol, most_sweeps = limits
     n_items, n_bits = latent.shape
     weights, norms = np.zeros(n_bits), np.zeros(n_items)
     imbalance = 0.0
@@ -117,29 +103,27 @@ def _descend_svm(
 
 
 def solve_rows(
-    unsupervised: Matrix,
-    inverse: Matrix,
-    signs: Matrix,
-    weights: Matrix,
-    bias: Matrix,
-    mu: float,
-    solver: str,
-    start: Matrix | None = None,
+    free: Matrix, inverse: Matrix, svms: Classifiers, mu: float, solver: str, start: Matrix | None = None
 ) -> tuple[Matrix, Matrix]:
     """Return V, (n, n_bits), and the multipliers, (n, n_classes).
 
-    `unsupervised` is V without the labels, b A^-1, and `inverse` is A^-1. `start` holds earlier multipliers.
+    Row i minimises  v A v' - 2 v b_i' + mu * (sum over classes of the hinge loss of v).  Its dual has one
+    multiplier per class, between 0 and mu. All rows share the dual's matrix W A^-1 W' / 2, so it is formed
+    once, where reference.py forms M for each row.
+
+    `free` is V without the labels, b A^-1, and `inverse` is A^-1. `start` holds earlier multipliers.
     """
-    shifts = weights @ inverse / 2
-    coupling = shifts @ weights.T
-    scores = unsupervised @ weights.T + bias
+    signs = svms.signs
+    shifts = svms.weights @ inverse / 2
+    coupling = shifts @ svms.weights.T
+    scores = free @ svms.weights.T + svms.bias
     multipliers = np.zeros(signs.shape) if start is None else start.copy()
     if mu > 0 and solver == "cvxopt":
         multipliers = _solve_one_by_one(coupling, scores, signs, mu)
     elif mu > 0:
         scores += (multipliers * signs) @ coupling
         _descend_rows(coupling, scores, np.ascontiguousarray(signs), multipliers, float(mu))
-    return unsupervised + (multipliers * signs) @ shifts, multipliers  # Eq. 30
+    return free + (multipliers * signs) @ shifts, multipliers  # Eq. 30
 
 
 def _solve_one_by_one(coupling: Matrix, scores: Matrix, signs: Matrix, mu: float) -> Matrix:

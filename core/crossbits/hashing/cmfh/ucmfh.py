@@ -13,59 +13,50 @@ function.
 >>> model.encode(new_texts, view=1)
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from crossbits.hashing.base import Record
+from crossbits.hashing.base import Callback, Views
 from crossbits.hashing.cmfh.base import AS_PRINTED, CMFHBase
-from crossbits.hashing.cmfh.gram_updates import Updates, denominator, random_start
+from crossbits.hashing.cmfh.gram_updates import denominator, random_start
 from crossbits.hashing.common.algebra import sample_rows
 from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.hash_functions import LinearHash
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
-from crossbits.utils.validation import check_real
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class UCMFH(CMFHBase):
     """Codes from paired views, with no labels. docs/methods.md describes the parameters.
 
     A view may be an array, a memory map, a sparse matrix, an HDF5 data set, a list of chunks or a Dask
-    array; it is read twice, a block at a time. `embeddings_` holds W, (n_features, n_bits) a view, and
+    array; it is read twice, a block at a time. `embeddings_` holds W, (n_features, n_bits) per view, and
     `start_` each view's map into the shared space before the first iteration.
     """
 
     training_seconds = 0.4
-    presets: ClassVar = {"ours": {}, "paper": AS_PRINTED}
+    presets: ClassVar = {"ours": {}, "paper": {**AS_PRINTED, "max_iter": 50}}
     summary = "Factorises both views into one shared code. No labels."
     reads_blocks = True
     hash_function_choices: ClassVar[tuple[str, ...]] = ("projection", "w", "ridge", "kernel")
     _stored = ("hash_functions_", "numerators_", "denominators_", "rotation_")
     _stored_as: ClassVar[dict[str, str]] = {"numerators_": "pulls_", "denominators_": "stiffness_"}
 
-    mu: float = 100.0
-
-    def latent(self, views: Sequence[Any]) -> Matrix:
+    def latent(self, views: Views) -> Matrix:
         """Return V before its rotation, (n, n_bits); None marks a missing view."""
         return self.project_joint(views) @ self.rotation_.T
 
-    def _fit(self, views: list[Any], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        self._check_shared_parameters()
-        check_real("mu", self.mu)
+    def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
+        rng = np.random.default_rng(self.random_state)
         if self.mu == 0 and self.hash_function == "w":
             raise ValueError("W is zero when mu is 0; raise mu or choose another hash_function than 'w'.")
         blocks = open_views(views)
         pca = self._fit_pca(blocks)
         bases, embeddings = random_start(pca, self.n_bits, rng)
         self.start_ = self._linear_hashes([u + self.mu * w for u, w in zip(bases, embeddings, strict=True)])
-        updates = Updates(pca, self._alphas, self.mu, self.gamma)
-        last = self._converge(updates.iterate(bases, embeddings, accelerate=self.accelerate), record)
-        self.bases_ = [basis.T for basis in self._in_columns(last.bases)]
-        self.embeddings_ = self._in_columns(last.embeddings)
+        last = self._factorise(pca, (bases, embeddings), callback)
 
         # The two factors of Eq. 11, kept apart for each view so that any subset of views can be joined.
         numerators = [basis + self.mu * part for basis, part in zip(last.bases, last.embeddings, strict=True)]
@@ -86,16 +77,15 @@ class UCMFH(CMFHBase):
             self.hash_functions_ = self._ridge_hashes([part @ self.rotation_ for part in last.correlations])
         else:
             self.hash_functions_ = self._kernel_hashes(sample, latent @ self.rotation_, rng)
+        return self
 
     def _joint_hashes(self, views: list[int]) -> list[LinearHash]:
         """Return each given view's part of the rotated V (Eq. 11, or Eq. 18 for a single view)."""
         shares = self._shares(views)
         total = np.sum([shares[t] * self.denominators_[t] for t in views], axis=0)
         inverse = np.linalg.solve(total, self.rotation_)
-        return [
-            LinearHash(self.numerators_[t].mean, self.numerators_[t].weights @ inverse * shares[t])
-            for t in views
-        ]
+        parts = [(self.numerators_[t], shares[t]) for t in views]
+        return [LinearHash(part.mean, part.weights @ inverse * share) for part, share in parts]
 
     def _project_joint(self, given: dict[int, Matrix]) -> Matrix:
         return _join(self._joint_hashes(list(given)), list(given.values()))

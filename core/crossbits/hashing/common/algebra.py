@@ -10,7 +10,7 @@ _MOST_ROWS = 5_000
 
 
 def signs(values: Matrix) -> Matrix:
-    """Return +1 where a value is positive and -1 elsewhere, as codes are cut."""
+    """Return +1 where a value is positive and -1 elsewhere, as a code's bits are."""
     return np.where(values > 0, 1.0, -1.0)
 
 
@@ -38,11 +38,11 @@ def misfit(targets: Matrix, factors: Matrix, basis: Matrix) -> float:
 def squared_distances(left: Matrix, right: Matrix) -> Matrix:
     """Return the squared Euclidean distance from each row of `left` to each row of `right`."""
     # scikit-learn's euclidean_distances takes 2.6 times as long in a fit, and 13 times for one query.
-    squares = left @ right.T
-    squares *= -2
-    squares += np.einsum("ij,ij->i", left, left)[:, None]
-    squares += np.einsum("ij,ij->i", right, right)
-    return np.maximum(squares, 0, out=squares)
+    distances = left @ right.T
+    distances *= -2
+    distances += np.einsum("ij,ij->i", left, left)[:, None]
+    distances += np.einsum("ij,ij->i", right, right)
+    return np.maximum(distances, 0, out=distances)
 
 
 def itq_rotation(values: Matrix, n_bits: int, rng: np.random.Generator, n_iter: int = 30) -> Matrix:

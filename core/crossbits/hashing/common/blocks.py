@@ -1,25 +1,29 @@
 """Read paired views a block of rows at a time, from memory, from disk or on a Dask cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from crossbits.utils import validation
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.validation import (
-    as_numbers,
-    check_fits_memory,
-    check_lengths,
-    check_matrix_shape,
-    check_view_list,
-    dense,
-)
 
 BLOCK_ROWS = 2048
-Work: TypeAlias = Callable[[list[Matrix]], Any]
+BlockFunction: TypeAlias = Callable[[list[Matrix]], Any]
 """A function of one block: the same rows of every view."""
+
+
+def row_blocks(n_rows: int, size: int = BLOCK_ROWS) -> list[slice]:
+    """Return slices of `size` rows that cover `n_rows`."""
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+def consecutive_slices(sizes: Sequence[int]) -> list[slice]:
+    """Return where each part is, when parts of these sizes are joined."""
+    return [slice(*ends) for ends in pairwise([0, *accumulate(sizes)])]
 
 
 class Blocks:
@@ -32,44 +36,39 @@ class Blocks:
 
     def take(self, rows: slice | NDArray[np.intp]) -> list[Matrix]:
         """Return a slice of the rows, or rows by ascending number, of every view."""
-        return [dense(source[rows]) for source in self.sources]
+        return [validation.dense(source[rows]) for source in self.sources]
 
     def whole(self) -> list[Matrix]:
         """Return every view in memory."""
-        check_fits_memory((self.n_items, max(self.widths)))
+        validation.check_fits_memory((self.n_items, max(self.widths)))
         return self.take(slice(None))
 
-    def total(self, work: Work) -> Matrix:
-        """Return the sum of `work` over the blocks, in double precision."""
-        results = map(work, self)
+    def total(self, function: BlockFunction) -> Matrix:
+        """Return the sum of `function` over the blocks, in double precision."""
+        results = map(function, self)
         total = np.array(next(results), dtype=np.float64)
         for result in results:
             total += result
         return total
 
-    def stack(self, work: Work) -> NDArray[Any]:
-        """Return the rows that `work` gives for each block, in order."""
-        return np.concatenate([work(block) for block in self])
+    def stack(self, function: BlockFunction) -> NDArray[Any]:
+        """Return the rows that `function` gives for each block, in order."""
+        return np.concatenate([function(block) for block in self])
 
     def __iter__(self) -> Iterator[list[Matrix]]:
-        for start in range(0, self.n_items, BLOCK_ROWS):
-            yield self.take(slice(start, start + BLOCK_ROWS))
+        return map(self.take, row_blocks(self.n_items))
 
 
 def open_views(views: Sequence[Any]) -> Blocks:
     """Return the training views as blocks, having checked their shapes but read none of their rows."""
-    check_view_list(views)
+    validation.check_view_list(views)
     sources = [_sliceable(features, view) for view, features in enumerate(views)]
-    check_lengths([source.shape[0] for source in sources], paired=True)
-    return _blocks(sources)
+    validation.check_lengths([source.shape[0] for source in sources], paired=True)
+    return as_blocks(sources)
 
 
-def open_view(features: Any, view: int) -> Blocks:
-    """Return one view as blocks of its own."""
-    return _blocks([_sliceable(features, view)])
-
-
-def _blocks(sources: list[Any]) -> Blocks:
+def as_blocks(sources: list[Any]) -> Blocks:
+    """Return views that are already checked as blocks."""
     if any(hasattr(source, "__dask_graph__") for source in sources):
         from crossbits.hashing.common.dask import ClusterBlocks  # Dask is optional
 
@@ -94,9 +93,10 @@ class _Chunks:
         cuts = np.searchsorted(numbers, self.starts)
         parts = []
         for i in np.flatnonzero(np.diff(cuts)):
-            local = numbers[cuts[i] : cuts[i + 1]] - self.starts[i]
-            is_run = local[-1] - local[0] + 1 == len(local)
-            parts.append(dense(self.chunks[i][slice(local[0], local[-1] + 1) if is_run else local]))
+            local: Any = numbers[cuts[i] : cuts[i + 1]] - self.starts[i]
+            if local[-1] - local[0] + 1 == len(local):  # a slice is read much faster than a list of rows
+                local = slice(local[0], local[-1] + 1)
+            parts.append(validation.dense(self.chunks[i][local]))
         return np.concatenate(parts, dtype=self.dtype)
 
 
@@ -107,8 +107,8 @@ def _sliceable(features: Any, view: int) -> Any:
         return _Chunks([_sliceable(chunk, view) for chunk in features], view)
     # Memory maps, sparse matrices and HDF5 or Dask arrays stay where they are.
     if getattr(getattr(features, "dtype", None), "kind", "O") not in "biuf":
-        features = as_numbers(features, view)
-    check_matrix_shape(features.shape, view)
+        features = validation.as_numbers(features, view)
+    validation.check_matrix_shape(features.shape, view)
     if np.isnan(features.shape).any():
         raise ValueError(f"View {view} has an unknown shape, {features.shape}; call compute_chunk_sizes().")
     return features.tocsr() if scipy.sparse.issparse(features) else features

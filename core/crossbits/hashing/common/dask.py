@@ -7,7 +7,7 @@ import dask.array
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.hashing.common.blocks import BLOCK_ROWS, Blocks, Work
+from crossbits.hashing.common.blocks import BLOCK_ROWS, BlockFunction, Blocks, row_blocks
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import dense
 
@@ -35,19 +35,18 @@ class ClusterBlocks(Blocks):
         ]
         return [np.concatenate(parts) for parts in zip(*dask.compute(*tasks), strict=True)]
 
-    def total(self, work: Work) -> Matrix:
-        sums = self._tasks(Blocks.total, work)
+    def total(self, function: BlockFunction) -> Matrix:
+        sums = self._tasks(Blocks.total, function)
         while len(sums) > 1:
-            starts = range(0, len(sums), _SUMMED_AT_ONCE)
-            sums = [dask.delayed(sum)(sums[start : start + _SUMMED_AT_ONCE]) for start in starts]
+            sums = [dask.delayed(sum)(sums[group]) for group in row_blocks(len(sums), _SUMMED_AT_ONCE)]
         return sums[0].compute()
 
-    def stack(self, work: Work) -> NDArray[Any]:
-        return np.concatenate(dask.compute(*self._tasks(Blocks.stack, work)))
+    def stack(self, function: BlockFunction) -> NDArray[Any]:
+        return np.concatenate(dask.compute(*self._tasks(Blocks.stack, function)))
 
-    def _tasks(self, local_pass: Any, work: Work) -> list[Any]:
-        shared_work = dask.delayed(work, traverse=False)
-        return [dask.delayed(_run_pass)(local_pass, shared_work, chunk) for chunk in self._chunks()]
+    def _tasks(self, local_pass: Any, function: BlockFunction) -> list[Any]:
+        shared = dask.delayed(function, traverse=False)
+        return [dask.delayed(_run_pass)(local_pass, shared, chunk) for chunk in self._chunks()]
 
     def _chunks(self) -> list[list[Any]]:
         columns = [source.to_delayed().ravel() for source in self.sources]

@@ -1,18 +1,6 @@
-"""The maps from one view's features to the real values whose signs are its code.
-
-Scale is not neutral in the objective: it acts as the view's weight, and it sets how hard gamma bites.
+"""Hash functions: the maps from one view's features to the real values whose signs are its code.
 
 Collections store these classes, so their names and fields are part of the stored format.
-
-For a point v of unit length, a code b of +1 and -1 stands for bD, where D has one direction a bit. A
-weighted search scores it by (qD') b = q . bD for a query q. Plain signs, sign(vD'), leave two errors:
-directions that overlap are counted twice, and v . bD differs from item to item, so that some lose to their
-neighbours even for the query q = v. Flipping a few of the least sure bits lowers
-
-    |c v - bD|^2 + stress (c - v . bD)^2
-
-with one length c for all items. Collections store `AdditiveHash`, so its name and fields are part of the
-stored format.
 """
 
 from dataclasses import dataclass
@@ -22,67 +10,18 @@ import numpy as np
 import scipy  # its parts load on first use, and a search uses none
 
 from crossbits.hashing.common.algebra import signs
-from crossbits.hashing.common.blocks import BLOCK_ROWS
+from crossbits.hashing.common.blocks import row_blocks
+from crossbits.hashing.common.pca import column_factors
 from crossbits.utils.arrays import Matrix, unit_rows
 from crossbits.utils.serialise import storable
 
-SCALINGS = ("auto", "views", "columns", "none")
-
-# docs/measurements/tuning.md sets the first two, and the power, beside other values.
-ROW_LENGTH = 0.15
-_WIDEST_COLUMN = 3.0  # times the median column's spread
-_LEAST_SUM_OF_SQUARES = 40.0
-_NARROW_VIEW_POWER = 1 / 3
-_WHITENING_RIDGE = 4.0
-_MOST_SPREAD_RATIO = 30
-# `python -m benchmarks.tuning.weighted` compares these with others.
+# For `AdditiveHash`. `python -m benchmarks.tuning.weighted` compares these with other values.
 ROUNDS = 4
 LENGTH_SHARE = 1.05  # of what plain signs reach on average; less flips more bits, which costs Hamming order
 _FITTED_ROWS = 3_000
 _ROWS_AT_ONCE = 256  # so that they stay in cache
 _FLIPPED_SHARE = 0.01  # of its size, which a flipped bit's projection keeps
 _LEAST_GAIN = 1e-9
-
-
-def scaling_for(*variances: Matrix) -> str:
-    """Return "columns" if any view's spreads lie so far apart that its units must differ, else "auto"."""
-    quartiles = [np.sqrt(np.quantile(view[view > 0], [0.25, 0.75])) for view in variances if view.any()]
-    return "columns" if any(high > _MOST_SPREAD_RATIO * low for low, high in quartiles) else "auto"
-
-
-def column_factors(variances: Matrix, scaling: str, length: float = 1.0) -> Matrix:
-    """Return what each centred column is multiplied by, for rows of root mean square `length`."""
-    varies = variances > 0
-    if scaling == "none" or not varies.any():
-        return np.ones(len(variances))
-    spreads = np.sqrt(variances[varies])
-    factors = np.zeros(len(variances))
-    if scaling == "columns":
-        factors[varies] = 1 / spreads
-    elif scaling == "auto":
-        factors[varies] = 1 / np.maximum(spreads, _WIDEST_COLUMN * np.median(spreads))
-    else:
-        factors[varies] = 1 / spreads.max()
-    return factors * length / np.linalg.norm(factors[varies] * spreads)
-
-
-def row_lengths(widths: list[int], n_items: int, scaling: str, typical: float) -> Matrix:
-    """Return the root mean square length that each view's rows are scaled to."""
-    if scaling != "auto":
-        return np.ones(len(widths))
-    # A narrow view is usually the more distilled one, as topics are beside a bag of visual words.
-    relative_lengths = np.array(widths, dtype=np.float64) ** -_NARROW_VIEW_POWER
-    # Few items get longer rows, or the paper's gamma would shrink most of V away.
-    length = max(typical, np.sqrt(_LEAST_SUM_OF_SQUARES / n_items))
-    return length * relative_lengths / np.exp(np.log(relative_lengths).mean())
-
-
-def whitening_gains(eigenvalues: Matrix, n_items: int, whiten: float) -> Matrix:
-    """Return what each principal axis is multiplied by; the view keeps its total variance."""
-    if whiten == 0 or len(eigenvalues) == 0:
-        return np.ones(len(eigenvalues))
-    gains = (eigenvalues / eigenvalues.sum() + _WHITENING_RIDGE / n_items) ** (-whiten / 2)
-    return gains * np.sqrt(eigenvalues.sum() / (eigenvalues @ gains**2))
 
 
 @storable
@@ -110,12 +49,13 @@ class KernelHash:
 
     def __call__(self, features: Matrix) -> Matrix:
         values = np.empty((len(features), len(self.bias)))
-        for start in range(0, len(features), BLOCK_ROWS):
-            points = (_roots(features[start : start + BLOCK_ROWS]) - self.mean) * self.factors
-            values[start : start + BLOCK_ROWS] = (
-                gaussian_kernel(points, self._centres) @ self.weights + self.bias
-            )
+        for rows in row_blocks(len(features)):
+            values[rows] = gaussian_kernel(self._points(features[rows]), self._centres) @ self.weights
+        values += self.bias
         return values
+
+    def _points(self, features: Matrix) -> Matrix:
+        return (_roots(features) - self.mean) * self.factors
 
     @cached_property
     def _centres(self) -> Matrix:
@@ -124,33 +64,16 @@ class KernelHash:
 
 @storable
 @dataclass(frozen=True)
-class SphericalKernelHash:
-    """As `KernelHash`, with the centred roots first drawn towards one length.
+class SphericalKernelHash(KernelHash):
+    """As `KernelHash`, with the points first drawn towards one length.
 
     Among many features, an item near the mean is otherwise near every other item, whatever their classes.
     """
 
-    mean: Matrix  # (n_features,), of the roots
-    factors: Matrix  # (n_features,), which give the training items a mean square length of 1
-    radius: float  # which includes the kernel's width
-    landmarks: Matrix  # (n_landmarks, n_features), float32
-    weights: Matrix  # (n_landmarks, n_values)
-    bias: Matrix  # (n_values,)
+    radius: float  # includes the kernel's width; `factors` only give the items a mean square length of 1
 
-    def __call__(self, features: Matrix) -> Matrix:
-        values = np.empty((len(features), len(self.bias)))
-        for start in range(0, len(features), BLOCK_ROWS):
-            points = _towards_sphere(
-                (_roots(features[start : start + BLOCK_ROWS]) - self.mean) * self.factors
-            )
-            values[start : start + BLOCK_ROWS] = (
-                gaussian_kernel(self.radius * points, self._centres) @ self.weights
-            )
-        return values + self.bias
-
-    @cached_property
-    def _centres(self) -> Matrix:
-        return self.landmarks.astype(np.float64)
+    def _points(self, features: Matrix) -> Matrix:
+        return self.radius * _towards_sphere(super()._points(features))
 
 
 def fit_kernel_hash(
@@ -165,7 +88,7 @@ def fit_kernel_hash(
 
 
 def kernel_points(features: Matrix, width: float) -> tuple[Matrix, Matrix, Matrix]:
-    """Return the training items as `KernelHash` places them, and its mean and factors."""
+    """Return the training items as the kernel's points, and `KernelHash`'s mean and factors."""
     roots, mean, factors = _centred_roots(features)
     spread = np.sum((roots * factors) ** 2) / len(roots)
     factors /= np.sqrt(2 * width * spread) or 1
@@ -179,9 +102,8 @@ def fit_spherical_hash(
     roots, mean, factors = _centred_roots(features)
     points = _towards_sphere(roots * factors)
     radius = 1 / float(np.sqrt(2 * width * points.var(axis=0).sum()) or 1)
-    return SphericalKernelHash(
-        mean, factors, radius, *_kernel_ridge(radius * points, targets, landmarks, ridge)
-    )
+    landmarks, weights, bias = _kernel_ridge(radius * points, targets, landmarks, ridge)
+    return SphericalKernelHash(mean, factors, landmarks, weights, bias, radius)
 
 
 def _centred_roots(features: Matrix) -> tuple[Matrix, Matrix, Matrix]:
@@ -193,7 +115,7 @@ def _centred_roots(features: Matrix) -> tuple[Matrix, Matrix, Matrix]:
 
 
 def _towards_sphere(points: Matrix) -> Matrix:
-    # The constant keeps lengths in order. With few features they say much, as with rings about the mean.
+    # The constant keeps lengths in order. With few features a length matters, as for rings about the mean.
     constant = max(0.25, 64 / points.shape[1] ** 3)
     return points / np.sqrt(np.sum(points**2, axis=1, keepdims=True) + constant)
 
@@ -213,10 +135,10 @@ def _kernel_ridge(
         # Nystrom: every item is fitted, by kernels on the landmarks alone.
         system *= ridge
         right_side = np.zeros((len(landmarks), targets.shape[1]))
-        for start in range(0, len(points), BLOCK_ROWS):
-            kernel = gaussian_kernel(points[start : start + BLOCK_ROWS], centres)
+        for rows in row_blocks(len(points)):
+            kernel = gaussian_kernel(points[rows], centres)
             system += kernel.T @ kernel
-            right_side += kernel.T @ (targets[start : start + BLOCK_ROWS] - bias)
+            right_side += kernel.T @ (targets[rows] - bias)
         system.flat[:: len(system) + 1] += 1e-13 * np.trace(system)
     factor = scipy.linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
     weights = np.ascontiguousarray(scipy.linalg.cho_solve(factor, right_side, check_finite=False))
@@ -237,11 +159,18 @@ def gaussian_kernel(points: Matrix, centres: Matrix) -> Matrix:
 @storable
 @dataclass(frozen=True)
 class AdditiveHash:
-    """The projections vD' of a view's point v. A flipped bit's is next to zero, with the bit's sign."""
+    """The projections vD' of a view's point v, with a few bits flipped to suit a weighted search.
+
+    For v of unit length, a code b of +1 and -1 stands for bD, where D has one direction per bit. A weighted
+    search scores it by (qD') b = q . bD for a query q. Plain signs leave two errors: directions that overlap
+    are counted twice, and v . bD differs from item to item, so that some lose to their neighbours even for
+    the query q = v. Flipping the least sure bits lowers |c v - bD|^2 + stress (c - v . bD)^2, with one
+    length c for all items. A flipped bit's projection is next to zero, with the bit's sign.
+    """
 
     embedding: LinearHash  # features to points
     directions: Matrix  # D, (n_bits, n_components)
-    length: float
+    length: float  # c
     stress: float
 
     def __call__(self, features: Matrix) -> Matrix:
@@ -295,7 +224,6 @@ def _best_bits(values: Matrix, overlaps: Matrix, length: float, stress: float) -
             bits[places, flipped] -= 2 * old[:, 0]
             if 2 * np.count_nonzero(helps) <= len(rows):  # copying costs as much as a step
                 best[rows] = bits
-                rows, own, bits, fields, own_terms = (
-                    part[helps] for part in (rows, own, bits, fields, own_terms)
-                )
+                state = rows, own, bits, fields, own_terms
+                rows, own, bits, fields, own_terms = (part[helps] for part in state)
     return best

@@ -1,8 +1,7 @@
-"""One form for labels: a boolean matrix with a row an item and a column a class."""
+"""One form for labels: a boolean matrix with one row per item and one column per class."""
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from crossbits.utils.validation import check_choice, check_size
+from crossbits.hashing.common.blocks import consecutive_slices
+from crossbits.utils.validation import check_size
 
 # The supervised methods hold several classes-by-classes matrices.
 MOST_CLASSES = 12_000
@@ -22,7 +22,7 @@ _FEWER_LABELS = "keep the commonest labels, or give what only identifies items a
 def label_matrix(labels: Any, n_items: int) -> NDArray[np.bool_]:
     """Return (n_items, n_classes) membership, classes in sorted order.
 
-    `labels` holds one value an item (flat, or as a column), one list of names an item, or a one-hot or
+    `labels` holds one value per item (flat, or as a column), one list of names per item, or a one-hot or
     multi-hot matrix of 0/1 or -1/+1. An item with an empty list or an all-zero row is unlabelled.
     """
     members = sparse_labels(labels, n_items)
@@ -34,10 +34,9 @@ def sparse_labels(labels: Any, n_items: int) -> scipy.sparse.csr_array:
     """Return `label_matrix` in sparse form, which has room for any number of classes."""
     if labels is None:
         raise ValueError("This method needs labels: pass one label, or a list of labels, for each item.")
-    if count_labels(labels) != n_items:
-        raise ValueError(
-            f"There are {n_items} items but {count_labels(labels)} labels; give one entry an item."
-        )
+    n_labels = count_labels(labels)
+    if n_labels != n_items:
+        raise ValueError(f"There are {n_items} items but {n_labels} labels; give one entry per item.")
     if scipy.sparse.issparse(labels):
         if labels.shape[1:] > (1,):
             return _from_indicator(labels, labels.tocsr().data)
@@ -59,11 +58,11 @@ def shared_labels(entries: Sequence[Any]) -> list[scipy.sparse.csr_array]:
     shapes = [getattr(entry, "shape", ()) for entry in entries]
     widths = {shape[1] if len(shape) > 1 else 1 for shape in shapes if shape}
     if len(widths) > 1:
-        raise ValueError(f"The labels must have the same columns, one a class, but have shapes {shapes}.")
+        raise ValueError(f"The labels must have the same columns, one per class, but have shapes {shapes}.")
     if widths - {1} and all(shapes):
         return [sparse_labels(entry, size) for entry, size in zip(entries, sizes, strict=True)]
     joined = sparse_labels([row for entry in entries for row in _as_list(entry)], sum(sizes))
-    return [joined[start:stop] for start, stop in pairwise([0, *accumulate(sizes)])]
+    return [joined[span] for span in consecutive_slices(sizes)]
 
 
 def is_membership(labels: Any) -> bool:
@@ -79,7 +78,7 @@ def count_labels(labels: Any) -> int:
 
 
 def informative_labels(labels: Any, n_items: int) -> NDArray[np.bool_]:
-    """Return the part of `label_matrix` that tells items apart. Some items, or all, may have no label.
+    """Return the part of `label_matrix` that separates items. Some items, or all, may have no label.
 
     A tag on nearly every item, such as "photo", is left out wherever an item has a rarer label.
     """
@@ -100,8 +99,7 @@ def informative_labels(labels: Any, n_items: int) -> NDArray[np.bool_]:
 
 
 def optional_labels(labels: Any, n_items: int, use_labels: bool) -> NDArray[np.bool_]:
-    """Return `informative_labels`, or no class at all for a method told not to use them."""
-    check_choice("use_labels", use_labels, (False, True))
+    """Return `informative_labels`, or no class at all if `use_labels` is off."""
     return informative_labels(labels, n_items) if use_labels else np.zeros((n_items, 0), dtype=bool)
 
 

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.hashing.common.algebra import squared_distances
-from crossbits.hashing.common.hash_functions import column_factors, scaling_for
+from crossbits.hashing.common.blocks import row_blocks
+from crossbits.hashing.common.pca import column_factors, scaling_for
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.serialise import storable
 
 _MOST_CLUSTERED = 2_000
 _CLUSTERING_ROUNDS = 10
-_CHUNK = 2_048
 _NEAREST_DISTANCE = 1e-6
 _SAME_POINT = 2e-3  # what single precision leaves of a zero distance
 
@@ -32,7 +32,7 @@ class LocalCoder:
         return (features - self.mean) * self.scale
 
     def weights(self, points: Matrix) -> Matrix:
-        """Return gamma, (n, n_anchors): inverse distances to the nearest anchors, summing to 1 a row."""
+        """Return gamma, (n, n_anchors): inverse distances to the nearest anchors, with row sums of 1."""
         distances = np.sqrt(squared_distances(points, self.anchors.astype(np.float64)))
         distances = np.maximum(distances, _NEAREST_DISTANCE)
         # Rounded, so that anchors equally far away are chosen alike however the rows are batched.
@@ -46,7 +46,7 @@ class LocalCoder:
 @storable
 @dataclass(frozen=True)
 class LocalHash:
-    """One view's hash functions: an affine map an anchor, blended by the item's weights (Eq. 4)."""
+    """One view's hash functions: an affine map per anchor, blended by the item's weights (Eq. 4)."""
 
     coder: LocalCoder
     slopes: Matrix  # (n_anchors, n_features, n_bits)
@@ -55,14 +55,14 @@ class LocalHash:
     def __call__(self, features: Matrix) -> Matrix:
         """Return the real values, (n, n_bits), whose signs are the codes."""
         values = np.empty((len(features), self.intercepts.shape[1]))
-        for start in range(0, len(features), _CHUNK):
-            points = self.coder.scaled(features[start : start + _CHUNK])
+        for rows in row_blocks(len(features)):
+            points = self.coder.scaled(features[rows])
             weights = self.coder.weights(points)
             chunk = weights @ self.intercepts
             for anchor in np.flatnonzero(weights.any(axis=0)):
                 near = np.flatnonzero(weights[:, anchor])
                 chunk[near] += weights[near, anchor, None] * (points[near] @ self.slopes[anchor])
-            values[start : start + _CHUNK] = chunk
+            values[rows] = chunk
         return values
 
 
@@ -78,10 +78,8 @@ def fit_coder(
     scale = column_factors(variances, scaling_for(variances))
     points *= scale
     rows = k_median(points, n_anchors, rng)
-    coder = LocalCoder(
-        features[0] + offset, scale, points[rows].astype(np.float32), min(n_nearest, len(rows))
-    )
-    return coder, points, rows
+    anchors = points[rows].astype(np.float32)
+    return LocalCoder(features[0] + offset, scale, anchors, min(n_nearest, len(rows))), points, rows
 
 
 def k_median(points: Matrix, k: int, rng: np.random.Generator) -> NDArray[np.intp]:

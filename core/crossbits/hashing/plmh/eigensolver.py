@@ -1,7 +1,7 @@
 """PLMH's Algorithm 1: the best single bit under the constraint F = ZZ' + ridge I.
 
 A column of Z is an item's lifted vector, gamma(x) (x) [x, 1], less the mean of them all. Every solution of
-Eq. 8 is w = F^-1 Z g for some g with one value an item, and its projections are Z'w = H g, where
+Eq. 8 is w = F^-1 Z g for some g with one value per item, and its projections are Z'w = H g, where
 H = Z' F^-1 Z is the smoother of ridge regression. The solver needs only products with H.
 """
 
@@ -11,16 +11,15 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import DTypeLike
 
+from crossbits.hashing.common.blocks import row_blocks
 from crossbits.hashing.plmh.reference import INTERCEPT
 from crossbits.utils.arrays import Matrix
 
 # Up to this many items H is exact. Beyond it, w is confined to the span of some items' lifted vectors.
 MOST_EXACT = 2_500
 _LANDMARKS = 1_000
-_CHUNK = 2_048
+_INDEPENDENT = 1e-4  # the least share of a search direction that the others must leave unexplained
 Operator = Callable[[Matrix], Matrix]
-
-_INDEPENDENT = 1e-4
 
 
 class ExactSmoother:
@@ -50,11 +49,9 @@ class ExactSmoother:
 
     def anchor_maps(self, targets: Matrix) -> tuple[Matrix, Matrix]:
         """Return the slopes and intercepts of w = F^-1 Z g for each column g of `targets`."""
-        shares = scipy.linalg.cho_solve(
-            (self._factor, True), targets - targets.mean(axis=0), check_finite=False
-        )
-        slopes, intercepts = _combine_lifted(self.points, self.weights, shares)
-        return slopes, intercepts - _mean_projection(self.points, self.weights, slopes, intercepts)
+        centred = targets - targets.mean(axis=0)
+        shares = scipy.linalg.cho_solve((self._factor, True), centred, check_finite=False)
+        return _anchor_maps(self, self.points, self.weights, shares)
 
 
 class LandmarkSmoother:
@@ -71,8 +68,7 @@ class LandmarkSmoother:
         kept = eigenvalues > 1e-8 * eigenvalues[-1]
         orthonormal = axes[:, kept] / np.sqrt(eigenvalues[kept])
         lifted = np.empty((len(points), kept.sum()))
-        for start in range(0, len(points), _CHUNK):
-            chunk = slice(start, start + _CHUNK)
+        for chunk in row_blocks(len(points)):
             lifted[chunk] = _lifted_gram(points[chunk], weights[chunk], *self._landmarks) @ orthonormal
         lifted -= lifted.mean(axis=0)
         factor = scipy.linalg.cholesky(lifted.T @ lifted + self.ridge * np.eye(kept.sum()), lower=True)
@@ -86,14 +82,16 @@ class LandmarkSmoother:
 
     def anchor_maps(self, targets: Matrix) -> tuple[Matrix, Matrix]:
         """Return the slopes and intercepts of w = F^-1 Z g for each column g of `targets`."""
-        slopes, intercepts = _combine_lifted(*self._landmarks, self._to_landmarks @ (self._basis.T @ targets))
-        return slopes, intercepts - _mean_projection(self.points, self.weights, slopes, intercepts)
+        return _anchor_maps(self, *self._landmarks, self._to_landmarks @ (self._basis.T @ targets))
+
+
+Smoother = ExactSmoother | LandmarkSmoother
 
 
 class DeflatedSmoother:
     """H after a penalty on each earlier bit has been added to F: this project's reading of Step 3.4."""
 
-    def __init__(self, smoother: ExactSmoother | LandmarkSmoother, n_bits: int) -> None:
+    def __init__(self, smoother: Smoother, n_bits: int) -> None:
         self.smoother = smoother
         # H = H0 - removed' removed, and each row of `removed` is H0 times that row of `sources`.
         self._removed = np.empty((n_bits, len(smoother.points)))
@@ -123,7 +121,7 @@ class DeflatedSmoother:
 
 def make_smoother(
     points: Matrix, weights: Matrix, ridge: float, tol: float, rng: np.random.Generator
-) -> ExactSmoother | LandmarkSmoother:
+) -> Smoother:
     """Return one view's H, in single precision where the ridge and the tolerance hide the rounding."""
     dtype = np.float32 if tol >= 0.01 and 0.05 <= ridge <= 100 else np.float64
     if len(points) <= MOST_EXACT:
@@ -142,16 +140,18 @@ def _mean_square_length(points: Matrix, weights: Matrix) -> float:
     return float(np.mean((np.einsum("ij,ij->i", points, points) + INTERCEPT) * np.sum(weights**2, axis=1)))
 
 
-def _combine_lifted(points: Matrix, weights: Matrix, shares: Matrix) -> tuple[Matrix, Matrix]:
+def _anchor_maps(
+    smoother: Smoother, points: Matrix, weights: Matrix, shares: Matrix
+) -> tuple[Matrix, Matrix]:
+    """Return the maps that combine these items' lifted vectors, centred on the smoother's training items."""
     slopes = np.empty((weights.shape[1], points.shape[1], shares.shape[1]))
     for anchor, column in enumerate(weights.T):
         near = np.flatnonzero(column)
         slopes[anchor] = points[near].T @ (column[near, None] * shares[near])
-    return slopes, INTERCEPT * weights.T @ shares
-
-
-def _mean_projection(points: Matrix, weights: Matrix, slopes: Matrix, intercepts: Matrix) -> Matrix:
-    return np.tensordot(weights.T @ points, slopes, axes=2) / len(points) + weights.mean(axis=0) @ intercepts
+    intercepts = INTERCEPT * weights.T @ shares
+    mean = np.tensordot(smoother.weights.T @ smoother.points, slopes, axes=2) / len(smoother.points)
+    mean += smoother.weights.mean(axis=0) @ intercepts
+    return slopes.astype(np.float32), (intercepts - mean).astype(np.float32)
 
 
 def best_bit(
@@ -180,10 +180,10 @@ def best_bit(
         if fill(residual, current[2] - rho * current[0]) <= (tol * max(rho, 0)) ** 2:
             break
         residual[2] = similarity(residual[1])
-        found = _rayleigh_ritz(basis[: 3 if iteration else 2])
-        if found is None:
+        best = _rayleigh_ritz(basis[: 3 if iteration else 2])
+        if best is None:
             break
-        rho, mix = found
+        rho, mix = best
         step[:] = (mix[1:] @ basis[1 : len(mix)].reshape(len(mix) - 1, -1)).reshape(3, -1)
         current *= mix[0]
         current += step
@@ -194,15 +194,10 @@ def _rayleigh_ritz(basis: Matrix) -> tuple[float, Matrix] | None:
     """Return the largest rho in the span of a few directions, and the mix that attains it (Step 2.3)."""
     targets, projections, products = basis.transpose(1, 0, 2)
     gram = targets @ projections.T
-    values, vectors, factor, failed = _generalised_eigh(projections @ products.T, gram)
+    factor = np.array(gram, order="F")  # overwritten with its Cholesky factor
+    # LAPACK directly: for a 3-by-3 problem, scipy.linalg.eigh's checks take longer than the solution.
+    values, vectors, failed = scipy.linalg.lapack.dsygv(projections @ products.T, factor, overwrite_b=True)
     if not failed and (factor.diagonal() ** 2 > _INDEPENDENT * gram.diagonal()).all():
         return float(values[-1]), vectors[:, -1]
     # In a space of one or two dimensions, or at the limit of precision, the last direction adds nothing.
     return _rayleigh_ritz(basis[:-1]) if len(basis) > 2 else None
-
-
-def _generalised_eigh(numerator: Matrix, gram: Matrix) -> tuple[Matrix, Matrix, Matrix, int]:
-    # LAPACK directly: for a 3-by-3 problem, scipy.linalg.eigh's checks take longer than the solution.
-    factor = np.array(gram, order="F")
-    values, vectors, failed = scipy.linalg.lapack.dsygv(numerator, factor, overwrite_b=True)
-    return values, vectors, factor, failed

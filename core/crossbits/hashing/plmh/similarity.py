@@ -7,65 +7,58 @@ Each block starts scaled so that an item's positive weights sum to 1 on average.
 the same for any number of items, neighbours or observed pairs.
 """
 
-from dataclasses import dataclass
-from itertools import pairwise
-
 import numpy as np
-import scipy.sparse
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+from scipy.sparse import coo_array, csr_array, sparray
 
+from crossbits.hashing.common.blocks import consecutive_slices
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.jit import compiled
 
-Rows = NDArray[np.intp]
+Indices = NDArray[np.intp]
 
 
 class ListedPairs:
     """A sparse block: a neighbour graph, the pairing, or sampled pairs."""
 
-    def __init__(self, first_weights: scipy.sparse.sparray, n_similar: int | None = None) -> None:
+    def __init__(self, first_weights: sparray, n_similar: int | None = None) -> None:
         """`n_similar` is how many similar pairs were observed, where the block holds more than those."""
-        self._first = scipy.sparse.csr_array(first_weights)
-        self._weights = self._first.copy()
-        self._transposed = self._weights.T  # shares its data with _weights
+        self._first = csr_array(first_weights)
+        self.weights = self._first.copy()
+        self._transposed = self.weights.T  # shares its data with weights
         self._rows = np.repeat(np.arange(self._first.shape[0]), np.diff(self._first.indptr))
         self.n_similar = int(np.sum(self._first.data > 0)) if n_similar is None else n_similar
 
-    def with_pairing(self, items: Rows, total: float) -> "ListedPairs":
+    def with_pairing(self, items: Indices, total: float) -> "ListedPairs":
         """Return sampled pairs, and what follows from row i being one item in both views.
 
         Each pair holds with its views swapped, and each of `items` is similar to itself. All the similar
         pairs weigh alike, and `total` together.
         """
-        own = scipy.sparse.coo_array((np.ones(len(items)), (items, items)), shape=self._first.shape)
+        own = coo_array((np.ones(len(items)), (items, items)), shape=self._first.shape)
         similar = ((self._first > 0) + (self._first.T > 0) + (own > 0)).astype(np.float64)
         dissimilar = self._first.minimum(self._first.T).minimum(0)
         # The dissimilar pairs shrink with the sampled similar ones, so that their balance is kept.
         weight, before = total / similar.sum(), total / max(self.n_similar, 1)
         return ListedPairs(weight * (similar + dissimilar / before), self.n_similar)
 
-    def times(self, right: Matrix) -> Matrix:
-        """Return S v."""
-        return self._weights @ right
-
     def products(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """Return S v and S'u."""
-        return self._weights @ right, self._transposed @ left
+        return self.weights @ right, self._transposed @ left
 
     def reweight(self, left: Matrix, right: Matrix, alpha: float) -> None:
         """Raise the weights of the pairs that a bit violates."""
         agreement = left[self._rows] * right[self._first.indices] * np.sign(self._first.data)
-        self._weights.data += alpha * self._first.data * np.maximum(-agreement, 0)
+        self.weights.data += alpha * self._first.data * np.maximum(-agreement, 0)
 
     def violations(self, left: Matrix, right: Matrix) -> Matrix:
         """Return [[similar pairs split, similar pairs], [dissimilar pairs joined, dissimilar pairs]]."""
         split = (left > 0)[self._rows] != (right > 0)[self._first.indices]
         similar = self._first.data > 0
-        return np.array(
-            [[np.sum(split & similar), similar.sum()], [np.sum(~split & ~similar), np.sum(~similar)]]
-        )
+        n_split, n_joined = np.sum(split & similar), np.sum(~split & ~similar)
+        return np.array([[n_split, np.sum(similar)], [n_joined, np.sum(~similar)]])
 
-    def first_weights(self, rows: Rows, columns: Rows) -> Matrix:
+    def first_weights(self, rows: Indices, columns: Indices) -> Matrix:
         """Return part of the block as it was before the first bit."""
         return self._first[rows][:, columns].toarray()
 
@@ -78,22 +71,17 @@ class LabelPairs:
     """
 
     def __init__(
-        self,
-        sets: tuple[Rows, Rows],
-        overlap: scipy.sparse.csr_array,
-        n_similar: int,
-        similar: float,
-        dissimilar: float,
+        self, sets: tuple[Indices, Indices], overlap: csr_array, n_similar: int, first: tuple[float, float]
     ) -> None:
         """`sets` gives each item's label set, or -1; `overlap` is 1 where two sets share a label.
 
-        `similar` and `dissimilar` are the sizes of the two kinds of pair's first weights.
+        `first` has the sizes of a similar and of a dissimilar pair's first weights.
         """
         self._sets = sets
         self._overlaps = overlap, overlap.T.tocsr()
-        self._first = similar, dissimilar
+        self._first = first
         self.n_similar = n_similar
-        # Two columns a bit: the negative and the positive part. The first two stand for the first weights.
+        # Two columns per bit: the negative and the positive part. The first two stand for the first weights.
         self._parts = [np.full((len(side), 2), np.sqrt(0.5)) for side in sets]
 
     def products(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
@@ -115,7 +103,7 @@ class LabelPairs:
         split = similar.sum() - similar.trace()
         return np.array([[split, similar.sum()], [dissimilar.trace(), dissimilar.sum()]])
 
-    def first_weights(self, rows: Rows, columns: Rows) -> Matrix:
+    def first_weights(self, rows: Indices, columns: Indices) -> Matrix:
         """Return part of the block as it was before the first bit."""
         mine, theirs = self._sets[0][rows], self._sets[1][columns]
         similar = self._overlaps[0][mine][:, theirs].toarray() > 0
@@ -132,11 +120,47 @@ class LabelPairs:
         return _spread_to_items(self._parts[side], self._sets[side], by_set)
 
 
-Block = LabelPairs | ListedPairs
+PairBlock = LabelPairs | ListedPairs
+
+
+class Similarity:
+    """S over all views' items, stacked view after view."""
+
+    def __init__(self, graphs: list[csr_array], mu: float, cross: list[tuple[int, int, PairBlock]]):
+        """`graphs` has each view's neighbour graph, and `cross` has (view, other view, their S^xy)."""
+        self.spans = consecutive_slices([graph.shape[0] for graph in graphs])
+        within = [ListedPairs(graph * (mu * graph.shape[0] / graph.sum())) for graph in graphs]  # mu S^x
+        self._graphs = list(zip(self.spans, within, strict=True))
+        self.cross = [(self.spans[left], self.spans[right], block) for left, right, block in cross]
+
+    def __call__(self, values: Matrix) -> Matrix:
+        """Return S u."""
+        products = np.concatenate([graph.weights @ values[span] for span, graph in self._graphs])
+        for left, right, block in self.cross:
+            on_left, on_right = block.products(values[left], values[right])
+            products[left] += on_left
+            products[right] += on_right
+        return products
+
+    def reweight(self, projection: Matrix, alpha: float) -> None:
+        """Apply Step 3.3 for one bit."""
+        if alpha == 0:
+            return
+        for span, graph in self._graphs:
+            graph.reweight(projection[span], projection[span], alpha)
+        for left, right, block in self.cross:
+            block.reweight(projection[left], projection[right], alpha)
+
+    def violations(self, projection: Matrix) -> Matrix:
+        """Return the shares of the similar and of the dissimilar cross-view pairs that a bit violates."""
+        counts = np.zeros((2, 2))
+        for left, right, block in self.cross:
+            counts += block.violations(projection[left], projection[right])
+        return counts[:, 0] / np.maximum(counts[:, 1], 1)
 
 
 @compiled
-def _sum_by_set(parts: Matrix, sets: Rows, values: Matrix, n_sets: int) -> Matrix:
+def _sum_by_set(parts: Matrix, sets: Indices, values: Matrix, n_sets: int) -> Matrix:
     sums = np.zeros((n_sets, parts.shape[1]))
     for item in range(len(sets)):
         label_set, value = sets[item], values[item]
@@ -147,7 +171,9 @@ def _sum_by_set(parts: Matrix, sets: Rows, values: Matrix, n_sets: int) -> Matri
 
 
 @compiled
-def _weigh_sets(sums: Matrix, starts: Rows, overlapping: Rows, similar: float, dissimilar: float) -> Matrix:
+def _weigh_sets(
+    sums: Matrix, starts: Indices, overlapping: Indices, similar: float, dissimilar: float
+) -> Matrix:
     by_set = np.zeros((len(starts) - 1, sums.shape[1]))
     total, shared = np.zeros(sums.shape[1]), np.zeros(sums.shape[1])
     for other in range(len(sums)):
@@ -165,7 +191,7 @@ def _weigh_sets(sums: Matrix, starts: Rows, overlapping: Rows, similar: float, d
 
 
 @compiled
-def _spread_to_items(parts: Matrix, sets: Rows, by_set: Matrix) -> Matrix:
+def _spread_to_items(parts: Matrix, sets: Indices, by_set: Matrix) -> Matrix:
     products = np.zeros(len(sets))
     for item in range(len(sets)):
         label_set, product = sets[item], 0.0
@@ -174,84 +200,3 @@ def _spread_to_items(parts: Matrix, sets: Rows, by_set: Matrix) -> Matrix:
                 product += parts[item, part] * by_set[label_set, part]
         products[item] = product
     return products
-
-
-@dataclass(frozen=True)
-class WeightHistory:
-    """What it takes to replay the re-weighting between views 0 and 1."""
-
-    blocks: list[Block]
-    projections: tuple[Matrix, Matrix]  # (n_bits, n) a view
-    alpha: float
-
-    def pair_weights(self, items: ArrayLike, others: ArrayLike, n_bits: int) -> Matrix:
-        """Return part of S^xy as it stood after `n_bits` bits."""
-        left, right = self.projections
-        if n_bits > len(left):
-            raise ValueError(f"n_bits must be at most {len(left)}, the bits learned, got {n_bits}.")
-        rows, columns = _row_numbers(items, left.shape[1]), _row_numbers(others, right.shape[1])
-        first = np.zeros((len(rows), len(columns)))
-        for block in self.blocks:
-            first += block.first_weights(rows, columns)
-        growth = np.ones_like(first)
-        for mine, theirs in zip(left[:n_bits, rows], right[:n_bits, columns], strict=True):
-            growth += self.alpha * np.maximum(-np.sign(first) * np.outer(mine, theirs), 0)
-        return first * growth
-
-
-class Similarity:
-    """S over all views' items, stacked view after view."""
-
-    def __init__(
-        self, graphs: list[ListedPairs], inter_blocks: list[tuple[int, int, Block]], sizes: list[int]
-    ):
-        self.size = sum(sizes)
-        self.spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
-        self._graphs = list(zip(self.spans, graphs, strict=True))
-        self._inter_blocks = [
-            (self.spans[left], self.spans[right], block) for left, right, block in inter_blocks
-        ]
-
-    def __call__(self, values: Matrix) -> Matrix:
-        """Return S u."""
-        products = np.concatenate([graph.times(values[span]) for span, graph in self._graphs])
-        for left, right, block in self._inter_blocks:
-            on_left, on_right = block.products(values[left], values[right])
-            products[left] += on_left
-            products[right] += on_right
-        return products
-
-    def reweight(self, projection: Matrix, alpha: float) -> None:
-        """Apply Step 3.3 for one bit."""
-        if alpha == 0:
-            return
-        for span, graph in self._graphs:
-            graph.reweight(projection[span], projection[span], alpha)
-        for left, right, block in self._inter_blocks:
-            block.reweight(projection[left], projection[right], alpha)
-
-    def violations(self, projection: Matrix) -> Matrix:
-        """Return the shares of the similar and of the dissimilar cross-view pairs that a bit violates."""
-        counts = np.zeros((2, 2))
-        for left, right, block in self._inter_blocks:
-            counts += block.violations(projection[left], projection[right])
-        return counts[:, 0] / np.maximum(counts[:, 1], 1)
-
-    def history(self, projections: Matrix, alpha: float) -> WeightHistory:
-        """Return the history of the first two views' pairs, given every bit's projections as rows."""
-        first, second = self.spans[:2]
-        blocks = [block for left, right, block in self._inter_blocks if (left, right) == (first, second)]
-        kept = projections[:, first].astype(np.float32), projections[:, second].astype(np.float32)
-        return WeightHistory(blocks, kept, alpha)
-
-
-def _row_numbers(items: ArrayLike, n_items: int) -> NDArray[np.intp]:
-    rows = np.asarray(items)
-    if rows.ndim != 1 or rows.dtype.kind not in "iu" or ((rows < 0) | (rows >= n_items)).any():
-        raise ValueError(f"Items must be a list of row numbers from 0 to {n_items - 1}, got {rows}.")
-    return rows.astype(np.intp)
-
-
-def within_block(graph: scipy.sparse.csr_array, mu: float) -> ListedPairs:
-    """Return mu S^x, given one view's neighbour graph."""
-    return ListedPairs(graph * (mu * graph.shape[0] / graph.sum()))

@@ -5,11 +5,12 @@ from itertools import combinations
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
+from scipy.sparse import coo_array, csr_array, vstack
 
+from crossbits.hashing.common.blocks import row_blocks
 from crossbits.hashing.common.labels import count_labels, informative_labels, shared_labels
-from crossbits.hashing.plmh.similarity import Block, LabelPairs, ListedPairs
+from crossbits.hashing.plmh.similarity import LabelPairs, ListedPairs, PairBlock
 
 Membership: TypeAlias = NDArray[np.bool_]
 
@@ -17,19 +18,19 @@ _MOST_LISTED = 10_000_000
 # Label sets that overlap in more ways than this are cheaper to sample than to sum exactly.
 _MOST_OVERLAPS = 100_000
 _SAMPLED_PER_ITEM = 200
-_CHUNK = 100_000
+_PAIRS_AT_ONCE = 100_000
 
 
 def read_labels(labels: Any, sizes: list[int]) -> tuple[list[Membership], bool]:
     """Return each view's label matrix over shared classes, and whether row i is one item in every view."""
     paired = len(set(sizes)) == 1
-    if _is_one_entry_a_view(labels, sizes):
-        joined = informative_labels(scipy.sparse.vstack(shared_labels(labels)), sum(sizes))
+    if _is_one_entry_per_view(labels, sizes):
+        joined = informative_labels(vstack(shared_labels(labels)), sum(sizes))
         return np.split(joined, np.cumsum(sizes)[:-1]), False
     if not paired:
         raise ValueError(
             f"The views have {sizes} rows, so they are not paired; "
-            "pass labels as one entry a view, each with one label for each of that view's rows."
+            "pass labels as one entry per view, each with one label for each of that view's rows."
         )
     shared = np.zeros((sizes[0], 0), dtype=bool) if labels is None else informative_labels(labels, sizes[0])
     return [shared] * len(sizes), True
@@ -41,15 +42,15 @@ def cross_blocks(
     share: float,
     balance: bool,
     rng: np.random.Generator,
-    extended: bool = False,
-) -> list[tuple[int, int, Block]]:
+    extended: bool,
+) -> list[tuple[int, int, PairBlock]]:
     """Return S^xy for each two views: labelled items by their labels, unlabelled ones by their pairing.
 
     `extended` adds to a sample of labelled pairs what follows from the pairing, which reads no more labels.
     """
     unlabelled = members[0].sum(axis=1) == 0
     scale = 1 / (len(members) - 1)
-    blocks: list[tuple[int, int, Block]] = []
+    blocks: list[tuple[int, int, PairBlock]] = []
     for left, right in combinations(range(len(members)), 2):
         if (members[left].any(axis=0) & members[right].any(axis=0)).any():
             block = _label_block(members[left], members[right], share, balance, scale, rng)
@@ -60,35 +61,31 @@ def cross_blocks(
         if paired and unlabelled.any():
             blocks.append((left, right, _pairing_block(unlabelled, share, scale, rng)))
     if len({view for left, right, _ in blocks for view in (left, right)}) < len(members):
-        raise ValueError(
-            "A view shares no label with any other, so nothing ties it to them; check the labels."
-        )
+        raise ValueError("A view shares no label with any other, so nothing links them; check the labels.")
     return blocks
 
 
-def _is_one_entry_a_view(labels: Any, sizes: list[int]) -> bool:
+def _is_one_entry_per_view(labels: Any, sizes: list[int]) -> bool:
     if not isinstance(labels, Sequence) or len(labels) != len(sizes) or set(sizes) == {len(sizes)}:
         return False
     if any(isinstance(entry, str) or not hasattr(entry, "__len__") for entry in labels):
         return False
     lengths = [count_labels(entry) for entry in labels]
     if lengths != sizes:
-        raise ValueError(
-            f"The views have {sizes} rows but their labels have {lengths}; give one entry a row."
-        )
+        raise ValueError(f"The views have {sizes} rows but their labels have {lengths}; give one per row.")
     return True
 
 
-def _pairing_block(unlabelled: Membership, share: float, scale: float, rng: np.random.Generator) -> Block:
+def _pairing_block(unlabelled: Membership, share: float, scale: float, rng: np.random.Generator) -> PairBlock:
     items = np.flatnonzero(unlabelled)
     seen = rng.permutation(items)[: max(1, round(share * len(items)))]
     weights = np.full(len(seen), scale * len(items) / len(seen))
-    return ListedPairs(scipy.sparse.coo_array((weights, (seen, seen)), shape=(len(unlabelled),) * 2))
+    return ListedPairs(coo_array((weights, (seen, seen)), shape=(len(unlabelled),) * 2))
 
 
 def _label_block(
     left: Membership, right: Membership, share: float, balance: bool, scale: float, rng: np.random.Generator
-) -> Block:
+) -> PairBlock:
     n_left, n_right = int(left.any(axis=1).sum()), int(right.any(axis=1).sum())
     total = scale * np.sqrt(n_left * n_right)
     if share < 1:
@@ -97,10 +94,10 @@ def _label_block(
     if left_sets.sum(axis=0) @ right_sets.sum(axis=0) > _MOST_OVERLAPS:
         count = min(n_left * n_right, _SAMPLED_PER_ITEM * max(n_left, n_right), _MOST_LISTED)
         return _sampled_block(left, right, count, balance, total, rng)
-    overlap = (scipy.sparse.csr_array(left_sets) @ scipy.sparse.csr_array(right_sets).T).tocsr().astype(float)
+    overlap = (csr_array(left_sets) @ csr_array(right_sets).T).tocsr().astype(float)
     n_similar = np.bincount(left_of[left_of >= 0]) @ (overlap @ np.bincount(right_of[right_of >= 0]))
     weights = _pair_weights(n_similar, n_left * n_right - n_similar, balance, total)
-    return LabelPairs((left_of, right_of), overlap, int(n_similar), *weights)
+    return LabelPairs((left_of, right_of), overlap, int(n_similar), weights)
 
 
 def _label_sets(member: Membership) -> tuple[Membership, NDArray[np.intp]]:
@@ -112,7 +109,7 @@ def _label_sets(member: Membership) -> tuple[Membership, NDArray[np.intp]]:
 
 def _sampled_block(
     left: Membership, right: Membership, count: int, balance: bool, total: float, rng: np.random.Generator
-) -> Block:
+) -> PairBlock:
     rows, columns = np.flatnonzero(left.any(axis=1)), np.flatnonzero(right.any(axis=1))
     if count > _MOST_LISTED:
         raise ValueError(
@@ -122,13 +119,12 @@ def _sampled_block(
     drawn = rng.choice(len(rows) * len(columns), count, replace=False, shuffle=False)
     rows, columns = rows[drawn // len(columns)], columns[drawn % len(columns)]
     left_bits, right_bits = np.packbits(left, axis=1), np.packbits(right, axis=1)
-    chunks = (slice(start, start + _CHUNK) for start in range(0, count, _CHUNK))
-    similar = np.concatenate(
-        [(left_bits[rows[part]] & right_bits[columns[part]]).any(axis=1) for part in chunks]
-    )
+    similar = np.empty(count, dtype=bool)
+    for part in row_blocks(count, _PAIRS_AT_ONCE):
+        similar[part] = (left_bits[rows[part]] & right_bits[columns[part]]).any(axis=1)
     positive, negative = _pair_weights(similar.sum(), count - similar.sum(), balance, total)
     weights = np.where(similar, positive, -negative)
-    return ListedPairs(scipy.sparse.coo_array((weights, (rows, columns)), shape=(len(left), len(right))))
+    return ListedPairs(coo_array((weights, (rows, columns)), shape=(len(left), len(right))))
 
 
 def _pair_weights(n_similar: float, n_dissimilar: float, balance: bool, total: float) -> tuple[float, float]:
