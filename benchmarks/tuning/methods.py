@@ -42,8 +42,8 @@ ALTERNATIVES: dict[str, dict[str, list[Any]]] = {
 # The constants behind scaling="auto".
 CONSTANTS = {
     "cmfh.base.CMFHBase._row_length": [0.05, 1],
-    "common.hash_functions._WIDEST_COLUMN": [1, 100],
-    "common.hash_functions._NARROW_VIEW_POWER": [0, 1],
+    "common.pca._WIDEST_COLUMN": [1, 100],
+    "common.pca._NARROW_VIEW_POWER": [0, 1],
 }
 SAMPLED_PAIRS: list[dict[str, Any]] = [
     {"pair_share": 0.001},
