@@ -123,6 +123,14 @@ def test_a_cluster_gives_the_single_process_model(cluster, expected):  # noqa: F
     assert_same(fit([views[0].map_blocks(scipy.sparse.csr_matrix), np.split(VIEWS[1], 2)]), expected)
 
 
+@pytest.mark.parametrize("chunk_rows", [1_000, 5_000, 40_000])
+def test_dasks_sums_round_as_those_of_one_process(chunk_rows):
+    array = pytest.importorskip("dask.array")
+    views = list(np.random.default_rng(0).standard_normal((2, 75_000, 3)))
+    chunked = [array.from_array(view, (chunk_rows, -1)) for view in views]
+    np.testing.assert_array_equal(gram_matrix(open_views(chunked))[1], gram_matrix(open_views(views))[1])
+
+
 @pytest.mark.slow
 def test_a_cluster_reports_bad_rows_and_unknown_shapes(cluster):  # noqa: F811
     import dask.array

@@ -48,7 +48,7 @@ class SCMFH(CMFHBase):
     # With shorter rows the hinge loss outweighs the features, and a class collapses onto one code.
     _row_length = 1.0
 
-    gamma: NonNegative = 0.1  # at the paper's 0.01, V crowds into fewer directions and retrieves worse
+    gamma: NonNegative = 0.3  # at the paper's 0.01, V crowds into fewer directions and retrieves worse
     mu: NonNegative = 1.0
     C: Positive = 1.0
     hash_function: str = "kernel"

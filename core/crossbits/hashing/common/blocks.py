@@ -12,6 +12,8 @@ from crossbits.utils import validation
 from crossbits.utils.arrays import Matrix
 
 BLOCK_ROWS = 2048
+# Sums are added in a tree with this many branches. A cluster uses the same tree, and so rounds alike.
+SUMMED_AT_ONCE = 16
 BlockFunction: TypeAlias = Callable[[list[Matrix]], Any]
 """A function of one block: the same rows of every view."""
 
@@ -19,6 +21,14 @@ BlockFunction: TypeAlias = Callable[[list[Matrix]], Any]
 def row_blocks(n_rows: int, size: int = BLOCK_ROWS) -> list[slice]:
     """Return slices of `size` rows that cover `n_rows`."""
     return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+def subtree_rows(most_rows: int) -> int:
+    """Return the rows of the largest whole branch of that tree with at most so many, or of one block."""
+    rows = BLOCK_ROWS
+    while rows * SUMMED_AT_ONCE <= most_rows:
+        rows *= SUMMED_AT_ONCE
+    return rows
 
 
 def consecutive_slices(sizes: Sequence[int]) -> list[slice]:
@@ -45,10 +55,15 @@ class Blocks:
 
     def total(self, function: BlockFunction) -> Matrix:
         """Return the sum of `function` over the blocks, in double precision."""
-        results = map(function, self)
-        total = np.array(next(results), dtype=np.float64)
-        for result in results:
-            total += result
+        return self._total(function, range(self.n_items))
+
+    def _total(self, function: BlockFunction, rows: range) -> Matrix:
+        if len(rows) <= BLOCK_ROWS:
+            return np.asarray(function(self.take(slice(rows.start, rows.stop))), dtype=np.float64)
+        first, *others = row_blocks(len(rows), subtree_rows(len(rows) - 1))
+        total = self._total(function, rows[first])
+        for branch in others:
+            total += self._total(function, rows[branch])
         return total
 
     def stack(self, function: BlockFunction) -> NDArray[Any]:

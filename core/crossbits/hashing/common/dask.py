@@ -7,11 +7,9 @@ import dask.array
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.hashing.common.blocks import BLOCK_ROWS, BlockFunction, Blocks, row_blocks
+from crossbits.hashing.common.blocks import SUMMED_AT_ONCE, BlockFunction, Blocks, row_blocks, subtree_rows
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.validation import dense
-
-_SUMMED_AT_ONCE = 4
 
 
 class ClusterBlocks(Blocks):
@@ -19,9 +17,8 @@ class ClusterBlocks(Blocks):
 
     def __init__(self, sources: list[Any]) -> None:
         super().__init__(sources)
-        # Whole blocks to a task: the sums then round as they do in one process.
         chunk_rows = min(source.chunksize[0] for source in sources if dask.is_dask_collection(source))
-        chunks = (max(1, chunk_rows // BLOCK_ROWS) * BLOCK_ROWS, -1)
+        chunks = (subtree_rows(chunk_rows), -1)
         self.sources = [_chunked(source, chunks) for source in sources]
 
     def take(self, rows: slice | NDArray[np.intp]) -> list[Matrix]:
@@ -38,7 +35,7 @@ class ClusterBlocks(Blocks):
     def total(self, function: BlockFunction) -> Matrix:
         sums = self._tasks(Blocks.total, function)
         while len(sums) > 1:
-            sums = [dask.delayed(sum)(sums[group]) for group in row_blocks(len(sums), _SUMMED_AT_ONCE)]
+            sums = [dask.delayed(sum)(sums[group]) for group in row_blocks(len(sums), SUMMED_AT_ONCE)]
         return sums[0].compute()
 
     def stack(self, function: BlockFunction) -> NDArray[Any]:
