@@ -4,7 +4,7 @@ import streamlit as st
 
 from crossbits.ui.app import open_page
 from crossbits.ui.collections import browse, forms, sources
-from crossbits.ui.shared.collections import choose_target, open_target
+from crossbits.ui.shared.collections import can_change, choose_target, open_target
 from crossbits.ui.shared.messages import explained
 from crossbits.ui.shared.visitors import HOW_LONG, current_visitor
 
@@ -24,30 +24,21 @@ ways_out = st.container(key="ways-out")  # the browser shuts these while files a
 with ways_out, st.container(width=400):
     target = choose_target(settings, forms.ANOTHER_COLLECTION, only_for_it=forms.ANOTHER_COLLECTION)
 is_host = current_visitor().is_host
-tasks = TASKS | CHANGES if target.can_change() else dict(TASKS)
+tasks = TASKS | CHANGES if can_change(target.path) else dict(TASKS)
 if not is_host:  # a sync reads the server's files
     tasks.pop("sync", None)
 with ways_out:
-    task = settings.segments(
-        "Task",
-        "task",
-        list(tasks),
-        "look",
-        format_func=tasks.get,
-        also=forms.ANOTHER_TASK,
-        label_visibility="collapsed",
-    )
+    also = forms.ANOTHER_TASK
+    task = settings.segments("Task", "task", tasks, "look", also=also, label_visibility="collapsed")
     forms.unfinished_builds(settings)
 if not is_host:
-    st.caption(
-        "The host's collections are read-only. What you build or open here is yours alone, "
-        f"and is kept {HOW_LONG}."
-    )
+    privacy = f"What you build or open here is yours alone, and is kept {HOW_LONG}."
+    st.caption(f"The host's collections are read-only. {privacy}")
 
 if task == "build":
     forms.build(settings)
 elif task == "photos":
-    forms.get_photos(settings, forms.ANOTHER_COLLECTION)
+    forms.get_photos(settings)
 elif task == "open":
     forms.open_download(settings)
 elif task == "check":
@@ -57,13 +48,10 @@ elif task == "delete":
 else:
     with explained():
         collection = open_target(target)
-    model = collection.model
-    st.caption(
-        f"{len(collection):,} items, {collection.n_pictures:,} pictures, "
-        f"{len(collection.label_names):,} labels · "
-        f"{collection.encoder.title} · {model.title}, {model.n_bits} bits"
-        + ("" if target.can_change() else " · read-only")
-    )
+    n_labels = len(collection.label_names)
+    counts = f"{len(collection):,} items, {collection.n_pictures:,} pictures, {n_labels:,} labels"
+    facts = f"{counts} · {collection.encoder.title} · {collection.model.title}, {collection.n_bits} bits"
+    st.caption(facts if can_change(target.path) else f"{facts} · read-only")
     draw = {"look": browse.look_through, "duplicates": browse.duplicates, "sync": sources.sync}
     draw |= {"download": forms.download, "add": forms.add, "retrain": forms.retrain}
     with explained():  # a damaged part of a large collection is found only when it is read

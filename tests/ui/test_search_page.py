@@ -47,9 +47,7 @@ def gravel(tmp_path):
         ({}, {}),
         ({"order": "reranked"}, {"rerank": True}),
         ({"order": "weighted"}, {"weighted": True}),
-        ({"rerank": "on"}, {"rerank": True}),
-        ({"rerank": "off", "k": 3}, {"k": 3}),
-        ({"rerank": "off", "weighted": "on"}, {"weighted": True}),
+        ({"k": 3}, {"k": 3}),
         ({"radius": 80}, {"radius": 80}),
         ({"page": 3, "k": 5}, {"offset": 10, "k": 5}),
         ({"minus": "xyzzy"}, {}),
@@ -65,7 +63,7 @@ def test_the_page_shows_the_librarys_hits(link, options):
 @pytest.mark.parametrize("method", mostly_slow(METHODS, "ucmfh", "plmh"))
 def test_every_method_answers(method, folder, home):
     Collection.open(folder).save(home / "small")
-    hits = shown(visit("search", collection="small", q="horse", method=method, bits=16, rerank="off"))
+    hits = shown(visit("search", collection="small", q="horse", method=method, bits=16, order="hamming"))
     retrained = Collection.open(folder)
     retrained.retrain(method=method, bits=16)
     assert hits == names(retrained.search("horse", k=12, rerank=False)) and len(hits) == 12
@@ -118,7 +116,7 @@ def test_a_query_with_no_known_word_is_offered_siglip(built, home):
     app = visit("search", q="zzyzx")
     assert "No known word" in warnings(app) and not shown(app) and labelled(app.button, "Use SigLIP")
     shutil.copytree(built, home / "mine")
-    assert links(visit("search", collection="mine", q="zzyzx"), "Describe this")[0]["task"] == "retrain"
+    assert links(visit("search", collection="mine", q="zzyzx"), "Retrain this")[0]["task"] == "retrain"
 
 
 @pytest.mark.parametrize(("data", "cause"), [(blank(), "no keypoints"), (b"words", "not a readable picture")])
@@ -247,14 +245,16 @@ def test_a_link_to_a_missing_collection_says_so_and_keeps_its_words():
 def test_an_own_collection_opens_re_ranked(built, home):
     shutil.copytree(built, home / "mine")
     assert "re-ranked in" in html(visit("search", collection="mine", q="horse"))
-    assert "Hamming order, no re-ranking" in html(visit("search", collection="mine", q="horse", rerank="off"))
+    assert "Hamming order, no re-ranking" in html(
+        visit("search", collection="mine", q="horse", order="hamming")
+    )
 
 
 def test_the_status_line_counts_the_bytes_and_the_codes_that_were_re_ranked():
     count = len(Collection.sample())  # of 32 bytes a code, and 700 half-precision values
     sizes = f"{count * 32 / 1e3:.3g} kB, .* take {count * 1400 / 1e6:.3g} MB"
     assert re.search(
-        rf"described in [\d.]+ ms · {count:,} codes scanned in [\d.]+ ms: {sizes}", html(visit("search"))
+        rf"extracted in [\d.]+ ms · {count:,} codes scanned in [\d.]+ ms: {sizes}", html(visit("search"))
     )
     short = shortlist_length(count)
     across = short // 12 + 1  # the page that holds the end of the first shortlist
@@ -263,12 +263,14 @@ def test_the_status_line_counts_the_bytes_and_the_codes_that_were_re_ranked():
         assert f"{which} re-ranked" in html(visit("search", order="reranked", page=page))
 
 
-def test_an_upload_is_described_once(monkeypatch):
-    described, prepare = [], ClassicEncoder.prepare
-    monkeypatch.setattr(ClassicEncoder, "prepare", lambda *given: described.append(1) or prepare(*given))
+def test_an_uploads_features_are_extracted_once(monkeypatch):
+    prepared, prepare = [], ClassicEncoder.prepare
+    monkeypatch.setattr(ClassicEncoder, "prepare", lambda *given: prepared.append(1) or prepare(*given))
     app = press(upload(visit("search", beside="cca", beside_bits=8), "Or upload", picture("bus")), "Next")
-    rerun(labelled(app.text_input, "Plus these").set_value("red"))
-    assert len(shown(app)) == 24 and len(described) == 1
+    assert len(shown(rerun(app))) == 24 and url(app)["page"] == "2"
+    for change in ({"order": "reranked"}, {"method": "cca", "bits": 8}):
+        assert len(shown(visit("search", visitor=app, **url(app), **change))) == 24
+    assert len(prepared) == 1
 
 
 def test_the_list_leads_with_the_papers_and_keeps_a_reconstruction_for_its_link(folder, home):
@@ -322,10 +324,10 @@ def links(app, label):
 def test_only_a_collection_that_can_be_changed_is_offered_a_retraining(built, home, gravel, listening_on):
     shutil.copytree(built, home / "mine")
     app = upload(visit("search", collection="mine"), "Or upload", gravel)
-    assert links(app, "Describe this") == [{"collection": "mine", "task": "retrain", "features": "siglip"}]
+    assert links(app, "Retrain this") == [{"collection": "mine", "task": "retrain", "features": "siglip"}]
     listening_on("0.0.0.0")  # a setting only: AppTest opens no socket
     app = upload(visit("search", collection="mine"), "Or upload", gravel)
-    assert "No hit stands out" in everything(app) and not links(app, "Describe this")
+    assert "No hit stands out" in everything(app) and not links(app, "Retrain this")
 
 
 @pytest.mark.parametrize("order", ["hamming", "weighted", "reranked"])

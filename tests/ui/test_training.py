@@ -227,15 +227,15 @@ def test_the_slider_in_use_is_prepared_first_and_onwards():
 def test_the_first_hits_are_drawn_before_the_slow_libraries_are_imported():
     program = """
 import sys
-from crossbits.ui.panels import search
+from crossbits.ui.search import results
 from tests.ui.pages import visit
 
-def draw(*given, real=search._show_hits, **more):
+def draw(*given, real=results._show_hits, **more):
     real(*given, **more)
     slow = {"sklearn", "scipy.linalg", "scipy.sparse", "pandas", "pyarrow", "cv2", "numba"}
     print(*slow & set(sys.modules), "drawn")
 
-search._show_hits = draw
+results._show_hits = draw
 assert len(visit("search").selectbox) > 2 and "crossbits.ui.compare.comparison" in sys.modules
 """
     done = subprocess.run(

@@ -9,7 +9,7 @@ from streamlit.navigation.page import StreamlitPage
 from crossbits.ui.loading import load_everything, load_search
 from crossbits.ui.shared.fits import end_spare_time
 from crossbits.ui.shared.job_controls import follow_outcomes, show_jobs
-from crossbits.ui.shared.query import COLLECTIONS_OWN, MAIN_PARTS, QUERY_PARTS, QUERY_WEIGHTS
+from crossbits.ui.shared.query import ITEM_PARTS, MAIN_PARTS, QUERY_SETTINGS
 from crossbits.ui.shared.settings import Settings
 from crossbits.ui.shared.viewer import OPEN
 from crossbits.ui.shared.visitors import KEPT_HOURS, current_visitor, note_visit
@@ -17,11 +17,11 @@ from crossbits.utils.paths import ASSETS
 from crossbits.utils.threads import one_blas_thread
 
 PAGES = {
-    "search": ("Search", "search"),
-    "playground": ("Playground", "tune"),
-    "how_it_works": ("How it works", "school"),
-    "compare": ("Compare", "leaderboard"),
-    "collections": ("Collections", "photo_library"),
+    "search": ("Search", ":material/search:"),
+    "playground": ("Playground", ":material/tune:"),
+    "how_it_works": ("How it works", ":material/school:"),
+    "compare": ("Compare", ":material/leaderboard:"),
+    "collections": ("Collections", ":material/photo_library:"),
 }
 _ON_EVERY_PAGE = ("collection", "encoder")
 _SHARE_A_QUERY = {"search", "how_it_works"}
@@ -38,7 +38,9 @@ def route() -> None:
     alias = st.Page("pages/search.py", title="Search")
     # Streamlit's own menu drops the settings from the URL, so `open_page` draws one that carries them.
     page = st.navigation([*map(_page, PAGES), alias], position="hidden")
-    (load_search if page.title == alias.title else load_everything)()
+    load_search()
+    if page.title != alias.title:
+        load_everything()
     # BLAS's threads spin while they wait for each other, which on a busy machine is many times slower.
     with one_blas_thread():
         page.run()
@@ -72,11 +74,12 @@ def page_link(settings: Settings, page: str, label: str, values: Mapping[str, st
 def last_query(settings: Settings, page: str) -> dict[str, str]:
     """Return this tab's query, as far as the page shows it and it means something in the open collection."""
     left_at = st.session_state["pages_left_at"]
-    query = {name: value for name, value in left_at.get(_QUERY, {}).items() if name in MAIN_PARTS}
-    if left_at.get(_QUERY, {}).get("collection") != settings.get("collection"):
-        query = {name: value for name, value in query.items() if value and name not in COLLECTIONS_OWN}
+    latest = left_at.get(_QUERY, {})
+    query = {name: latest[name] for name in MAIN_PARTS if name in latest}
+    if latest.get("collection") != settings.get("collection"):
+        query = {name: value for name, value in query.items() if value and name not in ITEM_PARTS}
     if page == "search" and query:
-        extras = {*QUERY_PARTS, *QUERY_WEIGHTS}.difference(MAIN_PARTS)
+        extras = set(QUERY_SETTINGS) - set(MAIN_PARTS)
         query |= {name: value for name, value in left_at.get(page, {}).items() if name in extras}
     return query
 
@@ -84,19 +87,17 @@ def last_query(settings: Settings, page: str) -> dict[str, str]:
 def _page(name: str) -> StreamlitPage:
     title, icon = PAGES[name]
     path = "front" if name == "search" else name
-    return st.Page(
-        f"pages/{name}.py", title=title, icon=f":material/{icon}:", url_path=path, default=name == "search"
-    )
+    return st.Page(f"pages/{name}.py", title=title, icon=icon, url_path=path, default=name == "search")
 
 
 @st.cache_resource(max_entries=2_000, ttl=KEPT_HOURS * 3600, show_spinner=False)
 def _pages_left_at(visitor: Path, page: str, values: list[tuple[str, str]]) -> dict[str, dict[str, str]]:
+    """Return a dict in which to keep each page's last settings, for a reload at this address."""
     return {}
 
 
 def _show_menu(settings: Settings, current: str) -> None:
     """Link to each page as this tab left it, unless that was on another collection."""
-    # A reload starts a new session at the same address, which takes over what the old one knew.
     kept = _pages_left_at(current_visitor().folder, current, sorted(settings.values.items()))
     left_at = st.session_state.setdefault("pages_left_at", dict(kept))
     left_at[current] = settings.values
@@ -107,8 +108,11 @@ def _show_menu(settings: Settings, current: str) -> None:
         values = left_at.get(page, {})
         if values.get("collection") != settings.get("collection"):
             values = {}
-        carried, query = (MAIN_PARTS, last_query(settings, page)) if page in _SHARE_A_QUERY else ((), {})
-        is_same_query = all(values.get(name) == query.get(name) for name in carried)
-        left_out = (*_ON_EVERY_PAGE, *carried, OPEN, *(() if is_same_query else ("page",)))
+        query = last_query(settings, page) if page in _SHARE_A_QUERY else {}
+        left_out = [*_ON_EVERY_PAGE, OPEN]
+        if page in _SHARE_A_QUERY:
+            left_out += MAIN_PARTS
+            if any(values.get(name) != query.get(name) for name in MAIN_PARTS):
+                left_out.append("page")
         values = {name: value for name, value in values.items() if name not in left_out}
         page_link(settings, page, title, values | query)

@@ -28,15 +28,12 @@ def main() -> None:
 
 def network_address() -> str | None:
     """Return the IPv4 address at which other machines most likely reach this one, if it has any."""
-    working = {name for name, status in psutil.net_if_stats().items() if status.isup}
-    interfaces = psutil.net_if_addrs()
-    for name in sorted(
-        working & interfaces.keys(), key=lambda name: (name.lower().startswith(_VIRTUAL), name)
-    ):
-        for found in interfaces[name]:
+    working = [name for name, status in psutil.net_if_stats().items() if status.isup]
+    for name in sorted(working, key=lambda name: (name.lower().startswith(_VIRTUAL), name)):
+        for entry in psutil.net_if_addrs().get(name, ()):
             # An interface gives itself 169.254.x.x when no network answers.
-            if found.family == socket.AF_INET and not found.address.startswith(("127.", "169.254.")):
-                return found.address
+            if entry.family == socket.AF_INET and not entry.address.startswith(("127.", "169.254.")):
+                return entry.address
     return None
 
 

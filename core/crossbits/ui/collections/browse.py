@@ -1,186 +1,169 @@
 """Look through a collection's items or its duplicates, and remove items."""
 
-from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from copy import copy
 from html import escape
 
 import numpy as np
 import streamlit as st
-from numpy.typing import NDArray
 
 from crossbits.collection import Collection, Copy, DuplicateSearch
-from crossbits.ui.shared.cards import choose_page, item_card, picture_html, show_table
-from crossbits.ui.shared.collections import Target
+from crossbits.ui.shared import viewer
+from crossbits.ui.shared.cards import item_card, picture_html, show_table
+from crossbits.ui.shared.collections import Target, cached, can_change
 from crossbits.ui.shared.job_controls import done_once, job_button
 from crossbits.ui.shared.jobs import Outcome, in_turn
-from crossbits.ui.shared.messages import storable
+from crossbits.ui.shared.messages import scroll_box, valid_unicode
 from crossbits.ui.shared.settings import Settings, cleared
-from crossbits.ui.shared.viewer import clickable_card, item_link, linked_items, same_picture, show_opened
 from crossbits.utils.messages import Progress
 
-_PAGE = 18
-_ROWS_UNSCROLLED = 10
-_TICKS = ("ticked", "ticked_pictures")  # each lists items; the second means all that share their pictures
+TICKS = ("ticked", "ticked_pictures")  # each lists items; the second means all that share their pictures
+_CARDS_A_PAGE = 18
 _GROUPS_A_PAGE = 8
-_MOST_IN_A_GROUP = 12
+_CARDS_A_GROUP = 12
 
 
 def look_through(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw a page of pictures, or of their captions one by one, with boxes to remove some."""
-    editable, firsts = target.can_change(), _first_items(collection.key, collection)
+    editable = can_change(target.path)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        label = "Only names, texts or labels that contain"
-        wanted = settings.text(label, "filter", also=cleared("page")).casefold()
-        by_picture = firsts is not None and not settings.toggle(
-            "A card for each caption", "each", False, also=cleared("page")
-        )
-        found = _cards(collection.key, wanted, by_picture, collection)
-        places: Sequence[int] = choose_page(settings, range(len(found)), _PAGE)
+        wanted = settings.text("Only names, texts or labels that contain", "filter", also=cleared("page"))
+        by_picture = len(_card_items(collection, "", True)) < len(collection)  # some have several captions
+        if by_picture and settings.toggle("A card for each caption", "each", False, also=cleared("page")):
+            by_picture = False
+        numbers = _card_items(collection, wanted.casefold(), by_picture)
+        page = viewer.choose_page(settings, len(numbers), _CARDS_A_PAGE)
     with st.container(horizontal=True, key="items"):
-        if not places:
+        if not page:
             st.info("No item contains that.")
-        for number in found[places].tolist():
-            sharing = same_picture(collection, number) if by_picture else [number]
+        for number in numbers[page].tolist():
+            sharing = viewer.same_picture(collection, number) if by_picture else [number]
+            link = viewer.item_link(collection, sharing[0])
             with st.container(width=150, gap=None):
-                clickable_card(settings, collection, number, item_card(collection, number))
+                viewer.clickable_card(settings, collection, number, item_card(collection, number))
                 if editable and len(sharing) > 1:
-                    label = f"Picture and its {len(sharing):,} captions"
-                    settings.tick(label, "ticked_pictures", item_link(collection, sharing[0]))
+                    settings.tick(f"Picture and its {len(sharing):,} captions", "ticked_pictures", link)
                 elif editable:
-                    label = f"Item {collection[number].id}"
-                    settings.tick(label, "ticked", item_link(collection, number))
+                    settings.tick(f"Item {collection[number].id}", "ticked", link)
                 elif len(sharing) > 1:
                     st.caption(f"{len(sharing):,} captions")
     if editable:
         _remove_ticked(settings, target, collection)
-    show_opened(settings, collection)
+    viewer.show_opened(settings, collection)
 
 
-@st.cache_resource(max_entries=4, show_spinner=False)
-def _first_items(key: str, _collection: Collection) -> NDArray[np.intp] | None:
-    """Return, for each item, the first with its picture. None if no two share one."""
-    pictures = _collection.picture_of
-    _, firsts, groups = np.unique(pictures, return_index=True, return_inverse=True)
-    own = np.arange(len(pictures))
-    found = np.where(pictures < 0, own, firsts[groups])
-    return None if np.array_equal(found, own) else found
-
-
-@st.cache_resource(max_entries=16, show_spinner="Reading every item", show_time=True)
-def _cards(key: str, wanted: str, by_picture: bool, _collection: Collection) -> NDArray[np.intp]:
-    found = _containing(wanted, _collection) if wanted else np.arange(len(_collection))
-    if by_picture and (firsts := _first_items(key, _collection)) is not None:
-        return found[np.unique(firsts[found], return_index=True)[1]]
-    return found
-
-
-def _containing(wanted: str, collection: Collection) -> NDArray[np.intp]:
-    words = (f"{item.image or ''} {item.text} {' '.join(item.labels)}" for item in collection)
-    return np.flatnonzero([wanted in text.casefold() for text in words])
+@cached(max_entries=16, show_spinner="Reading every item", show_time=True)
+def _card_items(collection: Collection, wanted: str, by_picture: bool) -> np.ndarray:
+    """Return the numbers of the items that contain `wanted`, or of only the first with each picture."""
+    numbers = np.arange(len(collection))
+    if wanted:
+        texts = (f"{item.image or ''} {item.text} {' '.join(item.labels)}" for item in collection)
+        numbers = np.flatnonzero([wanted in text.casefold() for text in texts])
+    pictures = collection.picture_of[numbers]
+    has_card = pictures < 0
+    has_card[np.unique(pictures, return_index=True)[1]] = True
+    return numbers[has_card] if by_picture else numbers
 
 
 def _remove_ticked(settings: Settings, target: Target, collection: Collection) -> None:
-
-    def read_ticks() -> list[dict[str, int]]:
-        return [linked_items(settings, name, collection) for name in _TICKS]
-
-    items, pictures = ticks = read_ticks()
-    for name, there in zip(_TICKS, ticks, strict=True):
+    for name in TICKS:
+        there = _linked_items(settings, name, collection)
         if gone := len(settings.listed(name)) - len(there):
             settings.refuse(name, f"{gone} ticked item(s) are no longer there.", "|".join(there) or None)
 
-    def work(_: Progress) -> Outcome:
-        alone, whole = read_ticks()
-        now = _ticked_items(collection, alone.values(), whole.values())
+    def run(_: Progress) -> Outcome:
+        ids = [collection[number].id for number in _ticked_items(settings, collection)]
         target.check_unchanged()
-        copy(collection).remove(ids=[collection[number].id for number in now])
-        return Outcome(f"Removed {len(now):,} item(s) from {target.name}.", then=cleared(*_TICKS))
+        copy(collection).remove(ids=ids)
+        return Outcome(f"Removed {len(ids):,} item(s) from {target.name}.", then=cleared(*TICKS))
 
+    count = sum(len(settings.listed(name)) for name in TICKS)
     with st.container(horizontal=True, vertical_alignment="center"):
-        count = len(items) + len(pictures)
         label, title = f"Remove {count} ticked", f"Removing from {target.name}"
-        job_button(settings, label, title, work, (target, tuple(items), tuple(pictures)), disabled=not count)
+        job_button(settings, label, title, run, (target, *map(settings.get, TICKS)), disabled=not count)
         if count:
-            settings.button("Clear the ticks", "clear-ticks", cleared(*_TICKS))
+            settings.button("Clear the ticks", "clear-ticks", cleared(*TICKS))
     if count:
-        _show_ticked(collection, _ticked_items(collection, items.values(), pictures.values()))
+        _show_ticked(collection, _ticked_items(settings, collection))
 
 
-def _ticked_items(collection: Collection, alone: Iterable[int], whole: Iterable[int]) -> list[int]:
-    return sorted(set(alone).union(*(same_picture(collection, number) for number in whole)))
+def _linked_items(settings: Settings, name: str, collection: Collection) -> dict[str, int]:
+    """Return the numbers of a setting's items that are still there, by their links."""
+    numbers = {}
+    for link in settings.listed(name):
+        with suppress(ValueError):
+            numbers[link] = viewer.resolve_link(link, collection)
+    return numbers
+
+
+def _ticked_items(settings: Settings, collection: Collection) -> list[int]:
+    items, pictures = (_linked_items(settings, name, collection).values() for name in TICKS)
+    return sorted(set(items).union(*(viewer.same_picture(collection, number) for number in pictures)))
 
 
 def _show_ticked(collection: Collection, numbers: list[int]) -> None:
     """Name every file of the items. One card stands for all the identical files of its picture."""
-    ids: dict[str, list[int]] = {}
+    ids: dict[str, list[str]] = {}
     for item in (collection[number] for number in numbers):
-        own = [str(path) for path in collection.paths(item)] or [item.image or item.text]
-        for name in dict.fromkeys([*own, *item.copies]):
-            ids.setdefault(name, []).append(item.id)
-    rows = [(name, ", ".join(map(str, own))) for name, own in ids.items()]
+        names = [str(path) for path in collection.paths(item)] or [item.image or item.text]
+        for name in dict.fromkeys([*names, *item.copies]):
+            ids.setdefault(name, []).append(str(item.id))
     st.caption(f"Ticked, on all pages: {len(numbers):,} item(s). No file is deleted from the disk.")
-    with st.container(height=360 if len(rows) > _ROWS_UNSCROLLED else "content", border=False):
-        show_table(("File or text", "Item ids"), rows)
+    with scroll_box(len(ids)):
+        show_table(("File or text", "Item ids"), [(name, ", ".join(own)) for name, own in ids.items()])
 
 
 def duplicates(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw a page of groups, once they have been found, with only the files that are still there."""
-    found = _found(collection.key)
+    finished = _finished_search(collection)
 
-    def find(progress: Progress) -> Outcome:
+    def run(progress: Progress) -> Outcome:
         with in_turn(progress):
             search = collection.duplicate_search(progress)
             search.listing(progress)  # which reads the files here, where it can be cancelled
-        found[:] = [search]
-        return Outcome("")
+        finished[:] = [search]
+        return Outcome()
 
     def is_done() -> bool:
-        return bool(found) and not found[0].is_outdated()
+        return bool(finished) and not finished[0].is_outdated()
 
-    if not done_once(settings, ("copies", collection.key), "Looking for copies", find, is_done, "Look again"):
+    if not done_once(settings, ("copies", collection.key), "Looking for copies", run, is_done, "Look again"):
         return
-    listing = found[0].listing()
+    listing = finished[0].listing()
     if listing.caveat:
         st.info(listing.caveat)
-    if not (groups := listing.groups):
+    if not listing.groups:
         st.info("No copies were found." if listing.caveat else "No two of its files hold the same picture.")
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        can_sync = target.can_change() and collection.history.sources
+        count = f"**{len(listing.groups):,} group(s)** of copies and near copies."
+        can_sync = can_change(target.path) and collection.history.sources
         advice = "; delete those that you do not want yourself, and then sync" if can_sync else ""
-        st.markdown(
-            f"**{len(groups):,} group(s)** of copies and near copies. "
-            f"crossbits never deletes an original{advice}.",
-            width="stretch",
-        )
-        numbers = choose_page(settings, range(len(groups)), _GROUPS_A_PAGE)
+        st.markdown(f"{count} crossbits never deletes an original{advice}.", width="stretch")
+        page = viewer.choose_page(settings, len(listing.groups), _GROUPS_A_PAGE)
     st.caption("Identical files have the same bytes. Near copies only look the same, so check them first.")
     with st.container(key="duplicates", horizontal=True):
-        for number in numbers:
-            _show_group(settings, collection, number, groups[number])
-    show_opened(settings, collection)
+        for number in page:
+            _show_group(settings, collection, number, listing.groups[number])
+    viewer.show_opened(settings, collection)
 
 
-@st.cache_resource(max_entries=16, show_spinner=False)
-def _found(key: str) -> list[DuplicateSearch]:
-    """Return the place of a collection's search, which is empty until that has ended."""
+@cached(max_entries=16)
+def _finished_search(collection: Collection) -> list[DuplicateSearch]:
+    """Return a list that is empty until the collection's search for duplicates has ended."""
     return []
 
 
 def _show_group(settings: Settings, collection: Collection, number: int, group: list[Copy]) -> None:
     with st.container(border=True, horizontal=True, width="content", key=f"group-{number}"):
-        for place, file in enumerate(group[:_MOST_IN_A_GROUP]):
-            name = storable(str(file.path))
+        for place, file in enumerate(group[:_CARDS_A_GROUP]):
+            name = valid_unicode(file.path)
             picture = picture_html(collection.thumbnail(file.item), name)
             wrapping = escape(name).replace("/", "/<wbr>")
             facts = f"<b>{file.kind.capitalize()}</b><br>{file.size.replace(', ', '<br>')}"
             card = f'<div class="card">{picture}<div>{facts}</div><div class="path">{wrapping}</div></div>'
             with st.container(width=150):
-                clickable_card(settings, collection, file.item, card, f"{number}-{place}")
-        if len(group) > _MOST_IN_A_GROUP:
-            with st.container(width=330, height=220, border=False):
-                rest = [
-                    f"{storable(str(file.path))}\n    {file.kind}: {file.size}"
-                    for file in group[_MOST_IN_A_GROUP:]
-                ]
-                st.text("\n".join([f"And {len(rest):,} more:", *rest]))
+                viewer.clickable_card(settings, collection, file.item, card, f"{number}-{place}")
+        if rest := [f"{file.path}\n    {file.kind}: {file.size}" for file in group[_CARDS_A_GROUP:]]:
+            text = valid_unicode("\n".join([f"And {len(rest):,} more:", *rest]))
+            st.container(width=330, height=220, border=False).text(text)

@@ -1,10 +1,8 @@
 """The forms that say where new items come from, and that follow a collection's sources."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,16 +17,16 @@ from crossbits.ui.shared.cards import show_table
 from crossbits.ui.shared.collections import Target
 from crossbits.ui.shared.job_controls import is_busy, job_button, own_jobs
 from crossbits.ui.shared.jobs import Outcome, in_turn
-from crossbits.ui.shared.messages import plain, run_script, storable
+from crossbits.ui.shared.messages import first_few, plain, scroll_box, valid_unicode, warn
 from crossbits.ui.shared.settings import Settings, cleared
-from crossbits.ui.shared.uploads import Waiting, collect, some
-from crossbits.ui.shared.visitors import current_visitor
+from crossbits.ui.shared.uploads import PendingUploads, digest
 from crossbits.utils.messages import Progress
 from crossbits.utils.paths import ASSETS
 
-_ROLES = {"image": "image_column", "text": "text_column", "label": "label_column"}
-_CHOICES = ("encoding", *_ROLES.values())  # which hold for one source only
-SOURCE_SETTINGS = ("path", *_CHOICES)
+_COLUMNS = {"image": "image_column", "text": "text_column", "label": "label_column"}  # settings by role
+_READING_SETTINGS = ("encoding", *_COLUMNS.values())  # which hold for one source only
+SOURCE_SETTINGS = ("path", *_READING_SETTINGS)
+SYNC_SETTINGS = ("source", "moved_to", "reread", "removing")
 _NO_COLUMN = "(none)"
 _ENCODINGS = {
     None: "UTF-8",
@@ -52,206 +50,155 @@ _HELP = (
     "Pictures with a table (CSV, TSV, xlsx, JSON, Parquet), with same-named .txt captions or with "
     "descriptions inside them; or a zip or tar of those, whose subfolders become labels."
 )
-SYNC_SETTINGS = ("source", "moved_to", "reread", "removing")
-_MOST_LISTED, _MOST_NAMED = 20, 100
+_MOST_NAMED = 100
 
 
 @contextmanager
 def guarded_uploads() -> Iterator[None]:
     """Hold an uploader. While it works, a click in the container "after-uploads" waits for it."""
+    script = (ASSETS / "uploads.js").read_text(encoding="utf-8")
     with st.container(key="uploads"):
-        run_script((ASSETS / "uploads.js").read_text(encoding="utf-8"))
+        st.html(f"<script>{script}</script>", unsafe_allow_javascript=True)
         yield
 
 
-class SourceForm:
-    """Draws itself. Uploads wait in the visitor's folder until a job has used them."""
+def choose_source(settings: Settings, uploads: PendingUploads) -> None:
+    """Draw the uploader, the path, and the choices of how to read them."""
+    also = cleared(*_READING_SETTINGS)
+    with guarded_uploads():
+        uploads.show_uploader(settings, also, _HELP)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if names := uploads.names():
+            st.markdown(plain(f"{len(names):,} uploaded: {', '.join(first_few(names))}"), width="content")
+            key = f"remove-uploads-{uploads.folder.name}"
+            settings.button("Remove the uploads", key, also, uploads.clear, disabled=is_busy())
+        if uploads.notes:
+            warn(" ".join(uploads.notes))
+    if uploads.visitor.is_host:
+        settings.text("Or a folder, table or zip on this machine", "path", also=also)
 
-    def __init__(self, settings: Settings, waiting: Waiting) -> None:
-        self._settings, self._visitor, self._waiting = settings, current_visitor(), waiting
-        with guarded_uploads():
-            self._notes = collect(settings, "Files", waiting, cleared(*_CHOICES), help=_HELP)
-        self._show_waiting_files()
-        if self._visitor.is_host:
-            settings.text("Or a folder, table or zip on this machine", "path", also=cleared(*_CHOICES))
-        self._choose_encoding()
-        self._choose_columns()
+    encoding = settings.select("The text's encoding", "encoding", _ENCODINGS, None, width=300)
+    columns = [
+        settings.values[name] for name in _COLUMNS.values() if settings.get(name) not in (None, "auto")
+    ]
+    for job in own_jobs():
+        if isinstance(job.error, WrongEncoding):
+            st.caption(f"Line {job.error.number:,} then reads:")
+            st.code(job.error.line.decode(encoding or "utf-8", "replace"), language=None, wrap_lines=True)
+        elif isinstance(job.error, UnclearColumns):
+            columns = [*job.error.columns, *columns]
+    titles = {None: "Guess"} | {column: column or "Guess" for column in (*columns, _NO_COLUMN)}
+    with st.container(horizontal=True):
+        for role, name in _COLUMNS.items() if columns else ():
+            settings.select(f"The {role} column", name, titles, None)
 
-    @contextmanager
-    def read(self) -> Iterator[tuple[Path | Uploads, dict[str, Any]]]:
-        """Yield the source and how to read it, in a job. If all goes well, its uploads are then deleted."""
-        path = (self._settings.get("path") or "").strip().strip("\"'") if self._visitor.is_host else ""
-        with self._waiting.lock:  # some may be being saved
-            has_uploads = bool(self._waiting.names())
-        if bool(path) == has_uploads:
-            raise ValueError(
-                "Give either uploaded files or a path."
-                if self._visitor.is_host
-                else "Upload some files first."
-            )
-        chosen = {role: self._settings.get(name) or "auto" for role, name in _ROLES.items()}
-        columns = {
-            role: "" if name == _NO_COLUMN else name for role, name in chosen.items() if name != "auto"
-        }
-        encoding = self._settings.get("encoding")
-        options = {"columns": columns, "encoding": encoding if encoding in _ENCODINGS else None}
-        if path:
-            yield Path(path).expanduser(), options
-        else:
-            with self._waiting.used() as folder:
-                yield Uploads(folder), options
 
-    def with_notes(self, report: Report) -> Report:
-        """Return a job's report, which also names the uploads that it did not get."""
-        notes, self._notes[:] = list(self._notes), []
-        if late := self._waiting.names():
-            notes.append(
-                f"{len(late):,} upload(s) came too late for this, and wait in its form: {some(late)}"
-            )
-        return replace(report, notes=[*notes, *report.notes])
+@contextmanager
+def chosen_source(settings: Settings, uploads: PendingUploads) -> Iterator[tuple[Path | Uploads, dict]]:
+    """Yield the source and how to read it, in a job. If all goes well, its uploads are then deleted."""
+    is_host = uploads.visitor.is_host
+    path = _typed_path(settings, "path") if is_host else ""
+    if bool(path) == bool(uploads.names()):
+        raise ValueError("Give either uploaded files or a path." if is_host else "Upload some files first.")
+    chosen = {role: settings.get(name) or "auto" for role, name in _COLUMNS.items()}
+    columns = {role: "" if name == _NO_COLUMN else name for role, name in chosen.items() if name != "auto"}
+    encoding = settings.get("encoding")
+    reading = {"columns": columns, "encoding": encoding if encoding in _ENCODINGS else None}
+    if path:
+        yield Path(path).expanduser(), reading
+    else:
+        with uploads.used() as folder:
+            yield Uploads(folder), reading
 
-    def _show_waiting_files(self) -> None:
-        def remove() -> None:
-            self._waiting.clear()
-            self._notes.clear()
 
-        with st.container(horizontal=True, vertical_alignment="center"):
-            if names := self._waiting.names():
-                st.markdown(plain(f"{len(names):,} uploaded: {some(names)}"), width="content")
-                self._settings.button(
-                    "Remove the uploads",
-                    f"remove-uploads-{self._waiting.folder.name}",
-                    cleared(*_CHOICES),
-                    remove,
-                    disabled=is_busy(),
-                )
-            if self._notes:
-                st.warning(plain(" ".join(self._notes)), icon=":material/info:")
-
-    def _choose_encoding(self) -> None:
-        with st.container(width=300):
-            encoding = self._settings.select(
-                "The text's encoding", "encoding", list(_ENCODINGS), None, format_func=_ENCODINGS.get
-            )
-        for error in (job.error for job in own_jobs() if isinstance(job.error, WrongEncoding)):
-            st.caption(f"Line {error.number:,} then reads:")
-            st.code(error.line.decode(encoding or "utf-8", "replace"), language=None, wrap_lines=True)
-
-    def _choose_columns(self) -> None:
-        unclear = [job.error.columns for job in own_jobs() if isinstance(job.error, UnclearColumns)]
-        chosen = [
-            value for name in _ROLES.values() if (value := self._settings.get(name)) not in (None, "auto")
-        ]
-        with st.container(horizontal=True):
-            for role, name in _ROLES.items() if unclear or chosen else ():
-                options = dict.fromkeys([None, *(unclear[0] if unclear else ()), *chosen, _NO_COLUMN])
-                self._settings.select(
-                    f"The {role} column",
-                    name,
-                    list(options),
-                    None,
-                    format_func=lambda column: column or "Guess",
-                )
+def _typed_path(settings: Settings, name: str) -> str:
+    return settings.values.get(name, "").strip().strip("\"'")  # a copied path may come in quotes
 
 
 def sync(settings: Settings, target: Target, collection: Collection) -> None:
     """Draw the sources, the form for one that has moved, and the buttons that follow them."""
     sources = collection.history.sources
-    places = [source.path for source in sources]
-    if not places:
+    if not sources:
         st.info(
             "This collection remembers no folder or table: it came from uploads, a zip or vectors, or from "
             "an earlier crossbits. Name its folder or table once under Add, and it will follow that."
         )
         return
-    answering = st.container()  # near the question, which is at the top of the page
+    near_the_question = st.container()  # which is at the top of the page
     st.caption(
-        "Adds what is new, describes again what was edited, follows what was moved or renamed, and drops "
+        "Adds what is new, encodes again what was edited, follows what was moved or renamed, and drops "
         "what was deleted. Your files are only read. A source that is not there loses none of its items."
     )
     if not collection.encoder.is_fetched():
         st.caption(f"Anything new first needs a download of {collection.encoder.download_size}.")
-    absent = [source.path for source in sources if not source.is_there]
-    _show_sources(collection, absent)
-    likely = places.index(absent[0]) if absent else 0
+    first_absent = _show_sources(collection)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        if len(places) > 1:
-            settings.select(
-                "A source that has moved",
-                "source",
-                range(len(places)),
-                likely,
-                format_func=lambda number: storable(sources[number].title),
-            )
-        settings.text("Its new place" if len(places) > 1 else "Its new place, if it has moved", "moved_to")
+        if len(sources) > 1:
+            titles = {number: valid_unicode(source.title) for number, source in enumerate(sources)}
+            settings.select("A source that has moved", "source", titles, first_absent)
+        settings.text("Its new place" if len(sources) > 1 else "Its new place, if it has moved", "moved_to")
     settings.toggle("Read unchanged files too", "reread", False)
 
-    def work(progress: Progress, *, dry_run: bool = False, agreed: str | None = None) -> Outcome:
-        new = settings.values.get("moved_to", "").strip().strip("\"'")
-        old = places[int(settings.values.get("source", likely)) if len(places) > 1 else 0]
-
-        def confirm(items: list[Item]) -> bool:
-            if _token(items) != agreed:
-                raise _MustAsk(items)
-            return True
-
+    def run(progress: Progress, *, dry_run: bool = False, agreed: str | None = None) -> Outcome:
+        new_place = _typed_path(settings, "moved_to")
+        source = sources[int(settings.values.get("source", first_absent)) if len(sources) > 1 else 0]
+        options: dict[str, Any] = {"moved": {source.path: new_place} if new_place else None}
         try:
             with in_turn(progress):
                 target.check_unchanged()
-                report = copy(collection).sync(
-                    dry_run=dry_run,
-                    moved={old: new} if new else None,
-                    reread=settings.get("reread") == "on",
-                    confirm=confirm,
-                    progress=progress,
-                )
-        except _MustAsk as asking:
-            return _question(asking.args[0], len(collection))
+                options |= {"reread": settings.get("reread") == "on", "confirm": partial(_confirm, agreed)}
+                report = copy(collection).sync(dry_run=dry_run, progress=progress, **options)
+        except _Unconfirmed as error:
+            return _ask_to_confirm(error.args[0], len(collection))
         if dry_run:
             return Outcome(f"A dry run on {target.name}, so nothing was changed: {report}.", report)
         return Outcome(f"Synced {target.name}: {report}.", report, cleared(*SYNC_SETTINGS))
 
     title = f"Syncing {target.name}"
     if agreed := settings.get("removing"):
-        with answering:
-            job_button(
-                settings, "Remove them and sync", title, partial(work, agreed=agreed), (target, agreed)
-            )
+        with near_the_question:
+            job_button(settings, "Remove them and sync", title, partial(run, agreed=agreed), (target, agreed))
     with st.container(horizontal=True):
-        job_button(settings, "Sync", title, work, target, primary=not agreed)
-        dry_run = partial(work, dry_run=True)
-        job_button(settings, "Dry run", f"A dry run on {target.name}", dry_run, target, primary=False)
+        job_button(settings, "Sync", title, run, target, type="secondary" if agreed else "primary")
+        dry_run = partial(run, dry_run=True)
+        job_button(settings, "Dry run", f"A dry run on {target.name}", dry_run, target, type="secondary")
 
 
-class _MustAsk(Exception):
-    """Holds the many items or captions that a sync would lose, which the visitor has not agreed to."""
+def _show_sources(collection: Collection) -> int:
+    """Draw the sources, the absent ones first. Return the number of the first of those, or 0."""
+    sources = collection.history.sources
+    absent_first = sorted(sources, key=lambda source: source.is_there)
+    rows = []
+    for source in absent_first:
+        if source.is_there:
+            state = "not followed: it came with your own vectors" if source.with_vectors else "there"
+        else:
+            state = "not there" if source.is_joined else "a download names no place: give it below"
+        rows.append((source.title, "folder" if source.is_folder else "file", state))
+    with scroll_box(len(rows)):
+        show_table(("Source", "Kind", "State"), rows)
+    return sources.index(absent_first[0])
 
 
-def _token(items: list[Item]) -> str:
-    """Return what stands for these very items, so that agreeing to lose them agrees to no others."""
-    return hashlib.sha256(repr([(item.id, item.text) for item in items]).encode()).hexdigest()[:12]
+class _Unconfirmed(Exception):
+    """Holds the many items that a sync would remove or strip of their captions."""
 
 
-def _question(items: list[Item], n_items: int) -> Outcome:
+def _confirm(agreed: str | None, items: list[Item]) -> bool:
+    if _items_digest(items) != agreed:  # agreeing to lose some items agrees to no others
+        raise _Unconfirmed(items)
+    return True
+
+
+def _items_digest(items: list[Item]) -> str:
+    return digest([(item.id, item.text) for item in items])
+
+
+def _ask_to_confirm(items: list[Item], n_items: int) -> Outcome:
     names = list(dict.fromkeys(item.image or item.text[:40] for item in items))
-    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
     note = (
         f"Nothing was changed yet. This sync would remove {len(items):,} of the {n_items:,} items, or their "
-        f"captions, which are no longer in their sources: {', '.join(names[:_MOST_NAMED])}{more}. "
+        f"captions, which are no longer in their sources: {', '.join(first_few(names, _MOST_NAMED))}. "
         "If that is right, choose “Remove them and sync”."
     )
-    return Outcome("", Report(notes=[note]), {"removing": _token(items)})
-
-
-def _show_sources(collection: Collection, absent: list[str]) -> None:
-    sources = sorted(collection.history.sources, key=lambda source: source.path not in absent)
-    rows = []
-    for source in sources[:_MOST_LISTED]:
-        state = "not followed: it came with your own vectors" if source.with_vectors else "there"
-        kind = "folder" if source.is_folder else "file"
-        if source.path in absent:
-            state = "not there" if source.is_joined else "a download names no place: give it below"
-        rows.append((source.title, kind, state))
-    show_table(("Source", "Kind", "State"), rows)
-    if len(sources) > _MOST_LISTED:
-        st.caption(f"And {len(sources) - _MOST_LISTED:,} more.")
+    return Outcome("", Report(notes=[note]), {"removing": _items_digest(items)})

@@ -20,18 +20,11 @@ def figure(traces: Sequence[Trace], x: str = "", y: str = "", height: int = 250,
         axis: {"title": {"text": escape(title), "standoff": 12}, "automargin": True, **layout.pop(axis, {})}
         for axis, title in (("xaxis", x), ("yaxis", y))
     }
-    shared = {
-        "height": height,
-        # Margins that already fit spare Plotly from drawing each figure twice.
-        "margin": {
-            "l": 60 if y else 0,
-            "r": 8,
-            "t": 36 if layout.get("showlegend") else 8,
-            "b": 56 if x else 0,
-        },
-        "legend": {"orientation": "h", "yanchor": "bottom", "y": 1, "x": 0},
-        "dragmode": False,  # so that a finger scrolls the page
-    }
+    # Margins that already fit spare Plotly from drawing each figure twice.
+    margin = {"l": 60 if y else 0, "r": 8, "t": 36 if layout.get("showlegend") else 8, "b": 56 if x else 0}
+    legend = {"orientation": "h", "yanchor": "bottom", "y": 1, "x": 0}
+    # Dragging is off so that a finger scrolls the page.
+    shared = {"height": height, "margin": margin, "legend": legend, "dragmode": False}
     # Validating and copying a template costs more than all the rest of a figure.
     return go.Figure({"data": list(traces), "layout": {**shared, **axes, **layout}}, _validate=False)
 
@@ -63,23 +56,16 @@ def lines(
     series: Mapping[str, tuple[Any, Any]], x: str, y: str, chance: float | None = None, **layout: Any
 ) -> go.Figure:
     """Return one line for each named (xs, ys), and a dotted one at chance."""
-    traces: list[Trace] = [
-        {
-            "type": "scatter",
-            "name": escape(name),
-            "x": list(xs),
-            "y": list(ys),
-            "mode": "lines+markers" if len(xs) <= 24 else "lines",
-            "line": {"color": SERIES[i % len(SERIES)], "dash": DASHES[i % len(DASHES)]},
-            "marker": {"symbol": SYMBOLS[i % len(SYMBOLS)]},
-        }
-        for i, (name, (xs, ys)) in enumerate(series.items())
-    ]
+    traces: list[Trace] = []
+    for i, (name, (xs, ys)) in enumerate(series.items()):
+        line = {"color": SERIES[i % len(SERIES)], "dash": DASHES[i % len(DASHES)]}
+        mode = "lines+markers" if len(xs) <= 24 else "lines"
+        style = {"mode": mode, "line": line, "marker": {"symbol": SYMBOLS[i % len(SYMBOLS)]}}
+        traces.append({"type": "scatter", "name": escape(name), "x": list(xs), "y": list(ys), **style})
     if chance is not None:
         xs = max((list(xs) for xs, _ in series.values()), key=len)
-        line = {"color": GREY, "dash": "dot", "width": 1.5}
-        level = {"x": xs, "y": [chance] * len(xs), "mode": "lines", "line": line}
-        traces.append({"type": "scatter", "name": "chance", **level})
+        style = {"mode": "lines", "line": {"color": GREY, "dash": "dot", "width": 1.5}}
+        traces.append({"type": "scatter", "name": "chance", "x": xs, "y": [chance] * len(xs), **style})
     return figure(traces, x, y, showlegend=len(traces) > 1, **layout)
 
 
@@ -87,19 +73,12 @@ def bars(
     series: Mapping[str, Sequence[float]], names: Sequence[str], x: str, y: str, **layout: Any
 ) -> go.Figure:
     """Return grouped bars with their values written on them; a series named "chance" is grey."""
-    traces = [
-        {
-            "type": "bar",
-            "name": escape(name),
-            "x": [escape(label) for label in names],
-            "y": list(values),
-            "texttemplate": "%{y:.2f}",
-            "textposition": "outside",
-            "cliponaxis": False,
-            "marker": {"color": GREY if name == "chance" else SERIES[i % len(SERIES)]},
-        }
-        for i, (name, values) in enumerate(series.items())
-    ]
+    numbers = {"texttemplate": "%{y:.2f}", "textposition": "outside", "cliponaxis": False}
+    shared = {"type": "bar", "x": [escape(name) for name in names], **numbers}
+    traces = []
+    for i, (name, values) in enumerate(series.items()):
+        colour = GREY if name == "chance" else SERIES[i % len(SERIES)]
+        traces.append({**shared, "name": escape(name), "y": list(values), "marker": {"color": colour}})
     top = 1.15 * max(max(values) for values in series.values())
     return figure(traces, x, y, showlegend=len(traces) > 1, yaxis={"range": [0, top]}, **layout)
 
@@ -107,10 +86,9 @@ def bars(
 def histograms(series: Mapping[str, np.ndarray], x: str, y: str, **layout: Any) -> go.Figure:
     """Return overlaid histograms on common bins, each as shares of its own total."""
     edges = np.histogram_bin_edges(np.concatenate(list(series.values())), 40)
+    centres = (edges[1:] + edges[:-1]) / 2
     shares = {name: np.histogram(values, edges)[0] / max(len(values), 1) for name, values in series.items()}
-    return lines(
-        {name: ((edges[1:] + edges[:-1]) / 2, share) for name, share in shares.items()}, x, y, **layout
-    )
+    return lines({name: (centres, share) for name, share in shares.items()}, x, y, **layout)
 
 
 def heat_map(
@@ -118,14 +96,7 @@ def heat_map(
 ) -> go.Figure:
     """Return a matrix with negative values blue and positive ones orange, at full colour from `reach` on."""
     reach = reach or float(np.quantile(np.abs(values), 0.98)) or 1.0
-    trace = {
-        "type": "heatmap",
-        "z": np.asarray(values, np.float32),
-        "colorscale": SIGNED,
-        "zmin": -reach,
-        "zmax": reach,
-        "showscale": scale,
-        "colorbar": {"thickness": 8},
-        "hovertemplate": "%{z:.3g}<extra></extra>",
-    }
+    colours = {"colorscale": SIGNED, "zmin": -reach, "zmax": reach}
+    key = {"showscale": scale, "colorbar": {"thickness": 8}, "hovertemplate": "%{z:.3g}<extra></extra>"}
+    trace = {"type": "heatmap", "z": np.asarray(values, np.float32), **colours, **key}
     return figure([trace], x, y, yaxis={"autorange": "reversed", "showgrid": False}, **layout)

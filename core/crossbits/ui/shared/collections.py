@@ -1,20 +1,14 @@
-"""Which collections this visitor can open, and which they can change."""
+"""List, choose and open the collections that this visitor may see."""
 
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import streamlit as st
 
-from crossbits.collection import (
-    SAMPLE_ENCODERS,
-    Collection,
-    close_all,
-    is_collection,
-    named,
-    stamp,
-)
+from crossbits.collection import SAMPLE_ENCODERS, Collection, Term, close_all, is_collection, named, stamp
 from crossbits.features.registry import ENCODERS
 from crossbits.hashing.registry import method_name
 from crossbits.ui.shared.messages import explained
@@ -22,6 +16,9 @@ from crossbits.ui.shared.settings import Changes, Settings
 from crossbits.ui.shared.visitors import Visitor, current_visitor
 
 MOST_VISITOR_COLLECTIONS = 3
+
+# Streamlit's cache, for functions of a collection and a query. All visitors share the results.
+cached = partial(st.cache_resource, show_spinner=False, hash_funcs={Collection: lambda c: c.key, Term: repr})
 
 
 @dataclass(frozen=True)
@@ -32,36 +29,34 @@ class Target:
     path: Path | None  # None for the sample
     stamp: str
 
-    def can_change(self) -> bool:
-        """Return whether this visitor may change it."""
-        visitor = current_visitor()
-        if self.path is None or not self.path.is_dir():
-            return False
-        return visitor.is_host or self.path.is_relative_to(visitor.folder)
-
     def check_unchanged(self) -> Path:
-        """Refuse a collection that has gone or changed since, and otherwise return its folder."""
+        """Return its folder, unless it has since been deleted or changed."""
         if self.path is None or not is_collection(self.path):
             raise ValueError(f"{self.name} has been deleted since the page was drawn, so nothing was done.")
         if stamp(self.path) != self.stamp:
-            raise ValueError(
-                f"{self.name} has changed since the page was drawn, so nothing was done. "
-                "The page now shows it as it is; check it, and try again."
-            )
+            cause = f"{self.name} has changed since the page was drawn, so nothing was done."
+            raise ValueError(f"{cause} The page now shows it as it is; check it, and try again.")
         return self.path
+
+
+def can_change(path: Path | None) -> bool:
+    """Return whether this visitor may change the collection there. The sample and zips are read-only."""
+    visitor = current_visitor()
+    return path is not None and path.is_dir() and (visitor.is_host or path.is_relative_to(visitor.folder))
 
 
 def offered_collections(visitor: Visitor) -> dict[str, Path | None]:
     """Return the collections on offer by name, the one to open first at the front."""
-    found: dict[str, Path | None] = {named.SAMPLE: None}
+    offered: dict[str, Path | None] = {named.SAMPLE: None}
     for home in (named.home(), visitor.collections):
-        found |= {name: home / name for name in named.names(home)}
+        offered |= {name: home / name for name in named.names(home)}
     # `streamlit run app.py -- PATH` names a collection to start with.
     given = Path(sys.argv[1]).resolve() if len(sys.argv) == 2 else None
     if given is None or not is_collection(given):
-        return found
-    there = found.get(given.name, given)
-    return {given.name if there and there.resolve() == given else f"{given.name} (given)": given} | found
+        return offered
+    namesake = offered.get(given.name, given)
+    name = given.name if namesake and namesake.resolve() == given else f"{given.name} (given)"
+    return {name: given} | offered
 
 
 def new_folder(visitor: Visitor, name: str) -> Path:
@@ -74,20 +69,18 @@ def new_folder(visitor: Visitor, name: str) -> Path:
     return folders[-1]
 
 
-def choose_target(settings: Settings, also: Changes, only_for_it: Iterable[str] = ()) -> Target:
-    """Draw the list of collections, and return the chosen one without opening it.
-
-    If the link's collection is not here, the settings `only_for_it` are not applied to another.
-    """
+def choose_target(settings: Settings, also: Changes, only_for_it: Iterable[str]) -> Target:
+    """Draw the list of collections. If the link's is not here, the settings `only_for_it` are ignored."""
     offered = offered_collections(current_visitor())
     first = next(iter(offered))
-    if (asked := settings.get("collection")) is not None and asked not in offered:
-        settings.refuse("collection", f"There is no collection named {asked[:80]} here, so this is {first}.")
-        for name in only_for_it:
-            settings.values.pop(name, None)
+    wanted = settings.values.get("collection", first)
+    if wanted not in offered:
+        settings.refuse("collection", f"There is no collection named {wanted[:80]} here, so this is {first}.")
+        settings.forget(*only_for_it)
     name = settings.select("Collection", "collection", list(offered), first, also=also)
+    path = offered[name]
     with explained(settings.notices):
-        return Target(name, path := offered[name], stamp(path) if path else "")
+        return Target(name, path, stamp(path) if path else "")
 
 
 def choose_collection(settings: Settings, also: Changes) -> Collection:
@@ -101,20 +94,16 @@ def choose_collection(settings: Settings, also: Changes) -> Collection:
 
 
 def encoder_title(name: str) -> str:
-    """Return how an encoder is written."""
     return ENCODERS[name].title
 
 
-def open_target(target: Target, encoder: str = SAMPLE_ENCODERS[0]) -> Collection:
-    """Return a collection, open. `encoder` chooses between the sample's features.
-
-    Every page gets its collection here, so this is where a visitor is kept from the host's paths and files.
-    """
-    return _open(target, encoder, current_visitor().is_host)
+def open_target(target: Target, sample_encoder: str = SAMPLE_ENCODERS[0]) -> Collection:
+    """Every page opens its collection here, so this is where a guest is kept from the host's files."""
+    return _open(target, sample_encoder, current_visitor().is_host)
 
 
 def close_target(target: Target) -> None:
-    """Let go of a collection's files, since Windows cannot delete open ones."""
+    """Close a collection's files, since Windows cannot delete open ones."""
     assert target.path is not None
     for is_host in (False, True):
         _open.clear(target, SAMPLE_ENCODERS[0], is_host)
@@ -127,8 +116,8 @@ def _open(target: Target, encoder: str, is_host: bool) -> Collection:
         return _open(target, encoder, True).without_paths()
     if target.path is not None:
         return Collection.open(target.path)
-    sample, shipped = Collection.sample(encoder), Collection.sample()
+    if encoder != "siglip":
+        return Collection.sample(encoder)
     # Under one method and code length, so that a change of features changes nothing else.
-    return (
-        sample.with_method(method_name(shipped.model), shipped.n_bits, {}) if encoder == "siglip" else sample
-    )
+    shipped = Collection.sample().model
+    return Collection.sample(encoder).with_method(method_name(shipped), shipped.n_bits, {})

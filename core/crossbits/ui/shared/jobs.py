@@ -1,4 +1,4 @@
-"""Work that runs on in its own thread, whatever happens to the page that started it."""
+"""Jobs: long work that runs in its own thread, whatever happens to the page that started it."""
 
 import logging
 import threading
@@ -17,14 +17,12 @@ _HEAVY_JOBS = threading.Semaphore(2)
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a job did, and the settings that show its result."""
-
-    message: str
+    message: str = ""
     report: Report = field(default_factory=Report)
-    then: Mapping[str, object] = field(default_factory=dict)
+    then: Mapping[str, object] = field(default_factory=dict)  # changes to the settings, to show the result
 
 
-Work: TypeAlias = Callable[[Progress], Outcome]
+JobFunction: TypeAlias = Callable[[Progress], Outcome]
 
 
 class Cancelled(Exception):
@@ -34,51 +32,40 @@ class Cancelled(Exception):
 class Job:
     """One piece of work. Its thread writes the fields, and pages read them."""
 
-    def __init__(self, title: str, work: Work, started_at: Mapping[str, str] | None = None) -> None:
-        self.id, self.title = uuid.uuid4().hex, title
+    def __init__(self, title: str, run: JobFunction, started_at: Mapping[str, str] | None) -> None:
+        self.id = uuid.uuid4().hex
+        self.title = title
         self.progress = ("Starting", 0, 0)
         self.outcome: Outcome | None = None
         self.error: Exception | None = None
-        self.cancelling = False
+        self.cancelled = threading.Event()  # stops the work when it next reports progress
         self.started_at = started_at  # the URL's settings; a page that still has them follows the outcome
         self.seen_on: str | None = None  # the page that first showed how it ended
         self.refused_for: Job | None = None  # the running job that kept this one from starting
-        self.thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+        self.thread = threading.Thread(target=self._run, args=(run,), daemon=True)
 
     @property
     def running(self) -> bool:
-        """Whether it has yet to end."""
         return self.outcome is None and self.error is None
 
     @property
-    def has_lapsed(self) -> bool:
-        """Whether it was refused for work that has since ended, so that its message is no longer true."""
+    def is_outdated(self) -> bool:
+        """Whether it was refused for a job that has since ended, so that its message is no longer true."""
         return self.refused_for is not None and not self.refused_for.running
 
-    @property
-    def has_news(self) -> bool:
-        """Whether it ended with something to tell the visitor. Saving uploads, for one, usually does not."""
-        return bool(self.error or (self.outcome and (self.outcome.message or self.outcome.report.notes)))
-
-    def cancel(self) -> None:
-        """Stop the work the next time that it reports progress."""
-        self.cancelling = True
-
     def _report(self, stage: str, done: int, total: int) -> None:
-        if self.cancelling:
+        if self.cancelled.is_set():
             raise Cancelled("Cancelled, and no collection was changed.")
         self.progress = (stage, done, total)
 
-    def _run(self, work: Work) -> None:
+    def _run(self, run: JobFunction) -> None:
         try:
-            self.outcome = work(self._report)
+            self.outcome = run(self._report)
         except (Cancelled, ValueError, OSError) as error:
             self.error = error.with_traceback(None)  # whose frames hold the work's arrays
         except Exception as error:
             logging.getLogger(__name__).exception("%s failed", self.title)
-            self.error = RuntimeError(
-                f"It failed with a {type(error).__name__}; the terminal has the details."
-            )
+            self.error = RuntimeError(f"It failed with a {type(error).__name__}; the terminal says more.")
 
 
 _lock = threading.Lock()
@@ -87,26 +74,29 @@ _jobs: dict[Hashable, list[Job]] = {}
 
 def jobs_of(owner: Hashable) -> list[Job]:
     """Return the owner's running job, and the latest that has ended."""
-    return [job for job in _jobs.get(owner, []) if not job.has_lapsed]
+    return [job for job in _jobs.get(owner, []) if not job.is_outdated]
 
 
-def start(owner: Hashable, title: str, work: Work, started_at: Mapping[str, str] | None = None) -> None:
+def running_job(owner: Hashable) -> Job | None:
+    return next((job for job in jobs_of(owner) if job.running), None)
+
+
+def start(owner: Hashable, title: str, run: JobFunction, started_at: Mapping[str, str] | None = None) -> None:
     """Start a job, unless its owner has one running. A quick one has ended on return."""
 
     def refuse(_: Progress) -> Outcome:
         raise ValueError("Other work is still running. Wait for it, or cancel it, and try again.")
 
     with _lock:
-        running = [job for job in jobs_of(owner) if job.running]
-        job = Job(title, refuse if running else work, started_at)
-        job.refused_for = running[0] if running else None
-        _jobs[owner] = [*running, job]
+        other = running_job(owner)
+        job = Job(title, refuse if other else run, started_at)
+        job.refused_for = other
+        _jobs[owner] = [other, job] if other else [job]
     job.thread.start()
     job.thread.join(_QUICK_SECONDS)
 
 
 def dismiss(owner: Hashable, job: Job) -> None:
-    """Forget a job that has ended."""
     with _lock:
         _jobs[owner] = [other for other in jobs_of(owner) if other is not job]
 

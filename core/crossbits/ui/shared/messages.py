@@ -1,7 +1,7 @@
-"""Messages that may hold a user's text, which must stay text."""
+"""Show messages and progress. A user's text stays plain text, and a guest sees no path of the server's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,34 +14,43 @@ from crossbits.ui.shared.visitors import current_visitor
 _FOLDERS = re.compile(r"""(?<![\w/\\:.])(?:[A-Za-z]:)?[/\\]+(?:[^/\\\n"]*[^/\\\s'"][/\\]+)+""")
 
 
-def storable(text: str) -> str:
-    """Return text that a page can carry. A file's name need not be valid Unicode."""
-    return text.encode(errors="replace").decode()
+def valid_unicode(text: object) -> str:
+    """Return text that can be sent to a browser. A file's name may hold bytes that are not UTF-8."""
+    return str(text).encode(errors="replace").decode()
 
 
 def for_this_visitor(message: object) -> str:
-    """Return a message of the library's or the system's. Only the host is told where a file lies."""
-    text = storable(str(message))
+    """Return a message of the library's or the system's, without its folders unless the host reads it."""
+    text = valid_unicode(message)
     return text if current_visitor().is_host else _FOLDERS.sub("", text)
 
 
 def plain(text: object) -> str:
     """Return Markdown that shows the text as it is."""
-    # Links, :emoji: and icons are found after escapes are read; an unseen joiner breaks them up.
-    unlinked = re.sub(
-        r"(?<=[:@])(?=\S)|(?<=www)(?=\.)", "\u2060", " ".join(str(text).split()), flags=re.IGNORECASE
-    )
+    line = " ".join(valid_unicode(text).split())
+    # Links, :emoji: and icons are found after escapes are read; an invisible joiner breaks them up.
+    unlinked = re.sub(r"(?<=[:@])(?=\S)|(?<=www)(?=\.)", "\u2060", line, flags=re.IGNORECASE)
     return re.sub(r"([\\`*_{}\[\]<>#+!|~$&=]|^-|(?<=-)-|(?<=\d)[.)](?= ))", r"\\\1", unlinked)
 
 
+def first_few(entries: Sequence[Any], most: int = 5, title: Callable[[Any], str] = str) -> list[str]:
+    """Return the titles of the first entries, followed by "and N more" if there are others."""
+    titles = [title(entry) for entry in entries[:most]]
+    return titles if len(entries) <= most else [*titles, f"and {len(entries) - most:,} more"]
+
+
+def scroll_box(n_lines: int) -> DeltaGenerator:
+    """Return a container for a list, which scrolls if that is long."""
+    return st.container(height=300 if n_lines > 10 else "content")
+
+
 def warn(message: object, where: DeltaGenerator | None = None) -> None:
-    """Draw a warning as plain text, with no path that this visitor may not see."""
     (where or st).warning(plain(for_this_visitor(message)), icon=":material/info:")
 
 
 @contextmanager
 def explained(where: DeltaGenerator | None = None, *, stop: bool = True) -> Iterator[None]:
-    """Show a user's mistake in place, as a warning, and end the page there unless told otherwise."""
+    """Show a user's mistake as a warning, and end the page there unless `stop` is false."""
     try:
         yield
     except (ValueError, OSError) as error:
@@ -51,9 +60,9 @@ def explained(where: DeltaGenerator | None = None, *, stop: bool = True) -> Iter
 
 
 def show_progress(slot: DeltaGenerator, stage: str, done: int, total: int) -> None:
-    """Draw a bar in a slot. A total of 0 is one that is not known yet."""
-    counted = f"{stage}: {done:,} of {total:,}" if total else stage
-    slot.progress(min(done / max(total, 1), 1.0), plain(counted))
+    """Draw a progress bar. A total of 0 is one that is not known yet."""
+    label = f"{stage}: {done:,} of {total:,}" if total else stage
+    slot.progress(min(done / max(total, 1), 1.0), plain(label))
 
 
 def download_button(label: str, data: Any, file_name: str, kind: str) -> None:
@@ -61,14 +70,9 @@ def download_button(label: str, data: Any, file_name: str, kind: str) -> None:
     st.download_button(label, data, file_name, kind, icon=":material/download:", on_click="ignore")
 
 
-def run_script(code: str) -> None:
-    """Have the browser run some JavaScript, which is never a user's text."""
-    st.html(f"<script>{code}</script>", unsafe_allow_javascript=True)
-
-
 def bring_into_view(container: str, occasion: object) -> None:
     """Scroll to the container with this key, once each time that `occasion` changes. None scrolls nowhere."""
     last = f"window['shown {container}']"
     scroll = f"document.querySelector('.st-key-{container}')?.scrollIntoView({{block: 'nearest'}})"
     is_new = "false" if occasion is None else f"{last} !== '{occasion}'"
-    run_script(f"if ({is_new}) {scroll}; {last} = '{occasion}'")
+    st.html(f"<script>if ({is_new}) {scroll}; {last} = '{occasion}'</script>", unsafe_allow_javascript=True)

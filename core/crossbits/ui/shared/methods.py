@@ -17,27 +17,19 @@ SETUP_SETTINGS = (*METHODS_OWN, "preset", "n_bits", "size", "seed", "words", "to
 
 
 def parameter_line(method: str, name: str) -> str:
-    """Return one line on what a parameter does in this method."""
     return PARAMETERS[name].get(method, PARAMETERS[name]["line"])
 
 
 def search_title(method: str) -> str:
     """Return a method's title in a list of models to search with."""
-    return method_title(method) + " (finds classes)" * method_class(method).needs_labels
+    title = method_title(method)
+    return f"{title} (finds classes)" if method_class(method).needs_labels else title
 
 
-def choose_labels(
-    settings: Settings,
-    method: str,
-    stored: Collection | None,
-    label: str = "Learn from the labels",
-    name: str = "use_labels",
-) -> dict[str, bool]:
+def choose_labels(settings: Settings, method: str, stored: Collection | None, name: str, label: str) -> dict:
     """Draw whether a collection's model learns from labels, if it has the choice. Return that parameter."""
     if not labels_are_optional(method) or (stored is not None and len(stored.label_names) < 2):
         return {}
-    now = (
-        stored is not None and method == method_name(stored.model) and stored.model.get_params()["use_labels"]
-    )
+    own = stored.model.get_params() if stored is not None and method == method_name(stored.model) else {}
     why = "Labels teach it to find a query's class. From the pairs alone, it learns to find single items."
-    return {"use_labels": settings.toggle(label, name, now, help=why)}
+    return {"use_labels": settings.toggle(label, name, own.get("use_labels", False), help=why)}

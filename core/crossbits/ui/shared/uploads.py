@@ -9,7 +9,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -17,150 +17,147 @@ import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.typing import UploadedFile
 
-from crossbits.ui.shared.messages import plain
+from crossbits.collection import Report
+from crossbits.ui.shared.messages import first_few, plain
 from crossbits.ui.shared.settings import Changes, Settings
 from crossbits.ui.shared.visitors import HOW_LONG, current_visitor
 
 MOST_KEPT = 20
-_NAMES_SHOWN = 5
 _LOCKS: defaultdict[Path, threading.RLock] = defaultdict(threading.RLock)
 
 
-class Waiting:
-    """The uploads that wait for a build, or for an add to one collection. More may come at any moment."""
+class PendingUploads:
+    """The uploads that wait for a build, or for an add to one collection. More may arrive at any moment."""
 
     def __init__(self, collection: Path | None = None, lineage: str = "") -> None:
-        own = current_visitor().folder
-        self.folder = own / f"for-{_digest(collection)}-{_digest(lineage)}"
-        self.lock = _LOCKS[own]
+        self.visitor = current_visitor()
+        self.folder = self.visitor.folder / f"for-{digest(collection)}-{digest(lineage)}"
+        self._lock = _LOCKS[self.visitor.folder]
+        # This tab's uploader, the ids of the files that it has handed over, and the notes on saving them.
+        self._tab = st.session_state.setdefault(self.folder.name, {"key": "none", "ids": set(), "notes": []})
+        self.notes: list[str] = self._tab["notes"]
 
     def names(self) -> list[str]:
-        """Return the files' names, in order."""
-        return sorted(file.name for file in self.folder.glob("*"))
+        with self._lock:  # some may be being saved
+            return sorted(file.name for file in self.folder.glob("*"))
 
-    def save(self, files: list[UploadedFile]) -> list[str]:
-        """Put files here under their own names, and return what the visitor should know of that."""
-        replaced: list[str] = []
-        failed: defaultdict[str, list[str]] = defaultdict(list)
-        arriving = self.folder.with_name("arriving")  # so that no job reads half a file
-        with self.lock:
-            for file in files:
-                name = PureWindowsPath(file.name).name
-                try:
-                    self.folder.mkdir(parents=True, exist_ok=True)
-                    was_there = (self.folder / name).exists()
-                    _move(file, arriving)
-                    arriving.replace(self.folder / name)
-                    replaced += [name] * was_there
-                except OSError as error:
-                    failed[error.strerror or "an error"].append(name)
-            arriving.unlink(missing_ok=True)
-        notes = [f"Could not save {some(names)}: {cause}." for cause, names in failed.items()]
-        advice = "To keep two files of one name, rename one, or upload a zip."
-        return notes + [f"Replaced the earlier upload of {some(replaced)}. {advice}"] * bool(replaced)
+    def show_uploader(self, settings: Settings, also: Changes, help: str) -> None:
+        def changes(value: object) -> Changes:
+            with self._lock:
+                files = [file for file in _take_files(value) if file.file_id not in self._tab["ids"]]
+                if files:
+                    self._save(files)
+                    self._tab["ids"].update(file.file_id for file in files)
+            return also if files else {}
+
+        # It is never emptied: a new widget would drop the files on their way, and hide those that failed.
+        value = st.session_state.get(self._tab["key"], [])
+        changes(value)
+        binding = settings.bind("files", value, changes, self.folder)
+        self._tab["key"] = binding["key"]
+        st.file_uploader("Files", accept_multiple_files=True, help=help, **binding)
 
     @contextmanager
     def used(self) -> Iterator[Path]:
         """Yield a folder of the files that are here now. If all goes well, just those are then deleted."""
         with tempfile.TemporaryDirectory(dir=self.folder.parent, ignore_cleanup_errors=True) as scratch:
-            (taken := Path(scratch, "uploads")).mkdir()
-            with self.lock:
+            snapshot = Path(scratch, "uploads")
+            snapshot.mkdir()
+            with self._lock:
                 versions = {file: _version(file) for file in self.folder.glob("*")}
                 for file in versions:
                     try:
-                        os.link(file, taken / file.name)
+                        os.link(file, snapshot / file.name)
                     except OSError:  # not every file system has hard links
-                        shutil.copy(file, taken)
-            yield taken
-            with self.lock:
+                        shutil.copy(file, snapshot)
+            yield snapshot
+            with self._lock:
                 for file in self.folder.glob("*"):
                     if versions.get(file) == _version(file):
                         file.unlink()
 
+    def with_notes(self, report: Report) -> Report:
+        """Return a job's report, which also names the uploads that the job did not get."""
+        notes = self.notes.copy()
+        self.notes.clear()
+        if late := self.names():
+            names = ", ".join(first_few(late))
+            notes.append(f"{len(late):,} upload(s) came too late for this, and wait in its form: {names}")
+        return replace(report, notes=[*notes, *report.notes])
+
     def clear(self) -> None:
-        """Delete them all."""
-        with self.lock:
+        with self._lock:
             shutil.rmtree(self.folder, ignore_errors=True)
+            self.notes.clear()
+
+    def _save(self, files: list[UploadedFile]) -> None:
+        replaced = []
+        failed = defaultdict(list)
+        arriving = self.folder.with_name("arriving")  # so that no job reads half a file
+        for file in files:
+            target = self.folder / PureWindowsPath(file.name).name
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                was_there = target.exists()
+                _move(file, arriving)
+                arriving.replace(target)
+                if was_there:
+                    replaced.append(target.name)
+            except OSError as error:
+                failed[error.strerror or "an error"].append(target.name)
+        arriving.unlink(missing_ok=True)
+        for cause, names in failed.items():
+            self.notes.append(f"Could not save {', '.join(first_few(names))}: {cause}.")
+        if replaced:
+            advice = "To keep two files of one name, rename one, or upload a zip."
+            self.notes.append(f"Replaced the earlier upload of {', '.join(first_few(replaced))}. {advice}")
 
 
-@dataclass
-class _Received:
-    """What one tab's uploader of many files has handed over."""
-
-    key: str = "not drawn yet"
-    ids: set[str] = field(default_factory=set)
-    notes: list[str] = field(default_factory=list)
-
-
-def collect(settings: Settings, label: str, waiting: Waiting, also: Changes, **more: Any) -> list[str]:
-    """Draw an uploader whose files join `waiting`. Return the notes on saving them, a list that may grow."""
-    received: _Received = st.session_state.setdefault(f"received-{waiting.folder.name}", _Received())
-
-    def changes(held: object) -> Changes:
-        with waiting.lock:
-            if files := [file for file in _files(held) if file.file_id not in received.ids]:
-                received.notes += waiting.save(files)
-                received.ids.update(file.file_id for file in files)
-        return also if files else {}
-
-    # It is never emptied: a new widget would drop the files on their way, and hide those that failed.
-    changes(held := st.session_state.get(received.key, []))
-    binding = settings.bind("files", held, changes, waiting.folder)
-    received.key = binding["key"]
-    st.file_uploader(label, accept_multiple_files=True, **binding, **more)
-    return received.notes
-
-
-def forget_waiting(everyones: Path, collection: Path) -> None:
-    """Delete the uploads that wait for a collection, in each of the visitors' folders under `everyones`."""
-    for folder in everyones.glob(f"*/for-{_digest(collection)}-*"):
+def delete_pending(visitors_root: Path, collection: Path) -> None:
+    """Delete every visitor's uploads that wait for a collection."""
+    for folder in visitors_root.glob(f"*/for-{digest(collection)}-*"):
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def some(names: list[str]) -> str:
-    """Return the first few names."""
-    return ", ".join(names[:_NAMES_SHOWN]) + ", …" * (len(names) > _NAMES_SHOWN)
-
-
-def choose_upload(
-    settings: Settings, label: str, name: str, also: Changes | None = None, **more: Any
-) -> Path | None:
+def choose_upload(settings: Settings, label: str, name: str, also: Changes, **more: Any) -> Path | None:
     """Draw an uploader of one file, which the URL then names by its digest. Return that file."""
-    digest = settings.get(name)
+    linked = settings.get(name)
+    uploads = current_visitor().folder / "uploads"
 
-    def changes(held: object) -> Changes:
-        if not (files := _files(held)):
+    def changes(value: object) -> Changes:
+        if not (files := _take_files(value)):
             return {}
+        kept = _keep(files[0], uploads)
         # The very file that a link names completes that link, and is no new choice.
-        return {name: kept} if (kept := _keep(files[0])) == digest else {**(also or {}), name: kept}
+        return {name: kept} if kept == linked else {**also, name: kept}
 
     st.file_uploader(label, **settings.bind(name, None, changes), **more)
-    if digest is None:
+    if linked is None:
         return None
-    if re.fullmatch("[0-9a-f]{16}", digest) and (file := next((_folder() / digest).glob("*"), None)):
+    file = next((uploads / linked).glob("*"), None) if re.fullmatch("[0-9a-f]{16}", linked) else None
+    settings.chip(name, plain(f"{label}: {file.name if file else 'not here'}"))
+    if file:
         file.parent.touch()
-        settings.chip(name, plain(f"{label}: {file.name}"))
-        return file
-    settings.chip(name, plain(f"{label}: not here"))
-    settings.notices.info(
-        "This link names an upload that is not here; upload the file again. Uploads belong to one browser, "
-        f"and its latest {MOST_KEPT} are kept {HOW_LONG}.",
-        icon=":material/info:",
-    )
-    return None
+    else:
+        advice = "This link names an upload that is not here; upload the file again."
+        rule = f"Uploads belong to one browser, and its latest {MOST_KEPT} are kept {HOW_LONG}."
+        settings.notices.info(f"{advice} {rule}", icon=":material/info:")
+    return file
 
 
-def _files(held: object) -> list[UploadedFile]:
-    files = [file for file in (held if isinstance(held, list) else [held]) if isinstance(file, UploadedFile)]
-    # Streamlit would hold their bytes until the session ends.
+def digest(value: object) -> str:
+    """Return a short hash of a value, for a folder's name or a setting."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
+def _take_files(value: object) -> list[UploadedFile]:
+    """Return an uploader's files. Streamlit forgets them, or it would hold them until the session ends."""
+    values = value if isinstance(value, list) else [value]
+    files = [file for file in values if isinstance(file, UploadedFile)]
     if context := get_script_run_ctx():
         for file in files:
             context.uploaded_file_mgr.remove_file(context.session_id, file.file_id)  # type: ignore[attr-defined]
     return files
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def _version(file: Path) -> tuple[int, int]:
@@ -168,13 +165,14 @@ def _version(file: Path) -> tuple[int, int]:
     return status.st_ino, status.st_mtime_ns
 
 
-def _keep(file: UploadedFile) -> str:
-    folder = _folder() / hashlib.sha256(file.getvalue()).hexdigest()[:16]
+def _keep(file: UploadedFile, uploads: Path) -> str:
+    """Save a file in a folder named by its digest, delete the least recently used, and return that name."""
+    folder = uploads / hashlib.sha256(file.getvalue()).hexdigest()[:16]
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    storable_name = re.sub(r"[^\w .-]", "_", file.name)[-60:].lstrip(".") or "upload"
-    _move(file, folder / storable_name)
-    for unused in sorted(_folder().iterdir(), key=lambda kept: kept.stat().st_mtime_ns)[:-MOST_KEPT]:
+    safe_name = re.sub(r"[^\w .-]", "_", file.name)[-60:].lstrip(".") or "upload"
+    _move(file, folder / safe_name)
+    for unused in sorted(uploads.iterdir(), key=lambda kept: kept.stat().st_mtime_ns)[:-MOST_KEPT]:
         shutil.rmtree(unused, ignore_errors=True)
     return folder.name
 
@@ -182,7 +180,3 @@ def _keep(file: UploadedFile) -> str:
 def _move(file: UploadedFile, target: Path) -> None:
     target.write_bytes(file.getvalue())
     file.truncate(0)  # the session holds on to the object, long after its visitor has left
-
-
-def _folder() -> Path:
-    return current_visitor().folder / "uploads"

@@ -35,7 +35,6 @@ class Visitor:
 
 
 def current_visitor() -> Visitor:
-    """Return the visitor whose page is being drawn."""
     return Visitor(Path(_ROOT.name) / _token(), _is_host())
 
 
@@ -71,10 +70,10 @@ def _is_host() -> bool:
     # A proxy brings outside visitors to a server on loopback. It adds a header, or has its own address.
     headers, port = st.context.headers, st.get_option("server.port")
     own = [f"{name}:{port}".removesuffix(":80") for name in ("localhost", "127.0.0.1", "[::1]")]
-    asked_for = headers.get("Host", own[0])
-    if asked_for not in own or any(name.lower().startswith(_PROXY_HEADERS) for name in headers):
+    host_header = headers.get("Host", own[0])
+    if host_header not in own or any(name.lower().startswith(_PROXY_HEADERS) for name in headers):
         return False
     if "Origin" not in headers:  # a program on this machine, since a browser always names its page
         return True
     # Another site could frame the app and steer the host's clicks. Such a frame gets no SameSite=Lax cookie.
-    return headers["Origin"].partition("://")[2] == asked_for and "_streamlit_xsrf" in st.context.cookies
+    return headers["Origin"].partition("://")[2] == host_header and "_streamlit_xsrf" in st.context.cookies
