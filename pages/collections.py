@@ -35,12 +35,9 @@ if not is_host:
     privacy = f"What you build or open here is yours alone, and is kept {HOW_LONG}."
     st.caption(f"The host's collections are read-only. {privacy}")
 
-if task == "build":
-    forms.build(settings)
-elif task == "photos":
-    forms.get_photos(settings)
-elif task == "open":
-    forms.open_download(settings)
+make = {"build": forms.build, "photos": forms.get_photos, "open": forms.open_download}
+if task in make:
+    make[task](settings)
 elif task == "check":
     forms.check(settings, target)
 elif task == "delete":

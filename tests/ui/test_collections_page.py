@@ -24,6 +24,7 @@ from tests.ui.pages import (
     finish,
     html,
     labelled,
+    mostly_slow,
     notices,
     press,
     rerun,
@@ -95,6 +96,7 @@ def test_a_tick_does_not_agree_to_delete_a_newer_collection(mine, built):
     assert not app.checkbox[0].value and labelled(app.button, "Delete").disabled and "changed" in notices(app)
 
 
+@pytest.mark.slow
 def test_ticks_stay_with_their_items_across_pages_and_removals(home):
     Collection.sample().save(home / "mine")
     items, app = Collection.sample().items, visit("collections", collection="mine")
@@ -126,7 +128,7 @@ def test_a_page_past_the_end_is_said_and_shows_the_last():
     assert "There is no page 9999" in notices(app) and shown(app)[-1] == Collection.sample().items[-1].image
 
 
-@pytest.mark.parametrize("cancelled", [False, True])
+@pytest.mark.parametrize("cancelled", mostly_slow([False, True], True))
 def test_a_build_runs_on_for_whoever_returns_until_it_is_cancelled(tmp_path, home, monkeypatch, cancelled):
     go_on, real_build = threading.Event(), Collection.build
 
@@ -172,6 +174,7 @@ def test_an_encoding_is_chosen_by_how_the_line_then_reads(tmp_path, home):
     assert url(app) == {"collection": "asked"}
 
 
+@pytest.mark.slow
 def test_the_host_builds_from_a_folder_but_never_over_a_collection(tmp_path, mine, home):
     for name, built in (("mine", False), ("../out", False), ("new", True)):
         app = visit("collections", task="build")

@@ -31,6 +31,7 @@ from tests.ui.pages import (
     finish,
     html,
     labelled,
+    mostly_slow,
     notices,
     press,
     rerun,
@@ -151,7 +152,7 @@ def test_a_long_list_of_folders_opens_a_level_at_a_time(photos, monkeypatch):
         assert set(options) == {"all folders", "food", "travel", *offered}
 
 
-@pytest.fixture(params=["a folder", "absolute names"])
+@pytest.fixture(params=mostly_slow(["a folder", "absolute names"], "absolute names"))
 def hosted(request, tmp_path, home, photos):
     """The collection "mine", with paths in its sources or in its items' names too."""
     if request.param == "absolute names":

@@ -200,7 +200,7 @@ def test_a_bare_number_in_a_link_names_no_item(built, home):
     ("link", "classes"),
     [
         ({"method": "plmh"}, False),
-        ({"method": "plmh", "use_labels": "on"}, True),
+        pytest.param({"method": "plmh", "use_labels": "on"}, True, marks=pytest.mark.slow),
         ({"method": "kcmfh"}, True),
     ],
 )
@@ -263,13 +263,15 @@ def test_the_status_line_counts_the_bytes_and_the_codes_that_were_re_ranked():
         assert f"{which} re-ranked" in html(visit("search", order="reranked", page=page))
 
 
-def test_an_uploads_features_are_extracted_once(monkeypatch):
+def test_an_uploads_features_are_extracted_once(built, home, monkeypatch):
+    shutil.copytree(built, home / "mine")
     prepared, prepare = [], ClassicEncoder.prepare
     monkeypatch.setattr(ClassicEncoder, "prepare", lambda *given: prepared.append(1) or prepare(*given))
-    app = press(upload(visit("search", beside="cca", beside_bits=8), "Or upload", picture("bus")), "Next")
-    assert len(shown(rerun(app))) == 24 and url(app)["page"] == "2"
-    for change in ({"order": "reranked"}, {"method": "cca", "bits": 8}):
-        assert len(shown(visit("search", visitor=app, **url(app), **change))) == 24
+    app = visit("search", collection="mine", k=3, beside="cca", beside_bits=8)
+    press(upload(app, "Or upload", picture("bus")), "Next")
+    assert len(shown(rerun(app))) == 6 and url(app)["page"] == "2"
+    for change in ({"order": "weighted"}, {"method": "cca", "bits": 8}):
+        assert len(shown(visit("search", visitor=app, **url(app), **change))) == 6
     assert len(prepared) == 1
 
 

@@ -155,6 +155,7 @@ def test_a_failure_is_not_kept_and_the_least_recently_used_result_goes():
     assert found == [0, 1, 0, 3, 0, 5]
 
 
+@pytest.mark.slow
 def test_a_search_answers_while_every_place_to_train_is_taken(held):
     fits, works = Fits(9), [held() for _ in range(AT_ONCE + 1)]
     for number, work in enumerate(works):

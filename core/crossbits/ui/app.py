@@ -38,9 +38,8 @@ def route() -> None:
     alias = st.Page("pages/search.py", title="Search")
     # Streamlit's own menu drops the settings from the URL, so `open_page` draws one that carries them.
     page = st.navigation([*map(_page, PAGES), alias], position="hidden")
-    load_search()
-    if page.title != alias.title:
-        load_everything()
+    load = load_search if page.title == alias.title else load_everything
+    load()
     # BLAS's threads spin while they wait for each other, which on a busy machine is many times slower.
     with one_blas_thread():
         page.run()

@@ -52,7 +52,7 @@ def look_through(settings: Settings, target: Target, collection: Collection) -> 
     viewer.show_opened(settings, collection)
 
 
-@cached(max_entries=16, show_spinner="Reading every item", show_time=True)
+@cached(max_entries=16, show_spinner="Reading every item")
 def _card_items(collection: Collection, wanted: str, by_picture: bool) -> np.ndarray:
     """Return the numbers of the items that contain `wanted`, or of only the first with each picture."""
     numbers = np.arange(len(collection))

@@ -12,15 +12,8 @@ from typing import Any
 
 import streamlit as st
 
-from crossbits.collection import (
-    DEFAULT_BITS,
-    Collection,
-    NeedsDownload,
-    Report,
-    check_collection,
-    is_collection,
-    named,
-)
+from crossbits import Collection
+from crossbits.collection import DEFAULT_BITS, NeedsDownload, Report, check_collection, is_collection, named
 from crossbits.datasets import coco
 from crossbits.features.pretrained import DEFAULT_MODEL, PretrainedEncoder
 from crossbits.features.registry import ENCODERS
@@ -28,7 +21,7 @@ from crossbits.hashing.registry import METHODS, method_name
 from crossbits.ui.collections import browse, sources
 from crossbits.ui.shared.collections import Target, close_target, new_folder, offered_collections
 from crossbits.ui.shared.job_controls import is_busy, job_button
-from crossbits.ui.shared.jobs import Outcome, in_turn
+from crossbits.ui.shared.jobs import Outcome, Question, in_turn
 from crossbits.ui.shared.messages import download_button, plain, valid_unicode
 from crossbits.ui.shared.methods import choose_labels, search_title
 from crossbits.ui.shared.settings import Changes, Settings, cleared
@@ -64,7 +57,7 @@ def build(settings: Settings) -> None:
                 built = Collection.build(source, folder, progress=progress, **reading, **training)
         except NeedsDownload as cause:
             question = f"Nothing was built yet. {cause} To go on, choose “Download and build”."
-            return Outcome("", Report(notes=[question]), {"features": "siglip"})
+            raise Question(question, {"features": "siglip"}) from cause
         assert built.report is not None
         message = f"Built {name} with {built.report.added:,} items."
         return Outcome(message, uploads.with_notes(built.report), ANOTHER_COLLECTION | {"collection": name})

@@ -5,18 +5,17 @@ from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import streamlit as st
 
-from crossbits.collection import Collection, Item, Report
+from crossbits.collection import Collection, Item
 from crossbits.sources.grids import UnclearColumns
 from crossbits.sources.opening import Uploads
 from crossbits.sources.text_files import WrongEncoding
 from crossbits.ui.shared.cards import show_table
 from crossbits.ui.shared.collections import Target
 from crossbits.ui.shared.job_controls import is_busy, job_button, own_jobs
-from crossbits.ui.shared.jobs import Outcome, in_turn
+from crossbits.ui.shared.jobs import Outcome, Question, in_turn
 from crossbits.ui.shared.messages import first_few, plain, scroll_box, valid_unicode, warn
 from crossbits.ui.shared.settings import Settings, cleared
 from crossbits.ui.shared.uploads import PendingUploads, digest
@@ -78,9 +77,7 @@ def choose_source(settings: Settings, uploads: PendingUploads) -> None:
         settings.text("Or a folder, table or zip on this machine", "path", also=also)
 
     encoding = settings.select("The text's encoding", "encoding", _ENCODINGS, None, width=300)
-    columns = [
-        settings.values[name] for name in _COLUMNS.values() if settings.get(name) not in (None, "auto")
-    ]
+    columns = [name for name in map(settings.get, _COLUMNS.values()) if name and name != "auto"]
     for job in own_jobs():
         if isinstance(job.error, WrongEncoding):
             st.caption(f"Line {job.error.number:,} then reads:")
@@ -142,14 +139,14 @@ def sync(settings: Settings, target: Target, collection: Collection) -> None:
     def run(progress: Progress, *, dry_run: bool = False, agreed: str | None = None) -> Outcome:
         new_place = _typed_path(settings, "moved_to")
         source = sources[int(settings.values.get("source", first_absent)) if len(sources) > 1 else 0]
-        options: dict[str, Any] = {"moved": {source.path: new_place} if new_place else None}
-        try:
-            with in_turn(progress):
-                target.check_unchanged()
-                options |= {"reread": settings.get("reread") == "on", "confirm": partial(_confirm, agreed)}
-                report = copy(collection).sync(dry_run=dry_run, progress=progress, **options)
-        except _Unconfirmed as error:
-            return _ask_to_confirm(error.args[0], len(collection))
+        moved = {source.path: new_place} if new_place else None
+        reread = settings.get("reread") == "on"
+        confirm = partial(_confirm, agreed, len(collection))
+        with in_turn(progress):
+            target.check_unchanged()
+            report = copy(collection).sync(
+                dry_run=dry_run, moved=moved, reread=reread, confirm=confirm, progress=progress
+            )
         if dry_run:
             return Outcome(f"A dry run on {target.name}, so nothing was changed: {report}.", report)
         return Outcome(f"Synced {target.name}: {report}.", report, cleared(*SYNC_SETTINGS))
@@ -180,25 +177,15 @@ def _show_sources(collection: Collection) -> int:
     return sources.index(absent_first[0])
 
 
-class _Unconfirmed(Exception):
-    """Holds the many items that a sync would remove or strip of their captions."""
-
-
-def _confirm(agreed: str | None, items: list[Item]) -> bool:
-    if _items_digest(items) != agreed:  # agreeing to lose some items agrees to no others
-        raise _Unconfirmed(items)
-    return True
-
-
-def _items_digest(items: list[Item]) -> str:
-    return digest([(item.id, item.text) for item in items])
-
-
-def _ask_to_confirm(items: list[Item], n_items: int) -> Outcome:
-    names = list(dict.fromkeys(item.image or item.text[:40] for item in items))
-    note = (
-        f"Nothing was changed yet. This sync would remove {len(items):,} of the {n_items:,} items, or their "
-        f"captions, which are no longer in their sources: {', '.join(first_few(names, _MOST_NAMED))}. "
-        "If that is right, choose “Remove them and sync”."
+def _confirm(agreed: str | None, n_items: int, items: list[Item]) -> bool:
+    """Ask before a sync loses many items. Agreeing to lose some agrees to no others."""
+    these = digest([(item.id, item.text) for item in items])
+    if these == agreed:
+        return True
+    names = first_few(list(dict.fromkeys(item.image or item.text[:40] for item in items)), _MOST_NAMED)
+    raise Question(
+        f"Nothing was changed yet. This sync would remove {len(items):,} of the {n_items:,} items, "
+        f"or their captions, which are no longer in their sources: {', '.join(names)}. "
+        "If that is right, choose “Remove them and sync”.",
+        {"removing": these},
     )
-    return Outcome("", Report(notes=[note]), {"removing": _items_digest(items)})

@@ -137,15 +137,13 @@ def choose_filters(settings: Settings, collection: Collection, n_bits: int) -> d
     """Draw how many hits are sought, and among what. Return that as a search's arguments."""
     radius = settings.values.get("radius", "")
     if re.fullmatch("[0-9]{1,9}", radius) and int(radius) >= n_bits:
-        settings.refuse(
-            "radius", f"A radius of {radius} holds every code of {n_bits} bits, so it is now off."
-        )
+        settings.refuse("radius", f"A radius of {radius} holds every code of {n_bits} bits, so it is off.")
     radii = {radius: str(radius) for radius in range(n_bits)} | {None: "any"}
     sides = {None: "the other modality"} | {side: side for side in SIDES}
     return {
         "k": settings.slider("Number of hits", "k", range(1, 101), 12),
         "radius": settings.slider("Hamming radius", "radius", list(radii), None, format_func=radii.get),
-        "labels": settings.several("Only these labels", "label", collection.label_names),
+        "labels": settings.several("Only these labels", "label", collection.label_names, ()),
         "folder": _choose_folder(settings, _folders(collection)),
         "find": settings.select("Find", "find", sides, None),
     }

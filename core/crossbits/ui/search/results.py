@@ -22,6 +22,8 @@ _TEXT_WIDTH = 70
 _BOTH = '<span class="both">both</span>'
 _NEARER, _FURTHER = "0, 158, 115", "213, 94, 0"  # the palette's green and vermilion
 
+_influences = cached(max_entries=16, show_spinner="Leaving out each word and region")(Collection.influences)
+
 
 class ModelHits(NamedTuple):
     collection: Collection  # under one model
@@ -124,9 +126,8 @@ def _show_hits(settings: Settings, result: ModelHits, shared: set | None, key: s
             with st.container(width=text_width if wide else picture_width, gap=None):
                 clickable_card(settings, collection, hit.item, card, key)
                 link = item_link(collection, hit.item)
-                settings.button(
-                    "More like this", f"like-{link}{key}", {**also, "like": link}, type="tertiary"
-                )
+                changes = {**also, "like": link}
+                settings.button("More like this", f"like-{link}{key}", changes, type="tertiary")
 
 
 def _show_foot(settings: Settings, results: list[ModelHits], order: str) -> None:
@@ -187,11 +188,6 @@ def show_why(results: list[ModelHits], terms: list[Term], number: int) -> None:
         "With nothing left, half the bits differ."
         + (" A stored item is read again from its text and its thumbnail." if has_item else "")
     )
-
-
-@cached(max_entries=16, show_spinner="Leaving out each word and region in turn", show_time=True)
-def _influences(collection: Collection, terms: list[Term]) -> list[Influence]:
-    return collection.influences(terms)
 
 
 def _shaded_part(part: Influence, gains: list[int], largest: float) -> str:

@@ -52,7 +52,6 @@ def item_card(collection: Collection, number: int, facts: str = "", *, wide: boo
 
 
 def facts_line(left: str, right: str = "") -> str:
-    """Return two short facts, the first in bold."""
     return f'<div class="facts"><b>{escape(left)}</b><span class="distance">{escape(right)}</span></div>'
 
 
@@ -99,7 +98,6 @@ def byte_size(n_bytes: int) -> str:
 
 
 def show_cards(cards: Iterable[str], width: int = 110) -> None:
-    """Draw cards in a grid that fills the row."""
     st.html(f'<div class="cards" style="--card:{width}px">{"".join(cards)}</div>')
 
 

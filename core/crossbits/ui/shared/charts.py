@@ -41,7 +41,6 @@ def show(drawn: go.Figure, key: str, title: str = "", caption: str = "") -> None
 
 
 def bar_trace(x: np.ndarray, y: np.ndarray, colour: str | list[str], **more: object) -> Trace:
-    """Return bars without outlines, for `figure`."""
     marker = {"color": colour, "line": {"width": 0}}
     return {"type": "bar", "x": x.tolist(), "y": y.tolist(), "marker": marker, **more}
 

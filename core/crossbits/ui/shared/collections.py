@@ -18,7 +18,8 @@ from crossbits.ui.shared.visitors import Visitor, current_visitor
 MOST_VISITOR_COLLECTIONS = 3
 
 # Streamlit's cache, for functions of a collection and a query. All visitors share the results.
-cached = partial(st.cache_resource, show_spinner=False, hash_funcs={Collection: lambda c: c.key, Term: repr})
+_HASHES = {Collection: lambda collection: collection.key, Term: repr}
+cached = partial(st.cache_resource, hash_funcs=_HASHES, show_spinner=False, show_time=True)
 
 
 @dataclass(frozen=True)

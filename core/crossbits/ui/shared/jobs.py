@@ -29,6 +29,10 @@ class Cancelled(Exception):
     """Raised from a job's progress callback, which unwinds its work as any error would."""
 
 
+class Question(Exception):
+    """Ends a job that needs the visitor's consent. It holds the text, and the settings that offer a yes."""
+
+
 class Job:
     """One piece of work. Its thread writes the fields, and pages read them."""
 
@@ -61,6 +65,9 @@ class Job:
     def _run(self, run: JobFunction) -> None:
         try:
             self.outcome = run(self._report)
+        except Question as question:
+            text, changes = question.args
+            self.outcome = Outcome(report=Report(notes=[text]), then=changes)
         except (Cancelled, ValueError, OSError) as error:
             self.error = error.with_traceback(None)  # whose frames hold the work's arrays
         except Exception as error:

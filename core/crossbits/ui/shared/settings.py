@@ -110,14 +110,16 @@ class Settings:
         self.notices.info(plain(message), icon=":material/info:")
         self._change({name: instead})
 
-    def read(self, label: str, name: str, options: Iterable[T], default: T, title: Format = spelled) -> T:
+    def read(
+        self, label: str, name: str, options: Iterable[T], default: T, format_func: Format = spelled
+    ) -> T:
         """Return the option that a setting names, and draw no control."""
         wanted = self.values.get(name, spelled(default))
         value = next((option for option in options if spelled(option) == wanted), default)
         if spelled(value) != wanted:
             # The visitor's own change to another setting leads here as often as a bad link does.
             cause = f"“{wanted[:60]}” is not on offer with these settings"
-            self.refuse(name, f"{label} is now {title(default)}, since {cause}.")
+            self.refuse(name, f"{label} is now {format_func(default)}, since {cause}.")
         return value
 
     def slider(self, label: str, name: str, options: Sequence[T], default: T, **more: Any) -> T:
@@ -181,7 +183,7 @@ class Settings:
         return value.strip()
 
     def several(
-        self, label: str, name: str, options: Sequence[T], default: Sequence[T] = (), title: Format = spelled
+        self, label: str, name: str, options: Sequence[T], default: Sequence[T], format_func: Format = spelled
     ) -> list[T]:
         """Draw a list from which several options are chosen."""
         offered = {spelled(option): option for option in options}
@@ -190,12 +192,12 @@ class Settings:
         if missing := [part for part in wanted if part not in offered]:
             message = f"{label}: “{missing[0][:60]}” is not on offer here, so it is left out."
             self.refuse(name, message, "|".join(chosen))
-        titles = {part: title(option) for part, option in offered.items()}
+        titles = {part: format_func(option) for part, option in offered.items()}
         binding = self.bind(name, chosen, lambda parts: {name: "|".join(parts)}, titles)
         st.multiselect(label, list(titles), chosen, titles.__getitem__, **binding)
         values = [offered[part] for part in chosen]
         if values != list(default):
-            self.chip(name, plain(f"{label}: {', '.join(map(title, values)) or 'none'}"))
+            self.chip(name, plain(f"{label}: {', '.join(map(format_func, values)) or 'none'}"))
         return values
 
     def tick(self, label: str, name: str, part: str) -> bool:
