@@ -155,6 +155,7 @@ def test_a_failure_is_not_kept_and_the_least_recently_used_result_goes():
     assert found == [0, 1, 0, 3, 0, 5]
 
 
+@pytest.mark.slow
 def test_a_search_answers_while_every_place_to_train_is_taken(held):
     fits, works = Fits(9), [held() for _ in range(AT_ONCE + 1)]
     for number, work in enumerate(works):
@@ -227,15 +228,15 @@ def test_the_slider_in_use_is_prepared_first_and_onwards():
 def test_the_first_hits_are_drawn_before_the_slow_libraries_are_imported():
     program = """
 import sys
-from crossbits.ui.panels import search
+from crossbits.ui.search import results
 from tests.ui.pages import visit
 
-def draw(*given, real=search._show_hits, **more):
+def draw(*given, real=results._show_hits, **more):
     real(*given, **more)
     slow = {"sklearn", "scipy.linalg", "scipy.sparse", "pandas", "pyarrow", "cv2", "numba"}
     print(*slow & set(sys.modules), "drawn")
 
-search._show_hits = draw
+results._show_hits = draw
 assert len(visit("search").selectbox) > 2 and "crossbits.ui.compare.comparison" in sys.modules
 """
     done = subprocess.run(
