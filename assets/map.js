@@ -1,5 +1,5 @@
 // The playground's figures of a run, as SVG: the shared space, a bit's boundary and the objective.
-// ui/playground/planes.py makes the data. Training is played here, so that no frame needs the server.
+// ui/playground/run_map.py makes the data. Training is played here, so that no frame needs the server.
 
 const SECONDS_A_FRAME = 0.55;
 const REST = 0.3; // the share of a frame's time before it starts to slide

@@ -4,7 +4,7 @@ import streamlit as st
 
 from crossbits.ui.app import open_page
 from crossbits.ui.compare import comparison
-from crossbits.ui.playground.live_query import choose_query, find_hits, show_hits
+from crossbits.ui.playground.live_query import choose_query, show_hits
 from crossbits.ui.playground.runs import too_small_to_score
 from crossbits.ui.shared.messages import explained, plain
 
@@ -24,7 +24,7 @@ if too_small:
     st.info(too_small, icon=":material/info:")
     bits = max(chosen.comparison.lengths)
 elif scored := comparison.score_all(chosen):
-    comparison.show_scores(chosen, scored)
+    comparison.show_scores(settings, chosen, scored)
     cases, bits = list(scored), comparison.show_charts(settings, scored)
 else:
     st.stop()
@@ -37,4 +37,4 @@ with explained():
         query = choose_query(settings, next(iter(runs.values())))
     for choice, trained in runs.items():
         st.caption(plain(choice.display_name))
-        show_hits(trained, find_hits(trained, query, chosen.comparison.protocols[0], k=7))
+        show_hits(trained, query, query.hits(trained, chosen.comparison.protocols[0], k=7))

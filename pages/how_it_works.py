@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from crossbits.ui.app import open_page
-from crossbits.ui.lessons import basics, cmfh, following, plmh, scoring, speed, weights
+from crossbits.ui.app import open_page, page_link
+from crossbits.ui.lessons import basics, following, methods, scoring, speed, weights
 from crossbits.ui.lessons.common import LessonText
 from crossbits.ui.lessons.exercises import EXERCISE_SETTINGS, show_exercises
 from crossbits.ui.shared.collections import choose_collection
@@ -18,10 +18,10 @@ LESSONS = {
     "query": ("Follow a query", following.query),
     "bit": ("One bit", following.bit),
     "weights": ("Unsure bits", weights.weights),
-    "ucmfh": ("UCMFH", cmfh.ucmfh),
-    "scmfh": ("SCMFH", cmfh.scmfh),
-    "kcmfh": ("KCMFH", cmfh.kcmfh),
-    "plmh": ("PLMH", plmh.plmh),
+    "ucmfh": ("UCMFH", methods.ucmfh),
+    "scmfh": ("SCMFH", methods.scmfh),
+    "kcmfh": ("KCMFH", methods.kcmfh),
+    "plmh": ("PLMH", methods.plmh),
     "repairs": ("From the paper to ours", scoring.repairs),
     "baselines": ("Baselines", scoring.baselines),
     "protocols": ("Protocols", scoring.protocols),
@@ -31,29 +31,24 @@ LESSONS = {
 settings = open_page("how_it_works", "How it works")
 
 with st.sidebar:
-    collection = choose_collection(
-        settings, {**left_behind(settings), **cleared("class", "bit", "rank", "text")}
-    )
-    st.caption(
-        "Every figure and number in the lessons is computed now, "
-        "from this collection unless one says otherwise."
-    )
+    also = {**left_behind(settings), **cleared("class", "bit", "rank", "text", "pair")}
+    collection = choose_collection(settings, also)
+    st.caption("Each figure and number is computed now, from this collection unless it says otherwise.")
 
 settings.show_chips()
 # A visitor who brings a query, from the search page or in a link, is shown what became of it.
 settings.values.setdefault("lesson", "query" if settings.values.keys() & QUERY_PARTS else "idea")
+titles = {name: title for name, (title, _) in LESSONS.items()}
+also = cleared("bit", "text", "pair", "step", "race", "address", "radius", "draw", *EXERCISE_SETTINGS)
 name = settings.segments(
-    "Lesson",
-    "lesson",
-    list(LESSONS),
-    "idea",
-    format_func=lambda name: LESSONS[name][0],
-    label_visibility="collapsed",
-    also=cleared("bit", "text", "pair", "step", "race", "address", "radius", "draw", *EXERCISE_SETTINGS),
+    "Lesson", "lesson", list(titles), "idea", format_func=titles.get, also=also, label_visibility="collapsed"
 )
 lesson = LessonText(name)
 with st.container(width=1000):
     with st.container(), explained(stop=False):
         LESSONS[name][1](lesson, settings, collection)
     show_exercises(settings, name)
-    lesson.close(settings)
+    with st.container(border=True, gap=None, key="try"):
+        st.markdown("**Try it in the playground**, on the sample or a toy set")
+        for label, setup in lesson.experiments():
+            page_link(settings, "playground", label, setup)

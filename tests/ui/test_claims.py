@@ -9,16 +9,13 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from crossbits.collection import Collection
-from crossbits.collection.model.pathless import without_paths
 from crossbits.evaluation import score
 from crossbits.hashing.registry import make_model
 from crossbits.ui.lessons import basics, weights
-from crossbits.ui.lessons.common import LessonText, playground_run, sample_inputs
+from crossbits.ui.lessons.common import LessonText, lesson_run, playground_run, sample_inputs
 from crossbits.ui.lessons.exercises import exercises_of, outcome, playground_link
-from crossbits.ui.playground.controls import FIRST_SIZE
-from crossbits.ui.playground.data import collection_inputs, relearned, toy_inputs
-from crossbits.ui.playground.runs import SPREAD_SEEDS, Setup, measure, noise, run
-from crossbits.utils.paths import APP_ROOT, ASSETS, SAMPLE_DATA
+from crossbits.ui.playground.data import toy_inputs
+from crossbits.ui.playground.runs import Setup, noise, run
 from tests.sources import SAMPLE
 from tests.ui.pages import labelled, notices, visit
 from tests.ui.test_lessons import LESSONS
@@ -79,8 +76,8 @@ LINKS = {
         page.at["128"] - page.at["64"] < (page.at["64"] - page.at["1"]) / 10
     ),
     "Give CCA + ITQ more bits, the other way to find more": lambda page: page.at["32"] > page.at["4"] + 0.1,
-    "Sweep mu from plain CMFH upwards: a very large one hurts": lambda page: (
-        page.at["10000"] < page.at["0"] - 0.05
+    "Sweep mu with the paper's updates alone: a very large one stalls them": lambda page: (
+        page.at["10000"] < page.at["1"] - 0.1
     ),
     "Run the method as printed, which scores lower": lambda page: page.scores < usual() - CLEARLY,
     "Stop after the first round, before the scores have risen": lambda page: page.scores < usual() - 0.05,
@@ -100,9 +97,9 @@ LINKS = {
     "Observe only 0.1% of the pairs, as the paper does, and score lower": lambda page: (
         page.scores < usual("plmh") - CLEARLY
     ),
-    "Give CVH more bits, and see pictures stop gaining": lambda page: (
-        (page.at["32"] > page.at["2"] + 0.1) & (page.at["128"] < page.at["64"] + 0.01)
-    )[PICTURE_QUERIES],
+    "Give CVH more bits: texts find more, and then less": lambda page: (
+        page.at["32"] > np.maximum(page.at["2"], page.at["128"]) + 0.1
+    )[TEXT_QUERIES],
     "Run SCMFH as printed, and pictures find far less": lambda page: (page.scores < usual("scmfh") - 0.1)[
         PICTURE_QUERIES
     ],
@@ -135,7 +132,7 @@ PROMISED = {
     "Search with a single bit": ({"n_bits": None}, {}, BOTH),
     "Sweep the bits": ({"n_bits": 64}, {"n_bits": 1}, BOTH),
     "Give CCA + ITQ more bits": ({"n_bits": 32}, {"n_bits": 4}, BOTH),
-    "Sweep mu": ({"mu": 0}, {"mu": 10000}, BOTH),
+    "Sweep mu": ({"mu": 1}, {"mu": 10000}, BOTH),
     "Run the method as printed": ({"preset": None}, {}, BOTH),
     "Stop after the first round": ({"step": None}, {}, BOTH),
     "Sweep C": ({"C": 1}, {"C": 1000}, TEXT_QUERIES),
@@ -143,7 +140,7 @@ PROMISED = {
     "See a kernel's boundaries": ({}, {"method": None}, BOTH),
     "Sweep the anchors": ({"n_anchors": 50}, {"n_anchors": 1}, BOTH),
     "Observe only 0.1% of the pairs": ({"pair_share": None}, {}, BOTH),
-    "Give CVH more bits": ({"n_bits": 32}, {"n_bits": 2}, PICTURE_QUERIES),
+    "Give CVH more bits": ({"n_bits": 32}, {"n_bits": 128}, TEXT_QUERIES),
     "Run SCMFH as printed": ({"preset": None}, {}, PICTURE_QUERIES),
     "Run PLMH with the paper's settings": ({"preset": None}, {}, BOTH),
     "Watch a linear method fail": ({"method": "kcmfh"}, {}, BOTH),
@@ -181,8 +178,8 @@ def test_each_exercise_comes_out_as_its_reason_explains(lesson):
     exercises = exercises_of(lesson)
     assert len(exercises) in (2, 3)
     for exercise in exercises:
-        before, after = exercise.readings()
-        assert outcome(before, after) == exercise.answer, (exercise.question, before, after)
+        before, after = map(exercise.measure, exercise.setups)
+        assert outcome(before, after)[0] == exercise.answer, (exercise.question, before, after)
         if not exercise.experiment:
             shown = Opened(playground_link(exercise.setups[1])).scores[exercise.direction]
             assert shown == round(after.value, 3)
@@ -209,39 +206,37 @@ def test_the_features_lesson_finds_that_features_matter_and_signs_cost():
     assert classic[0] > classic[1] and siglip[0] > siglip[1]
 
 
-@pytest.mark.parametrize("bits", [8, 16, 32, 64, 128])
-def test_whitening_does_what_the_features_lesson_says(bits):
-    quotes = "with SigLIP at 8 and 16 bits it lifts UCMFH by 0.05 or more", "by less than 0.05, either way"
-    app = lesson_saying("features", *quotes, length=bits)
-    said = re.search(r"moves it by (\S+) with the extended features, and by (\S+) with", prose(app)).groups()
-    for encoder, trace, change in zip(("classic", "siglip"), traces(app)[1:3], said, strict=True):
-        *_, plain, whitened = trace["y"]
-        assert float(change) == pytest.approx(whitened - plain, abs=0.0051)
-        if encoder == "siglip" and bits <= 16:
-            assert whitened >= plain + 0.05
-        else:
-            assert abs(whitened - plain) < 0.05
+def whitening_gain(encoder, bits, seed=0):
+    inputs = sample_inputs(encoder)
+    runs = (lesson_run(inputs, "ucmfh", seed, n_bits=bits, whiten=whiten) for whiten in (0.0, 1.0))
+    plain, whitened = (score(one.model, inputs.data, one.split, "unseen", "recall@10")[1] for one in runs)
+    return whitened.value - plain.value
 
 
-def test_a_seed_can_move_recall_as_much_as_whitening_does():
-    lesson_saying("features", "which a change of seed can do too")
-    inputs, parameters = sample_inputs(), {"n_bits": 16, "mu": 1.0, "whiten": 1.0}
-    runs = [run(inputs, Setup("ucmfh", parameters, seed=seed)) for seed in range(3)]
-    assert np.ptp([score(r.model, inputs.data, r.split, "unseen", "recall@10")[1].value for r in runs]) > 0.05
-
-
-def test_whitening_lowers_recall_at_the_default_mu():
-    assert "whitening mostly lowers its" in (ASSETS / "lessons" / "features.md").read_text(encoding="utf-8")
-    for inputs in map(sample_inputs, ("classic", "siglip")):
-        runs = [run(inputs, Setup("ucmfh", {"n_bits": 32, "whiten": whiten})) for whiten in (0.0, 1.0)]
-        plain, whitened = (score(r.model, inputs.data, r.split, "unseen", "recall@10")[1] for r in runs)
-        assert whitened.value < plain.value - CLEARLY
+def test_whitening_does_what_the_features_lesson_says():
+    app = lesson_saying(
+        "features",
+        "with SigLIP at 16 and 32 bits it lifted UCMFH by 0.03 or more on each of three seeds",
+        "From 64 bits up it moves SigLIP's recall here by less than 0.02",
+        "at 32 bits, the seed decides whether it helps or hurts",
+    )
+    said = re.search(r"recall by (\S+) with the extended features, and by (\S+) with", prose(app)).groups()
+    drawn = [trace["y"][-1] - trace["y"][-2] for trace in traces(app)[1:3]]
+    assert list(map(float, said)) == pytest.approx(drawn, abs=0.0051)
+    gains = {
+        encoder: [whitening_gain(encoder, 32, seed) for seed in range(3)] for encoder in ("classic", "siglip")
+    }
+    assert min(gains["classic"]) < 0 < max(gains["classic"]) and min(gains["siglip"]) >= 0.03
+    assert min(whitening_gain("siglip", 16, seed) for seed in range(3)) >= 0.03
+    assert max(abs(whitening_gain("siglip", bits)) for bits in (64, 128)) < 0.02
 
 
 def test_the_protocols_lesson_and_its_exercises_give_the_same_numbers():
     sizes = f"{len(playground_run(sample_inputs(), 'ucmfh').split.test)} items against 400"
     unified, alone, unseen = traces(lesson_saying("protocols", sizes))[TEXT_QUERIES]["y"]
-    databases, random = ([one.value for one in exercise.readings()] for exercise in exercises_of("protocols"))
+    databases, random = (
+        [one.value for one in map(case.measure, case.setups)] for case in exercises_of("protocols")
+    )
     assert databases == pytest.approx([alone, unseen]) and random[0] == pytest.approx(unified)
     assert random[1] == pytest.approx(Opened({}).chance, abs=CLEARLY)
 
@@ -254,7 +249,7 @@ def test_a_new_picture_lies_further_from_its_text():
 
 
 def test_by_hand_the_objective_falls_less_each_round():
-    falls = -np.diff([basics.states(rounds)[-1].objective for rounds in range(1, 5)])
+    falls = -np.diff([basics.steps(rounds)[-1].objective for rounds in range(1, 5)])
     assert np.all(falls > 0) and np.all(np.diff(falls) < 0)
 
 
@@ -275,19 +270,18 @@ def test_a_bit_halves_the_items_and_is_no_class():
 def test_ucmfhs_objective_never_rises_and_near_items_get_near_codes():
     lesson_saying("ucmfh", "the objective never rises", "Near items get near codes")
     trained = run(sample_inputs(), Setup("ucmfh", {"n_bits": 32}))
-    assert np.all(np.diff(trained.model.objective_) <= 0) and trained.model.n_iter_ == 50
-    texts = trained.model.preprocess(trained.training_views()[1], 1)
+    assert np.all(np.diff(trained.model.objective_) <= 0)
+    texts = trained.model.preprocess(trained.inputs.data.views[1][trained.split.train], 1)
     near, apart = pdist(texts), pdist(np.unpackbits(trained.model.codes_, axis=1), "hamming")
     assert apart[near < np.quantile(near, 0.01)].mean() < 0.75 * apart.mean()
 
 
-def test_at_its_default_mu_ucmfhs_pictures_find_less_than_cmfhs_on_each_seed():
-    start = f"starts the sample from $\\mu = {CHOSEN['ucmfh']['mu']:g}$"
-    lesson_saying("ucmfh", "pictures find less than with plain CMFH", start)
-    for seed in range(SPREAD_SEEDS):
-        setups = (Setup(method, {"n_bits": 32}, FIRST_SIZE, seed) for method in ("ucmfh", "cmfh"))
-        stopped, plain = (measure(run(sample_inputs(), one)).held_out[PICTURE_QUERIES] for one in setups)
-        assert stopped.value < plain.value - CLEARLY
+def test_the_papers_updates_alone_crawl():
+    lesson_saying("ucmfh", "over five times as many rounds, and still end higher")
+    ours, papers = (
+        lesson_run(sample_inputs(), "ucmfh", **more).model for more in ({}, {"accelerate": False})
+    )
+    assert papers.n_iter_ > 5 * ours.n_iter_ and papers.objective_[-1] > ours.objective_[-1]
 
 
 def test_scmfh_leaves_many_training_items_on_the_margin_and_no_held_out_ones():
@@ -311,77 +305,44 @@ def test_plmhs_wrong_pairs_gain_weight():
     assert gains.min() > -1e-9 and 0 < np.mean(gains > 1e-9) < 0.6
 
 
-def test_only_the_samples_own_features_start_from_the_chosen_settings():
-    hidden = collection_inputs(Collection(without_paths(Collection.sample()._hashed)))
-    for inputs in (sample_inputs(), relearned(sample_inputs(), None, 5), hidden):
-        assert starting_parameters(inputs, "ucmfh") == CHOSEN["ucmfh"]
-    copy = collection_inputs(Collection.open(SAMPLE_DATA / "collection"))
-    for inputs in (toy_inputs("blobs"), sample_inputs("siglip"), copy):
-        assert starting_parameters(inputs, "ucmfh") == {}
-
-
-def test_the_chosen_settings_are_those_that_the_benchmark_recorded():
-    rows = [
-        row
-        for row in (APP_ROOT / "docs" / "measurements" / "tuning.md").read_text("utf-8").splitlines()
-        if "**chosen" in row
-    ]
-    assert [re.findall("`(.+?)`", row) for row in rows] == [
-        [f"{name}={value!r}" for name, value in changes.items()] for changes in CHOSEN.values()
-    ]
-
-
 @pytest.mark.parametrize(
     ("link", "shown"),
-    [({}, ("10", "10")), ({"preset": "paper"}, ("100", "1")), ({"data": "blobs"}, ("100", "1"))],
+    [
+        ({}, ("100", "10")),
+        ({"preset": "paper"}, ("100", "1")),
+        ({"data": "blobs"}, ("100", "1")),
+        ({"encoder": "siglip"}, ("1", "1")),
+    ],
     ids=str,
 )
-def test_the_playground_shows_where_it_starts(link, shown):
+def test_the_playground_starts_from_a_builds_settings_for_its_features(link, shown):
     app = visit("playground", **link)
     weight = [slider for slider in app.select_slider if slider.label.startswith("Weight")][-1]
     assert (labelled(app.select_slider, "mu").value, weight.value) == shown
-    assert ("chosen for the sample" in prose(app)) == (not link)
 
 
-def test_the_default_ucmfh_trails_because_it_stops_early():
-    prose(visit("playground"), "stops after 50 rounds, before it has converged", "most of why CMFH and CCA")
-    leader = np.maximum(usual("cca"), usual("cmfh"))
-    assert np.all(usual() > leader - 0.02)  # at the chosen mu, neither leads it
-    stopped, converged = (
-        playground_run(sample_inputs(), "ucmfh", mu=100.0, **more) for more in ({}, {"max_iter": 1000})
-    )
-    assert stopped.model.n_iter_ == 50 < converged.model.n_iter_
-    assert stopped.model.objective_[-1] > 1.1 * converged.model.objective_[-1]
-    early, late = (np.array([one.value for one in measure(r).held_out]) for r in (stopped, converged))
-    assert np.all(early < np.minimum(usual("cca"), usual("cmfh")) - CLEARLY)
-    assert np.all(late - early > 2 / 3 * (leader - early))
-
-
-def test_compare_opens_with_both_papers_texts_ahead_of_ccas_and_says_why_a_builds_ucmfh_trails():
-    def tables(app):
-        return np.array([table.value[["16 bits", "32 bits"]] for table in app.dataframe], float).swapaxes(
-            0, 1
-        )
-
-    prose(app := visit("compare"), "chosen for the sample", "mu=10.0")
-    ucmfh, plmh, cca, _ = tables(app)
-    lead = np.minimum(ucmfh, plmh) - cca
-    assert np.all(lead[TEXT_QUERIES] > 0.1) and np.all(abs(lead[PICTURE_QUERIES]) < CLEARLY)
-    prose(app := visit("compare", methods="ucmfh|cca", as_built="on"), "before it has converged")
-    ucmfh, cca = tables(app)
-    assert np.all(ucmfh[PICTURE_QUERIES] < cca[PICTURE_QUERIES])
+def test_compare_opens_with_every_method_ahead_of_random_codes_under_one_protocol():
+    for table in visit("compare").dataframe:
+        *learned, random = table.value[["16 bits", "32 bits"]].to_numpy(float)
+        assert np.all(learned > random + 0.1) and set(table.value["protocol"]) == {"per-modality"}
 
 
 def test_unsure_bits_disagree_most_and_weighing_them_finds_more():
-    trained = weights.trained_on(sample_inputs())
+    trained = lesson_run(sample_inputs(), "cca")
     shares = weights.agreement_by_sureness(trained)
     assert shares == sorted(shares) and shares[0] < 0.65 < 0.85 < shares[-1]
     assert weights.recall(trained, "values").value > weights.recall(trained, "signs").value + CLEARLY
 
 
 def test_every_baseline_in_its_lesson_beats_chance_but_random_codes():
-    *directions, chance = traces(lesson_saying("baselines", "Only SCM sees the labels"))
-    models = [make_model(method) for method in ("ucmfh", "cca", "cvh", "imh", "cmssh", "scm")]
+    quotes = "Only SCM sees the labels", "UCMFH weighs the texts ten times", "the others keep their defaults"
+    *directions, chance = traces(lesson_saying("baselines", *quotes))
+    starts = {
+        name: sample_inputs().starting_parameters(name)
+        for name in ("ucmfh", "cca", "cvh", "imh", "cmssh", "scm")
+    }
+    models = [make_model(method, **start) for method, start in starts.items()]
+    assert {name: start for name, start in starts.items() if start} == {"ucmfh": {"view_weights": (1, 10)}}
     assert [one.title for one in models if one.needs_labels or getattr(one, "use_labels", False)] == ["SCM"]
     for *learned, random in (direction["y"] for direction in directions):
         assert min(learned) > chance["y"][0] + 0.05 > random

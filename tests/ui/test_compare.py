@@ -1,13 +1,13 @@
 import json
 import shlex
 
-import numpy as np
 import pytest
 
 from crossbits.cli import main
-from crossbits.evaluation import Dataset
-from crossbits.evaluation.comparison import Comparison
-from crossbits.ui.compare.comparison import about_runs
+from crossbits.datasets import wiki
+from crossbits.evaluation.papers import experiment_named
+from crossbits.ui.playground import data
+from tests.datasets.conftest import mirror  # noqa: F401
 from tests.ui.pages import visit
 
 
@@ -65,8 +65,36 @@ def test_a_collections_labels_reach_the_methods_that_can_use_them_and_the_table_
         assert any("A reconstruction" in caption.value for caption in app.caption)
 
 
+@pytest.fixture
+def made_up_wiki(mirror):  # noqa: F811
+    """The app keeps Wiki for all visitors, so this one is forgotten afterwards."""
+    wiki.fetch_wiki()
+    yield
+    data._fetched_wiki.clear()
+
+
+@pytest.mark.usefixtures("made_up_wiki")
+@pytest.mark.parametrize(("table", "method"), [("cmfh-table3", "ucmfh"), ("plmh-table1", "plmh")])
+def test_a_papers_table_shows_the_published_values_only_under_its_protocol(table, method, capsys):
+    paper = experiment_named(table)
+    link, bits = {"table": table, "methods": f"{method}|cvh"}, str(paper.lengths[0])
+    app = visit("compare", **link)
+    for direction, scores in enumerate(app.dataframe):
+        published = scores.value[f"{bits} bits"].str.extract(r"\[([\d.]+)")[0].astype(float).tolist()
+        assert published == [paper.published[name][bits][direction] for name in (method, method, "cvh")]
+    assert len(app.dataframe) == 2 and shown(app) == printed_by_its_command(app, capsys)
+
+    app = visit("compare", **link, protocol="unseen")
+    assert not any("[" in cell for scores in app.dataframe for cell in scores.value[f"{bits} bits"])
+    assert len(app.dataframe) == 2 and shown(app) == printed_by_its_command(app, capsys)
+
+
+@pytest.mark.usefixtures("made_up_wiki")
 def test_a_fixed_split_is_not_called_new():
-    views, comparison = [np.eye(4)] * 2, Comparison([], [])
-    assert "new split" in about_runs(Dataset(views), comparison)
-    assert "new split" not in about_runs(Dataset(views, test=[0, 0, 1, 1]), comparison)
-    assert "new split" in about_runs(Dataset(views, test=[0, 0, 1, 1]), Comparison([], [], test_share=0.25))
+    def draws_splits(**link):
+        return any("new split" in caption.value for caption in visit("compare", methods="", **link).caption)
+
+    assert draws_splits(data="blobs") and not draws_splits(data="wiki")
+    assert any(
+        "new split" in one.value for one in visit("compare", table="cmfh-table3", methods="cvh").caption
+    )

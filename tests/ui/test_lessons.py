@@ -6,9 +6,9 @@ import pytest
 from crossbits import UCMFH, Collection
 from crossbits.ui.app import PAGES
 from crossbits.ui.lessons import basics
-from crossbits.ui.lessons.cmfh import ucmfh_terms
-from crossbits.ui.lessons.exercises import Exercise, noise_between, outcome
+from crossbits.ui.lessons.exercises import Exercise, outcome
 from crossbits.ui.lessons.following import STEPS, named_bits
+from crossbits.ui.lessons.methods import ucmfh_terms
 from crossbits.ui.playground.data import toy_inputs
 from crossbits.utils.paths import ASSETS
 from tests.sources import build, make_source, sample_link
@@ -29,7 +29,7 @@ def draws(app):
 def test_a_lesson_fills_in_its_numbers_and_draws(lesson):
     app = visit("how_it_works", lesson=lesson)
     text = prose(app)
-    assert not app.warning and not re.search(r"@\w+@|\bnan\b", text)
+    assert not app.warning and not re.search(r"@[a-z_]\S*@|\bnan\b", text)
     assert (f"def {lesson}(" in "".join(code.value for code in app.code)) == (
         lesson in ("ucmfh", "scmfh", "plmh")
     )
@@ -65,10 +65,10 @@ def test_a_querys_steps_open_one_at_a_time_and_the_url_holds_which():
     assert "lemon &lt;b&gt;" in html(app)
     for number, (step, title) in enumerate(STEPS.items(), 1):
         assert re.findall(r"#### (\d)", prose(app := press(app, title))) == [str(number)]
-        assert url(app)["step"] == step and not re.search(r"@\w+@", prose(app))
+        assert url(app)["step"] == step and not re.search(r"@[a-z_]\S*@", prose(app))
     assert shown(app)[-16:] == [hit.image for hit in Collection.sample().search("lemon <b>", k=16)]
     assert "step" not in url(press(app, "Hits"))
-    assert "no step" in notices(visit("how_it_works", lesson="query", step="8"))
+    assert "open step is now none" in notices(visit("how_it_works", lesson="query", step="8"))
 
 
 def test_a_bit_is_named_only_where_both_sides_go_with_words():
@@ -91,14 +91,15 @@ def test_one_bit_opens_on_a_named_bit_whose_sides_hold_most_of_their_words():
 
 
 def test_an_exercises_noise_is_measured_at_its_own_settings():
-    def readings(n_anchors):
+    def measurements(n_anchors):
         rings = {"data": "rings", "method": "plmh", "n_bits": 8, "n_anchors": n_anchors}
-        return Exercise("", {"n_anchors": 50}, "", "", rings).readings()
+        exercise = Exercise("", {"n_anchors": 50}, "", "", rings)
+        return map(exercise.measure, exercise.setups)
 
-    (few, many), (some, _) = readings(2), readings(20)
-    assert noise_between(few, many) > 0.1 > 0.03 > noise_between(some, many)
-    assert outcome(few, few._replace(value=few.value + 0.05)) == "stays"
-    assert outcome(some, some._replace(value=some.value - 0.035)) == "falls"
+    (few, many), (some, _) = measurements(2), measurements(20)
+    assert outcome(few, many)[1] > 0.1 > 0.03 > outcome(some, many)[1]
+    assert outcome(few, few._replace(value=few.value + 0.05))[0] == "stays"
+    assert outcome(some, some._replace(value=some.value - 0.035))[0] == "falls"
 
 
 def test_the_terms_shown_sum_to_the_objective():
@@ -108,7 +109,7 @@ def test_the_terms_shown_sum_to_the_objective():
 
 
 def test_the_lesson_by_hand_holds_what_is_worked_out_on_paper():
-    first, fitted, last = basics.states()
+    first, fitted, last = basics.steps()
     assert (first.latent.T @ first.latent).tolist() == [[12, 0], [0, 20]]
     np.testing.assert_allclose(fitted.bases, [[[1, 0], [0.4, 1]], [[1, 0], [-0.4, 1]]])
     np.testing.assert_allclose(last.latent[5], [(1 - 3) / 2, (3.4 + 2.2) / 2.32])
@@ -128,6 +129,7 @@ def test_a_first_visit_starts_with_the_idea_then_by_hand_and_a_query_is_followed
     assert "XOR" in html(visit("how_it_works", q="lemon", step="scan"))
 
 
+@pytest.mark.slow
 def test_an_exercise_hides_its_answer_until_it_is_predicted_and_run():
     app = visit("how_it_works", lesson="bit", ran1="on")
     assert not app.success and not app.info and labelled(app.button, "Run it").disabled

@@ -3,6 +3,7 @@ import json
 import re
 import runpy
 import zipfile
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -13,13 +14,13 @@ from crossbits.evaluation import Dataset, fit_on, make_split, score
 from crossbits.hashing.registry import METHODS, make_model
 from crossbits.ui.app import PAGES
 from crossbits.ui.lessons.common import sample_inputs
-from crossbits.ui.playground import export, figures, runs, sweep
+from crossbits.ui.playground import export, runs, sweep
 from crossbits.ui.playground.controls import is_idle, stops
 from crossbits.ui.playground.data import RunInputs, toy_inputs
 from crossbits.ui.playground.export import bundle
-from crossbits.ui.playground.live_query import LiveQuery, find_hits
-from crossbits.ui.playground.planes import planes_of
-from crossbits.ui.playground.run_map import map_data, recording
+from crossbits.ui.playground.live_query import LiveQuery
+from crossbits.ui.playground.run_map import Plane, map_data, recording
+from crossbits.ui.playground.scores import show_bits
 from crossbits.ui.shared.methods import PARAMETERS
 from crossbits.ui.shared.settings import spelled
 from tests.sources import SAMPLE, build, make_source, picture, write_table
@@ -98,16 +99,10 @@ def test_an_idle_control_is_named_and_comes_back_with_a_links_value():
 
 def drawn_scores(trained):
     """Score and draw as the page does, without the page."""
-    measured = runs.measure(trained, "unified")
-    drawn = [
-        figures.bit_balance(trained),
-        figures.bit_correlation(trained),
-        figures.distances(measured.curves),
-    ]
-    assert all(figure.data for figure in drawn)
-    found = find_hits(trained, LiveQuery("", trained.split.test[0], 0), "unified", k=6)
-    assert json.dumps(map_data(trained, trained, 1, found), allow_nan=False)
-    return measured.held_out
+    show_bits(trained, "unified")
+    hits = LiveQuery("", trained.split.test[0], 0).hits(trained, "unified", k=6)
+    assert json.dumps(map_data(trained, trained, 1, hits, 1), allow_nan=False)
+    return trained.scores("unified")
 
 
 @pytest.mark.parametrize("method", EVERY_METHOD)
@@ -148,7 +143,7 @@ def test_a_mangled_link_gives_the_defaults_and_says_so():
     assert notices(app).count("is not on offer") == len(mangled)
 
 
-def test_a_released_links_largest_training_size_is_all_of_them():
+def test_a_links_largest_training_size_is_all_of_them():
     app = visit("playground", size=len(make_split(sample_inputs().data, 0).database))
     assert not notices(app) and scores(app) == scores(visit("playground", size="auto"))
 
@@ -238,7 +233,7 @@ def test_the_downloaded_program_trains_the_same_model(method, tmp_path):
         {"data": "rings", "method": "plmh", "step": 5},
         {"data": "file"},
         {"data": "file", "protocol": "per-modality"},
-        {"collection": "mine"},
+        pytest.param({"collection": "mine"}, marks=pytest.mark.slow),
     ],
     ids=str,
 )
@@ -294,17 +289,23 @@ def test_a_sweep_follows_the_step():
 @pytest.mark.parametrize("method", EVERY_METHOD)
 def test_every_sweeps_point_at_the_current_value_is_the_pages_run(method, monkeypatch):
     drawn = []
-    monkeypatch.setattr(sweep, "_show_curve", lambda swept, axis: drawn.append(swept))
+    monkeypatch.setattr(sweep, "_show_curve", drawn.append)
     link = {"data": "rings", "size": 20, "n_bits": 4, "seed": 41, "weight0": 100, "weight1": 3, "step": 2}
     app = visit("playground", method=method, sweep="seed", **link)
-    axes = drawn[0].axes()
-    assert axes.keys() >= {*parameters(method), "size", "seed"}
+    shown, protocol = drawn[0].shown, drawn[0].protocol
+    axes = sweep.axes_of(shown.inputs, shown.setup)
+    assert {"view_weights" if name == "weight1" else name for name in axes} >= {
+        *parameters(method),
+        "size",
+        "seed",
+    }
     for axis in axes.values():
-        found = drawn[0].scores({axis.setting: axis.values[axis.now]})
+        (swept := sweep.Sweep(shown, protocol, [axis], with_seeds=False)).train(axis.now)
+        (found,) = swept.scores.values()
         assert [round(one.value, 3) for one in found] == scores(app), axis.title
 
 
-@pytest.mark.parametrize(("swept", "at"), [("view_weights", "10"), ("weight0", "100")])
+@pytest.mark.parametrize(("swept", "at"), [("weight1", "10"), ("weight0", "100")])
 def test_a_weights_curve_keeps_the_other_weights(swept, at):
     app = visit("playground", size=100, weight0=100, sweep=swept)
     curves = json.loads(app.get("plotly_chart")[-1].proto.spec)["data"][:2]
@@ -331,6 +332,7 @@ def test_a_cell_holds_what_the_page_scores_there_and_a_stopped_map_is_in_its_lin
     assert len(whole) == 35 and any("W is zero" in caption.value for caption in app.caption)
 
 
+@pytest.mark.slow
 def test_a_map_colours_a_real_gain_and_not_luck():
     link = {"data": "blobs", "size": 50, "n_bits": 1, "sweep": "n_bits", "against": "seed"}
     unasked = visit("playground", method="cca", **link)
@@ -345,6 +347,7 @@ def spreads(app):
     return [re.search(r"±([\d.]+)", metric.proto.delta_description)[1] for metric in app.metric]
 
 
+@pytest.mark.slow
 def test_a_sweeps_noise_is_measured_at_each_of_its_own_settings():
     link = {"data": "rings", "method": "plmh", "size": 30, "n_bits": 2, "spread": "on"}
     here, there = (visit("playground", **link, n_anchors=n) for n in (1, 10))
@@ -441,7 +444,7 @@ def test_luck_passes_the_threshold_one_time_in_twenty():
     assert np.mean(abs(first - second) > threshold) == pytest.approx(0.05, abs=0.005)
 
 
-@pytest.mark.parametrize("method", mostly_slow(["ucmfh", "cmfh"], "ucmfh"))
+@pytest.mark.parametrize("method", mostly_slow(["ucmfh", "cmfh"]))
 def test_played_views_draw_together_and_end_where_the_map_stands(method):
     full = runs.run(sample_inputs(), runs.Setup(method, {"n_bits": 32, "max_iter": 6}))
     frames = recording(full, 1)["frames"]
@@ -450,7 +453,7 @@ def test_played_views_draw_together_and_end_where_the_map_stands(method):
     assert gaps[-1] < min(gaps[1], 0.7 * gaps[0])
     assert frames[-1]["points"] == map_data(full, full, 1, None)["frame"]["points"]
     # The step slider shows the same state on the same axes.
-    stopped = runs.run(full.inputs, full.setup.after(2))
+    stopped = runs.run(full.inputs, replace(full.setup, step=2))
     assert frames[2]["points"] == map_data(full, stopped, 1, None)["frame"]["points"]
 
 
@@ -459,7 +462,7 @@ def test_played_boundaries_are_each_bits_own_and_pairs_gain_weight():
     played = recording(full, 1)
     plane, frames = played["planes"][0], played["frames"]
     columns, rows = np.round(np.array(plane["points"]) * 40).astype(int).T
-    bits = full.projections[0][full.split.train[planes_of(full)[0].items]] > 0
+    bits = full.projections[0][full.split.train[Plane(full, 0).items]] > 0
     for bit, frame in enumerate(frames):
         assert np.mean((np.array(frame["grids"][0])[rows, columns] > 0) == bits[:, bit]) > 0.9
     assert len(plane["anchors"]) == 10 and np.ptp(frames[0]["weights"]) == 0 < np.ptp(frames[-1]["weights"])
@@ -505,7 +508,7 @@ def test_the_papers_preset_moves_the_controls_and_trains_that_model(method):
     ours = scores(app)
     rerun(labelled(app.selectbox, "Preset").select("paper"))
     setup = runs.Setup(method, {"n_bits": 32, **make_model(method).presets["paper"]}, train_size=200)
-    expected = runs.measure(runs.run(toy_inputs("rings"), setup), "unified").held_out
+    expected = runs.run(toy_inputs("rings"), setup).scores("unified")
     assert scores(app) == [round(one.value, 3) for one in expected] != ours
     assert not notices(app)
 

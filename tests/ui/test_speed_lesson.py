@@ -83,9 +83,9 @@ def test_multi_index_hashing_compares_few_codes_and_misses_none(bits, radius):
     codes = rng.integers(256, size=(1000, bits // 8), dtype=np.uint8)
     flips = rng.permuted(np.tile(np.arange(bits) < radius, (200, 1)), axis=1)
     queries = codes[:200] ^ np.packbits(flips, axis=1)  # each just within the radius of a code
-    lookup = speed.multi_index_lookup(queries, codes, radius)
+    _, n_addresses, n_compared, share_found = speed.multi_index_lookup(queries, codes, radius)
     n_within = np.sum(hamming_distances(queries, codes) <= radius) / len(queries)
-    assert lookup.share_found == 1 and n_within <= lookup.n_compared < 150 and lookup.n_addresses < 200
+    assert share_found == 1 and n_within <= n_compared < 150 and n_addresses < 200
 
 
 @pytest.mark.slow

@@ -9,19 +9,21 @@ import pandas as pd
 import streamlit as st
 from threadpoolctl import threadpool_limits
 
-from crossbits.evaluation import Dataset, Result, Results, to_csv, to_json, to_latex
+from crossbits.evaluation import Curves, Result, Results, to_csv, to_json, to_latex
 from crossbits.evaluation.comparison import Choice, Comparison, gathered, under_presets
 from crossbits.evaluation.papers import Experiment, experiment_named
 from crossbits.evaluation.results import rivals, what_was_measured
 from crossbits.evaluation.tables import notes
 from crossbits.hashing.registry import METHODS, method_title
-from crossbits.ui.playground.controls import PRESET_TITLES, choose_protocol
-from crossbits.ui.playground.data import ABOUT_THE_DATA, RunInputs, choose_inputs, data_arguments, wiki_inputs
+from crossbits.ui.playground.controls import PRESETS, choose_protocol
+from crossbits.ui.playground.data import NEW_DATA, RunInputs, choose_data_set, collection_inputs, wiki_inputs
 from crossbits.ui.playground.runs import Run, Setup, run
 from crossbits.ui.shared.charts import bars, lines, show
+from crossbits.ui.shared.collections import choose_collection, offered_collections
 from crossbits.ui.shared.fits import Fits
 from crossbits.ui.shared.messages import download_button, plain, warn
 from crossbits.ui.shared.settings import Settings, cleared
+from crossbits.ui.shared.visitors import current_visitor
 from crossbits.utils.messages import Progress
 
 _TABLES = {
@@ -40,17 +42,15 @@ _CURVES = (
 )
 _SCORED: Fits[Results] = Fits(300)
 
-Cases = dict[tuple[Choice, int], Results]
-"""Each method's results at each code length."""
+Cases = dict[tuple[Choice, int], Results]  # by method and code length
 
 
 @dataclass(frozen=True)
 class ComparisonOnData:
-    """What the page's controls describe."""
+    """All that the page's controls choose."""
 
     inputs: RunInputs
     comparison: Comparison
-    data_arguments: list[str]  # how `crossbits evaluate` names the data
     experiment: Experiment | None  # the paper's table, while its published values apply
 
     def score(self, choice: Choice, bits: int, progress: Progress) -> Results:
@@ -72,33 +72,37 @@ class ComparisonOnData:
         """Return one case's model, trained once more to search with."""
         by_classes = self.inputs.data.labels is not None
         parameters = {**self.comparison.parameters(choice, by_classes=by_classes), "n_bits": bits}
-        made_up_pairs = self.comparison.makes_up_pairs(choice)
-        return run(
-            self.inputs, Setup(choice.method, parameters, self.comparison.train_size, 0, made_up_pairs)
-        )
+        setup = Setup(choice.method, parameters, self.comparison.train_size)
+        return run(self.inputs, replace(setup, with_made_up_pairs=self.comparison.makes_up_pairs(choice)))
 
-    def command(self, cases: Cases) -> str:
+    def command(self, settings: Settings, cases: Cases) -> str:
         """Return the command that prints the table of these cases."""
-        choices = list(dict.fromkeys(choice for choice, _ in cases))
-        has_built_settings = self.inputs.paired is not None
-        defaults = ["--library-defaults"] if has_built_settings and not self.comparison.encoder else []
-        return replace(self.comparison, choices=choices).command([*self.data_arguments, *defaults])
+        words = list(self.inputs.arguments)
+        if self.inputs.paired:
+            visitor = current_visitor()
+            offered = offered_collections(visitor)
+            name = settings.get("collection") or next(iter(offered))
+            if offered[name] is None:
+                words = [name, "--encoder", self.inputs.paired.encoder.name, *words]
+            else:  # a guest can download the zip
+                words = [str(offered[name]) if visitor.is_host else f"./{name}.zip", *words]
+            if not self.comparison.encoder:
+                words.append("--library-defaults")
+        return replace(self.comparison, choices=[choice for choice, _ in cases]).command(words)
 
 
 def choose_comparison(settings: Settings) -> ComparisonOnData:
     """Draw the controls, which start from one of the papers' tables if the visitor chooses one."""
-    also = {**ABOUT_THE_DATA, **cleared("methods", "presets", "lengths", "bits")}
+    also = {**NEW_DATA, **cleared("methods", "presets", "lengths", "bits")}
     table = settings.select("Start from", "table", list(_TABLES), None, format_func=_TABLES.get, also=also)
     paper = experiment_named(table) if table else None
-    inputs = wiki_inputs(settings) if paper else choose_inputs(settings, most_pairs=_MOST_PAIRS)
+    inputs = wiki_inputs(settings) if paper else choose_data_set(settings)
+    inputs = inputs or collection_inputs(choose_collection(settings, NEW_DATA), _MOST_PAIRS)
 
-    methods = settings.several(
-        "Methods", "methods", METHODS, paper.methods if paper else _METHODS, method_title
-    )
+    first_methods = paper.methods if paper else _METHODS
+    methods = settings.several("Methods", "methods", METHODS, first_methods, method_title)
     first_presets = ("paper", "ours") if paper else ("ours",)
-    presets = settings.several(
-        "Presets", "presets", list(PRESET_TITLES), first_presets, PRESET_TITLES.__getitem__
-    )
+    presets = settings.several("Presets", "presets", list(PRESETS), first_presets, PRESETS.__getitem__)
     if presets == ["ours"]:  # which goes without saying
         presets = []
     lengths = settings.several("Code lengths", "lengths", _LENGTHS, paper.lengths[:1] if paper else (16, 32))
@@ -107,7 +111,9 @@ def choose_comparison(settings: Settings) -> ComparisonOnData:
         comparison = paper.comparison(methods, presets)
     else:
         comparison = Comparison([one for name in methods for one in under_presets(Choice(name), presets)], [])
-    st.caption(f"{about_runs(inputs.data, comparison)} From two on, the page says whether a lead is noise.")
+    is_fixed = inputs.data.test is not None and not comparison.test_share
+    draws = "only a new start, since this data has a fixed split" if is_fixed else "a new split and start"
+    st.caption(f"Each run draws {draws}. From two on, the page says whether a lead is noise.")
     place_of_protocol = st.container()
     is_as_built = inputs.paired and settings.toggle("Train as a build does", "as_built", True)
     encoder = inputs.paired.encoder if inputs.paired and is_as_built else None
@@ -116,12 +122,8 @@ def choose_comparison(settings: Settings) -> ComparisonOnData:
         protocol = choose_protocol(settings, inputs, *comparison.protocols_for(by_classes=True))
     if paper:
         st.caption(f"The paper has {len(paper.lengths)} lengths. `crossbits reproduce {table}` runs it all.")
-    return ComparisonOnData(
-        inputs,
-        replace(comparison, protocols=[protocol]),
-        ["wiki"] if paper else data_arguments(settings, inputs),
-        paper if paper and protocol == paper.protocol else None,
-    )
+    published = paper if paper and protocol == paper.protocol else None
+    return ComparisonOnData(inputs, replace(comparison, protocols=[protocol]), published)
 
 
 def score_all(chosen: ComparisonOnData) -> Cases:
@@ -143,52 +145,31 @@ def score_all(chosen: ComparisonOnData) -> Cases:
     return scored
 
 
-def _legend(results: Results) -> str:
-    """Return a case's name, with whether it saw labels and the mark of a reconstruction."""
-    return f"{results[0].marked}, {results[0].supervision}"
-
-
-def about_runs(data: Dataset, comparison: Comparison) -> str:
-    """Return a sentence on what differs between runs."""
-    if data.test is None or comparison.test_share:
-        return "Each run draws a new split and start."
-    return "This data has a fixed split, so each run draws only a new start."
-
-
-def show_scores(chosen: ComparisonOnData, cases: Cases) -> None:
+def show_scores(settings: Settings, chosen: ComparisonOnData, cases: Cases) -> None:
     """Draw each direction's table of methods by code lengths, its command, and the downloads."""
     if chosen.experiment:
         st.markdown(f"**{chosen.experiment.title}, on Wiki.** {chosen.experiment.note}")
     results = gathered(cases.values())
-    directions = list(dict.fromkeys(result.direction for result in results))
-    for start in range(0, len(directions), 2):
-        for direction, column in zip(directions[start:], st.columns(2), strict=False):
-            rows: dict[str, dict[str, str]] = {}
-            shown = [result for result in results if result.direction == direction]
-            for result in shown:
-                score, labels = result.cells
-                about = {"protocol": result.protocol, "labels": labels}
-                rows.setdefault(result.marked, about)[f"{result.bits} bits"] = score
-            column.markdown(f"**{plain(direction)}**: {plain(shown[0].metric)}, chance {shown[0].chance:.3f}")
-            column.dataframe(pd.DataFrame.from_dict(rows, orient="index"), height="content")
-            if verdicts := list(_leads(shown)):
-                column.caption(plain(" ".join(verdicts)))
+    for place, direction in enumerate(dict.fromkeys(result.direction for result in results)):
+        if place % 2 == 0:
+            columns = st.columns(2)
+        shown = [result for result in results if result.direction == direction]
+        rows = {one.marked: {"protocol": one.protocol, "labels": one.cells[1]} for one in shown}
+        for one in shown:
+            rows[one.marked][f"{one.bits} bits"] = one.cells[0]
+        with columns[place % 2]:
+            st.markdown(f"**{plain(direction)}**: {plain(shown[0].metric)}, chance {shown[0].chance:.3f}")
+            st.dataframe(pd.DataFrame.from_dict(rows, orient="index"), height="content")
+            if verdicts := " ".join(_leads(shown)):
+                st.caption(plain(verdicts))
     parameters = chosen.comparison.about_parameters(chosen.inputs.data)
-    remarks = [
-        f"{what_was_measured(results[0])}.",
-        *notes(results),
-        *parameters,
-        "This command prints the same scores:",
-    ]
-    st.caption(plain(" ".join(remarks)))
-    st.code(chosen.command(cases), language=None, wrap_lines=True)
+    remarks = " ".join([f"{what_was_measured(results[0])}.", *notes(results), *parameters])
+    st.caption(plain(f"{remarks} This command prints the same scores:"))
+    st.code(chosen.command(settings, cases), language=None, wrap_lines=True)
     with st.container(horizontal=True):
-        for name, text, kind in (
-            ("CSV", to_csv(results), "text/csv"),
-            ("JSON", to_json(results), "application/json"),
-            ("TeX", to_latex(results), "application/x-tex"),
-        ):
-            download_button(f"Download {name}", text, f"comparison.{name.lower()}", kind)
+        download_button("Download CSV", to_csv(results), "comparison.csv", "text/csv")
+        download_button("Download JSON", to_json(results), "comparison.json", "application/json")
+        download_button("Download TeX", to_latex(results), "comparison.tex", "application/x-tex")
 
 
 def _leads(results: list[Result]) -> Iterator[str]:
@@ -198,11 +179,12 @@ def _leads(results: list[Result]) -> Iterator[str]:
         if best.margin is not None:
             rival = next(one for one in group if one.title == best.versus)
             verdict = "within noise" if best.is_within_noise else "more than noise"
-            yield (
-                f"At {best.bits} bits, {best.marked} ({best.supervision}) leads {rival.marked} "
-                f"({rival.supervision}) by {best.difference:.3f} ± {best.margin:.3f} "
-                f"(paired 95% interval): {verdict}."
-            )
+            lead = f"{best.difference:.3f} ± {best.margin:.3f} (paired 95% interval)"
+            yield f"At {best.bits} bits, {_legend(best)} leads {_legend(rival)} by {lead}: {verdict}."
+
+
+def _legend(result: Result) -> str:
+    return f"{result.marked} ({result.supervision})"
 
 
 def show_charts(settings: Settings, cases: Cases) -> int:
@@ -210,43 +192,31 @@ def show_charts(settings: Settings, cases: Cases) -> int:
     lengths = sorted({bits for _, bits in cases})
     left, right = st.columns(2)
     with left:
-        bits = settings.select(
-            "Curves and hits at", "bits", lengths, lengths[-1], format_func="{} bits".format
-        )
-    at_length = {case: results for case, results in cases.items() if case[1] == bits}
+        label = "Curves and hits at"
+        bits = settings.select(label, "bits", lengths, lengths[-1], format_func="{} bits".format)
+    curves: dict[str, dict[str, Curves]] = {}  # by direction and method
+    results = gathered(cases.values())
+    for one in results:
+        if one.bits == bits:
+            curves.setdefault(one.direction, {})[_legend(one)] = results.curves[one.curve_key]
     with right:
-        directions = list(dict.fromkeys(one.direction for results in at_length.values() for one in results))
-        direction = settings.select("Direction of the curves", "direction", directions, directions[0])
-    _show_curves(at_length, direction, _CURVES[:2])
+        direction = settings.select("Direction of the curves", "direction", list(curves), next(iter(curves)))
+    _show_curves(curves[direction], _CURVES[:2])
     with settings.expander("Hamming radius and training time", "charts") as is_open:
         if is_open:
-            _show_curves(at_length, direction, _CURVES[2:])
-            _show_times(cases)
+            _show_curves(curves[direction], _CURVES[2:])
+            seconds = {(_legend(one), one.bits): one.train_seconds for one in results}
+            names = list(dict.fromkeys(name for name, _ in seconds))
+            series = {f"{n} bits": [seconds.get((name, n), 0) for name in names] for n in lengths}
+            note = "Processor time on one thread, without imports, compiling and the server's other work."
+            show(bars(series, names, "method", "seconds"), "times", "Training time", note)
     return bits
 
 
-def _show_curves(cases: Cases, direction: str, charts: Sequence[Sequence[str]]) -> None:
-    """Draw two of `_CURVES`, with a line for each case."""
-    curves = {
-        _legend(results): results.curves[one.curve_key]
-        for results in cases.values()
-        for one in results
-        if one.direction == direction
-    }
+def _show_curves(curves: dict[str, Curves], charts: Sequence[Sequence[str]]) -> None:
     for (title, xs, ys, x, y), column in zip(charts, st.columns(2), strict=True):
         series = {name: (getattr(curve, xs), getattr(curve, ys)) for name, curve in curves.items()}
         chance = next(iter(curves.values())).chance if y == "precision" else None
         axis = {"type": "log", "dtick": 1} if xs == "n" else {}
         with column:
             show(lines(series, x, y, chance, height=280, xaxis=axis), ys, title)
-
-
-def _show_times(cases: Cases) -> None:
-    """Draw the training times."""
-    names = {choice: _legend(results) for (choice, _), results in cases.items()}
-    seconds = {
-        f"{bits} bits": [cases[one, bits][0].train_seconds if (one, bits) in cases else 0 for one in names]
-        for bits in dict.fromkeys(bits for _, bits in cases)
-    }
-    note = "Processor time on one thread, without imports and compiling, so other work here does not count."
-    show(bars(seconds, list(names.values()), "method", "seconds"), "times", "Training time", note)

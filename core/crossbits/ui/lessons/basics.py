@@ -24,6 +24,8 @@ TEXT_ROWS = np.array([[1.0, 1], [1, -1], [3, -1], [-1, 3], [-1, -3], [-3, 1]])
 QUERIES = {"tomato": (2.0, 3.0), "bread": (3.0, -2.0), "London bus": (-3.0, 2.0)}
 _VIEWS, _BITS = (PICTURE_ROWS, TEXT_ROWS), ("bit 1", "bit 2")
 _FEATURES = (("round", "red"), ("food", "red"))
+_MINUS_CELL = f'<td style="background:{MINUS};color:white">-1</td>'
+_PLUS_CELL = f'<td style="background:{PLUS};color:black">+1</td>'
 
 
 def idea(lesson: LessonText, settings: Settings, collection: Collection) -> None:
@@ -36,11 +38,9 @@ def idea(lesson: LessonText, settings: Settings, collection: Collection) -> None
     pictures, texts = (model.encode(collection.features(view, items), view) for view in (PICTURES, TEXTS))
     own, other = (np.bitwise_count(pictures ^ np.roll(texts, -shift, 0)).sum(axis=1) for shift in (0, 1))
     # The most typical pairs first, so that the example neither flatters the model nor wrongs it.
-    examples = np.argsort(abs(own - np.median(own)) + abs(other - np.median(other)), kind="stable")[
-        :_EXAMPLES
-    ]
-    asked = settings.get("pair") or "0"
-    number = int(asked) % len(examples) if asked.isascii() and asked.isdigit() and len(asked) < 4 else 0
+    unusual = abs(own - np.median(own)) + abs(other - np.median(other))
+    examples = np.argsort(unusual, kind="stable")[:_EXAMPLES]
+    number = settings.read("The example", "pair", range(len(examples)), 0)
     shown = examples[number]
 
     def row(thing: str, code: str, remark: str) -> str:
@@ -59,24 +59,17 @@ def idea(lesson: LessonText, settings: Settings, collection: Collection) -> None
         f"{text_row(shown, 'Its own text', own[shown])}"
         f"{text_row((shown + 1) % len(items), 'Another text', other[shown])}</div>"
     )
-    lesson.show(
-        "closing",
-        n_pairs=len(items),
-        own=int(np.median(own)),
-        other=int(np.median(other)),
-        code_size=byte_size(pictures.shape[1]),
-        feature_size=byte_size(feature_bytes(collection, PICTURES)),
-        million_size=byte_size(10**6 * pictures.shape[1]),
-    )
+    sizes = {"code": pictures.shape[1], "features": feature_bytes(collection, PICTURES)}
+    sizes["million"] = 10**6 * sizes["code"]
+    typical = {"own": int(np.median(own)), "other": int(np.median(other))}
+    lesson.show("closing", n_pairs=len(items), **typical, **{name: byte_size(n) for name, n in sizes.items()})
     with st.container(horizontal=True):
-        settings.button(
-            "Next: work it out by hand", "next", {"lesson": "by_hand", "pair": None}, type="primary"
-        )
+        settings.button("Next: work it out by hand", "next", {"lesson": "by_hand"}, type="primary")
         settings.button("Another picture", "another-pair", {"pair": (number + 1) % len(examples)})
 
 
 @dataclass(frozen=True)
-class State:
+class Factors:
     """V and both views' U."""
 
     latent: Matrix
@@ -96,78 +89,67 @@ class State:
         return np.sum((self.latent > 0) != (self.project(text) > 0), axis=1).tolist()
 
 
-def states(rounds: int = 1, start: float = 1) -> list[State]:
-    """Return the state after each step, from bases that are `start` times the identity."""
+def steps(rounds: int = 1, start: float = 1) -> list[Factors]:
+    """Return the factors after each step, from bases that are `start` times the identity."""
 
-    def with_best_latent(bases: Sequence[Matrix]) -> State:
-        return State(reference.update_V(_VIEWS, bases, [np.zeros((2, 2))] * 2, (1, 1), mu=0, gamma=0), bases)
+    def with_best_latent(bases: Sequence[Matrix]) -> Factors:
+        latent = reference.update_V(_VIEWS, bases, [np.zeros((2, 2))] * 2, (1, 1), mu=0, gamma=0)
+        return Factors(latent, bases)
 
-    found = [with_best_latent([start * np.eye(2)] * 2)]
+    history = [with_best_latent([start * np.eye(2)] * 2)]
     for _ in range(rounds):
-        bases = reference.update_U(_VIEWS, found[-1].latent, gamma=0)
-        found += [State(found[-1].latent, bases), with_best_latent(bases)]
-    return found
+        bases = reference.update_U(_VIEWS, history[-1].latent, gamma=0)
+        history += [Factors(history[-1].latent, bases), with_best_latent(bases)]
+    return history
 
 
 def by_hand(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Work through one round of updates, the signs and a ranking."""
-    first, fitted, last = states()
+    first, fitted, last = steps()
     lesson.show("opening")
-    _show(
-        _table("X₁, the pictures", PICTURE_ROWS, ITEMS, _FEATURES[0]),
-        _table("X₂, the texts", TEXT_ROWS, ITEMS, _FEATURES[1]),
-    )
+    pictures = _table("X₁, the pictures", PICTURE_ROWS, ITEMS, _FEATURES[0])
+    _show(pictures, _table("X₂, the texts", TEXT_ROWS, ITEMS, _FEATURES[1]))
     lesson.show("start", objective=first.objective)
     _show(_table("V", first.latent, ITEMS, _BITS))
     lesson.show("bases", objective=fitted.objective)
     tables = [_table("VᵀV", first.latent.T @ first.latent, _BITS, _BITS)]
     for t, rows, basis, names in zip("₁₂", _VIEWS, fitted.bases, _FEATURES, strict=True):
-        tables += [
-            _table(f"VᵀX{t}", first.latent.T @ rows, _BITS, names),
-            _table(f"U{t}", basis, _BITS, names),
-        ]
+        tables.append(_table(f"VᵀX{t}", first.latent.T @ rows, _BITS, names))
+        tables.append(_table(f"U{t}", basis, _BITS, names))
     _show(*tables)
     lesson.show("latent", objective=last.objective)
-    (u1, u2) = fitted.bases
+    u1, u2 = fitted.bases
     _show(
         _table("X₁U₁ᵀ + X₂U₂ᵀ", PICTURE_ROWS @ u1.T + TEXT_ROWS @ u2.T, ITEMS, _BITS),
         _table("U₁U₁ᵀ + U₂U₂ᵀ", u1 @ u1.T + u2 @ u2.T, _BITS, _BITS),
         _table("the new V", last.latent, ITEMS, _BITS),
     )
     lesson.show("signs")
-    signs = np.sign(last.latent)
-    _show(_table("the codes", signs, ITEMS, _BITS, n_signs=2))
+    _show(_table("the codes", last.latent, ITEMS, _BITS, n_signs=2))
 
     lesson.show("query")
     name = settings.segments("The text", "text", list(QUERIES), "tomato")
-    text, distances = QUERIES[name], last.distances(QUERIES[name])
-    order = np.argsort(distances, kind="stable")
-    ranking = np.column_stack([signs, distances])[order]
+    text = QUERIES[name]
+    ranking = np.column_stack([last.latent, last.distances(text)])
+    order = np.argsort(ranking[:, -1], kind="stable")
     _show(
         _table("y", np.array([text]), [name], _FEATURES[1]),
         _table("U₂⁻¹", np.linalg.inv(u2), _FEATURES[1], _BITS),
         _table("v = yU₂⁻¹", last.project(text)[None], [name], _BITS),
-        _table("its code", np.sign(last.project(text))[None], [name], _BITS, n_signs=2),
-        _table("the hits", ranking, [ITEMS[i] for i in order], (*_BITS, "distance"), n_signs=2),
+        _table("its code", last.project(text)[None], [name], _BITS, n_signs=2),
+        _table("the hits", ranking[order], [ITEMS[i] for i in order], (*_BITS, "distance"), n_signs=2),
     )
     lesson.show("closing")
 
 
 def _table(title: str, values: Matrix, rows: Sequence[str], columns: Sequence[str], n_signs: int = 0) -> str:
-    """Return a matrix as HTML. Its first `n_signs` columns are bits, in the colours of -1 and +1."""
-
-    def cell(column: int, value: float) -> str:
-        if column < n_signs:
-            colours = f"background:{PLUS};color:black" if value > 0 else f"background:{MINUS};color:white"
-            return f'<td style="{colours}">{value:+.0f}</td>'
-        return f"<td>{round(value, 2) + 0:g}</td>"
-
-    header = "".join(f"<th>{name}</th>" for name in ("", *columns))
-    body = "".join(
-        f"<tr><th>{name}</th>{''.join(cell(*entry) for entry in enumerate(row))}</tr>"
-        for name, row in zip(rows, values.tolist(), strict=True)
-    )
-    return f"<table><caption>{title}</caption><tr>{header}</tr>{body}</table>"
+    """Return a matrix as HTML. Of its first `n_signs` columns, only the signs are shown, in their colours."""
+    html = "<tr>" + "".join(f"<th>{name}</th>" for name in ("", *columns)) + "</tr>"
+    for name, row in zip(rows, values.tolist(), strict=True):
+        signs = "".join(_PLUS_CELL if value > 0 else _MINUS_CELL for value in row[:n_signs])
+        numbers = "".join(f"<td>{round(value, 2):zg}</td>" for value in row[n_signs:])
+        html += f"<tr><th>{name}</th>{signs}{numbers}</tr>"
+    return f"<table><caption>{title}</caption>{html}</table>"
 
 
 def _show(*tables: str) -> None:

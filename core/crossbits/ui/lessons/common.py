@@ -1,4 +1,7 @@
-"""A lesson's data, and its text: Markdown in sections marked <!-- name -->, with @name@ for a number."""
+"""A lesson's data, and its text: Markdown in sections marked <!-- name -->.
+
+In the text, @name@ stands for a value, and @name:.0%@ for one in a format of Python's.
+"""
 
 import inspect
 import re
@@ -8,17 +11,13 @@ from urllib.parse import parse_qsl
 
 import numpy as np
 import streamlit as st
-from numpy.typing import NDArray
 
 from crossbits.collection import Collection
-from crossbits.ui.app import page_link
-from crossbits.ui.playground.controls import FIRST_SIZE
+from crossbits.ui.playground.controls import FIRST_BITS, FIRST_SIZE
 from crossbits.ui.playground.data import RunInputs, collection_inputs
 from crossbits.ui.playground.runs import Run, Setup, run
-from crossbits.ui.shared.settings import Settings
 from crossbits.utils.paths import ASSETS
 
-LESSON_BITS = 32
 _LEAST_PAIRS = 30
 
 
@@ -32,7 +31,14 @@ class LessonText:
 
     def show(self, section: str, **values: object) -> None:
         """Draw a section. The values become Markdown, so they are never a user's text."""
-        st.markdown(re.sub(r"@(\w+)@", lambda match: _written(values[match[1]]), self._sections[section]))
+
+        def written(match: re.Match[str]) -> str:
+            value, spec = values[match[1]], match[2]
+            if isinstance(value, float | np.floating) and not spec:
+                return np.format_float_positional(round(float(value), 5), 3, fractional=False, trim="-")
+            return format(value, spec or ("," if isinstance(value, int | np.integer) else ""))
+
+        st.markdown(re.sub(r"@(\w+)(?::(\S+?))?@", written, self._sections[section]))
 
     def show_code(self, *functions: Callable[..., object]) -> None:
         """Draw a method's plain version, which the fast one is tested against."""
@@ -45,51 +51,29 @@ class LessonText:
         links = re.findall(r"\[(.+)\]\(\?(.+)\)", self._sections["try"])
         return [(label, dict(parse_qsl(setup))) for label, setup in links]
 
-    def close(self, settings: Settings) -> None:
-        """Draw the links that open the playground already set up."""
-        with st.container(border=True, gap=None, key="try"):
-            st.markdown("**Try it in the playground**, on the sample or a toy set")
-            for label, setup in self.experiments():
-                page_link(settings, "playground", label, setup)
-
-
-def _written(value: object) -> str:
-    if isinstance(value, float | np.floating):
-        return np.format_float_positional(round(float(value), 5), precision=3, fractional=False, trim="-")
-    return f"{value:,}" if isinstance(value, int | np.integer) else str(value)
-
 
 def sample_inputs(encoder: str = "classic") -> RunInputs:
-    """Return the sample's pairs."""
     return collection_inputs(Collection.sample(encoder))
 
 
-def paired(collection: Collection) -> RunInputs:
-    """Return the open collection's pairs, or the sample's where it has too few."""
-    if collection.has_features.all(axis=0).sum() >= _LEAST_PAIRS:
+def lesson_inputs(collection: Collection, *, needs_labels: bool = False) -> RunInputs:
+    """Return the open collection's pairs, or the sample's if those will not do."""
+    if collection.has_features.all(axis=0).sum() < _LEAST_PAIRS:
+        lack = f"fewer than {_LEAST_PAIRS} captioned pictures"
+    elif needs_labels and collection_inputs(collection).data.labels is None:
+        lack = "no labels"
+    else:
         return collection_inputs(collection)
-    st.caption(
-        f"This collection has fewer than {_LEAST_PAIRS} captioned pictures, so the lesson uses the sample."
-    )
+    st.caption(f"This collection has {lack}, so the lesson uses the sample.")
     return sample_inputs()
 
 
-def labelled(collection: Collection) -> RunInputs:
-    """Return the open collection's pairs, or the sample's where it has no labels."""
-    inputs = paired(collection)
-    if inputs.data.labels is not None:
-        return inputs
-    st.caption("This collection has no labels, so the lesson uses the sample.")
-    return sample_inputs()
+def lesson_run(inputs: RunInputs, method: str, seed: int = 0, **changes: Any) -> Run:
+    """Return a run on all the training items, with the method's defaults but for these changes."""
+    return run(inputs, Setup(method, {"n_bits": FIRST_BITS, **changes}, seed=seed))
 
 
-def playground_run(inputs: RunInputs, method: str, size: int = FIRST_SIZE, **changes: Any) -> Run:
+def playground_run(inputs: RunInputs, method: str = "ucmfh", size: int = FIRST_SIZE, **changes: Any) -> Run:
     """Return the run that the playground opens with, after some changes."""
-    parameters = {"n_bits": LESSON_BITS, **inputs.starting_parameters(method), **changes}
+    parameters = {"n_bits": FIRST_BITS, **inputs.starting_parameters(method), **changes}
     return run(inputs, Setup(method, parameters, size))
-
-
-def by_class(trained: Run, most: int = 120) -> NDArray[np.intp]:
-    """Return some places among the training items, sorted by class."""
-    order = np.argsort(trained.inputs.classes(trained.split.train), kind="stable")
-    return order[:: len(order) // most + 1]

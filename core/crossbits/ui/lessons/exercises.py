@@ -1,7 +1,6 @@
 """Exercises: the student predicts how a number moves, runs the experiment, and is told why."""
 
 import tomllib
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,10 +10,9 @@ import streamlit as st
 from crossbits.evaluation.dataset import TOYS
 from crossbits.ui.app import page_link
 from crossbits.ui.lessons import basics, weights
-from crossbits.ui.lessons.common import playground_run, sample_inputs
-from crossbits.ui.playground.controls import FIRST_SIZE
+from crossbits.ui.lessons.common import lesson_run, playground_run, sample_inputs
 from crossbits.ui.playground.data import relearned, toy_inputs
-from crossbits.ui.playground.runs import SPREAD_SEEDS, measure, noise, seed_spread
+from crossbits.ui.playground.runs import SPREAD_SEEDS, noise, seed_spread
 from crossbits.ui.shared.settings import Settings, cleared, spelled
 from crossbits.utils.paths import ASSETS
 
@@ -23,53 +21,12 @@ _MOST_EXERCISES = 3
 EXERCISE_SETTINGS = [f"{name}{n}" for name in ("guess", "ran") for n in range(1, _MOST_EXERCISES + 1)]
 
 
-class Reading(NamedTuple):
+class Measurement(NamedTuple):
     """A number, what it is, and its standard deviation over seeds at the same settings."""
 
     value: float
     name: str
     spread: float = 0.0
-
-
-def _playground_score(
-    direction: int,
-    data: str = "collection",
-    encoder: str = "classic",
-    topics: int | None = None,
-    method: str = "ucmfh",
-    protocol: str = "unified",
-    size: int = FIRST_SIZE,
-    weight1: float | None = None,
-    **parameters: Any,
-) -> Reading:
-    inputs = toy_inputs(data) if data in TOYS else relearned(sample_inputs(encoder), None, topics)
-    parameters |= {} if weight1 is None else {"view_weights": (1.0, weight1)}
-    trained = playground_run(inputs, method, size, **parameters)
-    score = measure(trained, protocol).held_out[direction]
-    where = f"{len(trained.split.train)} items of the {data if data in TOYS else 'sample'}"
-    name = f"{score.direction} {score.metric}, {score.protocol}, chance {score.chance:.2f}"
-    spreads = seed_spread(inputs, trained.setup, protocol)
-    assert spreads, "An exercise's settings must train on every seed."
-    return Reading(score.value, f"{trained.model.title} trained on {where}; {name}", spreads[direction])
-
-
-def _recall(**given: str) -> Reading:
-    runs = [weights.trained_on(sample_inputs(), seed) for seed in range(SPREAD_SEEDS)]
-    values, chances = zip(*(weights.recall(trained, given["weights"]) for trained in runs), strict=True)
-    name = f"{runs[0].model.title} on the sample; unseen recall@10, chance {chances[0]:.2f}"
-    return Reading(values[0], name, float(np.std(values, ddof=1)))
-
-
-def _distance(start: float) -> Reading:
-    distances = basics.states(start=start)[-1].distances(basics.QUERIES["tomato"])
-    return Reading(distances[basics.ITEMS.index("🚕 taxi")], "Hamming distance")
-
-
-_EXPERIMENTS: dict[str, Callable[..., Reading]] = {
-    "objective by hand": lambda rounds: Reading(basics.states(rounds)[-1].objective, "the objective"),
-    "distance by hand": _distance,
-    "recall by weights": _recall,
-}
 
 
 @dataclass(frozen=True)
@@ -89,26 +46,45 @@ class Exercise:
         """The whole settings before and after."""
         return self.before, {**self.before, **self.after}
 
-    def readings(self) -> list[Reading]:
-        """Run the experiment, before and after."""
-        if self.experiment:
-            return [_EXPERIMENTS[self.experiment](**setup) for setup in self.setups]
-        return [_playground_score(self.direction, **setup) for setup in self.setups]
+    def measure(self, setup: dict[str, Any]) -> Measurement:
+        """Run the experiment at one of its `setups`."""
+        if self.experiment == "objective by hand":
+            return Measurement(basics.steps(**setup)[-1].objective, "the objective")
+        if self.experiment == "distance by hand":
+            distances = basics.steps(**setup)[-1].distances(basics.QUERIES["tomato"])
+            return Measurement(distances[basics.ITEMS.index("🚕 taxi")], "Hamming distance")
+        if self.experiment == "recall by weights":
+            runs = [lesson_run(sample_inputs(), "cca", seed) for seed in range(SPREAD_SEEDS)]
+            values, chances = zip(*(weights.recall(one, setup["weights"]) for one in runs), strict=True)
+            name = f"{runs[0].model.title} on the sample; unseen recall@10, chance {chances[0]:.2f}"
+            return Measurement(values[0], name, float(np.std(values, ddof=1)))
+        return _playground_score(self.direction, **setup)
 
 
-def noise_between(before: Reading, after: Reading) -> float:
-    """Return the largest change that counts as none: the noise of whichever side the seed moves more."""
-    return noise(max(before.spread, after.spread), same_seed=True)
+def _playground_score(direction: int, **setup: Any) -> Measurement:
+    """Return the score that the playground shows with these settings in its URL."""
+    data, protocol = setup.pop("data", "sample"), setup.pop("protocol", "unified")
+    inputs = toy_inputs(data) if data in TOYS else sample_inputs(setup.pop("encoder", "classic"))
+    if "topics" in setup:
+        inputs = relearned(inputs, None, setup.pop("topics"))
+    if "weight1" in setup:
+        setup["view_weights"] = 1.0, setup.pop("weight1")
+    trained = playground_run(inputs, **setup)
+    score = trained.scores(protocol)[direction]
+    model = f"{trained.model.title} trained on {len(trained.split.train)} items of the {data}"
+    name = f"{model}; {score.direction} {score.metric}, {score.protocol}, chance {score.chance:.2f}"
+    return Measurement(score.value, name, seed_spread(inputs, trained.setup, protocol)[direction])
 
 
-def outcome(before: Reading, after: Reading) -> str:
-    """Return which of `ANSWERS` happened."""
-    change = after.value - before.value
-    return "stays" if abs(change) <= noise_between(before, after) else "rises" if change > 0 else "falls"
+def outcome(before: Measurement, after: Measurement) -> tuple[str, float]:
+    """Return which of `ANSWERS` happened, and the largest change that counts as none."""
+    change, limit = after.value - before.value, noise(max(before.spread, after.spread), same_seed=True)
+    if abs(change) <= limit:
+        return "stays", limit
+    return "rises" if change > 0 else "falls", limit
 
 
 def exercises_of(lesson: str) -> list[Exercise]:
-    """Return a lesson's exercises."""
     listed = tomllib.loads((ASSETS / "lessons" / "exercises.toml").read_text(encoding="utf-8"))
     return [Exercise(**entry) for entry in listed.get(lesson, [])[:_MOST_EXERCISES]]
 
@@ -123,34 +99,27 @@ def show_exercises(settings: Settings, lesson: str) -> None:
     if exercises := exercises_of(lesson):
         st.markdown("#### Predict, then run")
     for number, exercise in enumerate(exercises, 1):
+        ran = f"ran{number}"
         with st.container(border=True, gap="xsmall", key=f"exercise-{number}"):
             st.markdown(f"**{number}.** {exercise.question}")
-            guess = settings.segments(
-                f"Your prediction for exercise {number}",
-                f"guess{number}",
-                [None, *ANSWERS],
-                None,
-                format_func=lambda answer: ANSWERS.get(answer, "No prediction yet"),
-                also=cleared(f"ran{number}"),
-                label_visibility="collapsed",
-            )
-            if guess and settings.get(f"ran{number}"):
+            label, titles = f"Your prediction for exercise {number}", {None: "No prediction yet", **ANSWERS}
+            options = {"format_func": titles.get, "also": cleared(ran), "label_visibility": "collapsed"}
+            guess = settings.segments(label, f"guess{number}", list(titles), None, **options)
+            if guess and settings.get(ran):
                 _show_answer(settings, exercise, guess)
             else:
-                settings.button(
-                    "Run it", f"run-{lesson}-{number}", {f"ran{number}": True}, disabled=not guess
-                )
+                settings.button("Run it", f"run-{lesson}-{number}", {ran: True}, disabled=not guess)
 
 
 def _show_answer(settings: Settings, exercise: Exercise, guess: str) -> None:
     with st.spinner("Running it"):
-        before, after = exercise.readings()
-    happened = outcome(before, after)
+        before, after = map(exercise.measure, exercise.setups)
+    happened, limit = outcome(before, after)
     (st.success if guess == happened else st.info)(
         f"**{'Right' if guess == happened else 'Not so'}. {ANSWERS[happened]}:** {before.value:.3g} → "
         f"{after.value:.3g} ({after.name}). {exercise.reason}"
     )
-    if limit := noise_between(before, after):
+    if limit:
         st.caption(f"By {SPREAD_SEEDS} seeds at each of these settings, a change up to {limit:.3f} is noise.")
     if not exercise.experiment:
         with st.container(horizontal=True):

@@ -1,26 +1,25 @@
 """The lesson "Why hash?": the race and its price, buckets, and random hyperplanes beside learned ones."""
 
 import timeit
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import comb
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import streamlit as st
 
 from crossbits.collection import PICTURES, TEXTS, Collection
 from crossbits.evaluation import fit_on, score
-from crossbits.evaluation.metrics import cosine_recall
-from crossbits.hashing.base import Hasher, Record
-from crossbits.hashing.common.hash_functions import LinearHash
+from crossbits.hashing.base import Hasher
 from crossbits.index import HammingIndex, hamming_distances
-from crossbits.ui.lessons.common import LessonText, paired, sample_inputs
+from crossbits.ui.lessons.common import LessonText, lesson_inputs, lesson_run, sample_inputs
+from crossbits.ui.lessons.methods import toy_plane
 from crossbits.ui.lessons.weights import recall
 from crossbits.ui.playground.data import toy_inputs
-from crossbits.ui.playground.figures import toy_plane
 from crossbits.ui.playground.live_query import row_card
-from crossbits.ui.playground.runs import Run, Setup, run
+from crossbits.ui.playground.runs import Run, too_small_to_score
 from crossbits.ui.shared.cards import byte_size, facts_line, show_cards, show_table
 from crossbits.ui.shared.charts import lines, show
 from crossbits.ui.shared.job_controls import done_once
@@ -66,26 +65,18 @@ def race(progress: Progress) -> Outcome:
         return Outcome("")
     rng, started = np.random.default_rng(0), monotonic()
     searches = {"cosine": (_cosine_seconds, 4 * _RACE_BITS), "Hamming": (_hamming_seconds, _RACE_BITS // 8)}
-    found: dict[str, list[Timing]] = {name: [] for name in searches}
+    timings: dict[str, list[Timing]] = {name: [] for name in searches}
     for done, size in enumerate(SIZES):
         progress("Sizes", done, len(SIZES))
         for name, (seconds, item_bytes) in searches.items():
             n_bytes = size * item_bytes
             if done and (n_bytes > _MOST_BYTES or monotonic() - started > _MOST_SECONDS):
-                found[name].append(Timing(found[name][-1].seconds * size / SIZES[done - 1], n_bytes, False))
+                expected = timings[name][-1].seconds * size / SIZES[done - 1]
+                timings[name].append(Timing(expected, n_bytes, False))
             else:
-                found[name].append(Timing(seconds(size, rng), n_bytes, True))
-    TIMINGS.update(found)
+                timings[name].append(Timing(seconds(size, rng), n_bytes, True))
+    TIMINGS.update(timings)
     return Outcome("")
-
-
-class Lookup(NamedTuple):
-    """What one query costs and finds with multi-index hashing, on average."""
-
-    n_tables: int
-    n_addresses: int
-    n_compared: float
-    share_found: float  # of the items within the radius
 
 
 def addresses_within(n_bits: int, radius: int) -> int:
@@ -93,8 +84,11 @@ def addresses_within(n_bits: int, radius: int) -> int:
     return sum(comb(n_bits, flipped) for flipped in range(radius + 1))
 
 
-def multi_index_lookup(queries: Codes, codes: Codes, radius: int) -> Lookup:
-    """Cut codes of at most 64 bits into substrings with about as many addresses as there are items."""
+def multi_index_lookup(queries: Codes, codes: Codes, radius: int) -> tuple[int, int, float, float]:
+    """Return the tables, the addresses, the codes compared a query, and the share found within the radius.
+
+    Codes of at most 64 bits are cut into substrings with about as many addresses as there are items.
+    """
     from crossbits.index.multi_index import split  # it loads numba, which no other lesson should wait for
 
     n_bits, key_bits = 8 * codes.shape[1], len(codes).bit_length()
@@ -104,7 +98,7 @@ def multi_index_lookup(queries: Codes, codes: Codes, radius: int) -> Lookup:
     compared = np.any([part.finds(words) for part in parts], axis=0)
     n_addresses = sum(addresses_within(part.length, part.radius) for part in parts)
     found = compared[np.bitwise_count(words[0]) <= radius]
-    return Lookup(len(parts), n_addresses, float(compared.sum() / len(queries)), float(found.mean()))
+    return len(parts), n_addresses, float(compared.sum() / len(queries)), float(found.mean())
 
 
 @dataclass(eq=False, repr=False)
@@ -116,10 +110,14 @@ class RandomHyperplanes(Hasher):
     n_bits: int = _TOY_BITS
     random_state: int | None = None
 
-    def _fit(self, views: list[Matrix], labels: Any, rng: np.random.Generator, record: Record) -> None:
-        self.hash_functions_ = [
-            LinearHash(rows.mean(axis=0), rng.normal(size=(rows.shape[1], self.n_bits))) for rows in views
-        ]
+    def fit(self, views: Sequence[Matrix], labels: Any = None) -> Self:  # type: ignore[override]
+        rng = np.random.default_rng(self.random_state)
+        self.means_ = [rows.mean(axis=0) for rows in views]
+        self.normals_ = [rng.normal(size=(rows.shape[1], self.n_bits)) for rows in views]
+        return self
+
+    def project(self, features: Matrix, view: int) -> Matrix:
+        return (features - self.means_[view]) @ self.normals_[view]
 
 
 def speed(lesson: LessonText, settings: Settings, collection: Collection) -> None:
@@ -133,12 +131,17 @@ def speed(lesson: LessonText, settings: Settings, collection: Collection) -> Non
         elif done_once(settings, "race", "The race", race, lambda: bool(TIMINGS), "Run it again"):
             _show_race()
     with price, st.spinner("Training at each length"):
-        inputs = paired(collection)
-        if recall(run(inputs, Setup("cca", {"n_bits": LENGTHS[0]})), "signs").chance > 0.5:
+        inputs = lesson_inputs(collection)
+        if too_small_to_score(inputs.data, by_recall=True):
             st.caption("This collection is too small to score, so the lesson uses the sample.")
             inputs = sample_inputs()
-        runs = {bits: run(inputs, Setup("cca", {"n_bits": bits})) for bits in LENGTHS}
-        _show_price(lesson, list(runs.values()))
+        runs = {bits: lesson_run(inputs, "cca", n_bits=bits) for bits in LENGTHS}
+        real, hashed = ([recall(one, weights).value for one in runs.values()] for weights in (None, "signs"))
+        chance = recall(runs[LENGTHS[0]], None).chance
+        lesson.show("price", n_items=len(runs[LENGTHS[0]].split.test), chance=chance)
+        series = {"cosine": (LENGTHS, real), "Hamming": (LENGTHS, hashed)}
+        show(lines(series, "values or bits", "unseen recall@10", chance, xaxis={"type": "category"}), "price")
+        lesson.show("loss", n_bits=LENGTHS[-1], real=real[-1], hashed=hashed[-1])
     _show_buckets(lesson, settings, runs)
     _show_hyperplanes(lesson, settings)
 
@@ -158,18 +161,6 @@ def _show_race() -> None:
     st.caption("\\* and a hollow point: not run, but extrapolated in proportion from the last size that was.")
 
 
-def _show_price(lesson: LessonText, runs: list[Run]) -> None:
-    groups = runs[0].inputs.data.group_ids[runs[0].split.test]
-    real = [cosine_recall(one.held_out[TEXTS], one.held_out[PICTURES], groups, groups).value for one in runs]
-    hashed, chances = zip(*(recall(one, "signs") for one in runs), strict=True)
-    lesson.show("price", n_items=len(groups), chance=f"{chances[0]:.2f}")
-    series = {"cosine": (LENGTHS, real), "Hamming": (LENGTHS, hashed)}
-    show(
-        lines(series, "values, or bits", "unseen recall@10", chances[0], xaxis={"type": "category"}), "price"
-    )
-    lesson.show("loss", n_bits=LENGTHS[-1], real=f"{real[-1]:.2f}", hashed=f"{hashed[-1]:.2f}")
-
-
 def _codes(trained: Run) -> tuple[Codes, Codes]:
     """Return the held-out texts' codes, and the training pictures'."""
     return pack_signs(trained.held_out[TEXTS]), trained.database(PICTURES)
@@ -179,7 +170,7 @@ def _show_buckets(lesson: LessonText, settings: Settings, runs: dict[int, Run]) 
     lesson.show("buckets", n_items=len(runs[LENGTHS[0]].split.train))
     left, right = st.columns(2)
     with left:
-        trained = runs[bits := settings.slider("Bits in the address", "address", LENGTHS, LENGTHS[0])]
+        trained = runs[settings.slider("Bits in the address", "address", LENGTHS, LENGTHS[0])]
     with right:
         radius = settings.slider("Radius", "radius", range(9), 0)
     queries, codes = _codes(trained)
@@ -187,8 +178,8 @@ def _show_buckets(lesson: LessonText, settings: Settings, runs: dict[int, Run]) 
     counts = (distances <= radius).sum(axis=1)
     shown = len(queries) // 3
     address = "".join(map(str, np.unpackbits(queries[shown])))
-    st.text(f"“{trained.inputs.describe(trained.split.test[shown])}” → {address}")
-    n_addresses, empty = addresses_within(bits, radius), f"{np.mean(counts == 0):.0%}"
+    st.text(f"“{trained.inputs.caption(trained.split.test[shown])}” → {address}")
+    n_addresses, empty = addresses_within(trained.model.n_bits, radius), np.mean(counts == 0)
     lesson.show("lookup", radius=radius, n_addresses=n_addresses, n_found=counts[shown], empty=empty)
     nearest = np.argsort(distances[shown], kind="stable")[: min(counts[shown], 8)]
     facts = {trained.split.train[i]: facts_line(f"distance {distances[shown, i]}") for i in nearest}
@@ -211,7 +202,7 @@ def _show_buckets(lesson: LessonText, settings: Settings, runs: dict[int, Run]) 
 def _show_hyperplanes(lesson: LessonText, settings: Settings) -> None:
     lesson.show("hyperplanes", n_bits=_TOY_BITS)
     seed = settings.slider("Seed", "draw", range(10), 0)
-    learned = run(toy_inputs("blobs"), Setup("cca", {"n_bits": _TOY_BITS}, seed=seed))
+    learned = lesson_run(toy_inputs("blobs"), "cca", seed, n_bits=_TOY_BITS)
     data, split = learned.inputs.data, learned.split
     models = fit_on(RandomHyperplanes(random_state=seed), data, split), learned.model
     for model, column in zip(models, st.columns(2, gap="large"), strict=True):
@@ -220,6 +211,4 @@ def _show_hyperplanes(lesson: LessonText, settings: Settings) -> None:
             st.markdown(f"**{model.title}**: unseen {one.metric} {one.value:.2f}, chance {one.chance:.2f}")
             for view, name in enumerate(data.view_names):
                 drawn = toy_plane(replace(learned, model=model), view, 0)
-                show(
-                    drawn.update_layout(height=280, xaxis_title_text=f"{name} view"), f"{model.title} {view}"
-                )
+                show(drawn.update_layout(height=280, xaxis_title_text=f"{name} view"), model.title + name)

@@ -6,20 +6,19 @@ import numpy as np
 import streamlit as st
 from numpy.typing import NDArray
 
-from crossbits.collection import PICTURES, TEXTS, Collection
+from crossbits.collection import PICTURES, Collection
 from crossbits.evaluation import Measure
-from crossbits.evaluation.metrics import chance_of_any
-from crossbits.ui.lessons.common import LESSON_BITS, LessonText, paired
-from crossbits.ui.playground.data import RunInputs
-from crossbits.ui.playground.live_query import row_card
-from crossbits.ui.playground.runs import Run, Setup, run
+from crossbits.evaluation.metrics import cosine_recall
+from crossbits.ui.lessons.common import LessonText, lesson_inputs, lesson_run
+from crossbits.ui.playground.live_query import choose_held_out, row_card
+from crossbits.ui.playground.runs import Run
 from crossbits.ui.shared.cards import MINUS, PLUS, VERMILION, facts_line, show_cards
 from crossbits.ui.shared.charts import bar_trace, bars, figure, point_trace, show
 from crossbits.ui.shared.settings import Settings
 from crossbits.utils.arrays import Matrix
 
 _FIFTHS = ("least sure", "2nd", "3rd", "4th", "surest")
-_HITS_SHOWN, _CUTOFF = 8, 10
+_HITS_SHOWN = 8
 
 
 def _is_sure(values: Matrix) -> NDArray[np.bool_]:
@@ -35,24 +34,13 @@ WEIGHTS: dict[str, Callable[[Matrix], Matrix]] = {
 }
 
 
-def trained_on(inputs: RunInputs, seed: int = 0) -> Run:
-    """Return the lesson's model."""
-    return run(inputs, Setup("cca", {"n_bits": LESSON_BITS}, seed=seed))
-
-
-def ranked(trained: Run, weights: str) -> NDArray[np.intp]:
-    """Return, for each held-out text, the held-out pictures from best to worst. Ties are shuffled."""
-    scores = WEIGHTS[weights](trained.held_out[TEXTS]) @ np.where(trained.held_out[PICTURES] > 0, 1, -1).T
-    shuffled = np.random.default_rng(0).permutation(len(scores))
-    return shuffled[np.argsort(-scores[:, shuffled], axis=1, kind="stable")]
-
-
-def recall(trained: Run, weights: str) -> Measure:
-    """Return the share of held-out texts with a picture of their own group in the top ten."""
+def recall(trained: Run, weights: str | None) -> Measure:
+    """Return the held-out texts' recall@10 with these `WEIGHTS`, or with the real values on both sides."""
+    pictures, texts = trained.held_out
+    if weights:  # all codes have one length, so the cosine ranks them as the weighted sum does
+        pictures, texts = np.where(pictures > 0, 1.0, -1.0), WEIGHTS[weights](texts)
     groups = trained.inputs.data.group_ids[trained.split.test]
-    matches = groups[ranked(trained, weights)] == groups[:, None]
-    chance = chance_of_any(matches.sum(axis=1), len(groups), min(_CUTOFF, len(groups)))
-    return Measure(float(matches[:, :_CUTOFF].any(axis=1).mean()), float(chance.mean()))
+    return cosine_recall(texts, pictures, groups, groups)
 
 
 def agreement_by_sureness(trained: Run) -> list[float]:
@@ -64,19 +52,13 @@ def agreement_by_sureness(trained: Run) -> list[float]:
 
 def weights(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Show one query's unsure bits, and its hits in both orders."""
-    trained = trained_on(inputs := paired(collection))
-    rows = trained.split.test.tolist()
-    lesson.show("opening", n_bits=LESSON_BITS)
-    row = settings.select(
-        "A held-out text",
-        "text",
-        rows,
-        rows[len(rows) // 3],
-        format_func=lambda row: f"{row}: {inputs.describe(row)}",
-    )
+    inputs = lesson_inputs(collection)
+    trained = lesson_run(inputs, "cca")
+    lesson.show("opening", n_bits=trained.model.n_bits)
+    row = choose_held_out(settings, trained, "A held-out text", "text")
     picture, text = (values[row] for values in trained.projections)
     order = np.argsort(-np.abs(text))
-    sizes, places = np.abs(text[order]), np.arange(1, LESSON_BITS + 1)
+    sizes, places = np.abs(text[order]), np.arange(1, len(text) + 1)
     kinds = [("+1", text[order] > 0, PLUS), ("−1", text[order] <= 0, MINUS)]
     traces = [bar_trace(places[has], sizes[has], colour, name=name) for name, has, colour in kinds]
     crosses = np.column_stack([places, sizes + sizes[0] / 12])[((picture > 0) != (text > 0))[order]]
@@ -86,15 +68,16 @@ def weights(lesson: LessonText, settings: Settings, collection: Collection) -> N
     show(drawn, "unsure")
 
     shares = agreement_by_sureness(trained)
-    lesson.show("agreement", n_items=len(rows), least=f"{shares[0]:.0%}", most=f"{shares[-1]:.0%}")
+    lesson.show("agreement", n_items=len(trained.split.test), least=shares[0], most=shares[-1])
     show(bars({"agreement": shares}, _FIFTHS, "fifth of the text's bits", "share that agree"), "agreement")
 
     hamming, weighted = recall(trained, "signs"), recall(trained, "values")
-    scores = {"hamming": hamming.value, "weighted": weighted.value, "chance": hamming.chance}
-    lesson.show("ranking", **{name: f"{value:.2f}" for name, value in scores.items()})
+    lesson.show("ranking", hamming=hamming.value, weighted=weighted.value, chance=hamming.chance)
+    rows = np.random.default_rng(0).permutation(trained.split.test)  # which breaks ties at random
+    codes = np.where(trained.projections[PICTURES][rows] > 0, 1, -1)
     for title, name in (("In Hamming order", "signs"), ("Weighted", "values")):
         st.markdown(f"**{title}**")
-        hits = trained.split.test[ranked(trained, name)[rows.index(row), :_HITS_SHOWN]]
+        hits = rows[np.argsort(-codes @ WEIGHTS[name](text), kind="stable")[:_HITS_SHOWN]]
         is_own = inputs.data.group_ids[hits] == inputs.data.group_ids[row]
         facts = (facts_line(f"#{rank}", "its own" if own else "") for rank, own in enumerate(is_own, 1))
         show_cards((row_card(inputs, hit, line) for hit, line in zip(hits, facts, strict=True)), 96)

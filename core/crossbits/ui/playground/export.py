@@ -2,7 +2,6 @@
 
 import io
 import zipfile
-from typing import Any
 
 import numpy as np
 import streamlit as st
@@ -39,21 +38,16 @@ for queries in ("held-out", "training"):
 """
 
 
-def python_lines(trained: Run, protocol: str) -> str:
+def _program(trained: Run, protocol: str) -> str:
     """Return a program that trains the same model from the downloaded data, and prints the page's scores."""
     kind, data = type(trained.model), trained.inputs.data
-    defaults = kind().get_params()
-    changed = {
-        name: value
-        for name, value in trained.model.get_params().items()
-        if value != defaults[name] or name == "n_bits"
-    }
-    arguments = ", ".join(f"{name}={value!r}" for name, value in changed.items())
+    defaults = kind().get_params() | {"n_bits": None}  # so that the length is always written
+    parameters = trained.model.get_params().items()
     public = (module.__name__ for module in (crossbits, baselines) if kind.__name__ in module.__all__)
     return _PROGRAM.format(
         home=next(public, kind.__module__),
         kind=kind.__name__,
-        arguments=arguments,
+        arguments=", ".join(f"{name}={value!r}" for name, value in parameters if value != defaults[name]),
         views=", ".join(f'both["view{view}"]' for view in range(len(data.views))),
         view_names=list(data.view_names),
         seed=trained.split.seed,
@@ -63,33 +57,27 @@ def python_lines(trained: Run, protocol: str) -> str:
 
 def bundle(trained: Run, protocol: str) -> bytes:
     """Return a zip of the model, its training and held-out items, and that program."""
-    data, buffer = trained.inputs.data, io.BytesIO()
-    arrays: dict[str, Any] = {f"view{view}": rows for view, rows in enumerate(data.views)} | {
-        "groups": data.group_ids
-    }
-    arrays |= {} if data.labels is None else {"labels": data.labels}
-    split = trained.split
-    for name, rows in (("train", split.train), ("database", split.database), ("test", split.test)):
-        arrays[name] = np.isin(np.arange(len(data)), rows)
+    data, split, buffer = trained.inputs.data, trained.split, io.BytesIO()
+    arrays = {f"view{view}": rows for view, rows in enumerate(data.views)} | {"groups": data.group_ids}
+    if data.labels is not None:
+        arrays["labels"] = data.labels
+    for name in ("train", "database", "test"):
+        arrays[name] = np.isin(np.arange(len(data)), getattr(split, name))
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("model.npz", model_bytes(trained.model))
         for name, rows in (("training.npz", kept_rows(data, split)), ("held_out.npz", split.test)):
             with archive.open(name, "w") as file:
                 np.savez(file, allow_pickle=False, **{key: values[rows] for key, values in arrays.items()})
-        archive.writestr("reproduce.py", python_lines(trained, protocol))
+        archive.writestr("reproduce.py", _program(trained, protocol))
     return buffer.getvalue()
 
 
 def show_export(settings: Settings, trained: Run, protocol: str) -> None:
     """Draw the program, the download, and the way to the search page."""
-    st.code(python_lines(trained, protocol), wrap_lines=True)
+    st.code(_program(trained, protocol), wrap_lines=True)
     with st.container(horizontal=True):
-        download_button(
-            "Download the model, its data and this code",
-            lambda: bundle(trained, protocol),
-            "crossbits-model.zip",
-            "application/zip",
-        )
+        label = "Download the model, its data and this code"
+        download_button(label, lambda: bundle(trained, protocol), "crossbits-model.zip", "application/zip")
         if trained.inputs.paired:
             setup = {name: value for name, value in settings.values.items() if name in SETUP_SETTINGS}
             values = {"method": PLAYGROUND, "trained": trained.setup.method, **setup}

@@ -1,10 +1,9 @@
 """One query against a run's training items, for the playground and the comparison."""
 
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import streamlit as st
-from numpy.typing import NDArray
 
 from crossbits.collection import SIDES, TEXTS, Collection, Hits, Query, Term
 from crossbits.ui.playground.data import RunInputs
@@ -23,67 +22,48 @@ class LiveQuery:
     row: int
     view: int
 
+    def searched_view(self, trained: Run) -> int:
+        return ((TEXTS if self.text else self.view) + 1) % len(trained.inputs.data.views)
 
-@dataclass(frozen=True, eq=False)
-class Found:
-    """A query's hits in the view `searched`, and those hits' rows of the data."""
+    def hits(self, trained: Run, protocol: str, k: int) -> Hits:
+        """Return the nearest training items in Hamming order. A hit's `item` is a place in `split.train`."""
+        searched, pairs = self.searched_view(trained), trained.training_pairs
+        collection = Collection.of_codes(trained.model, trained.database(searched, protocol), pairs)
+        features = trained.inputs.data.views[self.view][self.row]
+        terms = [Term(text=self.text)] if self.text else Query.of_features(self.view, features)
+        return collection.search(terms=terms, k=k, find=SIDES[searched if pairs else TEXTS], rerank=False)
 
-    query: LiveQuery
-    searched: int
-    hits: Hits
-    rows: NDArray[np.intp]
+
+def choose_held_out(settings: Settings, trained: Run, label: str, name: str, **more: Any) -> int:
+    """Draw the choice of a held-out row."""
+    titles = {row: f"{row}: {trained.inputs.caption(row)[:40]}" for row in trained.split.test.tolist()}
+    rows = list(titles)
+    return settings.select(label, name, rows, rows[len(rows) // 3], format_func=titles.get, **more)
 
 
 def choose_query(settings: Settings, trained: Run) -> LiveQuery:
     """Draw the choice of a held-out item and, where words can be read, a text box."""
-    inputs, test = trained.inputs, trained.split.test.tolist()
-    names = inputs.data.view_names
-    item, (side, words) = st.container(), st.columns([2, 3], gap="xsmall")
-    with item:
-        row = settings.select(
-            "A held-out item",
-            "item",
-            test,
-            test[len(test) // 3],
-            format_func=lambda row: f"{row}: {inputs.describe(row)[:40]}",
-            also=cleared("q"),
-        )
-    with side:
-        view = settings.select(
-            "Ask with its", "view", range(len(names)), 0, format_func=names.__getitem__, also=cleared("q")
-        )
-    text = ""
-    # A pretrained model would have to be downloaded to read them.
-    if inputs.paired and inputs.paired.encoder.has_vocabularies:
-        with words:
-            text = settings.text("Or type words", "q")
-    return LiveQuery(text, row, view)
+    row = choose_held_out(settings, trained, "A held-out item", "item", also=cleared("q"))
+    left, right = st.columns([2, 3], gap="xsmall")
+    names, also = dict(enumerate(trained.inputs.data.view_names)), cleared("q")
+    with left:
+        view = settings.select("Ask with its", "view", list(names), 0, format_func=names.get, also=also)
+    # With other features, a pretrained model would have to be downloaded to read the words.
+    takes_words = trained.inputs.paired and trained.inputs.paired.encoder.has_vocabularies
+    with right:
+        return LiveQuery(settings.text("Or type words", "q") if takes_words else "", row, view)
 
 
-def find_hits(trained: Run, query: LiveQuery, protocol: str, k: int) -> Found:
-    """Return the query's nearest training items, in Hamming order."""
-    views, pairs = trained.inputs.data.views, trained.training_pairs
-    searched = ((TEXTS if query.text else query.view) + 1) % len(views)
-    collection = Collection.of_codes(trained.model, trained.database(searched, protocol), pairs)
-    terms = (
-        [Term(text=query.text)] if query.text else Query.of_features(query.view, views[query.view][query.row])
-    )
-    hits = collection.search(terms=terms, k=k, find=SIDES[searched if pairs else TEXTS], rerank=False)
-    return Found(query, searched, hits, trained.split.train[[hit.item for hit in hits]])
-
-
-def show_hits(trained: Run, found: Found) -> None:
+def show_hits(trained: Run, query: LiveQuery, hits: Hits) -> None:
     """Draw the query, then its hits."""
-    inputs, bits, code = trained.inputs, trained.model.n_bits, found.hits.trace.code
+    inputs, bits, code = trained.inputs, trained.model.n_bits, hits.trace.code
     facts = facts_line("Query") + bit_strip(code, bits)
-    cards = [
-        f'<div class="card">{facts}</div>' if found.query.text else row_card(inputs, found.query.row, facts)
-    ]
-    for hit, row in zip(found.hits, found.rows, strict=True):
-        facts = facts_line(f"#{hit.rank}", f"distance {hit.distance}")
-        cards.append(row_card(inputs, row, facts + bit_strip(hit.code, bits, code)))
-    if found.hits.notes:
-        st.caption(plain(" ".join(found.hits.notes)))
+    cards = [f'<div class="card">{facts}</div>' if query.text else row_card(inputs, query.row, facts)]
+    for hit in hits:
+        facts = facts_line(f"#{hit.rank}", f"distance {hit.distance}") + bit_strip(hit.code, bits, code)
+        cards.append(row_card(inputs, trained.split.train[hit.item], facts))
+    if hits.notes:
+        st.caption(plain(" ".join(hits.notes)))
     show_cards(cards, 84)
 
 
@@ -92,5 +72,4 @@ def row_card(inputs: RunInputs, row: int, facts: str) -> str:
     if inputs.paired:
         item = inputs.paired.item(row)
         return card(inputs.paired.thumbnail(row), item.image, item.text, item.labels, facts)
-    (label,) = inputs.classes(np.array([row]))
-    return f'<div class="card">{facts}item {row}<div class="labels">{label}</div></div>'
+    return f'<div class="card">{facts}item {row}<div class="labels">{inputs.classes([row])[0]}</div></div>'

@@ -10,21 +10,11 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from crossbits.collection import Collection, PairedFeatures
-from crossbits.evaluation import (
-    Curves,
-    Dataset,
-    Ranking,
-    Score,
-    Split,
-    evaluate,
-    fit_on,
-    make_split,
-    rankings,
-)
+from crossbits.evaluation import Dataset, Ranking, Score, Split, fit_on, make_split, rankings
 from crossbits.evaluation.protocols import Metric
 from crossbits.evaluation.runs import warm_up
 from crossbits.hashing.base import Hasher, check_can_train
-from crossbits.hashing.registry import make_model, method_class
+from crossbits.hashing.registry import make_model
 from crossbits.hashing.shared_space import TrainedWithMadeUpPairs
 from crossbits.ui.playground.data import RunInputs
 from crossbits.ui.shared.fits import Fits
@@ -37,7 +27,6 @@ _FEWEST_QUERIES = 10
 _SMALL_VALUES = 1_000_000
 _RUNS: Fits["Run"] = Fits(40)
 _SCORES: Fits[list[Score]] = Fits(4_000)
-_SPREADS: Fits[list[float] | None] = Fits(200)
 
 
 @dataclass(frozen=True)
@@ -49,26 +38,16 @@ class Setup:
     train_size: int | None = None
     seed: int = 0
     with_made_up_pairs: bool = False
+    step: int | None = None  # the iteration, or the bit, after which training is stopped
 
     def model(self, inputs: RunInputs) -> Hasher:
         """Return the unfitted model."""
         model = make_model(self.method, **self.parameters, random_state=self.seed)
         check_can_train(model, labelled=inputs.data.labels is not None)
+        if self.step:
+            limit = "n_bits" if model.bit_by_bit else "max_iter"
+            model.set_params(**{limit: min(self.step, getattr(model, limit))})
         return TrainedWithMadeUpPairs(model, model.n_bits, self.seed) if self.with_made_up_pairs else model
-
-    @property
-    def step_name(self) -> str:
-        """What one step of its training is."""
-        return "bit" if method_class(self.method).bit_by_bit else "iteration"
-
-    @property
-    def step_limit(self) -> str:
-        """The parameter that limits those steps."""
-        return "n_bits" if method_class(self.method).bit_by_bit else "max_iter"
-
-    def after(self, steps: int) -> "Setup":
-        """Return the set-up whose training stops after this many steps."""
-        return replace(self, parameters={**self.parameters, self.step_limit: steps})
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +60,11 @@ class Run:
     model: Hasher
     seconds: float  # for a whole fit, though some stages may have been an earlier run's
     projections: list[Matrix]  # each view's, by row; NaN for a row that is neither trained on nor held out
-    measured: dict[str | None, "Measured"] = field(default_factory=dict)  # by protocol
+    _scores: dict[tuple[str, bool], list[Score]] = field(default_factory=dict)
 
     @property
-    def key(self) -> str:
-        """Tells this run from any other, for caches."""
-        return f"{self.inputs.key} {self.setup!r}"
+    def step_name(self) -> str:
+        return "bit" if self.model.bit_by_bit else "iteration"
 
     @property
     def held_out(self) -> list[Matrix]:
@@ -95,13 +73,12 @@ class Run:
 
     @cached_property
     def whole(self) -> Collection:
-        """The whole collection under this model. New vocabularies describe only the rows that they know."""
+        """The whole collection under this model or, with new vocabularies, only the data's rows."""
         assert self.inputs.paired is not None
         return Collection.under_pairs_model(self.inputs.paired, self.model, self.split.train)
 
     @cached_property
     def training_pairs(self) -> PairedFeatures | None:
-        """The collection's items that it was trained on, if the data came from one."""
         return self.inputs.paired and self.inputs.paired.take(self.split.train)
 
     def database(self, view: int, protocol: str = "unified") -> Codes:
@@ -110,30 +87,24 @@ class Run:
             return self.model.codes_
         return pack_signs(self.projections[view][self.split.train])
 
-    def training_views(self) -> list[Matrix]:
-        """Return the features that the model was fitted on."""
-        return [rows[self.split.train] for rows in self.inputs.data.views]
+    def rankings(self, protocol: str, on_training: bool = False) -> list[Ranking]:
+        """Return the held-out queries' ranking in each direction, or that of as many training items."""
+        fitted = self.model, self.inputs.data, self.split
+        return rankings(*fitted, protocol, on_training=on_training, projections=self.projections)
+
+    def scores(self, protocol: str, *, on_training: bool = False) -> list[Score]:
+        """Return those rankings' mAP@50 or, without labels, their recall@10."""
+        key = protocol, on_training
+        if key not in self._scores:
+            self._scores[key] = Metric.named(None, self.inputs.data).scores(self.rankings(*key))
+        return self._scores[key]
 
 
-@dataclass(frozen=True)
-class Measured:
-    """A run's scores, one a direction, and the held-out rankings."""
-
-    held_out: list[Score]
-    training: list[Score]
-    rankings: list[Ranking]
-
-    @cached_property
-    def curves(self) -> list[Curves]:
-        """Each held-out ranking's curves."""
-        return [ranking.curves() for ranking in self.rankings]
-
-
-def too_small_to_score(data: Dataset) -> str:
+def too_small_to_score(data: Dataset, *, by_recall: bool = False) -> str:
     """Return why a score on this data would say nothing about a method, or "" if it would."""
     n_queries = len(np.unique(data.group_ids[make_split(data).test]))
-    # Without labels the held-out items are also the database, and recall@10 among 10 is always 1.
-    fewest = 2 * _FEWEST_QUERIES if data.labels is None else _FEWEST_QUERIES
+    # For recall the held-out items are also the database, and recall@10 among 10 is always 1.
+    fewest = 2 * _FEWEST_QUERIES if by_recall or data.labels is None else _FEWEST_QUERIES
     if n_queries >= fewest:
         return ""
     return (
@@ -147,40 +118,19 @@ def run(inputs: RunInputs, setup: Setup) -> Run:
     return _RUNS.get((inputs.key, repr(setup)), partial(_train, inputs, setup))
 
 
-def measure(trained: Run, protocol: str | None = None) -> Measured:
-    """Return the run's scores under a protocol; without labels that is always "unseen"."""
-    if protocol not in trained.measured:
-        metric = Metric.named(None, trained.inputs.data)
-        held_out, training = (_rankings(trained, protocol, on_training=on) for on in (False, True))
-        trained.measured[protocol] = Measured(metric.scores(held_out), metric.scores(training), held_out)
-    return trained.measured[protocol]
-
-
 def held_out_scores(inputs: RunInputs, setup: Setup, protocol: str) -> list[Score]:
     """Return a run's held-out scores and keep no more of it, so that a sweep evicts nobody's model."""
-
-    def work(progress: Progress) -> list[Score]:
-        return Metric.named(None, inputs.data).scores(_rankings(_train(inputs, setup, progress), protocol))
-
-    return _SCORES.get((inputs.key, repr(setup), protocol), work)
+    key = inputs.key, repr(setup), protocol
+    return _SCORES.get(key, lambda progress: _train(inputs, setup, progress).scores(protocol))
 
 
-def seed_spread(inputs: RunInputs, setup: Setup, protocol: str) -> list[float] | None:
-    """Return each direction's standard deviation over `SPREAD_SEEDS` seeds, if all of them can be trained."""
-
-    def work(progress: Progress) -> list[float] | None:
-        options: dict[str, Any] = {
-            "protocols": [protocol],
-            "train_size": setup.train_size,
-            "on_step": progress,
-        }
-        try:
-            results = evaluate(inputs.data, {setup.method: setup.model(inputs)}, runs=SPREAD_SEEDS, **options)
-        except ValueError:
-            return None
-        return [result.std or 0.0 for result in results]
-
-    return _SPREADS.get((inputs.key, repr(replace(setup, seed=0)), protocol), work)
+def seed_spread(inputs: RunInputs, setup: Setup, protocol: str) -> list[float]:
+    """Return each direction's standard deviation over the seeds, or [] if one cannot be trained."""
+    try:
+        runs = [held_out_scores(inputs, replace(setup, seed=seed), protocol) for seed in range(SPREAD_SEEDS)]
+    except ValueError:
+        return []
+    return np.std([[score.value for score in scores] for scores in runs], axis=0, ddof=1).tolist()
 
 
 def noise(spread: float, *, same_seed: bool) -> float:
@@ -190,16 +140,19 @@ def noise(spread: float, *, same_seed: bool) -> float:
     return 2**0.5 * spread * (2 if same_seed else float(stdtrit(SPREAD_SEEDS - 1, 0.975)))
 
 
+def kept_rows(data: Dataset, split: Split) -> NDArray[np.intp]:
+    """Return the items that a run trains on or searches."""
+    return split.train if data.train is None else np.union1d(split.train, split.database)
+
+
 def _train(inputs: RunInputs, setup: Setup, progress: Progress) -> Run:
     data, unfitted = inputs.data, setup.model(inputs)
     split = make_split(data, setup.seed, train_size=setup.train_size)
     warm_up(unfitted, data, split)
     is_small = len(split.train) * sum(rows.shape[1] for rows in data.views) <= _SMALL_VALUES
-    stages = (_small_stages if is_small else _large_stages)(
-        inputs.key, setup.seed, len(split.train), setup.with_made_up_pairs
-    )
+    stages_of = _small_stages if is_small else _large_stages
     started = time.perf_counter()
-    with reusing(stages) as reuse:
+    with reusing(stages_of(inputs.key, setup.seed, len(split.train), setup.with_made_up_pairs)) as reuse:
         model = fit_on(unfitted, data, split, callback=lambda done, most, _: progress("Training", done, most))
     seconds = time.perf_counter() - started + reuse.seconds_saved
     used, projections = np.union1d(kept_rows(data, split), split.test), []
@@ -211,22 +164,9 @@ def _train(inputs: RunInputs, setup: Setup, progress: Progress) -> Run:
     return Run(inputs, setup, split, model, seconds, projections)
 
 
-def kept_rows(data: Dataset, split: Split) -> NDArray[np.intp]:
-    """Return the items that a run trains on or searches."""
-    return split.train if data.train is None else np.union1d(split.train, split.database)
-
-
-def _no_stages(key: str, seed: int, n_items: int, as_built: bool) -> Stages:
+def _new_stages(*key: object) -> Stages:
     return {}
 
 
 # Each visitor of a class may be on another seed, but the stages of large data take much memory.
-_small_stages, _large_stages = lru_cache(40)(_no_stages), lru_cache(4)(_no_stages)
-
-
-def _rankings(trained: Run, protocol: str | None, *, on_training: bool = False) -> list[Ranking]:
-    data = trained.inputs.data
-    chosen = None if data.labels is None else protocol
-    return rankings(
-        trained.model, data, trained.split, chosen, on_training=on_training, projections=trained.projections
-    )
+_small_stages, _large_stages = lru_cache(40)(_new_stages), lru_cache(4)(_new_stages)
