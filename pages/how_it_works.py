@@ -3,7 +3,7 @@
 import streamlit as st
 
 from crossbits.ui.app import open_page, page_link
-from crossbits.ui.lessons import basics, following, methods, scoring, speed, weights
+from crossbits.ui.lessons import basics, bits, following, methods, scoring, speed
 from crossbits.ui.lessons.common import LessonText
 from crossbits.ui.lessons.exercises import EXERCISE_SETTINGS, show_exercises
 from crossbits.ui.shared.collections import choose_collection
@@ -16,8 +16,8 @@ LESSONS = {
     "speed": ("Why hash?", speed.speed),
     "by_hand": ("By hand", basics.by_hand),
     "query": ("Follow a query", following.query),
-    "bit": ("One bit", following.bit),
-    "weights": ("Unsure bits", weights.weights),
+    "bit": ("One bit", bits.bit),
+    "weights": ("Unsure bits", bits.weights),
     "ucmfh": ("UCMFH", methods.ucmfh),
     "scmfh": ("SCMFH", methods.scmfh),
     "kcmfh": ("KCMFH", methods.kcmfh),

@@ -11,7 +11,8 @@ from scipy.spatial.distance import pdist
 from crossbits.collection import Collection
 from crossbits.evaluation import score
 from crossbits.hashing.registry import make_model
-from crossbits.ui.lessons import basics, weights
+from crossbits.ui.lessons import basics
+from crossbits.ui.lessons.bits import agreement_by_sureness, recall
 from crossbits.ui.lessons.common import LessonText, lesson_run, playground_run, sample_inputs
 from crossbits.ui.lessons.exercises import exercises_of, outcome, playground_link
 from crossbits.ui.playground.data import toy_inputs
@@ -329,9 +330,9 @@ def test_compare_opens_with_every_method_ahead_of_random_codes_under_one_protoco
 
 def test_unsure_bits_disagree_most_and_weighing_them_finds_more():
     trained = lesson_run(sample_inputs(), "cca")
-    shares = weights.agreement_by_sureness(trained)
+    shares = agreement_by_sureness(trained)
     assert shares == sorted(shares) and shares[0] < 0.65 < 0.85 < shares[-1]
-    assert weights.recall(trained, "values").value > weights.recall(trained, "signs").value + CLEARLY
+    assert recall(trained, "values").value > recall(trained, "signs").value + CLEARLY
 
 
 def test_every_baseline_in_its_lesson_beats_chance_but_random_codes():

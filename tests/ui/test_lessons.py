@@ -6,8 +6,9 @@ import pytest
 from crossbits import UCMFH, Collection
 from crossbits.ui.app import PAGES
 from crossbits.ui.lessons import basics
+from crossbits.ui.lessons.bits import named_bits
 from crossbits.ui.lessons.exercises import Exercise, outcome
-from crossbits.ui.lessons.following import STEPS, named_bits
+from crossbits.ui.lessons.following import STEPS
 from crossbits.ui.lessons.methods import ucmfh_terms
 from crossbits.ui.playground.data import toy_inputs
 from crossbits.utils.paths import ASSETS
@@ -36,9 +37,7 @@ def test_a_lesson_fills_in_its_numbers_and_draws(lesson):
     assert draws(app) and len(app.get("page_link")) > len(PAGES)
 
 
-@pytest.mark.parametrize(
-    "lesson", mostly_slow(LESSONS, *set(LESSONS) - {"speed", "repairs", "features", "baselines"})
-)
+@pytest.mark.parametrize("lesson", mostly_slow(LESSONS, "idea", "by_hand", "query", "bit", "plmh"))
 def test_a_lesson_takes_a_collection_of_five(lesson, home, tmp_path):
     build(make_source(tmp_path, ("horse", "dog", "cat", "pig", "bus")), home / "five", method="plmh", bits=3)
     app = visit("how_it_works", lesson=lesson, collection="five")
@@ -81,6 +80,7 @@ def test_a_bit_is_named_only_where_both_sides_go_with_words():
     assert named_bits(texts, is_plus) == {7: [{"cat": 1.0}, {"bus": 1.0}]}
 
 
+@pytest.mark.slow
 def test_one_bit_opens_on_a_named_bit_whose_sides_hold_most_of_their_words():
     app = visit("how_it_works", lesson="bit")
     offers = [button.label for button in app.button if button.key.startswith("bit-")]

@@ -493,7 +493,7 @@ def test_every_page_takes_a_tiny_collection_without_labels(page, home, tmp_path)
         assert [tab.label for tab in app.tabs] == ["The bits", "Keep this model"]
 
 
-@pytest.mark.parametrize("encoder", mostly_slow(["classic", "siglip"], "classic"))
+@pytest.mark.parametrize("encoder", mostly_slow(["classic", "siglip"]))
 def test_the_comparison_trains_as_a_build_does_and_says_so(encoder):
     link = {"encoder": encoder, "methods": "ucmfh", "lengths": 8}
     built, plain = (visit("compare", **link, as_built=switch) for switch in ("on", "off"))

@@ -24,6 +24,7 @@ TEXT_ROWS = np.array([[1.0, 1], [1, -1], [3, -1], [-1, 3], [-1, -3], [-3, 1]])
 QUERIES = {"tomato": (2.0, 3.0), "bread": (3.0, -2.0), "London bus": (-3.0, 2.0)}
 _VIEWS, _BITS = (PICTURE_ROWS, TEXT_ROWS), ("bit 1", "bit 2")
 _FEATURES = (("round", "red"), ("food", "red"))
+_ARROW = '<span class="arrow">→</span>'
 _MINUS_CELL = f'<td style="background:{MINUS};color:white">-1</td>'
 _PLUS_CELL = f'<td style="background:{PLUS};color:black">+1</td>'
 
@@ -43,20 +44,17 @@ def idea(lesson: LessonText, settings: Settings, collection: Collection) -> None
     number = settings.read("The example", "pair", range(len(examples)), 0)
     shown = examples[number]
 
-    def row(thing: str, code: str, remark: str) -> str:
-        return f'{thing}<span class="arrow">→</span>{code}<span>{remark}</span>'
-
     def text_row(place: int, title: str, distance: int) -> str:
         words = f'<div class="words">{escape(collection[items[place]].text[:300])}</div>'
         differing = bit_strip(texts[place], model.n_bits, pictures[shown])
         remark = f"{title}: <b>{distance}</b> of {model.n_bits} bits differ{differing}"
-        return row(words, bit_strip(texts[place], model.n_bits), remark)
+        return f"{words}{_ARROW}{bit_strip(texts[place], model.n_bits)}<span>{remark}</span>"
 
     lesson.show("opening", method=model.title, n_bits=model.n_bits)
     picture = picture_html(collection.thumbnail(items[shown]), collection[items[shown]].image or "")
     st.html(
-        f'<div class="pair">{row(picture, bit_strip(pictures[shown], model.n_bits), "The picture’s code")}'
-        f"{text_row(shown, 'Its own text', own[shown])}"
+        f'<div class="pair">{picture}{_ARROW}{bit_strip(pictures[shown], model.n_bits)}'
+        f"<span>The picture’s code</span>{text_row(shown, 'Its own text', own[shown])}"
         f"{text_row((shown + 1) % len(items), 'Another text', other[shown])}</div>"
     )
     sizes = {"code": pictures.shape[1], "features": feature_bytes(collection, PICTURES)}
@@ -64,7 +62,8 @@ def idea(lesson: LessonText, settings: Settings, collection: Collection) -> None
     typical = {"own": int(np.median(own)), "other": int(np.median(other))}
     lesson.show("closing", n_pairs=len(items), **typical, **{name: byte_size(n) for name, n in sizes.items()})
     with st.container(horizontal=True):
-        settings.button("Next: work it out by hand", "next", {"lesson": "by_hand"}, type="primary")
+        onwards = {"lesson": "by_hand", "pair": None}
+        settings.button("Next: work it out by hand", "next", onwards, type="primary")
         settings.button("Another picture", "another-pair", {"pair": (number + 1) % len(examples)})
 
 

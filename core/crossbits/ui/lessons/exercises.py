@@ -9,14 +9,14 @@ import streamlit as st
 
 from crossbits.evaluation.dataset import TOYS
 from crossbits.ui.app import page_link
-from crossbits.ui.lessons import basics, weights
+from crossbits.ui.lessons import basics, bits
 from crossbits.ui.lessons.common import lesson_run, playground_run, sample_inputs
 from crossbits.ui.playground.data import relearned, toy_inputs
 from crossbits.ui.playground.runs import SPREAD_SEEDS, noise, seed_spread
 from crossbits.ui.shared.settings import Settings, cleared, spelled
 from crossbits.utils.paths import ASSETS
 
-ANSWERS = {"rises": "It rises", "stays": "It stays about the same", "falls": "It falls"}
+_ANSWERS: dict[Any, str] = {"rises": "It rises", "stays": "It stays about the same", "falls": "It falls"}
 _MOST_EXERCISES = 3
 EXERCISE_SETTINGS = [f"{name}{n}" for name in ("guess", "ran") for n in range(1, _MOST_EXERCISES + 1)]
 
@@ -43,7 +43,6 @@ class Exercise:
 
     @property
     def setups(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The whole settings before and after."""
         return self.before, {**self.before, **self.after}
 
     def measure(self, setup: dict[str, Any]) -> Measurement:
@@ -55,7 +54,7 @@ class Exercise:
             return Measurement(distances[basics.ITEMS.index("🚕 taxi")], "Hamming distance")
         if self.experiment == "recall by weights":
             runs = [lesson_run(sample_inputs(), "cca", seed) for seed in range(SPREAD_SEEDS)]
-            values, chances = zip(*(weights.recall(one, setup["weights"]) for one in runs), strict=True)
+            values, chances = zip(*(bits.recall(one, setup["weights"]) for one in runs), strict=True)
             name = f"{runs[0].model.title} on the sample; unseen recall@10, chance {chances[0]:.2f}"
             return Measurement(values[0], name, float(np.std(values, ddof=1)))
         return _playground_score(self.direction, **setup)
@@ -77,7 +76,7 @@ def _playground_score(direction: int, **setup: Any) -> Measurement:
 
 
 def outcome(before: Measurement, after: Measurement) -> tuple[str, float]:
-    """Return which of `ANSWERS` happened, and the largest change that counts as none."""
+    """Return whether the number "rises", "stays" or "falls", and the largest change that counts as none."""
     change, limit = after.value - before.value, noise(max(before.spread, after.spread), same_seed=True)
     if abs(change) <= limit:
         return "stays", limit
@@ -102,7 +101,7 @@ def show_exercises(settings: Settings, lesson: str) -> None:
         ran = f"ran{number}"
         with st.container(border=True, gap="xsmall", key=f"exercise-{number}"):
             st.markdown(f"**{number}.** {exercise.question}")
-            label, titles = f"Your prediction for exercise {number}", {None: "No prediction yet", **ANSWERS}
+            label, titles = f"Your prediction for exercise {number}", {None: "No prediction yet"} | _ANSWERS
             options = {"format_func": titles.get, "also": cleared(ran), "label_visibility": "collapsed"}
             guess = settings.segments(label, f"guess{number}", list(titles), None, **options)
             if guess and settings.get(ran):
@@ -116,7 +115,7 @@ def _show_answer(settings: Settings, exercise: Exercise, guess: str) -> None:
         before, after = map(exercise.measure, exercise.setups)
     happened, limit = outcome(before, after)
     (st.success if guess == happened else st.info)(
-        f"**{'Right' if guess == happened else 'Not so'}. {ANSWERS[happened]}:** {before.value:.3g} → "
+        f"**{'Right' if guess == happened else 'Not so'}. {_ANSWERS[happened]}:** {before.value:.3g} → "
         f"{after.value:.3g} ({after.name}). {exercise.reason}"
     )
     if limit:

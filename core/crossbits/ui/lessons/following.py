@@ -1,24 +1,26 @@
-"""The lessons on the stored model: one query from start to end, and one bit."""
+"""The lesson that follows one query from its pixels or words to its hits."""
 
-from collections import Counter
+from contextlib import suppress
 from html import escape
+from typing import Any
 
 import numpy as np
+import plotly.graph_objects as go
 import streamlit as st
-from numpy.typing import NDArray
 from PIL import ImageColor
 
-from crossbits.collection import PICTURES, SIDES, TEXTS, Collection, Hits
+from crossbits.collection import SIDES, Collection, Hits
 from crossbits.features.classic import ClassicEncoder
-from crossbits.features.pictures import decode_picture, make_thumbnail
-from crossbits.features.words import split_words
+from crossbits.features.pictures import PictureFile, decode_picture, make_thumbnail
+from crossbits.features.sift import at_working_size
+from crossbits.features.topics import TopicModel
+from crossbits.features.visual_words import PictureDescriptors, VisualWords, extract_descriptors
 from crossbits.index import hamming_distances
 from crossbits.ui.lessons.common import LessonText
-from crossbits.ui.lessons.features import show_picture, show_text
 from crossbits.ui.shared import cards
-from crossbits.ui.shared.cards import GREY, MINUS, PLUS, VERMILION, byte_size, facts_line, show_cards
-from crossbits.ui.shared.charts import bar_trace, figure, show
-from crossbits.ui.shared.messages import bring_into_view, plain
+from crossbits.ui.shared.cards import GREY, MINUS, PLUS, SERIES, VERMILION, byte_size, facts_line, show_cards
+from crossbits.ui.shared.charts import Trace, bar_trace, figure, point_trace, show
+from crossbits.ui.shared.messages import bring_into_view
 from crossbits.ui.shared.query import MAIN_PARTS, Asked, ask, find, readable
 from crossbits.ui.shared.settings import Settings
 from crossbits.utils.arrays import Matrix
@@ -34,10 +36,14 @@ STEPS = {
     "hits": "Hits",
 }
 _MOST_RANKS = 50
-_MOST_PAIRS = 3_000
 _IN_A_ROW = 8
-_MOST_WORDS, _WORDS_A_SIDE, _NAMED_BITS = 300, 2, 4
-_BEYOND_LUCK = 5  # standard deviations, which hardly any of so many words and bits reaches by chance
+_FIGURE_SIDE = 300
+_SETS = {"both": ("keypoints", "grid"), "dense": ("grid",), "keypoint": ("keypoints",)}
+_COLOURS = {"words: keypoints": VERMILION, "words: grid": SERIES[0], "colours": SERIES[1]}
+_GALLERY_PICTURES = 40
+_WORDS_SHOWN = 4
+_PATCHES_A_WORD = 7
+_TOPICS_SHOWN = 4
 
 
 def query(lesson: LessonText, settings: Settings, collection: Collection) -> None:
@@ -76,7 +82,8 @@ def query(lesson: LessonText, settings: Settings, collection: Collection) -> Non
 def _sketches(collection: Collection, asked: Asked, hits: Hits) -> list[tuple[str, str]]:
     """Return, for each of `STEPS`, a small picture of this query there, as HTML, and a few words."""
     trace, vector = hits.trace, hits.trace.query.parts[0].features
-    picture = b"" if asked.like is None else collection.thumbnail(collection.number_of(asked.like))
+    liked = None if asked.like is None else collection.number_of(asked.like)
+    picture = b"" if liked is None else collection.thumbnail(liked)
     if asked.picture:
         picture = make_thumbnail(decode_picture(asked.picture))
     words = f"<q>{escape(asked.text[:40])}</q>" if asked.text else ""
@@ -129,14 +136,13 @@ def _show_features(lesson: LessonText, collection: Collection, asked: Asked, hit
         _show_values(vector, "feature")
         return
     assert encoder.visual_words and encoder.topic_model
-    item, role = hits[0].item, "the first hit's"
-    if asked.like is not None:
-        item, role = collection.number_of(asked.like), "this item's"
+    liked = None if asked.like is None else collection.number_of(asked.like)
+    item, role = (hits[0].item, "the first hit's") if liked is None else (liked, "this item's")
     if picture := asked.picture or collection.thumbnail(item):
         whose = "your picture" if asked.picture else f"{role} picture"
-        show_picture(lesson, collection, encoder.visual_words, picture, whose)
+        _show_picture(lesson, collection, encoder.visual_words, picture, whose)
     if text := asked.text or collection[item].text:
-        show_text(lesson, encoder.topic_model, text, "your words" if asked.text else f"{role} text")
+        _show_text(lesson, encoder.topic_model, text, "your words" if asked.text else f"{role} text")
 
 
 def _show_scan(lesson: LessonText, settings: Settings, collection: Collection, hits: Hits) -> None:
@@ -159,63 +165,85 @@ def _show_scan(lesson: LessonText, settings: Settings, collection: Collection, h
     show(figure(traces, "Hamming distance from the query", "codes", height=220, annotations=[note]), "rank")
 
 
-def bit(lesson: LessonText, settings: Settings, collection: Collection) -> None:
-    """Offer the bits that words describe best, and show the items at the two ends of one."""
-    model, has = collection.model, collection.has_features
-    ids = np.flatnonzero(has.all(axis=0) if has.all(axis=0).any() else has.any(axis=0))
-    ids = ids[:: len(ids) // _MOST_PAIRS + 1]
-    views = [view for view in (PICTURES, TEXTS) if has[view, ids].all()]
-    if not views:
-        raise ValueError("This lesson needs items that have both a picture and a text.")
-    values = np.array([model.project(collection.features(view, ids), view) for view in views])
-    together = (values / (values.std(axis=1, keepdims=True) + 1e-30)).mean(axis=0)
-    named = named_bits([collection[item].text for item in ids.tolist()], together > 0)
-
-    lesson.show("opening")
-    lesson.show("named" if named else "unnamed")
-    offers = st.container(horizontal=True, gap="xsmall")
-    number = settings.slider("Bit", "bit", range(1, model.n_bits + 1), next(iter(named), 1))
-    with offers:
-        for offered, sides in named.items():
-            label = plain(f"Bit {offered}: {' versus '.join(map(', '.join, sides))}")
-            kind = "primary" if offered == number else "secondary"
-            settings.button(label, f"bit-{offered}", {"bit": offered}, type=kind)
-    if len(views) == 2:
-        agreement = np.mean(np.equal(*(values[:, :, number - 1] > 0)))
-        lesson.show("agreement", bit=number, agreement=agreement, n_items=len(ids))
-    ends, column = ((1, MINUS, "The −1 end"), (-1, PLUS, "The +1 end")), together[:, number - 1]
-    for (sign, colour, title), words in zip(ends, named.get(number, ({}, {})), strict=True):
-        order = np.argsort(sign * column)
-        pictures = [str(collection[item].picture) for item in ids[order]]
-        distinct = np.sort(np.unique(pictures, return_index=True)[1])
-        facts = (f"{share:.0%} of the items with “{word}” are on this side." for word, share in words.items())
-        st.html(f"{cards.swatch(colour)} <b>{title}.</b> {escape(' '.join(facts))}")
-        places = order[distinct[:_IN_A_ROW]]
-        show_cards((cards.item_card(collection, ids[i], facts_line(f"{column[i]:+.1f}")) for i in places), 96)
-    lesson.show("closing")
+def _show_picture(
+    lesson: LessonText, collection: Collection, words: VisualWords, file: PictureFile, whose: str
+) -> None:
+    """Draw a picture's SIFT points, the patches behind its commonest words, and its histogram."""
+    pixels, descriptors, own = _extract(file, words)
+    lesson.show("picture", n_patches=sum(len(one.values) for one in descriptors.patches), whose=whose)
+    left, right = st.columns([2, 3], gap="medium")
+    with left:
+        show(_sift_points(pixels, descriptors, words.settings.sampling), "sift")
+    with right:
+        lesson.show("patches")
+        gallery = _gallery(collection.key, collection, words)
+        counts = np.bincount(words.nearest_words(descriptors)[-1])
+        for word in sorted(own, key=lambda word: (word not in gallery, -counts[word]))[:_WORDS_SHOWN]:
+            patches = [own[word], *gallery.get(word, [])[:_PATCHES_A_WORD]]
+            images = "".join(f'<img src="{png_url(patch)}" alt="A patch">' for patch in patches)
+            st.html(f'<div class="patches"><span>word {word}<br>×{counts[word]}</span>{images}</div>')
+    lesson.show("histogram", n_words=words.n_words)
+    histogram = words.histogram(descriptors)
+    names = [*(f"words: {name}" for name in _SETS[words.settings.sampling]), "colours"]
+    parts = np.split(np.arange(len(histogram)), np.cumsum([len(part) for part in words.vocabularies]))
+    named = [(name, part) for name, part in zip(names, parts, strict=True) if len(part)]
+    traces = [bar_trace(part, histogram[part], _COLOURS[name], name=name) for name, part in named]
+    show(figure(traces, "feature", "weight", height=200, bargap=0, barmode="overlay"), "histogram")
 
 
-def named_bits(texts: list[str], is_plus: NDArray[np.bool_]) -> dict[int, list[dict[str, float]]]:
-    """Return the few bits, counted from 1, whose two sides correlate most with words of the texts.
+def _show_text(lesson: LessonText, model: TopicModel, text: str, whose: str) -> None:
+    """Draw a text's words, and a bar for each topic that explains it, with its name written over it."""
+    lesson.show("text", whose=whose)
+    known = model.vocabulary
+    words = [known.stem(word) if known.find(word) else f"{word} (unknown)" for word in known.split(text)[:60]]
+    st.text(" · ".join(words))
+    lesson.show("topics", n_topics=len(model.alpha))
+    lesson.show("lsi" if model.lsi_basis.size else "topics_alone", n_lsi=model.lsi_basis.shape[1])
+    (shares,) = model.topic_shares([text])
+    leading = [topic for topic in np.argsort(-shares)[:_TOPICS_SHOWN] if shares[topic] > 0.005]
+    names = [escape(f"topic {topic}: {', '.join(model.top_words(topic))}") for topic in leading]
+    bars = bar_trace(shares[leading], np.array(names), SERIES[1], orientation="h", width=0.3)
+    style = {"x": 0, "xanchor": "left", "yshift": 16, "showarrow": False}
+    notes = [{"y": name, "text": name, **style} for name in names]
+    xaxis, yaxis = {"range": [0, 1]}, {"visible": False, "range": [len(names) - 0.5, -0.8]}
+    drawn = figure([bars], "share of the text", "", 70 + 46 * len(names), xaxis=xaxis, yaxis=yaxis)
+    show(drawn.update_layout(annotations=notes), "topics")
 
-    Each has its -1 side's words and then its +1 side's, with the share of a word's items that are on it.
-    """
-    used = [dict.fromkeys(split_words(text[:300], accents=True)) for text in texts]
-    words = [word for word, _ in Counter(word for text in used for word in text).most_common(_MOST_WORDS)]
-    has = np.array([[word in text for text in used] for word in words], float).reshape(-1, len(texts))
-    # A word's correlation with a bit, times the root of the number of items: about 1 in size by luck.
-    spread = np.outer(has.std(axis=1), is_plus.std(axis=0)) * np.sqrt(len(texts))
-    z_scores = has @ (is_plus - is_plus.mean(axis=0)) / (spread + 1e-9)
-    named: dict[int, list[dict[str, float]]] = {}
-    while len(named) < _NAMED_BITS:
-        weaker_side = np.minimum(z_scores.max(axis=0, initial=0), -z_scores.min(axis=0, initial=0))
-        if weaker_side[best := int(weaker_side.argmax())] < _BEYOND_LUCK:
-            break
-        named[best + 1] = []
-        for sign, is_here in ((-1, ~is_plus[:, best]), (1, is_plus[:, best])):
-            leaning = sign * z_scores[:, best]
-            chosen = [i for i in np.argsort(-leaning)[:_WORDS_A_SIDE] if leaning[i] >= _BEYOND_LUCK]
-            named[best + 1].append({words[i]: float(is_here[has[i] > 0].mean()) for i in chosen})
-            z_scores[chosen] = 0  # so that the next bit is about something else
-        z_scores[:, best] = 0
-    return named
+
+def _sift_points(pixels: np.ndarray, descriptors: PictureDescriptors, sampling: str) -> go.Figure:
+    """Return the picture with a circle on each keypoint and a dot on each grid patch."""
+    traces: list[Trace] = [{"type": "image", "source": png_url(pixels), "hoverinfo": "skip"}]
+    for name, patches in zip(_SETS[sampling], descriptors.patches, strict=True):
+        marker = {"size": 3, "color": _COLOURS[f"words: {name}"]}
+        if name == "keypoints":
+            sizes = (patches.places[:, 2] * _FIGURE_SIDE / max(pixels.shape) / 4).clip(5)
+            marker |= {"symbol": "circle-open", "size": sizes.tolist(), "line": {"width": 2}}
+        legend = f"{name} ({len(patches.places)})"
+        traces.append(point_trace(patches.places[:, :2], marker, name=legend, hoverinfo="name"))
+    xaxis = {"visible": False, "range": [-0.5, pixels.shape[1] - 0.5]}
+    yaxis = {"visible": False, "range": [pixels.shape[0] - 0.5, -0.5]}
+    return figure(traces, height=_FIGURE_SIDE + 30, xaxis=xaxis, yaxis=yaxis, showlegend=True)
+
+
+def _extract(file: PictureFile, words: VisualWords) -> tuple[np.ndarray, PictureDescriptors, dict[int, Any]]:
+    """Return a picture as SIFT sees it, its descriptors, and one patch for each word that it uses."""
+    picture = decode_picture(file)
+    pixels = at_working_size(picture, words.settings.side)
+    descriptors = extract_descriptors(picture, words.settings)
+    used, first = np.unique(words.nearest_words(descriptors)[-1], return_index=True)
+    patches = {}
+    for word, (x, y, width) in zip(used.tolist(), descriptors.patches[-1].places[first], strict=True):
+        top, left = (max(int(centre - width / 2), 0) for centre in (y, x))
+        patches[word] = pixels[top : top + int(width), left : left + int(width)]
+    return pixels, descriptors, patches
+
+
+@st.cache_resource(max_entries=4, show_spinner="Cutting patches from some pictures")
+def _gallery(key: str, _collection: Collection, _words: VisualWords) -> dict[int, list[np.ndarray]]:
+    gallery: dict[int, list[np.ndarray]] = {}
+    items = range(0, len(_collection), len(_collection) // _GALLERY_PICTURES or 1)
+    for thumbnail in dict.fromkeys(map(_collection.thumbnail, items)):
+        with suppress(ValueError):  # too faint to survive as a thumbnail
+            for word, patch in _extract(thumbnail, _words)[-1].items():
+                gallery.setdefault(word, []).append(patch)
+    return gallery

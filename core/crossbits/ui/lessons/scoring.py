@@ -9,8 +9,8 @@ from crossbits.collection import Collection
 from crossbits.evaluation import Score, score
 from crossbits.hashing.baselines.cca import CCAITQ
 from crossbits.hashing.registry import method_class, method_title
+from crossbits.ui.lessons.bits import recall
 from crossbits.ui.lessons.common import LessonText, lesson_inputs, lesson_run, playground_run, sample_inputs
-from crossbits.ui.lessons.weights import recall
 from crossbits.ui.playground.controls import FIRST_BITS
 from crossbits.ui.playground.runs import Run, Setup, run
 from crossbits.ui.shared.charts import bars, show
@@ -103,7 +103,8 @@ def protocols(lesson: LessonText, settings: Settings, collection: Collection) ->
 
 def features(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Set a change of features against the loss from hashing."""
-    explanation, recalls, values = st.container(), {}, {}
+    explanation, recalls = st.container(), {}
+    values: dict[str, float] = {}
     bits = settings.slider("Bits", "length", (8, 16, 32, 64, 128), FIRST_BITS)
     for encoder in ("plain", "classic", "siglip"):
         inputs = sample_inputs(encoder)

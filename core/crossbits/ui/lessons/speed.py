@@ -14,9 +14,9 @@ from crossbits.collection import PICTURES, TEXTS, Collection
 from crossbits.evaluation import fit_on, score
 from crossbits.hashing.base import Hasher
 from crossbits.index import HammingIndex, hamming_distances
+from crossbits.ui.lessons.bits import recall
 from crossbits.ui.lessons.common import LessonText, lesson_inputs, lesson_run, sample_inputs
 from crossbits.ui.lessons.methods import toy_plane
-from crossbits.ui.lessons.weights import recall
 from crossbits.ui.playground.data import toy_inputs
 from crossbits.ui.playground.live_query import row_card
 from crossbits.ui.playground.runs import Run, too_small_to_score
@@ -161,11 +161,6 @@ def _show_race() -> None:
     st.caption("\\* and a hollow point: not run, but extrapolated in proportion from the last size that was.")
 
 
-def _codes(trained: Run) -> tuple[Codes, Codes]:
-    """Return the held-out texts' codes, and the training pictures'."""
-    return pack_signs(trained.held_out[TEXTS]), trained.database(PICTURES)
-
-
 def _show_buckets(lesson: LessonText, settings: Settings, runs: dict[int, Run]) -> None:
     lesson.show("buckets", n_items=len(runs[LENGTHS[0]].split.train))
     left, right = st.columns(2)
@@ -173,8 +168,8 @@ def _show_buckets(lesson: LessonText, settings: Settings, runs: dict[int, Run]) 
         trained = runs[settings.slider("Bits in the address", "address", LENGTHS, LENGTHS[0])]
     with right:
         radius = settings.slider("Radius", "radius", range(9), 0)
-    queries, codes = _codes(trained)
-    distances = hamming_distances(queries, codes)
+    queries = pack_signs(trained.held_out[TEXTS])
+    distances = hamming_distances(queries, trained.database(PICTURES))
     counts = (distances <= radius).sum(axis=1)
     shown = len(queries) // 3
     address = "".join(map(str, np.unpackbits(queries[shown])))
@@ -187,7 +182,7 @@ def _show_buckets(lesson: LessonText, settings: Settings, runs: dict[int, Run]) 
 
     single, several = [], []
     for bits, trained in runs.items():
-        queries, codes = _codes(trained)
+        queries, codes = pack_signs(trained.held_out[TEXTS]), trained.database(PICTURES)
         radius = int(np.median(np.sort(hamming_distances(queries, codes))[:, _HITS - 1]))
         n_tables, n_addresses, n_compared, found = multi_index_lookup(queries, codes, radius)
         single.append([str(bits), str(radius), f"{addresses_within(bits, radius):,}"])

@@ -115,7 +115,6 @@ def choose_protocol(settings: Settings, inputs: RunInputs, default: str = "unifi
 
 
 def _choose_method(settings: Settings, name: str) -> tuple[str, str | None]:
-    """Draw the method and, if it has any, its preset."""
     left, right = st.columns(2, gap="xsmall")
     also, preset = cleared(*METHODS_OWN, "preset"), None
     with left:

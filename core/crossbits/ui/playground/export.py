@@ -58,7 +58,8 @@ def _program(trained: Run, protocol: str) -> str:
 def bundle(trained: Run, protocol: str) -> bytes:
     """Return a zip of the model, its training and held-out items, and that program."""
     data, split, buffer = trained.inputs.data, trained.split, io.BytesIO()
-    arrays = {f"view{view}": rows for view, rows in enumerate(data.views)} | {"groups": data.group_ids}
+    arrays: dict[str, np.ndarray] = {f"view{view}": rows for view, rows in enumerate(data.views)}
+    arrays["groups"] = data.group_ids
     if data.labels is not None:
         arrays["labels"] = data.labels
     for name in ("train", "database", "test"):

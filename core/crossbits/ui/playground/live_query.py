@@ -35,7 +35,6 @@ class LiveQuery:
 
 
 def choose_held_out(settings: Settings, trained: Run, label: str, name: str, **more: Any) -> int:
-    """Draw the choice of a held-out row."""
     titles = {row: f"{row}: {trained.inputs.caption(row)[:40]}" for row in trained.split.test.tolist()}
     rows = list(titles)
     return settings.select(label, name, rows, rows[len(rows) // 3], format_func=titles.get, **more)
@@ -68,7 +67,6 @@ def show_hits(trained: Run, query: LiveQuery, hits: Hits) -> None:
 
 
 def row_card(inputs: RunInputs, row: int, facts: str) -> str:
-    """Return one row of the data as a card."""
     if inputs.paired:
         item = inputs.paired.item(row)
         return card(inputs.paired.thumbnail(row), item.image, item.text, item.labels, facts)
