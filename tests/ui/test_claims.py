@@ -336,15 +336,16 @@ def test_unsure_bits_disagree_most_and_weighing_them_finds_more():
 
 
 def test_every_baseline_in_its_lesson_beats_chance_but_random_codes():
-    quotes = "Only SCM sees the labels", "UCMFH weighs the texts ten times", "the others keep their defaults"
+    quotes = "CVH, CMSSH and SCM see the labels", "UCMFH weighs the texts ten times"
     *directions, chance = traces(lesson_saying("baselines", *quotes))
     starts = {
         name: sample_inputs().starting_parameters(name)
         for name in ("ucmfh", "cca", "cvh", "imh", "cmssh", "scm")
     }
     models = [make_model(method, **start) for method, start in starts.items()]
-    assert {name: start for name, start in starts.items() if start} == {"ucmfh": {"view_weights": (1, 10)}}
-    assert [one.title for one in models if one.needs_labels or getattr(one, "use_labels", False)] == ["SCM"]
+    assert starts["ucmfh"] == {"view_weights": (1, 10)}
+    supervised = [one.title for one in models if one.needs_labels or getattr(one, "use_labels", False)]
+    assert supervised == ["CVH", "CMSSH", "SCM"]
     for *learned, random in (direction["y"] for direction in directions):
         assert min(learned) > chance["y"][0] + 0.05 > random
 
