@@ -270,7 +270,7 @@ def test_an_uploads_features_are_extracted_once(built, home, monkeypatch):
     app = visit("search", collection="mine", k=3, beside="cca", beside_bits=8)
     press(upload(app, "Or upload", picture("bus")), "Next")
     assert len(shown(rerun(app))) == 6 and url(app)["page"] == "2"
-    for change in ({"order": "weighted"}, {"method": "cca", "bits": 8}):
+    for change in ({"order": "weighted"}, {"method": "cca", "bits": 8}, {"plus": "horse"}):
         assert len(shown(visit("search", visitor=app, **url(app), **change))) == 6
     assert len(prepared) == 1
 

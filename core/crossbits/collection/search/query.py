@@ -35,7 +35,7 @@ class Term:
     """One part of a query: a text, a picture, or a stored item's id. A negative weight subtracts it."""
 
     text: TextQuery | None = None
-    image: PictureQuery | None = None
+    image: "PictureQuery | Query | None" = None  # a Query is a picture that has been read already
     id: int | None = None
     weight: float = 1.0
 
@@ -95,6 +95,7 @@ def read_query(corpus: Corpus, terms: Sequence[Term]) -> Query:
         query.notes.append(_RETRAIN)
     query.notes = list(dict.fromkeys(query.notes))
     query.seconds = time.perf_counter() - started
+    query.seconds += sum(term.image.seconds for term in terms if isinstance(term.image, Query))
     return query
 
 
@@ -103,6 +104,8 @@ def _features(corpus: Corpus, term: Term) -> dict[int, Matrix]:
     encoder = corpus.encoder
     if isinstance(term.text, str):
         return {TEXTS: encoder.query_features(term.text)}
+    if isinstance(term.image, Query):
+        return {PICTURES: term.image.parts[0].features}
     if term.image is not None and not isinstance(term.image, np.ndarray):
         picture = encoder.framed(decode_picture(as_picture_file(term.image)))
         return {PICTURES: encoder.picture_features([encoder.prepare(picture)])[0]}

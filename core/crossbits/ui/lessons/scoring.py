@@ -26,7 +26,7 @@ STEPS: dict[str, dict[str, dict[str, Any]]] = {
         "+ kernel": {"hash_function": "kernel"},
         "+ scaling": {"scaling": "auto"},
         "+ rotation": {"rotate": True},
-        "+ convergence": {"accelerate": True, "gamma": 0.1, "max_iter": 200},
+        "+ convergence": {"accelerate": True, "gamma": 0.3, "max_iter": 200},
     },
     "plmh": {
         "+ pairing": {"use_pairing": True},

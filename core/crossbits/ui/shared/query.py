@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import streamlit as st
 
-from crossbits.collection import Collection, Hits, Term
+from crossbits.collection import Collection, Hits, Query, Term
 from crossbits.features.pictures import MAX_PICTURE_BYTES, decode_picture, make_thumbnail
 from crossbits.features.words import split_words
 from crossbits.ui.shared.collections import cached
@@ -29,8 +29,6 @@ ITEM_PARTS = ("picture", "like")  # they name items, so they mean nothing in ano
 NO_QUERY: Changes = {**cleared(*QUERY_SETTINGS), "q": ""}
 _WEIGHTS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 _SAMPLE_QUERIES = ("horse", "baby bird", "rain cloud", "red fruit", "train")
-
-_read_query = cached(max_entries=300, show_spinner="Extracting the query's features")(Collection.read_query)
 
 
 @dataclass(frozen=True)
@@ -120,7 +118,7 @@ def readable(settings: Settings, collection: Collection, terms: Sequence[Term]) 
     for term in terms:
         try:
             if isinstance(term.image, Path):
-                _read_query(collection, [Term(image=term.image)])
+                _read_picture(collection, term.image)
             kept.append(term)
         except ValueError as error:
             warn(f"{Path(str(term.image)).name} is left out. {error}")
@@ -130,6 +128,20 @@ def readable(settings: Settings, collection: Collection, terms: Sequence[Term]) 
 def find(collection: Collection, terms: Sequence[Term], **options: Any) -> Hits:
     """Search a collection. The query's features are extracted once, and not on every rerun."""
     return collection.search(terms=_read_query(collection, terms), **options)
+
+
+@cached(max_entries=300, show_spinner="Extracting the query's features")
+def _read_query(collection: Collection, terms: Sequence[Term]) -> Query:
+    # Pictures are slow, so each is read apart from the words and weights that go with it.
+    read = [
+        replace(term, image=_read_picture(collection, term.image)) if term.image else term for term in terms
+    ]
+    return collection.read_query(read)
+
+
+@cached(max_entries=100, show_spinner="Extracting the picture's features")
+def _read_picture(collection: Collection, picture: Any) -> Query:
+    return collection.read_query([Term(image=picture)])
 
 
 def _without_empty(terms: list[Term]) -> list[Term]:
