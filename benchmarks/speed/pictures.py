@@ -16,7 +16,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import best_seconds, report
-from crossbits.collection.ingest.extraction import Checkpoint, extract_chunk, extract_pictures
+from crossbits.collection.ingest.extraction import Checkpoint, Extractor, extract_chunk
 from crossbits.features import fisher, visual_words
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture
@@ -63,9 +63,8 @@ def learned(files: Sequence[Path]) -> ClassicEncoder:
 
 def as_a_build_does(encoder: ClassicEncoder, files: Sequence[Path]) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
-        found, _ = extract_pictures(
-            encoder, {str(file): str(file) for file in files}, Checkpoint(Path(folder)), silent
-        )
+        extractor = Extractor(Checkpoint(Path(folder)), silent)
+        found = extractor.pictures(encoder, {str(file): str(file) for file in files})
         return np.array([found[str(file)].features for file in files], dtype=np.float32)
 
 

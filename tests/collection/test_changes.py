@@ -8,6 +8,7 @@ from crossbits import Collection, Term
 from crossbits.collection import named, places
 from crossbits.collection.store.draft import Draft
 from crossbits.hashing.registry import METHODS
+from crossbits.utils.messages import hint_of
 from tests.sources import TITLES, best, blank, build, make_source, names, picture, snapshot, write_table
 
 
@@ -60,8 +61,9 @@ def test_one_seed_gives_one_collection(tmp_path, built):
 
 def test_build_overwrites_only_a_collection_and_only_when_told(tmp_path, folder):
     source, before = make_source(tmp_path / "source", TITLES[:6]), snapshot(folder)
-    with pytest.raises(FileExistsError, match="--overwrite"):
+    with pytest.raises(FileExistsError, match="already exists") as raised:
         build(source, folder)
+    assert "--overwrite" in hint_of(raised.value)
     with pytest.raises(FileExistsError, match="not a collection"):
         build(source, source.parent, overwrite=True)
     assert snapshot(folder) == before
@@ -129,6 +131,13 @@ def test_a_moved_or_zipped_collection_searches_and_shows_thumbnails(tmp_path, fo
     for path in (folder.rename(tmp_path / "moved"), tmp_path / "copy.zip", by_hand):
         assert Collection.open(path).search("a red fruit") == expected
     assert expected[0].thumbnail[8:12] == b"WEBP"
+
+
+def test_saving_a_zip_writes_the_database_once(tmp_path, folder, monkeypatch):
+    commits, commit = [], Draft.commit
+    monkeypatch.setattr(Draft, "commit", lambda *given, **options: commits.append(commit(*given, **options)))
+    Collection.open(folder).save(tmp_path / "copy.zip")
+    assert len(commits) == 1 and len(Collection.open(tmp_path / "copy.zip")) == 12
 
 
 def test_delete_spares_a_folder_that_holds_other_files(folder):

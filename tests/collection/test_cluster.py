@@ -15,7 +15,7 @@ def test_a_cluster_builds_the_same_collection_even_if_a_worker_is_killed(tmp_pat
     with local_cluster(2) as client:
 
         def kill_midway(stage, done, total):
-            if stage == "Describing pictures" and 0 < done < total and not marker.exists():
+            if stage == "Extracting picture features" and 0 < done < total and not marker.exists():
                 client.submit(kill_worker_once, marker, priority=10).result()
 
         shared = build(source, tmp_path / "shared", scheduler=client.scheduler.address, progress=kill_midway)

@@ -206,7 +206,7 @@ def test_a_killed_build_resumes_without_describing_pictures_again(tmp_path, monk
     )
     program = (
         "import os, sys; from tests.sources import build;"
-        "die = lambda stage, done, _: 'Describing' in stage and done >= 48 and os.kill(os.getpid(), 9);"
+        "die = lambda stage, done, _: 'Extracting' in stage and done >= 48 and os.kill(os.getpid(), 9);"
         "build(*sys.argv[1:], progress=die)"
     )
     assert (

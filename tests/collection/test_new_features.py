@@ -12,6 +12,7 @@ from PIL import Image
 from crossbits import Collection
 from crossbits.features.pictures import decode_picture, without_margin
 from crossbits.features.pretrained import PretrainedEncoder
+from crossbits.utils.messages import hint_of
 from tests.sources import SMALL, TITLES, best, build, make_photos, picture, saved, snapshot
 
 
@@ -42,8 +43,9 @@ def uncaptioned(tmp_path):
 def test_too_few_captions_are_built_with_siglip_but_nothing_is_downloaded_unasked(
     uncaptioned, tmp_path, siglip
 ):
-    with pytest.raises(ValueError, match=r"4 of the 12 pictures.*--encoder siglip"):
+    with pytest.raises(ValueError, match="4 of the 12 pictures") as raised:
         Collection.build(uncaptioned, tmp_path / "built")
+    assert hint_of(raised.value) == "--encoder siglip"
     assert not siglip and not (tmp_path / "built").exists()
     siglip.append("earlier")
     with pytest.raises(ValueError, match="at least 5 pictures with a text"):

@@ -7,8 +7,9 @@ import pytest
 from PIL import Image
 
 from crossbits import Collection
-from crossbits.collection.ingest import selection
+from crossbits.collection.ingest import extraction, file_cache
 from crossbits.sources import captions
+from crossbits.utils.messages import hint_of
 from tests.reading.files import tarred
 from tests.sources import TITLES, blank, build, make_photos, make_source, picture, snapshot, write_table
 
@@ -87,10 +88,11 @@ def test_a_picture_moved_without_its_caption_keeps_its_id(photos, collection):
 def test_unchanged_files_are_not_read(photos, collection, monkeypatch):
     (photos / "broken.jpg").write_bytes(b"no picture")
     assert len(collection.sync().skipped) == 1
-    read, digest, text = [], selection.file_digest, captions.read_text
-    monkeypatch.setattr(selection, "file_digest", lambda path: read.append(path) or digest(path))
+    read, digest, text = [], file_cache.file_digest, captions.read_text
+    monkeypatch.setattr(file_cache, "file_digest", lambda path: read.append(path) or digest(path))
     monkeypatch.setattr(captions, "read_text", lambda path, *rest: read.append(path) or text(path, *rest))
     monkeypatch.setattr(captions, "read_embedded", lambda path, *_: read.append(path) or ("", []))
+    monkeypatch.setattr(extraction, "decode_picture", read.append)
     assert len(collection.sync().skipped) == 1 and not read
     os.utime(photos / "animals/dog.webp", (1, 1))
     assert counts(collection.sync()) == counts(collection.sync()) == (0, 0, 0, 0)
@@ -98,6 +100,18 @@ def test_unchanged_files_are_not_read(photos, collection, monkeypatch):
     assert list(map(str, read)) == [
         str(photos / "animals" / name) for name in ("dog.txt", "dog.webp", "dog.webp")
     ]
+
+
+def test_a_picture_that_is_away_for_a_moment_is_not_remembered_as_unusable(tmp_path, photos, collection):
+    def unplug(stage, *_):
+        if stage.startswith("Extracting picture") and (photos / "new").exists():
+            (photos / "new").rename(tmp_path / "away")
+
+    (photos / "new").mkdir()
+    shutil.copy(picture("rose"), photos / "new")
+    assert "missing" in collection.sync(progress=unplug).skipped[0].cause
+    (tmp_path / "away").rename(photos / "new")
+    assert collection.sync().added == 1
 
 
 def test_a_table_is_followed_row_by_row(tmp_path):
@@ -172,7 +186,7 @@ def test_deleting_one_of_two_copies_leaves_the_item_with_the_other(photos, colle
 def test_it_says_when_retraining_would_help_and_that_it_teaches_new_words(photos, collection):
     (photos / "animals/dog.txt").write_text("a zzyzx")
     (note,) = collection.sync().notes
-    assert "zzyzx" in note and "Retrain to learn them (crossbits retrain)" in note
+    assert "zzyzx" in note and "Retrain to learn them" in note and hint_of(note) == "crossbits retrain"
     with pytest.raises(ValueError, match="retrain"):
         collection.search("zzyzx")
     for title in ("taxi", "bus"):
@@ -316,9 +330,9 @@ def test_a_large_loss_is_refused_whole_unless_it_is_confirmed(tmp_path, photos, 
         file.unlink()
     shutil.copy(picture("rose"), photos)
     before = snapshot(collection.path)
-    with pytest.raises(ValueError, match=r"nothing was changed.*--yes"):
+    with pytest.raises(ValueError, match="nothing was changed") as raised:
         collection.sync()
-    assert snapshot(collection.path) == before
+    assert hint_of(raised.value) == "--yes" and snapshot(collection.path) == before
     report = collection.sync(confirm=lambda items: len(items) >= 8)
     assert report.removed + report.edited >= 8
 

@@ -6,6 +6,7 @@ import struct
 import pytest
 from PIL import Image, PngImagePlugin
 
+from crossbits.utils.messages import hint_of
 from tests.reading.files import read, write, zipped
 from tests.sources import saved
 
@@ -106,7 +107,8 @@ def test_a_code_page_inside_a_picture_must_be_named_and_spoils_no_utf8(tmp_path,
     old, new = make("£5".encode("cp1252")), make("£6".encode())
     write(tmp_path, {"a.jpg": old, "b.jpg": new, "c.jpg": old, "c.txt": "typed"})
     rows, (cause,) = read(tmp_path)
-    assert rows == [("b.jpg", "£6", ()), ("c.jpg", "typed", ())] and "--encoding cp1252" in cause
+    assert rows == [("b.jpg", "£6", ()), ("c.jpg", "typed", ())] and "such as cp1252" in cause
+    assert "--encoding" in hint_of(cause)
     assert read(tmp_path, encoding="cp1252") == ([("a.jpg", "£5", ()), *rows], [])
 
 

@@ -5,6 +5,7 @@ from PIL import Image
 
 from crossbits import Collection
 from crossbits.sources.text_files import WrongEncoding
+from crossbits.utils.messages import hint_of
 from tests.reading.files import read, write, zipped
 from tests.sources import TITLES, build, make_photos, make_source, picture, snapshot, write_table
 
@@ -19,8 +20,9 @@ def test_a_code_page_is_read_only_if_it_is_named(tmp_path, text, code_page, name
     files = {"x/a.jpg": "x", name: (start + text).encode(code_page), "b.jpg": "x"}
     files["good.csv"] = "image,text\nb.jpg,good"
     source = zipped(tmp_path / "t.zip", files) if is_zipped else write(tmp_path, files)
-    with pytest.raises(WrongEncoding, match=f"{name}, line 2: .*CSV UTF-8.*--encoding cp1252") as raised:
+    with pytest.raises(WrongEncoding, match=f"{name}, line 2: .*CSV UTF-8.*such as cp1252") as raised:
         read(source)
+    assert "--encoding" in hint_of(raised.value)
     assert raised.value.line.decode(code_page).endswith(text)
     assert {row[1] for row in read(source, encoding=code_page)[0]} == {"good", text}
 
@@ -92,7 +94,8 @@ def test_a_sync_keeps_the_caption_of_a_picture_whose_own_cannot_be_read(tmp_path
     save("utf-8")
     collection = build(photos, tmp_path / "built")
     save("cp1252")
-    assert [one.name for one in collection.sync().skipped] == ["rose.jpg"]
+    (skipped,) = collection.sync().skipped
+    assert skipped.name == "rose.jpg" and "--encoding" in hint_of(skipped)
     assert "a £5 rose" in texts(collection)
 
 

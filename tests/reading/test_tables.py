@@ -10,9 +10,10 @@ import openpyxl
 import pytest
 from hypothesis import given, strategies as st
 
-from crossbits.sources.grids import captions_in, labels_in
+from crossbits.sources.grids import labels_in, values_in
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading, tidy
+from crossbits.utils.messages import hint_of
 
 HEADER = ["image", "text", "label"]
 ROWS = [
@@ -147,8 +148,9 @@ def test_a_list_of_one_label_is_not_split(tmp_path):
 
 def test_unclear_columns_are_asked_for_and_then_used(tmp_path):
     table = "image,caption,description\npics/007.png,short,long"
-    with pytest.raises(ValueError, match=r"Either caption or description.*--text-column"):
+    with pytest.raises(ValueError, match="Either caption or description") as raised:
         read(tmp_path, "t.csv", table)
+    assert "--text-column" in hint_of(raised.value)
     assert read(tmp_path, "t.csv", table, columns={"text": "Description"}).rows[0].text == "long"
 
 
@@ -209,12 +211,12 @@ def test_quotes_in_a_table_written_without_quoting_stay(tmp_path, separator, tex
     st.sampled_from([repr, json.dumps, lambda texts: "[" + "\n ".join(map(repr, texts)) + "]"]),
 )
 def test_a_list_in_a_cell_is_several_captions_or_labels(texts, printed):
-    assert captions_in(printed(texts)) == labels_in(printed(texts)) == list(map(tidy, texts))
+    assert values_in(printed(texts)) == labels_in(printed(texts)) == list(map(tidy, texts))
 
 
 @pytest.mark.parametrize("text", ["[Untitled]", "[1945, Berlin]", "['tis the season]", "['a'] and more"])
 def test_a_caption_in_brackets_stays_one(text):
-    assert captions_in(text) == [text]
+    assert values_in(text) == [text]
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,10 @@ import scipy
 from numpy.typing import NDArray
 
 from crossbits.collection import named, opening, places
-from crossbits.collection.ingest.extraction import Checkpoint
-from crossbits.collection.ingest.pipeline import Work, choose_encoder, new_corpus, usable_rows
-from crossbits.collection.ingest.selection import Report, Rows
+from crossbits.collection.ingest.extraction import Checkpoint, Extractor
+from crossbits.collection.ingest.file_cache import FileCache
+from crossbits.collection.ingest.pipeline import choose_encoder, list_first_source, new_corpus
+from crossbits.collection.ingest.selection import Rows
 from crossbits.collection.model.items import (
     PICTURES,
     TEXTS,
@@ -219,12 +220,15 @@ def paired_features(
 
 def _pairs_of_source(place: Path, encoder: Encoder, progress: Progress, own_split: bool) -> PairedFeatures:
     with open_source(place, Reading()) as source, tempfile.TemporaryDirectory() as scratch:
-        work = Work(Checkpoint(Path(scratch)), Report(), progress)
-        rows = usable_rows(source, work)
+        extractor = Extractor(Checkpoint(Path(scratch)), progress)
+        listing = list_first_source(source, FileCache(place), progress)
+        rows = listing.rows
         split = _by_own_split(rows) if own_split else None
         with new_draft(Path(scratch, places.DRAFT), place.name) as draft:
-            corpus = new_corpus(source, dict(split or rows), encoder, 0, draft, work).in_memory()
-    notes = [f"Skipped {skipped}" for skipped in work.report.skipped]
+            corpus = new_corpus(
+                replace(listing, rows=split or rows), encoder, 0, draft, extractor
+            ).in_memory()
+    notes = [f"Skipped {skipped}" for skipped in listing.report.skipped]
     if not split:
         return PairedFeatures(corpus, corpus.pairs, notes + _notes_without_a_split(corpus))
     held_out = keys_of(identity for identity, row in split.items() if row.is_held_out)

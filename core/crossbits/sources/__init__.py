@@ -1,1 +1,1 @@
-"""From a path to rows of pictures and texts. Nothing here knows of collections."""
+"""From a path to rows of pictures and texts. Nothing here knows of collections, or remembers a file."""

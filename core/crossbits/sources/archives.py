@@ -1,5 +1,6 @@
 """Unpack a zip or a tar within stated limits, and never outside its folder."""
 
+import codecs
 import copy
 import errno
 import lzma
@@ -15,22 +16,21 @@ from itertools import islice
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, TypeAlias
 
-from crossbits.sources.listing import is_clutter, storable
+from crossbits.sources.listing import is_clutter, portable_name
 from crossbits.sources.rows import Skipped, Source, tidy
-from crossbits.sources.text_files import decode_zip_names, is_utf8
+from crossbits.sources.text_files import is_utf8
 
 MAX_ENTRIES = 100_000
 MAX_UNPACKED_BYTES = 20_000_000_000
 MAX_EXPANSION = 100  # times the packed size; pictures hardly compress, and tables about tenfold
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
-LOCKED_FLAG = 0x1
 _ANY_EXPANSION_UNDER = 200_000_000
-_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 _DAMAGE = (*ZIP_DAMAGE, tarfile.TarError, OSError)  # gzip and bzip2 raise OSError, with no number
-_UTF8_FLAG, _UNICODE_PATH = 0x800, 0x7075
+_LOCKED_FLAG, _UTF8_FLAG = 0x1, 0x800
+_UNICODE_PATH_FIELD = 0x7075
 _DEFLATE64 = 9  # Windows Explorer's method for large zips
-# Each file's name, with its bytes or why it has none.
-_Files: TypeAlias = Iterator[tuple[str, Iterator[bytes] | str]]
+_DOS_PAGES = {"cp1250": "cp852", "cp1251": "cp866", "cp1252": "cp850", "cp1253": "cp737", "cp1254": "cp857"}
+_Files: TypeAlias = Iterator[tuple[str, Iterator[bytes] | str]]  # each name, with its bytes or why not
 
 
 class TooLarge(ValueError):
@@ -38,7 +38,15 @@ class TooLarge(ValueError):
 
 
 class UnreadableArchive(ValueError):
-    """An archive gives nothing, or nothing more."""
+    """An archive is damaged or locked as a whole."""
+
+
+def is_archive(name: str) -> bool:
+    return name.lower().endswith((".zip", ".tar", ".tar.gz", ".tgz"))
+
+
+def is_tar(name: str) -> bool:
+    return is_archive(name) and not name.lower().endswith(".zip")
 
 
 def check_archive(
@@ -46,119 +54,93 @@ def check_archive(
 ) -> None:
     """Refuse a zip past the limits. No more is read than an entry declares, so the sizes hold."""
     entries = archive.infolist()
-    check_entry_count(name, len(entries))
+    _check_count(name, len(entries))
     packed = sum(entry.compress_size for entry in entries)
-    check_unpacked_size(name, sum(entry.file_size for entry in entries), packed, most_bytes)
-    if not may_be_locked and any(entry.flag_bits & LOCKED_FLAG for entry in entries):
+    _check_size(name, sum(entry.file_size for entry in entries), packed, most_bytes)
+    if not may_be_locked and any(entry.flag_bits & _LOCKED_FLAG for entry in entries):
         raise UnreadableArchive(f"{name} has a password; zip the files again without one.")
 
 
-def check_entry_count(name: str, n_entries: int) -> None:
-    """Refuse an archive of too many files."""
+def _check_count(name: str, n_entries: int) -> None:
     if n_entries > MAX_ENTRIES:
-        raise TooLarge(
-            f"{name} has at least {n_entries:,} entries; the limit is {MAX_ENTRIES:,}. Unpack it, and give "
-            "the folder."
-        )
+        cause = f"{name} has at least {n_entries:,} entries; the limit is {MAX_ENTRIES:,}."
+        raise TooLarge(f"{cause} Unpack it, and give the folder.")
 
 
-def check_unpacked_size(name: str, unpacked: int, packed: int, most_bytes: int = MAX_UNPACKED_BYTES) -> None:
-    """Refuse to unpack so many bytes out of so few."""
+def _check_size(name: str, unpacked: int, packed: int, most_bytes: int) -> None:
     if unpacked > min(most_bytes, max(_ANY_EXPANSION_UNDER, MAX_EXPANSION * packed)):
-        raise TooLarge(
-            f"{name} would unpack to {unpacked / 1e9:.1f} GB or more; the limit for a source is "
-            f"{most_bytes / 1e9:g} GB, and {MAX_EXPANSION} times its packed size."
+        limit = (
+            f"the limit for a source is {most_bytes / 1e9:g} GB, and {MAX_EXPANSION} times its packed size"
         )
+        raise TooLarge(f"{name} would unpack to {unpacked / 1e9:.1f} GB or more; {limit}.")
 
 
-class Scratch:
-    """One source's folder. It is made when first needed, and deleted when `stack` closes."""
+class Scratch(ExitStack):
+    """A source's temporary folder, made when first needed, and the count of all that is unpacked into it."""
 
-    def __init__(self, stack: ExitStack) -> None:
-        self._stack, self._packed, self._unpacked, self._n_kept = stack, 0, 0, 0
+    def __init__(self) -> None:
+        super().__init__()
         self.is_used = False
-        self.given_names: dict[str, str] = {}  # of files and folders, by the names they were unpacked under
+        self.original_names: dict[str, str] = {}  # of files and folders, by their portable names
+        self._n_packed = self._n_unpacked = 0
 
     @cached_property
     def folder(self) -> Path:
-        """Where files go."""
         self.is_used = True
-        return Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="crossbits-"))).resolve()
+        return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="crossbits-"))).resolve()
 
-    def as_given(self, name: str) -> str:
-        """Return an unpacked path's name as its archive has it."""
-        return "/".join(self.given_names.get(part, part) for part in name.split("/"))
+    def original_name(self, name: str) -> str:
+        return "/".join(self.original_names.get(part, part) for part in name.split("/"))
 
-    def admit(self, packed: Path) -> None:
-        """Allow for a file that is about to be unpacked. One that came out of another earns nothing."""
-        if not (self.is_used and packed.is_relative_to(self.folder)):
-            self._packed += packed.stat().st_size
+    def count_packed(self, file: Path) -> None:
+        """Raise the limit for a file that is about to be unpacked, unless it came out of another."""
+        if not (self.is_used and file.is_relative_to(self.folder)):
+            self._n_packed += file.stat().st_size
 
-    def charge(self, packed: Path, n_bytes: int) -> None:
-        """Count bytes that come out of a file, and refuse them past the limits."""
-        self._unpacked += n_bytes
-        check_unpacked_size(packed.name, self._unpacked, self._packed)
-
-    def keep(self, packed: Path, data: bytes) -> str:
-        """Write a file that has no name of its own, and return its path."""
-        self.charge(packed, len(data))
-        self._n_kept += 1
-        (path := self.folder / f".embedded-{self._n_kept}").write_bytes(data)
-        return str(path)
+    def count_unpacked(self, file: Path, n_bytes: int) -> None:
+        self._n_unpacked += n_bytes
+        _check_size(file.name, self._n_unpacked, self._n_packed, MAX_UNPACKED_BYTES)
 
 
-def is_archive(name: str) -> bool:
-    """Return whether a name is a zip's or a tar's."""
-    return name.lower().endswith(_SUFFIXES)
-
-
-def is_tar(name: str) -> bool:
-    """Return whether a name is a tar's."""
-    return name.lower().endswith(_SUFFIXES[1:])
-
-
-def first_names(tar: Path) -> list[str]:
-    """Return the names with which a tar begins, if it can be read."""
-    names = []
+def first_names(tar: Path) -> Iterator[str]:
+    """Yield the names with which a tar begins, up to any damage."""
     with suppress(*_DAMAGE), tarfile.open(tar) as archive:
-        for entry in islice(archive, 200):
-            names.append(entry.name)  # one by one, so that those before any damage stay
-    return names
+        yield from (entry.name for entry in islice(archive, 200))
 
 
-def unpack(path: Path, folder: Path, scratch: Scratch, *, alone: bool, encoding: str | None = None) -> Source:
-    """Write an archive's whole files into `folder`, and return a source with no rows that names the rest.
+def unpack(path: Path, folder: Path, scratch: Scratch, encoding: str | None, *, alone: bool) -> Source:
+    """Write an archive's intact files into `folder`, and return a source that lists the others as skipped.
 
-    One that gives nothing is refused if it is `alone`, and is otherwise named too.
+    If it gives nothing and is the whole source, `alone`, that is an error.
     """
-    remarks, n_written = Source(), 0
-    scratch.admit(path)
-    files = (
-        _tar_files(path, scratch) if is_tar(path.name) else _zip_files(path, scratch, remarks.notes, encoding)
-    )
+    source = Source()
+    is_empty = True
+    scratch.count_packed(path)
+    files = _tar_files(path, scratch) if is_tar(path.name) else _zip_files(path, scratch, source, encoding)
     try:
         for given, chunks in files:
-            name, cause = given.replace("\\", "/"), None
+            name = given.replace("\\", "/")
             parts = PurePosixPath(name).parts
             if ".." in parts or name.startswith("/") or PureWindowsPath(name).is_absolute():
-                cause = f"The path leads outside {path.name}."
-            elif parts and not name.endswith("/") and not any(map(is_clutter, parts)):
-                stored = list(map(storable, parts))
-                scratch.given_names |= zip(map(tidy, stored), map(tidy, parts), strict=True)
-                cause = chunks if isinstance(chunks, str) else _write(folder.joinpath(*stored), chunks)
-                n_written += not cause
-            if cause:
+                chunks = f"The path leads outside {path.name}."
+            elif not parts or name.endswith("/") or any(map(is_clutter, parts)):
+                continue
+            portable = list(map(portable_name, parts))
+            scratch.original_names |= zip(map(tidy, portable), map(tidy, parts), strict=True)
+            if cause := chunks if isinstance(chunks, str) else _write(folder.joinpath(*portable), chunks):
                 place = tidy(name if alone else f"{path.name}/{name}")
-                remarks.skipped.append(Skipped(place, place, cause))
+                source.skipped.append(Skipped(place, place, cause))
+            else:
+                is_empty = False
     except UnreadableArchive as error:
-        if alone and not n_written:
+        if alone and is_empty:
             raise
-        remarks.skipped.append(Skipped(path.name, path.name, str(error)))
-    return remarks
+        source.skipped.append(Skipped(path.name, path.name, str(error)))
+    return source
 
 
 def _write(target: Path, chunks: Iterator[bytes]) -> str | None:
-    """Return why a file could not be written, if so."""
+    """Write a new file, or return why that cannot be done."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         file = target.open("xb")
@@ -185,13 +167,13 @@ def _tar_files(path: Path, scratch: Scratch) -> _Files:
     try:
         with tarfile.open(path) as archive:
             for count, entry in enumerate(archive, 1):
-                check_entry_count(path.name, count)
-                scratch.charge(path, entry.size)
+                _check_count(path.name, count)
+                scratch.count_unpacked(path, entry.size)
                 if entry.isfile() and (file := archive.extractfile(entry)):
                     yield entry.name, _chunks(file)
                 elif not entry.isdir():
                     yield entry.name, "It is a link or a device, not a file."
-            # A tar ends with a block of zeros. tarfile also stops, without a word, at a broken header.
+            # A tar ends with a block of zeros. tarfile also stops, silently, at a broken header.
             archive.fileobj.seek(archive.offset)
             if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise EOFError
@@ -199,45 +181,46 @@ def _tar_files(path: Path, scratch: Scratch) -> _Files:
         raise UnreadableArchive(f"{path.name} is not a readable tar; it may be cut short.") from None
 
 
-def _zip_files(path: Path, scratch: Scratch, notes: list[str], encoding: str | None) -> _Files:
+def _zip_files(path: Path, scratch: Scratch, source: Source, encoding: str | None) -> _Files:
     try:
         archive = zipfile.ZipFile(path)
     except (*ZIP_DAMAGE, UnicodeError):
         raise UnreadableArchive(f"{path.name} is not a readable zip; it may be cut short.") from None
     with archive:
-        entries = [entry for entry in archive.infolist() if not entry.filename.endswith("/")]
-        has_open_file = not all(entry.flag_bits & LOCKED_FLAG for entry in entries)
-        check_archive(archive, path.name, may_be_locked=has_open_file)
-        scratch.charge(path, sum(entry.file_size for entry in entries))
-        name_of = {entry: name for entry in entries if (name := _stated_name(entry))}
-        # Windows writes the others in its own code page, and macOS in UTF-8 without saying so.
-        unstated = [entry for entry in entries if entry not in name_of]
-        spelled = b"\n".join(entry.orig_filename.encode("cp437").replace(b"\n", b" ") for entry in unstated)
-        names = decode_zip_names(spelled, encoding)
-        if not is_utf8(spelled):
-            example = next((name for name in names.split("\n") if not name.isascii()), "")
-            notes.append(
+        names = {
+            entry: _entry_name(entry) for entry in archive.infolist() if not entry.filename.endswith("/")
+        }
+        check_archive(archive, path.name, may_be_locked=not all(e.flag_bits & _LOCKED_FLAG for e in names))
+        scratch.count_unpacked(path, sum(entry.file_size for entry in names))
+        # Without saying so, macOS writes names in UTF-8, and Windows in its DOS code page.
+        unstated = [name for name in names.values() if isinstance(name, bytes)]
+        code_page = "utf-8"
+        if not all(map(is_utf8, unstated)):
+            named = codecs.lookup(encoding or "utf-8").name
+            code_page = "cp437" if named.startswith("utf") else _DOS_PAGES.get(named, named)  # APPNOTE, D.1
+            example = unstated[0].decode(code_page, "replace")
+            source.notes.append(
                 f"{path.name} does not state the encoding of names such as {example!r}. If that is wrong, "
                 "unzip it first, or name the encoding, such as cp932."
             )
-        name_of |= zip(unstated, names.split("\n"), strict=False)
-        for entry in entries:
-            chunks = "It has a password." if entry.flag_bits & LOCKED_FLAG else _zip_chunks(archive, entry)
-            yield name_of.get(entry, entry.filename), chunks
+        for entry, name in names.items():
+            chunks = "It has a password." if entry.flag_bits & _LOCKED_FLAG else _zip_chunks(archive, entry)
+            yield name if isinstance(name, str) else name.decode(code_page, "replace"), chunks
 
 
-def _stated_name(entry: zipfile.ZipInfo) -> str | None:
-    """Return an entry's name if the zip says how it is spelled, by a flag or a field (APPNOTE 4.6.9)."""
+def _entry_name(entry: zipfile.ZipInfo) -> str | bytes:
+    """Return a name as text if a flag or a field (APPNOTE 4.6.9) states its encoding, and else as bytes."""
     if entry.flag_bits & _UTF8_FLAG:
         return entry.filename
-    # The field holds its version and the checksum of the name that it stands for.
-    extra, start = entry.extra, struct.pack("<BI", 1, zlib.crc32(entry.orig_filename.encode("cp437")))
+    spelled = entry.orig_filename.encode("cp437")
+    start = struct.pack("<BI", 1, zlib.crc32(spelled))  # the field's version, and the name that it replaces
+    extra = entry.extra
     while len(extra) >= 4:
         kind, size = struct.unpack_from("<HH", extra)
         data, extra = extra[4 : 4 + size], extra[4 + size :]
-        if kind == _UNICODE_PATH and data.startswith(start) and data != start:
+        if kind == _UNICODE_PATH_FIELD and data.startswith(start) and data != start:
             return data[len(start) :].decode(errors="replace")
-    return entry.filename if entry.orig_filename.isascii() else None
+    return entry.filename if spelled.isascii() else spelled
 
 
 def _zip_chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
@@ -248,15 +231,14 @@ def _zip_chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[by
     import inflate64  # a slow import, and seldom needed
 
     # zipfile lacks this method, but hands over the packed bytes of an entry that it takes for stored.
-    packed, inflater, size, crc = copy.copy(entry), inflate64.Inflater(), 0, 0
+    packed = copy.copy(entry)
     packed.compress_type, packed.file_size = zipfile.ZIP_STORED, entry.compress_size
     del packed.CRC
-    with archive.open(packed) as file:
+    inflater = inflate64.Inflater()
+    size = crc = 0
+    with archive.open(packed) as file, suppress(ValueError):  # bad data then fails the check below
         while size <= entry.file_size and (piece := file.read(4096)):  # small, as it may grow 30,000 times
-            try:
-                chunk = inflater.inflate(piece)
-            except ValueError:
-                raise zipfile.BadZipFile from None
+            chunk = inflater.inflate(piece)
             size, crc = size + len(chunk), zlib.crc32(chunk, crc)
             yield chunk
     if (size, crc) != (entry.file_size, entry.CRC):

@@ -1,47 +1,43 @@
-"""Which of the folders that a picture lies in are its labels, and which a data set's split."""
+"""Tell which of a picture's folders are its labels, and which name a data set's split."""
 
 import os
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
+from posixpath import dirname
 
 from crossbits.sources.archives import is_archive
-from crossbits.sources.rows import Layout, Row, tidy
+from crossbits.sources.rows import Layout, SourceRow, group_by, tidy, union
 
-_SPLIT = re.compile(r"(?i)(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?)([-_ ]?(set|data)|\d*)")
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
+_SPLIT = re.compile(r"(?i)(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?)([-_ ]?(set|data)|\d*)")
 _CONTAINER = re.compile(r"(?i)(image|img|picture|pic|photo)s?|data")
 
 
 def guess_folders(pictures: Iterable[str], *, has_tables: bool) -> tuple[list[str], list[str]]:
     """Return `Layout.splits_in` and `Layout.containers` for pictures with these names."""
-    paths = {parts for folder in {name.rpartition("/")[0] for name in pictures} if (parts := _parts(folder))}
-    below: dict[tuple[str, ...], set[str]] = {}
-    for parts in paths:
-        for depth, part in enumerate(parts):
-            below.setdefault(parts[:depth], set()).add(part)
+    paths = set(filter(None, map(_parts, set(map(dirname, pictures)))))
+    children = group_by((parts[:depth], part) for parts in paths for depth, part in enumerate(parts))
     shared = set.intersection(*map(set, paths)) if paths else set()
     # A train beside a bus is a class, and so is one inside a split, or alone in one of several folders.
     parents = [
         parent
-        for parent, names in below.items()
+        for parent, names in children.items()
         if all(map(_SPLIT.fullmatch, names))
-        and (len(names) > 1 or shared.issuperset(parent))
+        and (len(set(names)) > 1 or shared.issuperset(parent))
         and not any(map(_SPLIT.fullmatch, parent))
     ]
-    containers = shared.intersection(part for parent in parents for part in parent)
+    containers = shared.intersection(union(*parents))
     if has_tables:  # whose pictures are kept in a folder such as Images
-        containers |= shared | {part for parts in paths for part in parts if _CONTAINER.fullmatch(part)}
+        containers |= shared.union(filter(_CONTAINER.fullmatch, union(*paths)))
     return sorted(map("/".join, parents)), sorted(containers)
 
 
 def labels_of(folder: str, layout: Layout) -> tuple[str, ...]:
     """Return a folder's name and those above it, but not a split's or a container's."""
-    parts = _parts(folder)
-    splits = _split_depths(parts, layout.splits_in)
-    kept = (part for i, part in enumerate(parts) if i not in splits and part not in layout.containers)
-    return tuple(dict.fromkeys(kept))
+    parts, splits = _parts(folder), _splits(folder, layout.splits_in)
+    return union(part for i, part in enumerate(parts) if i not in splits and part not in layout.containers)
 
 
 @lru_cache
@@ -52,22 +48,21 @@ def split_named(name: str) -> str:
     return kinds.pop() if len(kinds) == 1 else ""
 
 
-def splits_by_folder(rows: Sequence[Row]) -> list[str]:
+def splits_by_folder(rows: Sequence[SourceRow]) -> list[str]:
     """Return for each row the split that a folder or an archive above its picture names, or ""."""
     root = os.path.commonpath([Path(row.path).parent for row in rows if row.path] or [Path()])
     names = [Path(row.path).relative_to(root).as_posix() if row.path else "" for row in rows]
-    splits_in, _ = guess_folders(filter(None, names), has_tables=False)
-
-    def split_of(folder: str) -> str:
-        parts = _parts(folder)
-        named = [parts[depth] for depth in _split_depths(parts, splits_in)]
-        return split_named(" ".join(named or filter(is_archive, folder.split("/"))))
-
-    return [split_of(name.rpartition("/")[0]) for name in names]
+    splits_in, _ = guess_folders(names, has_tables=False)
+    named = (
+        _splits(at, splits_in).values() or filter(is_archive, at.split("/")) for at in map(dirname, names)
+    )
+    return [split_named(" ".join(parts)) for parts in named]
 
 
-def _split_depths(parts: Sequence[str], splits_in: Sequence[str]) -> list[int]:
-    return [i for i, part in enumerate(parts) if _SPLIT.fullmatch(part) and "/".join(parts[:i]) in splits_in]
+def _splits(folder: str, splits_in: Sequence[str]) -> dict[int, str]:
+    """Return, by depth, the parts of a folder's name that are splits."""
+    parts = _parts(folder)
+    return {i: at for i, at in enumerate(parts) if _SPLIT.fullmatch(at) and "/".join(parts[:i]) in splits_in}
 
 
 def _parts(folder: str) -> tuple[str, ...]:

@@ -2,18 +2,16 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from crossbits.features.pictures import PICTURE_SUFFIXES
 from crossbits.sources.archives import Scratch, is_archive, is_tar, unpack
 from crossbits.sources.captions import pair_sidecars, sidecars_of
-from crossbits.sources.folders import Folder
-from crossbits.sources.layouts import as_before, completed, guess_archives, guess_layout, unread_tables
-from crossbits.sources.listing import is_clutter, list_files, passed_over, suffix_of
-from crossbits.sources.rows import FileMemory, FileNotes, Layout, Reading, Source
-from crossbits.sources.tables import TABLE_SUFFIXES, Table, relied_on
+from crossbits.sources.folders import Folder, ReadFile, read_directly
+from crossbits.sources.listing import is_clutter, is_picture, list_files, passed_over, suffix_of
+from crossbits.sources.rows import Layout, Reading, Source
+from crossbits.sources.tables import TABLE_SUFFIXES, Table
 from crossbits.sources.vectors import VECTOR_SUFFIXES, attach_vectors, read_vector_source
 
 
@@ -32,148 +30,112 @@ class EmptySource(ValueError):
 
 
 def source_path(path: Path) -> Path:
-    """Return the path by which a source is remembered. A linked file's pictures lie beside the link."""
+    """Return a source's absolute path. A link to a file is not followed, since its pictures are beside it."""
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
 @contextmanager
-def open_source(path: Path, reading: Reading, known: FileNotes | None = None) -> Iterator[Source]:
-    """Yield a source's rows, whose files last until the block ends. Files that are `known` are not read.
+def open_source(path: Path, reading: Reading, read_file: ReadFile = read_directly) -> Iterator[Source]:
+    """Yield a source's rows. Files that were unpacked for them last until the block ends.
 
-    A source that comes with a layout is read again: nothing is guessed, and a folder's shards stay packed.
+    If `reading` has a layout, nothing is guessed. A folder's captions are read through `read_file`.
     """
     if not path.exists():
         raise FileNotFoundError(f"The source {path} does not exist.")
     path = source_path(path)
-    memory = FileMemory(str(path if path.is_dir() else path.parent), known)
-    with ExitStack() as stack:
-        reader = _Reader(reading, memory, Scratch(stack), stack)
-        source, layout = reader.read(path)
-        source.memory, source.reading = memory, replace(reading, layout=layout)
-        has_files = not reader.scratch.is_used or not all(row.is_packed for row in source.rows)
+    with Scratch() as scratch:
+        source, layout = _read(path, reading, scratch, read_file)
+        source.reading = replace(reading, layout=layout)
+        has_files = not scratch.is_used or not all(row.is_packed for row in source.rows)
         if has_files and not (reading.uploaded or source.picture_vectors or source.text_vectors):
             source.path = path
         for side, file in (("image", reading.image_vectors), ("text", reading.text_vectors)):
             if file:
-                attach_vectors(source, file, side, stack)
+                attach_vectors(source, file, side, scratch)
         if not source.rows and not source.skipped:
             raise EmptySource(" ".join(["The source holds no pictures and no texts.", *source.notes]))
         yield source
 
 
-@dataclass(frozen=True)
-class _Reader:
-    """Has a method for each kind of source, which returns its rows and its layout."""
-
-    reading: Reading
-    memory: FileMemory
-    scratch: Scratch
-    stack: ExitStack
-
-    def read(self, path: Path) -> tuple[Source, Layout]:
-        suffix = path.suffix.lower()
-        if path.is_dir():
-            packed = _packed_upload(path) if self.reading.uploaded else None
-            return self.read(packed) if packed else self._folder(path)
-        if is_archive(path.name):
-            return self._archive(path)
-        if suffix in TABLE_SUFFIXES:
-            return self._table(path)
-        if suffix in VECTOR_SUFFIXES:
-            return read_vector_source(path, self.reading.encoding, self.stack), Layout("file of vectors")
-        if suffix in PICTURE_SUFFIXES:
-            pictures = {path.name: sidecars_of(path)}
-            folder = Folder(path.parent, pictures, [], self.reading, self.memory, self.scratch)
-            return folder.read(Layout("picture")), Layout("picture")
-        raise ValueError(
-            f"{path.name} is not a source. Give a folder, a zip or a tar, a table (CSV, TSV, xlsx, JSON, "
-            "JSON Lines, Parquet), or vectors (.npy, .npz)."
-        )
-
-    def _table(self, path: Path) -> tuple[Source, Layout]:
-        table, stored = Table(path, self.reading, self.scratch), self.reading.layout
-        with relied_on(path.name) if stored else nullcontext():
-            if stored and stored.tables:
-                (layout,) = stored.tables.values()  # under any name, since it may have been moved
-            else:
-                layout = table.guess_layout(path.parent.parent if table.grid.is_data_set else None)
-                layout = as_before(layout) if stored else layout
-            source = table.read_again(layout) if stored else table.read(layout)
-        return source, Layout("table", {path.name: layout})
-
-    def _folder(self, path: Path) -> tuple[Source, Layout]:
-        folder, closed = self._listed(path, path if self.reading.uploaded else None)
-        if layout := self.reading.layout:
-            layout = layout if layout.is_complete else completed(layout, folder)
-            loose = {name: table for name, table in layout.tables.items() if name not in layout.shards}
-            source = folder.read(replace(layout, tables=loose), again=True)
-            source.notes[:0] = unread_tables(folder, layout)
-        elif archives := guess_archives(folder):
-            source, layout = self._with_archives(folder, archives)
-        else:
-            source, layout = _guess_and_read(folder)
-        return source.extend(closed), layout
-
-    def _archive(self, path: Path) -> tuple[Source, Layout]:
-        root = self.scratch.folder
-        remarks = unpack(path, root, self.scratch, alone=True, encoding=self.reading.encoding)
-        inside = [entry for entry in root.iterdir() if not is_clutter(entry.name)]
+def _read(path: Path, reading: Reading, scratch: Scratch, read_file: ReadFile) -> tuple[Source, Layout]:
+    if path.is_dir():
+        files, unreadable = list_files(path)
+        if reading.uploaded and _is_one_packed_file(files):
+            return _read(path / files[0], reading, scratch, read_file)
+        fence = path if reading.uploaded else None
+        folder = Folder(path, files, pair_sidecars(files), reading, scratch, read_file, fence)
+        source, layout = folder.read_again(reading.layout) if reading.layout else _read_new_folder(folder)
+        return source.extend(Source(skipped=unreadable)), layout
+    if is_archive(path.name):
+        source = unpack(path, scratch.folder, scratch, reading.encoding, alone=True)
+        inside = [entry for entry in scratch.folder.iterdir() if not is_clutter(entry.name)]
         # Zipping a folder wraps its files in it; that wrapper is no label.
-        is_wrapped = len(inside) == 1 and inside[0].is_dir()
-        source, layout = self._unpacked(inside[0] if is_wrapped else root, [path.name])
-        return remarks.extend(source), layout
-
-    def _with_archives(self, folder: Folder, archives: list[str]) -> tuple[Source, Layout]:
-        """Read the loose pictures, then each archive as if unpacked in its place, with the other tables."""
-        root, left = self.scratch.folder, [name for name in folder.others if name not in archives]
-        if folder.pictures:
-            source, layout = _guess_and_read(replace(folder, others=left))
-            tables = [name for name in left if folder.kinds[name] == "table" and name not in layout.tables]
-        else:
-            tables = [name for name in left if suffix_of(name) in TABLE_SUFFIXES]
-            source, layout = Source(notes=passed_over(sorted({*left} - {*tables}))), None
-        for name in archives:
-            alone = len(archives) == 1 and not folder.pictures
-            path, encoding = folder.path / name, self.reading.encoding
-            source.extend(unpack(path, root / name, self.scratch, alone=alone, encoding=encoding))
-        for name in tables:
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(folder.path / name, root / name)
-        packed, inner = self._unpacked(root, archives)
-        return source.extend(packed), replace(layout, shards=layout.shards + archives) if layout else inner
-
-    def _unpacked(self, path: Path, archives: list[str]) -> tuple[Source, Layout]:
-        # Its files' notes would be of no use later, and an uploaded zip keeps its folders.
-        reader = replace(self, reading=replace(self.reading, uploaded=False), memory=FileMemory())
-        folder, _ = reader._listed(path, self.scratch.folder, in_tar=any(map(is_tar, archives)))
-        source, layout = _guess_and_read(folder)
-        given = self.scratch.as_given
-        for row in source.rows:
-            row.is_packed, row.labels = True, tuple(map(given, row.labels))
-            row.place, row.name = given(row.place), row.name and given(row.name)
-        return source, replace(layout, shards=archives + layout.shards)
-
-    def _listed(self, path: Path, fence: Path | None, *, in_tar: bool = False) -> tuple[Folder, Source]:
-        """Return a folder's files, and a source that names the subfolders which could not be looked into."""
-        names, closed = list_files(path)
-        pictures = pair_sidecars(names, in_tar=in_tar)
-        sidecars = {file for files in pictures.values() for file in files}
-        others = [name for name in names if name not in pictures and name not in sidecars]
-        folder = Folder(path, pictures, others, self.reading, self.memory, self.scratch, fence)
-        return folder, Source(skipped=closed)
+        top = inside[0] if len(inside) == 1 and inside[0].is_dir() else scratch.folder
+        unpacked, layout = _read_unpacked(top, [path.name], reading, scratch)
+        return source.extend(unpacked), layout
+    if suffix_of(path.name) in TABLE_SUFFIXES:
+        return _read_table(Table(path, reading, scratch), reading.layout)
+    if suffix_of(path.name) in VECTOR_SUFFIXES:
+        return read_vector_source(path, reading.encoding, scratch), Layout("file of vectors")
+    if is_picture(path.name):
+        folder = Folder(path.parent, [], {path.name: sidecars_of(path)}, reading, scratch, read_file)
+        return folder.read(Layout("picture")), Layout("picture")
+    raise ValueError(
+        f"{path.name} is not a source. Give a folder, a zip or a tar, a table (CSV, TSV, xlsx, JSON, "
+        "JSON Lines, Parquet), or vectors (.npy, .npz)."
+    )
 
 
-def _guess_and_read(folder: Folder) -> tuple[Source, Layout]:
-    layout, notes = guess_layout(folder)
-    return Source(notes=notes).extend(folder.read(layout)), layout
-
-
-def _packed_upload(folder: Path) -> Path | None:
-    """Return the archive or the vectors that were uploaded alone. Only tables may come with an archive."""
-    names, _ = list_files(folder)
-    packed = [name for name in names if is_archive(name) or suffix_of(name) in VECTOR_SUFFIXES]
-    if packed and len(names) == 1:
-        return folder / packed[0]
-    if packed and not all(is_archive(name) or suffix_of(name) in TABLE_SUFFIXES for name in names):
+def _is_one_packed_file(uploads: list[str]) -> bool:
+    """Return whether an archive or vectors were uploaded alone. Only tables may come with an archive."""
+    packed = [name for name in uploads if is_archive(name) or suffix_of(name) in VECTOR_SUFFIXES]
+    go_together = all(is_archive(name) or suffix_of(name) in TABLE_SUFFIXES for name in uploads)
+    if packed and len(uploads) > 1 and not go_together:
         raise ValueError(f"Upload {packed[0]} on its own, and add the other files afterwards.")
-    return None
+    return len(packed) == len(uploads) == 1
+
+
+def _read_table(table: Table, stored: Layout | None) -> tuple[Source, Layout]:
+    if stored:  # under any name, since the table may have been renamed
+        layout = next(iter(stored.tables.values()), None) or table.recover_layout()
+    else:
+        layout = table.guess_layout()
+    source = table.read_again(layout) if stored else table.read(layout)
+    return source, Layout("table", {table.path.name: layout})
+
+
+def _read_new_folder(folder: Folder) -> tuple[Source, Layout]:
+    """Read the loose files, then any archives as if unpacked in their places, with the unused tables."""
+    if not (archives := folder.guess_archives()):
+        return folder.read_first_time()
+    scratch, layout = folder.scratch, None
+    loose = replace(folder, files=[name for name in folder.others if name not in archives])
+    if folder.pictures:
+        source, layout = loose.read_first_time()
+        tables = [name for name, kind in loose.kinds.items() if kind == "table" and name not in layout.tables]
+    else:
+        tables = [name for name in loose.files if suffix_of(name) in TABLE_SUFFIXES]
+        source = Source(notes=passed_over(sorted({*loose.files} - {*tables})))
+    alone = len(archives) == 1 and not folder.pictures
+    for name in archives:
+        target = scratch.folder / name
+        source.extend(unpack(folder.path / name, target, scratch, folder.reading.encoding, alone=alone))
+    for name in tables:
+        (scratch.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(folder.path / name, scratch.folder / name)
+    unpacked, inner = _read_unpacked(scratch.folder, archives, folder.reading, scratch)
+    return source.extend(unpacked), replace(layout, shards=layout.shards + archives) if layout else inner
+
+
+def _read_unpacked(
+    top: Path, archives: list[str], reading: Reading, scratch: Scratch
+) -> tuple[Source, Layout]:
+    files, _ = list_files(top)
+    pictures = pair_sidecars(files, in_tar=any(map(is_tar, archives)))
+    reading = replace(reading, uploaded=False)  # an uploaded zip keeps its folders
+    source, layout = Folder(top, files, pictures, reading, scratch, fence=scratch.folder).read_first_time()
+    for row in source.rows:
+        row.is_packed = True
+        row.place, row.name = scratch.original_name(row.place), row.name and scratch.original_name(row.name)
+        row.labels = tuple(map(scratch.original_name, row.labels))
+    return source, replace(layout, shards=archives + layout.shards)

@@ -1,6 +1,7 @@
 """Parquet tables, with their pictures named or embedded as Hugging Face's data sets have them."""
 
 import json
+import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,11 +17,11 @@ from crossbits.sources.grids import (
     Grid,
     cell_of,
     check_size,
+    column_key,
     columns_for,
-    header_score,
-    plain,
+    count_roles,
 )
-from crossbits.sources.rows import tidy
+from crossbits.sources.rows import tidy, union
 
 _ROWS_AT_ONCE = 64
 
@@ -29,52 +30,59 @@ def read_parquet(path: Path, scratch: Scratch, chosen: Mapping[str, str]) -> Gri
     """Return the table in a file. The pictures of one column, the first or the `chosen`, go to `scratch`."""
     try:
         with pq.ParquetFile(path) as file:
-            return _grid(path, file, scratch, chosen)
+            return _read_grid(path, file, scratch, chosen)
     except (pa.ArrowException, UnicodeError, OverflowError):
-        raise ValueError(
-            f"{path.name} is not a readable Parquet file; it may be damaged or cut short."
-        ) from None
+        raise ValueError(f"{path.name} is not readable as Parquet; it may be damaged or cut short.") from None
 
 
-def _grid(path: Path, file: pq.ParquetFile, scratch: Scratch, chosen: Mapping[str, str]) -> Grid:
-    schema, features = file.schema_arrow, _features(file.schema_arrow)
+def _read_grid(path: Path, file: pq.ParquetFile, scratch: Scratch, chosen: Mapping[str, str]) -> Grid:
+    schema = file.schema_arrow
+    declared = _declared_types(schema)
+    classes = {name: dict(enumerate(kind["names"])) for name, kind in declared.items() if "names" in kind}
     files = [field.name for field in schema if _holds_files(field.type)]
     others = [field.name for field in schema if field.name not in files and not _holds_vectors(field.type)]
-    files = [name for name in files if features.get(name, {}).get("_type", "Image") == "Image"]
-    picture = min(files, key=lambda name: plain(name) != plain(chosen.get("image", "image")), default=None)
-    classes = {name: dict(enumerate(kind["names"])) for name, kind in features.items() if "names" in kind}
-    used = [
-        name
-        for name in others
-        if name in classes or header_score([name], chosen) or plain(name) in SPLIT_COLUMNS
-    ]
+    pictures = [name for name in files if declared.get(name, {}).get("_type", "Image") == "Image"]
+    wanted = column_key(chosen.get("image", "image"))
+    picture = min(pictures, key=lambda name: column_key(name) != wanted, default=None)
+    # Only the columns that may be needed are read, so that no other can stop a build.
+    needed = {name for name in others if count_roles([name], chosen) or column_key(name) in SPLIT_COLUMNS}
+    used = [name for name in others if name in needed or name in classes]
     if not (columns_for("text", used, chosen) and (picture or columns_for("image", used, chosen))):
         strings = {field.name for field in schema if "string" in str(field.type)}  # at any depth
         used = [name for name in others if name in used or name in strings]  # may be texts or pictures' names
-    check_size(path, file.metadata.num_rows, len(used))
-    scratch.admit(path)
-    first, unused = [picture] if picture else [], [name for name in others if name not in used]
-    grid = Grid(list(map(tidy, first + used + unused)), {}, roles={"image": tidy(picture)} if picture else {})
+    check_size(path.name, file.metadata.num_rows, len(used))
+    scratch.count_packed(path)
+    read = [picture, *used] if picture else used
+    grid = Grid(list(map(tidy, union(read, others))), {}, roles={"image": tidy(picture)} if picture else {})
     if labels := [name for name in others if name in classes]:
-        grid.roles["label"] = tidy(min(labels, key=lambda name: not header_score([name], {})))
-    batches = file.iter_batches(_ROWS_AT_ONCE, columns=first + used)
+        grid.roles["label"] = tidy(min(labels, key=lambda name: not count_roles([name], {})))
+    batches = file.iter_batches(_ROWS_AT_ONCE, columns=read)
     for number, record in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-        cells = [cell_of(_named(record[name], classes.get(name))) for name in used]
-        scratch.charge(path, sum(map(len, cells)))
+        cells = [cell_of(_with_class_names(record[name], classes.get(name))) for name in used]
+        scratch.count_unpacked(path, sum(map(len, cells)))
         if picture:
-            names: list[str] = []
-            for value in record[picture] if isinstance(record[picture], list) else [record[picture]]:
-                data, name = (value["bytes"], value.get("path")) if isinstance(value, dict) else (value, None)
-                if data:
-                    grid.embedded[number, len(names)] = scratch.keep(path, data)
-                if data and not tidy(name or ""):
-                    name = f"{path.name}, row {number}" + (f", picture {len(names) + 1}" if names else "")
-                if name := tidy(name or ""):
-                    names.append(name)
-            cells.insert(0, LIST_SEPARATOR.join(names))
+            cells.insert(0, _unpack_pictures(record[picture], number, grid, path, scratch))
         if any(cells):
             grid.body[number] = cells
     return grid
+
+
+def _unpack_pictures(values: Any, row: int, grid: Grid, path: Path, scratch: Scratch) -> str:
+    """Write one row's pictures to files, and return a cell with their names."""
+    names: list[str] = []
+    for value in values if isinstance(values, list) else [values]:
+        data, name = (
+            (value["bytes"], tidy(value.get("path") or "")) if isinstance(value, dict) else (value, "")
+        )
+        if data:
+            scratch.count_unpacked(path, len(data))
+            file = scratch.folder / f".embedded-{uuid.uuid4().hex}"
+            file.write_bytes(data)
+            grid.embedded[row, len(names)] = str(file)
+            name = name or tidy(f"{path.name}, row {row}" + (f", picture {len(names) + 1}" if names else ""))
+        if name:
+            names.append(name)
+    return LIST_SEPARATOR.join(names)
 
 
 def _holds_files(kind: pa.DataType) -> bool:
@@ -88,7 +96,7 @@ def _holds_vectors(kind: pa.DataType) -> bool:
     return pa.types.is_floating(getattr(kind, "value_type", pa.null()))
 
 
-def _features(schema: pa.Schema) -> dict[str, dict[str, Any]]:
+def _declared_types(schema: pa.Schema) -> dict[str, dict[str, Any]]:
     """Return, by column, what Hugging Face says its values are or, if they are lists, their members."""
 
     def member(kind: Any) -> dict[str, Any]:
@@ -102,7 +110,7 @@ def _features(schema: pa.Schema) -> dict[str, dict[str, Any]]:
     return {}
 
 
-def _named(value: Any, names: dict[int, str] | None) -> Any:
+def _with_class_names(value: Any, names: dict[int, str] | None) -> Any:
     if names and isinstance(value, list):
-        return [_named(member, names) for member in value]
+        return [_with_class_names(member, names) for member in value]
     return [names.get(value)] if names and isinstance(value, int) else value  # -1 means no class

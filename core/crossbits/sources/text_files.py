@@ -7,9 +7,7 @@ from pathlib import Path
 import webencodings
 
 MAX_TABLE_BYTES = 200_000_000
-NAME_IT = "name its encoding, such as cp1252"
-_REMEDIES = f'Save it as UTF-8, which Excel calls "CSV UTF-8", or {NAME_IT}.'
-_DOS_PAGES = {"cp1250": "cp852", "cp1251": "cp866", "cp1252": "cp850", "cp1253": "cp737", "cp1254": "cp857"}
+_REMEDIES = 'Save it as UTF-8, which Excel calls "CSV UTF-8", or name its encoding, such as cp1252.'
 
 
 class WrongEncoding(ValueError):
@@ -38,31 +36,18 @@ def decode(data: bytes, what: str, encoding: str | None) -> str:
     if "\0" in text[:2] and text.strip("\0"):  # UTF-16 with no mark passes for UTF-8, and UTF-32 for UTF-16
         raise WrongEncoding(what, 1, data[:160], f"not valid {used.name}. {_REMEDIES}")
     if used is named and not codec.name.startswith("utf"):
-        _check_not_utf8(data, what, codec.name)
+        # Refuse to turn Café into CafÃ©, as a stored code page would once its file is saved as UTF-8.
+        lines = {number: line for number, line in enumerate(data.splitlines(), 1) if not line.isascii()}
+        valid = [number for number, line in lines.items() if is_utf8(line)]
+        if valid and len(valid) >= len(lines) / 2:  # a few short Chinese or Korean lines are valid by chance
+            remedy = "Save all of the source's text as UTF-8, and build or add it with no encoding named."
+            problem = f"this is UTF-8, which {codec.name} would garble. {remedy}"
+            raise WrongEncoding(what, valid[0], lines[valid[0]], problem)
     return text
 
 
 def is_utf8(data: bytes) -> bool:
-    """Return whether some bytes are valid UTF-8."""
     return data.decode(errors="ignore").encode() == data
-
-
-def _check_not_utf8(data: bytes, what: str, encoding: str) -> None:
-    """Refuse to turn Café into CafÃ©, as a stored code page would once its file is saved as UTF-8."""
-    lines = {number: line for number, line in enumerate(data.splitlines(), 1) if not line.isascii()}
-    valid = [number for number, line in lines.items() if is_utf8(line)]
-    if valid and len(valid) >= len(lines) / 2:  # a few short lines of Chinese or Korean are valid by chance
-        remedy = "Save all of the source's text as UTF-8, and build or add it with no encoding named."
-        problem = f"this is UTF-8, which {encoding} would garble. {remedy}"
-        raise WrongEncoding(what, valid[0], lines[valid[0]], problem)
-
-
-def decode_zip_names(data: bytes, encoding: str | None) -> str:
-    """Return the names whose encoding a zip does not state: macOS's UTF-8, or Windows' DOS code page."""
-    name = codecs.lookup(encoding or "cp437").name  # the zip format's own default (APPNOTE, appendix D)
-    if is_utf8(data):
-        return data.decode()
-    return data.decode("cp437" if name.startswith("utf") else _DOS_PAGES.get(name, name), "replace")
 
 
 def read_text(path: Path, encoding: str | None, what: str = "", most_bytes: int = MAX_TABLE_BYTES) -> str:
@@ -72,7 +57,7 @@ def read_text(path: Path, encoding: str | None, what: str = "", most_bytes: int 
     return decode(path.read_bytes(), what or path.name, encoding)
 
 
-def start_of(path: Path | str) -> str:
+def start_of(path: Path) -> str:
     """Return the ASCII in a file's first bytes, whatever its encoding."""
-    with open(path, "rb") as file:  # noqa: PTH123
+    with path.open("rb") as file:
         return file.read(65_536).decode("ascii", "ignore").replace("\0", "")

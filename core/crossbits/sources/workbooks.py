@@ -24,7 +24,7 @@ from crossbits.sources.text_files import MAX_TABLE_BYTES
 _UNREADABLE = (LookupError, SyntaxError, TypeError, ValueError, OSError, *ZIP_DAMAGE)
 _LAST_ROW = 2**20  # of a sheet in Excel
 _STRICT = re.compile(rb'"http://purl\.oclc\.org/ooxml/(\w+)/')
-_LOOKS = re.compile(rb"(?s)<((?:\w+:)?(?:fonts|fills|borders|cellStyles|dxfs|colors))\b.*?</\1>")
+_STYLES = re.compile(rb"(?s)<((?:\w+:)?(?:fonts|fills|borders|cellStyles|dxfs|colors))\b.*?</\1>")
 _MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]+(\d+)"')  # which streaming leaves out
 _Sheet: TypeAlias = tuple[list[list[str]], dict[tuple[int, int], str]]  # rows, and faults as a Grid has them
 
@@ -33,15 +33,14 @@ def read_workbook(path: Path, chosen: Mapping[str, str]) -> Grid:
     """Return the table in the visible sheet that has the likeliest header."""
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of what saving would lose
-            sheets = list(_sheets(path, _plain_copy(path)))
+            sheets = list(_sheets(path))
     except (TooLarge, UnreadableArchive):
         raise
     except _UNREADABLE:
-        raise ValueError(
-            f"{path.name} is not a readable workbook, or has a password; save it again as .xlsx or CSV."
-        ) from None
+        remedy = "save it again as .xlsx or CSV"
+        raise ValueError(f"{path.name} is not a readable workbook, or has a password; {remedy}.") from None
     rows, faults = max(sheets or [([], {})], key=lambda sheet: find_header(sheet[0], chosen)[0])
-    return replace(below_header(path, rows, chosen), faults=faults)
+    return replace(below_header(path.name, rows, chosen), faults=faults)
 
 
 def _plain_copy(path: Path) -> io.BytesIO:
@@ -50,30 +49,29 @@ def _plain_copy(path: Path) -> io.BytesIO:
         check_archive(archive, path.name, most_bytes=5 * MAX_TABLE_BYTES)
         for name in archive.namelist():
             part = _STRICT.sub(rb'"http://schemas.openxmlformats.org/\1/2006/', archive.read(name))
-            copy.writestr(name, _LOOKS.sub(b"", part) if name == "xl/styles.xml" else part)
+            copy.writestr(name, _STYLES.sub(b"", part) if name == "xl/styles.xml" else part)
     return buffer
 
 
-def _sheets(path: Path, file: io.BytesIO) -> Iterator[_Sheet]:
+def _sheets(path: Path) -> Iterator[_Sheet]:
+    file = _plain_copy(path)
     reader = ExcelReader(file, read_only=True, keep_links=False)
     reader.read()
     parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
     results = load_workbook(file, read_only=True, keep_links=False, data_only=True)
     for sheet in reader.wb.worksheets:
         if sheet.sheet_state == "visible":
-            rows, faults = _values(path, sheet, results[sheet.title])
+            rows, faults = _values(path.name, sheet, results[sheet.title])
             for letters, top, bottom in _MERGED_DOWN.findall(reader.archive.read(parts[sheet.title])):
-                left, merged = (
-                    column_index_from_string(letters.decode()) - 1,
-                    rows[int(top) - 1 : int(bottom)],
-                )
-                for cells in merged[1:]:
-                    cells[left : left + 1] = merged[0][left : left + 1]
+                left = column_index_from_string(letters.decode()) - 1
+                for cells in rows[int(top) : int(bottom)]:
+                    cells[left : left + 1] = rows[int(top) - 1][left : left + 1]
             yield rows, faults
 
 
-def _values(path: Path, sheet: Any, results: Any) -> _Sheet:
-    rows, faults, n_used, width = list[list[str]](), {}, 0, 0
+def _values(name: str, sheet: Any, results: Any) -> _Sheet:
+    rows, faults = list[list[str]](), {}
+    n_used = width = 0
     sheet.reset_dimensions()  # some programs state them wrongly
     results.reset_dimensions()
     saved_rows = enumerate(results.rows, 1)  # parsed only as far as the last formula
@@ -89,20 +87,20 @@ def _values(path: Path, sheet: Any, results: Any) -> _Sheet:
             elif cell.data_type == "e":
                 faults[number, column] = f"holds the error {cell.value}"
             elif cell.value is not None:
-                rows[-1][column] = _shown(cell)
-        n_used, width = n_used + bool(cells), max(width, len(rows[-1]))
-        check_size(path, n_used)
-        if cells and number * width > MAX_CELLS:
-            raise TooLarge(
-                f"{path.name} has values as far as row {number:,} and column {width:,}; the limit is "
-                f"{MAX_CELLS:,} cells. Delete any stray value."
-            )
+                rows[-1][column] = _displayed_text(cell)
+        if cells:
+            n_used += 1
+            check_size(name, n_used)
+            width = max(width, len(rows[-1]))
+            if number * width > MAX_CELLS:
+                extent = f"{name} has values as far as row {number:,} and column {width:,}"
+                raise TooLarge(f"{extent}; the limit is {MAX_CELLS:,} cells. Delete any stray value.")
     while rows and not rows[-1]:  # formatted, but empty
         rows.pop()
     return [cells + [""] * (width - len(cells)) for cells in rows], faults
 
 
-def _shown(cell: Any) -> str:
+def _displayed_text(cell: Any) -> str:
     value = cell.value
     if isinstance(value, float) and value.is_integer():
         value = int(value)

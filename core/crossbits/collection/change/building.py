@@ -1,20 +1,20 @@
 """Make a new collection, from a source or as a copy. It appears whole, or not at all."""
 
-import io
 import os
 import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from crossbits.collection import opening, places
 from crossbits.collection.change.edit import write
 from crossbits.collection.change.training import MIN_PAIRS, check_enough_pairs, train
-from crossbits.collection.ingest.extraction import Checkpoint, checkpoint_at
-from crossbits.collection.ingest.pipeline import Work, new_corpus, usable_rows
+from crossbits.collection.ingest.extraction import Checkpoint, Extractor, checkpoint_at
+from crossbits.collection.ingest.file_cache import FileCache
+from crossbits.collection.ingest.pipeline import list_first_source, new_corpus
 from crossbits.collection.ingest.selection import Report
 from crossbits.collection.model.items import HashedCorpus
 from crossbits.collection.model.pathless import for_sharing
@@ -29,103 +29,83 @@ from crossbits.sources.rows import Reading, Skipped, Source
 from crossbits.utils.messages import Progress, hinted
 from crossbits.utils.validation import require_extra
 
+_ZIP = "collection.zip"
+
 
 class NeedsDownload(ValueError):
     """A source calls for SigLIP, which is downloaded only if the user names it."""
 
 
-class Choice(NamedTuple):
-    """The features and the model that a build is to use."""
-
+class TrainingSettings(NamedTuple):
     encoder: Encoder
     make_model: Callable[[Encoder], Hasher]
     parameters: Container[str]  # the names of those that the user has set
     is_open: bool  # the user has named no encoder, so the source may call for another
 
 
+Choice = TrainingSettings  # as collection.py calls it
+
+
 def build(
-    source: Path,
-    folder: Path,
-    choice: Choice,
+    path: Path,
+    target: Path,
+    settings: TrainingSettings,
     reading: Reading,
     progress: Progress,
     *,
     overwrite: bool = False,
     scheduler: str | None = None,
 ) -> tuple[Report, Hasher]:
-    """Make a collection from a source, in a folder, or in one file if `folder` ends in .zip."""
-    model = choice.make_model(choice.encoder)  # first, so that a wrong setting is refused at once
-    folder, report = folder.resolve(), Report()
-    _check_target(folder, overwrite)
+    """Make a collection from the source at `path`, in a folder, or in one file if `target` ends in .zip."""
+    model = settings.make_model(settings.encoder)  # first, so that a wrong setting is refused at once
+    target = target.resolve()
+    _check_target(target, overwrite)
+    cache = FileCache(path)
     with (
-        open_source(source, reading) as rows,
-        _cluster(scheduler) as cluster,
-        _making(folder, overwrite) as (checkpoint, ready),
-        new_draft(ready / places.DRAFT, folder.name) as draft,
+        open_source(path, reading, cache.read) as source,
+        _connect(scheduler) as cluster,
+        _staging(target, overwrite) as (checkpoint, staged),
+        new_draft(staged / places.DRAFT, target.name) as draft,
     ):
-        if (encoder := _encoder_for(rows, choice, report)) is not choice.encoder:
-            model = choice.make_model(encoder)
+        encoder, notes = _encoder_for(source, settings)
+        if encoder is not settings.encoder:
+            model = settings.make_model(encoder)
+        listing = list_first_source(source, cache, progress)
+        listing.report.notes[:0] = notes
         seed = model.get_params()["random_state"]
-        work = Work(checkpoint, report, progress, cluster)
-        corpus = new_corpus(rows, usable_rows(rows, work), encoder, seed, draft, work)
-        rows.rows.clear()  # training needs their memory
+        corpus = new_corpus(listing, encoder, seed, draft, Extractor(checkpoint, progress, cluster))
+        source.rows.clear()  # training needs their memory
+        listing.rows.clear()
         if type(corpus.encoder) is not type(encoder):  # own vectors have turned out to share a space
             tuned = corpus.encoder.tuned.get(method_name(model), {})
-            model.set_params(
-                **{name: value for name, value in tuned.items() if name not in choice.parameters}
-            )
-        with _naming_skipped(report.skipped):
+            model.set_params(**{name: tuned[name] for name in tuned if name not in settings.parameters})
+        with _naming_skipped(listing.report.skipped):
             hashed = train(corpus, model, progress, cluster)
         draft.add_model(hashed)
-        draft.commit(corpus.history, ready / FILE)
-    return report, model
+        draft.commit(corpus.history, staged / FILE)
+        if _is_zip(target):
+            _write_zip(opening.load(staged), staged)
+            opening.close_all(staged)
+    return listing.report, model
 
 
-def _encoder_for(source: Source, choice: Choice, report: Report) -> Encoder:
-    """Return the chosen encoder or, if that is left open and there are too few captions for it, SigLIP."""
-    if not choice.encoder.has_vocabularies:
-        return choice.encoder
-    pictures = {row.path for row in source.rows if row.path}
-    n_captioned = len({row.path for row in source.rows if row.path and row.text})
-    if choice.is_open and n_captioned < MIN_PAIRS <= len(pictures):
-        siglip, cause = (
-            PretrainedEncoder(),
-            f"{n_captioned} of the {len(pictures):,} pictures have a caption",
-        )
-        if not siglip.is_fetched():
-            cause += f", and training needs at least {MIN_PAIRS} pictures with a text."
-            remedy = (
-                f"Pictures without captions need the encoder siglip, a download of {siglip.download_size}."
-            )
-            raise NeedsDownload(hinted(f"{cause} {remedy}", "--encoder siglip"))
-        report.notes.append(f"{cause}, so they were given the SigLIP features, which need none.")
-        return siglip
-    with _naming_skipped(source.skipped):  # now, and not after every picture has been described
-        check_enough_pairs(choice.encoder, sum(bool(row.path and row.text) for row in source.rows))
-    return choice.encoder
-
-
-def copy(hashed: HashedCorpus, path: Path) -> None:
-    """Store a collection in a new folder, or a new zip."""
-    path = path.resolve()
-    _check_target(path, overwrite=False)
-    with _making(path, overwrite=False) as (_, ready):
-        write(hashed, ready / FILE)
-
-
-def zip_bytes(hashed: HashedCorpus) -> bytes:
-    """Return a collection as the bytes of one zip, which names no path of this machine."""
-    with tempfile.TemporaryDirectory(prefix="crossbits-") as folder:
-        _write_zip(hashed, Path(folder), buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
-def _write_zip(hashed: HashedCorpus, scratch: Path, target: IO[bytes]) -> None:
-    write(for_sharing(hashed), file := scratch / "shared.sqlite", is_reproducible=True)
-    entry = zipfile.ZipInfo(FILE)  # with no time, so that one collection always gives the same bytes
-    entry.file_size, entry.external_attr = file.stat().st_size, 0o644 << 16
-    with zipfile.ZipFile(target, "w") as archive, archive.open(entry, "w") as packed, file.open("rb") as data:
-        shutil.copyfileobj(data, packed)
+def _encoder_for(source: Source, settings: TrainingSettings) -> tuple[Encoder, list[str]]:
+    """Return the encoder or, if that was left open and has too few captions, SigLIP and a note on it."""
+    if not settings.encoder.has_vocabularies:
+        return settings.encoder, []
+    n_pictures = len({row.path for row in source.rows if row.path})
+    pairs = [row.path for row in source.rows if row.path and row.text]
+    if not (settings.is_open and len(set(pairs)) < MIN_PAIRS <= n_pictures):
+        with _naming_skipped(source.skipped):  # now, and not after the slow feature extraction
+            check_enough_pairs(settings.encoder, len(pairs))
+        return settings.encoder, []
+    siglip = PretrainedEncoder()
+    cause = f"{len(set(pairs))} of the {n_pictures:,} pictures have a caption"
+    if not siglip.is_fetched():
+        cause += f", and training needs at least {MIN_PAIRS} pictures with a text."
+        remedy = f"Pictures without captions need the encoder siglip, a download of {siglip.download_size}."
+        raise NeedsDownload(hinted(f"{cause} {remedy}", "--encoder siglip"))
+    return siglip, [f"{cause}, so they were given the SigLIP features, which need none."]
 
 
 @contextmanager
@@ -137,40 +117,84 @@ def _naming_skipped(skipped: list[Skipped]) -> Iterator[None]:
         raise ValueError(f"{error}{causes}") from error
 
 
+def _connect(scheduler: str | None) -> Any:
+    """Return a context that gives a Dask client, or None."""
+    if scheduler is None:
+        return nullcontext()
+    require_extra("cluster", "A cluster", ("distributed",))
+    from distributed import Client
+
+    client = Client(scheduler, timeout=10)
+    if not client.nthreads():
+        client.close()
+        raise ValueError(
+            f"The scheduler at {scheduler} has no workers; start some with: dask worker {scheduler}"
+        )
+    return client
+
+
+def copy(hashed: HashedCorpus, target: Path) -> None:
+    """Store a collection in a new folder, or a new zip."""
+    target = target.resolve()
+    _check_target(target, overwrite=False)
+    with _staging(target, overwrite=False) as (_, staged):
+        if _is_zip(target):
+            _write_zip(hashed, staged)
+        else:
+            write(hashed, staged / FILE)
+
+
+def zip_bytes(hashed: HashedCorpus) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="crossbits-") as folder:
+        return _write_zip(hashed, Path(folder)).read_bytes()
+
+
+def _is_zip(target: Path) -> bool:
+    return target.is_file() or (target.suffix.lower() == ".zip" and not target.exists())
+
+
+def _write_zip(hashed: HashedCorpus, folder: Path) -> Path:
+    """Write into a folder one zip, which names no path of this machine."""
+    write(for_sharing(hashed), database := folder / "shared.sqlite", is_reproducible=True)
+    entry = zipfile.ZipInfo(FILE)  # with no time, so that one collection always gives the same bytes
+    entry.file_size, entry.external_attr = database.stat().st_size, 0o644 << 16
+    with (folder / _ZIP).open("wb") as file, database.open("rb") as data:
+        with zipfile.ZipFile(file, "w") as archive, archive.open(entry, "w") as packed:
+            shutil.copyfileobj(data, packed)
+        file.flush()
+        sync_file(file.fileno())
+    return folder / _ZIP
+
+
 @contextmanager
-def _making(path: Path, overwrite: bool) -> Iterator[tuple[Checkpoint, Path]]:
-    """Yield a checkpoint, and an empty folder whose collection then appears at `path`, whole."""
-    with checkpoint_at(places.checkpoint_folder(path)) as checkpoint:
-        shutil.rmtree(ready := checkpoint.folder / "ready", ignore_errors=True)
-        ready.mkdir()
+def _staging(target: Path, overwrite: bool) -> Iterator[tuple[Checkpoint, Path]]:
+    """Yield a checkpoint, and an empty folder whose collection or zip then becomes `target` in one step."""
+    with checkpoint_at(places.checkpoint_folder(target)) as checkpoint:
+        shutil.rmtree(staged := checkpoint.folder / "ready", ignore_errors=True)
+        staged.mkdir()
         try:
-            yield checkpoint, ready
-            _check_target(path, overwrite)
-            _place(ready, path)
+            yield checkpoint, staged
+            _check_target(target, overwrite)
+            _move_into_place(staged, target)
         finally:
-            shutil.rmtree(ready, ignore_errors=True)
+            shutil.rmtree(staged, ignore_errors=True)
 
 
-def _place(ready: Path, path: Path) -> None:
-    if path.is_dir() and (any(path.iterdir()) or path == Path.cwd() or os.path.ismount(path)):
-        with places.locked(path):
+def _move_into_place(staged: Path, target: Path) -> None:
+    if (staged / _ZIP).exists():
+        staged /= _ZIP
+    elif target.is_dir() and (any(target.iterdir()) or target == Path.cwd() or os.path.ismount(target)):
+        with places.locked(target):
             try:  # the folder may be on another disk
-                replace_database(Path(shutil.move(ready / FILE, path / places.DRAFT)), path / FILE)
+                replace_database(Path(shutil.move(staged / FILE, target / places.DRAFT)), target / FILE)
             finally:
-                places.tidy(path)
+                places.tidy(target)
         return
-    if path.is_file() or (path.suffix.lower() == ".zip" and not path.exists()):
-        with (ready / "all.zip").open("wb") as file:
-            _write_zip(opening.load(ready), ready, file)
-            opening.close_all(ready)
-            file.flush()
-            sync_file(file.fileno())
-        ready = ready / "all.zip"
-    elif path.exists():
-        path.rmdir()
-    ready.replace(path)
+    elif target.exists():
+        target.rmdir()
+    staged.replace(target)
     with suppress(OSError):  # it is in place, and so must not be reported as failed
-        sync_folder(path.parent)
+        sync_folder(target.parent)
 
 
 def _check_target(path: Path, overwrite: bool) -> None:
@@ -181,22 +205,6 @@ def _check_target(path: Path, overwrite: bool) -> None:
             cause = f"The collection {path.name} already exists; choose another name."
             raise FileExistsError(hinted(cause, "--overwrite replaces it"))
     elif path.is_file() or not all(
-        entry.name == ".partial" or places.is_systems_own(entry.name) for entry in path.iterdir()
+        entry.name == places.SCRATCH or places.is_systems_own(entry.name) for entry in path.iterdir()
     ):
         raise FileExistsError(f"{path} already exists and is not a collection; choose a new or empty folder.")
-
-
-@contextmanager
-def _cluster(scheduler: str | None) -> Iterator[Any]:
-    if scheduler is None:
-        yield None
-        return
-    require_extra("cluster", "A cluster", ("distributed",))
-    from distributed import Client
-
-    with Client(scheduler, timeout=10) as client:
-        if not client.nthreads():
-            raise ValueError(
-                f"The scheduler at {scheduler} has no workers; start some with: dask worker {scheduler}"
-            )
-        yield client

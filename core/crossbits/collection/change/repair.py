@@ -8,15 +8,14 @@ from pathlib import Path
 
 from crossbits.collection import migrate, opening, places
 from crossbits.collection.change.edit import write
-from crossbits.collection.change.retraining import picture_features, picture_files
+from crossbits.collection.change.retraining import picture_files
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.ingest import captions
-from crossbits.collection.ingest.extraction import Checkpoint, checkpoint_at
-from crossbits.collection.ingest.listing import Listing, captioned_names, read_again
-from crossbits.collection.ingest.pipeline import Work, describe_texts, learn_pairs
-from crossbits.collection.ingest.selection import ChosenRow, Report, pooled
+from crossbits.collection.ingest.extraction import Extractor, checkpoint_at
+from crossbits.collection.ingest.pipeline import learn_pairs
+from crossbits.collection.ingest.selection import ChosenRow, Listing, rows_by_key
 from crossbits.collection.model.history import Departed, RemovedItems
-from crossbits.collection.model.items import HashedCorpus, Item, key_of, keys_of
+from crossbits.collection.model.items import HashedCorpus, Item, key_of
 from crossbits.collection.store import salvage
 from crossbits.collection.store.database import FILE, Damaged
 from crossbits.collection.store.salvage import ReadableParts
@@ -24,11 +23,12 @@ from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
+from crossbits.sources.rows import group_by
 from crossbits.utils.messages import Progress, hinted, silent
 
 
 @dataclass
-class Findings:
+class CheckReport:
     """What a check found, and what a repair could not save."""
 
     damage: list[str]
@@ -38,13 +38,13 @@ class Findings:
 
 def check_collection(
     path: Path, *, repair: bool = False, without_sources: bool = False, progress: Progress = silent
-) -> Findings:
+) -> CheckReport:
     """Read all of a collection, and with `repair` mend it. The damaged file stays until that is done.
 
     A repair that needs a source which is not there is refused, unless it is to go `without_sources`.
     """
     if not (damage := _find_damage(path, progress)) or not repair:
-        return Findings(damage)
+        return CheckReport(damage)
     if not path.is_dir():
         raise ValueError(f"{path.name} is a zip, which cannot be repaired as it is; unzip it first.")
     with places.locked(path):
@@ -55,10 +55,10 @@ def check_collection(
                 parts = migrate.readable_parts(path)
             if parts is None:
                 raise _beyond_repair(f"{damage[0]}, and nothing is left to rebuild that from")
-            hashed = _Rebuilding(parts, scratch, progress).rebuilt(without_sources)
+            hashed = _Repair(parts, Extractor(scratch, progress)).rebuild(without_sources)
         write(hashed, path / FILE, progress)
         places.tidy(path)
-    return Findings(damage, True, parts.losses)
+    return CheckReport(damage, True, parts.losses)
 
 
 def _find_damage(path: Path, progress: Progress) -> list[str]:
@@ -78,148 +78,134 @@ def _find_damage(path: Path, progress: Progress) -> list[str]:
 
 
 def _beyond_repair(cause: str) -> ValueError:
-    return ValueError(
-        f"It cannot be repaired: {cause}. Nothing was changed. Restore a copy, or build it again."
-    )
+    remedy = "Restore a copy, or build it again."
+    return ValueError(f"It cannot be repaired: {cause}. Nothing was changed. {remedy}")
 
 
-class _Rebuilding:
+class _Repair:
     """Each step makes again what `parts` lacks of one kind, and adds to its `losses` what it cannot."""
 
-    def __init__(self, parts: ReadableParts, scratch: Checkpoint, progress: Progress) -> None:
+    def __init__(self, parts: ReadableParts, extractor: Extractor) -> None:
         if not (parts.encoder or parts.settings):
             raise _beyond_repair("its encoder is damaged, and no other copy of the settings is left")
-        self._parts, self._scratch, self._progress = parts, scratch, progress
+        self._parts, self._extractor, self._progress = parts, extractor, extractor.progress
         self._encoder: Encoder = parts.encoder or parts.settings["encoder"]
-        self._absent: list[str] = []  # the sources that were needed, and could not be read
-        # New vocabularies give other features, and those need another model.
         self._relearns = not parts.encoder and self._encoder.has_vocabularies
-        if self._relearns:
-            parts.model, parts.picture_features, parts.text_features = None, {}, {}
+        self._seed = parts.settings["parameters"]["random_state"] if self._relearns else 0
+        self._absent: list[str] = []  # the sources that were needed, and could not be read
 
-    def rebuilt(self, without_sources: bool) -> HashedCorpus:
-        """Return the collection in memory."""
+    def rebuild(self, without_sources: bool) -> HashedCorpus:
         parts = self._parts
+        if self._relearns:  # new vocabularies give other features, and those need another model
+            parts.model, parts.picture_features, parts.text_features = None, {}, {}
         n_items = len(parts.entries) + parts.n_unknown
         if parts.n_unknown:
             parts.losses.append(f"Up to {parts.n_unknown:,} item(s) were lost without a trace, ids included.")
-        lacks_originals = self._find_items() | self._find_pictures()
+        lacks_originals = self._restore_items() | self._restore_thumbnails()
         if lacks_originals and self._absent and not without_sources:
             cause = f"The repair needs the originals in {self._absent[0]}, which cannot be read."
             remedy = "Connect that drive and repair again, or go without them."
             raise ValueError(hinted(f"{cause} Nothing was changed. {remedy}", "--without-sources"))
         if self._encoder.reads_queries:
-            self._describe_pictures()
-            self._describe_texts()
+            self._restore_picture_features()
+            self._restore_text_features()
         self._leave_out_the_lost()
         if not parts.entries:
             raise _beyond_repair("none of its items is left")
         n_changed = parts.history.n_changed + n_items - len(parts.entries)
         parts.history = replace(parts.history, n_changed=n_changed)
         parts.encoder = self._encoder
-        if n_changed and not self._relearns:
-            parts.encoder = self._encoder.without_words_missing_from(
-                [item.text for item in parts.items.values()]
-            )
         if self._relearns:
             parts.history = parts.history.after_training()
+        elif n_changed:
+            parts.encoder = self._encoder.without_words_missing_from(
+                [one.text for one in parts.items.values()]
+            )
         corpus = parts.corpus()
         if parts.model:
             return parts.hashed(corpus, self._progress)
         return train(learn_pairs(corpus) if self._relearns else corpus, self._unfitted(), self._progress)
 
-    def _listings(self) -> dict[int, Listing]:
-        """Return what the sources hold now, with each caption given to its picture."""
-        parts, listings, known = self._parts, {}, dict[str, list[Item]]()
-        for id, item in parts.items.items():
-            if digest := parts.digests.get(parts.entries[id].picture):
-                known.setdefault(digest, []).append(replace(item, picture=0))
-        names = captioned_names(item for items in known.values() for item in items)
+    @cached_property
+    def _originals(self) -> dict[int, ChosenRow]:
+        """What the sources hold now, by identity's key. They are read only if something is needed."""
+        parts = self._parts
+        pictured = (
+            (parts.digests.get(parts.entries[id].picture, ""), item) for id, item in parts.items.items()
+        )
+        known = group_by((digest, item) for digest, item in pictured if digest)
+        names, listings = captions.captioned_names(known), {}
         for number, source in enumerate(parts.history.sources):
             try:
-                listings[number] = read_again(
-                    source, number, {}, names.get(number, frozenset()), self._progress
-                )
+                own = names.get(number, frozenset())
+                listings[number] = captions.list_again(source, number, {}, own, self._progress)
                 captions.find_moved_pictures(listings[number], known)
             except (ValueError, OSError):
                 if source.is_joined and not source.with_vectors:
                     self._absent.append(source.path)
-        # A moved picture's lost row said where its caption is. Its identity's key tells that too.
-        listed = {key for listing in listings.values() for key in keys_of(listing.rows).tolist()}
+        self._find_lost_captions(listings, known)
+        captions.match_captions(listings, known, lambda _: False, RemovedItems())
+        return {key: row.merge(others) for key, (row, *others) in rows_by_key(listings).items()}
+
+    def _find_lost_captions(self, listings: dict[int, Listing], known: dict[str, list[Item]]) -> None:
+        """Add to `known` the moved pictures whose rows are lost. An identity's key tells its caption."""
+        parts, listed = self._parts, rows_by_key(listings)
         lost = (entry for id, entry in parts.entries.items() if id not in parts.items)
-        sought = [
-            (key, parts.digests[picture])
-            for key, picture, _ in lost
-            if key not in listed and picture in parts.digests
-        ]
+        sought = [(key, parts.digests.get(picture)) for key, picture, _ in lost if key not in listed]
         for listing in listings.values() if sought else ():
             for (name, rows), (key, digest) in product(captions.loose_captions(listing).items(), sought):
-                if any(key_of((digest, row.text)) == key for row in rows):
-                    known.setdefault(digest, []).append(captions.captioned_under(listing, name, rows))
-        captions.match_captions(listings, known, lambda _: False, RemovedItems())
-        return listings
-
-    @cached_property
-    def _originals(self) -> dict[int, tuple[str | None, ChosenRow]]:
-        """By identity's key, the digest and the row of each item that the sources hold now."""
-        found: dict[int, tuple[str | None, ChosenRow]] = {}
-        for rows in (listing.rows for listing in self._listings().values()):
-            for key, ((digest, _), row) in zip(keys_of(rows).tolist(), rows.items(), strict=True):
-                _, first = found.setdefault(key, (digest, row))
-                first.origins, first.labels = (
-                    pooled(first.origins, row.origins),
-                    pooled(first.labels, row.labels),
-                )
-        return found
+                if digest and any(key_of((digest, row.text)) == key for row in rows):
+                    known.setdefault(digest, []).append(captions.stand_in(listing, name, rows))
 
     @cached_property
     def _files(self) -> dict[str, str]:
-        return {digest: row.path for digest, row in self._originals.values() if digest and row.path}
+        return {row.digest: row.path for row in self._originals.values() if row.digest and row.path}
 
-    def _find_items(self) -> bool:
+    def _restore_items(self) -> bool:
         """Take lost names, texts and labels from the sources. Return whether some are not there."""
         parts = self._parts
         for id, entry in parts.entries.items():
             has_all = id in parts.items and (entry.picture < 0 or entry.picture in parts.digests)
-            if not has_all and entry.identity_key in self._originals:
-                digest, row = self._originals[entry.identity_key]
+            if not has_all and (row := self._originals.get(entry.identity_key)):
                 parts.items.setdefault(id, row.item(None, id))
-                parts.digests |= {entry.picture: digest} if digest else {}
+                if row.digest:
+                    parts.digests[entry.picture] = row.digest
         return len(parts.items) < len(parts.entries)
 
-    def _find_pictures(self) -> bool:
+    def _restore_thumbnails(self) -> bool:
         """Make lost thumbnails from the originals. Return whether one that is needed is not there."""
-        parts, lacks_any = self._parts, False
-        for picture, digest in parts.digests.items():
-            if picture not in parts.thumbnails or picture not in parts.picture_features:
-                lacks_any |= digest not in self._files
-            if picture not in parts.thumbnails and digest in self._files:
-                with suppress(ValueError):
-                    parts.thumbnails[picture] = make_thumbnail(decode_picture(self._files[digest]))
-        return lacks_any
-
-    def _describe_pictures(self) -> None:
-        """Give pictures the features that they lack, from their originals or else from their thumbnails."""
         parts = self._parts
+        for id, digest in parts.digests.items():
+            if id not in parts.thumbnails and digest in self._files:
+                with suppress(ValueError):
+                    parts.thumbnails[id] = make_thumbnail(decode_picture(self._files[digest]))
+        intact = parts.thumbnails.keys() & parts.picture_features.keys()
+        return any(id not in intact and digest not in self._files for id, digest in parts.digests.items())
+
+    def _restore_picture_features(self) -> None:
+        parts, extractor = self._parts, self._extractor
         lacking = {id: digest for id, digest in parts.digests.items() if id not in parts.picture_features}
         thumbnails = {digest: parts.thumbnails.get(id, b"") for id, digest in lacking.items()}
-        work = Work(self._scratch, Report(notes=parts.losses), self._progress)
-        if lacking and (files := picture_files(thumbnails, self._files, work)):
-            seed = self._seed if self._relearns else 0
-            self._encoder, found, _ = picture_features(
-                self._encoder, files, seed, work, learns=self._relearns
-            )
-            parts.picture_features |= {id: found[digest] for id, digest in lacking.items() if digest in found}
+        if lacking and (
+            files := picture_files(thumbnails, self._files, extractor.checkpoint.folder, parts.losses)
+        ):
+            self._encoder.fetch(self._progress)
+            if self._relearns:
+                found = extractor.learn_pictures(self._encoder, files, self._seed)
+            else:
+                found = extractor.pictures(self._encoder, files)
+            self._encoder = found.encoder
+            parts.picture_features |= {id: found[one].features for id, one in lacking.items() if one in found}
 
-    def _describe_texts(self) -> None:
+    def _restore_text_features(self) -> None:
         parts = self._parts
         texts = {id: item.text for id, item in sorted(parts.items.items()) if item.text}
         if self._relearns:
             self._encoder = self._encoder.learn_texts(list(texts.values()), self._seed)
         if lacking := {id: text for id, text in texts.items() if id not in parts.text_features}:
             self._encoder.fetch(self._progress)
-            read = describe_texts(self._encoder, list(lacking.values()), None, self._progress)
-            parts.text_features |= {id: read[text] for id, text in lacking.items()}
+            features = self._extractor.texts(self._encoder, list(lacking.values()))
+            parts.text_features |= {id: features[text] for id, text in lacking.items()}
 
     def _leave_out_the_lost(self) -> None:
         """Keep the items of which enough is left, and say what each one has lost."""
@@ -231,7 +217,7 @@ class _Rebuilding:
             has_no_vector = bool(item) and had_vector and id not in parts.text_features
             if picture < 0:
                 is_lost = not item or has_no_vector
-            else:
+            else:  # without its row, an item is worth keeping only if no other shows its picture
                 is_lost = (
                     not digest or picture not in parts.picture_features or (not item and picture in shown)
                 )
@@ -260,11 +246,6 @@ class _Rebuilding:
     def _unfitted(self) -> Hasher:
         if settings := self._parts.settings:
             return make_model(settings["method"], **settings["parameters"])
-        self._parts.losses.append(
-            "The model's settings were lost with it, so the default method was trained."
-        )
-        return new_model(self._encoder, None, 4 * len(next(iter(self._parts.codes.values()), b"")) or None, 0)
-
-    @property
-    def _seed(self) -> int:
-        return self._parts.settings["parameters"]["random_state"]
+        self._parts.losses.append("The model's settings were lost too, so the default method was trained.")
+        both_codes = next(iter(self._parts.codes.values()), b"")  # an item's as a picture and as a text
+        return new_model(self._encoder, None, bits=8 * len(both_codes) // 2 or None, seed=0)

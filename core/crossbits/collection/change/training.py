@@ -1,23 +1,14 @@
 """Train a method on a corpus, and give every item its codes."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.model.items import (
-    BATCH,
-    MOST_TRAINING_ROWS,
-    PICTURES,
-    TEXTS,
-    Corpus,
-    HashedCorpus,
-    encode_items,
-    take,
-    training_items,
-    with_codes,
-)
+from crossbits.collection.model import items
+from crossbits.collection.model.items import MOST_TRAINING_ROWS, PICTURES, TEXTS, Corpus, HashedCorpus
 from crossbits.features.encoder import Encoder
 from crossbits.hashing.base import CollapseError, Hasher, check_can_train
 from crossbits.hashing.common.labels import label_matrix
@@ -35,6 +26,7 @@ horse, a car, a bicycle, a boat, a train, a house, a street, a city, a kitchen, 
 flower, a tree, a forest, a mountain, a beach, a lake, snow, a sunset, a game, a party, a sign, a drawing,
 a chair, a shirt, a toy"""
 _STOCK_FRAMES = ("{}", "a photo of {}", "{} outside on a sunny day", "there is {} in the background .")
+_STOCK_TEXTS = list(map(str.format, cycle(_STOCK_FRAMES), _STOCK_SUBJECTS.replace("\n", " ").split(", ")))
 
 
 def new_model(
@@ -60,11 +52,9 @@ def under_model(corpus: Corpus, model: Hasher) -> HashedCorpus:
         return train(corpus, model, labels_as_matrix=True)
     widths = [corpus.picture_features.shape[1], corpus.text_features.shape[1]]
     if list(model.n_features_) != widths:
-        raise ValueError(
-            f"model was fitted on views of {model.n_features_} features, but these have {widths}. "
-            "Fit it on collection.dataset(), or give it unfitted."
-        )
-    return HashedCorpus(corpus, model, encode_items(corpus, model, np.arange(len(corpus.items))))
+        cause = f"model was fitted on views of {model.n_features_} features, but these have {widths}."
+        raise ValueError(f"{cause} Fit it on collection.dataset(), or give it unfitted.")
+    return HashedCorpus(corpus, model, items.encode_items(corpus, model, np.arange(len(corpus.items))))
 
 
 def train(
@@ -77,13 +67,13 @@ def train(
 ) -> HashedCorpus:
     """Fit `model` and return the corpus with its codes. A user's method is promised labels as a matrix."""
     ids, views = _shared_space_pairs(corpus) if corpus.encoder.shared_space else _own_pairs(corpus)
-    labels = [item.labels for item in take(corpus.items, ids)]
+    labels = [item.labels for item in items.take(corpus.items, ids)]
     labelled = len({label for row in labels for label in row}) > 1
     check_can_train(model, labelled=labelled)
     if cluster and model.reads_blocks:
         import dask.array
 
-        views = [dask.array.from_array(view, chunks=(BATCH, -1)) for view in views]
+        views = [dask.array.from_array(view, chunks=(items.BATCH, -1)) for view in views]
     stage = f"Training {model.title}"
     progress(stage, 0, 1)
     try:
@@ -95,11 +85,10 @@ def train(
     except CollapseError as error:
         raise error.renamed(("the pictures", "the texts"), ids) from None
     progress(stage, 1, 1)
-    return with_codes(corpus, model, ids, progress)
+    return items.with_codes(corpus, model, ids, progress)
 
 
 def check_enough_pairs(encoder: Encoder, n_pairs: int) -> None:
-    """Refuse too few pictures with a text, for an encoder that needs them."""
     if n_pairs < MIN_PAIRS:
         cause = f"Training needs at least {MIN_PAIRS} pictures with a text, and there are {n_pairs}."
         if encoder.has_vocabularies:
@@ -109,17 +98,16 @@ def check_enough_pairs(encoder: Encoder, n_pairs: int) -> None:
 
 def n_training_rows(corpus: Corpus) -> int:
     """Return about how many rows `train` fits on."""
-    made_up = corpus.n_pictures + int(corpus.described[TEXTS].sum())
-    return min(len(corpus.pairs) + made_up * corpus.encoder.shared_space, MOST_TRAINING_ROWS)
+    made_up = corpus.n_pictures + int(corpus.described[TEXTS].sum()) if corpus.encoder.shared_space else 0
+    return min(len(corpus.pairs) + made_up, MOST_TRAINING_ROWS)
 
 
 def _own_pairs(corpus: Corpus) -> tuple[NDArray[np.intp], list[Matrix]]:
     if not corpus.encoder.has_vocabularies and not corpus.described[TEXTS].any():
-        ids = _enough(np.flatnonzero(corpus.described[PICTURES]), "vectors")
-        ids = training_items(ids)
+        ids = items.training_items(_enough(np.flatnonzero(corpus.described[PICTURES]), "vectors"))
         return ids, [corpus.features(PICTURES, ids)] * 2
     check_enough_pairs(corpus.encoder, len(corpus.pairs))
-    ids = training_items(corpus.pairs)
+    ids = items.training_items(corpus.pairs)
     return ids, [corpus.features(view, ids) for view in (PICTURES, TEXTS)]
 
 
@@ -130,19 +118,13 @@ def _shared_space_pairs(corpus: Corpus) -> tuple[NDArray[np.intp], list[Matrix]]
     texts = np.flatnonzero(corpus.described[TEXTS])
     pairs, pictures, texts = (_thinned(ids) for ids in (corpus.pairs, pictures, texts))
     text_mean = corpus.means[TEXTS]
-    if corpus.encoder.reads_queries and len(texts) < len(stock := _stock_texts()):
-        text_mean = (len(texts) * text_mean + corpus.encoder.text_features(stock).sum(axis=0)) / (
-            len(texts) + len(stock)
-        )
+    if corpus.encoder.reads_queries and len(texts) < len(_STOCK_TEXTS):
+        total = len(texts) * text_mean + corpus.encoder.text_features(_STOCK_TEXTS).sum(axis=0)
+        text_mean = total / (len(texts) + len(_STOCK_TEXTS))
     gap = text_mean - corpus.means[PICTURES]
     real = [corpus.features(view, pairs) for view in (PICTURES, TEXTS)]
     views = with_made_up_pairs(real, corpus.features(PICTURES, pictures), corpus.features(TEXTS, texts), gap)
     return np.concatenate([pairs, pictures, texts]), views
-
-
-def _stock_texts() -> list[str]:
-    subjects = " ".join(_STOCK_SUBJECTS.split()).split(", ")
-    return [_STOCK_FRAMES[i % len(_STOCK_FRAMES)].format(subject) for i, subject in enumerate(subjects)]
 
 
 def _thinned(ids: NDArray[np.intp]) -> NDArray[np.intp]:

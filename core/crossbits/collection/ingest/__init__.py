@@ -1,1 +1,1 @@
-"""From a source to described items."""
+"""From a source's rows to items with features. Rows flow one way: selection, captions, extraction."""

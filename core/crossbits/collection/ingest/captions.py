@@ -1,252 +1,301 @@
-"""A caption belongs to its picture, wherever the file lies. These steps change the listed rows to say so."""
+"""Give each picture its captions, even if its file has moved away from them.
+
+These steps edit listings before they are compared with a collection. `known` holds the collection's items
+by their pictures' digests, and a caption is "left behind" if no picture has the name that it is given under.
+"""
 
 import os
-import posixpath
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from posixpath import basename, splitext
 from typing import TypeAlias
 
-from crossbits.collection.ingest.listing import Listing, is_unread
-from crossbits.collection.ingest.selection import DIGEST, ChosenRow, Report, Rows, distinct_rows, pooled
-from crossbits.collection.model.history import Origin, RemovedItems
-from crossbits.collection.model.items import Corpus, Identity, Item, keys_of, place_key, take
-from crossbits.features.pictures import PICTURE_SUFFIXES
+from crossbits.collection.ingest.file_cache import FileCache
+from crossbits.collection.ingest.selection import (
+    ChosenRow,
+    Listing,
+    all_rows,
+    in_order,
+    is_unreadable,
+    select_rows,
+)
+from crossbits.collection.model.history import FileNotes, Origin, RememberedSource, RemovedItems
+from crossbits.collection.model.items import Corpus, Item, keys_of, place_key, take
 from crossbits.features.words import check_text_length
-from crossbits.sources.folders import caption_lines
-from crossbits.sources.listing import folded, last_part, list_files, suffix_of
-from crossbits.sources.rows import Row, tidy
-from crossbits.sources.tables import DEEPEST
-from crossbits.utils.messages import silent
+from crossbits.sources.captions import caption_lines
+from crossbits.sources.listing import folded_path, is_picture, list_files
+from crossbits.sources.opening import open_source
+from crossbits.sources.rows import SourceRow, group_by, tidy, union
+from crossbits.sources.tables import SEARCH_DEPTH
+from crossbits.utils.messages import Progress, hinted, silent
 
 ItemsByPicture: TypeAlias = Mapping[str, Sequence[Item]]
-_RowsByPicture: TypeAlias = dict[str, list[tuple[Listing, ChosenRow]]]
+Listings: TypeAlias = Mapping[int, Listing]
+_RowsByPicture: TypeAlias = dict[str, list[ChosenRow]]
 
 
-def by_picture(corpus: Corpus, items: Iterable[Item]) -> dict[str, list[Item]]:
-    """Return some items by their pictures' digests."""
-    shown = [item for item in items if item.picture is not None]
-    found: dict[str, list[Item]] = {}
-    for digest, item in zip(
-        take(corpus.picture_digests, [i.picture or 0 for i in shown]), shown, strict=True
-    ):
-        found.setdefault(digest, []).append(item)
-    return found
+def items_by_picture(corpus: Corpus, items: Iterable[Item]) -> dict[str, list[Item]]:
+    pictured = [item for item in items if item.picture is not None]
+    digests = take(corpus.picture_digests, [item.picture or 0 for item in pictured])
+    return group_by(zip(digests, pictured, strict=True))
+
+
+def captioned_names(known: ItemsByPicture) -> dict[int, frozenset[str]]:
+    """Return, by source, the names under which it has given pictures their captions."""
+    origins = (origin for items in known.values() for item in items for origin in item.origins)
+    names = group_by((origin.source, origin.name) for origin in origins if origin.has_caption)
+    return {source: frozenset(own) for source, own in names.items()}
+
+
+def list_again(
+    source: RememberedSource, number: int, notes: FileNotes, names: frozenset[str], progress: Progress
+) -> Listing:
+    """Return what a remembered source, with these `captioned_names`, holds now, or raise the reason."""
+    path = Path(source.path)
+    if source.with_vectors:
+        raise ValueError("its features came from your own vectors, so use add and remove for it.")
+    if not path.is_absolute() or not (os.path.isdir if source.is_folder else os.path.isfile)(path):
+        cause = (
+            "it is not there. If it has moved, give" if source.is_joined else "a zip names no folder. Give"
+        )
+        raise ValueError(hinted(f"{cause} its new place.", "crossbits sync --to PLACE"))
+    cache = FileCache(path, notes)
+    with open_source(path, replace(source.reading, known_pictures=names), cache.read) as opened:
+        if not opened.path:
+            raise ValueError("it now holds its pictures inside other files, which a sync cannot follow.")
+        return select_rows(opened, cache, number, progress)
 
 
 def find_moved_pictures(listing: Listing, known: ItemsByPicture) -> None:
-    """Look below a table for the pictures that it names in vain. A folder lists all of its own anyway."""
+    """Look below a table for the known pictures that it misses. A folder lists all of its own anyway."""
     source, layout = listing.source, listing.source.reading.layout
     if not (source.path and layout and layout.kind == "table" and listing.left_behind):
         return
-    found = {digest for digest, _ in listing.rows}
-    own = {
-        d: [o for item in items for o in item.origins if o.source == listing.number]
-        for d, items in known.items()
-    }
-    wanted = {d for d in own.keys() - found if any(origin.name in listing.left_behind for origin in own[d])}
-    files = {origin.file for digest in wanted for origin in own[digest] if origin.file}
-    # Only a file with the name or the size of one of them is read.
-    names, sizes = {last_part(file) for file in files}, {source.memory.size_before(DIGEST, f) for f in files}
-    (table,), taken, rows = layout.tables.values(), {row.path for row in source.rows}, []
-    for folder in {".", *table["pictures"]} if wanted else ():
-        with suppress(OSError):
-            for file in list_files(source.path.parent / folder, DEEPEST)[0]:
-                path = os.path.join(os.path.normpath(source.path.parent / folder), file)  # noqa: PTH118
-                is_picture = suffix_of(file) in PICTURE_SUFFIXES and path not in taken
-                if is_picture and (last_part(file) in names or Path(path).stat().st_size in sizes):
-                    rows.append(Row(name := tidy(source.memory.name(path)), name, path))
-    candidates = distinct_rows(replace(source, rows=rows), listing.number, Report(), silent)
-    for identity, row in candidates.items():
-        if identity[0] in wanted or row.origins[0].file in files:  # which may have been saved again
-            listing.rows[identity] = row
+    missed, files = set(), set[str]()
+    for digest in known.keys() - {row.digest for row in listing.rows.values()}:
+        origins = [one for item in known[digest] for one in item.origins if one.source == listing.number]
+        if any(origin.name in listing.left_behind for origin in origins):
+            missed.add(digest)
+            files.update(origin.file for origin in origins if origin.file)
+    if not missed:
+        return
+    (table,) = layout.tables.values()
+    folders = union(os.path.normpath(source.path.parent / folder) for folder in (".", *table["pictures"]))
+    candidates = [row for folder in folders for row in _similar_files(listing, Path(folder), files)]
+    for row in select_rows(
+        replace(source, rows=candidates), listing.cache, listing.number, silent
+    ).rows.values():
+        if row.digest in missed or row.origins[0].file in files:  # which may have been saved again
+            listing.rows[row.identity] = row
+
+
+def _similar_files(listing: Listing, folder: Path, files: set[str]) -> Iterator[SourceRow]:
+    """Yield the unlisted pictures with the name or the size of one of `files`, so that few are read."""
+    names, sizes = set(map(basename, files)), set(map(listing.cache.earlier_size, files))
+    listed = {row.path for row in listing.source.rows}
+    with suppress(OSError):
+        for file in filter(is_picture, list_files(folder, SEARCH_DEPTH)[0]):
+            path = os.path.join(folder, file)  # noqa: PTH118
+            if path not in listed and (basename(file) in names or Path(path).stat().st_size in sizes):
+                yield SourceRow(name := tidy(listing.cache.name(path)), name, path)
 
 
 def match_captions(
-    listings: Mapping[int, Listing],
-    known: ItemsByPicture,
-    keeps_caption: Callable[[Item], bool],
-    removed: RemovedItems,
-) -> dict[int, set[str]]:
-    """Give each listed picture its captions. Return, by source, the old names of those that have moved."""
-    found = _rows_by_picture(listings)
-    known = {
-        **_returned(listings, found.keys() - known.keys(), removed),
-        **_saved_again(found, known),
-        **known,
-    }
-    names = _follow_moved_pictures(listings, found, known)
+    listings: Listings, known: ItemsByPicture, keeps_caption: Callable[[Item], bool], removed: RemovedItems
+) -> bool:
+    """Give each listed picture its captions. Return whether any had moved away from one."""
+    listed = _rows_by_picture(listings)
+    returned = _returned(listings, list(listed.keys() - known.keys()), removed)
+    known = {**returned, **_saved_again(listed, known), **known}
+    followed = _follow_moved_pictures(listings, listed, known)
+    for number, names in followed.items():
+        listings[number].mark_found(set(names))
+        _drop_lone_texts(listings[number], names)
     merge_uncaptioned(listings, known, keeps_caption)
-    return names
+    return bool(followed)
 
 
-def loose_captions(listing: Listing) -> dict[str, list[Row]]:
-    """Return all that may be a moved picture's caption, by the name that it would have been given under."""
-    rows = {}
+def loose_captions(listing: Listing) -> dict[str, list[SourceRow]]:
+    """Return all that may be a moved picture's caption, by the name that the picture would have had."""
+    captions = {}
     for row in (row for row in listing.rows.values() if row.text_file):
         for origin in row.origins:
-            stem, file = posixpath.splitext(origin.name)[0], f"{listing.source.path}{os.sep}{origin.file}"
-            name = stem if suffix_of(stem) in PICTURE_SUFFIXES else f"{stem}.jpg"  # any suffix pairs with it
-            rows[name] = [Row(name, name, None, line, text_file=file) for line in caption_lines(row.text)]
-    return rows | listing.left_behind
+            stem, lines = splitext(origin.name)[0], caption_lines(row.text)
+            name = stem if is_picture(stem) else f"{stem}.jpg"  # any suffix pairs with it
+            captions[name] = [SourceRow(name, name, None, line, text_file=origin.file) for line in lines]
+    return captions | listing.left_behind
 
 
-def captioned_under(listing: Listing, name: str, rows: list[Row]) -> Item:
-    """Take some rows as left behind under a name, and return a stand-in for their picture's item."""
+def stand_in(listing: Listing, name: str, rows: list[SourceRow]) -> Item:
+    """Treat some rows as left behind under a name, and return an item for the picture that left them."""
     listing.left_behind.setdefault(name, rows)
     return Item(name, rows[0].text, (), None, None, origins=(Origin(listing.number, name, None),))
 
 
-def _returned(listings: Mapping[int, Listing], new: set[str], removed: RemovedItems) -> ItemsByPicture:
-    """Return stand-ins for the pictures that had left and are back, but not where their captions are."""
-    digests = dict(zip(keys_of(sorted(new)).tolist(), sorted(new), strict=True))
-    left = (item for item in removed.departed.values() if item.picture_key in digests)
-    places, found = {item.caption_place: digests[item.picture_key] for item in left}, dict[str, list[Item]]()
-    for listing in listings.values() if places else ():
+def _returned(listings: Listings, new: list[str], removed: RemovedItems) -> ItemsByPicture:
+    """Return stand-ins for the removed pictures that are back, but not where their captions are."""
+    digests = dict(zip(keys_of(new).tolist(), new, strict=True))
+    back = (item for item in removed.departed.values() if item.picture_key in digests)
+    by_place = {item.caption_place: digests[item.picture_key] for item in back}
+    found = []
+    for listing in listings.values() if by_place else ():
         for name, rows in loose_captions(listing).items():
-            if digest := places.get(place_key(listing.number, name)):
-                found.setdefault(digest, []).append(captioned_under(listing, name, rows))
-    return found
+            if digest := by_place.get(place_key(listing.number, name)):
+                found.append((digest, stand_in(listing, name, rows)))
+    return group_by(found)
 
 
-def _saved_again(found: _RowsByPicture, known: ItemsByPicture) -> ItemsByPicture:
-    """Return by their new digests the pictures that were edited where they lie apart from their captions."""
-    new = {
-        origin[:3]: digest
-        for digest in found.keys() - known.keys()
-        for _, row in found[digest]
-        for origin in row.origins
-    }
-    edited: dict[str, list[Item]] = {}
-    for item in (item for digest in known.keys() - found.keys() for item in known[digest]):
-        if digests := [
-            new[origin[:3]] for origin in item.origins if not origin.has_caption and origin[:3] in new
-        ]:
-            edited.setdefault(digests[0], []).append(item)
-    return edited
+def _saved_again(listed: _RowsByPicture, known: ItemsByPicture) -> ItemsByPicture:
+    """Return by their new digests the items of pictures that were edited away from their captions."""
+    new_rows = (row for digest in listed.keys() - known.keys() for row in listed[digest])
+    new = {origin[:3]: str(row.digest) for row in new_rows for origin in row.origins}
+    edited = []
+    for item in (item for digest in known.keys() - listed.keys() for item in known[digest]):
+        if places := [origin[:3] for origin in item.origins if not origin.has_caption and origin[:3] in new]:
+            edited.append((new[places[0]], item))
+    return group_by(edited)
+
+
+def _moved_items(listings: Listings, listed: _RowsByPicture, known: ItemsByPicture) -> Iterator[tuple]:
+    """Yield ((source, name), (digest, item)) for each caption whose picture is no longer under its name."""
+    for digest, items in known.items():
+        files = {(origin.source, origin.file) for row in listed.get(digest, ()) for origin in row.origins}
+        for item in items:
+            still_exists = files or any(one.file and is_unreadable(one, listings) for one in item.origins)
+            for source, name, file, has_caption in item.origins:
+                if still_exists and has_caption and source in listings and (source, file) not in files:
+                    yield (source, name), (digest, item)
 
 
 def _follow_moved_pictures(
-    listings: Mapping[int, Listing], found: _RowsByPicture, known: ItemsByPicture
-) -> dict[int, set[str]]:
-    """Give each known picture that has moved the captions at its old place. Return those names, by source."""
-    lying: dict[tuple[int, str], list[Identity]] = {}
-    for listing in listings.values():
-        for identity, row in listing.rows.items():
-            for origin in row.origins if identity[0] else ():
-                lying.setdefault((origin.source, origin.name), []).append(identity)
-    moved: dict[tuple[int, str], list[tuple[str, Item]]] = {}  # by old place
-    for digest, items in known.items():
-        files = {(origin.source, origin.file) for _, row in found.get(digest, ()) for origin in row.origins}
-        for item in items:
-            if files or any(origin.file and is_unread(origin, listings) for origin in item.origins):
-                for source, name, file, has_caption in item.origins:
-                    if has_caption and source in listings and (source, file) not in files:
-                        moved.setdefault((source, name), []).append((digest, item))
-
-    names: dict[int, set[str]] = {number: set() for number in listings}
-    misplaced, recaptioned = list[tuple[Listing, Identity]](), set[str]()
-    for (source, name), claims in moved.items():
-        listing, origin, is_shared = listings[source], Origin(source, name, None), len(dict(claims)) > 1
-        for digest, item in claims:
-            own, others = found.get(digest, []), [i for i in lying.get((source, name), ()) if i[0] != digest]
-            rows = [
-                row for row in listing.left_behind.get(name, ()) if not is_shared or row.text == item.text
-            ]
-            if not rows and others and own and item.text:  # another picture has taken its place
-                taken_over = [identity for identity in others if identity[1] == item.text]
-                texts = {row.text for _, row in own} - {""}
-                if item.text not in texts and (taken_over or not texts):
-                    rows = [Row(name, name, None, item.text, item.labels, item.group, credit=item.credit)]
-                    misplaced += ((listing, identity) for identity in taken_over)
-            for given in rows:
-                _add(listing.rows, digest, given, (origin,))
-                names[source].add(name)
+    listings: Listings, listed: _RowsByPicture, known: ItemsByPicture
+) -> dict[int, list[str]]:
+    """Give each picture that has moved the captions under its old name. Return those names, by source."""
+    pictured = (row for rows in listed.values() for row in rows)
+    rows_under = group_by(((origin.source, origin.name), row) for row in pictured for origin in row.origins)
+    followed, recaptioned = [], set()
+    wrong_captions: list[ChosenRow] = []
+    for (source, name), moved in group_by(_moved_items(listings, listed, known)).items():
+        left_behind = listings[source].left_behind.get(name, [])
+        is_shared = len({digest for digest, _ in moved}) > 1  # several pictures have had this name
+        for digest, item in moved:
+            own = listed.get(digest, [])
+            others = [row for row in rows_under.get((source, name), ()) if row.digest != digest]
+            captions = [row for row in left_behind if not is_shared or row.text == item.text]
+            if not captions and _was_displaced(item, own, others):
+                captions = [
+                    SourceRow(name, name, None, item.text, item.labels, item.group, credit=item.credit)
+                ]
+                wrong_captions += (row for row in others if row.text == item.text)
+            if any(row.text_file for row in captions):  # which outranks the caption inside the picture
+                wrong_captions += (row for row in own if row.is_embedded)
+            for caption in captions:
+                listings[source].add(digest, caption, [Origin(source, name, None)])
+                followed.append((source, name))
                 recaptioned.add(digest)
-            if any(row.text_file for row in rows):  # which outranks the caption inside the picture
-                misplaced += ((at, (digest, row.text)) for at, row in own if row.is_embedded)
-    stored = {(digest, item.text) for digest, items in known.items() for item in items}
-    for listing, (picture, text) in misplaced:
-        if picture in recaptioned and (picture, text) not in stored and (picture, text) in listing.rows:
-            row = listing.rows.pop((picture, text))
-            _add(listing.rows, picture, replace(row, text=""), row.origins)
-    for number, listing in listings.items():
-        sidecars = {row.text_file for name in names[number] for row in listing.left_behind.get(name, ())}
-        _drop_lone_texts(listing, {listing.source.memory.name(file) for file in sidecars if file})
-    return names
+    for row in wrong_captions:
+        is_new = row.digest in recaptioned and all(row.text != item.text for item in known[str(row.digest)])
+        if is_new and listings[row.source].rows.pop(row.identity, None):
+            listings[row.source].add(row.digest, replace(row, text=""), row.origins)
+    return group_by(followed)
+
+
+def _was_displaced(item: Item, own: list[ChosenRow], others: list[ChosenRow]) -> bool:
+    """Return whether another picture has taken an item's name, and so left its `own` rows no caption."""
+    texts = {row.text for row in own} - {""}
+    if not (item.text and own and others) or item.text in texts:
+        return False
+    return not texts or any(row.text == item.text for row in others)
+
+
+def _drop_lone_texts(listing: Listing, names: list[str]) -> None:
+    """Stop listing as texts of their own the sidecars of the moved pictures with these old names."""
+    captions = (row for name in set(names) for row in listing.left_behind.get(name, ()))
+    sidecars = {listing.cache.name(row.text_file) for row in captions if row.text_file}
+    for row in list(listing.rows.values()):
+        if not row.digest and any(origin.file in sidecars for origin in row.origins):
+            row.origins = tuple(origin for origin in row.origins if origin.file not in sidecars)
+            if not row.origins:
+                del listing.rows[row.identity]
 
 
 def merge_uncaptioned(
-    listings: Mapping[int, Listing], known: ItemsByPicture, keeps_caption: Callable[[Item], bool]
+    listings: Listings, known: ItemsByPicture, keeps_caption: Callable[[Item], bool]
 ) -> None:
-    """Make a picture's files without a caption further places of its captioned items, and not an item.
+    """Make a picture's uncaptioned files further places of its captioned items, and not an item of their own.
 
-    `keeps_caption` says whether an item has its caption even if no row gives it.
+    `keeps_caption` says whether an item keeps its caption even if no row gives it.
     """
-    for digest, found in _rows_by_picture(listings).items():
-        items, texts = known.get(digest, ()), {row.text for _, row in found}
-        is_stored_apart = len({bool(item.text) for item in items}) > 1  # then its own item keeps its id
-        blank = [] if is_stored_apart else [(listing, row) for listing, row in found if not row.text]
-        captioned = [row for _, row in found if row.text]
-        if not (
-            with_files := [(listing, row) for listing, row in blank + found if row.path or row.position >= 0]
-        ):
+    for digest, rows in _rows_by_picture(listings).items():
+        items, texts = known.get(digest, ()), {row.text for row in rows}
+        is_stored_both_ways = len({bool(item.text) for item in items}) > 1  # then both items keep their ids
+        uncaptioned = [] if is_stored_both_ways else [row for row in rows if not row.text]
+        with_files = [row for row in uncaptioned + rows if row.path or row.position >= 0]
+        if not with_files:
             continue
-        listing, first = with_files[0]
+        first = with_files[0]
+        captioned = [row for row in rows if row.text]
         for item in items:
-            is_followed = blank or not all(origin.has_caption for origin in item.origins)
-            if item.text and item.text not in texts and is_followed and keeps_caption(item):
-                own = replace(first, text=item.text, labels=item.labels, group=item.group, credit=item.credit)
-                captioned.append(_add(listing.rows, digest, own, ()))
-        for row in captioned:
-            has_file = any(origin.file for origin in row.origins)
-            places = [one for _, one in (blank if has_file else with_files) if one is not row]
-            row.origins = in_order(pooled(row.origins, *(without_captions(one.origins) for one in places)))
-            row.labels = pooled(row.labels, *(one.labels for _, one in blank))
-            names = (name for _, one in blank if not one.origins for name in (one.name, *one.copies))
-            row.copies = tuple(name for name in pooled(row.copies, names) if name and name != row.name)
-            row.name, row.path = row.origins[0].name if row.origins else row.name, row.path or first.path
-        for listing, _ in blank if captioned else ():
-            del listing.rows[digest, ""]
-            listing.report.duplicates += any(row.text for _, row in found)
-
-
-def caption_by_name(listing: Listing, known: ItemsByPicture) -> set[str]:
-    """Give the captions of a table that came without pictures to those of its names. Return these names."""
-    whole, short = dict[str, set[str]](), dict[str, set[str]]()
-    for digest, items in known.items():
-        for name in (_plain(name) for item in items for name in (item.image, *item.copies) if name):
-            whole.setdefault(name, set()).add(digest)
-            short.setdefault(last_part(name), set()).add(digest)
-    used, spellings = set(), dict[str, set[str]]()
-    for name in map(_plain, listing.left_behind):
-        spellings.setdefault(last_part(name), set()).add(name)
-    for name, rows in listing.left_behind.items():
-        last = last_part(_plain(name))
-        digests = whole.get(_plain(name)) or (short.get(last, set()) if len(spellings[last]) == 1 else set())
-        for row in rows if digests else ():
-            used.add(name)
-            try:
-                check_text_length(row.text)
-                if len(digests) > 1:
-                    raise ValueError(
-                        f"{len(digests)} of the collection's pictures have this name; add its folder."
-                    )
-            except ValueError as error:
-                listing.report.skip(row, error)
-                continue
-            items = known[min(digests)]
-            origins = pooled(*(without_captions(item.origins) for item in items))
-            row.labels = pooled(row.labels, *(item.labels for item in items))
-            for text in [row.text] if row.text else [item.text for item in items]:
-                _add(
-                    listing.rows,
-                    min(digests),
-                    replace(row, name=items[0].image, text=text),
-                    origins if text else (),
+            is_apart = uncaptioned or not all(origin.has_caption for origin in item.origins)
+            if item.text and item.text not in texts and is_apart and keeps_caption(item):
+                kept = replace(
+                    first, text=item.text, labels=item.labels, group=item.group, credit=item.credit
                 )
-    return used
+                captioned.append(listings[first.source].add(digest, kept, ()))
+        for row in captioned:
+            _add_files(row, uncaptioned, with_files)
+        for row in uncaptioned if captioned else ():
+            del listings[row.source].rows[row.identity]
+            if any(texts):
+                listings[row.source].report.duplicates += 1
+
+
+def _add_files(row: ChosenRow, uncaptioned: list[ChosenRow], with_files: list[ChosenRow]) -> None:
+    """Give a caption its picture's uncaptioned files or, if it has no file of its own, all of them."""
+    others = uncaptioned if any(origin.file for origin in row.origins) else with_files
+    row.origins = in_order(row.origins, *(without_captions(one.origins) for one in others if one is not row))
+    row.labels = union(row.labels, *(one.labels for one in uncaptioned))
+    names = (name for one in uncaptioned if not one.origins for name in (one.name, *one.copies))
+    row.copies = tuple(name for name in union(row.copies, names) if name and name != row.name)
+    row.name = row.origins[0].name if row.origins else row.name
+    row.path = row.path or with_files[0].path
+
+
+def caption_by_name(listing: Listing, known: ItemsByPicture) -> None:
+    """Give the captions of a table that came without pictures to the known pictures of those names."""
+    names = (
+        (name, digest) for digest in known for item in known[digest] for name in (item.image, *item.copies)
+    )
+    named = union((folded_path(name), digest) for name, digest in names if name)
+    by_path, by_name = group_by(named), group_by((basename(path), digest) for path, digest in named)
+    spellings = group_by((basename(path), path) for path in set(map(folded_path, listing.left_behind)))
+    found = set()
+    for name, rows in listing.left_behind.items():
+        path = folded_path(name)
+        is_unique = len(spellings[basename(path)]) == 1
+        if digests := set(by_path.get(path) or (by_name.get(basename(path), ()) if is_unique else ())):
+            found.add(name)
+            for row in rows:
+                _add_named_caption(listing, row, digests, known)
+    listing.mark_found(found)
+
+
+def _add_named_caption(listing: Listing, row: SourceRow, digests: set[str], known: ItemsByPicture) -> None:
+    try:
+        check_text_length(row.text)
+        if len(digests) > 1:
+            raise ValueError(f"{len(digests)} of the collection's pictures have this name; add its folder.")
+    except ValueError as error:
+        listing.report.skip(row, str(error))
+        return
+    (digest,) = digests
+    items = known[digest]
+    origins = union(*(without_captions(item.origins) for item in items))
+    row = replace(row, name=items[0].image, labels=union(row.labels, *(item.labels for item in items)))
+    for text in [row.text] if row.text else [item.text for item in items]:  # a row may give only labels
+        listing.add(digest, replace(row, text=text), origins if text else ())
 
 
 def without_captions(origins: Iterable[Origin]) -> tuple[Origin, ...]:
@@ -254,34 +303,5 @@ def without_captions(origins: Iterable[Origin]) -> tuple[Origin, ...]:
     return tuple(origin._replace(has_caption=False) for origin in origins if origin.file)
 
 
-def in_order(origins: Iterable[Origin]) -> tuple[Origin, ...]:
-    """Return origins with the one that names their item first: a file, if possible with the caption."""
-    return tuple(sorted(origins, key=lambda origin: (not origin.file, not origin.has_caption)))
-
-
-def _rows_by_picture(listings: Mapping[int, Listing]) -> _RowsByPicture:
-    found: _RowsByPicture = {}
-    for listing in listings.values():
-        for (digest, _), row in listing.rows.items():
-            if digest:
-                found.setdefault(digest, []).append((listing, row))
-    return found
-
-
-def _add(rows: Rows, digest: str | None, given: Row, origins: tuple[Origin, ...]) -> ChosenRow:
-    """Add a row for a picture, or pool it with the one of its identity."""
-    row = rows.setdefault((digest, given.text), ChosenRow.of(given, position=-1))
-    row.origins, row.labels = in_order(pooled(row.origins, origins)), pooled(given.labels, row.labels)
-    return row
-
-
-def _drop_lone_texts(listing: Listing, files: set[str]) -> None:
-    for identity, row in list(listing.rows.items()) if files else ():
-        if identity[0] is None and any(origin.file in files for origin in row.origins):
-            row.origins = tuple(origin for origin in row.origins if origin.file not in files)
-            if not row.origins:
-                del listing.rows[identity]
-
-
-def _plain(name: str) -> str:
-    return folded(name).replace("\\", "/").removeprefix("./")
+def _rows_by_picture(listings: Listings) -> _RowsByPicture:
+    return group_by((row.digest, row) for row in all_rows(listings) if row.digest)

@@ -1,20 +1,21 @@
-"""Choose which of a source's rows become items, and report the rest."""
+"""Choose which of a source's rows become items, one for each identity, and report the rest."""
 
 import hashlib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain
+from functools import cached_property
 from typing import Self, TypeAlias
 
-from crossbits.collection.ingest.extraction import file_digest
+from crossbits.collection.ingest.file_cache import FileCache
 from crossbits.collection.model.history import Origin
-from crossbits.collection.model.items import Identity, Item
+from crossbits.collection.model.items import Identity, Item, keys_of
 from crossbits.features.words import check_text_length
-from crossbits.sources.rows import Row, Skipped, Source
-from crossbits.utils.arrays import Matrix
+from crossbits.sources.rows import MISSING, Skipped, Source, SourceRow, cause_of, group_by, union
 from crossbits.utils.messages import Progress
+
+_MOST_LABEL_NOTES = 5
+_ROWS_A_PROGRESS_STEP = 64
 
 
 @dataclass
@@ -27,104 +28,156 @@ class Report:
     notes: list[str] = field(default_factory=list)
     layout: str = ""  # how the source was read
 
-    def note_layout(self, source: Source) -> None:
-        """Say how a source was found to be laid out."""
-        self.layout = str(source.reading.layout or "")
-
-    def skip(self, row: Row, cause: object) -> None:
-        """Note why a row cannot be used."""
-        skipped = Skipped(row.place, row.name, str(cause))
+    def skip(self, row: SourceRow, cause: str) -> None:
+        skipped = Skipped(row.place, row.name, cause)
         if skipped not in self.skipped[-1:]:  # one row may hold several captions
             self.skipped.append(skipped)
 
     def sort_skipped(self) -> None:
-        """Put the skipped rows in the source's order."""
-        self.skipped.sort(key=lambda skipped: (len(skipped.place), skipped.place))
+        self.skipped.sort(key=lambda skipped: (len(skipped.place), skipped.place))  # row 9 before row 10
 
 
 @dataclass(slots=True, kw_only=True)
-class ChosenRow(Row):
+class ChosenRow(SourceRow):
     """A row that is to be an item."""
 
+    source: int  # its source's number in the collection
     position: int  # among the source's rows, and so among its vectors; -1 if the collection has its picture
+    digest: str | None = None  # of its picture
     origins: tuple[Origin, ...] = ()
     copies: tuple[str, ...] = ()
     id: int | None = None  # of the item that it is an edit of, or that has come back
     is_held_out: bool = False  # it is a query of an evaluation, so the encoder learns nothing from it
 
     @classmethod
-    def of(cls, row: Row, position: int) -> Self:
-        """Return a copy of a row, with no origin yet."""
-        return cls(*(getattr(row, name) for name in Row.__match_args__), position=position)
+    def of(cls, row: SourceRow, source: int, position: int) -> Self:
+        return cls(
+            *(getattr(row, name) for name in SourceRow.__match_args__), source=source, position=position
+        )
+
+    @property
+    def identity(self) -> Identity:
+        return self.digest, self.text
+
+    def merge(self, others: Sequence["ChosenRow"]) -> Self:
+        """Add the labels and origins of other rows with the same identity."""
+        self.labels = union(self.labels, *(row.labels for row in others))
+        self.origins = in_order(self.origins, *(row.origins for row in others))
+        return self
 
     def item(self, picture: int | None, id: int) -> Item:
-        """Return its item."""
-        return Item(
-            self.name, self.text, self.labels, self.group, picture, id, self.origins, self.credit, self.copies
-        )
+        listed = self.name, self.text, self.labels, self.group
+        return Item(*listed, picture, id, origins=self.origins, credit=self.credit, copies=self.copies)
 
 
 Rows: TypeAlias = dict[Identity, ChosenRow]
-DIGEST = "digest"  # what a file memory calls it
-_MOST_LABEL_NOTES = 5
-_ROWS_A_REPORT = 64
 
 
-def distinct_rows(source: Source, number: int, report: Report, progress: Progress) -> Rows:
-    """Return the usable rows. Those with one identity pool their labels and origins in the first.
+@dataclass
+class Listing:
+    """What one source holds now: the chosen rows, and a report on the others."""
 
-    `number` is the source's place among those remembered, if it is to be.
-    """
+    number: int  # its place among the collection's sources
+    source: Source
+    cache: FileCache
+    rows: Rows = field(default_factory=dict)
+    report: Report = field(default_factory=Report)
+
+    @cached_property
+    def left_behind(self) -> dict[str, list[SourceRow]]:
+        """The captions whose pictures are missing, by those pictures' names."""
+        return group_by((str(row.name), row) for row in self.source.left_behind)
+
+    @cached_property
+    def unreadable(self) -> set[str | None]:
+        """The files and folders that are there but could not be read."""
+        return {skipped.name for skipped in self.report.skipped if skipped.name and skipped.cause != MISSING}
+
+    def add(self, digest: str | None, given: SourceRow, origins: Iterable[Origin]) -> ChosenRow:
+        """Add a caption for a picture that is listed or stored, or merge it with the same one."""
+        row = self.rows.setdefault((digest, given.text), ChosenRow.of(given, self.number, position=-1))
+        row.digest = digest
+        row.origins, row.labels = in_order(row.origins, origins), union(given.labels, row.labels)
+        return row
+
+    def mark_found(self, names: set[str]) -> None:
+        """Stop reporting as missing some pictures that have been found elsewhere."""
+        self.report.skipped = [
+            one for one in self.report.skipped if one.cause != MISSING or one.name not in names
+        ]
+
+    def usable_rows(self, failures: Mapping[str, str]) -> list[ChosenRow]:
+        """Return the rows but those whose pictures gave no features, and report those."""
+        for row in self.rows.values():
+            if row.path and row.digest in failures:
+                self.report.skip(row, failures[row.digest])
+                self.cache.note_unusable(row.path, failures[row.digest])
+        return [row for row in self.rows.values() if row.digest not in failures]
+
+
+def select_rows(source: Source, cache: FileCache, number: int, progress: Progress) -> Listing:
+    """Digest each row's picture, and merge the rows that have the same picture and text."""
+    report = Report(skipped=[*source.skipped], notes=[*source.notes], layout=str(source.reading.layout))
     rows: Rows = {}
-    repeats: dict[Identity, list[ChosenRow]] = {}
-    report.skipped += source.skipped
-    report.notes += source.notes
+    repeats = []
     for position, given in enumerate(source.rows):
-        row = ChosenRow.of(given, position)
-        if position % _ROWS_A_REPORT == 0:
+        if position % _ROWS_A_PROGRESS_STEP == 0:
             progress("Reading the source", position, len(source.rows))
+        row = ChosenRow.of(given, number, position)
         try:
             check_text_length(row.text)
-            digest = row.path and source.memory.recall(DIGEST, row.path, partial(file_digest, row.path))
+            row.digest = row.path and cache.digest(row.path)
         except (ValueError, OSError) as error:
-            report.skip(row, getattr(error, "strerror", None) or error)
+            report.skip(row, cause_of(error))
             continue
         if source.text_vectors and not row.text:
-            row.text = f"text vector {_vector_digest(source.text_vectors[position])[:10]}"
-        if source.picture_vectors and not digest:
-            digest = _vector_digest(source.picture_vectors[position])
+            row.text = f"text vector {hashlib.sha256(source.text_vectors[position].data).hexdigest()[:10]}"
+        if source.picture_vectors and not row.digest:
+            row.digest = hashlib.sha256(source.picture_vectors[position].data).hexdigest()
         if source.path and not row.is_packed:
             file = row.path or row.text_file
-            name = row.name or (row.place if file else "")
-            row.origins = (Origin(number, name, file and source.memory.name(file)),)
-        if (first := rows.setdefault((digest, row.text), row)) is not row:
-            report.duplicates += 1
-            repeats.setdefault((digest, row.text), [first]).append(row)
-    for first, *others in repeats.values():
-        first.labels = pooled(first.labels, *(row.labels for row in others))
-        first.origins = pooled(first.origins, *(row.origins for row in others))
+            row.origins = (
+                Origin(number, row.name or (row.place if file else ""), file and cache.name(file)),
+            )
+        if rows.setdefault(row.identity, row) is not row:
+            repeats.append((row.identity, row))
+    for identity, others in group_by(repeats).items():
+        first = rows[identity].merge(others)
         names = {row.path: row.name for row in others if row.path != first.path and not row.origins}
         first.copies = tuple(filter(None, names.values()))
+    report.duplicates = len(repeats)
     progress("Reading the source", len(source.rows), len(source.rows))
-    return rows
+    return Listing(number, source, cache, rows, report)
 
 
-def pooled(*groups: Iterable) -> tuple:
-    """Return the groups' members in order, each once."""
-    return tuple(dict.fromkeys(chain(*groups)))
+def all_rows(listings: Mapping[int, Listing]) -> list[ChosenRow]:
+    return [row for listing in listings.values() for row in listing.rows.values()]
+
+
+def rows_by_key(listings: Mapping[int, Listing]) -> dict[int, list[ChosenRow]]:
+    """Return the rows by their identities' keys. Several sources may have the same one."""
+    rows = all_rows(listings)
+    return group_by(zip(keys_of(row.identity for row in rows).tolist(), rows, strict=True))
+
+
+def in_order(*groups: Iterable[Origin]) -> tuple[Origin, ...]:
+    """Return each origin once. The first names the item: a file, if possible with the caption."""
+    return tuple(sorted(union(*groups), key=lambda origin: (not origin.file, not origin.has_caption)))
+
+
+def is_unreadable(origin: Origin, listings: Mapping[int, Listing]) -> bool:
+    """Return whether an origin's source, folder or file cannot be read now, so its item is left alone."""
+    if origin.source not in listings:
+        return True
+    parts = origin.name.split("/")
+    return any("/".join(parts[: end + 1]) in listings[origin.source].unreadable for end in range(len(parts)))
 
 
 def lookalike_labels(labels: Iterable[str]) -> list[str]:
     """Return a note for each set of labels that may be one label mistyped, or may be "a" and "A"."""
-    spellings: dict[str, list[str]] = {}
-    for label in sorted(set(labels)):
-        spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), []).append(label)
-    return [
-        f"The labels {' and '.join(map(repr, alike))} count as different. If they are one, spell them alike."
-        for alike in spellings.values()
-        if len(alike) > 1
-    ][:_MOST_LABEL_NOTES]
-
-
-def _vector_digest(vector: Matrix) -> str:
-    return hashlib.sha256(vector.tobytes()).hexdigest()
+    keyed = (
+        (unicodedata.normalize("NFKC", label).casefold().rstrip("."), label) for label in sorted({*labels})
+    )
+    alike = [" and ".join(map(repr, names)) for names in group_by(keyed).values() if len(names) > 1]
+    remedy = "If they are one, spell them alike."
+    return [f"The labels {names} count as different. {remedy}" for names in alike[:_MOST_LABEL_NOTES]]

@@ -6,9 +6,12 @@ import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
-from crossbits.sources.rows import FileNotes, Layout, Reading, Source
+from crossbits.sources.rows import Layout, Reading, Source
+
+FileNotes: TypeAlias = dict[str, list[Any]]
+"""By "what:file": the file's signature, what was read from it, and why it is unusable."""
 
 
 class Origin(NamedTuple):
