@@ -33,7 +33,8 @@ def titles(query, k):
     return [hit.text.partition(".")[0] for hit in Collection.sample().search(query, k=k)]
 
 
-def test_a_build_an_add_and_a_query_describe_a_picture_alike_and_a_retraining_keeps_up(tmp_path):
+@pytest.mark.slow
+def test_a_build_an_add_and_a_query_give_the_same_features_and_a_retraining_keeps_up(tmp_path):
     source = table(tmp_path / "a.csv", ROWS[:1250:10])
     collection = Collection.build(source, tmp_path / "built", features={**SMALL, "fisher": 12})
     collection.add(table(tmp_path / "b.csv", [(ROWS[5][0], "A zymurgist")]))
@@ -101,7 +102,8 @@ def test_more_words_than_are_stored_are_learned_from_the_thumbnails():
     assert few.with_visual_words(16).views[0].shape == (12, 16 + 108)
 
 
-def test_quick_topics_find_the_labels_and_describe_a_query_as_they_do_a_stored_text():
+@pytest.mark.slow
+def test_quick_topics_find_the_labels_and_treat_a_query_as_they_do_a_stored_text():
     paired = paired_features("sample")
     labels, precisions = np.array(paired.labels)[:, 0], []
     for n_topics in (2, 40):

@@ -149,7 +149,7 @@ def test_without_originals_it_says_exactly_what_is_lost(uploaded):
     assert [int(loss.split()[1]) for loss in losses] == sorted(changed) and len(changed) == 3
 
 
-def test_without_originals_pictures_are_described_from_their_thumbnails(uploaded):
+def test_without_originals_features_come_from_the_thumbnails(uploaded):
     sql(uploaded.path, "DELETE FROM learned WHERE name = 'encoder'")
     (loss,) = check_collection(uploaded.path, repair=True).losses
     assert (

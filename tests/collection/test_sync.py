@@ -296,7 +296,7 @@ def test_it_says_why_a_caption_became_a_lone_text(photos, collection):
     assert "became lone texts because their pictures are gone" in note and note.endswith("food/lemon.txt.")
 
 
-def test_a_dry_run_counts_no_picture_that_cannot_be_described(photos, collection):
+def test_a_dry_run_counts_no_picture_that_gives_no_features(photos, collection):
     (photos / "blank.png").write_bytes(blank())
     (photos / "animals/dog.webp").write_bytes(b"half written")
     dry, real = collection.sync(dry_run=True), collection.sync()

@@ -184,9 +184,11 @@ class World:
 
 
 @pytest.mark.parametrize("with_table", [False, True])
-@pytest.mark.parametrize("seed", range(3))
-def test_items_captions_and_ids_are_as_promised(tmp_path, seed, with_table):
+@pytest.mark.parametrize(
+    ("seed", "n_steps"), [(3, 15), *(pytest.param(seed, 50, marks=pytest.mark.slow) for seed in range(3))]
+)
+def test_items_captions_and_ids_are_as_promised(tmp_path, seed, n_steps, with_table):
     world = World(tmp_path, seed, with_table)
-    for _ in range(50):
+    for _ in range(n_steps):
         world.step()
     world.sync()

@@ -133,6 +133,7 @@ def test_a_long_cell_is_read(tmp_path):
     assert read(tmp_path, "t.csv", f"text\n{'a' * 200_000}\n").rows[0].text == "a" * 200_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("separator", ",;\t|")
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(1, 30_000_001), (1001, 30_000)])
 def test_too_many_cells_are_refused_before_any_is_parsed(tmp_path, monkeypatch, separator, n_rows, n_columns):

@@ -37,8 +37,15 @@ def workbook(folder, change=lambda sheet: None, replaced=None, **cells):
     "options",
     [
         {"change": lambda sheet: sheet.merge_cells("C2:C3")},
-        {"change": lambda sheet: setattr(sheet["A1048576"], "font", Font(bold=True))},
-        {"change": lambda sheet: setattr(sheet["XFD1048576"], "font", Font(bold=True))},
+        {"change": lambda sheet: setattr(sheet["XFD1000"], "font", Font(bold=True))},
+        pytest.param(
+            {"change": lambda sheet: setattr(sheet["A1048576"], "font", Font(bold=True))},
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            {"change": lambda sheet: setattr(sheet["XFD1048576"], "font", Font(bold=True))},
+            marks=pytest.mark.slow,
+        ),
         {"change": lambda sheet: sheet.move_range("A1:C3", rows=3, cols=2)},
         {"replaced": {"</fills>": "<fill/></fills>"}},
         {"replaced": {'<family val="2" />': '<family val="34" />'}},
@@ -72,6 +79,7 @@ def test_a_formula_gives_its_saved_result_even_if_that_is_empty(tmp_path):
     assert [text for _, text, _ in read(path)[0]] == ["one\ntwo", ""] and not notes(path)
 
 
+@pytest.mark.slow
 def test_a_stray_value_in_the_far_corner_is_refused_before_the_sheet_is_filled(tmp_path):
     with pytest.raises(ValueError, match="as far as row 1,048,576 and column 16,384"):
         read(workbook(tmp_path, XFD1048576="x"))

@@ -69,10 +69,10 @@ def _check_count(name: str, n_entries: int) -> None:
 
 def _check_size(name: str, unpacked: int, packed: int, most_bytes: int) -> None:
     if unpacked > min(most_bytes, max(_ANY_EXPANSION_UNDER, MAX_EXPANSION * packed)):
-        limit = (
-            f"the limit for a source is {most_bytes / 1e9:g} GB, and {MAX_EXPANSION} times its packed size"
+        limit = f"{most_bytes / 1e9:g} GB, and {MAX_EXPANSION} times its packed size"
+        raise TooLarge(
+            f"{name} would unpack to {unpacked / 1e9:.1f} GB or more; a source's limit is {limit}."
         )
-        raise TooLarge(f"{name} would unpack to {unpacked / 1e9:.1f} GB or more; {limit}.")
 
 
 class Scratch(ExitStack):
@@ -187,9 +187,7 @@ def _zip_files(path: Path, scratch: Scratch, source: Source, encoding: str | Non
     except (*ZIP_DAMAGE, UnicodeError):
         raise UnreadableArchive(f"{path.name} is not a readable zip; it may be cut short.") from None
     with archive:
-        names = {
-            entry: _entry_name(entry) for entry in archive.infolist() if not entry.filename.endswith("/")
-        }
+        names = {one: _entry_name(one) for one in archive.infolist() if not one.filename.endswith("/")}
         check_archive(archive, path.name, may_be_locked=not all(e.flag_bits & _LOCKED_FLAG for e in names))
         scratch.count_unpacked(path, sum(entry.file_size for entry in names))
         # Without saying so, macOS writes names in UTF-8, and Windows in its DOS code page.
@@ -199,10 +197,8 @@ def _zip_files(path: Path, scratch: Scratch, source: Source, encoding: str | Non
             named = codecs.lookup(encoding or "utf-8").name
             code_page = "cp437" if named.startswith("utf") else _DOS_PAGES.get(named, named)  # APPNOTE, D.1
             example = unstated[0].decode(code_page, "replace")
-            source.notes.append(
-                f"{path.name} does not state the encoding of names such as {example!r}. If that is wrong, "
-                "unzip it first, or name the encoding, such as cp932."
-            )
+            note = f"{path.name} does not state the encoding of names such as {example!r}. If that is wrong"
+            source.notes.append(f"{note}, unzip it first, or name the encoding, such as cp932.")
         for entry, name in names.items():
             chunks = "It has a password." if entry.flag_bits & _LOCKED_FLAG else _zip_chunks(archive, entry)
             yield name if isinstance(name, str) else name.decode(code_page, "replace"), chunks

@@ -15,8 +15,9 @@ from PIL import ExifTags, Image, IptcImagePlugin, TiffImagePlugin, TiffTags
 from crossbits.features.pictures import PICTURE_FAULTS, open_picture
 from crossbits.sources.grids import CAPTION_KEYS, LIST_SEPARATOR, cell_of, parse_json
 from crossbits.sources.listing import folded, is_picture, suffix_of
-from crossbits.sources.rows import group_by, tidy, union
+from crossbits.sources.rows import tidy
 from crossbits.sources.text_files import WrongEncoding, decode, is_utf8, read_text
+from crossbits.utils.grouping import group_by, union
 from crossbits.utils.messages import hinted
 
 _SIDECAR_SUFFIXES = (".txt", ".caption", ".json", ".xmp", ".cls")  # an earlier one's caption is preferred
@@ -64,7 +65,7 @@ def pair_sidecars(names: Sequence[str], *, in_tar: bool = False) -> dict[str, li
             key = folded(picture)
             exported = _TAKEOUT_PART.sub("/", key) if takeout else key
             file = by_stem.get(key) or takeout.get(exported) or by_stem.get(key.rpartition(".")[0])
-            if file := file or (takeout and _takeout_file(exported, takeout)):
+            if file := file or (_takeout_file(exported, takeout) if takeout else ""):
                 own.append(file)
     if in_tar:  # the files that are left go by WebDataset's rule
         taken = set().union(*paired.values())

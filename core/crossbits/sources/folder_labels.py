@@ -8,7 +8,8 @@ from pathlib import Path
 from posixpath import dirname
 
 from crossbits.sources.archives import is_archive
-from crossbits.sources.rows import Layout, SourceRow, group_by, tidy, union
+from crossbits.sources.rows import Layout, SourceRow, tidy
+from crossbits.utils.grouping import group_by, union
 
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 _SPLIT = re.compile(r"(?i)(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?)([-_ ]?(set|data)|\d*)")
@@ -53,9 +54,8 @@ def splits_by_folder(rows: Sequence[SourceRow]) -> list[str]:
     root = os.path.commonpath([Path(row.path).parent for row in rows if row.path] or [Path()])
     names = [Path(row.path).relative_to(root).as_posix() if row.path else "" for row in rows]
     splits_in, _ = guess_folders(names, has_tables=False)
-    named = (
-        _splits(at, splits_in).values() or filter(is_archive, at.split("/")) for at in map(dirname, names)
-    )
+    folders = list(map(dirname, names))
+    named = (_splits(at, splits_in).values() or filter(is_archive, at.split("/")) for at in folders)
     return [split_named(" ".join(parts)) for parts in named]
 
 

@@ -15,26 +15,19 @@ from crossbits.sources.archives import Scratch, first_names, is_archive, is_tar
 from crossbits.sources.captions import caption_lines, pair_sidecars, read_captions
 from crossbits.sources.folder_labels import guess_folders, labels_of
 from crossbits.sources.listing import folded, is_picture, passed_over, suffix_of
-from crossbits.sources.rows import (
-    Layout,
-    Reading,
-    Skipped,
-    Source,
-    SourceRow,
-    cause_of,
-    group_by,
-    tidy,
-    union,
-)
+from crossbits.sources.rows import Layout, Reading, Skipped, Source, SourceRow, tidy
 from crossbits.sources.tables import TABLE_SUFFIXES, Table
 from crossbits.sources.text_files import WrongEncoding, start_of
+from crossbits.utils.grouping import group_by, union
+from crossbits.utils.messages import hint_of, hinted
 
 ReadFile: TypeAlias = Callable[[str, Sequence[str], Callable[[], Any]], Any]
 """Called with what is wanted from some files, their paths, and a function that reads it as JSON data."""
 TABLE_USE = "use"  # what is wanted from a table that may hold captions
+_NO_CAPTION = ("", (), False)
 _PAPERWORK = ("readme", "license", "licence", "credits")
 # Beside their captions, COCO ships these large files without any, and Flickr8k a lemmatised copy.
-_NO_CAPTIONS = re.compile(r"(instances|person_keypoints|stuff|panoptic)_\w+\d{4}\.json|.*\.lemma\.token\.txt")
+_IRRELEVANT = re.compile(r"(instances|person_keypoints|stuff|panoptic)_\w+\d{4}\.json|.*\.lemma\.token\.txt")
 # The columns by which hits and exported lists are known. They repeat captions, which may since have changed.
 _EXPORTS = ({"rank", "distance"}, {"row", "item", "image", "text", "labels", "id"})
 _PASSED_OVER = {
@@ -137,19 +130,17 @@ class Folder:
             paths = [self._prefix + file for file in (name, *sidecars)]
             read = partial(read_captions, self.path, [*sidecars, name], self.reading.encoding)
             try:
-                text, keywords, is_embedded = self.read_file("captions", paths, read) or ("", (), False)
+                text, keywords, is_embedded = self.read_file("captions", paths, read) or _NO_CAPTION
             except (ValueError, OSError) as error:
                 is_stray = self.pictures and name not in self.pictures  # such as notes among photos
                 if isinstance(error, WrongEncoding) and not is_stray:
                     raise
-                source.skipped.append(Skipped(place, place, cause_of(error)))
+                source.skipped.append(Skipped(place, place, hinted(str(error), hint_of(error))))
                 continue
             labels = union(folder_labels(dirname(name)), keywords)
             if name in self.pictures:
-                for line in caption_lines(text) or [""]:
-                    source.rows.append(
-                        SourceRow(place, place, paths[0], line, labels, is_embedded=is_embedded)
-                    )
+                new_row = partial(SourceRow, place, place, paths[0], labels=labels, is_embedded=is_embedded)
+                source.rows += map(new_row, caption_lines(text) or [""])
             elif text:
                 source.rows.append(SourceRow(place, None, None, text, labels, text_file=paths[0]))
         return source
@@ -159,11 +150,7 @@ class Folder:
         absent = sorted(self.reading.known_pictures - self.pictures.keys())
         for name, sidecars in pair_sidecars([*absent, *files]).items() if absent else ():
             with suppress(ValueError, OSError):  # reported if it is read as a lone text
-                text, keywords, _ = read_captions(self.path, sidecars, self.reading.encoding) or (
-                    "",
-                    (),
-                    False,
-                )
+                text, keywords, _ = read_captions(self.path, sidecars, self.reading.encoding) or _NO_CAPTION
                 for line in caption_lines(text):
                     yield SourceRow(name, name, None, line, keywords, text_file=self._prefix + sidecars[0])
 
@@ -216,7 +203,7 @@ class Folder:
 
     def _possible_tables(self) -> list[str]:
         tables = (name for name, kind in self.kinds.items() if kind == "table")
-        return [name for name in tables if not _NO_CAPTIONS.fullmatch(basename(name))]
+        return [name for name in tables if not _IRRELEVANT.fullmatch(basename(name))]
 
     def _use_of(self, table: str) -> str:
         """Return what a table is to this folder: one of the keys of _PASSED_OVER, or ""."""
@@ -272,11 +259,9 @@ def _merged(listed: list[SourceRow], own: list[SourceRow]) -> list[SourceRow]:
             added.append(row)
             continue
         if row.text and all(row.text != other.text for other in named):
-            labels = union(*(other.labels for other in named), row.labels)
             first = named[0]
-            added.append(
-                replace(row, labels=labels, group=first.group, credit=first.credit, split=first.split)
-            )
+            row.group, row.credit, row.split = first.group, first.credit, first.split
+            added.append(replace(row, labels=union(*(other.labels for other in named), row.labels)))
         only_labels = [other for other in named if not other.text]
         for other in named:
             other.labels = union(other.labels, *(one.labels for one in only_labels), row.labels)

@@ -16,8 +16,9 @@ from typing import Any
 
 from crossbits.sources.archives import TooLarge
 from crossbits.sources.listing import is_picture, suffix_of
-from crossbits.sources.rows import group_by, tidy
+from crossbits.sources.rows import tidy
 from crossbits.sources.text_files import MAX_TABLE_BYTES
+from crossbits.utils.grouping import group_by
 
 MAX_ROWS = 1_000_000
 MAX_CELLS = 30_000_000  # empty ones included, where a format need not write them

@@ -12,7 +12,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from crossbits.features.pictures import PICTURE_SUFFIXES
-from crossbits.sources.rows import Skipped, cause_of, group_by, tidy
+from crossbits.sources.rows import Skipped, cause_of, tidy
+from crossbits.utils.grouping import group_by
 
 # What macOS, Windows, Linux, Synology and QNAP keep among a user's files.
 _CLUTTER = {

@@ -80,10 +80,8 @@ def _read(path: Path, reading: Reading, scratch: Scratch, read_file: ReadFile) -
     if is_picture(path.name):
         folder = Folder(path.parent, [], {path.name: sidecars_of(path)}, reading, scratch, read_file)
         return folder.read(Layout("picture")), Layout("picture")
-    raise ValueError(
-        f"{path.name} is not a source. Give a folder, a zip or a tar, a table (CSV, TSV, xlsx, JSON, "
-        "JSON Lines, Parquet), or vectors (.npy, .npz)."
-    )
+    kinds = "a folder, a zip or a tar, a table (CSV, TSV, xlsx, JSON, JSON Lines, Parquet)"
+    raise ValueError(f"{path.name} is not a source. Give {kinds}, or vectors (.npy, .npz).")
 
 
 def _is_one_packed_file(uploads: list[str]) -> bool:
@@ -127,15 +125,13 @@ def _read_new_folder(folder: Folder) -> tuple[Source, Layout]:
     return source.extend(unpacked), replace(layout, shards=layout.shards + archives) if layout else inner
 
 
-def _read_unpacked(
-    top: Path, archives: list[str], reading: Reading, scratch: Scratch
-) -> tuple[Source, Layout]:
+def _read_unpacked(top: Path, shards: list[str], reading: Reading, scratch: Scratch) -> tuple[Source, Layout]:
     files, _ = list_files(top)
-    pictures = pair_sidecars(files, in_tar=any(map(is_tar, archives)))
+    pictures = pair_sidecars(files, in_tar=any(map(is_tar, shards)))
     reading = replace(reading, uploaded=False)  # an uploaded zip keeps its folders
     source, layout = Folder(top, files, pictures, reading, scratch, fence=scratch.folder).read_first_time()
     for row in source.rows:
         row.is_packed = True
         row.place, row.name = scratch.original_name(row.place), row.name and scratch.original_name(row.name)
         row.labels = tuple(map(scratch.original_name, row.labels))
-    return source, replace(layout, shards=archives + layout.shards)
+    return source, replace(layout, shards=shards + layout.shards)

@@ -10,18 +10,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from crossbits.sources import grids
 from crossbits.sources.archives import Scratch
 from crossbits.sources.folder_labels import SPLIT_COLUMNS
-from crossbits.sources.grids import (
-    LIST_SEPARATOR,
-    Grid,
-    cell_of,
-    check_size,
-    column_key,
-    columns_for,
-    count_roles,
-)
-from crossbits.sources.rows import tidy, union
+from crossbits.sources.grids import Grid, column_key, columns_for, count_roles
+from crossbits.sources.rows import tidy
 
 _ROWS_AT_ONCE = 64
 
@@ -50,15 +43,16 @@ def _read_grid(path: Path, file: pq.ParquetFile, scratch: Scratch, chosen: Mappi
     if not (columns_for("text", used, chosen) and (picture or columns_for("image", used, chosen))):
         strings = {field.name for field in schema if "string" in str(field.type)}  # at any depth
         used = [name for name in others if name in used or name in strings]  # may be texts or pictures' names
-    check_size(path.name, file.metadata.num_rows, len(used))
+    grids.check_size(path.name, file.metadata.num_rows, len(used))
     scratch.count_packed(path)
     read = [picture, *used] if picture else used
-    grid = Grid(list(map(tidy, union(read, others))), {}, roles={"image": tidy(picture)} if picture else {})
+    header = read + [name for name in others if name not in used]
+    grid = Grid(list(map(tidy, header)), {}, roles={"image": tidy(picture)} if picture else {})
     if labels := [name for name in others if name in classes]:
         grid.roles["label"] = tidy(min(labels, key=lambda name: not count_roles([name], {})))
     batches = file.iter_batches(_ROWS_AT_ONCE, columns=read)
     for number, record in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-        cells = [cell_of(_with_class_names(record[name], classes.get(name))) for name in used]
+        cells = [grids.cell_of(_with_class_names(record[name], classes.get(name))) for name in used]
         scratch.count_unpacked(path, sum(map(len, cells)))
         if picture:
             cells.insert(0, _unpack_pictures(record[picture], number, grid, path, scratch))
@@ -71,9 +65,8 @@ def _unpack_pictures(values: Any, row: int, grid: Grid, path: Path, scratch: Scr
     """Write one row's pictures to files, and return a cell with their names."""
     names: list[str] = []
     for value in values if isinstance(values, list) else [values]:
-        data, name = (
-            (value["bytes"], tidy(value.get("path") or "")) if isinstance(value, dict) else (value, "")
-        )
+        entry = value if isinstance(value, dict) else {"bytes": value}
+        data, name = entry["bytes"], tidy(entry.get("path") or "")
         if data:
             scratch.count_unpacked(path, len(data))
             file = scratch.folder / f".embedded-{uuid.uuid4().hex}"
@@ -82,7 +75,7 @@ def _unpack_pictures(values: Any, row: int, grid: Grid, path: Path, scratch: Scr
             name = name or tidy(f"{path.name}, row {row}" + (f", picture {len(names) + 1}" if names else ""))
         if name:
             names.append(name)
-    return LIST_SEPARATOR.join(names)
+    return grids.LIST_SEPARATOR.join(names)
 
 
 def _holds_files(kind: pa.DataType) -> bool:

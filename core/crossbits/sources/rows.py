@@ -1,20 +1,18 @@
-"""What reading a source gives: its rows, its layout and what was skipped, with the helpers that all share."""
+"""What reading a source gives: its rows, its layout and what was skipped."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, TypeVar
+from typing import TYPE_CHECKING, TypedDict
 
 from crossbits.utils.messages import hint_of, hinted
 
 if TYPE_CHECKING:
     from crossbits.sources.vectors import Vectors
 
-K = TypeVar("K")
-T = TypeVar("T")
+
 MISSING = "The picture file is missing."
 _MOST_NAMED = 3
 _LEFTOVERS = re.compile(r"\x00|\x1b\[[\d;]*m")  # padding, and a terminal's colours
@@ -150,16 +148,3 @@ def first_few(names: Iterable[str], most: int = _MOST_NAMED) -> str:
     """Return "a, b, c and 2 more"."""
     listed = list(map(tidy, names))
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
-
-
-def union(*groups: Iterable[T]) -> tuple[T, ...]:
-    """Return the groups' members in order, each once."""
-    return tuple(dict.fromkeys(chain(*groups)))
-
-
-def group_by(pairs: Iterable[tuple[K, T]]) -> dict[K, list[T]]:
-    """Return the values of some (key, value) pairs, listed by key."""
-    groups: dict[K, list[T]] = {}
-    for key, value in pairs:
-        groups.setdefault(key, []).append(value)
-    return groups

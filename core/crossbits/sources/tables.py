@@ -13,19 +13,9 @@ from crossbits.sources.archives import Scratch
 from crossbits.sources.folder_labels import SPLIT_COLUMNS, split_named
 from crossbits.sources.grids import ROLES, Grid, column_key, columns_named, filled, values_in
 from crossbits.sources.listing import folded, folded_path, list_files, portable_name
-from crossbits.sources.rows import (
-    MISSING,
-    Reading,
-    Skipped,
-    Source,
-    SourceRow,
-    TableLayout,
-    cause_of,
-    group_by,
-    tidy,
-    union,
-)
+from crossbits.sources.rows import MISSING, Reading, Skipped, Source, SourceRow, TableLayout, cause_of, tidy
 from crossbits.sources.text_files import read_text
+from crossbits.utils.grouping import group_by, union
 
 SEARCH_DEPTH = 4  # levels of subfolders in which pictures are looked for
 TABLE_SUFFIXES = frozenset(".csv .tsv .tab .txt .token .xlsx .xlsm .json .jsonl .ndjson .parquet".split())
@@ -56,9 +46,8 @@ class Table:
             from crossbits.sources.parquet import read_parquet  # pyarrow is a slow import
 
             return read_parquet(self.path, self.scratch, chosen)
-        return grids.parse_table(
-            self.path.name, read_text(self.path, self.reading.encoding, self.name), chosen
-        )
+        text = read_text(self.path, self.reading.encoding, self.name)
+        return grids.parse_table(self.path.name, text, chosen)
 
     def guess_layout(self) -> TableLayout:
         """Find its columns, and its pictures: where it says, below it, or else anywhere in the source."""

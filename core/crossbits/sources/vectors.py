@@ -55,9 +55,8 @@ class _ArrayFile:
 
     def name_for(self, side: str) -> str:
         if side not in self.names and len(self.names) != 1:
-            raise ValueError(
-                f"{self.path.name} has no array named {side!r}; it holds: {', '.join(self.names)}."
-            )
+            held = ", ".join(self.names)
+            raise ValueError(f"{self.path.name} has no array named {side!r}; it holds: {held}.")
         return side if side in self.names else self.names[0]
 
     def open(self, name: str) -> IO[bytes]:
@@ -73,9 +72,8 @@ class _ArrayFile:
         if values.dtype.kind != "S":
             return list(map(tidy, values.astype(str).tolist()))
         joined = b"\n".join(cell.replace(b"\n", b"\r") for cell in values.tolist())  # tidy puts them back
-        return list(
-            map(tidy, decode(joined, f"The array {name!r} in {self.path.name}", encoding).split("\n"))
-        )
+        text = decode(joined, f"The array {name!r} in {self.path.name}", encoding)
+        return list(map(tidy, text.split("\n")))
 
     @contextmanager
     def explained(self) -> Iterator[None]:

@@ -15,7 +15,8 @@ from crossbits.collection.ingest.selection import ChosenRow, Listing, Report, Ro
 from crossbits.collection.model.history import RememberedSource
 from crossbits.collection.model.items import Corpus, Item, keys_of, look_up, take
 from crossbits.sources.opening import open_source, source_path
-from crossbits.sources.rows import Reading, union
+from crossbits.sources.rows import Reading
+from crossbits.utils.grouping import union
 from crossbits.utils.messages import Progress, silent
 
 
@@ -34,9 +35,7 @@ def add(editing: Editing, path: Path, reading: Reading, progress: Progress) -> R
         listing = select_rows(source, cache, number, progress)
         _match_captions(corpus, listing, known)
         report = listing.report
-        origins = [
-            origin for row in listing.rows.values() for origin in row.origins if origin.source == number
-        ]
+        origins = [one for row in listing.rows.values() for one in row.origins if one.source == number]
         new, updated = _new_and_updated(corpus, listing.rows)
         report.duplicates += len(listing.rows) - len(new)
         remembered = RememberedSource.of(source) if origins else None
@@ -61,9 +60,8 @@ def _match_captions(corpus: Corpus, listing: Listing, known: captions.ItemsByPic
         is_listed = np.append(np.isin(corpus.picture_keys, keys_of(digests)), False)[corpus.picture_of]
         known = captions.items_by_picture(corpus, take(corpus.items, np.flatnonzero(is_listed)))
     captions.find_moved_pictures(listing, known)
-    any_moved = captions.match_captions(
-        {listing.number: listing}, known, lambda _: True, corpus.history.removed()
-    )
+    removed = corpus.history.removed()
+    any_moved = captions.match_captions({listing.number: listing}, known, lambda _: True, removed)
     if not (digests or any_moved or listing.source.text_vectors or listing.source.picture_vectors):
         captions.caption_by_name(listing, known)
 
@@ -72,10 +70,9 @@ def _new_and_updated(corpus: Corpus, rows: Rows) -> tuple[Rows, dict[int, Item]]
     """Return the rows that are no items yet, and by number the items to which the others add anything."""
     new, updated = {}, {}
     keys = keys_of(rows)
+    numbers = look_up(corpus.identity_keys, keys).tolist()
     earlier_ids = corpus.history.removed().ids_by_identity()
-    for row, key, number in zip(
-        rows.values(), keys.tolist(), look_up(corpus.identity_keys, keys), strict=True
-    ):
+    for row, key, number in zip(rows.values(), keys.tolist(), numbers, strict=True):
         if number < 0:
             row.id = earlier_ids.get(key)
             new[row.identity] = row
@@ -87,7 +84,7 @@ def _new_and_updated(corpus: Corpus, rows: Rows) -> tuple[Rows, dict[int, Item]]
         copies = union(item.copies, (name for name in names if name and name != item.image))
         merged = replace(item, labels=union(item.labels, row.labels), origins=origins, copies=copies)
         if vars(merged) != vars(item):
-            updated[int(number)] = merged
+            updated[number] = merged
     for replaced in replace_uncaptioned(corpus, new.values()):
         updated.pop(replaced, None)
     return new, updated

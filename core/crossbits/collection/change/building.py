@@ -127,9 +127,8 @@ def _connect(scheduler: str | None) -> Any:
     client = Client(scheduler, timeout=10)
     if not client.nthreads():
         client.close()
-        raise ValueError(
-            f"The scheduler at {scheduler} has no workers; start some with: dask worker {scheduler}"
-        )
+        remedy = f"start some with: dask worker {scheduler}"
+        raise ValueError(f"The scheduler at {scheduler} has no workers; {remedy}")
     return client
 
 

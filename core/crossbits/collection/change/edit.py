@@ -29,7 +29,7 @@ from crossbits.collection.store.draft import Draft, new_draft
 from crossbits.collection.store.stored import Stored
 from crossbits.features.encoder import forget_words
 from crossbits.features.pictures import perceptual_digest
-from crossbits.sources.rows import union
+from crossbits.utils.grouping import union
 from crossbits.utils.messages import Progress, hinted, silent
 
 _WORDS_SHOWN = 5
@@ -113,10 +113,8 @@ class Change:
         if labels := union(*(row.labels for row in self._added)):
             yield from lookalike_labels([*self._old.corpus.label_names, *labels])
         if words := union(*(self._encoder.unknown_words(row.text) for row in self._added)):
-            note = (
-                f"{len(words):,} new word(s), such as {', '.join(words[:_WORDS_SHOWN])}, cannot be searched"
-            )
-            yield hinted(f"{note} for yet. Retrain to learn them.", "crossbits retrain")
+            note = f"{len(words):,} new word(s), such as {', '.join(words[:_WORDS_SHOWN])},"
+            yield hinted(f"{note} cannot be searched for yet. Retrain to learn them.", "crossbits retrain")
 
     def commit(self, target: Path) -> None:
         corpus = self._old.corpus
@@ -128,10 +126,8 @@ class Change:
         if self._removed != self._removed_before:
             self.draft.put_removed(self._removed)
         n_changed = corpus.history.n_changed + len(self._added) + self._n_dropped
-        history = replace(
-            corpus.history, next_id=next(self._new_ids), n_changed=n_changed, sources=self.sources
-        )
-        self.draft.commit(history, target)
+        history = replace(corpus.history, sources=self.sources, n_changed=n_changed)
+        self.draft.commit(replace(history, next_id=next(self._new_ids)), target)
 
     def _forget_words(self) -> None:
         """Take out of the vocabulary the words that no text has any longer."""

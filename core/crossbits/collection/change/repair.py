@@ -3,7 +3,6 @@
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
 from pathlib import Path
 
 from crossbits.collection import migrate, opening, places
@@ -13,7 +12,7 @@ from crossbits.collection.change.training import new_model, train
 from crossbits.collection.ingest import captions
 from crossbits.collection.ingest.extraction import Extractor, checkpoint_at
 from crossbits.collection.ingest.pipeline import learn_pairs
-from crossbits.collection.ingest.selection import ChosenRow, Listing, rows_by_key
+from crossbits.collection.ingest.selection import ChosenRow, Listings, rows_by_key
 from crossbits.collection.model.history import Departed, RemovedItems
 from crossbits.collection.model.items import HashedCorpus, Item, key_of
 from crossbits.collection.store import salvage
@@ -23,7 +22,8 @@ from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.hashing.base import Hasher
 from crossbits.hashing.registry import make_model
-from crossbits.sources.rows import group_by
+from crossbits.sources.rows import SourceRow
+from crossbits.utils.grouping import group_by
 from crossbits.utils.messages import Progress, hinted, silent
 
 
@@ -118,9 +118,8 @@ class _Repair:
         if self._relearns:
             parts.history = parts.history.after_training()
         elif n_changed:
-            parts.encoder = self._encoder.without_words_missing_from(
-                [one.text for one in parts.items.values()]
-            )
+            texts = [item.text for item in parts.items.values()]
+            parts.encoder = self._encoder.without_words_missing_from(texts)
         corpus = parts.corpus()
         if parts.model:
             return parts.hashed(corpus, self._progress)
@@ -130,10 +129,8 @@ class _Repair:
     def _originals(self) -> dict[int, ChosenRow]:
         """What the sources hold now, by identity's key. They are read only if something is needed."""
         parts = self._parts
-        pictured = (
-            (parts.digests.get(parts.entries[id].picture, ""), item) for id, item in parts.items.items()
-        )
-        known = group_by((digest, item) for digest, item in pictured if digest)
+        digests = {id: parts.digests.get(parts.entries[id].picture) for id in parts.items}
+        known = group_by((digest, parts.items[id]) for id, digest in digests.items() if digest)
         names, listings = captions.captioned_names(known), {}
         for number, source in enumerate(parts.history.sources):
             try:
@@ -143,19 +140,21 @@ class _Repair:
             except (ValueError, OSError):
                 if source.is_joined and not source.with_vectors:
                     self._absent.append(source.path)
-        self._find_lost_captions(listings, known)
+        for digest, items in self._moved_and_lost(listings).items():
+            known.setdefault(digest, []).extend(items)
         captions.match_captions(listings, known, lambda _: False, RemovedItems())
         return {key: row.merge(others) for key, (row, *others) in rows_by_key(listings).items()}
 
-    def _find_lost_captions(self, listings: dict[int, Listing], known: dict[str, list[Item]]) -> None:
-        """Add to `known` the moved pictures whose rows are lost. An identity's key tells its caption."""
+    def _moved_and_lost(self, listings: Listings) -> dict[str, list[Item]]:
+        """Return stand-ins for moved pictures whose rows are lost. An identity's key tells its caption."""
         parts, listed = self._parts, rows_by_key(listings)
         lost = (entry for id, entry in parts.entries.items() if id not in parts.items)
-        sought = [(key, parts.digests.get(picture)) for key, picture, _ in lost if key not in listed]
-        for listing in listings.values() if sought else ():
-            for (name, rows), (key, digest) in product(captions.loose_captions(listing).items(), sought):
-                if digest and any(key_of((digest, row.text)) == key for row in rows):
-                    known.setdefault(digest, []).append(captions.stand_in(listing, name, rows))
+        sought = {key: parts.digests[at] for key, at, _ in lost if key not in listed and at in parts.digests}
+
+        def owners(_: int, rows: list[SourceRow]) -> list[str]:
+            return [one for key, one in sought.items() if key in (key_of((one, row.text)) for row in rows)]
+
+        return captions.stand_ins(listings, owners) if sought else {}
 
     @cached_property
     def _files(self) -> dict[str, str]:
@@ -186,9 +185,7 @@ class _Repair:
         parts, extractor = self._parts, self._extractor
         lacking = {id: digest for id, digest in parts.digests.items() if id not in parts.picture_features}
         thumbnails = {digest: parts.thumbnails.get(id, b"") for id, digest in lacking.items()}
-        if lacking and (
-            files := picture_files(thumbnails, self._files, extractor.checkpoint.folder, parts.losses)
-        ):
+        if lacking and (files := picture_files(thumbnails, self._files, extractor, parts.losses)):
             self._encoder.fetch(self._progress)
             if self._relearns:
                 found = extractor.learn_pictures(self._encoder, files, self._seed)
@@ -218,9 +215,8 @@ class _Repair:
             if picture < 0:
                 is_lost = not item or has_no_vector
             else:  # without its row, an item is worth keeping only if no other shows its picture
-                is_lost = (
-                    not digest or picture not in parts.picture_features or (not item and picture in shown)
-                )
+                has_picture = digest and picture in parts.picture_features
+                is_lost = not has_picture or (not item and picture in shown)
             if is_lost:
                 parts.losses.append(f"{name} is lost. If it is added again, it gets its id back.")
                 departed[id] = Departed(identity, key_of(digest) if digest else 0, False)

@@ -87,7 +87,7 @@ def _with_encoder(
                 if digest not in originals and file_digest(path) == digest:
                     originals[digest] = str(path)
     thumbnails = dict(zip(digests, corpus.thumbnails, strict=True))
-    files = picture_files(thumbnails, originals, extractor.checkpoint.folder, notes)
+    files = picture_files(thumbnails, originals, extractor, notes)
     no_file = dict.fromkeys(thumbnails.keys() - files.keys(), "It has neither an original nor a thumbnail.")
     _check_none_failed(no_file, pictured)
     encoder.fetch(extractor.progress)
@@ -113,7 +113,7 @@ def _check_none_failed(failures: Mapping[str, str], items: list[tuple[str, Item]
 
 
 def picture_files(
-    thumbnails: Mapping[str, bytes], originals: Mapping[str, str], scratch: Path, notes: list[str]
+    thumbnails: Mapping[str, bytes], originals: Mapping[str, str], extractor: Extractor, notes: list[str]
 ) -> dict[str, str]:
     """Return by digest the file to read each picture from: its original, or else its thumbnail."""
     files = {}
@@ -121,10 +121,8 @@ def picture_files(
         if digest in originals:
             files[digest] = originals[digest]
         elif thumbnail:
-            files[digest] = str(scratch / f"thumbnail-{len(files)}.webp")
+            files[digest] = str(extractor.checkpoint.folder / f"thumbnail-{len(files)}.webp")
             Path(files[digest]).write_bytes(thumbnail)
     if n_small := len(files.keys() - originals.keys()):
-        notes.append(
-            f"{n_small:,} picture(s) have no original, so their features come from their thumbnails."
-        )
+        notes.append(f"{n_small:,} picture(s) have no original, so their thumbnails gave their features.")
     return files

@@ -11,12 +11,13 @@ from crossbits.collection.change.sync_plan import Plan, make_plan
 from crossbits.collection.ingest import captions
 from crossbits.collection.ingest.file_cache import FileCache, notes_without
 from crossbits.collection.ingest.pipeline import new_picture_files
-from crossbits.collection.ingest.selection import ChosenRow, Listing, Report, all_rows, is_unreadable
+from crossbits.collection.ingest.selection import ChosenRow, Listing, Report, is_unreadable
 from crossbits.collection.model.history import FileNotes, RememberedSource
 from crossbits.collection.model.items import Corpus, Item
 from crossbits.features.pictures import decode_picture
 from crossbits.sources.opening import EmptySource
-from crossbits.sources.rows import Source, first_few, group_by, union
+from crossbits.sources.rows import Source, first_few
+from crossbits.utils.grouping import group_by, union
 from crossbits.utils.messages import Progress, hint_of, hinted
 
 # Losing this many items or captions, or this share of them, needs the caller's consent.
@@ -144,9 +145,7 @@ class Sync:
         except (ValueError, OSError) as error:
             if isinstance(error, EmptySource) or not self._sources[number].is_joined:
                 return 0, None
-            raise ValueError(
-                f"Nothing was changed, since {source.path} cannot be followed: {error}"
-            ) from None
+            raise ValueError(f"Nothing was changed, as {source.path} cannot be followed: {error}") from None
         return len(own & {digest or text for digest, text in listing.rows}) / len(own), listing
 
     def _list(self, number: int, source: RememberedSource) -> Listing:
@@ -189,9 +188,8 @@ class Sync:
 
     def _by_source(self, rows: list[ChosenRow]) -> Iterator[Listing]:
         for number, own in group_by((row.source, row) for row in rows).items():
-            yield replace(
-                self._listings[number], rows={row.identity: row for row in own}, report=self._report
-            )
+            keyed = {row.identity: row for row in own}
+            yield replace(self._listings[number], rows=keyed, report=self._report)
 
     def _losing_captions(self, plan: Plan) -> list[Item]:
         ids = {row.id for row in plan.new if not row.text}
@@ -209,14 +207,14 @@ class Sync:
             raise ValueError(cause if confirm else hinted(f"{cause} If that is meant, confirm it.", "--yes"))
 
     def _file_notes(self, plan: Plan) -> dict[int, FileNotes]:
-        used = group_by((origin.source, origin) for row in all_rows(self._listings) for origin in row.origins)
+        notes = dict(self._stored_notes)
         left_out = group_by((origin.source, origin) for origin in plan.left_out)
-        return self._stored_notes | {
-            number: notes_without(
-                listing.cache.notes_to_store(used.get(number, ())), left_out.get(number, ())
-            )
-            for number, listing in self._listings.items()
-        }
+        rows = (row for listing in self._listings.values() for row in listing.rows.values())
+        used = group_by((origin.source, origin) for row in rows for origin in row.origins)
+        for number, listing in self._listings.items():
+            kept = listing.cache.notes_to_store(used.get(number, ()))
+            notes[number] = notes_without(kept, left_out.get(number, ()))
+        return notes
 
     def _summary(self, plan: Plan) -> SyncReport:
         report, ids = self._report, set(self._corpus.ids.tolist())
@@ -225,12 +223,11 @@ class Sync:
         report.moved, report.removed = plan.updates["moved"], len(plan.dropped)
         n_items = len(ids) + report.added - report.removed
         check_some_are_left(n_items)
+        wiped = [str(item.image) for item in self._losing_captions(plan)]
         named = {
             "These caption files became lone texts because their pictures are gone. If you do not want them, "
             "delete them too and sync again": self._orphaned_captions(plan),
-            "These pictures have lost their captions": [
-                str(one.image) for one in self._losing_captions(plan)
-            ],
+            "These pictures have lost their captions": wiped,
             "Left out, as removed pictures that were saved again (add takes them)": plan.saved_again,
             "Left out, as the captions of pictures that you removed": plan.leftover_captions,
             "Taken as new, as they differ from the removed pictures of these names": plan.different,

@@ -8,12 +8,19 @@ from itertools import chain
 from posixpath import splitext
 
 from crossbits.collection.change.add_remove import replace_uncaptioned
-from crossbits.collection.ingest.selection import ChosenRow, Listing, in_order, is_unreadable, rows_by_key
+from crossbits.collection.ingest.selection import (
+    ChosenRow,
+    Listing,
+    Listings,
+    in_order,
+    is_unreadable,
+    rows_by_key,
+)
 from crossbits.collection.model.history import Origin, RemovedItems
 from crossbits.collection.model.items import Corpus, Item, key_of, place_key, place_keys
 from crossbits.features import pictures
 from crossbits.features.words import split_words
-from crossbits.sources.rows import group_by, union
+from crossbits.utils.grouping import group_by, union
 
 _MOST_TEXTS_COMPARED = 1_000_000
 _LEAST_WORDS_SHARED = 0.5
@@ -46,7 +53,7 @@ class Plan:
         return bool(self.new or self.updated or self.dropped or self.declined or self.declined_places)
 
 
-def make_plan(corpus: Corpus, items: list[Item], listings: dict[int, Listing]) -> Plan:
+def make_plan(corpus: Corpus, items: list[Item], listings: Listings) -> Plan:
     """Compare the items with the `listings` of the sources that could be read."""
     plan = Plan()
     listed = rows_by_key(listings)
@@ -61,10 +68,8 @@ def make_plan(corpus: Corpus, items: list[Item], listings: dict[int, Listing]) -
 
     removed = corpus.history.removed()
     earlier_ids = removed.ids_by_identity()
-    known_pictures = {
-        *corpus.picture_keys.tolist(),
-        *(item.picture_key for item in removed.departed.values()),
-    }
+    known_pictures = {item.picture_key for item in removed.departed.values()}
+    known_pictures.update(corpus.picture_keys.tolist())
     for key, (row, *others) in listed.items():
         if _was_removed_by_hand(row.merge(others), removed, known_pictures, plan) or key in removed.declined:
             plan.left_out += row.origins
@@ -81,12 +86,10 @@ def make_plan(corpus: Corpus, items: list[Item], listings: dict[int, Listing]) -
     return plan
 
 
-def _as_listed_now(item: Item, rows: list[ChosenRow], listings: dict[int, Listing]) -> Item:
+def _as_listed_now(item: Item, rows: list[ChosenRow], listings: Listings) -> Item:
     """Return an item with the origins, name, labels, group and credit that the rows of its identity give."""
     present = dict.fromkeys(origin for row in rows for origin in row.origins)
-    unreadable = {
-        origin for origin in item.origins if origin not in present and is_unreadable(origin, listings)
-    }
+    unreadable = {one for one in item.origins if one not in present and is_unreadable(one, listings)}
     origins = in_order((one for one in item.origins if one in present or one in unreadable), present)
     if not origins:
         return replace(item, origins=())
@@ -154,7 +157,7 @@ def _match_edits(corpus: Corpus, vanished: dict[int, Item], new: list[ChosenRow]
 
 
 def _match_edited_texts(
-    items: list[Item], vanished: dict[int, Item], new: list[ChosenRow], listings: dict[int, Listing]
+    items: list[Item], vanished: dict[int, Item], new: list[ChosenRow], listings: Listings
 ) -> None:
     """Do the same for a table's lone texts, which have no file: by their words, and then by their places."""
     lone = ((number, item.origins[0]) for number, item in vanished.items() if item.picture is None)

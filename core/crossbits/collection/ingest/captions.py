@@ -12,27 +12,23 @@ from pathlib import Path
 from posixpath import basename, splitext
 from typing import TypeAlias
 
+from crossbits.collection.ingest import selection
 from crossbits.collection.ingest.file_cache import FileCache
-from crossbits.collection.ingest.selection import (
-    ChosenRow,
-    Listing,
-    all_rows,
-    in_order,
-    is_unreadable,
-    select_rows,
-)
+from crossbits.collection.ingest.selection import ChosenRow, Listing, Listings, in_order, is_unreadable
 from crossbits.collection.model.history import FileNotes, Origin, RememberedSource, RemovedItems
 from crossbits.collection.model.items import Corpus, Item, keys_of, place_key, take
 from crossbits.features.words import check_text_length
 from crossbits.sources.captions import caption_lines
 from crossbits.sources.listing import folded_path, is_picture, list_files
 from crossbits.sources.opening import open_source
-from crossbits.sources.rows import SourceRow, group_by, tidy, union
+from crossbits.sources.rows import SourceRow, tidy
 from crossbits.sources.tables import SEARCH_DEPTH
+from crossbits.utils.grouping import group_by, union
 from crossbits.utils.messages import Progress, hinted, silent
 
 ItemsByPicture: TypeAlias = Mapping[str, Sequence[Item]]
-Listings: TypeAlias = Mapping[int, Listing]
+_KeepsCaption: TypeAlias = Callable[[Item], bool]  # whether an item does even if no row gives its caption
+_Name: TypeAlias = tuple[int, str]  # a source, and the name under which it gives a caption
 _RowsByPicture: TypeAlias = dict[str, list[ChosenRow]]
 
 
@@ -57,15 +53,15 @@ def list_again(
     if source.with_vectors:
         raise ValueError("its features came from your own vectors, so use add and remove for it.")
     if not path.is_absolute() or not (os.path.isdir if source.is_folder else os.path.isfile)(path):
-        cause = (
-            "it is not there. If it has moved, give" if source.is_joined else "a zip names no folder. Give"
+        cause = "it is not there" if source.is_joined else "a zip names no folder"
+        raise ValueError(
+            hinted(f"{cause}. If it has moved, give its new place.", "crossbits sync --to PLACE")
         )
-        raise ValueError(hinted(f"{cause} its new place.", "crossbits sync --to PLACE"))
     cache = FileCache(path, notes)
     with open_source(path, replace(source.reading, known_pictures=names), cache.read) as opened:
         if not opened.path:
             raise ValueError("it now holds its pictures inside other files, which a sync cannot follow.")
-        return select_rows(opened, cache, number, progress)
+        return selection.select_rows(opened, cache, number, progress)
 
 
 def find_moved_pictures(listing: Listing, known: ItemsByPicture) -> None:
@@ -84,9 +80,8 @@ def find_moved_pictures(listing: Listing, known: ItemsByPicture) -> None:
     (table,) = layout.tables.values()
     folders = union(os.path.normpath(source.path.parent / folder) for folder in (".", *table["pictures"]))
     candidates = [row for folder in folders for row in _similar_files(listing, Path(folder), files)]
-    for row in select_rows(
-        replace(source, rows=candidates), listing.cache, listing.number, silent
-    ).rows.values():
+    found = selection.select_rows(replace(source, rows=candidates), listing.cache, listing.number, silent)
+    for row in found.rows.values():
         if row.digest in missed or row.origins[0].file in files:  # which may have been saved again
             listing.rows[row.identity] = row
 
@@ -103,48 +98,53 @@ def _similar_files(listing: Listing, folder: Path, files: set[str]) -> Iterator[
 
 
 def match_captions(
-    listings: Listings, known: ItemsByPicture, keeps_caption: Callable[[Item], bool], removed: RemovedItems
+    listings: Listings, known: ItemsByPicture, keeps_caption: _KeepsCaption, removed: RemovedItems
 ) -> bool:
     """Give each listed picture its captions. Return whether any had moved away from one."""
     listed = _rows_by_picture(listings)
     returned = _returned(listings, list(listed.keys() - known.keys()), removed)
     known = {**returned, **_saved_again(listed, known), **known}
     followed = _follow_moved_pictures(listings, listed, known)
-    for number, names in followed.items():
+    for number, names in group_by(followed).items():
         listings[number].mark_found(set(names))
         _drop_lone_texts(listings[number], names)
     merge_uncaptioned(listings, known, keeps_caption)
     return bool(followed)
 
 
-def loose_captions(listing: Listing) -> dict[str, list[SourceRow]]:
-    """Return all that may be a moved picture's caption, by the name that the picture would have had."""
+def stand_ins(listings: Listings, owners: Callable[[int, list[SourceRow]], Iterable[str]]) -> dict:
+    """Return, by digest, items for pictures that the collection has forgotten but whose captions are there.
+
+    `owners` is given a source's number and the captions under one name, and returns their pictures' digests.
+    """
+    found = []
+    for number, listing in listings.items():
+        for name, rows in (_lone_texts_as_captions(listing) | listing.left_behind).items():
+            item = Item(name, rows[0].text, (), None, None, origins=(Origin(number, name, None),))
+            for digest in owners(number, rows):
+                listing.left_behind.setdefault(name, rows)
+                found.append((digest, item))
+    return group_by(found)
+
+
+def _lone_texts_as_captions(listing: Listing) -> dict[str, list[SourceRow]]:
+    """Return the lines of each text file, by the name of the picture whose sidecar it would be."""
     captions = {}
     for row in (row for row in listing.rows.values() if row.text_file):
         for origin in row.origins:
             stem, lines = splitext(origin.name)[0], caption_lines(row.text)
             name = stem if is_picture(stem) else f"{stem}.jpg"  # any suffix pairs with it
             captions[name] = [SourceRow(name, name, None, line, text_file=origin.file) for line in lines]
-    return captions | listing.left_behind
-
-
-def stand_in(listing: Listing, name: str, rows: list[SourceRow]) -> Item:
-    """Treat some rows as left behind under a name, and return an item for the picture that left them."""
-    listing.left_behind.setdefault(name, rows)
-    return Item(name, rows[0].text, (), None, None, origins=(Origin(listing.number, name, None),))
+    return captions
 
 
 def _returned(listings: Listings, new: list[str], removed: RemovedItems) -> ItemsByPicture:
     """Return stand-ins for the removed pictures that are back, but not where their captions are."""
     digests = dict(zip(keys_of(new).tolist(), new, strict=True))
     back = (item for item in removed.departed.values() if item.picture_key in digests)
-    by_place = {item.caption_place: digests[item.picture_key] for item in back}
-    found = []
-    for listing in listings.values() if by_place else ():
-        for name, rows in loose_captions(listing).items():
-            if digest := by_place.get(place_key(listing.number, name)):
-                found.append((digest, stand_in(listing, name, rows)))
-    return group_by(found)
+    if not (by_place := {item.caption_place: [digests[item.picture_key]] for item in back}):
+        return {}
+    return stand_ins(listings, lambda source, rows: by_place.get(place_key(source, rows[0].name or ""), ()))
 
 
 def _saved_again(listed: _RowsByPicture, known: ItemsByPicture) -> ItemsByPicture:
@@ -158,8 +158,10 @@ def _saved_again(listed: _RowsByPicture, known: ItemsByPicture) -> ItemsByPictur
     return group_by(edited)
 
 
-def _moved_items(listings: Listings, listed: _RowsByPicture, known: ItemsByPicture) -> Iterator[tuple]:
-    """Yield ((source, name), (digest, item)) for each caption whose picture is no longer under its name."""
+def _moved_items(
+    listings: Listings, listed: _RowsByPicture, known: ItemsByPicture
+) -> Iterator[tuple[_Name, tuple[str, Item]]]:
+    """Yield each name whose picture is now elsewhere, with that picture's digest and item."""
     for digest, items in known.items():
         files = {(origin.source, origin.file) for row in listed.get(digest, ()) for origin in row.origins}
         for item in items:
@@ -169,10 +171,8 @@ def _moved_items(listings: Listings, listed: _RowsByPicture, known: ItemsByPictu
                     yield (source, name), (digest, item)
 
 
-def _follow_moved_pictures(
-    listings: Listings, listed: _RowsByPicture, known: ItemsByPicture
-) -> dict[int, list[str]]:
-    """Give each picture that has moved the captions under its old name. Return those names, by source."""
+def _follow_moved_pictures(listings: Listings, listed: _RowsByPicture, known: ItemsByPicture) -> list[_Name]:
+    """Give each picture that has moved the captions under its old name, and return those names."""
     pictured = (row for rows in listed.values() for row in rows)
     rows_under = group_by(((origin.source, origin.name), row) for row in pictured for origin in row.origins)
     followed, recaptioned = [], set()
@@ -185,9 +185,7 @@ def _follow_moved_pictures(
             others = [row for row in rows_under.get((source, name), ()) if row.digest != digest]
             captions = [row for row in left_behind if not is_shared or row.text == item.text]
             if not captions and _was_displaced(item, own, others):
-                captions = [
-                    SourceRow(name, name, None, item.text, item.labels, item.group, credit=item.credit)
-                ]
+                captions = [_with_caption_of(item, SourceRow(name, name, None))]
                 wrong_captions += (row for row in others if row.text == item.text)
             if any(row.text_file for row in captions):  # which outranks the caption inside the picture
                 wrong_captions += (row for row in own if row.is_embedded)
@@ -197,9 +195,14 @@ def _follow_moved_pictures(
                 recaptioned.add(digest)
     for row in wrong_captions:
         is_new = row.digest in recaptioned and all(row.text != item.text for item in known[str(row.digest)])
-        if is_new and listings[row.source].rows.pop(row.identity, None):
+        if is_new and row.identity in listings[row.source].rows:
+            del listings[row.source].rows[row.identity]
             listings[row.source].add(row.digest, replace(row, text=""), row.origins)
-    return group_by(followed)
+    return followed
+
+
+def _with_caption_of(item: Item, row: SourceRow) -> SourceRow:
+    return replace(row, text=item.text, labels=item.labels, group=item.group, credit=item.credit)
 
 
 def _was_displaced(item: Item, own: list[ChosenRow], others: list[ChosenRow]) -> bool:
@@ -221,13 +224,8 @@ def _drop_lone_texts(listing: Listing, names: list[str]) -> None:
                 del listing.rows[row.identity]
 
 
-def merge_uncaptioned(
-    listings: Listings, known: ItemsByPicture, keeps_caption: Callable[[Item], bool]
-) -> None:
-    """Make a picture's uncaptioned files further places of its captioned items, and not an item of their own.
-
-    `keeps_caption` says whether an item keeps its caption even if no row gives it.
-    """
+def merge_uncaptioned(listings: Listings, known: ItemsByPicture, keeps_caption: _KeepsCaption) -> None:
+    """Make a picture's uncaptioned files further places of its captioned items, and not a separate item."""
     for digest, rows in _rows_by_picture(listings).items():
         items, texts = known.get(digest, ()), {row.text for row in rows}
         is_stored_both_ways = len({bool(item.text) for item in items}) > 1  # then both items keep their ids
@@ -240,10 +238,7 @@ def merge_uncaptioned(
         for item in items:
             is_apart = uncaptioned or not all(origin.has_caption for origin in item.origins)
             if item.text and item.text not in texts and is_apart and keeps_caption(item):
-                kept = replace(
-                    first, text=item.text, labels=item.labels, group=item.group, credit=item.credit
-                )
-                captioned.append(listings[first.source].add(digest, kept, ()))
+                captioned.append(listings[first.source].add(digest, _with_caption_of(item, first), ()))
         for row in captioned:
             _add_files(row, uncaptioned, with_files)
         for row in uncaptioned if captioned else ():
@@ -265,17 +260,16 @@ def _add_files(row: ChosenRow, uncaptioned: list[ChosenRow], with_files: list[Ch
 
 def caption_by_name(listing: Listing, known: ItemsByPicture) -> None:
     """Give the captions of a table that came without pictures to the known pictures of those names."""
-    names = (
-        (name, digest) for digest in known for item in known[digest] for name in (item.image, *item.copies)
-    )
-    named = union((folded_path(name), digest) for name, digest in names if name)
+    items = ((digest, item) for digest in known for item in known[digest])
+    names = ((name, digest) for digest, item in items for name in (item.image, *item.copies) if name)
+    named = union((folded_path(name), digest) for name, digest in names)
     by_path, by_name = group_by(named), group_by((basename(path), digest) for path, digest in named)
     spellings = group_by((basename(path), path) for path in set(map(folded_path, listing.left_behind)))
     found = set()
     for name, rows in listing.left_behind.items():
         path = folded_path(name)
         is_unique = len(spellings[basename(path)]) == 1
-        if digests := set(by_path.get(path) or (by_name.get(basename(path), ()) if is_unique else ())):
+        if digests := set(by_path.get(path) or (by_name.get(basename(path), []) if is_unique else [])):
             found.add(name)
             for row in rows:
                 _add_named_caption(listing, row, digests, known)
@@ -304,4 +298,4 @@ def without_captions(origins: Iterable[Origin]) -> tuple[Origin, ...]:
 
 
 def _rows_by_picture(listings: Listings) -> _RowsByPicture:
-    return group_by((row.digest, row) for row in all_rows(listings) if row.digest)
+    return group_by((row.digest, row) for one in listings.values() for row in one.rows.values() if row.digest)

@@ -130,9 +130,8 @@ class Extractor:
                     yield encoder.framed(decode_picture(files[digest]))
                 self.progress("Learning visual words", done, len(chosen))
 
-        learned = self.checkpoint.once(
-            [encoder, chosen, seed], lambda: encoder.learn_pictures(decoded(), seed)
-        )
+        learn = partial(encoder.learn_pictures, decoded(), seed)
+        learned = self.checkpoint.once([encoder, chosen, seed], learn)
         pictures = self.pictures(learned, files)
         sample = set(sorted(digest for digest in training if digest in pictures)[:_SHORTENING_PICTURES])
         # In the order of extraction, which reads each of the checkpoint's files once.
@@ -154,10 +153,8 @@ class Extractor:
                 self.progress(stage, n_done, len(files))
                 while waiting and len(running) < 2 * n_threads:
                     chunk = waiting.popleft()
-                    paths = [Path(files[digest]) for digest in chunk]
-                    inputs = (
-                        [path.read_bytes() for path in paths] if self.cluster else paths
-                    )  # no shared disk
+                    # A cluster's workers cannot see this machine's files.
+                    inputs = [Path(files[one]).read_bytes() if self.cluster else files[one] for one in chunk]
                     running[executor.submit(extract_chunk, quickest, inputs)] = chunk
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     n_done += len(running[future])

@@ -1,6 +1,6 @@
 """Turn a listing's rows into items with features, a batch at a time, so that no step holds all of those."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -20,9 +20,10 @@ from crossbits.collection.store.stored import StoredCorpus
 from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import decode_picture, make_thumbnail
 from crossbits.features.registry import ENCODERS
-from crossbits.sources.rows import Reading, Source, group_by
+from crossbits.sources.rows import Reading, Source
 from crossbits.sources.vectors import VECTOR_SUFFIXES
 from crossbits.utils.arrays import Matrix
+from crossbits.utils.grouping import group_by
 from crossbits.utils.messages import Progress
 from crossbits.utils.validation import check_choice
 
@@ -61,26 +62,19 @@ class ExtractedRows:
 
     def batches(self, encoder: Encoder, new_ids: Iterator[int]) -> Iterator[Corpus]:
         """Yield the rows as items, with their texts' features. A row with no id takes one of `new_ids`."""
-        base = self.base
-        stored = stored_pictures(base, self.rows) if base else {}
-        widths = (base.picture_features.shape[1], base.text_features.shape[1]) if base else (0, 0)
+        stored = _stored_pictures(self.base, self.rows)
         for start in range(0, len(self.rows), BATCH):
             self.extractor.progress("Storing the items", start, len(self.rows))
             rows = self.rows[start : start + BATCH]
             by_digest = group_by((row.digest, row) for row in rows if row.digest)
             pictures = [self._picture(own[0], stored.get(digest)) for digest, own in by_digest.items()]
             number: dict[str | None, int] = {digest: i for i, digest in enumerate(by_digest)}
-            yield Corpus(
-                encoder,
-                [
-                    row.item(number.get(row.digest), next(new_ids) if row.id is None else row.id)
-                    for row in rows
-                ],
-                list(by_digest),
-                [picture.thumbnail for picture in pictures],
-                _stacked([picture.features for picture in pictures], widths[PICTURES], "picture"),
-                _stacked(self._text_features(encoder, rows), widths[TEXTS], "text"),
-            )
+            ids = [next(new_ids) if row.id is None else row.id for row in rows]
+            items = [row.item(number.get(row.digest), id) for row, id in zip(rows, ids, strict=True)]
+            thumbnails = [picture.thumbnail for picture in pictures]
+            picture_features = _stacked([picture.features for picture in pictures], self.base, PICTURES)
+            text_features = _stacked(self._text_features(encoder, rows), self.base, TEXTS)
+            yield Corpus(encoder, items, list(by_digest), thumbnails, picture_features, text_features)
             self.extractor.progress("Storing the items", start + len(rows), len(self.rows))
 
     def _picture(self, row: ChosenRow, stored: int | None) -> PictureFeatures:
@@ -107,7 +101,7 @@ def extract_rows(
 ) -> ExtractedRows:
     """Extract the pictures that `base` lacks. For a new collection, the encoder first learns from them."""
     source, rows = listing.source, listing.rows.values()
-    files = {} if source.picture_vectors else new_picture_files(base, list(rows))
+    files = {} if source.picture_vectors else new_picture_files(base, rows)
     if files or (not source.text_vectors and any(row.text for row in rows)):
         encoder.fetch(extractor.progress)
     if base:
@@ -118,13 +112,15 @@ def extract_rows(
     return ExtractedRows(listing.usable_rows(pictures.failures), pictures, source, base, extractor)
 
 
-def new_picture_files(base: Corpus | None, rows: Sequence[ChosenRow]) -> dict[str, str]:
-    stored = stored_pictures(base, rows) if base else {}
+def new_picture_files(base: Corpus | None, rows: Collection[ChosenRow]) -> dict[str, str]:
+    stored = _stored_pictures(base, rows)
     return {row.digest: row.path for row in rows if row.digest and row.path and row.digest not in stored}
 
 
-def stored_pictures(base: Corpus, rows: Iterable[ChosenRow]) -> dict[str, int]:
+def _stored_pictures(base: Corpus | None, rows: Iterable[ChosenRow]) -> dict[str, int]:
     """Return, by digest, the numbers of those of the rows' pictures that a corpus has already."""
+    if base is None:
+        return {}
     digests = [row.digest for row in rows if row.digest]
     numbers = look_up(base.picture_keys, keys_of(digests)).tolist()
     return {digest: number for digest, number in zip(digests, numbers, strict=True) if number >= 0}
@@ -174,10 +170,12 @@ def learn_pairs(corpus: Corpus) -> Corpus:
     return replace(corpus, encoder=corpus.encoder.learn_pairs(*views))
 
 
-def _stacked(rows: Sequence[Matrix | None], width: int, side: str) -> Matrix:
-    """Stack rows, with zeros for a missing one. A `width` of 0 is not known yet."""
+def _stacked(rows: Sequence[Matrix | None], base: Corpus | None, view: int) -> Matrix:
+    """Stack one view's rows, with zeros for a missing one. They must be as wide as those of `base`."""
+    width = (base.picture_features, base.text_features)[view].shape[1] if base else 0
     widths = {len(row) for row in rows if row is not None}
     if width and (wrong := widths - {width}):
+        side = ("picture", "text")[view]
         raise ValueError(f"The collection's {side} vectors have {width} values, but these have {min(wrong)}.")
     zeros = np.zeros(width or max(widths, default=0), np.float16)
     stacked = np.array([zeros if row is None else row for row in rows], np.float16)

@@ -1,19 +1,22 @@
 """Choose which of a source's rows become items, one for each identity, and report the rest."""
 
 import hashlib
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Self, TypeAlias
+from unicodedata import normalize
 
 from crossbits.collection.ingest.file_cache import FileCache
 from crossbits.collection.model.history import Origin
 from crossbits.collection.model.items import Identity, Item, keys_of
 from crossbits.features.words import check_text_length
-from crossbits.sources.rows import MISSING, Skipped, Source, SourceRow, cause_of, group_by, union
+from crossbits.sources.rows import MISSING, Skipped, Source, SourceRow, cause_of
+from crossbits.utils.grouping import group_by, union
 from crossbits.utils.messages import Progress
 
+_fields_of = attrgetter(*SourceRow.__match_args__)
 _MOST_LABEL_NOTES = 5
 _ROWS_A_PROGRESS_STEP = 64
 
@@ -48,12 +51,6 @@ class ChosenRow(SourceRow):
     copies: tuple[str, ...] = ()
     id: int | None = None  # of the item that it is an edit of, or that has come back
     is_held_out: bool = False  # it is a query of an evaluation, so the encoder learns nothing from it
-
-    @classmethod
-    def of(cls, row: SourceRow, source: int, position: int) -> Self:
-        return cls(
-            *(getattr(row, name) for name in SourceRow.__match_args__), source=source, position=position
-        )
 
     @property
     def identity(self) -> Identity:
@@ -95,24 +92,26 @@ class Listing:
 
     def add(self, digest: str | None, given: SourceRow, origins: Iterable[Origin]) -> ChosenRow:
         """Add a caption for a picture that is listed or stored, or merge it with the same one."""
-        row = self.rows.setdefault((digest, given.text), ChosenRow.of(given, self.number, position=-1))
-        row.digest = digest
+        new = ChosenRow(*_fields_of(given), source=self.number, position=-1, digest=digest)
+        row = self.rows.setdefault(new.identity, new)
         row.origins, row.labels = in_order(row.origins, origins), union(given.labels, row.labels)
         return row
 
     def mark_found(self, names: set[str]) -> None:
         """Stop reporting as missing some pictures that have been found elsewhere."""
-        self.report.skipped = [
-            one for one in self.report.skipped if one.cause != MISSING or one.name not in names
-        ]
+        skipped = self.report.skipped
+        skipped[:] = [one for one in skipped if one.cause != MISSING or one.name not in names]
 
     def usable_rows(self, failures: Mapping[str, str]) -> list[ChosenRow]:
         """Return the rows but those whose pictures gave no features, and report those."""
         for row in self.rows.values():
-            if row.path and row.digest in failures:
+            if row.path and row.digest and row.digest in failures:
                 self.report.skip(row, failures[row.digest])
                 self.cache.note_unusable(row.path, failures[row.digest])
         return [row for row in self.rows.values() if row.digest not in failures]
+
+
+Listings: TypeAlias = Mapping[int, Listing]  # by source
 
 
 def select_rows(source: Source, cache: FileCache, number: int, progress: Progress) -> Listing:
@@ -123,7 +122,7 @@ def select_rows(source: Source, cache: FileCache, number: int, progress: Progres
     for position, given in enumerate(source.rows):
         if position % _ROWS_A_PROGRESS_STEP == 0:
             progress("Reading the source", position, len(source.rows))
-        row = ChosenRow.of(given, number, position)
+        row = ChosenRow(*_fields_of(given), source=number, position=position)
         try:
             check_text_length(row.text)
             row.digest = row.path and cache.digest(row.path)
@@ -136,9 +135,8 @@ def select_rows(source: Source, cache: FileCache, number: int, progress: Progres
             row.digest = hashlib.sha256(source.picture_vectors[position].data).hexdigest()
         if source.path and not row.is_packed:
             file = row.path or row.text_file
-            row.origins = (
-                Origin(number, row.name or (row.place if file else ""), file and cache.name(file)),
-            )
+            name = row.name or (row.place if file else "")
+            row.origins = (Origin(number, name, file and cache.name(file)),)
         if rows.setdefault(row.identity, row) is not row:
             repeats.append((row.identity, row))
     for identity, others in group_by(repeats).items():
@@ -150,13 +148,9 @@ def select_rows(source: Source, cache: FileCache, number: int, progress: Progres
     return Listing(number, source, cache, rows, report)
 
 
-def all_rows(listings: Mapping[int, Listing]) -> list[ChosenRow]:
-    return [row for listing in listings.values() for row in listing.rows.values()]
-
-
-def rows_by_key(listings: Mapping[int, Listing]) -> dict[int, list[ChosenRow]]:
+def rows_by_key(listings: Listings) -> dict[int, list[ChosenRow]]:
     """Return the rows by their identities' keys. Several sources may have the same one."""
-    rows = all_rows(listings)
+    rows = [row for listing in listings.values() for row in listing.rows.values()]
     return group_by(zip(keys_of(row.identity for row in rows).tolist(), rows, strict=True))
 
 
@@ -165,7 +159,7 @@ def in_order(*groups: Iterable[Origin]) -> tuple[Origin, ...]:
     return tuple(sorted(union(*groups), key=lambda origin: (not origin.file, not origin.has_caption)))
 
 
-def is_unreadable(origin: Origin, listings: Mapping[int, Listing]) -> bool:
+def is_unreadable(origin: Origin, listings: Listings) -> bool:
     """Return whether an origin's source, folder or file cannot be read now, so its item is left alone."""
     if origin.source not in listings:
         return True
@@ -175,9 +169,7 @@ def is_unreadable(origin: Origin, listings: Mapping[int, Listing]) -> bool:
 
 def lookalike_labels(labels: Iterable[str]) -> list[str]:
     """Return a note for each set of labels that may be one label mistyped, or may be "a" and "A"."""
-    keyed = (
-        (unicodedata.normalize("NFKC", label).casefold().rstrip("."), label) for label in sorted({*labels})
-    )
+    keyed = ((normalize("NFKC", label).casefold().rstrip("."), label) for label in sorted(set(labels)))
     alike = [" and ".join(map(repr, names)) for names in group_by(keyed).values() if len(names) > 1]
     remedy = "If they are one, spell them alike."
     return [f"The labels {names} count as different. {remedy}" for names in alike[:_MOST_LABEL_NOTES]]
