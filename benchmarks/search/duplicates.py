@@ -197,8 +197,8 @@ def siglip_collection(images: list[str], folder: Path) -> HashedCorpus:
     return train(corpus, new_model(corpus.encoder, None, None, 0))
 
 
-def comparison_of(hashed: HashedCorpus) -> same_picture.Comparison:
-    return same_picture.Comparison(hashed.corpus.thumbnails, PictureFiles(hashed.corpus, silent))
+def comparison_of(hashed: HashedCorpus) -> same_picture.PictureComparison:
+    return same_picture.PictureComparison(hashed.corpus.thumbnails, PictureFiles(hashed.corpus, silent))
 
 
 def scores(title: str, hashed: HashedCorpus) -> Iterator[list[str]]:

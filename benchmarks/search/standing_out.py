@@ -23,7 +23,7 @@ from crossbits import Collection, Term
 from crossbits.collection import Hits
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.model.items import HashedCorpus
-from crossbits.collection.search.chance import MARGIN, Crowd
+from crossbits.collection.search.chance import MARGIN, SampledDistances
 from crossbits.collection.search.query import read_query
 from crossbits.collection.search.steps import Request, search
 from crossbits.utils.arrays import unit_rows
@@ -120,16 +120,20 @@ def judge(hashed: HashedCorpus, asked: Asked) -> dict[str, list[Judged]]:
     return judged
 
 
-def by_median(crowd: Crowd, margin: float) -> float:
+def by_median(sampled: SampledDistances, margin: float) -> float:
     """Return the line from the median and the median deviation of all the distances."""
-    middle = np.median(crowd.distances)
-    deviation = max(1.4826 * np.median(np.abs(crowd.distances - middle)), np.linalg.norm(crowd.weights) / 2)
-    return middle - deviation * (np.sqrt(2 * np.log(crowd.n_codes + 1)) + margin)
+    middle = np.median(sampled.distances)
+    deviation = max(
+        1.4826 * np.median(np.abs(sampled.distances - middle)), np.linalg.norm(sampled.weights) / 2
+    )
+    return middle - deviation * (np.sqrt(2 * np.log(sampled.n_codes + 1)) + margin)
 
 
-def shares(queries: Sequence[Judged], line: Callable[[Crowd], float] = Crowd.line) -> list[float]:
+def shares(
+    queries: Sequence[Judged], line: Callable[[SampledDistances], float] = SampledDistances.threshold
+) -> list[float]:
     """Return the shares of right hits that stand out, of wrong ones that do not, and of queries with none."""
-    counts = [np.count_nonzero(one.trace.nearest < line(one.trace.crowd)) for one, _ in queries]
+    counts = [np.count_nonzero(one.trace.nearest < line(one.trace.sampled)) for one, _ in queries]
     stands = np.concatenate([np.arange(len(q.is_right)) < n for q, n in zip(queries, counts, strict=True)])
     right = np.concatenate([query.is_right for query in queries])
     return [x.mean() if len(x) else np.nan for x in (stands[right], ~stands[~right], np.equal(counts, 0))]
@@ -145,10 +149,9 @@ def print_time() -> None:
         corpus=SimpleNamespace(findable=findable), codes=rng.integers(0, 256, (2, 10**6, 16), "u1")
     )
     for weighted in (False, True):
-        crowd = partial(Crowd.of, hashed, rng.standard_normal(128, np.float32), 0, weighted)
-        print(
-            f"\nOn a million codes, {weighted=}: {1000 * best_seconds(lambda of=crowd: of().line()):.2f} ms"
-        )
+        sampled = partial(SampledDistances.of, hashed, rng.standard_normal(128, np.float32), 0, weighted)
+        seconds = best_seconds(lambda of=sampled: of().threshold())
+        print(f"\nOn a million codes, {weighted=}: {1000 * seconds:.2f} ms")
 
 
 @one_blas_thread()
@@ -159,14 +162,17 @@ def main() -> None:
         cases = {name: judge(hashed, asked) for name, hashed, asked in every}
     validation = [queries[::2] for orders in cases.values() for queries in orders.values()]
 
-    def balanced(line: Callable[[Crowd], float]) -> str:
+    def balanced(line: Callable[[SampledDistances], float]) -> str:
         kept, dimmed, _ = np.nanmean([shares(queries, line) for queries in validation], axis=0)
         return f"{(kept + dimmed) / 2:.3f} ({shown([kept, dimmed])})"
 
     report(
         "Validation: the mean of right hits kept and wrong hits dimmed. Chance is 0.5",
         ["Margin", f"From the far side (in use, at {MARGIN})", "From the median"],
-        ([m, *(balanced(partial(rule, margin=m)) for rule in (Crowd.line, by_median))] for m in MARGINS),
+        (
+            [m, *(balanced(partial(rule, margin=m)) for rule in (SampledDistances.threshold, by_median))]
+            for m in MARGINS
+        ),
     )
     report(
         "Reported: right hits kept / wrong hits dimmed / queries with no hit standing out",

@@ -76,7 +76,7 @@ def describe_photos(images: Sequence[str]) -> tuple[ClassicEncoder, Matrix]:
     """Return an encoder that has its vocabularies, and each photo's features before they are shortened."""
     encoder = DEFAULT.learn_pictures((decode_picture(FLICKR / image) for image in images[:300]), seed=0)
     return encoder, np.array(
-        [encoder.prepare(encoder.framed(decode_picture(FLICKR / image))) for image in images]
+        [encoder.prepare(encoder.trimmed(decode_picture(FLICKR / image))) for image in images]
     )
 
 

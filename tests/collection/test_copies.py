@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageDraw, ImageFont
 from crossbits import Collection
 from crossbits.collection.duplicates import copies as duplicates
 from crossbits.collection.duplicates.copies import DuplicateSearch
-from crossbits.collection.duplicates.same_picture import Comparison
+from crossbits.collection.duplicates.same_picture import PictureComparison
 from crossbits.collection.model.items import Item
 from crossbits.features.pictures import decode_picture
 from crossbits.utils.messages import silent
@@ -254,8 +254,8 @@ def test_a_file_with_several_captions_is_one_file(copies):
 @pytest.mark.parametrize("least_lookalikes", [16, 1_024])
 @pytest.mark.slow
 def test_a_fixed_cameras_frames_take_a_few_comparisons_each(monkeypatch, least_lookalikes, tmp_path):
-    compared, gap, frames = [], Comparison.gap, []
-    monkeypatch.setattr(Comparison, "gap", lambda *pair: compared.append(pair) or gap(*pair))
+    compared, gap, frames = [], PictureComparison.gap, []
+    monkeypatch.setattr(PictureComparison, "gap", lambda *pair: compared.append(pair) or gap(*pair))
     monkeypatch.setattr(duplicates, "_SPARE_REFUSALS", 0)
     monkeypatch.setattr(duplicates, "_LEAST_LOOKALIKES", least_lookalikes)
     for left, top in np.ndindex(20, 15):

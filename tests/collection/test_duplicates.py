@@ -16,7 +16,7 @@ from crossbits.collection.duplicates.copies import (
     picture_codes,
     search_radius,
 )
-from crossbits.collection.duplicates.same_picture import Comparison, PictureFiles
+from crossbits.collection.duplicates.same_picture import PictureComparison, PictureFiles
 from crossbits.collection.model.history import History, Origin, RememberedSource
 from crossbits.collection.model.items import PICTURES, Corpus, Item, with_codes
 from crossbits.collection.sample import load_sample
@@ -52,7 +52,7 @@ def hashed_of(vectors, files=None, folder=None, bits=128):
 
 
 def near_groups(hashed, progress=silent):
-    comparison = Comparison(hashed.corpus.thumbnails, PictureFiles(hashed.corpus, silent))
+    comparison = PictureComparison(hashed.corpus.thumbnails, PictureFiles(hashed.corpus, silent))
     return find_duplicates(hashed, comparison, progress)
 
 
@@ -160,8 +160,8 @@ def test_codes_propose_few_pairs_of_many_pictures_and_miss_no_copy(case, monkeyp
 
 
 def test_many_copies_of_one_picture_are_one_group_and_take_one_comparison_each(monkeypatch):
-    compared, gap = [], Comparison.gap
-    monkeypatch.setattr(Comparison, "gap", lambda *pair: compared.append(pair) or gap(*pair))
+    compared, gap = [], PictureComparison.gap
+    monkeypatch.setattr(PictureComparison, "gap", lambda *pair: compared.append(pair) or gap(*pair))
     horse = decode_picture(picture("horse"))
     copies = [copy_of(horse, 0.6 + number / 200, quality=80) for number in range(150)]
     assert by_pixels([picture("dog"), *copies]) == [list(range(1, 151))]

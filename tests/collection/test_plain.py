@@ -18,7 +18,7 @@ def test_the_plain_sample_describes_a_query_as_it_does_a_stored_item():
     assert corpus.text_features.shape[1] == encoder.topics.n_topics
     for item in (0, 700, -1):
         path, text = ROWS[item]
-        assert encoder.prepare(encoder.framed(decode_picture(path))) @ corpus.picture_features[item] > 0.995
+        assert encoder.prepare(encoder.trimmed(decode_picture(path))) @ corpus.picture_features[item] > 0.995
         assert encoder.text_features([text])[0] @ corpus.text_features[item] > 0.995
 
 

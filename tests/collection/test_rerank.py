@@ -75,7 +75,7 @@ def test_parts_count_by_their_weights_and_not_by_their_spreads():
 def test_typed_words_get_the_models_opinion_as_far_as_it_agrees_with_the_encoder():
     seen = at(10, 12, 30, 50, 70, 90)
     corpus = SimpleNamespace(
-        described=np.ones((2, 6), bool),
+        has_features=np.ones((2, 6), bool),
         encoder=OwnSharedVectors(),
         means=None,
         features=lambda view, ids: seen[ids],

@@ -3,7 +3,7 @@ import pytest
 
 from crossbits import Collection
 from crossbits.collection.search import chance
-from crossbits.collection.search.chance import Crowd
+from crossbits.collection.search.chance import SampledDistances
 
 ORDERS = [{"rerank": False}, {"rerank": False, "weighted": True}, {}]
 
@@ -17,7 +17,7 @@ def coin_tosses(rng, n_codes, differing=0.5):
 
 
 def line_of(distances):
-    return Crowd(distances, np.ones(128), len(distances), False).line()
+    return SampledDistances(distances, np.ones(128), len(distances), False).threshold()
 
 
 @pytest.mark.parametrize("order", ORDERS)
@@ -31,24 +31,24 @@ def test_the_first_hits_stand_out_whatever_the_page(order):
 
 def test_in_hamming_order_a_hit_stands_out_by_its_distance_and_no_filter_moves_the_line():
     whole, filtered = (found("horse", k=30, rerank=False, labels=labels) for labels in ((), ["mammal"]))
-    assert whole.trace.crowd.line() == filtered.trace.crowd.line()
+    assert whole.trace.sampled.threshold() == filtered.trace.sampled.threshold()
     for hit in (*whole, *filtered):
-        assert hit.stands_out == (hit.distance < whole.trace.crowd.line())
+        assert hit.stands_out == (hit.distance < whole.trace.sampled.threshold())
 
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_crowd_is_measured_as_the_scan_measures(weighted, monkeypatch):
     monkeypatch.setattr(chance, "_MOST_MEASURED", len(Collection.sample()))
     one = found("horse", k=50, rerank=False, weighted=weighted)
-    assert np.sort(one.trace.crowd.distances)[:50] == pytest.approx(one.trace.nearest[:50], abs=0.02)
+    assert np.sort(one.trace.sampled.distances)[:50] == pytest.approx(one.trace.nearest[:50], abs=0.02)
 
 
 def test_a_sample_of_the_codes_gives_nearly_the_same_line(monkeypatch):
     whole = found("horse")
     monkeypatch.setattr(chance, "_MOST_MEASURED", 400)
     sampled = found("horse")
-    assert len(sampled.trace.crowd.distances) == 400 and sampled.trace.crowd.line() == pytest.approx(
-        whole.trace.crowd.line(), abs=4
+    assert len(sampled.trace.sampled.distances) == 400 and sampled.trace.sampled.threshold() == pytest.approx(
+        whole.trace.sampled.threshold(), abs=4
     )
 
 

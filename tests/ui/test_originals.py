@@ -214,7 +214,7 @@ def test_a_visitors_zip_does_not_lead_to_the_files_that_it_names(hosted, tmp_pat
     (kept,) = visitors_folder(app).glob("collections/*")
     stored = Collection.open(kept)
     assert len(stored) == len(Collection.open(hosted)) - 1
-    assert not any(source.is_joined for source in stored.history.sources)
+    assert not any(source.has_full_path for source in stored.history.sources)
 
 
 def test_only_the_host_is_told_where_a_file_could_not_be_read(photos, listening_on, monkeypatch):

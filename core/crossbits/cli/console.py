@@ -43,8 +43,12 @@ def print_path(path: Path) -> None:
 
 def print_notes(report: "Report") -> None:
     """Say how the source was read, and list each skipped row with its cause, and then the notes."""
-    for line in filter(None, (report.layout, *(f"Skipped {one}" for one in report.skipped), *report.notes)):
-        warn(line)
+    if report.layout:
+        warn(report.layout)
+    for skipped in report.skipped:
+        warn(skipped, "Skipped ")
+    for note in report.notes:
+        warn(note)
 
 
 class ProgressBar:

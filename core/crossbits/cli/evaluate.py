@@ -72,8 +72,9 @@ def evaluate(
 ) -> None:
     """Train methods and score their retrieval in each direction, beside chance."""
     from crossbits.cli import inputs
-    from crossbits.evaluation.comparison import Comparison, gathered
+    from crossbits.evaluation.comparison import Comparison
     from crossbits.evaluation.reading.layouts import CODE_ROLES, parse_names
+    from crossbits.evaluation.runs import gathered
 
     forms = {evaluation.to_json: as_json, evaluation.to_csv: as_csv, evaluation.to_latex: as_latex}
     if len(writers := [write for write, is_asked in forms.items() if is_asked]) > 1:

@@ -77,7 +77,7 @@ def _ask_to_remove(items: "list[Item]", n_items: int) -> bool:
 def _moved_source(collection: "Collection") -> str:
     """Return the old place that `--to` means. A zip's sources have none, and are matched by their items."""
     sources = collection.history.sources
-    if not all(source.is_joined for source in sources):
+    if not all(source.has_full_path for source in sources):
         return ""
     absent = [source for source in sources if not source.is_there] or sources
     if len(absent) != 1:

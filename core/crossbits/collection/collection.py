@@ -136,10 +136,9 @@ class Collection:
         source, path = Path(source), Path(path)
         chosen = choose_encoder(encoder, features or {}, source, reading)
         make_model = partial(new_model, method=method, bits=bits, seed=seed or 0, parameters=parameters)
-        choice = building.Choice(chosen, make_model, parameters or {}, is_open=not (encoder or features))
-        report, model = building.build(
-            source, path, choice, reading, progress, overwrite=overwrite, scheduler=scheduler
-        )
+        is_open = not (encoder or features)
+        settings = building.TrainingSettings(chosen, make_model, parameters or {}, is_open, scheduler)
+        report, model = building.build(source, path, settings, reading, progress, overwrite=overwrite)
         stored = opening.open_stored(path).under(model)
         built = cls(stored.hashed, path.resolve(), stored)
         built.report = report
@@ -252,7 +251,7 @@ class Collection:
         from crossbits.collection.change import add_remove
 
         _check_arguments(locals())
-        chosen = add_remove.Chosen.among(self._corpus, list(map(self._corpus.check_id, ids)))
+        chosen = add_remove.ItemsToRemove.among(self._corpus, list(map(self._corpus.check_id, ids)))
         with self._editing() as editing:
             add_remove.remove(editing, chosen)
 
@@ -345,7 +344,7 @@ class Collection:
     label_names: list[str] = _forward("_corpus.label_names")
     n_pictures: int = _forward("_corpus.n_pictures")
     picture_of: NDArray[np.integer] = _forward("_corpus.picture_of")
-    has_features: NDArray[np.bool_] = _forward("_corpus.described")
+    has_features: NDArray[np.bool_] = _forward("_corpus.has_features")
     features: Callable[[int, NDArray[np.intp]], Matrix] = _forward("_corpus.features")
     number_of: Callable[[int], int | None] = _forward("_corpus.number_of")
     thumbnail: Callable[[int], bytes] = _forward("_corpus.thumbnail")

@@ -42,8 +42,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from crossbits.collection.model.history import Departed, History, Origin, RememberedSource, RemovedItems
-from crossbits.collection.model.items import Corpus, HashedCorpus, Item, key_of, place_key
+from crossbits.collection.model.history import History, Origin, RememberedSource, RemovedItem, RemovedItems
+from crossbits.collection.model.items import Corpus, HashedCorpus, Item, file_key, key_of
 from crossbits.collection.store.database import PARSE_ERRORS, Damaged, check_version
 from crossbits.collection.store.packing import history_from, split_blobs, unpack_arrays, unpack_serialised
 from crossbits.collection.store.salvage import LOST_REMOVALS, Entry, ReadableParts
@@ -65,7 +65,7 @@ _PART_FILE = re.compile(
 _BLOCK_DATA, _BLOCK, _DIGEST_BYTES = 4092, 4096, 32
 _ITEM_ROW = "<i8,<u8,<u8,<i8,<i4,<i4,u1"  # id, identity, name, record's end, picture row, text row, has text
 _PICTURE_ROW = "<u8,<i8"  # its key, and where its entry in `thumbnails` ends
-_DEPARTED_ROW = "<i8,<u8,<u8,?"  # id, and the fields of a Departed
+_DEPARTED_ROW = "<i8,<u8,<u8,?"  # id, and the fields of a RemovedItem
 # What a setting was before it was stored.
 _UNSTORED_SETTINGS: dict[str, dict[str, Any]] = {
     "ClassicEncoder": {"n_fisher": 0, "n_common_axes": 0, "trims_margins": False},
@@ -346,14 +346,14 @@ def _separate_removed(
     dropped, declined = set(files["dropped"].rows("<i4")), {*files["declined"].rows("<u8")} - {None}
     has_departed = "departed" in files and not files["departed"].fault
     listed = filter(None, files["departed"].rows(_DEPARTED_ROW)) if "departed" in files else ()
-    departed = {id: Departed(*keys) for id, *keys in listed}
+    departed = {id: RemovedItem(*keys) for id, *keys in listed}
     newest = {row.id: (number, row) for number, row in enumerate(rows) if row}
     picture_keys = [row[0] if row else 0 for row in files["pictures"].rows(_PICTURE_ROW)] + [0]
     in_use = {}
     for id, (number, row) in sorted(newest.items()):
         by_hand = row.identity_key in declined
         if number in dropped or id in departed or (files["dropped"].fault and by_hand):
-            departed.setdefault(id, Departed(row.identity_key, picture_keys[row.picture], by_hand))
+            departed.setdefault(id, RemovedItem(row.identity_key, picture_keys[row.picture], by_hand))
         else:
             in_use[number] = row
     parts.n_unknown = sum(row is None and number not in dropped for number, row in enumerate(rows))
@@ -383,7 +383,7 @@ def _from_file_notes(
         for key, (_, _, value, _) in own.items():
             what, _, name = key.partition(":")
             if what == "digest" and value and key_of(value) in declined:
-                places[place_key(number, name)] = ""
+                places[file_key(number, name)] = ""
             elif what == "table":
                 tables[name] = {"columns": {}, "pictures": [], "has_text": False}
         if number < len(sources) and sources[number].layout is None:  # as in format 2

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.protocols import Metric, shared_protocol
-from crossbits.evaluation.runs import check_runs, evaluate, gathered as gathered, plan_scores
+from crossbits.evaluation.runs import check_runs, evaluate, plan_scores
 from crossbits.evaluation.splits import make_split
 from crossbits.evaluation.tables import Results
 from crossbits.features.encoder import Encoder

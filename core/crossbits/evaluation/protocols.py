@@ -34,7 +34,7 @@ def shared_protocol(models: Iterable[Hasher]) -> str:
     return "unified" if all(model.unified for model in models) else "per-modality"
 
 
-def check_protocol(protocol: str | None, data: Dataset, by_pairs: bool) -> str:
+def resolve_protocol(protocol: str | None, data: Dataset, by_pairs: bool) -> str:
     """Return the protocol, or the default one, if it can be scored. Data's own database is searched whole."""
     if not by_pairs and data.labels is None:
         raise ValueError("mAP and precision need labels, and this data has none; score it by recall@10.")
@@ -69,7 +69,7 @@ def rankings(
     if not hasattr(model, "n_features_"):
         raise ValueError("model is not fitted; pass the one that fit_on(model, data, split) returns.")
     by_pairs = data.labels is None if by_pairs is None else by_pairs
-    protocol = check_protocol(protocol, data, by_pairs)
+    protocol = resolve_protocol(protocol, data, by_pairs)
     if not model.unified:
         protocol = _WITHOUT_UNIFIED_CODES.get(protocol, protocol)
     labels = data.group_ids if by_pairs or data.labels is None else data.labels

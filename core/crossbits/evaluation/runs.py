@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Curves, Ranking
-from crossbits.evaluation.protocols import Metric, Score, check_protocol, rankings, shared_protocol
+from crossbits.evaluation.protocols import Metric, Score, rankings, resolve_protocol, shared_protocol
 from crossbits.evaluation.results import Result, with_differences
 from crossbits.evaluation.splits import Split, check_data, count_unlabelled, fit_on, make_split, seeded
 from crossbits.evaluation.tables import Results, joined
@@ -122,7 +122,7 @@ def plan_scores(
 ) -> list[tuple[Metric, str]]:
     """Return each metric with each protocol. Where none is named, a score by classes gets the `default`."""
     return [
-        (metric, check_protocol(protocol, data, metric.by_pairs))
+        (metric, resolve_protocol(protocol, data, metric.by_pairs))
         for metric in (Metric.named(name, data) for name in _distinct("metrics", metrics) or [None])
         for protocol in _distinct("protocols", protocols) or ["unseen" if metric.by_pairs else default]
     ]

@@ -82,7 +82,7 @@ class Encoder(ABC):
 
     # Feature extraction.
 
-    def framed(self, picture: Image.Image) -> Image.Image:
+    def trimmed(self, picture: Image.Image) -> Image.Image:
         """Return the part of a whole picture to learn from, or to `prepare`."""
         return without_margin(picture) if self.trims_margins else picture
 

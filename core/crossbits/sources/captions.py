@@ -12,7 +12,7 @@ from typing import Any
 from defusedxml import ElementTree
 from PIL import ExifTags, Image, IptcImagePlugin, TiffImagePlugin, TiffTags
 
-from crossbits.features.pictures import PICTURE_FAULTS, open_picture
+from crossbits.features.pictures import PICTURE_FAULTS, open_picture, pillow_settings
 from crossbits.sources.grids import CAPTION_KEYS, LIST_SEPARATOR, cell_of, parse_json
 from crossbits.sources.listing import folded, is_picture, suffix_of
 from crossbits.sources.rows import tidy
@@ -163,7 +163,7 @@ def _read_sidecar(path: Path, name: str, encoding: str | None) -> tuple[str, lis
 def read_embedded(path: Path, encoding: str | None, needs_caption: bool) -> tuple[str, list[str]]:
     """Return the caption and keywords inside a picture. A damaged one is reported by feature extraction."""
     captions, keywords = list[str | bytes](), list[str | bytes]()
-    with suppress(*PICTURE_FAULTS), path.open("rb") as file:
+    with suppress(*PICTURE_FAULTS), pillow_settings(), path.open("rb") as file:
         captions, keywords = _metadata(open_picture(file), tidy(path.name))
 
     def decoded(fields: list[str | bytes]) -> Iterator[str]:  # lazily, so an unused field cannot fail

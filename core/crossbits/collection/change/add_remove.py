@@ -107,7 +107,7 @@ def replace_uncaptioned(corpus: Corpus, new: Iterable[ChosenRow]) -> set[int]:
     return replaced
 
 
-class Chosen(NamedTuple):
+class ItemsToRemove(NamedTuple):
     """The items to remove, which can still be found after another writer has renumbered or rebuilt them."""
 
     lineage: str
@@ -115,11 +115,11 @@ class Chosen(NamedTuple):
     identity_keys: NDArray[np.uint64]
 
     @classmethod
-    def among(cls, corpus: Corpus, numbers: list[int]) -> "Chosen":
+    def among(cls, corpus: Corpus, numbers: list[int]) -> "ItemsToRemove":
         return cls(corpus.history.lineage, corpus.ids[numbers], corpus.identity_keys[numbers])
 
 
-def remove(editing: Editing, chosen: Chosen) -> None:
+def remove(editing: Editing, chosen: ItemsToRemove) -> None:
     """Take items out, and keep a sync from bringing them back."""
     corpus = editing.latest.corpus
     if corpus.history.lineage == chosen.lineage:

@@ -41,9 +41,7 @@ class TrainingSettings(NamedTuple):
     make_model: Callable[[Encoder], Hasher]
     parameters: Container[str]  # the names of those that the user has set
     is_open: bool  # the user has named no encoder, so the source may call for another
-
-
-Choice = TrainingSettings  # as collection.py calls it
+    scheduler: str | None  # the address of a Dask cluster to work on
 
 
 def build(
@@ -53,8 +51,7 @@ def build(
     reading: Reading,
     progress: Progress,
     *,
-    overwrite: bool = False,
-    scheduler: str | None = None,
+    overwrite: bool,
 ) -> tuple[Report, Hasher]:
     """Make a collection from the source at `path`, in a folder, or in one file if `target` ends in .zip."""
     model = settings.make_model(settings.encoder)  # first, so that a wrong setting is refused at once
@@ -63,7 +60,7 @@ def build(
     cache = FileCache(path)
     with (
         open_source(path, reading, cache.read) as source,
-        _connect(scheduler) as cluster,
+        _connect(settings.scheduler) as cluster,
         _staging(target, overwrite) as (checkpoint, staged),
         new_draft(staged / places.DRAFT, target.name) as draft,
     ):

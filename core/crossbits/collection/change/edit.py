@@ -12,15 +12,15 @@ from crossbits.collection import opening, places
 from crossbits.collection.ingest.extraction import Extractor, checkpoint_at
 from crossbits.collection.ingest.pipeline import extract_rows
 from crossbits.collection.ingest.selection import ChosenRow, Listing, Report, lookalike_labels
-from crossbits.collection.model.history import Departed, RemovedItems
+from crossbits.collection.model.history import RemovedItem, RemovedItems
 from crossbits.collection.model.items import (
     HashedCorpus,
     Item,
     batches,
     encode_items,
+    file_key,
+    file_keys,
     keys_of,
-    place_key,
-    place_keys,
     take,
 )
 from crossbits.collection.store import stored
@@ -63,7 +63,7 @@ class Change:
         self._added += rows
         if ids := {row.id for row in rows if row.id is not None}:
             self._deleted += np.flatnonzero(np.isin(corpus.ids, list(ids))).tolist()
-        taken = place_keys(origin for row in rows if row.digest for origin in row.origins)
+        taken = file_keys(origin for row in rows if row.digest for origin in row.origins)
         self._removed = RemovedItems(
             departed={id: item for id, item in removed.departed.items() if id not in ids},
             declined=removed.declined.difference(keys, keys_of(row.digest for row in rows).tolist()),
@@ -93,14 +93,14 @@ class Change:
         picture_keys = np.append(corpus.picture_keys, np.uint64(0))[pictures]
         departed = dict(self._removed.departed)
         for item, key, picture in zip(items, keys, picture_keys.tolist(), strict=True):
-            names = (place_key(origin.source, origin.name) for origin in item.origins if origin.has_caption)
-            departed[item.id] = Departed(key, picture, by_hand, next(names, 0))
+            names = (file_key(origin.source, origin.name) for origin in item.origins if origin.has_caption)
+            departed[item.id] = RemovedItem(key, picture, by_hand, next(names, 0))
         self._removed = replace(self._removed, departed=departed)
         if by_hand:
             is_last = (pictures >= 0) & ~np.isin(pictures, np.delete(corpus.picture_of, numbers))
             looks: dict[int, str] = {}
             for item in (item for item in compress(items, is_last) if item.origins):
-                looks |= dict.fromkeys(place_keys(item.origins), self._perceptual_digest(item))
+                looks |= dict.fromkeys(file_keys(item.origins), self._perceptual_digest(item))
             self.decline([*keys, *picture_keys[is_last].tolist()], looks)
 
     def decline(self, keys: Iterable[int], looks: Mapping[int, str]) -> None:

@@ -13,7 +13,7 @@ from crossbits.collection.ingest import captions
 from crossbits.collection.ingest.extraction import Extractor, checkpoint_at
 from crossbits.collection.ingest.pipeline import learn_pairs
 from crossbits.collection.ingest.selection import ChosenRow, Listings, rows_by_key
-from crossbits.collection.model.history import Departed, RemovedItems
+from crossbits.collection.model.history import RemovedItem, RemovedItems
 from crossbits.collection.model.items import HashedCorpus, Item, key_of
 from crossbits.collection.store import salvage
 from crossbits.collection.store.database import FILE, Damaged
@@ -138,7 +138,7 @@ class _Repair:
                 listings[number] = captions.list_again(source, number, {}, own, self._progress)
                 captions.find_moved_pictures(listings[number], known)
             except (ValueError, OSError):
-                if source.is_joined and not source.with_vectors:
+                if source.has_full_path and not source.with_vectors:
                     self._absent.append(source.path)
         for digest, items in self._moved_and_lost(listings).items():
             known.setdefault(digest, []).extend(items)
@@ -219,7 +219,7 @@ class _Repair:
                 is_lost = not has_picture or (not item and picture in shown)
             if is_lost:
                 parts.losses.append(f"{name} is lost. If it is added again, it gets its id back.")
-                departed[id] = Departed(identity, key_of(digest) if digest else 0, False)
+                departed[id] = RemovedItem(identity, key_of(digest) if digest else 0, False)
                 parts.items.pop(id, None)
                 del parts.entries[id]
                 continue

@@ -61,7 +61,7 @@ class Sync:
         for done, (digest, path) in enumerate(files.items()):
             self._progress("Trying the new pictures", done, len(files))
             try:
-                encoder.prepare(encoder.framed(decode_picture(path)))
+                encoder.prepare(encoder.trimmed(decode_picture(path)))
             except ValueError as error:
                 failures[digest] = str(error)
         plan.new = [row for listing in self._by_source(plan.new) for row in listing.usable_rows(failures)]
@@ -105,9 +105,11 @@ class Sync:
             number: new / Path(source.path).relative_to(above)
             for number, source in enumerate(self._sources)
             for above in spellings
-            if source.is_joined and Path(source.path).is_relative_to(above)
+            if source.has_full_path and Path(source.path).is_relative_to(above)
         }
-        places = moved or {number: new for number, source in enumerate(self._sources) if not source.is_joined}
+        places = moved or {
+            number: new for number, source in enumerate(self._sources) if not source.has_full_path
+        }
         if not places:
             titles = ", ".join(source.title for source in self._sources[:_MOST_NAMED])
             raise ValueError(f"No source is at {old}. They are: {titles}.")
@@ -143,7 +145,7 @@ class Sync:
         try:
             listing = self._list(number, source)
         except (ValueError, OSError) as error:
-            if isinstance(error, EmptySource) or not self._sources[number].is_joined:
+            if isinstance(error, EmptySource) or not self._sources[number].has_full_path:
                 return 0, None
             raise ValueError(f"Nothing was changed, as {source.path} cannot be followed: {error}") from None
         return len(own & {digest or text for digest, text in listing.rows}) / len(own), listing

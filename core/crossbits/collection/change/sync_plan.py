@@ -17,7 +17,7 @@ from crossbits.collection.ingest.selection import (
     rows_by_key,
 )
 from crossbits.collection.model.history import Origin, RemovedItems
-from crossbits.collection.model.items import Corpus, Item, key_of, place_key, place_keys
+from crossbits.collection.model.items import Corpus, Item, file_key, file_keys, key_of
 from crossbits.features import pictures
 from crossbits.features.words import split_words
 from crossbits.utils.grouping import group_by, union
@@ -114,9 +114,9 @@ def _was_removed_by_hand(row: ChosenRow, removed: RemovedItems, known_pictures: 
     """Return whether a row is such a picture, that picture saved again, or the caption that it has left."""
     if not (removed.declined or removed.places):
         return False
-    places = place_keys(row.origins)
+    places = file_keys(row.origins)
     if row.digest is None:  # dog.txt, or dog.jpg.txt
-        places |= {place_key(one.source, splitext(one.file)[0]) for one in row.origins if one.file}
+        places |= {file_key(one.source, splitext(one.file)[0]) for one in row.origins if one.file}
         if places.isdisjoint(removed.places):
             return False
         plan.leftover_captions.append(row.place)

@@ -98,13 +98,13 @@ def check_enough_pairs(encoder: Encoder, n_pairs: int) -> None:
 
 def n_training_rows(corpus: Corpus) -> int:
     """Return about how many rows `train` fits on."""
-    made_up = corpus.n_pictures + int(corpus.described[TEXTS].sum()) if corpus.encoder.shared_space else 0
+    made_up = corpus.n_pictures + int(corpus.has_features[TEXTS].sum()) if corpus.encoder.shared_space else 0
     return min(len(corpus.pairs) + made_up, MOST_TRAINING_ROWS)
 
 
 def _own_pairs(corpus: Corpus) -> tuple[NDArray[np.intp], list[Matrix]]:
-    if not corpus.encoder.has_vocabularies and not corpus.described[TEXTS].any():
-        ids = items.training_items(_enough(np.flatnonzero(corpus.described[PICTURES]), "vectors"))
+    if not corpus.encoder.has_vocabularies and not corpus.has_features[TEXTS].any():
+        ids = items.training_items(_enough(np.flatnonzero(corpus.has_features[PICTURES]), "vectors"))
         return ids, [corpus.features(PICTURES, ids)] * 2
     check_enough_pairs(corpus.encoder, len(corpus.pairs))
     ids = items.training_items(corpus.pairs)
@@ -115,7 +115,7 @@ def _shared_space_pairs(corpus: Corpus) -> tuple[NDArray[np.intp], list[Matrix]]
     """Return the item behind each training row, and both views' rows. shared_space.py explains them."""
     first_of_picture = np.unique(corpus.picture_of, return_index=True)[1]
     pictures = _enough(first_of_picture[corpus.picture_of[first_of_picture] >= 0], "pictures")
-    texts = np.flatnonzero(corpus.described[TEXTS])
+    texts = np.flatnonzero(corpus.has_features[TEXTS])
     pairs, pictures, texts = (_thinned(ids) for ids in (corpus.pairs, pictures, texts))
     text_mean = corpus.means[TEXTS]
     if corpus.encoder.reads_queries and len(texts) < len(_STOCK_TEXTS):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbits.collection.duplicates.same_picture import Comparison, CopyFile, PictureFiles
+from crossbits.collection.duplicates.same_picture import CopyFile, PictureComparison, PictureFiles
 from crossbits.collection.model.items import PICTURES, FeatureRows, HashedCorpus, batches
 from crossbits.hashing.common.hash_functions import AdditiveHash
 from crossbits.index import hamming_distances
@@ -62,7 +62,7 @@ class DuplicateSearch:
 
     def __init__(self, hashed: HashedCorpus, progress: Progress) -> None:
         self._files = PictureFiles(hashed.corpus, progress)
-        self._comparison = Comparison(hashed.corpus.thumbnails, self._files)
+        self._comparison = PictureComparison(hashed.corpus.thumbnails, self._files)
         near = find_duplicates(hashed, self._comparison, progress)
         grouped = {picture for group in near for picture in group}
         self._candidates = near + [[own] for own in self._files.with_several if own not in grouped]
@@ -98,7 +98,9 @@ def _size(file: CopyFile) -> str:
     return f"{pixels}{file.n_bytes:,} bytes"
 
 
-def find_duplicates(hashed: HashedCorpus, comparison: Comparison, progress: Progress) -> list[list[int]]:
+def find_duplicates(
+    hashed: HashedCorpus, comparison: PictureComparison, progress: Progress
+) -> list[list[int]]:
     """Return groups of two or more distinct pictures, by number, each rising."""
     if (n_pictures := int(comparison.files.has_file.sum())) < 2:
         return []
@@ -155,7 +157,7 @@ def _affordable_share(n_pictures: int) -> float:
 
 
 def confirmed_groups(
-    hashed: HashedCorpus, comparison: Comparison, codes: Codes, radius: int, progress: Progress
+    hashed: HashedCorpus, comparison: PictureComparison, codes: Codes, radius: int, progress: Progress
 ) -> list[list[int]]:
     """Return the groups that are linked by confirmed pairs, within `radius` or among look-alikes."""
     from crossbits.index.multi_index import pairs_within  # numba is a slow import
@@ -181,7 +183,7 @@ class _Groups:
     SciPy's DisjointSet chooses its own leaders, and takes 70 times as long to look up many pairs.
     """
 
-    def __init__(self, features: FeatureRows, comparison: Comparison) -> None:
+    def __init__(self, features: FeatureRows, comparison: PictureComparison) -> None:
         self._features, self._comparison = features, comparison
         self.leader = np.arange(features.shape[0])
         self.members: dict[int, list[int]] = {}  # by leader, of the sets with two or more
@@ -228,7 +230,7 @@ def _has_many_within(codes: Codes, radius: int) -> NDArray[np.bool_]:
     return np.concatenate([(hamming_distances(part, sample) <= radius).sum(axis=1) > least for part in parts])
 
 
-def _compare_lookalikes(groups: _Groups, comparison: Comparison, progress: Progress) -> None:
+def _compare_lookalikes(groups: _Groups, comparison: PictureComparison, progress: Progress) -> None:
     """Compare each look-alike with the few pictures nearest to it, and again if its group has grown."""
     pictures, stage = np.flatnonzero(comparison.files.has_file), "Comparing pictures that look alike"
     n_pictures, done = len(pictures), 0

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from crossbits.collection.model.items import Corpus
-from crossbits.features.pictures import PICTURE_FAULTS, cv2, decode_picture, open_picture
+from crossbits.features.pictures import PICTURE_FAULTS, cv2, decode_picture, open_picture, pillow_settings
 from crossbits.utils.messages import Progress
 
 _TIME_TAGS = (ExifTags.Base.DateTimeOriginal, ExifTags.Base.SubsecTimeOriginal)
@@ -163,7 +163,7 @@ def _read(copy: CopyFile, digest: str) -> CopyFile:
                 return copy
             copy = copy._replace(n_bytes=file.tell())
             picture, exif = open_picture(file), {}
-            with suppress(*PICTURE_FAULTS, KeyError):
+            with suppress(*PICTURE_FAULTS, KeyError), pillow_settings():
                 if "exif" in picture.info:  # or Pillow would decode a whole PNG to look for it
                     exif = picture.getexif().get_ifd(ExifTags.IFD.Exif)
             # A phone's JPEG opens as an MPO, whose further frames are its preview and its gain map.
@@ -204,7 +204,7 @@ class _Sketch(NamedTuple):
     saturation: float
 
 
-class Comparison:
+class PictureComparison:
     """Compares pictures that have a file. It caches its verdicts, and the latest pictures decoded."""
 
     def __init__(self, thumbnails: Sequence[bytes], files: PictureFiles) -> None:

@@ -16,7 +16,7 @@ from crossbits.collection.ingest import selection
 from crossbits.collection.ingest.file_cache import FileCache
 from crossbits.collection.ingest.selection import ChosenRow, Listing, Listings, in_order, is_unreadable
 from crossbits.collection.model.history import FileNotes, Origin, RememberedSource, RemovedItems
-from crossbits.collection.model.items import Corpus, Item, keys_of, place_key, take
+from crossbits.collection.model.items import Corpus, Item, file_key, keys_of, take
 from crossbits.features.words import check_text_length
 from crossbits.sources.captions import caption_lines
 from crossbits.sources.listing import folded_path, is_picture, list_files
@@ -53,7 +53,7 @@ def list_again(
     if source.with_vectors:
         raise ValueError("its features came from your own vectors, so use add and remove for it.")
     if not path.is_absolute() or not (os.path.isdir if source.is_folder else os.path.isfile)(path):
-        cause = "it is not there" if source.is_joined else "a zip names no folder"
+        cause = "it is not there" if source.has_full_path else "a zip names no folder"
         raise ValueError(
             hinted(f"{cause}. If it has moved, give its new place.", "crossbits sync --to PLACE")
         )
@@ -144,7 +144,7 @@ def _returned(listings: Listings, new: list[str], removed: RemovedItems) -> Item
     back = (item for item in removed.departed.values() if item.picture_key in digests)
     if not (by_place := {item.caption_place: [digests[item.picture_key]] for item in back}):
         return {}
-    return stand_ins(listings, lambda source, rows: by_place.get(place_key(source, rows[0].name or ""), ()))
+    return stand_ins(listings, lambda source, rows: by_place.get(file_key(source, rows[0].name or ""), ()))
 
 
 def _saved_again(listed: _RowsByPicture, known: ItemsByPicture) -> ItemsByPicture:

@@ -127,7 +127,7 @@ class Extractor:
         def decoded() -> Iterator[Image.Image]:
             for done, digest in enumerate(chosen, 1):
                 with suppress(ValueError):  # reported when its features are extracted
-                    yield encoder.framed(decode_picture(files[digest]))
+                    yield encoder.trimmed(decode_picture(files[digest]))
                 self.progress("Learning visual words", done, len(chosen))
 
         learn = partial(encoder.learn_pictures, decoded(), seed)
@@ -197,7 +197,7 @@ def extract_chunk(encoder: Encoder, files: Sequence[PictureFile]) -> list[Pictur
     for number, file in enumerate(files):
         try:
             picture = decode_picture(file)
-            prepared.append(encoder.prepare(encoder.framed(picture)))
+            prepared.append(encoder.prepare(encoder.trimmed(picture)))
             thumbnails.append(make_thumbnail(picture))
         except ValueError as error:
             causes[number] = str(error)

@@ -153,7 +153,7 @@ def new_corpus(listing: Listing, encoder: Encoder, seed: int, draft: Draft, extr
     draft.put_removed(RemovedItems())
     corpus = StoredCorpus.of(draft.written(), encoder, history)
     report.added = len(rows)
-    if n_wordless := int(np.sum(corpus.findable[TEXTS] & ~corpus.described[TEXTS])):
+    if n_wordless := int(np.sum(corpus.findable[TEXTS] & ~corpus.has_features[TEXTS])):
         report.notes.append(f"{n_wordless:,} text(s) hold no word that can be searched for.")
     report.notes += lookalike_labels(corpus.label_names)
     report.sort_skipped()

@@ -49,7 +49,7 @@ class RememberedSource:
         return Reading(self.columns, self.encoding, layout=self.layout)
 
     @property
-    def is_joined(self) -> bool:
+    def has_full_path(self) -> bool:
         """Whether its full path is known, on this system or another. In a zip it is not."""
         return bool(PureWindowsPath(self.path).anchor)
 
@@ -66,22 +66,22 @@ class RememberedSource:
         return self.path if self.is_folder else os.path.dirname(self.path)  # noqa: PTH120
 
 
-class Departed(NamedTuple):
+class RemovedItem(NamedTuple):
     """What is remembered of a removed item, so that it gets its id back if it returns."""
 
     identity_key: int
     picture_key: int  # 0 for a lone text
     by_hand: bool
-    caption_place: int = 0  # the `place_key` of the name that its caption was given under
+    caption_place: int = 0  # the `file_key` of the name that its caption was given under
 
 
 @dataclass(frozen=True)
 class RemovedItems:
     """All that is kept of the removed items: ids and digests. Keys are those of `items.keys_of`."""
 
-    departed: Mapping[int, Departed] = field(default_factory=dict)  # by id
+    departed: Mapping[int, RemovedItem] = field(default_factory=dict)  # by id
     declined: frozenset[int] = frozenset()  # identities and pictures removed by hand, which a sync leaves out
-    # By the `place_key` of each file of such a picture, its perceptual digest, or "" if that is not known.
+    # By the `file_key` of each file of such a picture, its perceptual digest, or "" if that is not known.
     places: Mapping[int, str] = field(default_factory=dict)
     # By identity, the words that were forgotten with a text: each one's index in it, and in the vocabulary.
     words: Mapping[int, list[list[int]]] = field(default_factory=dict)

@@ -116,14 +116,14 @@ def key_of(value: Identity | str | None) -> int:
     return int(keys_of([value])[0])
 
 
-def place_key(source: int, file: str) -> int:
+def file_key(source: int, file: str) -> int:
     """Return the key of a file's path within its source, whatever its suffix."""
     return key_of(f"{source}/{posixpath.splitext(file)[0]}")
 
 
-def place_keys(origins: Iterable[Origin]) -> set[int]:
+def file_keys(origins: Iterable[Origin]) -> set[int]:
     """Return that key for each origin's file or, where its picture has moved away, for its caption."""
-    return {place_key(origin.source, file) for origin in origins if (file := origin.file or origin.name)}
+    return {file_key(origin.source, file) for origin in origins if (file := origin.file or origin.name)}
 
 
 def look_up(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.intp]:
@@ -160,7 +160,7 @@ class Corpus:
         return np.array([-1 if item.picture is None else item.picture for item in self.items], dtype=np.int64)
 
     @cached_property
-    def described(self) -> NDArray[np.bool_]:
+    def has_features(self) -> NDArray[np.bool_]:
         """(2, n_items): whether each item has picture features, and text features."""
         return np.stack([self.picture_of >= 0, self.text_features[:].any(axis=1)])
 
@@ -168,7 +168,7 @@ class Corpus:
     def findable(self) -> NDArray[np.bool_]:
         """(2, n_items): whether each item has a picture, and a text, to show."""
         has_text = np.array([bool(item.text) for item in self.items], dtype=bool)
-        return np.stack([self.described[PICTURES], has_text | self.described[TEXTS]])
+        return np.stack([self.has_features[PICTURES], has_text | self.has_features[TEXTS]])
 
     @cached_property
     def identity_keys(self) -> NDArray[np.uint64]:
@@ -198,13 +198,13 @@ class Corpus:
     @cached_property
     def means(self) -> list[Matrix]:
         """Each view's mean feature vector; in a stored corpus, as it was when the model was trained."""
-        n_texts = int(self.described[TEXTS].sum())
+        n_texts = int(self.has_features[TEXTS].sum())
         return [_mean(self.picture_features, self.n_pictures), _mean(self.text_features, n_texts)]
 
     @cached_property
     def pairs(self) -> NDArray[np.intp]:
         """The numbers of the items that have both views."""
-        return np.flatnonzero(self.described.all(axis=0))
+        return np.flatnonzero(self.has_features.all(axis=0))
 
     @property
     def n_pictures(self) -> int:
@@ -302,7 +302,7 @@ def encode_items(
     codes = np.zeros((2, len(numbers), code_bytes(model.n_bits)), np.uint8)
     for start in range(0, len(numbers), BATCH):
         batch, out = numbers[start : start + BATCH], codes[:, start : start + BATCH]
-        has = corpus.described[:, batch]
+        has = corpus.has_features[:, batch]
         joint = has.all(axis=0) & _uses_unified_codes(corpus, model)
         if joint.any():
             views = [corpus.features(view, batch[joint]) for view in (PICTURES, TEXTS)]

@@ -17,7 +17,7 @@ _BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).
 
 
 @dataclass(frozen=True, eq=False)
-class Crowd:
+class SampledDistances:
     """A query's distances to an evenly spread sample of the codes. No filter changes them.
 
     They are those of the scan: in a weighted one, a bit that differs counts for its weight.
@@ -41,7 +41,7 @@ class Crowd:
             distances = hamming_distances(code, codes)[0].astype(np.float32)
         return cls(distances, weights, int(np.count_nonzero(findable)), weighted)
 
-    def line(self, margin: float = MARGIN) -> float:
+    def threshold(self, margin: float = MARGIN) -> float:
         """Return the distance below which a code stands out.
 
         An unrelated code differs in about half the bits, and the least of n normal values is seldom

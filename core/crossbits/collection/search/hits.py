@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from crossbits.collection.search.chance import Crowd
+from crossbits.collection.search.chance import SampledDistances
 from crossbits.collection.search.query import Query
 from crossbits.utils.arrays import Codes, Matrix
 from crossbits.utils.output import bit_strip, data_url, to_csv
@@ -52,8 +52,8 @@ class Trace:
     scan_seconds: float  # with the filters
     rerank_seconds: float
     shortlist: range  # the ranks, counted from 0, of the results that were re-ranked
-    crowd: Crowd
-    nearest: Matrix  # the distances of the scan's best results, as `crowd` measures them
+    sampled: SampledDistances
+    nearest: Matrix  # the distances of the scan's best results, as `sampled` measures them
     has_more: bool  # whether a further page has hits
 
 

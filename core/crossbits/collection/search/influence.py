@@ -82,7 +82,7 @@ def _of_text(extract: Callable[[str], Matrix], text: str, weight: float) -> Infl
 
 
 def _of_picture(encoder: Encoder, picture: Image.Image, weight: float) -> Influence:
-    picture = encoder.framed(picture)
+    picture = encoder.trimmed(picture)
     pixels = np.asarray(picture)
     # The border's colour, so that a region of plain background is no loss.
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])

@@ -107,7 +107,7 @@ def _features(corpus: Corpus, term: Term) -> dict[int, Matrix]:
     if isinstance(term.image, Query):
         return {PICTURES: term.image.parts[0].features}
     if term.image is not None and not isinstance(term.image, np.ndarray):
-        picture = encoder.framed(decode_picture(as_picture_file(term.image)))
+        picture = encoder.trimmed(decode_picture(as_picture_file(term.image)))
         return {PICTURES: encoder.picture_features([encoder.prepare(picture)])[0]}
     if term.id is not None:
         number = corpus.check_id(term.id)
@@ -126,7 +126,7 @@ def _features(corpus: Corpus, term: Term) -> dict[int, Matrix]:
 def project(model: Projector, parts: Sequence[QueryVector]) -> Matrix:
     """Return the real values whose signs are a query's code.
 
-    The model's joint code assumes one item behind both views, so the words would drown the picture. Asked
+    The model's joint code assumes one item behind both views, so the words would drown the picture. QueryInput
     for two of the sample's concepts, it found both in 3% of queries, and this sum in 63%.
     """
     # At unit length, each part counts by its weight, whatever its view's scale.
@@ -149,7 +149,8 @@ def split_subtracted(term: Term, notes: list[str]) -> list[Term]:
 def item_views(corpus: Corpus, number: int) -> list[int]:
     """Return the views by which a stored item serves as a query."""
     # In a shared space the picture is enough, and uncaptioned items have one too.
-    return np.flatnonzero(corpus.described[:, number])[: 1 if corpus.encoder.shared_space else 2].tolist()
+    views = np.flatnonzero(corpus.has_features[:, number]).tolist()
+    return views[:1] if corpus.encoder.shared_space else views
 
 
 def _check_term(term: Term) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.collection.model.items import PICTURES, SIDES, TEXTS, Corpus, HashedCorpus, Tag, take
-from crossbits.collection.search.chance import Crowd
+from crossbits.collection.search.chance import SampledDistances
 from crossbits.collection.search.filters import folder_tags, has_any, label_tags
 from crossbits.collection.search.hits import Hit, Hits, Trace
 from crossbits.collection.search.query import Query, project
@@ -87,7 +87,7 @@ def search(hashed: HashedCorpus, query: Query, request: Request) -> Hits:
     # Hits.
     ordered = np.concatenate(shortlists)
     shown = ordered[_firsts(ordered)][page.start - spans[0].start :][: len(page)]
-    crowd = Crowd.of(hashed, projection, view, weighted)
+    sampled = SampledDistances.of(hashed, projection, view, weighted)
     trace = Trace(
         query=query,
         projection=projection,
@@ -97,8 +97,8 @@ def search(hashed: HashedCorpus, query: Query, request: Request) -> Hits:
         scan_seconds=scanned - started,
         rerank_seconds=reranked - scanned,
         shortlist=range(spans[0].start, min(spans[-1].stop, len(firsts))) if request.reranked else range(0),
-        crowd=crowd,
-        nearest=crowd.distances_of(ranking["score"][firsts], projection),
+        sampled=sampled,
+        nearest=sampled.distances_of(ranking["score"][firsts], projection),
         has_more=len(firsts) > page.stop,
     )
     return Hits(_hits(hashed, shown, page.start + 1, folders, trace), trace)
@@ -133,7 +133,7 @@ def rerank(hashed: HashedCorpus, query: Query, view: int, shortlist: NDArray) ->
     within the ranks that it holds in Hamming order, which also settles ties.
     """
     corpus, shortlist = hashed.corpus, shortlist[np.lexsort((shortlist["item"], shortlist["distance"]))]
-    has = corpus.described[:, shortlist["item"]]
+    has = corpus.has_features[:, shortlist["item"]]
     if corpus.encoder.shared_space:
         has[1 - view] = False  # a caption must give its picture no advantage
     kinds, n_commonest = has[PICTURES] + 2 * has[TEXTS], 0
@@ -206,7 +206,7 @@ def _items_a_result(corpus: Corpus, view: int) -> int:
 def _hits(hashed: HashedCorpus, shown: NDArray, rank: int, folders: set[Tag], trace: Trace) -> list[Hit]:
     corpus, hits = hashed.corpus, list[Hit]()
     # The codes say how many stand out, and the order says which, so they are always the first hits.
-    n_standing_out = int(np.count_nonzero(trace.nearest < trace.crowd.line()))
+    n_standing_out = int(np.count_nonzero(trace.nearest < trace.sampled.threshold()))
     items = take(corpus.items, shown["item"])
     pictures = [item.picture for item in items if item.picture is not None]
     thumbnails: dict[int | None, bytes] = dict(zip(pictures, take(corpus.thumbnails, pictures), strict=True))

@@ -65,7 +65,7 @@ class Draft:
         """Write items, each in place of any with its id, and their new pictures. Their codes follow."""
         shapes = batch.picture_features.shape, batch.text_features.shape
         self._widths = [known or shape[1] for known, shape in zip(self._widths, shapes, strict=True)]
-        entries, has_features = np.zeros(len(batch.items), packing.ENTRY), batch.described[TEXTS]
+        entries, has_features = np.zeros(len(batch.items), packing.ENTRY), batch.has_features[TEXTS]
         entries["id"] = batch.ids
         entries["identity_key"], entries["name_key"] = batch.identity_keys, batch.name_keys
         entries["picture_key"] = np.append(batch.picture_keys, np.uint64(0))[batch.picture_of]

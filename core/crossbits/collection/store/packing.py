@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from crossbits.collection.model.history import Departed, History, Origin, RememberedSource, RemovedItems
+from crossbits.collection.model.history import History, Origin, RememberedSource, RemovedItem, RemovedItems
 from crossbits.collection.model.items import Item
 from crossbits.collection.store.database import decoded, write_whole
 from crossbits.features.encoder import Encoder
@@ -108,7 +108,7 @@ def removed_json(removed: RemovedItems) -> dict[str, Any]:
 
 
 def removed_from(state: Mapping[str, Any]) -> RemovedItems:
-    departed = {id: Departed(*keys) for id, keys in state["departed"]}
+    departed = {id: RemovedItem(*keys) for id, keys in state["departed"]}
     return RemovedItems(departed, frozenset(state["declined"]), dict(state["places"]), dict(state["words"]))
 
 

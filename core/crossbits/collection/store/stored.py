@@ -139,7 +139,7 @@ class StoredCorpus(Corpus):
         vars(self).update(  # in place of the cached properties
             ids=self.tables.ids,
             picture_of=self.tables.picture_of,
-            described=np.stack([has_picture, entries["has_text_features"]]),
+            has_features=np.stack([has_picture, entries["has_text_features"]]),
             findable=np.stack([has_picture, entries["has_text"]]),
             identity_keys=entries["identity_key"],
             name_keys=entries["name_key"],

@@ -170,7 +170,7 @@ def _show_sources(collection: Collection) -> int:
         if source.is_there:
             state = "not followed: it came with your own vectors" if source.with_vectors else "there"
         else:
-            state = "not there" if source.is_joined else "a download names no place: give it below"
+            state = "not there" if source.has_full_path else "a download names no place: give it below"
         rows.append((source.title, "folder" if source.is_folder else "file", state))
     with scroll_box(len(rows)):
         show_table(("Source", "Kind", "State"), rows)

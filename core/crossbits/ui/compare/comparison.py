@@ -10,9 +10,10 @@ import streamlit as st
 from threadpoolctl import threadpool_limits
 
 from crossbits.evaluation import Curves, Result, Results, to_csv, to_json, to_latex
-from crossbits.evaluation.comparison import Choice, Comparison, gathered, under_presets
+from crossbits.evaluation.comparison import Choice, Comparison, under_presets
 from crossbits.evaluation.papers import Experiment, experiment_named
 from crossbits.evaluation.results import rivals, what_was_measured
+from crossbits.evaluation.runs import gathered
 from crossbits.evaluation.tables import notes
 from crossbits.hashing.registry import METHODS, method_title
 from crossbits.ui.playground.controls import PRESETS, choose_protocol

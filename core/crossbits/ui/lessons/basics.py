@@ -68,7 +68,7 @@ def idea(lesson: LessonText, settings: Settings, collection: Collection) -> None
 
 
 @dataclass(frozen=True)
-class Factors:
+class WorkedRound:
     """V and both views' U."""
 
     latent: Matrix
@@ -88,17 +88,17 @@ class Factors:
         return np.sum((self.latent > 0) != (self.project(text) > 0), axis=1).tolist()
 
 
-def steps(rounds: int = 1, start: float = 1) -> list[Factors]:
+def steps(rounds: int = 1, start: float = 1) -> list[WorkedRound]:
     """Return the factors after each step, from bases that are `start` times the identity."""
 
-    def with_best_latent(bases: Sequence[Matrix]) -> Factors:
+    def with_best_latent(bases: Sequence[Matrix]) -> WorkedRound:
         latent = reference.update_V(_VIEWS, bases, [np.zeros((2, 2))] * 2, (1, 1), mu=0, gamma=0)
-        return Factors(latent, bases)
+        return WorkedRound(latent, bases)
 
     history = [with_best_latent([start * np.eye(2)] * 2)]
     for _ in range(rounds):
         bases = reference.update_U(_VIEWS, history[-1].latent, gamma=0)
-        history += [Factors(history[-1].latent, bases), with_best_latent(bases)]
+        history += [WorkedRound(history[-1].latent, bases), with_best_latent(bases)]
     return history
 
 

@@ -21,7 +21,7 @@ from crossbits.ui.shared import cards
 from crossbits.ui.shared.cards import GREY, MINUS, PLUS, SERIES, VERMILION, byte_size, facts_line, show_cards
 from crossbits.ui.shared.charts import Trace, bar_trace, figure, point_trace, show
 from crossbits.ui.shared.messages import bring_into_view
-from crossbits.ui.shared.query import MAIN_PARTS, Asked, ask, find, readable
+from crossbits.ui.shared.query import MAIN_PARTS, QueryInput, ask, find, readable
 from crossbits.ui.shared.settings import Settings
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.output import bit_strip, png_url
@@ -79,7 +79,7 @@ def query(lesson: LessonText, settings: Settings, collection: Collection) -> Non
         show_cards((cards.hit_card(collection, hits, hit) for hit in hits[: 2 * _IN_A_ROW]), 96)
 
 
-def _sketches(collection: Collection, asked: Asked, hits: Hits) -> list[tuple[str, str]]:
+def _sketches(collection: Collection, asked: QueryInput, hits: Hits) -> list[tuple[str, str]]:
     """Return, for each of `STEPS`, a small picture of this query there, as HTML, and a few words."""
     trace, vector = hits.trace, hits.trace.query.parts[0].features
     liked = None if asked.like is None else collection.number_of(asked.like)
@@ -128,7 +128,7 @@ def _choose_step(settings: Settings, sketches: list[tuple[str, str]]) -> str | N
     return opened
 
 
-def _show_features(lesson: LessonText, collection: Collection, asked: Asked, hits: Hits) -> None:
+def _show_features(lesson: LessonText, collection: Collection, asked: QueryInput, hits: Hits) -> None:
     """Show the query's features, and for the modality that it lacks, those of an item."""
     encoder, vector = collection.encoder, hits.trace.query.parts[0].features
     if not isinstance(encoder, ClassicEncoder):

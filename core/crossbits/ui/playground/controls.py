@@ -9,7 +9,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from crossbits.evaluation import PROTOCOLS, make_split
-from crossbits.evaluation.protocols import check_protocol
+from crossbits.evaluation.protocols import resolve_protocol
 from crossbits.hashing.registry import METHODS, make_model, method_class, method_title
 from crossbits.ui.playground.data import RunInputs
 from crossbits.ui.playground.runs import Run, Setup, run
@@ -109,7 +109,7 @@ def choose_protocol(settings: Settings, inputs: RunInputs, default: str = "unifi
     if inputs.data.labels is None:
         return "unseen"
     protocol = settings.select("Protocol", "protocol", ("unified", "per-modality", "unseen"), default)
-    protocol = check_protocol(protocol, inputs.data, by_pairs=False)
+    protocol = resolve_protocol(protocol, inputs.data, by_pairs=False)
     st.caption(f"The database is {PROTOCOLS[protocol]}.")
     return protocol
 

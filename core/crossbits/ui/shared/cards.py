@@ -65,16 +65,16 @@ def hit_card(collection: Collection, hits: Hits, hit: Hit, badge: str = "", *, w
 
 def distance_histogram(hits: Hits) -> str:
     """Return the query's distances to all the codes, with the line below which they stand out."""
-    crowd, n_bits = hits.trace.crowd, len(hits.trace.projection)
-    line = crowd.line()
+    sampled, n_bits = hits.trace.sampled, len(hits.trace.projection)
+    line = sampled.threshold()
     step = max(n_bits / _N_BARS, 1)
     edges = np.arange(line % step - step, n_bits + step, step)  # so that no bar straddles the line
-    sampled = np.histogram(crowd.distances, edges)[0] * crowd.n_codes / max(len(crowd.distances), 1)
+    estimated = np.histogram(sampled.distances, edges)[0] * sampled.n_codes / max(len(sampled.distances), 1)
     # A sample misses the nearest few, which the scan found. On a linear scale they would not show.
-    heights = np.log1p(np.maximum(sampled, np.histogram(hits.trace.nearest, edges)[0]))
+    heights = np.log1p(np.maximum(estimated, np.histogram(hits.trace.nearest, edges)[0]))
     bars = [f'<i style="height:{height / (heights.max() or 1):.0%}"></i>' for height in heights]
     n_near = int(np.count_nonzero(edges[:-1] + step / 2 < line))
-    kind = "weighted distance" if crowd.is_weighted else "distance"
+    kind = "weighted distance" if sampled.is_weighted else "distance"
     meaning = (
         f"The number of codes at each {kind} from the query, on a log scale. Unrelated ones crowd near half "
         f"the bits, and those below {max(line, 0):.1f} stand out."

@@ -32,7 +32,7 @@ _SAMPLE_QUERIES = ("horse", "baby bird", "rain cloud", "red fruit", "train")
 
 
 @dataclass(frozen=True)
-class Asked:
+class QueryInput:
     """The main parts of a query: what the visitor has typed, uploaded or clicked."""
 
     text: str
@@ -50,7 +50,7 @@ def left_behind(settings: Settings) -> Changes:
     return cleared(*ITEM_PARTS) if settings.get("q") else cleared(*ITEM_PARTS, "q")
 
 
-def ask(settings: Settings, collection: Collection) -> Asked:
+def ask(settings: Settings, collection: Collection) -> QueryInput:
     """Draw the text box, the uploader and the examples, and return the query."""
     examples = _SAMPLE_QUERIES if collection.path is None else _example_words(collection)
     has_query = any(name in settings.values for name in MAIN_PARTS)
@@ -88,10 +88,10 @@ def ask(settings: Settings, collection: Collection) -> Asked:
             settings.chip(name, label, {"q": text})
     picture = upload if pictured is None else collection.thumbnail(pictured) or None
     like = None if liked is None else collection[liked].id
-    return Asked(text, picture, like, {"q": text} if combine else NO_QUERY)
+    return QueryInput(text, picture, like, {"q": text} if combine else NO_QUERY)
 
 
-def with_extra_terms(settings: Settings, asked: Asked) -> list[Term]:
+def with_extra_terms(settings: Settings, asked: QueryInput) -> list[Term]:
     """Draw what can be added to a query and subtracted from it, and return all of its terms."""
 
     def weight(label: str, name: str, default: float, has_term: object) -> float:
