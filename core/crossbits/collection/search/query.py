@@ -126,7 +126,7 @@ def _features(corpus: Corpus, term: Term) -> dict[int, Matrix]:
 def project(model: Projector, parts: Sequence[QueryVector]) -> Matrix:
     """Return the real values whose signs are a query's code.
 
-    The model's joint code assumes one item behind both views, so the words would drown the picture. QueryInput
+    The model's joint code assumes one item behind both views, so the words would drown the picture. Asked
     for two of the sample's concepts, it found both in 3% of queries, and this sum in 63%.
     """
     # At unit length, each part counts by its weight, whatever its view's scale.
