@@ -448,8 +448,8 @@ def test_a_race_goes_on_when_its_visitor_leaves_and_another_sees_the_same_times(
 def test_a_comparison_downloads_what_it_was_asked_for(visit):
     page = visit("/compare?data=rings&methods=plmh|cca&lengths=8")
     records = json.loads(downloaded(page, "Download JSON").read_text())
-    means = {record["method"]: record["mean"] for record in records}
-    assert len(records) == 4 and means["PLMH"] > means["CCA + ITQ"] + 0.1
+    means = {(record["method"], record["display_name"]): record["mean"] for record in records}
+    assert len(records) == 4 and means["plmh", "PLMH"] > means["cca", "CCA + ITQ"] + 0.1
 
 
 def test_uploads_become_a_collection_whose_text_stays_text(visit, tmp_path):

@@ -83,7 +83,7 @@ def new_page(browser):
 
 
 @pytest.fixture
-def trimmed(tmp_path):
+def framed(tmp_path):
     """Open an address in a frame. The page is on localhost, which is another site than 127.0.0.1."""
     site = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
     threading.Thread(target=site.serve_forever, daemon=True).start()
