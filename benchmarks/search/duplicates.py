@@ -170,10 +170,8 @@ def siglip_vectors(files: Sequence[bytes]) -> Iterator[Matrix]:
     encoder = PretrainedEncoder()
     for start in range(0, len(files), CACHED_AT_ONCE):
         chunk = files[start : start + CACHED_AT_ONCE]
-        describe = partial(encoder.picture_features, [decode_picture(file) for file in chunk])
-        yield Checkpoint(CACHE).once(
-            [encoder, [hashlib.sha256(file).hexdigest() for file in chunk]], describe
-        )
+        extract = partial(encoder.picture_features, [decode_picture(file) for file in chunk])
+        yield Checkpoint(CACHE).once([encoder, [hashlib.sha256(file).hexdigest() for file in chunk]], extract)
 
 
 def corpus_in(folder: Path, files: Sequence[bytes], encoder: Encoder, features: Matrix) -> Corpus:

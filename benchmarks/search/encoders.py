@@ -20,7 +20,7 @@ ORDERS = {"Hamming": {"rerank": False}, "Weighted": {"rerank": False, "weighted"
 
 
 def siglip_collection(folder: Path, photos: Matrix, captions: Matrix | None = None) -> Collection:
-    """Build a SigLIP collection from the model's stored vectors, which saves describing the photos."""
+    """Build a SigLIP collection from the model's stored vectors, which saves extracting them again."""
     source = folder.with_suffix(".npz")
     np.savez(source, image=photos, **({} if captions is None else {"text": captions}))
     collection = Collection.build(source, folder, encoder="siglip")

@@ -63,8 +63,8 @@ def sample_cases(photos: list[Path]) -> Iterator[Case]:
     for method, bits in (("ucmfh", 32), ("cca", 64), ("plmh", 64), ("dlfh", 64), ("random", 64)):
         hashed = train(sample.corpus, new_model(sample.corpus.encoder, method, bits, 0))
         yield f"Sample, {hashed.model.title} {bits}: titles", hashed, titles
-    described = itertools.chain(*map(descriptive.read_queries, ("tuning", "reported")))
-    yield "Sample: descriptive queries", sample, [(Term(text=q.text), list(q.answers)) for q in described]
+    queries = itertools.chain(*map(descriptive.read_queries, ("tuning", "reported")))
+    yield "Sample: descriptive queries", sample, [(Term(text=q.text), list(q.answers)) for q in queries]
     files = [SAMPLE_DATA / row["image"] for row in some[:60]]
     yield "Sample: its own pictures", sample, [(Term(image=f), r) for f, r in zip(files, own, strict=False)]
     yield "Sample: photos, with no answer", sample, [(Term(image=photo), []) for photo in photos[:60]]

@@ -78,12 +78,12 @@ def ours(trained: Pairs, unseen: Pairs, size: int, folder: Path) -> Iterator[Res
     collection = trained_on(trained, folder, bits=8 * size)
     replace_items(collection, folder, unseen.photos)
     index = HammingIndex(repeated(collection.codes()[0]), n_threads=1)
-    for weighted, title, search, describe in (
+    for weighted, title, search, encode in (
         (False, "Hamming", index.search, collection.model.encode),
         (True, "weighted", index.search_weighted, collection.model.project),
     ):
         scores = recalls(found(collection, unseen.captions, rerank=False, weighted=weighted))
-        yield Result(f"crossbits, {title}", "", size, scores, timed(search, describe(unseen.captions, 1)))
+        yield Result(f"crossbits, {title}", "", size, scores, timed(search, encode(unseen.captions, 1)))
 
 
 def faiss_recipes(size: int) -> Iterator[tuple[str, str]]:

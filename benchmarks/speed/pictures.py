@@ -29,7 +29,7 @@ N_PHOTOS = 160
 
 
 def opencv_dense_sift(grey: np.ndarray, cell: int) -> Descriptors:
-    """Describe the same grid of patches with `cv2.SIFT.compute`, whose cells are 1.5 diameters wide."""
+    """Extract SIFT on the same grid with `cv2.SIFT.compute`, whose cells are 1.5 diameters wide."""
     rows, columns = (range(2, max(length // cell, 4) - 1) for length in grey.shape)
     points = [cv2.KeyPoint(x * cell, y * cell, cell / 1.5, 0) for y in rows for x in columns]
     points, values = cv2.SIFT.create().compute(grey, points)
@@ -84,9 +84,9 @@ def main() -> None:
     files = sorted((FLICKR / "images").iterdir())[:N_PHOTOS]
     encoder = learned(files)
 
-    def loop(describer: ClassicEncoder) -> float:
+    def loop(encoder: ClassicEncoder) -> float:
         with one_thread():
-            return best_seconds(lambda: [extract_chunk(describer, [file]) for file in files])
+            return best_seconds(lambda: [extract_chunk(encoder, [file]) for file in files])
 
     with plain_opencv():
         plain, plain_accuracy = loop(encoder), accuracy()

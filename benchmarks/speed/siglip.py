@@ -15,14 +15,14 @@ from crossbits.features.pictures import decode_picture
 from crossbits.utils.arrays import Matrix
 from harness.flickr import FLICKR, first_captions, read_rows
 
-Describe = Callable[[list[Any]], Matrix]
+Extract = Callable[[list[Any]], Matrix]
 ENCODERS = {"NumPy": pretrained.PretrainedEncoder(), "torch": pretrained._PreferringTorch()}
 N_TIMED_PHOTOS, N_TIMED_TEXTS, N_COMPARED = 8, 32, 100
 FIRST_VECTOR = "from crossbits.features import pretrained; pretrained.{}().text_features(['a dog'])"
 
 
-def describe_files(describe: Describe, images: list[str]) -> Matrix:
-    return describe([decode_picture(FLICKR / image) for image in images])
+def features_of_files(extract: Extract, images: list[str]) -> Matrix:
+    return extract([decode_picture(FLICKR / image) for image in images])
 
 
 def print_loading() -> float:
@@ -30,7 +30,7 @@ def print_loading() -> float:
     classes = (type(encoder).__name__ for encoder in ENCODERS.values())
     ours, theirs = (cost_of_python("-c", FIRST_VECTOR.format(name)) for name in classes)
     row = [f"{cost.cpu_seconds:.1f} s, {cost.peak_megabytes:,.0f} MB" for cost in (ours, theirs)]
-    report("A new process describes one text: CPU time and peak memory", list(ENCODERS), [row])
+    report("A new process extracts the features of one text: CPU time and peak memory", list(ENCODERS), [row])
     return theirs.cpu_seconds - ours.cpu_seconds
 
 
@@ -52,7 +52,7 @@ def print_times(images: list[str], captions: list[str], loading_seconds: float) 
 
     torch.set_num_threads(1)
     texts = [encoder.text_features for encoder in ENCODERS.values()]
-    photos = [partial(describe_files, encoder.picture_features) for encoder in ENCODERS.values()]
+    photos = [partial(features_of_files, encoder.picture_features) for encoder in ENCODERS.values()]
     rows = []
     for title, rivals, inputs, n_rounds in (
         ("A typed query", texts, captions[:1], 8),
@@ -74,7 +74,7 @@ def print_times(images: list[str], captions: list[str], loading_seconds: float) 
 
 
 def print_recall(images: list[str], captions: list[str]) -> None:
-    fresh, stored = (describe_files(encoder.picture_features, images) for encoder in ENCODERS.values())
+    fresh, stored = (features_of_files(encoder.picture_features, images) for encoder in ENCODERS.values())
     new, old = (encoder.text_features(captions) for encoder in ENCODERS.values())
     rows = []
     for title, photos, queries in (

@@ -72,7 +72,7 @@ def recall(queries: Matrix, photos: Matrix, own: np.ndarray) -> float:
     return float(np.mean((cosines > cosines[np.arange(len(own)), own, None]).sum(axis=1) < K))
 
 
-def describe_photos(images: Sequence[str]) -> tuple[ClassicEncoder, Matrix]:
+def extract_photos(images: Sequence[str]) -> tuple[ClassicEncoder, Matrix]:
     """Return an encoder that has its vocabularies, and each photo's features before they are shortened."""
     encoder = DEFAULT.learn_pictures((decode_picture(FLICKR / image) for image in images[:300]), seed=0)
     return encoder, np.array(
@@ -84,9 +84,9 @@ def photo_rows(variants: dict[str, Variant]) -> Iterator[list[str]]:
     rows, numbers = read_rows("train"), dict[str, int]()
     photo_of = np.array([numbers.setdefault(image, len(numbers)) for image, _ in rows])
     fold_of = np.arange(len(numbers)) * FOLDS // len(numbers)
-    described, whole = describe_photos(list(numbers))
-    assert described.fisher
-    histograms = whole[:, : -described.fisher.length]
+    fitted, whole = extract_photos(list(numbers))
+    assert fitted.fisher
+    histograms = whole[:, : -fitted.fisher.length]
 
     @cache
     def texts(fold: int, settings: TopicSettings) -> Matrix:
@@ -99,7 +99,7 @@ def photo_rows(variants: dict[str, Variant]) -> Iterator[list[str]]:
     def pictures(fold: int, n_fisher: int, weight: float) -> Matrix:
         if not n_fisher:
             return histograms
-        encoder = replace(described, n_fisher=n_fisher, fisher_weight=weight)
+        encoder = replace(fitted, n_fisher=n_fisher, fisher_weight=weight)
         return np.array(list(map(encoder.learn_shortening(whole[fold_of != fold], 0).shortened, whole)))
 
     def recalls(variant: Variant, fold: int) -> list[float]:
