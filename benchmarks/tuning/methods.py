@@ -251,9 +251,9 @@ def page() -> Iterator[str]:
     wiki = ev.read_features(DATA / "wiki" / "wiki.mat")
     yield "# The defaults, on validation data"
     yield (
-        "`python -m benchmarks.tuning.methods` wrote this page. No script chose the methods' defaults. "
-        "These tables show how each stands beside its alternatives, on queries that no other page reports. "
-        "[features.md](features.md) does the same for the encoders."
+        "`python -m benchmarks.tuning.methods` wrote this page. SCMFH's gamma was chosen from its table. "
+        "The other tables show how each default stands beside its alternatives, on queries that no other "
+        "page reports. [features.md](features.md) does the same for the encoders."
     )
     yield "## The methods"
     yield (

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from crossbits import Collection
+from crossbits.sources.captions import read_embedded
 from crossbits.sources.opening import Uploads
 from tests.collection.test_sync import counts
 from tests.sources import TITLES, build, make_photos, make_source, picture, snapshot, write_table
@@ -151,3 +152,9 @@ def test_a_table_alone_captions_no_photo_whose_name_is_ambiguous(tmp_path):
     (mail := tmp_path / "mail").mkdir()
     (skipped,) = collection.add(write_table(mail / "t.csv", [("1.webp", "a flower", "")])).skipped
     assert "2 of the collection's pictures" in skipped.cause and texts_by_id(collection) == before
+
+
+def test_damaged_exif_is_read_without_a_warning(tmp_path, recwarn):
+    cut_short = b"Exif\0\0II*\0\x08\0\0\0\x05\0"  # it announces five tags, and has none
+    Image.open(picture("rose")).convert("RGB").save(tmp_path / "rose.jpg", exif=cut_short, dpi=(72, 72))
+    assert read_embedded(tmp_path / "rose.jpg", None, True) == ("", []) and not recwarn.list
