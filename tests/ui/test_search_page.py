@@ -399,3 +399,7 @@ def test_the_librarys_messages_name_commands_only_as_hints_which_a_page_leaves_o
                     r".*(?:[ (]--[a-z]|crossbits (?:add|build|copy|get|sync|retrain|dup)).*", node.value
                 )
     assert not named
+
+
+def test_a_long_query_is_shown_as_cut_short():
+    assert chips(visit("search", q="red apple " * 9)) == [f"Words: {('red apple ' * 6).strip()}…"]

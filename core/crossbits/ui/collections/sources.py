@@ -16,7 +16,7 @@ from crossbits.ui.shared.cards import show_table
 from crossbits.ui.shared.collections import Target
 from crossbits.ui.shared.job_controls import is_busy, job_button, own_jobs
 from crossbits.ui.shared.jobs import Outcome, Question, in_turn
-from crossbits.ui.shared.messages import first_few, plain, scroll_box, valid_unicode, warn
+from crossbits.ui.shared.messages import excerpt, first_few, plain, scroll_box, valid_unicode, warn
 from crossbits.ui.shared.settings import Settings, cleared
 from crossbits.ui.shared.uploads import PendingUploads, digest
 from crossbits.utils.messages import Progress
@@ -182,7 +182,9 @@ def _confirm(agreed: str | None, n_items: int, items: list[Item]) -> bool:
     these = digest([(item.id, item.text) for item in items])
     if these == agreed:
         return True
-    names = first_few(list(dict.fromkeys(item.image or item.text[:40] for item in items)), _MOST_NAMED)
+    names = first_few(
+        list(dict.fromkeys(item.image or excerpt(item.text, 40) for item in items)), _MOST_NAMED
+    )
     raise Question(
         f"Nothing was changed yet. This sync would remove {len(items):,} of the {n_items:,} items, "
         f"or their captions, which are no longer in their sources: {', '.join(names)}. "

@@ -20,7 +20,7 @@ from crossbits.ui.lessons.common import LessonText
 from crossbits.ui.shared import cards
 from crossbits.ui.shared.cards import GREY, MINUS, PLUS, SERIES, VERMILION, byte_size, facts_line, show_cards
 from crossbits.ui.shared.charts import Trace, bar_trace, figure, point_trace, show
-from crossbits.ui.shared.messages import bring_into_view
+from crossbits.ui.shared.messages import bring_into_view, excerpt
 from crossbits.ui.shared.query import MAIN_PARTS, QueryInput, ask, find, readable
 from crossbits.ui.shared.settings import Settings
 from crossbits.utils.arrays import Matrix
@@ -86,7 +86,7 @@ def _sketches(collection: Collection, asked: QueryInput, hits: Hits) -> list[tup
     picture = b"" if liked is None else collection.thumbnail(liked)
     if asked.picture:
         picture = make_thumbnail(decode_picture(asked.picture))
-    words = f"<q>{escape(asked.text[:40])}</q>" if asked.text else ""
+    words = f"<q>{escape(excerpt(asked.text, 40))}</q>" if asked.text else ""
     thumbnails = [cards.picture_html(hit.thumbnail, hit.text) for hit in hits[:6]]
     return [
         (cards.picture_html(picture, "The query") + words if picture else words, "pixels or words"),

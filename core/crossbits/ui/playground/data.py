@@ -21,7 +21,7 @@ from crossbits.hashing.registry import make_model, resolve_parameters
 from crossbits.ui.shared.fits import Fits
 from crossbits.ui.shared.job_controls import done_on_request
 from crossbits.ui.shared.jobs import Outcome
-from crossbits.ui.shared.messages import warn
+from crossbits.ui.shared.messages import excerpt, warn
 from crossbits.ui.shared.settings import Settings, cleared
 from crossbits.ui.shared.uploads import choose_upload
 from crossbits.utils.messages import Progress
@@ -71,7 +71,7 @@ class RunInputs:
 
     def caption(self, row: int) -> str:
         """Return the start of a row's text, or else its number."""
-        return self.paired.item(row).text[:60] if self.paired else f"item {row}"
+        return excerpt(self.paired.item(row).text, 60) if self.paired else f"item {row}"
 
 
 def choose_data_set(settings: Settings) -> RunInputs | None:

@@ -9,7 +9,7 @@ from crossbits.collection import SIDES, TEXTS, Collection, Hits, Query, Term
 from crossbits.ui.playground.data import RunInputs
 from crossbits.ui.playground.runs import Run
 from crossbits.ui.shared.cards import card, facts_line, show_cards
-from crossbits.ui.shared.messages import plain
+from crossbits.ui.shared.messages import excerpt, plain
 from crossbits.ui.shared.settings import Settings, cleared
 from crossbits.utils.output import bit_strip
 
@@ -35,7 +35,8 @@ class LiveQuery:
 
 
 def choose_held_out(settings: Settings, trained: Run, label: str, name: str, **more: Any) -> int:
-    titles = {row: f"{row}: {trained.inputs.caption(row)[:40]}" for row in trained.split.test.tolist()}
+    caption = trained.inputs.caption
+    titles = {row: f"{row}: {excerpt(caption(row), 40)}" for row in trained.split.test.tolist()}
     rows = list(titles)
     return settings.select(label, name, rows, rows[len(rows) // 3], format_func=titles.get, **more)
 

@@ -12,7 +12,7 @@ from crossbits.hashing.registry import method_name
 from crossbits.ui.loading import load_everything
 from crossbits.ui.shared import cards
 from crossbits.ui.shared.collections import cached
-from crossbits.ui.shared.messages import bring_into_view, download_button, for_this_visitor, plain
+from crossbits.ui.shared.messages import bring_into_view, download_button, excerpt, for_this_visitor, plain
 from crossbits.ui.shared.query import find
 from crossbits.ui.shared.settings import Changes, Settings
 from crossbits.ui.shared.viewer import clickable_card, current_page, item_link, page_buttons, refuse_page
@@ -160,7 +160,7 @@ def _show_as_table(hits: Hits) -> None:
         "score": [f"{hit.score:.4g}" for hit in hits],
         "distance": [str(hit.distance) for hit in hits],
         "stands out": ["yes" if hit.stands_out else "no" for hit in hits],
-        "text": [hit.text if len(hit.text) <= _TEXT_WIDTH else f"{hit.text[:_TEXT_WIDTH]}…" for hit in hits],
+        "text": [excerpt(hit.text, _TEXT_WIDTH) for hit in hits],
         "image": [hit.image or "" for hit in hits],
         "path": [str(hit.path or "") for hit in hits],
     }

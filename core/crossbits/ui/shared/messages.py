@@ -33,6 +33,11 @@ def plain(text: object) -> str:
     return re.sub(r"([\\`*_{}\[\]<>#+!|~$&=]|^-|(?<=-)-|(?<=\d)[.)](?= ))", r"\\\1", unlinked)
 
 
+def excerpt(text: str, length: int) -> str:
+    """Return the start of a text, with an ellipsis if more follows."""
+    return text if len(text) <= length else f"{text[:length].rstrip()}…"
+
+
 def first_few(entries: Sequence[Any], most: int = 5, title: Callable[[Any], str] = str) -> list[str]:
     """Return the titles of the first entries, followed by "and N more" if there are others."""
     titles = [title(entry) for entry in entries[:most]]

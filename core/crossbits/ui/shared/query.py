@@ -14,7 +14,7 @@ from crossbits.features.pictures import MAX_PICTURE_BYTES, decode_picture, make_
 from crossbits.features.words import split_words
 from crossbits.ui.shared.collections import cached
 from crossbits.ui.shared.job_controls import encoder_is_ready
-from crossbits.ui.shared.messages import plain, warn
+from crossbits.ui.shared.messages import excerpt, plain, warn
 from crossbits.ui.shared.settings import Changes, Settings, cleared
 from crossbits.ui.shared.uploads import choose_upload
 from crossbits.ui.shared.viewer import item_link, linked_item
@@ -78,7 +78,7 @@ def ask(settings: Settings, collection: Collection) -> QueryInput:
             settings.button(label, f"example-picture-{link}", {**with_new_picture, "picture": link})
 
     if text:
-        settings.chip("q", plain(f"{'Example' if example else 'Words'}: {text[:60]}"), {"q": ""})
+        settings.chip("q", plain(f"{'Example' if example else 'Words'}: {excerpt(text, 60)}"), {"q": ""})
     pictured = None if upload else linked_item(settings, "picture", collection)
     # With no words to suggest, the first item is the example.
     liked = linked_item(settings, "like", collection) if has_query or examples else 0

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from crossbits.ui.shared.messages import plain
+from crossbits.ui.shared.messages import excerpt, plain
 
 T = TypeVar("T")
 Changes: TypeAlias = Mapping[str, object]  # new values by setting; None removes one
@@ -118,7 +118,7 @@ class Settings:
         value = next((option for option in options if spelled(option) == wanted), default)
         if spelled(value) != wanted:
             # The visitor's own change to another setting leads here as often as a bad link does.
-            cause = f"“{wanted[:60]}” is not on offer with these settings"
+            cause = f"“{excerpt(wanted, 60)}” is not on offer with these settings"
             self.refuse(name, f"{label} is now {format_func(default)}, since {cause}.")
         return value
 
@@ -179,7 +179,7 @@ class Settings:
         value = self.values.get(name, default)[:_MOST_TEXT]
         st.text_input(label, value, _MOST_TEXT, **self.bind(name, value, _sets(name, also)), **more)
         if value.strip() != default:
-            self.chip(name, plain(f"{label}: {value[:60]}"), also)
+            self.chip(name, plain(f"{label}: {excerpt(value, 60)}"), also)
         return value.strip()
 
     def several(
@@ -190,7 +190,7 @@ class Settings:
         wanted = self.listed(name) if name in self.values else [spelled(option) for option in default]
         chosen = [part for part in wanted if part in offered]
         if missing := [part for part in wanted if part not in offered]:
-            message = f"{label}: “{missing[0][:60]}” is not on offer here, so it is left out."
+            message = f"{label}: “{excerpt(missing[0], 60)}” is not on offer here, so it is left out."
             self.refuse(name, message, "|".join(chosen))
         titles = {part: format_func(option) for part, option in offered.items()}
         binding = self.bind(name, chosen, lambda parts: {name: "|".join(parts)}, titles)
