@@ -189,7 +189,7 @@ def test_the_first_screen_shows_the_subject_and_one_click_sets_plmh_beside_it(vi
     expect(page.locator(".summary b")).to_have_text([re.compile("UCMFH, 256"), re.compile("PLMH, 256")])
     expect(page.locator(".st-key-hitsbeside .both").first).to_be_in_viewport()
     page = visit("/how_it_works", viewport={"width": 1366, "height": 768})
-    expect(page.get_by_role("button", name="Next: work it out by hand")).to_be_in_viewport()
+    expect(page.get_by_role("button", name="Next: why hash?")).to_be_in_viewport()
     assert not page.locator(".katex").count()
 
 

@@ -125,7 +125,8 @@ def test_a_first_visit_starts_with_the_idea_then_by_hand_and_a_query_is_followed
     pictures, texts = (sample.model.encode(rows, view) for view, rows in enumerate(sample.dataset().views))
     assert own == pytest.approx(np.median(np.unpackbits(pictures ^ texts, axis=1).sum(axis=1)), abs=2)
     assert 3 * own < other and 0.4 < other / 256 < 0.6
-    assert 'class="matrices"' in html(press(app, "Next: work it out by hand"))
+    assert url(press(app, "Next: why hash?"))["lesson"] == "speed"
+    assert 'class="matrices"' in html(visit("how_it_works", lesson="by_hand"))
     assert "XOR" in html(visit("how_it_works", q="lemon", step="scan"))
 
 

@@ -151,14 +151,15 @@ def show_scores(settings: Settings, chosen: ComparisonOnData, cases: Cases) -> N
     if chosen.experiment:
         st.markdown(f"**{chosen.experiment.title}, on Wiki.** {chosen.experiment.note}")
     results = gathered(cases.values())
+    n_across = 1 if chosen.experiment else 2  # a published value makes a cell too wide for two
     for place, direction in enumerate(dict.fromkeys(result.direction for result in results)):
-        if place % 2 == 0:
-            columns = st.columns(2)
+        if place % n_across == 0:
+            columns = st.columns(n_across)
         shown = [result for result in results if result.direction == direction]
         rows = {one.marked: {"protocol": one.protocol, "labels": one.cells[1]} for one in shown}
         for one in shown:
             rows[one.marked][f"{one.bits} bits"] = one.cells[0]
-        with columns[place % 2]:
+        with columns[place % n_across]:
             st.markdown(f"**{plain(direction)}**: {plain(shown[0].metric)}, chance {shown[0].chance:.3f}")
             st.dataframe(pd.DataFrame.from_dict(rows, orient="index"), height="content")
             if verdicts := " ".join(_leads(shown)):

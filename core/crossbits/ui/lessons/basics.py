@@ -62,8 +62,7 @@ def idea(lesson: LessonText, settings: Settings, collection: Collection) -> None
     typical = {"own": int(np.median(own)), "other": int(np.median(other))}
     lesson.show("closing", n_pairs=len(items), **typical, **{name: byte_size(n) for name, n in sizes.items()})
     with st.container(horizontal=True):
-        onwards = {"lesson": "by_hand", "pair": None}
-        settings.button("Next: work it out by hand", "next", onwards, type="primary")
+        settings.button("Next: why hash?", "next", {"lesson": "speed", "pair": None}, type="primary")
         settings.button("Another picture", "another-pair", {"pair": (number + 1) % len(examples)})
 
 
