@@ -154,7 +154,10 @@ def main() -> None:
     if task != "photos":
         figures = ("descriptive nDCG@10", "title recall@1", "title recall@10")
         header = ["Settings", *(f"{order}: {name}" for order in ("Hamming", "Re-ranked") for name in figures)]
-        report("The sample, UCMFH; chance is 0.010, 0.002 and 0.016", header, sample_rows(SAMPLE_VARIANTS))
+        n_items = len(Collection.sample())  # two for each title
+        gain = descriptive.chance(descriptive.read_queries("tuning"), n_items)[:, 1].mean()
+        chances = ", ".join(f"{chance:.3f}" for chance in (gain, 2 / n_items, 2 * K / n_items))
+        report(f"The sample, UCMFH; chance is {chances}", header, sample_rows(SAMPLE_VARIANTS))
 
 
 if __name__ == "__main__":
