@@ -11,7 +11,7 @@ from crossbits.ui.search.results import search_page, show_results, show_why
 from crossbits.ui.shared.cards import feature_bytes
 from crossbits.ui.shared.collections import choose_collection
 from crossbits.ui.shared.messages import explained, warn
-from crossbits.ui.shared.query import QUERY_PARTS, ask, left_behind, readable, with_extra_terms
+from crossbits.ui.shared.query import QUERY_PARTS, left_behind, query_input, readable, with_extra_terms
 from crossbits.ui.shared.settings import cleared
 from crossbits.ui.shared.viewer import OPEN, show_opened
 from crossbits.utils.arrays import code_bytes
@@ -34,7 +34,7 @@ ratio = feature_bytes(collection, PICTURES) // code_bytes(lengths[0])
 saving = f", {ratio:,} times smaller than a picture's features" if ratio > 1 else ""
 intro = f"Every picture and text here is a code of **{lengths[0]} bits**{saving}"
 st.container(key="intro").markdown(f"{intro}, so a search only counts the bits that differ.")
-query = ask(settings, collection)
+query = query_input(settings, collection)
 with st.sidebar.expander("Add and subtract"):
     terms = with_extra_terms(settings, query)
 with (above_hits := st.container(horizontal=True, vertical_alignment="center", key="above-hits")):

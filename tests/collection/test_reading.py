@@ -100,7 +100,7 @@ def test_only_english_texts_get_related_words():
 def test_a_minus_is_a_term_and_its_influence_is_that_of_the_search(small):
     terms = [Term(text="sea apple"), Term(text="red", weight=-0.5)]
     assert small.search("sea -red apple") == small.search(terms=terms)
-    parts = [one.whole for one in influences(small._corpus, [Term(text="sea -red apple")])]
+    parts = [one.vector for one in influences(small._corpus, [Term(text="sea -red apple")])]
     np.testing.assert_array_equal(
         pack_signs(project(small.model, parts)[None]), small.encode("sea -red apple")
     )

@@ -127,9 +127,12 @@ def test_the_search_is_the_plain_one(order):
     codes, photos = siglip.codes()[0], siglip.features(0, np.arange(len(siglip)))
     for query in siglip.features(1, np.arange(0, len(siglip), 97)):
         (projection,) = siglip.model.project(query[None], 1)
-        plain = reference.search(query, projection, codes, photos, 20, order, shortlist_length(len(photos)))
+        scan = reference.hamming_order if order == "hamming" else reference.weighted_order
+        plain = scan(projection, codes)
+        if order == "reranked":
+            plain = reference.reranked(plain[: shortlist_length(len(photos))], query, photos)
         hits = siglip.search(query, k=20, rerank=order == "reranked", weighted=order == "weighted")
-        assert [hit.item for hit in hits] == plain.tolist()
+        assert [hit.item for hit in hits] == plain[:20].tolist()
 
 
 @pytest.mark.slow

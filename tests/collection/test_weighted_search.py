@@ -35,7 +35,7 @@ def test_every_method_ranks_both_ways_by_its_projections_times_the_bits(method):
     hashed = train(corpus, new_model(corpus.encoder, method, 12, 0))
     for view, kind in enumerate(("image", "text")):
         result = answer(hashed, [Term(**{kind: corpus.features(view, np.array([5]))[0]})], 20, **WEIGHTED)
-        scores, distances = plain_scores(hashed, result.trace.query.parts[0][1], view, 1 - view)
+        scores, distances = plain_scores(hashed, result.trace.query.vectors[0][1], view, 1 - view)
         hits, items = result, [hit.item for hit in result]
         assert [hit.score for hit in hits] == pytest.approx(np.sort(scores)[::-1][:20], abs=1e-4)
         assert [hit.score for hit in hits] == pytest.approx(scores[items], abs=1e-4)

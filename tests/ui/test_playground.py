@@ -22,7 +22,7 @@ from crossbits.ui.playground.live_query import LiveQuery
 from crossbits.ui.playground.run_map import Plane, map_data, recording
 from crossbits.ui.playground.scores import show_bits
 from crossbits.ui.shared.methods import PARAMETERS
-from crossbits.ui.shared.settings import spelled
+from crossbits.ui.shared.settings import url_text
 from tests.sources import SAMPLE, build, make_source, picture, write_table
 from tests.ui.pages import html, labelled, mostly_slow, notices, press, rerun, url, visit, warnings
 
@@ -34,7 +34,7 @@ def parameters(method):
 
 
 def extreme(method, name, end):
-    value = spelled([value for value in stops(method, name) if value is not None][end])
+    value = url_text([value for value in stops(method, name) if value is not None][end])
     return {"weight0": value, "weight1": value} if name == "view_weights" else {name: value}
 
 

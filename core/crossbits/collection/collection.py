@@ -186,7 +186,7 @@ class Collection:
         """Return a query's packed code, (1, bytes), to search exported codes with."""
         hashed = self._hashed
         query = read_query(hashed.corpus, _terms(text, image))
-        return pack_signs(project(hashed.hasher, query.parts)[None])
+        return pack_signs(project(hashed.hasher, query.vectors)[None])
 
     @_up_to_date
     def codes(self, of: str = "pictures") -> tuple[Codes, np.ndarray]:
@@ -353,7 +353,7 @@ class Collection:
     @classmethod
     def under_pairs_model(cls, pairs: PairedFeatures, model: Hasher, trained: NDArray[np.intp]) -> Self:
         """Return all the items that some pairs came from, under a model fitted on the rows `trained`."""
-        return cls(with_codes(pairs.whole, model, pairs.items[trained]))
+        return cls(with_codes(pairs.full_corpus, model, pairs.items[trained]))
 
     @classmethod
     def of_codes(cls, model: Hasher, codes: Codes, pairs: PairedFeatures | None = None) -> Self:

@@ -41,7 +41,7 @@ def export_features(collection: Collection, file: Path) -> int:
     pairs, packed = collection.pairs(), io.BytesIO()
     data = pairs.dataset(file.stem)
     arrays: dict[str, Any] = dict(zip(data.view_names, data.views, strict=True))
-    arrays |= {"groups": data.group_ids, "ids": pairs.whole.ids[pairs.items]}
+    arrays |= {"groups": data.group_ids, "ids": pairs.full_corpus.ids[pairs.items]}
     if data.labels is not None:
         arrays["labels"] = data.labels
         arrays["label_names"] = np.array(pairs.label_names, object if file.suffix == ".mat" else str)

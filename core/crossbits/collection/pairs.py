@@ -14,7 +14,7 @@ from crossbits.collection import named, opening, places
 from crossbits.collection.ingest.extraction import Checkpoint, Extractor
 from crossbits.collection.ingest.file_cache import FileCache
 from crossbits.collection.ingest.pipeline import choose_encoder, list_first_source, new_corpus
-from crossbits.collection.ingest.selection import Rows
+from crossbits.collection.ingest.selection import ChosenRows
 from crossbits.collection.model.items import (
     PICTURES,
     TEXTS,
@@ -50,8 +50,8 @@ _ROWS_READ = 20_000  # of a large collection, to draw a sample from
 class PairedFeatures:
     """One row for each of some items that have both a picture and a text."""
 
-    whole: Corpus
-    items: NDArray[np.intp]  # each row's number in `whole`
+    full_corpus: Corpus
+    items: NDArray[np.intp]  # each row's number in `full_corpus`
     notes: Sequence[str] = ()
     queries: NDArray[np.intp] | None = None  # the items that the source's own split holds out
 
@@ -61,21 +61,21 @@ class PairedFeatures:
 
     @property
     def encoder(self) -> Encoder:
-        return self.whole.encoder
+        return self.full_corpus.encoder
 
     @cached_property
     def corpus(self) -> Corpus:
         """Just its rows, in memory."""
-        return self.whole.only(self.items)
+        return self.full_corpus.only(self.items)
 
     @cached_property
     def views(self) -> list[Matrix]:
-        return [self.whole.features(view, self.items) for view in (PICTURES, TEXTS)]
+        return [self.full_corpus.features(view, self.items) for view in (PICTURES, TEXTS)]
 
     @cached_property
     def labels(self) -> list[tuple[str, ...]] | None:
         """Each row's labels, if there are at least two."""
-        labels = [item.labels for item in take(self.whole.items, self.items)]
+        labels = [item.labels for item in take(self.full_corpus.items, self.items)]
         return labels if len({label for row in labels for label in row}) > 1 else None
 
     @property
@@ -86,18 +86,18 @@ class PairedFeatures:
     @cached_property
     def groups(self) -> NDArray[np.intp]:
         """One number a row. Rows that share a picture or a group share a number."""
-        pictures, first = self.whole.picture_of[self.items], dict[str, int]()
-        rows = zip((item.group for item in take(self.whole.items, self.items)), pictures, strict=True)
+        pictures, first = self.full_corpus.picture_of[self.items], dict[str, int]()
+        rows = zip((item.group for item in take(self.full_corpus.items, self.items)), pictures, strict=True)
         partners = [first.setdefault(group, picture) if group else picture for group, picture in rows]
-        shape = (self.whole.n_pictures,) * 2
+        shape = (self.full_corpus.n_pictures,) * 2
         links = scipy.sparse.coo_array((np.ones(len(pictures)), (pictures, partners)), shape=shape)
         return scipy.sparse.csgraph.connected_components(links, directed=False)[1][pictures].astype(np.intp)
 
     def item(self, row: int) -> Item:
-        return self.whole.items[self.items[row]]
+        return self.full_corpus.items[self.items[row]]
 
     def thumbnail(self, row: int) -> bytes:
-        return self.whole.thumbnail(self.items[row])
+        return self.full_corpus.thumbnail(self.items[row])
 
     def take(self, rows: NDArray[np.intp]) -> "PairedFeatures":
         return replace(self, items=self.items[rows])
@@ -196,10 +196,10 @@ def _pairs_of_source(path: Path, encoder: Encoder, progress: Progress, own_split
     return PairedFeatures(corpus, corpus.pairs, notes, queries)
 
 
-def _by_own_split(rows: Rows) -> Rows | None:
+def _by_own_split(rows: ChosenRows) -> ChosenRows | None:
     """Return the training rows and the queries, if the source names both. Validation stands in for test."""
     pairs = {(digest, text): row for (digest, text), row in rows.items() if digest and text}
-    parts: dict[str, Rows] = {}
+    parts: dict[str, ChosenRows] = {}
     for (identity, row), by_folder in zip(pairs.items(), splits_by_folder(list(pairs.values())), strict=True):
         parts.setdefault(row.split or by_folder, {})[identity] = row
     queries = parts.get("test") or parts.get("val") or {}

@@ -25,7 +25,7 @@ class Candidates(NamedTuple):
     """Items to re-rank, which all have the same views."""
 
     rows: Mapping[int, Matrix]  # their features, by view
-    side: int  # whether they are to be shown as pictures or as texts
+    view: int  # whether they are to be shown as pictures or as texts
     means: Sequence[Matrix]  # of each view's features in the whole collection
     project: Callable[[Matrix, int], Matrix]  # the hashing model's
 
@@ -122,7 +122,7 @@ class Encoder(ABC):
         if view not in items.rows:
             return across()
         within = _cosines(items.rows[view] - items.means[view], query - items.means[view])
-        if other in items.rows and view == PICTURES and items.side == TEXTS:
+        if other in items.rows and view == PICTURES and items.view == TEXTS:
             # Look-alike pictures predict a text worse than the model does, unless they are near copies.
             return within.clip(0) ** 4 + across()
         if other in items.rows and view == TEXTS and self.space:
@@ -169,11 +169,11 @@ class SharedSpaceEncoder(Encoder):
         An encoder misreads single pictures: a red bowl of rice passes for a red fruit. The model keeps only
         the directions that the collection's pictures and texts share, and so corrects that.
         """
-        rows = items.rows[items.side]
+        rows = items.rows[items.view]
         plain = rows @ query
         if not is_typed:
             return plain
-        projected = _cosines(items.project(rows, items.side), items.project(query[None], view)[0])
+        projected = _cosines(items.project(rows, items.view), items.project(query[None], view)[0])
         if not (plain.std() and projected.std()):
             return plain
         weight = max(np.corrcoef(plain, projected)[0, 1], 0) ** 2

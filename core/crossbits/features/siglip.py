@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-Rows = NDArray[np.float32]  # (n_inputs, n_positions, width), unless a docstring says otherwise
+Activations = NDArray[np.float32]  # (n_inputs, n_positions, width), unless a docstring says otherwise
 
 _N_LAYERS, _N_HEADS, _WIDTH = 12, 12, 768
 _N_TOKENS = 64
@@ -39,7 +39,7 @@ class Siglip:
             parts = zip("qkv", np.split(self._weights[f"{_HEAD}.attention.in_proj_{kind}"], 3), strict=True)
             self._weights |= {f"{_HEAD}.attention.{letter}_proj.{kind}": part for letter, part in parts}
 
-    def vectors(self, batch: list[Any], *, pictures: bool) -> Rows:
+    def vectors(self, batch: list[Any], *, pictures: bool) -> Activations:
         """Return (n_inputs, 768)."""
         return self._picture_vectors(batch) if pictures else self._text_vectors(batch)
 
@@ -55,21 +55,21 @@ class Siglip:
     def _all_tokens(self, text: str) -> list[int]:
         return self._tokenizer.encode(" ".join(text.lower().translate(_NO_PUNCTUATION).split()))
 
-    def _text_vectors(self, texts: list[str]) -> Rows:
+    def _text_vectors(self, texts: list[str]) -> Activations:
         """A text's vector is its last position, after that has attended to the others."""
         ids = np.array([self.tokens(text) for text in texts])
         rows = self._weights["text_model.embeddings.token_embedding.weight"][ids]
         last = self._transformer("text_model", rows, wanted=slice(-1, None))
         return self._linear("text_model.head", self._norm("text_model.final_layer_norm", last))[:, 0]
 
-    def _picture_vectors(self, pictures: list[Image.Image]) -> Rows:
+    def _picture_vectors(self, pictures: list[Image.Image]) -> Activations:
         """A picture's vector is what a learned query, the probe, gathers from the patches."""
         rows = self._linear("vision_model.embeddings.patch_embedding", np.stack([*map(_patches, pictures)]))
         rows = self._norm("vision_model.post_layernorm", self._transformer("vision_model", rows))
         pooled = self._attention(f"{_HEAD}.attention", self._weights[f"{_HEAD}.probe"], rows)
         return (pooled + self._mlp(f"{_HEAD}.mlp", self._norm(f"{_HEAD}.layernorm", pooled)))[:, 0]
 
-    def _transformer(self, tower: str, rows: Rows, wanted: slice = slice(None)) -> Rows:
+    def _transformer(self, tower: str, rows: Activations, wanted: slice = slice(None)) -> Activations:
         """Return the `wanted` positions after all layers. The last layer computes no others."""
         rows = rows + self._weights[f"{tower}.embeddings.position_embedding.weight"]
         for number in range(_N_LAYERS):
@@ -80,7 +80,7 @@ class Siglip:
             rows += self._mlp(f"{layer}.mlp", self._norm(f"{layer}.layer_norm2", rows))
         return rows
 
-    def _attention(self, name: str, queries: Rows, rows: Rows) -> Rows:
+    def _attention(self, name: str, queries: Activations, rows: Activations) -> Activations:
         """Return softmax(Q K' / sqrt(d)) V for each head, side by side, through the output projection."""
         q, k, v = (
             self._linear(f"{name}.{letter}_proj", x).reshape(*x.shape[:2], _N_HEADS, -1).swapaxes(1, 2)
@@ -93,17 +93,17 @@ class Siglip:
         mixed /= scores.sum(axis=-1, keepdims=True)  # after the product, where there is less to divide
         return self._linear(f"{name}.out_proj", mixed.swapaxes(1, 2).reshape(len(mixed), -1, _WIDTH))
 
-    def _mlp(self, name: str, rows: Rows) -> Rows:
+    def _mlp(self, name: str, rows: Activations) -> Activations:
         return self._linear(f"{name}.fc2", gelu(self._linear(f"{name}.fc1", rows)))
 
-    def _linear(self, name: str, rows: Rows) -> Rows:
+    def _linear(self, name: str, rows: Activations) -> Activations:
         """Return rows W' + b, as one product for the whole batch."""
         weight = self._weights[f"{name}.weight"]
         out = rows.reshape(-1, rows.shape[-1]) @ weight.reshape(len(weight), -1).T
         out += self._weights[f"{name}.bias"]
         return out.reshape(*rows.shape[:-1], -1)
 
-    def _norm(self, name: str, rows: Rows) -> Rows:
+    def _norm(self, name: str, rows: Activations) -> Activations:
         """Return each row with mean 0 and variance 1, then scaled and shifted."""
         out = rows - rows.mean(axis=-1, keepdims=True)
         out /= np.sqrt(np.vecdot(out, out) / _WIDTH + 1e-6)[..., None]
@@ -112,7 +112,7 @@ class Siglip:
         return out
 
 
-def _map_safetensors(path: Path) -> dict[str, Rows]:
+def _map_safetensors(path: Path) -> dict[str, Activations]:
     """Return a file's float32 arrays, read-only. It holds a header's length, the JSON header, then data."""
     file = np.asarray(np.memmap(path, np.uint8, mode="r"))
     start = 8 + int.from_bytes(file[:8].tobytes(), "little")
@@ -123,7 +123,7 @@ def _map_safetensors(path: Path) -> dict[str, Rows]:
     }
 
 
-def _patches(picture: Image.Image) -> Rows:
+def _patches(picture: Image.Image) -> Activations:
     """Return (196, 768): the picture squeezed to a square and cut up, with values from -1 to 1."""
     square = picture.convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
     pixels, n = np.asarray(square, np.float32) / np.float32(127.5) - 1, _SIDE // _PATCH
@@ -131,7 +131,7 @@ def _patches(picture: Image.Image) -> Rows:
     return pixels.reshape(n, _PATCH, n, _PATCH, 3).transpose(0, 2, 4, 1, 3).reshape(n * n, -1)
 
 
-def gelu(x: Rows) -> Rows:
+def gelu(x: Activations) -> Activations:
     """Return x (1 + tanh u) / 2, where u = sqrt(2 / pi) (x + 0.044715 x^3).
 
     That equals x / (1 + exp(-2u)), which takes half the time when it is computed in place.

@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 from crossbits.collection.change.edit import Editing
 from crossbits.collection.ingest import captions
 from crossbits.collection.ingest.file_cache import FileCache, notes_without
-from crossbits.collection.ingest.selection import ChosenRow, Listing, Report, Rows, in_order, select_rows
+from crossbits.collection.ingest.selection import (
+    ChosenRow,
+    ChosenRows,
+    Listing,
+    Report,
+    in_order,
+    select_rows,
+)
 from crossbits.collection.model.history import RememberedSource
 from crossbits.collection.model.items import Corpus, Item, keys_of, look_up, take
 from crossbits.sources.opening import open_source, source_path
@@ -66,7 +73,7 @@ def _match_captions(corpus: Corpus, listing: Listing, known: captions.ItemsByPic
         captions.caption_by_name(listing, known)
 
 
-def _new_and_updated(corpus: Corpus, rows: Rows) -> tuple[Rows, dict[int, Item]]:
+def _new_and_updated(corpus: Corpus, rows: ChosenRows) -> tuple[ChosenRows, dict[int, Item]]:
     """Return the rows that are no items yet, and by number the items to which the others add anything."""
     new, updated = {}, {}
     keys = keys_of(rows)

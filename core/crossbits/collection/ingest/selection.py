@@ -67,7 +67,7 @@ class ChosenRow(SourceRow):
         return Item(*listed, picture, id, origins=self.origins, credit=self.credit, copies=self.copies)
 
 
-Rows: TypeAlias = dict[Identity, ChosenRow]
+ChosenRows: TypeAlias = dict[Identity, ChosenRow]
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Listing:
     number: int  # its place among the collection's sources
     source: Source
     cache: FileCache
-    rows: Rows = field(default_factory=dict)
+    rows: ChosenRows = field(default_factory=dict)
     report: Report = field(default_factory=Report)
 
     @cached_property
@@ -117,7 +117,7 @@ Listings: TypeAlias = Mapping[int, Listing]  # by source
 def select_rows(source: Source, cache: FileCache, number: int, progress: Progress) -> Listing:
     """Digest each row's picture, and merge the rows that have the same picture and text."""
     report = Report(skipped=[*source.skipped], notes=[*source.notes], layout=str(source.reading.layout))
-    rows: Rows = {}
+    rows: ChosenRows = {}
     repeats = []
     for position, given in enumerate(source.rows):
         if position % _ROWS_A_PROGRESS_STEP == 0:

@@ -47,7 +47,7 @@ class Trace:
     query: Query
     projection: Matrix
     code: Codes
-    side: int  # the view that was searched
+    view: int  # the one that was searched
     n_searched: int
     scan_seconds: float  # with the filters
     rerank_seconds: float

@@ -27,7 +27,7 @@ _WORD = regex.compile(r"(\p{Han}|\p{Extended_Pictographic}|[\w--\p{Han}]+(?:['â€
 class Influence:
     """One text or picture of a query: its features, and those with each of its pieces left out in turn."""
 
-    whole: QueryVector
+    vector: QueryVector
     without: list[Matrix | None]  # None where nothing is left
     words: list[str]  # a text's pieces
     picture: Image.Image | None = None  # whose pieces are its regions, row by row
@@ -35,15 +35,15 @@ class Influence:
 
     def bits_gained(self, query: Sequence["Influence"], model: Projector, code: Codes) -> list[int]:
         """Return, for each piece, how many bits further from `code` the query is without it."""
-        others = [other.whole for other in query if other is not self]
+        others = [other.vector for other in query if other is not self]
 
         def distance(features: Matrix | None) -> int:
-            parts = others if features is None else [*others, self.whole._replace(features=features)]
+            parts = others if features is None else [*others, self.vector._replace(features=features)]
             if not any(part.weight > 0 for part in parts):
                 return model.n_bits // 2  # as far as an unrelated code
             return int(hamming_distances(pack_signs(project(model, parts)[None]), code[None])[0, 0])
 
-        whole = distance(self.whole.features)
+        whole = distance(self.vector.features)
         return [distance(features) - whole for features in self.without]
 
 
@@ -64,7 +64,7 @@ def influences(corpus: Corpus, terms: Sequence[Term]) -> list[Influence]:
             if TEXTS in views:
                 caption = corpus.items[number].text
                 found.append(_of_text(lambda text: encoder.caption_features([text])[0], caption, weight))
-    return [influence for influence in found if influence.whole.features.any()]
+    return [influence for influence in found if influence.vector.features.any()]
 
 
 def _of_text(extract: Callable[[str], Matrix], text: str, weight: float) -> Influence:

@@ -52,7 +52,7 @@ class QueryVector(NamedTuple):
 class Query:
     """A query as features, which any model of the collection can project."""
 
-    parts: list[QueryVector] = field(default_factory=list)
+    vectors: list[QueryVector] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # how it was read, in sentences
     is_typed: bool = False  # whether any part was given as words
     is_pictures_only: bool = False
@@ -83,10 +83,10 @@ def read_query(corpus: Corpus, terms: Sequence[Term]) -> Query:
                 continue
         views = _features(corpus, term)
         if term.weight:
-            query.parts += [QueryVector(view, row, term.weight / len(views)) for view, row in views.items()]
-    if not any(part.weight > 0 for part in query.parts):
+            query.vectors += [QueryVector(view, row, term.weight / len(views)) for view, row in views.items()]
+    if not any(part.weight > 0 for part in query.vectors):
         raise _nothing_to_search_for(corpus, unreadable)
-    if any(part.weight < 0 for part in query.parts) and _cancel_out(query.parts):
+    if any(part.weight < 0 for part in query.vectors) and _cancel_out(query.vectors):
         raise ValueError(_CANCELS)
     if left_out:
         why = "Not learned from this collection's texts" if encoder.has_vocabularies else "No words"
@@ -105,7 +105,7 @@ def _features(corpus: Corpus, term: Term) -> dict[int, Matrix]:
     if isinstance(term.text, str):
         return {TEXTS: encoder.query_features(term.text)}
     if isinstance(term.image, Query):
-        return {PICTURES: term.image.parts[0].features}
+        return {PICTURES: term.image.vectors[0].features}
     if term.image is not None and not isinstance(term.image, np.ndarray):
         picture = encoder.trimmed(decode_picture(as_picture_file(term.image)))
         return {PICTURES: encoder.picture_features([encoder.prepare(picture)])[0]}
@@ -123,14 +123,14 @@ def _features(corpus: Corpus, term: Term) -> dict[int, Matrix]:
     return {view: rows[0]}
 
 
-def project(model: Projector, parts: Sequence[QueryVector]) -> Matrix:
+def project(model: Projector, vectors: Sequence[QueryVector]) -> Matrix:
     """Return the real values whose signs are a query's code.
 
     The model's joint code assumes one item behind both views, so the words would drown the picture. Asked
     for two of the sample's concepts, it found both in 3% of queries, and this sum in 63%.
     """
     # At unit length, each part counts by its weight, whatever its view's scale.
-    return np.sum([weight * unit_rows(model.project(row[None], view))[0] for view, row, weight in parts], 0)
+    return np.sum([weight * unit_rows(model.project(row[None], view))[0] for view, row, weight in vectors], 0)
 
 
 def split_subtracted(term: Term, notes: list[str]) -> list[Term]:
@@ -179,10 +179,10 @@ def _nothing_to_search_for(corpus: Corpus, unreadable: Sequence[str]) -> ValueEr
     return NoKnownWord(cause)
 
 
-def _cancel_out(parts: Sequence[QueryVector]) -> bool:
-    largest = max(abs(part.weight) for part in parts)
+def _cancel_out(vectors: Sequence[QueryVector]) -> bool:
+    largest = max(abs(part.weight) for part in vectors)
     sums: dict[int, Matrix] = {}
-    for view, features, weight in parts:
+    for view, features, weight in vectors:
         sums[view] = sums.get(view, 0) + weight / largest * unit_rows(features.astype(np.float64))
     return bool(max(map(np.linalg.norm, sums.values())) < 1e-4)
 

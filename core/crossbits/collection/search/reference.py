@@ -1,4 +1,8 @@
-"""A search in its plainest form, for vectors that share one space. The tests hold steps.py to it."""
+"""A search in its plainest form, for vectors that share one space. The tests hold steps.py to it.
+
+`projection` is `model.project` of the query's features. The items have a row each in `codes` and `features`.
+Each function returns the items' numbers, best first.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,23 +10,19 @@ from numpy.typing import NDArray
 from crossbits.utils.arrays import Codes, Matrix
 
 
-def search(
-    query: Matrix, projection: Matrix, codes: Codes, features: Matrix, k: int, order: str, n_shortlisted: int
-) -> NDArray[np.intp]:
-    """Return the numbers of the k best items, in "hamming", "weighted" or "reranked" order.
+def hamming_order(projection: Matrix, codes: Codes) -> NDArray[np.intp]:
+    bits = np.unpackbits(codes, axis=1, count=len(projection))
+    distances = (bits != (projection > 0)).sum(axis=1)
+    return np.argsort(distances, kind="stable")
 
-    `projection` is `model.project` of the `query`'s features. The items have a row each in the other two.
-    """
-    bits = np.unpackbits(codes, axis=1, count=len(projection)).astype(bool)
-    if order == "hamming":
-        distances = (bits != (projection > 0)).sum(axis=1)
-        return np.argsort(distances, kind="stable")[:k]
 
-    # A bit counts for as much as the query is sure of it.
-    by_weight = np.argsort(-np.where(bits, 1, -1) @ projection, kind="stable")
-    if order == "weighted":
-        return by_weight[:k]
+def weighted_order(projection: Matrix, codes: Codes) -> NDArray[np.intp]:
+    """A bit counts for as much as the query is sure of it."""
+    signs = np.where(np.unpackbits(codes, axis=1, count=len(projection)), 1, -1)
+    return np.argsort(-signs @ projection, kind="stable")
 
-    shortlist = by_weight[:n_shortlisted]
+
+def reranked(shortlist: NDArray[np.intp], query: Matrix, features: Matrix) -> NDArray[np.intp]:
+    """The shortlist is the start of the weighted order."""
     cosines = features[shortlist] @ query
-    return shortlist[np.argsort(-cosines)[:k]]
+    return shortlist[np.argsort(-cosines)]

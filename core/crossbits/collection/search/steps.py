@@ -57,7 +57,7 @@ def search(hashed: HashedCorpus, query: Query, request: Request) -> Hits:
     page = range(int(request.offset), int(request.offset) + int(request.k))  # of ranks, counted from 0
 
     # Project, sign and pack.
-    projection = project(hashed.hasher, query.parts)
+    projection = project(hashed.hasher, query.vectors)
     (code,) = pack_signs(projection[None])
 
     # Filter.
@@ -92,7 +92,7 @@ def search(hashed: HashedCorpus, query: Query, request: Request) -> Hits:
         query=query,
         projection=projection,
         code=code,
-        side=view,
+        view=view,
         n_searched=n_searched,
         scan_seconds=scanned - started,
         rerank_seconds=reranked - scanned,
@@ -157,7 +157,7 @@ def rerank(hashed: HashedCorpus, query: Query, view: int, shortlist: NDArray) ->
 def _similarities(corpus: Corpus, query: Query, candidates: Candidates) -> Matrix:
     """Return the weighted mean of the cosines with each part of the query, each scaled to unit spread."""
     cosines, weights = [], []
-    for view, features, weight in query.parts:
+    for view, features, weight in query.vectors:
         cosines.append(corpus.encoder.similarity(view, features, candidates, is_typed=query.is_typed))
         # Among the nearest only, so that a longer shortlist does not shift the balance between the parts.
         weights.append(weight / float(cosines[-1][:_SHORTEST_SHORTLIST].std() or 1))
@@ -225,7 +225,7 @@ def _hits(hashed: HashedCorpus, shown: NDArray, rank: int, folders: set[Tag], tr
             path=next(iter(corpus.paths(replace(item, origins=origins))), None),
             score=score,
             stands_out=rank <= n_standing_out,
-            code=hashed.codes[trace.side, number].copy(),
+            code=hashed.codes[trace.view, number].copy(),
         )
         hits.append(hit)
         rank += 1

@@ -13,7 +13,7 @@ from crossbits.ui.lessons import basics, bits
 from crossbits.ui.lessons.common import lesson_run, playground_run, sample_inputs
 from crossbits.ui.playground.data import relearned, toy_inputs
 from crossbits.ui.playground.runs import SPREAD_SEEDS, noise, seed_spread
-from crossbits.ui.shared.settings import Settings, cleared, spelled
+from crossbits.ui.shared.settings import Settings, cleared, url_text
 from crossbits.utils.paths import ASSETS
 
 _ANSWERS: dict[Any, str] = {"rises": "It rises", "stays": "It stays about the same", "falls": "It falls"}
@@ -90,7 +90,7 @@ def exercises_of(lesson: str) -> list[Exercise]:
 
 def playground_link(setup: dict[str, Any]) -> dict[str, str]:
     """Return the playground's settings for one side of an exercise."""
-    return {"collection": "sample", "encoder": "classic"} | {name: spelled(v) for name, v in setup.items()}
+    return {"collection": "sample", "encoder": "classic"} | {name: url_text(v) for name, v in setup.items()}
 
 
 def show_exercises(settings: Settings, lesson: str) -> None:

@@ -21,7 +21,7 @@ from crossbits.ui.shared import cards
 from crossbits.ui.shared.cards import GREY, MINUS, PLUS, SERIES, VERMILION, byte_size, facts_line, show_cards
 from crossbits.ui.shared.charts import Trace, bar_trace, figure, point_trace, show
 from crossbits.ui.shared.messages import bring_into_view, excerpt
-from crossbits.ui.shared.query import MAIN_PARTS, QueryInput, ask, find, readable
+from crossbits.ui.shared.query import MAIN_PARTS, QueryInput, cached_search, query_input, readable
 from crossbits.ui.shared.settings import Settings
 from crossbits.utils.arrays import Matrix
 from crossbits.utils.output import bit_strip, png_url
@@ -49,11 +49,11 @@ _TOPICS_SHOWN = 4
 def query(lesson: LessonText, settings: Settings, collection: Collection) -> None:
     """Draw the visitor's query at each step to its hits, and explain the step that is open."""
     lesson.show("opening")
-    asked = ask(settings, collection)
+    asked = query_input(settings, collection)
     settings.show_chips(first=MAIN_PARTS)
     if len(terms := readable(settings, collection, asked.terms())) < len(asked.terms()):
         return
-    scanned, hits = (find(collection, terms, k=_MOST_RANKS, rerank=rerank) for rerank in (False, True))
+    scanned, hits = (cached_search(collection, terms, k=_MOST_RANKS, rerank=on) for on in (False, True))
     step, trace = _choose_step(settings, _sketches(collection, asked, hits)), hits.trace
     if step == "decode":
         lesson.show("decode")
@@ -81,7 +81,7 @@ def query(lesson: LessonText, settings: Settings, collection: Collection) -> Non
 
 def _sketches(collection: Collection, asked: QueryInput, hits: Hits) -> list[tuple[str, str]]:
     """Return, for each of `STEPS`, a small picture of this query there, as HTML, and a few words."""
-    trace, vector = hits.trace, hits.trace.query.parts[0].features
+    trace, vector = hits.trace, hits.trace.query.vectors[0].features
     liked = None if asked.like is None else collection.number_of(asked.like)
     picture = b"" if liked is None else collection.thumbnail(liked)
     if asked.picture:
@@ -130,7 +130,7 @@ def _choose_step(settings: Settings, sketches: list[tuple[str, str]]) -> str | N
 
 def _show_features(lesson: LessonText, collection: Collection, asked: QueryInput, hits: Hits) -> None:
     """Show the query's features, and for the modality that it lacks, those of an item."""
-    encoder, vector = collection.encoder, hits.trace.query.parts[0].features
+    encoder, vector = collection.encoder, hits.trace.query.vectors[0].features
     if not isinstance(encoder, ClassicEncoder):
         lesson.show("vector", n_features=len(vector))
         _show_values(vector, "feature")
@@ -155,7 +155,7 @@ def _show_scan(lesson: LessonText, settings: Settings, collection: Collection, h
     show_cards(map('<div class="card">{}{}</div>'.format, map(facts_line, titles), strips), 240)
     st.html(cards.BIT_LEGEND + cards.item_card(collection, hit.item, facts_line(f"#{hit.rank}"), wide=True))
 
-    (distances,) = hamming_distances(code, collection.codes(SIDES[hits.trace.side])[0])
+    (distances,) = hamming_distances(code, collection.codes(SIDES[hits.trace.view])[0])
     counts = np.bincount(distances, minlength=bits + 1).tolist()
     n_nearer, n_here = sum(counts[: hit.distance]), counts[hit.distance]
     lesson.show("rank", n_searched=len(distances), n_nearer=n_nearer, n_tied=n_here - 1)

@@ -15,7 +15,7 @@ from crossbits.ui.playground.data import RunInputs
 from crossbits.ui.playground.runs import Run, Setup, run
 from crossbits.ui.shared.messages import plain
 from crossbits.ui.shared.methods import METHODS_OWN, PARAMETERS, parameter_line
-from crossbits.ui.shared.settings import Settings, cleared, spelled
+from crossbits.ui.shared.settings import Settings, cleared, url_text
 
 PRESETS = {"ours": "ours", "paper": "the paper's"}
 FIRST_BITS = 32
@@ -67,7 +67,7 @@ def choose_setup(
                 continue
             if is_idle(method, name, parameters, inputs):
                 # The URL keeps its value for when it counts again, as it may in a sweep.
-                offered = {spelled(value): value for value in stops(method, name)}
+                offered = {url_text(value): value for value in stops(method, name)}
                 parameters[name] = offered.get(settings.get(name) or "", start[name])
                 idle.append(entry["label"])
             else:
@@ -84,7 +84,7 @@ def choose_setup(
         titles = {size: str(size or most) for size in (*fewer, None)}
         usual = FIRST_SIZE if FIRST_SIZE in fewer else None
         if settings.get("size") == str(most):  # as it is when a new seed leaves just that many
-            settings.values["size"] = spelled(None)
+            settings.values["size"] = url_text(None)
         size = settings.slider("Training size", "size", list(titles), usual, format_func=titles.get)
     st.caption("The seed draws the split and the random start. Every size has the same held-out queries.")
     with more or st.container(), settings.expander("More parameters", "more"):

@@ -72,7 +72,7 @@ class Run:
         return [values[self.split.test] for values in self.projections]
 
     @cached_property
-    def whole(self) -> Collection:
+    def full_collection(self) -> Collection:
         """The whole collection under this model or, with new vocabularies, only the data's rows."""
         assert self.inputs.paired is not None
         return Collection.under_pairs_model(self.inputs.paired, self.model, self.split.train)

@@ -13,7 +13,7 @@ from crossbits.ui.playground.runs import SPREAD_SEEDS, Run, Setup, noise, seed_s
 from crossbits.ui.shared.charts import bars, heat_map, lines, show
 from crossbits.ui.shared.collections import offered_collections
 from crossbits.ui.shared.messages import plain
-from crossbits.ui.shared.settings import Settings, spelled
+from crossbits.ui.shared.settings import Settings, url_text
 from crossbits.ui.shared.visitors import current_visitor
 
 _MOST_PINS = 8
@@ -173,4 +173,4 @@ def _chosen_settings(settings: Settings, trained: Run) -> dict[str, str]:
             chosen[title] = (settings.get(name) or "auto").replace("auto", "as built")
     more = {"training size": len(trained.split.train), "seed": setup.seed, "step": setup.step or "end"}
     values = {"method": trained.model.title, **setup.parameters, **more}
-    return chosen | {name: spelled(value) for name, value in values.items()}
+    return chosen | {name: url_text(value) for name, value in values.items()}

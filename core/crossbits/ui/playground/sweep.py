@@ -21,7 +21,7 @@ from crossbits.ui.shared.charts import lines, show
 from crossbits.ui.shared.fits import in_spare_time
 from crossbits.ui.shared.messages import plain, show_progress
 from crossbits.ui.shared.methods import PARAMETERS
-from crossbits.ui.shared.settings import Settings, Slider, cleared, spelled
+from crossbits.ui.shared.settings import Settings, Slider, cleared, url_text
 from crossbits.utils.paths import ASSETS
 
 Cell = tuple[int, ...]  # the place of each swept control's stop: the column, and any row
@@ -44,7 +44,7 @@ class Axis:
     @classmethod
     def of(cls, setting: str, title: str, values: list[Any], now: Any) -> "Axis":
         values = values if now in values else sorted([*values, now])
-        return cls(setting, title, values, [spelled(value) for value in values], values.index(now))
+        return cls(setting, title, values, [url_text(value) for value in values], values.index(now))
 
 
 def axes_of(inputs: RunInputs, setup: Setup) -> dict[str, Axis]:
@@ -144,7 +144,7 @@ def _run_script(settings: Settings, axes: Sequence[Axis]) -> None:
 
     def clicked() -> None:
         if (cell := st.session_state["sweep-script"].cell) and cell["axes"] == names:
-            moves = {axis.setting: spelled(axis.values[i]) for axis, i in zip(axes, cell["at"], strict=True)}
+            moves = {axis.setting: url_text(axis.values[i]) for axis, i in zip(axes, cell["at"], strict=True)}
             settings.set(moves | (cleared("item") if "seed" in names else {}))
 
     js = (ASSETS / "sweep.js").read_text(encoding="utf-8")

@@ -65,8 +65,8 @@ def _choose_first(settings: Settings, stored: Collection) -> ChosenModel:
         st.caption("As you trained it, on part of the items.")
         inputs = data.choose_vocabularies(settings, stored)
         setup = controls.choose_setup(settings, inputs, method_setting="trained")
-        whole = controls.choose_step(settings, runs.run(inputs, setup)).whole
-        return ChosenModel(setup.method, whole.n_bits, lambda: whole)
+        trained = controls.choose_step(settings, runs.run(inputs, setup)).full_collection
+        return ChosenModel(setup.method, trained.n_bits, lambda: trained)
     st.caption(method_class(method).summary)
     bits = settings.slider("Code length in bits", "bits", sorted({*_LENGTHS, stored.n_bits}), stored.n_bits)
     labels = choose_labels(settings, method, stored, "use_labels", "Learn from the labels")

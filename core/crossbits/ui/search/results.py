@@ -13,7 +13,7 @@ from crossbits.ui.loading import load_everything
 from crossbits.ui.shared import cards
 from crossbits.ui.shared.collections import cached
 from crossbits.ui.shared.messages import bring_into_view, download_button, excerpt, for_this_visitor, plain
-from crossbits.ui.shared.query import find
+from crossbits.ui.shared.query import cached_search
 from crossbits.ui.shared.settings import Changes, Settings
 from crossbits.ui.shared.viewer import clickable_card, current_page, item_link, page_buttons, refuse_page
 from crossbits.utils.output import bit_strip, data_url
@@ -31,7 +31,7 @@ class ModelHits(NamedTuple):
 
     def identity(self, hit: Hit) -> int | None:
         """Return what two models' hits are compared by: a picture is one hit under any of its captions."""
-        return self.collection[hit.item].picture if self.hits.trace.side == PICTURES else hit.item
+        return self.collection[hit.item].picture if self.hits.trace.view == PICTURES else hit.item
 
 
 def search_page(
@@ -40,7 +40,7 @@ def search_page(
     """Return each model's page of hits that the URL names; past the last page, the first."""
     offset = (current_page(settings) - 1) * filters["k"]
     options = {"rerank": order == "reranked", "weighted": order == "weighted", "offset": offset, **filters}
-    results = [ModelHits(collection, find(collection, terms, **options)) for collection in collections]
+    results = [ModelHits(one, cached_search(one, terms, **options)) for one in collections]
     if offset and not any(result.hits for result in results):
         refuse_page(settings, 1)
         return search_page(settings, collections, terms, order, filters)
@@ -87,9 +87,9 @@ def _show_overlap(results: list[ModelHits], order: str) -> set[int | None]:
 
 def _show_code_and_status(collection: Collection, hits: Hits, title: str, page: int, order: str) -> None:
     model, trace = collection.model, hits.trace
-    count = f"{len(hits)} {SIDES[trace.side]}" + (f", page {page:,}," if page > 1 else "")
+    count = f"{len(hits)} {SIDES[trace.view]}" + (f", page {page:,}," if page > 1 else "")
     code_size = cards.byte_size(trace.n_searched * len(trace.code))
-    feature_size = cards.byte_size(trace.n_searched * cards.feature_bytes(collection, trace.side))
+    feature_size = cards.byte_size(trace.n_searched * cards.feature_bytes(collection, trace.view))
     ordering = f"{'weighted' if order == 'weighted' else 'Hamming'} order, no re-ranking"
     if ranks := trace.shortlist:
         which = f"codes {ranks.start + 1:,} to {ranks.stop:,}" if ranks.start else f"best {len(ranks):,}"
@@ -115,7 +115,7 @@ def _show_hits(settings: Settings, result: ModelHits, shared: set | None, key: s
     first_by_chance = next((hit for hit in hits if not hit.stands_out), None)
     if first_by_chance and first_by_chance.rank == 1:
         st.markdown("**No hit stands out.** These are the nearest codes, but chance brings some as near.")
-    wide = hits.trace.side == TEXTS
+    wide = hits.trace.view == TEXTS
     text_width, picture_width = (315, 148) if shared is None else (470, 110)
     with st.container(horizontal=True, gap="xsmall", key=f"hits{key}"):
         for hit in hits:
@@ -175,7 +175,7 @@ def show_why(results: list[ModelHits], terms: list[Term], number: int) -> None:
         return
     for collection, hits in results:
         if parts := _influences(collection, terms):
-            model, code = collection.model, collection.code(hits.trace.side, number)
+            model, code = collection.model, collection.code(hits.trace.view, number)
             gains = [part.bits_gained(parts, model, code) for part in parts]
             largest = max([model.n_bits / 16, *(abs(gain) for own in gains for gain in own)])
             html = "".join(_shaded_part(part, own, largest) for part, own in zip(parts, gains, strict=True))
@@ -208,4 +208,4 @@ def _shaded_part(part: Influence, gains: list[int], largest: float) -> str:
             html += f'<span class="word" style="{shade(gain)}">{escape(word)} <b>{gain:+}</b></span>'
         if part.n_untried:
             html += f"<small>and {part.n_untried:,} more words, not tried</small>"
-    return f"<div><small>Minus</small>{html}</div>" if part.whole.weight < 0 else f"<div>{html}</div>"
+    return f"<div><small>Minus</small>{html}</div>" if part.vector.weight < 0 else f"<div>{html}</div>"

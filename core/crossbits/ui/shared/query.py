@@ -50,7 +50,7 @@ def left_behind(settings: Settings) -> Changes:
     return cleared(*ITEM_PARTS) if settings.get("q") else cleared(*ITEM_PARTS, "q")
 
 
-def ask(settings: Settings, collection: Collection) -> QueryInput:
+def query_input(settings: Settings, collection: Collection) -> QueryInput:
     """Draw the text box, the uploader and the examples, and return the query."""
     examples = _SAMPLE_QUERIES if collection.path is None else _example_words(collection)
     has_query = any(name in settings.values for name in MAIN_PARTS)
@@ -125,7 +125,7 @@ def readable(settings: Settings, collection: Collection, terms: Sequence[Term]) 
     return kept
 
 
-def find(collection: Collection, terms: Sequence[Term], **options: Any) -> Hits:
+def cached_search(collection: Collection, terms: Sequence[Term], **options: Any) -> Hits:
     """Search a collection. The query's features are extracted once, and not on every rerun."""
     return collection.search(terms=_read_query(collection, terms), **options)
 

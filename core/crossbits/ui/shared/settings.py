@@ -23,7 +23,7 @@ Format: TypeAlias = Callable[[Any], str]
 _MOST_TEXT = 2_000  # so that a URL stays shareable
 
 
-def spelled(value: object) -> str:
+def url_text(value: object) -> str:
     """Return a value as the URL holds it."""
     if isinstance(value, bool):
         return "on" if value else "off"
@@ -111,12 +111,12 @@ class Settings:
         self._change({name: instead})
 
     def read(
-        self, label: str, name: str, options: Iterable[T], default: T, format_func: Format = spelled
+        self, label: str, name: str, options: Iterable[T], default: T, format_func: Format = url_text
     ) -> T:
         """Return the option that a setting names, and draw no control."""
-        wanted = self.values.get(name, spelled(default))
-        value = next((option for option in options if spelled(option) == wanted), default)
-        if spelled(value) != wanted:
+        wanted = self.values.get(name, url_text(default))
+        value = next((option for option in options if url_text(option) == wanted), default)
+        if url_text(value) != wanted:
             # The visitor's own change to another setting leads here as often as a bad link does.
             cause = f"“{excerpt(wanted, 60)}” is not on offer with these settings"
             self.refuse(name, f"{label} is now {format_func(default)}, since {cause}.")
@@ -127,21 +127,21 @@ class Settings:
         if widget:
             self.sliders[name] = Slider(options, options.index(value))
             if len(widget["options"]) > 1:
-                st.select_slider(value=spelled(value), **widget)
+                st.select_slider(value=url_text(value), **widget)
         return value
 
     def select(self, label: str, name: str, options: Iterable[T], default: T, **more: Any) -> T:
         """Draw a drop-down list, which shows its options as plain text."""
         value, widget = self._choice(label, name, options, default, more)
         if widget:
-            st.selectbox(index=widget["options"].index(spelled(value)), **widget)
+            st.selectbox(index=widget["options"].index(url_text(value)), **widget)
         return value
 
     def segments(self, label: str, name: str, options: Iterable[T], default: T, **more: Any) -> T:
         """Draw a row of buttons. Their labels are Markdown, so they are never a user's text."""
         value, widget = self._choice(label, name, options, default, more)
         if widget:
-            st.pills(default=spelled(value), required=True, **widget)
+            st.pills(default=url_text(value), required=True, **widget)
         self.drop_chip(name)
         return value
 
@@ -170,7 +170,7 @@ class Settings:
     def toggle(self, label: str, name: str, default: bool, also: Changes | None = None, **more: Any) -> bool:
         value = self.read(label, name, (False, True), default)
         if value != default:
-            self.chip(name, plain(f"{label}: {spelled(value)}"), also)
+            self.chip(name, plain(f"{label}: {url_text(value)}"), also)
         if not self._is_folded:
             st.toggle(label, value, **self.bind(name, value, _sets(name, also)), **more)
         return value
@@ -183,11 +183,16 @@ class Settings:
         return value.strip()
 
     def several(
-        self, label: str, name: str, options: Sequence[T], default: Sequence[T], format_func: Format = spelled
+        self,
+        label: str,
+        name: str,
+        options: Sequence[T],
+        default: Sequence[T],
+        format_func: Format = url_text,
     ) -> list[T]:
         """Draw a list from which several options are chosen."""
-        offered = {spelled(option): option for option in options}
-        wanted = self.listed(name) if name in self.values else [spelled(option) for option in default]
+        offered = {url_text(option): option for option in options}
+        wanted = self.listed(name) if name in self.values else [url_text(option) for option in default]
         chosen = [part for part in wanted if part in offered]
         if missing := [part for part in wanted if part not in offered]:
             message = f"{label}: “{excerpt(missing[0], 60)}” is not on offer here, so it is left out."
@@ -258,7 +263,7 @@ class Settings:
 
     def _choice(self, label: str, name: str, options: Iterable[T], default: T, more: dict) -> tuple[T, dict]:
         """Return the chosen option, and the arguments of its widget unless that is not to be drawn."""
-        title = more.pop("format_func", options.get if isinstance(options, dict) else spelled)
+        title = more.pop("format_func", options.get if isinstance(options, dict) else url_text)
         also = more.pop("also", None)
         value = self.read(label, name, options, default, title)
         if value != default:
@@ -266,8 +271,8 @@ class Settings:
         if self._is_folded:
             return value, {}
         # Widgets are given the spellings, since they take None to mean that nothing is chosen.
-        titles = {spelled(option): title(option) for option in options}
-        binding = self.bind(name, spelled(value), _sets(name, also), titles)
+        titles = {url_text(option): title(option) for option in options}
+        binding = self.bind(name, url_text(value), _sets(name, also), titles)
         return value, {"label": label, "options": list(titles), "format_func": titles.get, **binding, **more}
 
     def _change(self, changes: Changes) -> None:
@@ -275,7 +280,7 @@ class Settings:
             if value is None:
                 self.values.pop(name, None)
             else:
-                self.values[name] = spelled(value)
+                self.values[name] = url_text(value)
 
 
 def _sets(name: str, also: Changes | None) -> ToChanges:
