@@ -52,6 +52,7 @@ class SCMFH(CMFHBase):
     mu: NonNegative = 1.0
     C: Positive = 1.0
     hash_function: str = "kernel"
+    tol: NonNegative = 3e-5  # the objective crosses plateaus, on which UCMFH's 1e-4 would stop
     init: str = "labels"
     solver: str = "batched"
 
