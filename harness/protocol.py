@@ -23,6 +23,8 @@ class Client(ExitStack):
         self._origin, self.page, self.query = f"http://{parts.netloc}", parts.path.strip("/"), parts.query
         self._http = self.enter_context(requests.Session())
         self._http.trust_env = False
+        # The server closes an idle connection after 5 s. A browser then tries again, but requests does not.
+        self._http.headers["Connection"] = "close"
         self._http.get(f"{self._origin}/_stcore/health")
         self._xsrf = self._http.cookies["_streamlit_xsrf"]
         self.visitor = visitor or secrets.token_hex(16)
