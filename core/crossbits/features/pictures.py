@@ -253,7 +253,8 @@ def _trimmed(picture: Image.Image) -> Image.Image:
     if np.ptp(corners, axis=0).max() >= _NOISE_LEVELS:
         return picture
     colour = np.median(corners, axis=0).astype(np.int16)
-    differs = np.abs(pixels - colour).max(axis=2) >= _NOISE_LEVELS
+    # Channel by channel, since NumPy is many times slower along an axis of three.
+    differs = np.any([np.abs(pixels[..., i] - colour[i]) >= _NOISE_LEVELS for i in range(3)], axis=0)
     rows, columns = np.flatnonzero(differs.any(axis=1)), np.flatnonzero(differs.any(axis=0))
     if min(len(rows), len(columns)) < _MIN_SIDE:
         return picture
