@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial, wraps
 from operator import attrgetter
 from pathlib import Path
@@ -21,7 +22,6 @@ from crossbits.collection.search import filters, influence, steps
 from crossbits.collection.search.hits import Hits
 from crossbits.collection.search.query import PictureQuery, Query, Term, TextQuery, project, read_query
 from crossbits.collection.store.database import Damaged
-from crossbits.collection.store.stored import Stored
 from crossbits.features.registry import OwnVectors
 from crossbits.hashing.registry import METHODS, method_class, method_name
 from crossbits.sources.rows import Reading
@@ -86,8 +86,8 @@ class Collection:
     docs/library.md lists what programs may rely on. The other members serve the app and the commands.
     """
 
-    def __init__(self, hashed: HashedCorpus, path: Path | None = None, stored: Stored | None = None) -> None:
-        self._hashed, self.path, self._stored = hashed, path, stored
+    def __init__(self, hashed: HashedCorpus, path: Path | None = None) -> None:
+        self._hashed, self.path = hashed, path
         self.report: Report | None = None
 
     @classmethod
@@ -97,8 +97,7 @@ class Collection:
         if named.is_sample(os.fspath(path)):
             return cls.sample()
         path = named.locate(os.fspath(path))
-        stored = opening.open_stored(path)
-        return cls(stored.hashed, path.resolve(), stored)
+        return cls(opening.load(path), path.resolve())
 
     @classmethod
     def sample(cls, encoder: str = "classic") -> Self:
@@ -139,8 +138,8 @@ class Collection:
         is_open = not (encoder or features)
         settings = building.TrainingSettings(chosen, make_model, parameters or {}, is_open, scheduler)
         report, model = building.build(source, path, settings, reading, progress, overwrite=overwrite)
-        stored = opening.open_stored(path).under(model)
-        built = cls(stored.hashed, path.resolve(), stored)
+        # As it was fitted, the model also has the attributes that are not stored.
+        built = cls(replace(opening.load(path), hasher=model), path.resolve())
         built.report = report
         return built
 
@@ -274,7 +273,7 @@ class Collection:
         _check_arguments(locals())
         new_paths = {os.fspath(old): Path(new) for old, new in (moved or {}).items()}
         if dry_run:
-            latest = self._latest(self.path).hashed if self.path else self._hashed
+            latest = opening.load(self.path, self._hashed) if self.path else self._hashed
             return Sync(latest.corpus, new_paths, reread, progress).count()
         with self._editing() as editing:
             return Sync(editing.latest.corpus, new_paths, reread, progress).store(editing, confirm)
@@ -307,11 +306,11 @@ class Collection:
 
     def refresh(self) -> bool:
         """Read what other writers have changed since it was opened, and return whether they had."""
-        latest = self._latest(self.path) if self.path else None
-        if latest is None or latest is self._stored:
-            return False
-        self._hashed, self._stored = latest.hashed, latest
-        return True
+        known = self._hashed
+        latest = opening.load(self.path, known) if self.path else known
+        if latest is not known:
+            self._hashed = latest
+        return latest is not known
 
     @property
     @_up_to_date
@@ -426,14 +425,8 @@ class Collection:
         return building.zip_bytes(self._hashed)
 
     def _refresh_after_removals(self) -> bool:
-        path, stored = self.path, self._stored
-        return bool(path and stored and opening.has_lost_rows(stored, path) and self.refresh())
-
-    def _latest(self, path: Path) -> Stored:
-        """Return the stored state, read again only if another writer has changed it."""
-        places.check_is_collection(path)
-        known = self._stored
-        return known if known and known.stamp == places.stamp(path) else opening.open_stored(path)
+        path, hashed = self.path, self._hashed
+        return bool(path and hashed.stamp and opening.has_lost_rows(hashed, path) and self.refresh())
 
     @contextmanager
     def _editing(self) -> Iterator[Editing]:
@@ -448,9 +441,9 @@ class Collection:
         if not path.is_dir():
             raise ValueError(f"{path.name} is a zip, which can be searched but not changed; unzip it first.")
         with places.locked(path):
-            editing = Editing(path, self._latest(path))
+            editing = Editing(path, opening.load(path, self._hashed))
             yield editing
-            self._hashed, self._stored = editing.latest, editing.stored
+            self._hashed = editing.latest
             places.tidy(path)
 
 

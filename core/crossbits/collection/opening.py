@@ -7,13 +7,13 @@ import threading
 import weakref
 import zipfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from crossbits.collection import places
 from crossbits.collection.model.items import HashedCorpus
 from crossbits.collection.store import stored
 from crossbits.collection.store.database import FILE, Damaged, Database
-from crossbits.collection.store.stored import Stored
 from crossbits.sources.archives import ZIP_DAMAGE, check_archive
 
 # Each open database, with its collection's path and its file's inode.
@@ -21,21 +21,19 @@ _OPENED: weakref.WeakKeyDictionary[Database, tuple[Path, int]] = weakref.WeakKey
 _OPENED_LOCK = threading.Lock()
 
 
-def load(path: Path) -> HashedCorpus:
-    return open_stored(path).hashed
-
-
-def open_stored(path: Path) -> Stored:
-    """Return the collection in a folder or a zip, with the stamp that it had before it was read."""
+def load(path: Path, known: HashedCorpus | None = None) -> HashedCorpus:
+    """Return the collection in a folder or a zip. That is `known`, if no writer has changed it since."""
     places.check_is_collection(path)
     while True:
         before = places.stamp(path)
+        if known and known.stamp == before:
+            return known
         try:
             if database := open_database(path):
-                return stored.read(database)._replace(stamp=before)
+                return replace(stored.read(database), stamp=before)
             from crossbits.collection import migrate
 
-            return Stored(migrate.load(path), None, stamp=before)
+            return replace(migrate.load(path), stamp=before)
         except Damaged:
             if places.stamp(path) == before:  # or a writer has just replaced the files
                 raise
@@ -56,13 +54,13 @@ def open_database(path: Path) -> Database | None:
     return database
 
 
-def has_lost_rows(opened: Stored, path: Path) -> bool:
+def has_lost_rows(opened: HashedCorpus, path: Path) -> bool:
     """Return whether a writer has since deleted anything from a collection's folder, or replaced it."""
     with suppress(OSError, ValueError):  # a zip, or a folder with no newer state to read
-        inode = (path / FILE).stat().st_ino
-        if opened.tables is None or _OPENED[opened.tables.database][1] != inode:
+        tables, inode = stored.tables_of(opened), (path / FILE).stat().st_ino
+        if tables is None or _OPENED[tables.database][1] != inode:
             return True
-        return stored.state(opened.tables.database, "revision")["edition"] != opened.edition
+        return stored.state(tables.database, "revision")["edition"] != tables.edition
     return False
 
 

@@ -26,7 +26,6 @@ from crossbits.collection.model.items import (
 from crossbits.collection.store import stored
 from crossbits.collection.store.database import FILE, Database
 from crossbits.collection.store.draft import Draft, new_draft
-from crossbits.collection.store.stored import Stored
 from crossbits.features.encoder import forget_words
 from crossbits.features.pictures import perceptual_digest
 from crossbits.utils.grouping import union
@@ -150,18 +149,14 @@ class Editing:
     """A locked folder, and its latest state."""
 
     folder: Path
-    stored: Stored
-
-    @property
-    def latest(self) -> HashedCorpus:
-        return self.stored.hashed
+    latest: HashedCorpus
 
     @contextmanager
     def change(self, report: Report, progress: Progress) -> Iterator[Change]:
         """Yield a change, which is stored unless the block raises."""
-        folder, base = self.folder, self.stored
+        folder, base = self.folder, self.latest
         with checkpoint_at(folder / places.SCRATCH) as checkpoint, ExitStack() as stack:
-            if base.tables is None:  # an older format is copied first, and that counts only with the change
+            if not stored.tables_of(base):  # an older format: its copy counts only with the change
                 write(self.latest, copy := checkpoint.folder / FILE, progress)
                 stack.callback(copy.unlink)
                 base = stored.read(stack.enter_context(closing(Database(copy, folder.name))))
@@ -170,11 +165,11 @@ class Editing:
             yield change
             report.notes += change.advice()
             change.commit(folder / FILE)
-        self.stored = opening.open_stored(folder).under(self.latest.hasher)
+        self.latest = replace(opening.load(folder), hasher=self.latest.hasher)
 
     def save(self, hashed: HashedCorpus, progress: Progress) -> None:
         write(hashed, self.folder / FILE, progress)
-        self.stored = opening.open_stored(self.folder).under(hashed.hasher)
+        self.latest = replace(opening.load(self.folder), hasher=hashed.hasher)
 
 
 def write(

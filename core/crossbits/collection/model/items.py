@@ -262,6 +262,7 @@ class HashedCorpus:
     corpus: Corpus
     hasher: Projector  # all that a search needs of the model
     codes: Codes  # (2, n_items, bytes a code)
+    stamp: str = ""  # that of the files that it was read from, if it is to follow them
 
     @property
     def model(self) -> "Hasher":

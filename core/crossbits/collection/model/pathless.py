@@ -19,7 +19,7 @@ def without_paths(hashed: HashedCorpus) -> HashedCorpus:
     # A stored corpus would read its tags from the disk, and not from these items.
     inside = {tag: ids for tag, ids in tags.items() if tag.kind != "folder" or not leads_outside(tag.name)}
     vars(pathless).update(ids_by_tag=inside, means=corpus.means)
-    return replace(hashed, corpus=pathless)
+    return HashedCorpus(pathless, hashed.hasher, hashed.codes)  # no stamp: a refresh would bring paths back
 
 
 def for_sharing(hashed: HashedCorpus) -> HashedCorpus:

@@ -19,14 +19,14 @@ from crossbits.collection.model.history import FileNotes, History, RemovedItems
 from crossbits.collection.model.items import TEXTS, Corpus, HashedCorpus, Tag, batches, look_up
 from crossbits.collection.store import packing
 from crossbits.collection.store.database import TABLES, Database, file_uri, sync_file, sync_folder
-from crossbits.collection.store.stored import Stored, Tables
+from crossbits.collection.store.stored import Tables, tables_of
 from crossbits.hashing.stored import model_state
 from crossbits.utils.arrays import Codes
 from crossbits.utils.messages import Progress, silent
 
 
 @contextmanager
-def new_draft(file: Path, name: str, base: Stored | None = None) -> Iterator["Draft"]:
+def new_draft(file: Path, name: str, base: HashedCorpus | None = None) -> Iterator["Draft"]:
     """Yield an empty draft for the collection `name`. Its file is deleted, unless it has been committed."""
     file.unlink(missing_ok=True)
     try:
@@ -40,9 +40,9 @@ def new_draft(file: Path, name: str, base: Stored | None = None) -> Iterator["Dr
 class Draft:
     """The rows in which a collection is to differ from `base`. Its maker holds the folder's lock."""
 
-    def __init__(self, database: Database, base: Stored | None) -> None:
+    def __init__(self, database: Database, base: HashedCorpus | None) -> None:
         self.database, self._base = database, base
-        self._old = base.tables if base else None
+        self._old = tables_of(base)
         self._widths = [0, 0]  # of each view's features
         self._entries = [np.zeros(0, packing.ENTRY)]
         self._codes: list[Codes] = []
@@ -110,7 +110,7 @@ class Draft:
         """Return the items of a new collection, before they have codes."""
         self._entries = [np.concatenate(self._entries)]
         pictures, texts = self._widths
-        tables = Tables(self.database, self._entries[0], [pictures, texts or pictures])
+        tables = Tables(self.database, self._entries[0], [pictures, texts or pictures], edition="")
         self._put_tags(tables.chunk_ids)
         return tables
 
@@ -122,7 +122,7 @@ class Draft:
         # A backup made of hard links shares the file, and must not change with it.
         merges = old and not self._dropped and old.database.file == target and target.stat().st_nlink == 1
         token = "" if is_reproducible else secrets.token_hex(8)
-        edition = self._base.edition if self._base and merges else token
+        edition = old.edition if old and merges else token
         self._put_state("revision", {"edition": edition, "change": token})
         self._put_state("history", {**packing.history_json(history), "n_items": len(new) + int(stays.sum())})
         self.database.execute("COMMIT")
@@ -160,7 +160,7 @@ class Draft:
             touched = np.append(entries["id"], old.ids[~stays]) // packing.IDS_A_CHUNK
             neighbours = np.isin(old.ids // packing.IDS_A_CHUNK, touched) & stays
             entries, kept = np.append(entries, old.entries[neighbours]), set(old.ids[neighbours].tolist())
-            self.add_codes(self._base.hashed.codes[:, neighbours])
+            self.add_codes(self._base.codes[:, neighbours])
             for tag, ids in old.ids_by_tag(sorted({id // packing.IDS_A_CHUNK for id in kept})).items():
                 self._add_tag(tag, (id for id in ids.tolist() if id in kept))
         order, codes = np.argsort(entries["id"]), np.concatenate(self._codes, axis=1).transpose(1, 0, 2)

@@ -99,7 +99,7 @@ def find_damage(database: Database, progress: Progress) -> list[str]:
     needed |= dict.fromkeys(("state", "spare_state"), range(len(packing.STATE)))
     causes, cause_on_opening = [], []
     try:
-        tables = stored.read(database).tables
+        tables = stored.tables_of(stored.read(database))
     except Damaged as damage:
         cause_on_opening.append(damage.args[1])
     else:

@@ -3,16 +3,16 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import crossbits.features.registry  # noqa: F401  (declares the classes that a stored encoder names)
 from crossbits.collection.model.history import FileNotes, History, RemovedItems
-from crossbits.collection.model.items import Corpus, HashedCorpus, Item, LazyList, Projector, Tag, codes_again
+from crossbits.collection.model.items import Corpus, HashedCorpus, Item, LazyList, Tag, codes_again
 from crossbits.collection.store import packing
 from crossbits.collection.store.database import Damaged, Database
 from crossbits.features.encoder import Encoder
@@ -59,8 +59,9 @@ class StoredMatrix:
 class Tables:
     """One state of a database. Its `entries` say which items there are; those added later are not seen."""
 
-    def __init__(self, database: Database, entries: np.ndarray, widths: Sequence[int]) -> None:
+    def __init__(self, database: Database, entries: np.ndarray, widths: Sequence[int], edition: str) -> None:
         self.database, self.entries, self.widths = database, entries, widths
+        self.edition = edition  # which changes whenever a row is deleted
         self.ids, pictures = np.ascontiguousarray(entries["id"]), np.ascontiguousarray(entries["picture"])
         self.picture_ids = _distinct(np.sort(pictures))
         self.picture_of = np.searchsorted(self.picture_ids, pictures).astype(np.int32)
@@ -164,20 +165,12 @@ class StoredCorpus(Corpus):
         return super().means
 
 
-class Stored(NamedTuple):
-    """A collection as it was read from the disk."""
-
-    hashed: HashedCorpus
-    tables: Tables | None  # None for an older format, which is all in memory
-    edition: str = ""  # which changes whenever a row is deleted
-    stamp: str = ""  # which changes with every change
-
-    def under(self, hasher: Projector) -> "Stored":
-        """Return it with its model as that was fitted, with the attributes that are not stored."""
-        return self._replace(hashed=replace(self.hashed, hasher=hasher))
+def tables_of(hashed: HashedCorpus | None) -> Tables | None:
+    """Return the tables that a collection reads, or None if it is all in memory, as an older format is."""
+    return hashed.corpus.tables if hashed and isinstance(hashed.corpus, StoredCorpus) else None
 
 
-def read(database: Database) -> Stored:
+def read(database: Database) -> HashedCorpus:
     with database.transaction(writes=False):
         database.check_schema()
         with database.parsing("a table"):
@@ -185,16 +178,16 @@ def read(database: Database) -> Stored:
             for data in _chunks(database, "entries", database.ids("entries")):
                 entries += data
             model = StoredModel(*packing.unpack_serialised(_learned(database, "model")))
-            tables = Tables(database, np.frombuffer(entries, packing.ENTRY), model.n_features_)
+            edition = state(database, "revision")["edition"]
+            tables = Tables(database, np.frombuffer(entries, packing.ENTRY), model.n_features_, edition)
             if len(tables.ids) != saved["n_items"] or (np.diff(tables.ids, prepend=-1) <= 0).any():
                 raise Damaged(database.name, "entries does not list every item once")
             history = packing.history_from(saved, removed=cache(tables.removed), file_notes=tables.file_notes)
             corpus = StoredCorpus.of(tables, packing.unpack_state(_learned(database, "encoder")), history)
             try:
-                hashed = HashedCorpus(corpus, model, tables.codes(code_bytes(model.n_bits)))
+                return HashedCorpus(corpus, model, tables.codes(code_bytes(model.n_bits)))
             except Damaged:
-                hashed = codes_again(corpus, model.estimator)
-            return Stored(hashed, tables, state(database, "revision")["edition"])
+                return codes_again(corpus, model.estimator)
 
 
 def state(database: Database, name: str) -> Any:
