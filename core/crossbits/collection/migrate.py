@@ -1,4 +1,4 @@
-"""All that knows formats 1 to 3. One is read whole into memory, and its first change stores it in format 4.
+"""Read formats 1 to 3. One is read whole into memory, and its first change stores it in format 4.
 
 Each is a folder, or a zip of one, whose manifest `collection.json` has `format`, `version` and `parts`.
 
@@ -31,10 +31,9 @@ and a rising `generation`, and has a copy, manifest-copy.bin.
 
 import hashlib
 import json
-import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -44,6 +43,7 @@ import numpy as np
 
 from crossbits.collection.model.history import History, Origin, RememberedSource, RemovedItem, RemovedItems
 from crossbits.collection.model.items import Corpus, HashedCorpus, Item, file_key, key_of
+from crossbits.collection.places import MANIFEST, MANIFEST_COPY, PART_FILE, SPARE_PARTS
 from crossbits.collection.store.database import PARSE_ERRORS, Damaged, check_version
 from crossbits.collection.store.packing import history_from, split_blobs, unpack_arrays, unpack_serialised
 from crossbits.collection.store.salvage import LOST_REMOVALS, Entry, ReadableParts
@@ -54,14 +54,6 @@ from crossbits.sources.rows import Layout, TableLayout
 from crossbits.utils.arrays import code_bytes
 from crossbits.utils.serialise import deserialise
 
-_MANIFEST, _MANIFEST_COPY = "collection.json", "manifest-copy.bin"
-# A search does without these, or computes them from the others.
-_SPARE_PARTS = ("codes", "tags", "tagged", "means", "declined", "departed", "file_notes")
-_NEEDED_PARTS = "items|records|dropped|text_features|pictures|thumbnails|picture_features|encoder|model"
-_PART_FILE = re.compile(
-    rf"({_NEEDED_PARTS}|{'|'.join(_SPARE_PARTS)})-[0-9a-f]{{16}}\.bin"
-    r"|(items|thumbnails|features|codes|encoder|model)-[0-9a-f]{16}\.(json|npz)(\.tmp)?"
-)
 _BLOCK_DATA, _BLOCK, _DIGEST_BYTES = 4092, 4096, 32
 _ITEM_ROW = "<i8,<u8,<u8,<i8,<i4,<i4,u1"  # id, identity, name, record's end, picture row, text row, has text
 _PICTURE_ROW = "<u8,<i8"  # its key, and where its entry in `thumbnails` ends
@@ -83,27 +75,6 @@ _ReadFile: TypeAlias = Callable[[str], bytes | None]
 _Files: TypeAlias = Mapping[str, "_PartFile"]
 
 
-def is_older_collection(path: Path, names: Iterable[str]) -> bool:
-    """Return whether files of these names are a collection. Other programs write a collection.json too."""
-    if any(map(_PART_FILE.fullmatch, names)):
-        return path.is_dir() or _MANIFEST in names
-    with suppress(OSError, *PARSE_ERRORS):
-        return json.loads((path / _MANIFEST).read_bytes())["format"] == "crossbits collection"
-    return False
-
-
-def is_older_file(name: str) -> bool:
-    return name.removesuffix(".tmp") in (_MANIFEST, _MANIFEST_COPY) or bool(_PART_FILE.fullmatch(name))
-
-
-def delete_older_files(folder: Path) -> None:
-    """Delete the files that a database has replaced: the manifest last, as it marks the rest as ours."""
-    names = sorted((file.name for file in folder.iterdir()), key=lambda name: name == _MANIFEST)
-    for name in filter(is_older_file, names) if is_older_collection(folder, names) else ():
-        with suppress(OSError):  # on Windows a reader may hold it; the next writer tries again
-            (folder / name).unlink()
-
-
 def load(path: Path) -> HashedCorpus:
     """Return an older collection, without the words that only its removed items had."""
     with _files_of(path) as read:
@@ -114,7 +85,7 @@ def load(path: Path) -> HashedCorpus:
             return _version_1(manifest, read, path.name)
         files = _part_files(manifest, read)
         faults = {part: file.fault for part, file in files.items() if file.fault}
-        if needed := [part for part in faults if part not in _SPARE_PARTS]:
+        if needed := [part for part in faults if part not in SPARE_PARTS]:
             raise Damaged(path.name, faults[needed[0]])
         parts = _readable_parts(manifest, files)
         del files  # to make room for the corpus
@@ -132,8 +103,8 @@ def find_damage(path: Path) -> list[str]:
     with _files_of(path) as read:
         manifest, cause = _manifest(read, path.name)
         causes = [cause]
-        if read(_MANIFEST_COPY) is not None and not _checked(read(_MANIFEST_COPY)):
-            causes.append(f"{_MANIFEST_COPY} does not match its checksum")
+        if read(MANIFEST_COPY) is not None and not _checked(read(MANIFEST_COPY)):
+            causes.append(f"{MANIFEST_COPY} does not match its checksum")
         if manifest and manifest["version"] == 1:
             _version_1(manifest, read, path.name)
         elif manifest:
@@ -164,27 +135,27 @@ def _files_of(path: Path) -> Iterator[_ReadFile]:
     except (*PARSE_ERRORS, *ZIP_DAMAGE, FileNotFoundError) as error:
         if isinstance(error, Damaged) or type(error) is ValueError:  # which has a message of its own
             raise
-        raise Damaged(path.name, f"{_MANIFEST} or a part cannot be understood") from None
+        raise Damaged(path.name, f"{MANIFEST} or a part cannot be understood") from None
 
 
 def _manifest(read: _ReadFile, name: str) -> tuple[dict[str, Any] | None, str]:
     """Return the manifest that the files belong to, if any, and what is wrong with collection.json."""
-    data, version = read(_MANIFEST), 0
-    own, copy = _checked(data), _checked(read(_MANIFEST_COPY))
+    data, version = read(MANIFEST), 0
+    own, copy = _checked(data), _checked(read(MANIFEST_COPY))
     with suppress(*PARSE_ERRORS):
         version = int(json.loads(data or b"")["version"])
     check_version(name, version)
     if data and version == 1:
         return json.loads(data), ""
     if not own:
-        return copy, f"{_MANIFEST} {'is missing' if data is None else 'does not match its checksum'}"
+        return copy, f"{MANIFEST} {'is missing' if data is None else 'does not match its checksum'}"
     if not copy or copy == own:
         return own, ""
     # The copy was written last. So a kill can leave it behind, but only a mishap can leave it ahead.
     is_older = copy["lineage"] == own["lineage"] and copy["generation"] >= own.get("generation", 0)
     n_faults = [sum(bool(file.fault) for file in _part_files(one, read).values()) for one in (own, copy)]
     if is_older or (n_faults[0] >= 3 and not n_faults[1]):
-        return copy, f"{_MANIFEST} is older than the other files, or is another copy's"
+        return copy, f"{MANIFEST} is older than the other files, or is another copy's"
     return own, ""
 
 
@@ -194,7 +165,7 @@ def _checked(data: bytes | None) -> dict[str, Any] | None:
         manifest = json.loads(data or b"")
         checksum = manifest.pop("checksum")
         text = json.dumps(manifest, sort_keys=True, separators=(",", ":"))
-        is_ours = all(_PART_FILE.fullmatch(file) for file, *_ in manifest["parts"].values())
+        is_ours = all(PART_FILE.fullmatch(file) for file, *_ in manifest["parts"].values())
         if is_ours and hashlib.sha256(text.encode()).hexdigest() == checksum:
             return manifest
     return None
@@ -215,7 +186,7 @@ def _version_1(manifest: Mapping[str, Any], read: _ReadFile, name: str) -> Hashe
     def part(part_name: str) -> Any:
         digest = manifest["parts"][part_name]
         file = part_name.replace(".", f"-{digest[:16]}.")
-        data = read(file) if _PART_FILE.fullmatch(file) else None
+        data = read(file) if PART_FILE.fullmatch(file) else None
         if data is None or hashlib.sha256(data).hexdigest() != digest:
             raise Damaged(name, f"{file} {'is missing' if data is None else 'does not match its checksum'}")
         return json.loads(data) if file.endswith(".json") else unpack_arrays(data)

@@ -1,52 +1,67 @@
-"""Recognise, lock and tidy a collection's folder or zip by its files' names, without loading it.
+"""Recognise, lock and tidy a collection's folder or zip by its files' names, without loading it."""
 
-`crossbits list` needs no more than this, so migrate.py and filelock are imported only when they are used.
-"""
-
+import json
 import os
 import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from types import ModuleType
 
-from crossbits.collection.store.database import FILE, WAIT_SECONDS, Database
+from crossbits.collection.store.database import FILE, PARSE_ERRORS, WAIT_SECONDS, Database
 from crossbits.sources.archives import ZIP_DAMAGE
 from crossbits.utils.messages import hinted
 
 DRAFT, SCRATCH = f"{FILE}.tmp", ".partial"
 _OWN_FILES = (FILE, f"{FILE}-journal", DRAFT, SCRATCH, ".lock")
+# The files of formats 1 to 3, which migrate.py describes. A search does without the spare parts.
+MANIFEST, MANIFEST_COPY = "collection.json", "manifest-copy.bin"
+SPARE_PARTS = ("codes", "tags", "tagged", "means", "declined", "departed", "file_notes")
+_NEEDED_PARTS = "items|records|dropped|text_features|pictures|thumbnails|picture_features|encoder|model"
+PART_FILE = re.compile(
+    rf"({_NEEDED_PARTS}|{'|'.join(SPARE_PARTS)})-[0-9a-f]{{16}}\.bin"
+    r"|(items|thumbnails|features|codes|encoder|model)-[0-9a-f]{16}\.(json|npz)(\.tmp)?"
+)
 
 
 def is_collection(path: Path) -> bool:
     """Return whether a folder or a zip holds a collection, whole or damaged."""
     if path.is_dir():
-        return FILE in _names(path) or _migrate().is_older_collection(path, _names(path))
+        return FILE in _names(path) or _is_older_collection(path)
     if path.is_file():
         with suppress(OSError, *ZIP_DAMAGE), zipfile.ZipFile(path) as archive:
-            return bool(database_entry(archive)) or _migrate().is_older_collection(path, _names(path))
+            return bool(database_entry(archive)) or _is_older_collection(path)
     return False
 
 
 def foreign_files(path: Path) -> list[str]:
     """Return the names of what someone else put in a collection's folder or zip."""
     others = (name for name in _names(path) if name not in _OWN_FILES and not is_systems_own(name))
-    return [name for name in others if not _migrate().is_older_file(name)]
+    return [name for name in others if not _is_older_file(name)]
 
 
 def tidy(folder: Path) -> None:
     """Clear away what a killed writer has left, and the files of an older format that has been migrated."""
     with suppress(OSError):  # the next writer tries again
         (folder / DRAFT).unlink(missing_ok=True)
-        if (folder / FILE).is_file() and not {*_names(folder)} <= {*_OWN_FILES}:
-            _migrate().delete_older_files(folder)
+        if (folder / FILE).is_file() and _is_older_collection(folder):
+            # The manifest goes last, as it marks the rest as ours.
+            for name in sorted(filter(_is_older_file, _names(folder)), key=lambda name: name == MANIFEST):
+                with suppress(OSError):  # on Windows a reader may hold it
+                    (folder / name).unlink()
 
 
-def _migrate() -> ModuleType:
-    from crossbits.collection import migrate
+def _is_older_collection(path: Path) -> bool:
+    """Return whether a folder or a zip is of format 1 to 3. Other programs write a collection.json too."""
+    if any(map(PART_FILE.fullmatch, names := _names(path))):
+        return path.is_dir() or MANIFEST in names
+    with suppress(OSError, *PARSE_ERRORS):
+        return json.loads((path / MANIFEST).read_bytes())["format"] == "crossbits collection"
+    return False
 
-    return migrate
+
+def _is_older_file(name: str) -> bool:
+    return name.removesuffix(".tmp") in (MANIFEST, MANIFEST_COPY) or bool(PART_FILE.fullmatch(name))
 
 
 def _names(path: Path) -> list[str]:
@@ -111,7 +126,7 @@ def checkpoint_folder(target: Path) -> Path:
 @contextmanager
 def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
     """Keep other writers out of a folder. The system frees the lock if its holder dies."""
-    from filelock import FileLock, Timeout
+    from filelock import FileLock, Timeout  # here, so that a reader does not wait for it
 
     try:
         held = FileLock(folder / ".lock").acquire(timeout=WAIT_SECONDS if wait else 0)
