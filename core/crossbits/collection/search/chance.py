@@ -13,7 +13,6 @@ from crossbits.utils.arrays import Matrix, evenly_spread, pack_signs
 
 MARGIN = 0.25  # `python -m benchmarks.search.standing_out` chose it on validation queries
 _MOST_MEASURED = 2_500
-_BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +34,7 @@ class SampledDistances:
         weights = np.ones(len(projection), np.float32)
         if weighted and projection.any():
             weights = (np.abs(projection) / np.abs(projection).mean()).astype(np.float32)
-            by_byte = np.pad(weights, (0, -len(weights) % 8)).reshape(-1, 8) @ _BITS_OF_BYTES.T
-            distances = sum(map(np.take, by_byte, (codes ^ code).T), np.zeros(len(codes), np.float32))
+            distances = np.unpackbits(codes ^ code, axis=1, count=len(weights)) @ weights
         else:
             distances = hamming_distances(code, codes)[0].astype(np.float32)
         return cls(distances, weights, int(np.count_nonzero(findable)), weighted)
