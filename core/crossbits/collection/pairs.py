@@ -15,14 +15,7 @@ from crossbits.collection.ingest.extraction import Checkpoint, Extractor
 from crossbits.collection.ingest.file_cache import FileCache
 from crossbits.collection.ingest.pipeline import choose_encoder, list_first_source, new_corpus
 from crossbits.collection.ingest.selection import ChosenRows
-from crossbits.collection.model.items import (
-    PICTURES,
-    TEXTS,
-    Corpus,
-    Item,
-    keys_of,
-    take,
-)
+from crossbits.collection.model.items import PICTURES, TEXTS, Corpus, Item, keys_of, take
 from crossbits.collection.sample import load_sample
 from crossbits.collection.store.draft import new_draft
 from crossbits.evaluation import Dataset

@@ -63,10 +63,9 @@ def _plain(shipped: HashedCorpus) -> HashedCorpus:
         return train(learn_pairs(corpus), unfitted)
 
 
-@cache
 def siglip_corpus() -> Corpus:
     """Return the sample's items with their SigLIP features."""
-    stored = unpack_arrays(SAMPLE_SIGLIP)
+    stored = unpack_arrays(SAMPLE_SIGLIP.read_bytes())
     views = (unit_rows(stored[view] * stored[f"{view}_step"]) for view in ("image", "text"))
     pictures, texts = (rows.astype(np.float16) for rows in views)
     corpus = _load("classic").corpus

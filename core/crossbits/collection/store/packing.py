@@ -33,14 +33,14 @@ ENTRY = np.dtype({"names": _ENTRY_FIELDS, "formats": ("<i8", "<u8", "<u8", "<u8"
 MODEL_VERSION = 1
 
 
-def pack_arrays(arrays: Mapping[str, Any], *, compress: bool = False) -> bytes:
+def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
     buffer = io.BytesIO()
-    (np.savez_compressed if compress else np.savez)(buffer, allow_pickle=False, **arrays)
+    np.savez(buffer, allow_pickle=False, **arrays)
     return buffer.getvalue()
 
 
-def unpack_arrays(data: bytes | Path) -> dict[str, np.ndarray]:
-    with np.load(data if isinstance(data, Path) else io.BytesIO(data), allow_pickle=False) as loaded:
+def unpack_arrays(data: bytes) -> dict[str, np.ndarray]:
+    with np.load(io.BytesIO(data), allow_pickle=False) as loaded:
         return dict(loaded)
 
 
