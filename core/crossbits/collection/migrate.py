@@ -47,7 +47,6 @@ from crossbits.collection.places import MANIFEST, MANIFEST_COPY, PART_FILE, SPAR
 from crossbits.collection.store.database import PARSE_ERRORS, Damaged, check_version
 from crossbits.collection.store.packing import history_from, split_blobs, unpack_arrays, unpack_serialised
 from crossbits.collection.store.salvage import LOST_REMOVALS, Entry, ReadableParts
-from crossbits.features.encoder import forget_words
 from crossbits.hashing.stored import StoredModel
 from crossbits.sources.archives import ZIP_DAMAGE, check_archive
 from crossbits.sources.rows import Layout, TableLayout
@@ -195,7 +194,7 @@ def _version_1(manifest: Mapping[str, Any], read: _ReadFile, name: str) -> Hashe
     items = [Item(**{**one, "labels": tuple(one["labels"])}, id=id) for id, one in enumerate(listed["items"])]
     digests, thumbnails = listed["pictures"], split_blobs(part("thumbnails.npz"))
     encoder = _upgraded(part("encoder.json"), part("encoder.npz"))
-    encoder = encoder.without_words_missing_from([item.text for item in items])
+    encoder, _ = encoder.forget_words([item.text for item in items], {})
     history = History(lineage=manifest["parts"]["items.json"][:16], next_id=len(items))
     corpus = Corpus(encoder, items, digests, thumbnails, features["pictures"], features["texts"], history)
     model = StoredModel(part("model.json"), part("model.npz"))
@@ -277,7 +276,7 @@ def _readable_parts(manifest: Mapping[str, Any], files: _Files) -> ReadableParts
     if parts.encoder and parts.history.n_changed and len(parts.items) == len(in_use):  # no text awaits repair
         earlier = (row for number, row in enumerate(rows) if row and number not in in_use)
         gone = {row.identity_key: row.item.text for row in earlier if row.item}
-        parts.encoder, words = forget_words(parts.encoder, [item.text for item in parts.items.values()], gone)
+        parts.encoder, words = parts.encoder.forget_words([item.text for item in parts.items.values()], gone)
         removed = replace(removed, words=words)
     sources, places = _from_file_notes(files["file_notes"], parts.history, removed.declined)
     parts.history = replace(parts.history, sources=sources, removed=lambda: replace(removed, places=places))

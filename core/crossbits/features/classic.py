@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from PIL import Image
 
-from crossbits.features.encoder import CommonSpace, Encoder
+from crossbits.features.encoder import CommonSpace, Encoder, LostWords
 from crossbits.features.fisher import FisherVectors, fisher_patches
 from crossbits.features.reading import QueryReading
 from crossbits.features.topics import TopicModel, TopicSettings
@@ -128,15 +128,18 @@ class ClassicEncoder(Encoder):
     def has_learned(self, texts: Sequence[str]) -> bool:
         return self._text_model.text_counts is not None and not any(map(self.unknown_words, texts))
 
-    def without_words_missing_from(self, texts: Sequence[str]) -> Self:
-        return self._with_vocabulary(self._text_model.vocabulary.limited_to(texts))
+    def forget_words(
+        self, staying: Sequence[str], leaving: Mapping[int, str]
+    ) -> tuple[Self, dict[int, LostWords]]:
+        old = self._text_model.vocabulary
+        new, lost = old.limited_to(staying), dict[int, LostWords]()
+        for key, text in leaving.items():
+            for place, word in enumerate(old.split(text)):
+                if not new.find(word) and (number := old.number(word)) is not None:
+                    lost.setdefault(key, []).append([place, number])
+        return self._with_vocabulary(new), lost
 
-    def words_lost_since(self, before: Self, text: str) -> list[list[int]]:
-        new, old = self._text_model.vocabulary, before._text_model.vocabulary
-        lost = ((place, old.number(word)) for place, word in enumerate(new.split(text)) if not new.find(word))
-        return [[place, number] for place, number in lost if number is not None]
-
-    def with_words_back(self, lost: Mapping[str, list[list[int]]]) -> Self:
+    def with_words_back(self, lost: Mapping[str, LostWords]) -> Self:
         vocabulary, numbers = self._text_model.vocabulary, dict[str, int]()
         for text, places in lost.items():
             words = vocabulary.split(text)

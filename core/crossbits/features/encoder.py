@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -19,6 +19,8 @@ PICTURES, TEXTS = 0, 1  # the views, in the order that models are given them
 RIDGES = (0.002, 0.001)  # each a share of its view's variance
 CORRELATION_POWER = 1.5
 PICTURE_WEIGHT = 0.3  # beside its caption's 1. Only the picture shows the colour of a "red or green" apple
+
+LostWords: TypeAlias = list[list[int]]  # for each, its place in a text and its number in the vocabulary
 
 
 class Candidates(NamedTuple):
@@ -142,16 +144,14 @@ class Encoder(ABC):
         """Return whether `learn_texts` would teach it nothing new of these texts' words."""
         return True
 
-    def without_words_missing_from(self, texts: Sequence[str]) -> Self:
-        """Return an encoder that stores no word but these texts', and gives them the same features."""
-        return self
+    def forget_words(
+        self, staying: Sequence[str], leaving: Mapping[int, str]
+    ) -> tuple[Self, dict[int, LostWords]]:
+        """Return an encoder that knows only the staying texts' words, and what each leaving text loses."""
+        return self, {}
 
-    def words_lost_since(self, before: Self, text: str) -> list[list[int]]:
-        """Return for each word of a text that only `before` knows its place there, and in the vocabulary."""
-        return []
-
-    def with_words_back(self, lost: Mapping[str, list[list[int]]]) -> Self:
-        """Return an encoder that knows again what `words_lost_since` gave for some texts."""
+    def with_words_back(self, lost: Mapping[str, LostWords]) -> Self:
+        """Return an encoder that knows again what `forget_words` took from some texts."""
         return self
 
 
@@ -206,15 +206,6 @@ class CommonSpace:
 
     def project(self, features: Matrix, view: int) -> Matrix:
         return (features - self.means[view]) @ self.directions[view]
-
-
-def forget_words(
-    encoder: Encoder, staying: Sequence[str], leaving: Mapping[int, str]
-) -> tuple[Encoder, dict[int, list[list[int]]]]:
-    """Return an encoder that knows only the staying texts' words, and where the leaving ones' had been."""
-    limited = encoder.without_words_missing_from(staying)
-    lost = {key: limited.words_lost_since(encoder, text) for key, text in leaving.items()}
-    return limited, {key: places for key, places in lost.items() if places}
 
 
 def _whitener(centred: Matrix, ridge: float) -> Matrix:

@@ -26,7 +26,6 @@ from crossbits.collection.model.items import (
 from crossbits.collection.store import stored
 from crossbits.collection.store.database import FILE, Database
 from crossbits.collection.store.draft import Draft, new_draft
-from crossbits.features.encoder import forget_words
 from crossbits.features.pictures import perceptual_digest
 from crossbits.utils.grouping import union
 from crossbits.utils.messages import Progress, hinted, silent
@@ -135,7 +134,7 @@ class Change:
         staying += (row.text for row in self._added)
         texts = (item.text for item in take(corpus.items, self._deleted))
         leaving = dict(zip(corpus.identity_keys[self._deleted].tolist(), texts, strict=True))
-        self._encoder, words = forget_words(self._encoder, staying, leaving)
+        self._encoder, words = self._encoder.forget_words(staying, leaving)
         self._removed = replace(self._removed, words={**self._removed.words, **words})
 
     def _perceptual_digest(self, item: Item) -> str:

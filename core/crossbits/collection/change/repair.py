@@ -119,7 +119,7 @@ class _Repair:
             parts.history = parts.history.after_training()
         elif n_changed:
             texts = [item.text for item in parts.items.values()]
-            parts.encoder = self._encoder.without_words_missing_from(texts)
+            parts.encoder, _ = self._encoder.forget_words(texts, {})
         corpus = parts.corpus()
         if parts.model:
             return parts.hashed(corpus, self._progress)
