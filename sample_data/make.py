@@ -73,7 +73,7 @@ if __name__ == "__main__":
         encoder = PretrainedEncoder()
         save_siglip(
             encoder.picture_features([decode_picture(SAMPLE_DATA / item["image"]) for item in items]),
-            encoder.text_features([item["text"] for item in items]),
+            encoder._run([item["text"] for item in items], pictures=False),  # as shipped: not in pieces
         )
     with tempfile.TemporaryDirectory() as scratch:
         place = Path(scratch, "built")

@@ -21,13 +21,13 @@ from benchmarks.search.descriptive import K, Query, chance, found_items, read_qu
 from benchmarks.search.encoders import siglip_collection
 from crossbits import Collection
 from crossbits.collection.model.items import HashedCorpus
-from crossbits.features.reading import Nearness, WordReader
+from crossbits.features.reading import WordReader
 from crossbits.features.words import split_words
 from harness import ROOT
 from harness.flickr import FLICKR, first_captions, read_rows, siglip_pictures
 
 N_PHOTOS, N_WORDS = 600, 120
-OFF = Nearness(least_cosine=2.0, most_texts=0)
+OFF = {"least_cosine": 2.0, "most_texts": 0}
 OTHERS = {
     "n_words": (1, 3, 8),
     "least_cosine": (0.3, 0.5),
@@ -39,11 +39,11 @@ OTHERS = {
 Tasks = dict[str, list[Query]]
 
 
-def with_nearness(collection: Collection, nearness: Nearness) -> Collection:
+def with_nearness(collection: Collection, nearness: dict[str, float]) -> Collection:
     """Return the same codes with another reading of queries."""
     hashed = collection._hashed
     model = replace(hashed.corpus.encoder.topic_model)
-    vars(model)["reader"] = WordReader(model.vocabulary, model.text_counts, nearness)
+    vars(model)["reader"] = WordReader(model.vocabulary, model.text_counts, **nearness)
     corpus = replace(hashed.corpus, encoder=replace(hashed.corpus.encoder, topic_model=model))
     return Collection(HashedCorpus(corpus, hashed.hasher, hashed.codes))
 
@@ -95,10 +95,10 @@ def by_chance(queries: list[Query], n_items: int) -> str:
 
 def measure(name: str, classic: Collection, siglip: Collection | None, tasks: Tasks) -> None:
     """Report the defaults beside SigLIP or, without it, beside other settings."""
-    settings = {"Known words only": OFF, "Classic": Nearness()}
+    settings = {"Known words only": OFF, "Classic": {}}
     if siglip is None:
         changes = [(key, value) for key, values in OTHERS.items() for value in values]
-        settings |= {f"{key}={value}": Nearness()._replace(**{key: value}) for key, value in changes}
+        settings |= {f"{key}={value}": {key: value} for key, value in changes}
     searched = {title: with_nearness(classic, nearness) for title, nearness in settings.items()}
     orders = {"Hamming": False} if siglip is None else {"Hamming": False, "re-ranked": True}
     rows = [

@@ -73,8 +73,10 @@ def test_a_rare_word_gains_its_commoner_synonym_unless_the_model_is_older(small)
     hits = small.search("puppy", k=6)
     assert hits.notes == ["puppy, also read as dog."] and {hit.text for hit in hits} == {"puppy eyes", *DOGS}
     older = replace(small._corpus.encoder.topic_model, text_counts=None)
-    np.testing.assert_array_equal(older.query_features("puppy"), older.features(["puppy"])[0])
-    assert older.read("sea").notes == small.search("sea").notes
+    np.testing.assert_array_equal(
+        older.query_features(older.reader.read("puppy")), older.features(["puppy"])[0]
+    )
+    assert older.reader.read("sea").notes == small.search("sea").notes
     assert small._corpus.encoder.has_learned(TEXTS)
     assert not replace(small._corpus.encoder, topic_model=older).has_learned(TEXTS)
 
@@ -94,7 +96,7 @@ def test_a_forgotten_word_is_never_offered(tmp_path):
 
 def test_only_english_texts_get_related_words():
     model = TopicModel.learn(["le chien", "un animal", "la table"], TopicSettings(4, language="fr"), seed=0)
-    assert model.read("desk").is_empty and model.read("desk").left_out == ["desk"]
+    assert model.reader.read("desk").is_empty and model.reader.read("desk").left_out == ["desk"]
 
 
 def test_a_minus_is_a_term_and_its_influence_is_that_of_the_search(small):
@@ -146,9 +148,9 @@ def test_siglip_refuses_punctuation():
 def test_siglip_reads_the_end_of_a_long_text():
     encoder = default_encoder()
     texts = ["这是一张很好看的照片，" * 3 + end for end in ("a horse", "a pizza")]
-    np.testing.assert_allclose(*encoder.text_features(texts), atol=1e-5)
-    horse, pizza = map(encoder.query_features, texts)
-    assert (horse - pizza) @ encoder.query_features("🐎") > 0.01
+    np.testing.assert_allclose(*encoder._run(texts, pictures=False), atol=1e-5)
+    horse, pizza, emoji = (encoder.query_features(encoder.read(text)) for text in (*texts, "🐎"))
+    assert (horse - pizza) @ emoji > 0.01
     assert "pieces" in encoder.read(texts[0]).notes[0]
     assert "left out" in encoder.read("horse " * 5000).notes[1]
 

@@ -175,7 +175,7 @@ def save_tiny_altclip(folder, dtype):
 
 def test_altclip_reads_a_text_longer_than_its_positions(torch_model, tmp_path):
     model = pretrained.PretrainedEncoder(save_tiny_altclip(tmp_path, "float32"))
-    texts = model.text_features(["a dog " * 20, "a dog a dog a dog", "a dog"])
+    texts = model._run(["a dog " * 20, "a dog a dog a dog", "a dog"], pictures=False)
     np.testing.assert_allclose(texts[0], texts[1], atol=1e-6)  # six tokens fit between the two marks
     assert not np.array_equal(texts[0], texts[2])
     assert model.picture_features([decode_picture(picture("horse"))]).shape == (1, 8)

@@ -55,7 +55,7 @@ def least_cosine(ours, oracle, inputs, pictures):
 
 
 def test_texts_match_torch(encoder, oracle):
-    assert least_cosine(encoder.text_features(TEXTS), oracle, TEXTS, False) > 0.99999
+    assert least_cosine(encoder._run(TEXTS, pictures=False), oracle, TEXTS, False) > 0.99999
 
 
 def test_emoji_match_torch(encoder, oracle):

@@ -107,11 +107,11 @@ class ClassicEncoder(Encoder):
     def text_features(self, texts: Sequence[str]) -> Matrix:
         return self._text_model.features(texts)
 
-    def query_features(self, query: str) -> Matrix:
-        return self._text_model.query_features(query)
-
     def read(self, query: str) -> QueryReading:
-        return self._text_model.read(query)
+        return self._text_model.reader.read(query)
+
+    def query_features(self, reading: QueryReading) -> Matrix:
+        return self._text_model.query_features(reading)
 
     def language_notes(self, texts: Sequence[str]) -> list[str]:
         language = self.topic_model.vocabulary.language if self.topic_model else ENGLISH

@@ -100,19 +100,15 @@ class Encoder(ABC):
         return features
 
     @abstractmethod
-    def text_features(self, texts: Sequence[str]) -> Matrix: ...
-
-    def caption_features(self, texts: Sequence[str]) -> Matrix:
-        """Return one row a text, to be stored, however long the text is."""
-        return self.text_features(texts)
-
-    def query_features(self, query: str) -> Matrix:
-        """Return the features of typed words, which may be read more freely than a caption."""
-        return self.text_features([query])[0]
+    def text_features(self, texts: Sequence[str]) -> Matrix:
+        """Return one row a text, however long the text is."""
 
     def read(self, query: str) -> QueryReading:
-        """Return how `query_features` reads typed words."""
+        """Return what typed words stand for. They may be read more freely than a caption."""
         return QueryReading(query)
+
+    def query_features(self, reading: QueryReading) -> Matrix:
+        return self.text_features([reading.text])[0]
 
     def similarity(self, view: int, query: Matrix, items: Candidates, *, is_typed: bool) -> Matrix:
         """Return cosines within the query's view or, across views, in `space` or else the model's."""

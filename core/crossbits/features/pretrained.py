@@ -71,14 +71,12 @@ class PretrainedEncoder(SharedSpaceEncoder):
         return self._run(prepared, pictures=True)
 
     def text_features(self, texts: Sequence[str]) -> Matrix:
-        # A second thread gains little on one text, and may spin for long.
-        with one_blas_thread(when=len(texts) == 1):
-            return self._run(texts, pictures=False)
-
-    def caption_features(self, texts: Sequence[str]) -> Matrix:
         """Give a text that is too long for the model the mean of its pieces' vectors, weighted by length."""
         pieces = list(map(self._pieces, texts))
-        rows, features = iter(self.text_features([piece for own in pieces for piece in own])), []
+        inputs, features = [piece for own in pieces for piece in own], []
+        # A second thread gains little on one text, and may spin for long.
+        with one_blas_thread(when=len(inputs) == 1):
+            rows = iter(self._run(inputs, pictures=False))
         for own in pieces:
             vectors = np.array(list(islice(rows, len(own))))
             lengths = np.array(list(map(len, own)), vectors.dtype)
@@ -93,9 +91,6 @@ class PretrainedEncoder(SharedSpaceEncoder):
             if (n_read := sum(map(len, pieces))) < len(reading.text):
                 reading.notes.append(f"All after its first {n_read:,} characters was left out.")
         return reading
-
-    def query_features(self, query: str) -> Matrix:
-        return self.caption_features([with_emoji_named(query).text])[0]
 
     def language_notes(self, texts: Sequence[str]) -> list[str]:
         if self.model != DEFAULT_MODEL or (language := detect_language(texts)) == ENGLISH:

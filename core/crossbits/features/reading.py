@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -39,9 +38,13 @@ class QueryReading:
     meanings: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
-class Nearness(NamedTuple):
-    """Which known words stand for another. `python -m benchmarks.search.new_words --tune` compares others."""
+@dataclass(eq=False)
+class WordReader:
+    """Reads queries for one vocabulary. It is never stored, so a forgotten word cannot come back."""
 
+    vocabulary: Vocabulary
+    text_counts: np.ndarray | None  # how many texts have each word; without it, a known word is only itself
+    # Which known words stand for another. `python -m benchmarks.search.new_words --tune` compares others.
     n_words: int = 5
     least_cosine: float = 0.4
     power: float = 3.0  # of the cosines, as weights
@@ -49,20 +52,8 @@ class Nearness(NamedTuple):
     synonym_cosine: float = 0.65
     synonym_weight: float = 0.6
 
-
-@dataclass(eq=False)
-class WordReader:
-    """Reads queries for one vocabulary. It is never stored, so a forgotten word cannot come back."""
-
-    vocabulary: Vocabulary
-    text_counts: np.ndarray | None  # how many texts have each word; without it, a known word is only itself
-    nearness: Nearness = field(default_factory=Nearness)
-    _latest: tuple[str, QueryReading] | None = None  # a search asks twice: for its notes, and its features
-
     def read(self, query: str) -> QueryReading:
-        """Return what each of a query's words stands for. Do not change the result."""
-        if (latest := self._latest) and latest[0] == query:
-            return latest[1]
+        """Return what each of a query's words stands for."""
         known, reading = self.vocabulary, QueryReading(query)
         if known.language == ENGLISH:
             reading = with_emoji_named(query, is_known=lambda emoji: bool(known.numbers(emoji)))
@@ -71,7 +62,6 @@ class WordReader:
                 self._look_up(word, reading)
         reading.left_out = [one for one in known.unknown_words(reading.text) if one not in reading.meanings]
         reading.is_empty = not reading.meanings and not known.numbers(reading.text)
-        self._latest = query, reading
         return reading
 
     def _is_rare(self, word: str) -> bool:
@@ -80,7 +70,7 @@ class WordReader:
             return False
         if (number := self.vocabulary.number(word)) is None:
             return True
-        return self.text_counts is not None and self.text_counts[number] <= self.nearness.most_texts
+        return self.text_counts is not None and self.text_counts[number] <= self.most_texts
 
     def _look_up(self, word: str, reading: QueryReading) -> None:
         known = self.vocabulary.find(word)
@@ -98,19 +88,19 @@ class WordReader:
             reading.meanings[known or word] = {known: 1.0} | meaning if known else meaning
 
     def _nearest(self, row: NDArray[np.intp]) -> dict[str, float]:
-        numbers, cosines = self._neighbours(row, self.nearness.least_cosine)
+        numbers, cosines = self._neighbours(row, self.least_cosine)
         if not len(numbers):
             return {}
-        weights = cosines[: self.nearness.n_words] ** self.nearness.power
+        weights = cosines[: self.n_words] ** self.power
         weights = weights[weights >= weights[0] / 4]  # less would change little, and lengthen the note
         weights *= cosines[0] / np.linalg.norm(weights)  # so that a loose match counts less than a known word
         return {self.vocabulary.words[n]: float(weight) for n, weight in zip(numbers, weights, strict=False)}
 
     def _synonym(self, row: NDArray[np.intp]) -> dict[str, float]:
         assert self.text_counts is not None
-        numbers, _ = self._neighbours(row, self.nearness.synonym_cosine)
-        common = numbers[self.text_counts[numbers] > self.nearness.most_texts]
-        return {self.vocabulary.words[n]: self.nearness.synonym_weight for n in common[:1]}
+        numbers, _ = self._neighbours(row, self.synonym_cosine)
+        common = numbers[self.text_counts[numbers] > self.most_texts]
+        return {self.vocabulary.words[n]: self.synonym_weight for n in common[:1]}
 
     def _neighbours(self, row: NDArray[np.intp], least_cosine: float) -> tuple[NDArray[np.intp], Matrix]:
         """Return the known words that are near enough to a vector, nearest first, and their cosines."""

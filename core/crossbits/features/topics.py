@@ -109,12 +109,9 @@ class TopicModel:
         """Return one row of unit length a text, or zeros where no word is known."""
         return self._features(self._bags(texts))
 
-    def read(self, query: str) -> QueryReading:
-        return self.reader.read(query)
-
-    def query_features(self, query: str) -> Matrix:
+    def query_features(self, reading: QueryReading) -> Matrix:
         """Return a query's features, where each word's weight goes to the known words that it stands for."""
-        reading, known = self.read(query), self.vocabulary
+        known = self.vocabulary
 
         def usable_words(text: str) -> list[str]:
             words = (known.find(word) or word for word in known.split(text))

@@ -207,7 +207,7 @@ def extract_chunk(encoder: Encoder, files: Sequence[PictureFile]) -> list[Pictur
 
 
 def _extract_texts(encoder: Encoder, texts: list[str]) -> Matrix:
-    return encoder.caption_features(texts).astype(np.float16)
+    return encoder.text_features(texts).astype(np.float16)
 
 
 def _read_chunk(file: Path) -> dict[str, PictureFeatures]:

@@ -52,7 +52,9 @@ def influences(corpus: Corpus, terms: Sequence[Term]) -> list[Influence]:
     encoder, found = corpus.encoder, []
     for term in [part for given in terms for part in split_subtracted(given, notes=[])]:
         if isinstance(term.text, str):
-            found.append(_of_text(encoder.query_features, term.text, term.weight))
+            found.append(
+                _of_text(lambda text: encoder.query_features(encoder.read(text)), term.text, term.weight)
+            )
         elif term.image is not None and not isinstance(term.image, np.ndarray):
             found.append(_of_picture(encoder, decode_picture(as_picture_file(term.image)), term.weight))
         elif term.id is not None:
@@ -63,7 +65,7 @@ def influences(corpus: Corpus, terms: Sequence[Term]) -> list[Influence]:
                 found.append(_of_picture(encoder, decode_picture(thumbnail), weight))
             if TEXTS in views:
                 caption = corpus.items[number].text
-                found.append(_of_text(lambda text: encoder.caption_features([text])[0], caption, weight))
+                found.append(_of_text(lambda text: encoder.text_features([text])[0], caption, weight))
     return [influence for influence in found if influence.vector.features.any()]
 
 

@@ -81,7 +81,9 @@ def read_query(corpus: Corpus, terms: Sequence[Term]) -> Query:
                 if term.weight > 0:
                     unreadable.append(term.text)
                 continue
-        views = _features(corpus, term)
+            views = {TEXTS: encoder.query_features(reading)}
+        else:
+            views = _features(corpus, term)
         if term.weight:
             query.vectors += [QueryVector(view, row, term.weight / len(views)) for view, row in views.items()]
     if not any(part.weight > 0 for part in query.vectors):
@@ -100,10 +102,8 @@ def read_query(corpus: Corpus, terms: Sequence[Term]) -> Query:
 
 
 def _features(corpus: Corpus, term: Term) -> dict[int, Matrix]:
-    """Return a term's features by view."""
+    """Return by view the features of a term that is not typed words."""
     encoder = corpus.encoder
-    if isinstance(term.text, str):
-        return {TEXTS: encoder.query_features(term.text)}
     if isinstance(term.image, Query):
         return {PICTURES: term.image.vectors[0].features}
     if term.image is not None and not isinstance(term.image, np.ndarray):
