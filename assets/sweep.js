@@ -11,11 +11,16 @@ export default function ({ data, parentElement, setTriggerValue }) {
 
   if (sweep.shown === String(data.axes)) return;
   sweep.shown = String(data.axes);
-  // The page is still growing, so the sweep is followed until the visitor takes over.
+  // The page is still growing, so the sweep is followed until the visitor turns to something else.
   const follow = new ResizeObserver(() => sweep.scrollIntoView({ block: "nearest" }));
   for (const part of [sweep, sweep.closest("[data-testid=stMainBlockContainer]")]) follow.observe(part);
-  const taken = new AbortController();
-  for (const name of ["wheel", "pointerdown", "keydown"]) {
-    addEventListener(name, () => (follow.disconnect(), taken.abort()), { capture: true, passive: true, signal: taken.signal });
+  const listening = new AbortController();
+  function letGo({ type, target }) {
+    if (type === "pointerdown" && sweep.contains(target)) return; // the map above may be drawn after a click on Stop
+    follow.disconnect();
+    listening.abort();
+  }
+  for (const name of ["wheel", "touchmove", "pointerdown", "keydown"]) {
+    addEventListener(name, letGo, { capture: true, passive: true, signal: listening.signal });
   }
 }

@@ -372,13 +372,15 @@ def test_a_link_to_a_sweep_shows_it(visit):
 
 def test_a_heat_map_fills_in_stops_and_moves_the_sliders(browser, address, visit):
     page = new_visitor(browser)
-    page.goto(address + "/playground?method=scmfh&size=200&sweep=mu&against=gamma")
+    page.goto(address + "/playground?method=scmfh&size=600&sweep=mu&against=gamma")
     expect(page.locator(".grids")).to_be_in_viewport(ratio=0.95)
     page.get_by_role("button", name="Stop the sweep").click()
     expect(page).to_have_url(re.compile(r"cells=\d+"))
     done = settle(page).locator(".grids figure").first.locator("button[class]")
     assert 0 < done.count() == int(re.search(r"cells=(\d+)", page.url)[1]) < 72
-    expect(page.locator(".grids")).to_be_in_viewport(ratio=0.95, timeout=10_000)
+    # On a busy machine the map above is drawn only now, when the page has not been scrolled yet.
+    page.add_style_tag(content="* { overflow-anchor: none } .st-key-result-figures { padding-top: 600px }")
+    expect(settle(page).locator(".grids")).to_be_in_viewport(ratio=0.95, timeout=10_000)
     cells, title = from_browser(page)["cells"], done.first.get_attribute("title")
     assert from_browser(visit(page.url))["cells"] == cells
     done.first.click()
