@@ -54,8 +54,8 @@ def _plain(shipped: HashedCorpus) -> HashedCorpus:
 
     corpus, model = shipped.corpus, shipped.model
     assert isinstance(corpus.encoder, ClassicEncoder)
-    encoder = PlainEncoder.within(corpus.encoder)
-    features = encoder.from_classic(corpus.picture_features[:], corpus.text_features[:])
+    stored = corpus.picture_features[:], corpus.text_features[:]
+    encoder, *features = PlainEncoder.within(corpus.encoder, *stored)
     pictures, texts = (rows.astype(np.float16) for rows in features)
     corpus = replace(corpus, encoder=encoder, picture_features=pictures, text_features=texts)
     unfitted = new_model(encoder, method_name(model), model.n_bits, 0, model.get_params())

@@ -169,16 +169,12 @@ class PlainEncoder(ClassicEncoder):
         return super().from_settings({**settings, "colour": False, "lsi": 0})
 
     @classmethod
-    def within(cls, classic: ClassicEncoder) -> Self:
-        """Return the encoder of a trained classic one's visual words and topics."""
+    def within(cls, classic: ClassicEncoder, pictures: Matrix, texts: Matrix) -> tuple[Self, Matrix, Matrix]:
+        """Return the encoder of a classic one's visual words and topics, and its share of some features."""
         words, model = classic.visual_words, classic.topic_model
         assert words and model
         sift, topics = replace(words.settings, colour_weight=0.0), replace(model.settings, n_lsi=0)
         model = replace(model, settings=topics, lsi_basis=model.lsi_basis[:, :0])
-        return cls(sift, topics, replace(words, settings=sift), model, n_fisher=0)
-
-    def from_classic(self, pictures: Matrix, texts: Matrix) -> tuple[Matrix, Matrix]:
-        """Return this encoder's features, which are the first columns of the classic one's."""
-        assert self.visual_words and self.topic_model
-        counts, shares = pictures[:, : self.visual_words.n_words], texts[:, : len(self.topic_model.alpha)]
-        return unit_rows(counts.astype(np.float32)), unit_rows(shares.astype(np.float32))
+        encoder = cls(sift, topics, replace(words, settings=sift), model, n_fisher=0)
+        counts, shares = pictures[:, : words.n_words], texts[:, : len(model.alpha)]
+        return encoder, unit_rows(counts), unit_rows(shares)
