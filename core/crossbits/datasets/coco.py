@@ -22,10 +22,10 @@ from crossbits.utils.validation import check_count
 
 NAME = "coco"
 DEFAULT_PHOTOS = 1000
+SIZE = "0.4 GB"  # of a first download of so many
 _URL = "http://images.cocodataset.org"
 _ZIP = "annotations/annotations_trainval2017.zip"
 _ZIP_SHA256 = "113a836d90195ee1f884e704da6304dfaaecff1f023f49b6ca93c4aaae470268"
-_ZIP_MB, _PHOTO_MB = 253, 0.16
 _AT_ONCE = 8
 _MAX_MISSES_IN_A_ROW = 100
 _NO_PHOTOS = (
@@ -68,11 +68,6 @@ def fetch_coco(n_photos: int = DEFAULT_PHOTOS, *, progress: Progress = silent) -
         csv.writer(text).writerows([("image", "text", "label", "credit"), *rows])
         _write_whole(table, text.getvalue().encode())
     return table
-
-
-def download_size(n_photos: int = DEFAULT_PHOTOS) -> str:
-    """Return about how much a first call downloads."""
-    return f"{(_ZIP_MB + _PHOTO_MB * min(n_photos, 5000)) / 1000:.1f} GB"
 
 
 def _is_complete(table: Path) -> bool:

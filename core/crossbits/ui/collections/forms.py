@@ -273,7 +273,7 @@ def coco_button(settings: Settings, also: Changes) -> None:
     if coco.NAME in offered_collections(visitor):
         settings.button("Open the real photos (coco)", "open-coco", opened)
     elif visitor.is_host:
-        label = f"Get {coco.DEFAULT_PHOTOS:,} real photos ({coco.download_size()})"
+        label = f"Get {coco.DEFAULT_PHOTOS:,} real photos ({coco.SIZE})"
         job_button(settings, label, "Getting real photos", run)
     else:
         st.caption("Whoever runs this app can add real photos, under Collections.")
