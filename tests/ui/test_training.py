@@ -1,9 +1,11 @@
 """The queue of fits, the spare time, and what the first search leaves unimported. Nothing here is timed."""
 
+import gc
 import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -243,3 +245,16 @@ assert len(visit("search").selectbox) > 2 and "crossbits.ui.compare.comparison" 
         [sys.executable, "-c", program], cwd=ROOT, check=True, capture_output=True, text=True
     )
     assert done.stdout == "drawn\n"
+
+
+@pytest.mark.parametrize("tab", ["pins", "bits", "sweep"])
+def test_a_tab_holds_no_model_that_the_cache_has_dropped(monkeypatch, tab):
+    """Streamlit keeps a closed tab's callbacks for minutes, and a class opens many tabs."""
+    monkeypatch.setattr(runs, "_RUNS", Fits(40))
+    app = visit("playground", data="blobs", tab=tab)
+    (model,) = (weakref.ref(run.model) for run in runs._RUNS._kept.values())
+    runs._RUNS._kept.clear()
+    queue._spare_time.join()
+    visit("collections")  # the last page to run keeps its variables
+    gc.collect()
+    assert len(app.metric) == 2 and model() is None

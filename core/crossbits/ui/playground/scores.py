@@ -127,10 +127,10 @@ def show_pins(settings: Settings, trained: Run, protocol: str) -> None:
     pins = st.session_state.setdefault("pins", [])
     chosen, score = _chosen_settings(settings, trained), trained.scores(protocol)[0]
     facts = {"score": f"{score.metric}, {score.protocol}", "chance": score.chance}
+    this_run = chosen, RunSummary.of(trained, protocol), {**facts, "seconds": round(trained.seconds, 2)}
 
-    def pin() -> None:
-        summary = RunSummary.of(trained, protocol)
-        pins.append((chosen, summary, {**facts, "seconds": round(trained.seconds, 2)}))
+    def pin() -> None:  # a tab keeps its callbacks, so this one must not hold the model
+        pins.append(this_run)
         del pins[:-_MOST_PINS]
 
     with st.container(horizontal=True):
