@@ -1,4 +1,4 @@
-"""The command line. Heavy imports wait inside the commands, so that --help is quick."""
+"""The command line. Heavy modules load only when a command uses them, so that --help is quick."""
 
 import gc
 import io

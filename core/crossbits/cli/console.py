@@ -5,14 +5,12 @@ import re
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import Annotated, Self
 
 import typer
 
+from crossbits import collection as library
 from crossbits.utils.messages import hint_of
-
-if TYPE_CHECKING:
-    from crossbits.collection import Collection, Report
 
 COLLECTION_HELP = "A collection's folder or zip, or its name in the data folder."
 CollectionName = Annotated[str, typer.Argument(help=COLLECTION_HELP)]
@@ -41,7 +39,7 @@ def print_path(path: Path) -> None:
     typer.echo(one_line(str(path)) if sys.stdout.isatty() else os.fsencode(path))
 
 
-def print_notes(report: "Report") -> None:
+def print_notes(report: "library.Report") -> None:
     """Say how the source was read, and list each skipped row with its cause, and then the notes."""
     if report.layout:
         warn(report.layout)
@@ -86,12 +84,10 @@ class ProgressBar:
     __exit__ = hide
 
 
-def open_collection(name: str, encoder: str | None = None) -> "Collection":
+def open_collection(name: str, encoder: str | None = None) -> "library.Collection":
     """Open a collection by path or name; "sample" is the one that ships."""
-    from crossbits.collection import Collection, named
-
-    if named.is_sample(name):
-        return Collection.sample(encoder or "classic")
+    if library.named.is_sample(name):
+        return library.Collection.sample(encoder or "classic")
     if encoder:
         raise ValueError("--encoder chooses the sample's features; for a collection, give it to retrain.")
-    return Collection.open(named.locate(name))
+    return library.Collection.open(library.named.locate(name))

@@ -4,17 +4,15 @@ import json
 import shlex
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from crossbits import collection as library
 from crossbits.cli import console
 from crossbits.cli.console import CollectionName, ProgressBar, is_at_a_terminal, open_collection, warn
 from crossbits.hashing.registry import METHODS
-
-if TYPE_CHECKING:
-    from crossbits.collection import Report
 
 _New = Annotated[str, Argument(help="A new folder or .zip; with --named, a name in the data folder.")]
 _Named = Annotated[bool, Option("--named", help="Keep it in the data folder, where the app lists it.")]
@@ -58,8 +56,6 @@ def build(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")] = None,
 ) -> None:
     """Make a collection from pictures and texts. An interrupted build resumes."""
-    from crossbits.collection import Collection, NeedsDownload
-
     features = _given(model=model, sampling=sampling, visual_words=visual_words, colour=colour)
     features |= _given(fisher=fisher, topics=topics, lsi=lsi)
     options = _given(method=method, bits=bits, seed=seed, parameters=_given(use_labels=labels))
@@ -68,13 +64,13 @@ def build(
     options["columns"] = _given(image=image_column, text=text_column, label=label_column)
     place = _new_place(collection, named)
 
-    def build_with(encoder: str | None) -> Collection:
+    def build_with(encoder: str | None) -> library.Collection:
         with ProgressBar() as progress:
-            return Collection.build(source, place, encoder=encoder, progress=progress, **options)
+            return library.Collection.build(source, place, encoder=encoder, progress=progress, **options)
 
     try:
         built = build_with(encoder)
-    except NeedsDownload as cause:
+    except library.NeedsDownload as cause:
         if not is_at_a_terminal():
             raise
         warn(cause)
@@ -143,12 +139,11 @@ def retrain(
 
 def list_() -> None:
     """List the collections in the data folder."""
-    from crossbits.collection import named
-
-    typer.echo(f"{named.SAMPLE}\t(built in)")
-    for name in named.names(named.home()):
-        typer.echo(f"{name}\t{named.home() / name}")
-    for name in named.unfinished_names(named.home()):
+    home = library.named.home()
+    typer.echo(f"{library.named.SAMPLE}\t(built in)")
+    for name in library.named.names(home):
+        typer.echo(f"{name}\t{home / name}")
+    for name in library.named.unfinished_names(home):
         typer.echo(f"{name}\t(unfinished: the same build resumes it, and delete clears it)")
 
 
@@ -181,24 +176,20 @@ def export(
     features: Annotated[bool, Option("--features", help="Write features, to .npz or .mat.")] = False,
 ) -> None:
     """Write packed codes that FAISS's binary indexes read as they are, or the features."""
-    from crossbits.collection import export_codes, export_features
-
     opened = open_collection(collection)
     if features:
-        typer.echo(f"Wrote the features of {export_features(opened, file):,} pairs to {file}.")
+        typer.echo(f"Wrote the features of {library.export_features(opened, file):,} pairs to {file}.")
         return
-    codes, table = export_codes(opened, file, of), file.with_suffix(".csv")
+    codes, table = library.export_codes(opened, file, of), file.with_suffix(".csv")
     n_bits = 8 * codes.shape[1]
     typer.echo(f"Wrote {len(codes):,} codes of {n_bits} bits to {file}, and their items to {table}.")
 
 
 def delete(collection: CollectionName, yes: _Yes = False) -> None:
     """Delete a collection, or an unfinished build. The files that it was built from stay."""
-    from crossbits.collection import named
-
-    folder = named.locate(collection)
+    folder = library.named.locate(collection)
     if yes or typer.confirm(f"Delete {folder}?", abort=True):
-        named.delete(folder)
+        library.named.delete(folder)
 
 
 class PublicData(StrEnum):
@@ -215,19 +206,15 @@ def get(
 ) -> None:
     """Download the Wiki benchmark, or make a collection of COCO photos. Finished files are kept."""
     from crossbits.cli.inputs import get_wiki
-
-    if data == PublicData.coco:
-        _get_coco(photos, encoder, name, overwrite)
-    elif overwrite or _given(photos=photos, encoder=encoder, name=name):
-        raise ValueError("wiki is a fixed set of features; the options are for coco.")
-    else:
-        typer.echo(f"Wiki is here: {len(get_wiki()):,} pairs. Try: crossbits evaluate wiki")
-
-
-def _get_coco(photos: int | None, encoder: str | None, name: str | None, overwrite: bool) -> None:
     from crossbits.collection import Collection, is_collection, named
     from crossbits.datasets import coco
     from crossbits.utils.validation import check_choice, check_count
+
+    if data == PublicData.wiki:
+        if overwrite or _given(photos=photos, encoder=encoder, name=name):
+            raise ValueError("wiki is a fixed set of features; the options are for coco.")
+        typer.echo(f"Wiki is here: {len(get_wiki()):,} pairs. Try: crossbits evaluate wiki")
+        return
 
     # All that can be refused is refused before the download.
     n_photos = check_count("--photos", coco.DEFAULT_PHOTOS if photos is None else photos, least=2)
@@ -259,12 +246,10 @@ def _given(**options: Any) -> dict[str, Any]:
 
 
 def _new_place(name: str, in_data_folder: bool) -> Path:
-    from crossbits.collection import named
-
-    return named.folder_of(name) if in_data_folder else Path(name)
+    return library.named.folder_of(name) if in_data_folder else Path(name)
 
 
-def _print_report(report: "Report") -> None:
+def _print_report(report: "library.Report") -> None:
     console.print_notes(report)
     n_skipped = len(report.skipped)
     typer.echo(f"Added {report.added:,} items; {report.duplicates:,} already there; {n_skipped:,} skipped.")

@@ -2,16 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
 
+from crossbits import collection as library
 from crossbits.cli import console
 from crossbits.cli.console import CollectionName, ProgressBar, one_line, open_collection, warn
-
-if TYPE_CHECKING:
-    from crossbits.collection import Collection, Item
+from crossbits.utils.paths import SAMPLE_DATA
 
 _MOST_LISTED = 20
 _WITHOUT_SOURCES_HELP = "Repair even though a folder or table cannot be read."
@@ -31,7 +30,7 @@ def sync(
         raise ValueError("--from needs --to, the source's new place.")
     moved = {old or _moved_source(opened): new} if new else {}
 
-    def confirm(items: "list[Item]") -> bool:
+    def confirm(items: "list[library.Item]") -> bool:
         progress.hide()  # or the bar would be drawn over the question
         return yes or _ask_to_remove(items, len(opened))
 
@@ -48,12 +47,10 @@ def check(
     without_sources: Annotated[bool, Option("--without-sources", help=_WITHOUT_SOURCES_HELP)] = False,
 ) -> None:
     """Read all of a collection, and list any damage. The status is 1 while damage remains."""
-    from crossbits.collection import check_collection, named
-    from crossbits.utils.paths import SAMPLE_DATA
-
-    path = SAMPLE_DATA / "collection" if named.is_sample(collection) else named.locate(collection)
-    with ProgressBar() as progress:
-        found = check_collection(path, repair=repair, without_sources=without_sources, progress=progress)
+    is_sample = library.named.is_sample(collection)
+    path = SAMPLE_DATA / "collection" if is_sample else library.named.locate(collection)
+    with ProgressBar() as bar:
+        found = library.check_collection(path, repair=repair, without_sources=without_sources, progress=bar)
     for line in (*(f"Damaged: {cause}." for cause in found.damage), *found.losses):
         typer.echo(one_line(line))
     if found.is_repaired:
@@ -64,7 +61,7 @@ def check(
         typer.echo("No damage.")
 
 
-def _ask_to_remove(items: "list[Item]", n_items: int) -> bool:
+def _ask_to_remove(items: "list[library.Item]", n_items: int) -> bool:
     warn(f"These {len(items):,} of the {n_items:,} items, or their captions, are no longer in their sources:")
     names = list(dict.fromkeys(item.image or item.text for item in items))
     for name in names[:_MOST_LISTED]:
@@ -74,7 +71,7 @@ def _ask_to_remove(items: "list[Item]", n_items: int) -> bool:
     return typer.confirm("Remove them from the collection?", err=True)
 
 
-def _moved_source(collection: "Collection") -> str:
+def _moved_source(collection: "library.Collection") -> str:
     """Return the old place that `--to` means. A zip's sources have none, and are matched by their items."""
     sources = collection.history.sources
     if not all(source.has_full_path for source in sources):

@@ -1,7 +1,7 @@
 """Collections: pictures and texts with their codes, to search, store and change.
 
-The commands and the app use only the names in __init__.pyi, and `named`, which finds a collection by its
-name. Each is imported on first use, so that a search does not wait for the code that builds.
+The commands and the app use only the names in __init__.pyi. Each is imported on first use, so that a search
+does not wait for the code that builds.
 """
 
 import lazy_loader

@@ -1,3 +1,4 @@
+from . import named as named
 from .change.building import NeedsDownload as NeedsDownload
 from .change.repair import check_collection as check_collection
 from .change.training import DEFAULT_BITS as DEFAULT_BITS
