@@ -8,8 +8,8 @@ from typing import Any
 from sklearn.base import clone
 
 from crossbits.evaluation.dataset import Dataset
-from crossbits.evaluation.protocols import Metric, shared_protocol
-from crossbits.evaluation.runs import check_runs, evaluate, plan_scores
+from crossbits.evaluation.protocols import is_by_pairs, metric_named, plan_scores, shared_protocol
+from crossbits.evaluation.runs import check_runs, evaluate
 from crossbits.evaluation.splits import make_split
 from crossbits.evaluation.tables import Results
 from crossbits.features.encoder import Encoder
@@ -17,6 +17,7 @@ from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import make_model, resolve_parameters
 from crossbits.hashing.shared_space import TrainedWithMadeUpPairs
 from crossbits.utils.arrays import Matrix
+from crossbits.utils.grouping import group_by
 
 
 class GivenCodes(Hasher):
@@ -116,10 +117,8 @@ class Comparison:
 
     def metrics_by_kind(self, data: Dataset) -> dict[bool, list[str]]:
         """Return the metrics by whether they match classes, since a build's settings depend on that."""
-        kinds: dict[bool, list[str]] = {}
-        for metric in [Metric.named(name, data) for name in self.metrics] or [Metric.named(None, data)]:
-            kinds.setdefault(not metric.by_pairs, []).append(metric.title)
-        return kinds
+        metrics = [metric_named(name, data) for name in self.metrics] or [metric_named(None, data)]
+        return group_by((not is_by_pairs(metric), metric) for metric in metrics)
 
     def check(self, data: Dataset) -> None:
         """Refuse, before any training, what cannot be scored on this data."""

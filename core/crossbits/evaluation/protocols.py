@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbits.evaluation.dataset import Dataset
-from crossbits.evaluation.metrics import Measure, Ranking
+from crossbits.evaluation.metrics import Ranking
 from crossbits.evaluation.splits import Split, check_arguments, check_data, whole_groups
 from crossbits.hashing.base import Hasher
 from crossbits.utils.arrays import Codes, Matrix, pack_signs
+from crossbits.utils.grouping import group_by
 from crossbits.utils.validation import check_choice
 
 PROTOCOLS = {  # what the database is under each
@@ -130,39 +131,38 @@ class Score:
     chance: float
 
 
-@dataclass(frozen=True)
-class Metric:
-    """What to measure: "map", "recall" or "precision", among the first `cutoff` hits."""
+def metric_named(name: str | None, data: Dataset) -> str:
+    """Return "map@50", "map", "recall@10" or "precision@10" as records spell it. None is the usual one."""
+    if name is None:
+        return "recall@10" if data.labels is None else "mAP@50"
+    if not isinstance(name, str) or not _METRIC_NAME.fullmatch(name.lower()):
+        raise ValueError(f"The metric must be map@R, map, recall@K or precision@N, got {name!r}.")
+    return name.lower().replace("map", "mAP")
 
-    kind: str
-    cutoff: int | None
 
-    @classmethod
-    def named(cls, name: str | None, data: Dataset) -> "Metric":
-        """Read "map@50", "map", "recall@10" or "precision@10"; None is the usual one for this data."""
-        if name is None:
-            return cls("recall", 10) if data.labels is None else cls("map", 50)
-        if not isinstance(name, str) or not _METRIC_NAME.fullmatch(name.lower()):
-            raise ValueError(f"The metric must be map@R, map, recall@K or precision@N, got {name!r}.")
-        kind, _, cutoff = name.lower().partition("@")
-        return cls(kind, int(cutoff) if cutoff else None)
+def is_by_pairs(metric: str) -> bool:
+    """Return whether a match is the query's own pair, and not any item of its class."""
+    return metric.startswith("recall")
 
-    @property
-    def by_pairs(self) -> bool:
-        return self.kind == "recall"
 
-    @property
-    def title(self) -> str:
-        return self.kind.replace("map", "mAP") + (f"@{self.cutoff}" if self.cutoff else "")
+def plan_scores(
+    data: Dataset, protocols: Sequence[str], metrics: Sequence[str], default: str = "unified"
+) -> list[tuple[str, str]]:
+    """Return each metric with each protocol. Where none is named, a score by classes gets the `default`."""
+    return [
+        (metric, resolve_protocol(protocol, data, is_by_pairs(metric)))
+        for metric in [metric_named(name, data) for name in metrics] or [metric_named(None, data)]
+        for protocol in protocols or ["unseen" if is_by_pairs(metric) else default]
+    ]
 
-    def scores(self, ranked: Sequence[Ranking]) -> list[Score]:
-        """Return one score a direction; past two views, that is the mean over the views searched."""
-        measures: dict[tuple[str, str], list[Measure]] = {}
-        method = "mean_average_precision" if self.kind == "map" else f"{self.kind}_at"
-        for one in ranked:
-            measures.setdefault((one.direction, one.protocol), []).append(getattr(one, method)(self.cutoff))
-        means = {names: np.mean(parts, axis=0).tolist() for names, parts in measures.items()}
-        return [Score(*names, self.title, self.cutoff, *mean) for names, mean in means.items()]
+
+def measure(ranked: Sequence[Ranking], metric: str) -> list[Score]:
+    """Return one score a direction; past two views, that is the mean over the views searched."""
+    kind, _, depth = metric.partition("@")
+    cutoff = int(depth) if depth else None
+    method = "mean_average_precision" if kind == "mAP" else f"{kind}_at"
+    measures = group_by(((one.direction, one.protocol), getattr(one, method)(cutoff)) for one in ranked)
+    return [Score(*names, metric, cutoff, *np.mean(own, axis=0).tolist()) for names, own in measures.items()]
 
 
 def score(
@@ -179,6 +179,6 @@ def score(
     The default is unified mAP@50, or without labels unseen recall@10. The arguments are as in `rankings`.
     """
     check_data(data)
-    chosen = Metric.named(metric, data)
-    ranked = rankings(model, data, split, protocol, by_pairs=chosen.by_pairs, on_training=on_training)
-    return chosen.scores(ranked)
+    metric = metric_named(metric, data)
+    ranked = rankings(model, data, split, protocol, by_pairs=is_by_pairs(metric), on_training=on_training)
+    return measure(ranked, metric)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from crossbits.evaluation.protocols import is_by_pairs
+
 CONFIDENCE = 0.95
 
 
@@ -70,8 +72,7 @@ class Result:
 
     @property
     def by_pairs(self) -> bool:
-        """Whether a match is the query's own pair, and not any item of its class."""
-        return self.metric.startswith("recall")
+        return is_by_pairs(self.metric)
 
     @property
     def curve_key(self) -> tuple[str, int, str, str, bool]:

@@ -14,12 +14,14 @@ from sklearn.base import clone
 
 from crossbits.evaluation.dataset import Dataset
 from crossbits.evaluation.metrics import Curves, Ranking
-from crossbits.evaluation.protocols import Metric, Score, rankings, resolve_protocol, shared_protocol
+from crossbits.evaluation.protocols import Score, is_by_pairs, measure, plan_scores, rankings, shared_protocol
 from crossbits.evaluation.results import Result, with_differences
 from crossbits.evaluation.splits import Split, check_data, count_unlabelled, fit_on, make_split, seeded
 from crossbits.evaluation.tables import Results, joined
 from crossbits.hashing.base import Hasher, check_bits, check_can_train
 from crossbits.hashing.registry import make_model, method_name
+from crossbits.hashing.shared_space import TrainedWithMadeUpPairs
+from crossbits.utils.grouping import union
 from crossbits.utils.messages import Progress, hint_of, hinted, part_of, silent
 from crossbits.utils.validation import check_count, check_kind, check_type
 
@@ -64,6 +66,7 @@ def evaluate(
     check_kind("a function", progress=progress, on_step=on_step, on_fit=on_fit)
     check_kind("a function", on_results=on_results, on_error=on_error)
     rows = _named_models(methods, bits, data)
+    protocols, metrics = _distinct("protocols", protocols), _distinct("metrics", metrics)
     plan = plan_scores(data, protocols, metrics, shared_protocol(row.model for row in rows))
     if train_size is None and data.train is None and any(name.startswith("subset") for _, name in plan):
         train_size = _SUBSET_SIZE
@@ -84,9 +87,9 @@ def evaluate(
                 fitted = fit_on(row.model, data, split, callback=partial(steps.report, run))
                 seconds = clock() - started
                 ranked = cache(partial(rankings, fitted, data, split))
-                by_plan = [(metric, ranked(protocol, by_pairs=metric.by_pairs)) for metric, protocol in plan]
+                by_plan = [(metric, ranked(name, by_pairs=is_by_pairs(metric))) for metric, name in plan]
                 # A method with no unified codes gives "unified" and "per-modality" the same scores.
-                scores.append(dict.fromkeys(one for metric, own in by_plan for one in metric.scores(own)))
+                scores.append(union(*(measure(own, metric) for metric, own in by_plan)))
                 if curves and run == 0:
                     first_curves = _curves(row, by_plan)
             except Exception as error:  # a user's own method can fail in any way
@@ -115,17 +118,6 @@ def gathered(rows: Iterable[Results]) -> Results:
 
 def check_runs(runs: int) -> None:
     check_count("runs", runs, most=10_000)
-
-
-def plan_scores(
-    data: Dataset, protocols: Sequence[str], metrics: Sequence[str], default: str = "unified"
-) -> list[tuple[Metric, str]]:
-    """Return each metric with each protocol. Where none is named, a score by classes gets the `default`."""
-    return [
-        (metric, resolve_protocol(protocol, data, metric.by_pairs))
-        for metric in (Metric.named(name, data) for name in _distinct("metrics", metrics) or [None])
-        for protocol in _distinct("protocols", protocols) or ["unseen" if metric.by_pairs else default]
-    ]
 
 
 def warm_up(model: Hasher, data: Dataset, split: Split) -> None:
@@ -202,8 +194,7 @@ def _is_ours(model: Hasher) -> bool:
 
 def _unwrapped(model: Hasher) -> Hasher:
     """Return the method itself, where a model only wraps one to train it as a build does."""
-    inner = getattr(model, "method", None)
-    return inner if isinstance(inner, Hasher) and _is_ours(model) else model
+    return model.method if isinstance(model, TrainedWithMadeUpPairs) else model
 
 
 @dataclass
@@ -237,9 +228,9 @@ def _failure(row: _NamedModel, error: Exception) -> ValueError:
     return ValueError(hinted(f"{row.title} at {row.model.n_bits} bits: {message}", hint_of(error)))
 
 
-def _curves(row: _NamedModel, by_plan: list[tuple[Metric, list[Ranking]]]) -> dict[Any, Curves]:
+def _curves(row: _NamedModel, by_plan: list[tuple[str, list[Ranking]]]) -> dict[Any, Curves]:
     """Return the rankings' curves, by `Result.curve_key`."""
-    distinct = {(one.protocol, one.direction, metric.by_pairs): one for metric, own in by_plan for one in own}
+    distinct = {(one.protocol, one.direction, is_by_pairs(name)): one for name, own in by_plan for one in own}
     return {(row.title, row.model.n_bits, *key): one.curves() for key, one in distinct.items()}
 
 
@@ -270,5 +261,5 @@ def _result(row: _NamedModel, data: Dataset, split: str, scores: Sequence[Score]
         display_name=row.display_name,
         saw_labels=saw_labels(row.model, data),
         reconstructed=method.reconstructed,
-        unlabelled_queries=0 if first.metric.startswith("recall") else n_unlabelled,
+        unlabelled_queries=0 if is_by_pairs(first.metric) else n_unlabelled,
     )

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from crossbits.collection import Collection, PairedFeatures
 from crossbits.evaluation import Dataset, Ranking, Score, Split, fit_on, make_split, rankings
-from crossbits.evaluation.protocols import Metric
+from crossbits.evaluation.protocols import measure, metric_named
 from crossbits.evaluation.runs import warm_up
 from crossbits.hashing.base import Hasher, check_can_train
 from crossbits.hashing.registry import make_model
@@ -96,7 +96,7 @@ class Run:
         """Return those rankings' mAP@50 or, without labels, their recall@10."""
         key = protocol, on_training
         if key not in self._scores:
-            self._scores[key] = Metric.named(None, self.inputs.data).scores(self.rankings(*key))
+            self._scores[key] = measure(self.rankings(*key), metric_named(None, self.inputs.data))
         return self._scores[key]
 
 
