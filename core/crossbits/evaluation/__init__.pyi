@@ -1,10 +1,6 @@
 from .dataset import Dataset as Dataset
 from .metrics import Curves as Curves, Measure as Measure, Ranking as Ranking
-from .papers import (
-    LipschitzErrors as LipschitzErrors,
-    convergence as convergence,
-    lipschitz_errors as lipschitz_errors,
-)
+from .papers import convergence as convergence, lipschitz_errors as lipschitz_errors
 from .protocols import PROTOCOLS as PROTOCOLS, Score as Score, rankings as rankings, score as score
 from .reading.files import read_codes as read_codes, read_features as read_features
 from .results import Result as Result
@@ -19,7 +15,6 @@ from .tables import (
 )
 from .tuning import (
     Scorer as Scorer,
-    Tuned as Tuned,
     Views as Views,
     parameter_sensitivity as parameter_sensitivity,
     sweep as sweep,

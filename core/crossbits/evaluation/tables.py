@@ -11,6 +11,7 @@ from crossbits.evaluation.metrics import Curves
 from crossbits.evaluation.protocols import PROTOCOLS
 from crossbits.evaluation.results import CONFIDENCE, Result, has_several_protocols, rivals, what_was_measured
 from crossbits.utils import output
+from crossbits.utils.grouping import group_by
 from crossbits.utils.validation import check_type
 
 RECONSTRUCTION_NOTE = "* A reconstruction: its formulas were not checked against its authors'."
@@ -94,8 +95,7 @@ def _unlabelled_notes(results: Sequence[Result]) -> list[str]:
 
 def _blocks(results: list[Result]) -> Iterator[str | _Table]:
     """Yield the paragraphs and tables that the text and the HTML both show."""
-    for metric in dict.fromkeys(result.metric for result in results):
-        chosen = [result for result in results if result.metric == metric]
+    for chosen in group_by((result.metric, result) for result in results).values():
         yield from (what_was_measured(chosen[0]), _scores(chosen), *_differences(chosen))
     if protocols := dict.fromkeys(result.protocol for result in results):
         meanings = {**PROTOCOLS, "given": "that of the file of codes"}
@@ -161,9 +161,7 @@ def to_latex(results: Sequence[Result]) -> str:
     """Return a booktabs table for each metric, with the best of each task and code length in bold."""
     results = check_results(results)
     several = has_several_protocols(results)
-    tables: dict[tuple[str, str], list[Result]] = {}
-    for one in results:
-        tables.setdefault((one.metric, one.protocol if several else ""), []).append(one)
+    tables = group_by(((one.metric, one.protocol if several else ""), one) for one in results)
     return "\n\n".join(map(_latex_table, tables.values()))
 
 
@@ -184,8 +182,7 @@ def _latex_table(results: list[Result]) -> str:
     lines = [r"\begin{table}", r"\centering", rf"\caption{{{_caption(results, has_one_protocol)}}}"]
     lines.append(rf"\begin{{tabular}}{{{'l' * n_names}{'c' * len(lengths)}}}")
     lines += [r"\toprule", line(["Task", "Method", "Protocol"], (f"{bits} bits" for bits in lengths))]
-    for direction in dict.fromkeys(one.direction for one in results):
-        chosen = [one for one in results if one.direction == direction]
+    for direction, chosen in group_by((one.direction, one) for one in results).items():
         rows: dict[tuple[str, str], dict[int, str]] = {}
         for one in chosen:
             marks = (r"\mathrm{L}" if one.saw_labels else "") + ("*" if one.reconstructed else "")
