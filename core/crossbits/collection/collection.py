@@ -250,9 +250,10 @@ class Collection:
         from crossbits.collection.change import add_remove
 
         _check_arguments(locals())
-        chosen = add_remove.ItemsToRemove.among(self._corpus, list(map(self._corpus.check_id, ids)))
+        seen = self._corpus
+        chosen = list(map(seen.check_id, ids))
         with self._editing() as editing:
-            add_remove.remove(editing, chosen)
+            add_remove.remove(editing, seen, chosen)
 
     def sync(
         self,

@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbits.collection.change.edit import Editing
 from crossbits.collection.ingest import captions
@@ -114,25 +112,13 @@ def replace_uncaptioned(corpus: Corpus, new: Iterable[ChosenRow]) -> set[int]:
     return replaced
 
 
-class ItemsToRemove(NamedTuple):
-    """The items to remove, which can still be found after another writer has renumbered or rebuilt them."""
-
-    lineage: str
-    ids: NDArray[np.int64]
-    identity_keys: NDArray[np.uint64]
-
-    @classmethod
-    def among(cls, corpus: Corpus, numbers: list[int]) -> "ItemsToRemove":
-        return cls(corpus.history.lineage, corpus.ids[numbers], corpus.identity_keys[numbers])
-
-
-def remove(editing: Editing, chosen: ItemsToRemove) -> None:
-    """Take items out, and keep a sync from bringing them back."""
+def remove(editing: Editing, seen: Corpus, chosen: list[int]) -> None:
+    """Take out some items of `seen`, which another writer may since have renumbered or built again."""
     corpus = editing.latest.corpus
-    if corpus.history.lineage == chosen.lineage:
-        is_chosen = np.isin(corpus.ids, chosen.ids)
+    if corpus.history.lineage == seen.history.lineage:
+        is_chosen = np.isin(corpus.ids, seen.ids[chosen])
     else:
-        is_chosen = np.isin(corpus.identity_keys, chosen.identity_keys)
+        is_chosen = np.isin(corpus.identity_keys, seen.identity_keys[chosen])
     if numbers := np.flatnonzero(is_chosen).tolist():
         origins = [origin for item in take(corpus.items, numbers) for origin in item.origins]
         with editing.change(Report(), silent) as change:
