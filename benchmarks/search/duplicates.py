@@ -27,7 +27,7 @@ from crossbits.collection import DuplicateSearch, opening
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.duplicates import copies as duplicates, same_picture
 from crossbits.collection.duplicates.same_picture import PictureFiles
-from crossbits.collection.ingest.extraction import Checkpoint
+from crossbits.collection.ingest.extraction import Extractor
 from crossbits.collection.model.history import History, Origin, RememberedSource
 from crossbits.collection.model.items import Corpus, HashedCorpus, Item
 from crossbits.collection.sample import SAMPLE_ENCODERS, load_sample
@@ -171,7 +171,7 @@ def siglip_vectors(files: Sequence[bytes]) -> Iterator[Matrix]:
     for start in range(0, len(files), CACHED_AT_ONCE):
         chunk = files[start : start + CACHED_AT_ONCE]
         extract = partial(encoder.picture_features, [decode_picture(file) for file in chunk])
-        yield Checkpoint(CACHE).once([encoder, [hashlib.sha256(file).hexdigest() for file in chunk]], extract)
+        yield Extractor(CACHE).once([encoder, [hashlib.sha256(file).hexdigest() for file in chunk]], extract)
 
 
 def corpus_in(folder: Path, files: Sequence[bytes], encoder: Encoder, features: Matrix) -> Corpus:

@@ -16,12 +16,11 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import best_seconds, report
-from crossbits.collection.ingest.extraction import Checkpoint, Extractor, extract_chunk
+from crossbits.collection.ingest.extraction import Extractor, extract_chunk
 from crossbits.features import fisher, visual_words
 from crossbits.features.classic import ClassicEncoder
 from crossbits.features.pictures import decode_picture
 from crossbits.features.sift import Descriptors, root_normalise
-from crossbits.utils.messages import silent
 from crossbits.utils.paths import SAMPLE_DATA
 from harness.flickr import FLICKR
 
@@ -63,7 +62,7 @@ def learned(files: Sequence[Path]) -> ClassicEncoder:
 
 def as_a_build_does(encoder: ClassicEncoder, files: Sequence[Path]) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
-        extractor = Extractor(Checkpoint(Path(folder)), silent)
+        extractor = Extractor(Path(folder))
         found = extractor.pictures(encoder, {str(file): str(file) for file in files})
         return np.array([found[str(file)].features for file in files], dtype=np.float32)
 

@@ -108,6 +108,14 @@ def test_vectors_alone_cannot_be_given_other_features(tmp_path, siglip):
     assert snapshot(collection.path) == before and not siglip
 
 
+def test_texts_alone_are_told_that_other_features_need_pictures(tmp_path, siglip):
+    (make_photos(tmp_path / "photos") / "note.txt").write_text("a lone horse")
+    collection = build(tmp_path / "photos", tmp_path / "built")
+    collection.remove(ids=[item.id for item in collection.items if item.image])
+    with pytest.raises(ValueError, match="at least 5 pictures, and there are 0"):
+        collection.retrain(encoder="siglip")
+
+
 def on_a_margin(subject, colour, size=(640, 480)):
     page = Image.new("RGB", size, colour)
     page.paste(subject, ((size[0] - subject.width) // 3, 90))

@@ -136,7 +136,7 @@ class Collection:
         chosen = choose_encoder(encoder, features or {}, source, reading)
         make_model = partial(new_model, method=method, bits=bits, seed=seed or 0, parameters=parameters)
         is_open = not (encoder or features)
-        settings = building.TrainingSettings(chosen, make_model, parameters or {}, is_open, scheduler)
+        settings = building.TrainingSettings(chosen, make_model, is_open, scheduler)
         report, model = building.build(source, path, settings, reading, progress, overwrite=overwrite)
         # As it was fitted, the model also has the attributes that are not stored.
         built = cls(replace(opening.load(path), hasher=model), path.resolve())

@@ -11,7 +11,7 @@ import scipy
 from numpy.typing import NDArray
 
 from crossbits.collection import named, opening, places
-from crossbits.collection.ingest.extraction import Checkpoint, Extractor
+from crossbits.collection.ingest.extraction import Extractor
 from crossbits.collection.ingest.file_cache import FileCache
 from crossbits.collection.ingest.pipeline import choose_encoder, list_first_source, new_corpus
 from crossbits.collection.ingest.selection import ChosenRows
@@ -168,7 +168,7 @@ def paired_features(
 
 def _pairs_of_source(path: Path, encoder: Encoder, progress: Progress, own_split: bool) -> PairedFeatures:
     with open_source(path, Reading()) as source, tempfile.TemporaryDirectory() as scratch:
-        extractor = Extractor(Checkpoint(Path(scratch)), progress)
+        extractor = Extractor(Path(scratch), progress)
         listing = list_first_source(source, FileCache(path), progress)
         rows = listing.rows
         split = _by_own_split(rows) if own_split else None

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from crossbits.collection import opening, places
 from crossbits.collection.change.edit import write
 from crossbits.collection.change.training import MIN_PAIRS, check_enough_pairs, train
-from crossbits.collection.ingest.extraction import Checkpoint, Extractor, checkpoint_at
+from crossbits.collection.ingest.extraction import Extractor, checkpoint_at
 from crossbits.collection.ingest.file_cache import FileCache
 from crossbits.collection.ingest.pipeline import list_first_source, new_corpus
 from crossbits.collection.ingest.selection import Report
@@ -23,7 +23,6 @@ from crossbits.collection.store.draft import new_draft, replace_database
 from crossbits.features.encoder import Encoder
 from crossbits.features.pretrained import PretrainedEncoder
 from crossbits.hashing.base import Hasher
-from crossbits.hashing.registry import method_name
 from crossbits.sources.opening import open_source
 from crossbits.sources.rows import Reading, Skipped, Source
 from crossbits.utils.messages import Progress, hinted
@@ -39,7 +38,6 @@ class NeedsDownload(ValueError):
 class TrainingSettings(NamedTuple):
     encoder: Encoder
     make_model: Callable[[Encoder], Hasher]
-    parameters: Container[str]  # the names of those that the user has set
     is_open: bool  # the user has named no encoder, so the source may call for another
     scheduler: str | None  # the address of a Dask cluster to work on
 
@@ -54,28 +52,24 @@ def build(
     overwrite: bool,
 ) -> tuple[Report, Hasher]:
     """Make a collection from the source at `path`, in a folder, or in one file if `target` ends in .zip."""
-    model = settings.make_model(settings.encoder)  # first, so that a wrong setting is refused at once
+    settings.make_model(settings.encoder)  # first, so that a wrong setting is refused at once
     target = target.resolve()
     _check_target(target, overwrite)
     cache = FileCache(path)
     with (
         open_source(path, reading, cache.read) as source,
         _connect(settings.scheduler) as cluster,
-        _staging(target, overwrite) as (checkpoint, staged),
+        _staging(target, overwrite) as staged,
         new_draft(staged / places.DRAFT, target.name) as draft,
     ):
         encoder, notes = _encoder_for(source, settings)
-        if encoder is not settings.encoder:
-            model = settings.make_model(encoder)
+        seed = settings.make_model(encoder).get_params()["random_state"]
         listing = list_first_source(source, cache, progress)
         listing.report.notes[:0] = notes
-        seed = model.get_params()["random_state"]
-        corpus = new_corpus(listing, encoder, seed, draft, Extractor(checkpoint, progress, cluster))
+        corpus = new_corpus(listing, encoder, seed, draft, Extractor(staged.parent, progress, cluster))
         source.rows.clear()  # training needs their memory
         listing.rows.clear()
-        if type(corpus.encoder) is not type(encoder):  # own vectors have turned out to share a space
-            tuned = corpus.encoder.tuned.get(method_name(model), {})
-            model.set_params(**{name: tuned[name] for name in tuned if name not in settings.parameters})
+        model = settings.make_model(corpus.encoder)  # own vectors may have turned out to share a space
         with _naming_skipped(listing.report.skipped):
             hashed = train(corpus, model, progress, cluster)
         draft.add_model(hashed)
@@ -133,7 +127,7 @@ def copy(hashed: HashedCorpus, target: Path) -> None:
     """Store a collection in a new folder, or a new zip."""
     target = target.resolve()
     _check_target(target, overwrite=False)
-    with _staging(target, overwrite=False) as (_, staged):
+    with _staging(target, overwrite=False) as staged:
         if _is_zip(target):
             _write_zip(hashed, staged)
         else:
@@ -163,13 +157,13 @@ def _write_zip(hashed: HashedCorpus, folder: Path) -> Path:
 
 
 @contextmanager
-def _staging(target: Path, overwrite: bool) -> Iterator[tuple[Checkpoint, Path]]:
-    """Yield a checkpoint, and an empty folder whose collection or zip then becomes `target` in one step."""
+def _staging(target: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield an empty folder inside a checkpoint. Its collection or zip then becomes `target` in one step."""
     with checkpoint_at(places.checkpoint_folder(target)) as checkpoint:
         shutil.rmtree(staged := checkpoint.folder / "ready", ignore_errors=True)
         staged.mkdir()
         try:
-            yield checkpoint, staged
+            yield staged
             _check_target(target, overwrite)
             _move_into_place(staged, target)
         finally:

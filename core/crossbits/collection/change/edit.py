@@ -1,6 +1,6 @@
 """Change a collection's folder. Every change goes through an `Editing`, whose maker holds the lock."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import compress, count
@@ -10,7 +10,7 @@ import numpy as np
 
 from crossbits.collection import opening, places
 from crossbits.collection.ingest.extraction import Extractor, checkpoint_at
-from crossbits.collection.ingest.pipeline import extract_rows
+from crossbits.collection.ingest.pipeline import ExtractedRows
 from crossbits.collection.ingest.selection import ChosenRow, Listing, Report, lookalike_labels
 from crossbits.collection.model.history import RemovedItem, RemovedItems
 from crossbits.collection.model.items import (
@@ -40,7 +40,9 @@ class Change:
         self._old, self.draft, self._extractor = old, draft, extractor
         self.sources = old.corpus.history.sources
         self._encoder = old.corpus.encoder
-        self._removed = self._removed_before = old.corpus.history.removed()
+        removed = old.corpus.history.removed()  # whose fields are copied, to be changed
+        self._departed, self._words = dict(removed.departed), dict(removed.words)
+        self.declined, self.declined_places = set(removed.declined), dict(removed.places)
         self._new_ids = count(old.corpus.history.next_id)
         self._added: list[ChosenRow] = []
         self._deleted: list[int] = []  # the numbers of the items that are dropped or replaced
@@ -48,11 +50,9 @@ class Change:
 
     def add(self, listing: Listing) -> list[ChosenRow]:
         """Store the rows as items, each in place of any with its id, and return those that were usable."""
-        corpus, removed = self._old.corpus, self._removed
-        extracted = extract_rows(listing, self._encoder, self._extractor, corpus)
-        rows = extracted.rows
+        extracted = ExtractedRows(listing, self._encoder, self._extractor, self._old.corpus)
+        rows, words = extracted.rows, self._words
         keys = keys_of(row.identity for row in rows).tolist()
-        words = dict(removed.words)
         if back := {row.text: words.pop(key) for key, row in zip(keys, rows, strict=True) if key in words}:
             self._encoder = self._encoder.with_words_back(back)
         for batch in extracted.batches(self._encoder, self._new_ids):
@@ -60,14 +60,11 @@ class Change:
             self.draft.add_codes(encode_items(batch, self._old.model, np.arange(len(batch.items))))
         self._added += rows
         if ids := {row.id for row in rows if row.id is not None}:
-            self._deleted += np.flatnonzero(np.isin(corpus.ids, list(ids))).tolist()
-        taken = file_keys(origin for row in rows if row.digest for origin in row.origins)
-        self._removed = RemovedItems(
-            departed={id: item for id, item in removed.departed.items() if id not in ids},
-            declined=removed.declined.difference(keys, keys_of(row.digest for row in rows).tolist()),
-            places={place: digest for place, digest in removed.places.items() if place not in taken},
-            words=words,
-        )
+            self._deleted += np.flatnonzero(np.isin(self._old.corpus.ids, list(ids))).tolist()
+            self._departed = {id: item for id, item in self._departed.items() if id not in ids}
+        self.declined.difference_update(keys, keys_of(row.digest for row in rows).tolist())
+        for place in file_keys(origin for row in rows if row.digest for origin in row.origins):
+            self.declined_places.pop(place, None)
         return rows
 
     def update(self, items: Mapping[int, Item]) -> None:
@@ -89,22 +86,14 @@ class Change:
         items, pictures = take(corpus.items, numbers), corpus.picture_of[numbers]
         keys = corpus.identity_keys[numbers].tolist()
         picture_keys = np.append(corpus.picture_keys, np.uint64(0))[pictures]
-        departed = dict(self._removed.departed)
         for item, key, picture in zip(items, keys, picture_keys.tolist(), strict=True):
             names = (file_key(origin.source, origin.name) for origin in item.origins if origin.has_caption)
-            departed[item.id] = RemovedItem(key, picture, by_hand, next(names, 0))
-        self._removed = replace(self._removed, departed=departed)
+            self._departed[item.id] = RemovedItem(key, picture, by_hand, next(names, 0))
         if by_hand:
             is_last = (pictures >= 0) & ~np.isin(pictures, np.delete(corpus.picture_of, numbers))
-            looks: dict[int, str] = {}
+            self.declined.update(keys, picture_keys[is_last].tolist())
             for item in (item for item in compress(items, is_last) if item.origins):
-                looks |= dict.fromkeys(file_keys(item.origins), self._perceptual_digest(item))
-            self.decline([*keys, *picture_keys[is_last].tolist()], looks)
-
-    def decline(self, keys: Iterable[int], looks: Mapping[int, str]) -> None:
-        """Keep a sync from adding these identities and pictures. `looks` has perceptual digests by place."""
-        old = self._removed
-        self._removed = replace(old, declined=old.declined.union(keys), places={**old.places, **looks})
+                self.declined_places |= dict.fromkeys(file_keys(item.origins), self._perceptual_digest(item))
 
     def advice(self) -> Iterator[str]:
         """Yield what the user should know of the new items."""
@@ -121,8 +110,9 @@ class Change:
             self._forget_words()
         if self._encoder is not corpus.encoder:
             self.draft.put_learned("encoder", self._encoder)
-        if self._removed != self._removed_before:
-            self.draft.put_removed(self._removed)
+        removed = RemovedItems(self._departed, frozenset(self.declined), self.declined_places, self._words)
+        if removed != corpus.history.removed():
+            self.draft.put_removed(removed)
         n_changed = corpus.history.n_changed + len(self._added) + self._n_dropped
         history = replace(corpus.history, sources=self.sources, n_changed=n_changed)
         self.draft.commit(replace(history, next_id=next(self._new_ids)), target)
@@ -135,7 +125,7 @@ class Change:
         texts = (item.text for item in take(corpus.items, self._deleted))
         leaving = dict(zip(corpus.identity_keys[self._deleted].tolist(), texts, strict=True))
         self._encoder, words = self._encoder.forget_words(staying, leaving)
-        self._removed = replace(self._removed, words={**self._removed.words, **words})
+        self._words |= words
 
     def _perceptual_digest(self, item: Item) -> str:
         with suppress(ValueError):  # a missing or damaged thumbnail must not keep an item from being removed
@@ -154,13 +144,13 @@ class Editing:
     def change(self, report: Report, progress: Progress) -> Iterator[Change]:
         """Yield a change, which is stored unless the block raises."""
         folder, base = self.folder, self.latest
-        with checkpoint_at(folder / places.SCRATCH) as checkpoint, ExitStack() as stack:
+        with checkpoint_at(folder / places.SCRATCH, progress) as extractor, ExitStack() as stack:
             if not stored.tables_of(base):  # an older format: its copy counts only with the change
-                write(self.latest, copy := checkpoint.folder / FILE, progress)
+                write(self.latest, copy := extractor.folder / FILE, progress)
                 stack.callback(copy.unlink)
                 base = stored.read(stack.enter_context(closing(Database(copy, folder.name))))
             draft = stack.enter_context(new_draft(folder / places.DRAFT, folder.name, base))
-            change = Change(self.latest, draft, Extractor(checkpoint, progress))
+            change = Change(self.latest, draft, extractor)
             yield change
             report.notes += change.advice()
             change.commit(folder / FILE)

@@ -11,7 +11,7 @@ from crossbits.collection.change.retraining import picture_files
 from crossbits.collection.change.training import new_model, train
 from crossbits.collection.ingest import captions
 from crossbits.collection.ingest.extraction import Extractor, checkpoint_at
-from crossbits.collection.ingest.pipeline import learn_pairs
+from crossbits.collection.ingest.pipeline import files_of, learn_pairs
 from crossbits.collection.ingest.selection import ChosenRow, Listings, rows_by_key
 from crossbits.collection.model.history import RemovedItem, RemovedItems
 from crossbits.collection.model.items import HashedCorpus, Item, key_of
@@ -48,14 +48,14 @@ def check_collection(
     if not path.is_dir():
         raise ValueError(f"{path.name} is a zip, which cannot be repaired as it is; unzip it first.")
     with places.locked(path):
-        with checkpoint_at(path / places.SCRATCH) as scratch:
+        with checkpoint_at(path / places.SCRATCH, progress) as extractor:
             if (path / FILE).is_file():
-                parts = salvage.readable_parts(path / FILE, scratch.folder)
+                parts = salvage.readable_parts(path / FILE, extractor.folder)
             else:
                 parts = migrate.readable_parts(path)
             if parts is None:
                 raise _beyond_repair(f"{damage[0]}, and nothing is left to rebuild that from")
-            hashed = _Repair(parts, Extractor(scratch, progress)).rebuild(without_sources)
+            hashed = _Repair(parts, extractor).rebuild(without_sources)
         write(hashed, path / FILE, progress)
         places.tidy(path)
     return CheckReport(damage, True, parts.losses)
@@ -158,7 +158,7 @@ class _Repair:
 
     @cached_property
     def _files(self) -> dict[str, str]:
-        return {row.digest: row.path for row in self._originals.values() if row.digest and row.path}
+        return files_of(self._originals.values())
 
     def _restore_items(self) -> bool:
         """Take lost names, texts and labels from the sources. Return whether some are not there."""
@@ -186,7 +186,6 @@ class _Repair:
         lacking = {id: digest for id, digest in parts.digests.items() if id not in parts.picture_features}
         thumbnails = {digest: parts.thumbnails.get(id, b"") for id, digest in lacking.items()}
         if lacking and (files := picture_files(thumbnails, self._files, extractor, parts.losses)):
-            self._encoder.fetch(self._progress)
             if self._relearns:
                 found = extractor.learn_pictures(self._encoder, files, self._seed)
             else:
@@ -199,10 +198,9 @@ class _Repair:
         texts = {id: item.text for id, item in sorted(parts.items.items()) if item.text}
         if self._relearns:
             self._encoder = self._encoder.learn_texts(list(texts.values()), self._seed)
-        if lacking := {id: text for id, text in texts.items() if id not in parts.text_features}:
-            self._encoder.fetch(self._progress)
-            features = self._extractor.texts(self._encoder, list(lacking.values()))
-            parts.text_features |= {id: features[text] for id, text in lacking.items()}
+        lacking = {id: text for id, text in texts.items() if id not in parts.text_features}
+        features = self._extractor.texts(self._encoder, list(lacking.values()))
+        parts.text_features |= {id: features[text] for id, text in lacking.items()}
 
     def _leave_out_the_lost(self) -> None:
         """Keep the items of which enough is left, and say what each one has lost."""

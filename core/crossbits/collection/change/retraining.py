@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +24,17 @@ from crossbits.utils.messages import Progress
 
 def retrain(editing: Editing, encoder: Encoder | None, model: Hasher, progress: Progress) -> Report:
     """Store the collection under `model`. With an `encoder`, its features are first extracted again."""
-    corpus, seed = editing.latest.corpus, model.get_params()["random_state"]
-    report = Report()
-    with checkpoint_at(editing.folder / places.SCRATCH) as checkpoint:
-        extractor = Extractor(checkpoint, progress)
-        if encoder is None:
-            corpus = _with_current_words(corpus, seed, extractor)
-        else:
+    old, seed, report = editing.latest.corpus, model.get_params()["random_state"], Report()
+    # Not a stored corpus, so that its means are computed again.
+    pictures = (old.picture_digests, old.thumbnails, old.picture_features)
+    corpus = Corpus(old.encoder, old.items, *pictures, old.text_features, old.history.after_training())
+    with checkpoint_at(editing.folder / places.SCRATCH, progress) as extractor:
+        if encoder:
             corpus = _with_encoder(corpus, encoder, seed, extractor, report.notes)
+        elif old.encoder.has_vocabularies:
+            texts = [item.text for item in old.items]
+            if old.history.n_changed or not old.encoder.has_learned(texts):
+                corpus = _with_texts_learned(corpus, texts, seed, extractor)
         corpus = learn_pairs(corpus) if corpus.encoder.has_vocabularies else corpus
         editing.save(train(corpus, model, progress), progress)
     return report
@@ -56,17 +60,14 @@ def model_like(
     return new_model(encoder, method, bits, settings["random_state"] if seed is None else seed, parameters)
 
 
-def _with_current_words(stored: Corpus, seed: int, extractor: Extractor) -> Corpus:
-    """Return the corpus with an encoder that has learned the texts anew, if words came or went."""
-    encoder, text_features = stored.encoder, stored.text_features
-    texts = [item.text for item in stored.items] if encoder.has_vocabularies else []
-    if texts and (stored.history.n_changed or not encoder.has_learned(texts)):
-        encoder = encoder.learn_texts(texts, seed)
-        features = extractor.texts(encoder, texts)
-        text_features = np.array([features[text] for text in texts])
-    # Not a stored corpus, so that its means are computed again.
-    pictures = (stored.picture_digests, stored.thumbnails, stored.picture_features)
-    return Corpus(encoder, stored.items, *pictures, text_features, stored.history.after_training())
+def _with_texts_learned(corpus: Corpus, texts: list[str], seed: int, extractor: Extractor) -> Corpus:
+    """Return the corpus with an encoder that has learned its items' texts, and with their new features."""
+    encoder = corpus.encoder.learn_texts([text for text in texts if text], seed)
+    features = extractor.texts(encoder, texts)
+    width = max(map(len, features.values()), default=corpus.picture_features.shape[-1])
+    no_text = np.zeros(width, np.float16)
+    rows = np.array([features.get(text, no_text) for text in texts])
+    return replace(corpus, encoder=encoder, text_features=rows)
 
 
 def _with_encoder(
@@ -90,19 +91,14 @@ def _with_encoder(
     files = picture_files(thumbnails, originals, extractor, notes)
     no_file = dict.fromkeys(thumbnails.keys() - files.keys(), "It has neither an original nor a thumbnail.")
     _check_none_failed(no_file, pictured)
-    encoder.fetch(extractor.progress)
     pictures = extractor.learn_pictures(encoder, files, seed)
     _check_none_failed(pictures.failures, pictured)
-    encoder = pictures.encoder
-    if texts := [item.text for item in items if item.text]:
-        encoder = encoder.learn_texts(texts, seed)
-        notes += encoder.language_notes(texts)
-    picture_features = np.array([pictures[digest].features for digest in digests], np.float16)
-    features = extractor.texts(encoder, texts)
-    no_text = np.zeros(len(next(iter(features.values()), picture_features[0])), np.float16)
-    text_features = np.array([features.get(item.text, no_text) for item in items])
-    history = corpus.history.after_training()
-    return Corpus(encoder, items, digests, corpus.thumbnails, picture_features, text_features, history)
+    features = np.array([pictures[digest].features for digest in digests], np.float16)
+    corpus = replace(corpus, encoder=pictures.encoder, picture_features=features)
+    corpus = _with_texts_learned(corpus, [item.text for item in items], seed, extractor)
+    if captions := [item.text for item in items if item.text]:
+        notes += corpus.encoder.language_notes(captions)
+    return corpus
 
 
 def _check_none_failed(failures: Mapping[str, str], items: list[tuple[str, Item]]) -> None:
@@ -121,7 +117,7 @@ def picture_files(
         if digest in originals:
             files[digest] = originals[digest]
         elif thumbnail:
-            files[digest] = str(extractor.checkpoint.folder / f"thumbnail-{len(files)}.webp")
+            files[digest] = str(extractor.folder / f"thumbnail-{len(files)}.webp")
             Path(files[digest]).write_bytes(thumbnail)
     if n_small := len(files.keys() - originals.keys()):
         notes.append(f"{n_small:,} picture(s) have no original, so their thumbnails gave their features.")

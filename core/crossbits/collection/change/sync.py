@@ -10,7 +10,7 @@ from crossbits.collection.change.edit import Editing, check_some_are_left
 from crossbits.collection.change.sync_plan import Plan, make_plan
 from crossbits.collection.ingest import captions
 from crossbits.collection.ingest.file_cache import FileCache, notes_without
-from crossbits.collection.ingest.pipeline import new_picture_files
+from crossbits.collection.ingest.pipeline import files_of, stored_pictures
 from crossbits.collection.ingest.selection import ChosenRow, Listing, Report, is_unreadable
 from crossbits.collection.model.history import FileNotes, RememberedSource
 from crossbits.collection.model.items import Corpus, Item
@@ -57,7 +57,7 @@ class Sync:
     def count(self) -> SyncReport:
         """Return what `store` would. For that, each new picture is tried."""
         plan, encoder = self._plan(), self._corpus.encoder
-        files, failures = new_picture_files(self._corpus, plan.new), {}
+        files, failures = files_of(plan.new, without=stored_pictures(self._corpus, plan.new)), {}
         for done, (digest, path) in enumerate(files.items()):
             self._progress("Trying the new pictures", done, len(files))
             try:
@@ -77,7 +77,8 @@ class Sync:
                 plan.new = [row for listing in self._by_source(plan.new) for row in change.add(listing)]
                 change.update(plan.updated)
                 change.drop(plan.dropped)
-                change.decline(plan.declined, plan.declined_places)
+                change.declined |= plan.declined
+                change.declined_places |= plan.declined_places
                 change.sources = sources
                 change.draft.put_notes(self._file_notes(plan))
         return self._summary(plan)

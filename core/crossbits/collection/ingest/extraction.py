@@ -26,7 +26,7 @@ from crossbits.features.encoder import Encoder
 from crossbits.features.pictures import PictureFile, decode_picture, make_thumbnail
 from crossbits.sources.archives import ZIP_DAMAGE
 from crossbits.utils.arrays import Matrix
-from crossbits.utils.messages import Progress
+from crossbits.utils.messages import Progress, silent
 from crossbits.utils.threads import one_blas_thread
 
 _VOCABULARY_PICTURES = 300
@@ -39,39 +39,6 @@ _MOST_THREADS = 8  # each may hold a whole decoded photo
 class PictureFeatures(NamedTuple):
     features: Matrix
     thumbnail: bytes
-
-
-class Checkpoint(NamedTuple):
-    """A folder of results, each named by a fingerprint of its inputs. A damaged one is made again."""
-
-    folder: Path
-
-    def once(self, inputs: Any, make: Callable[[], Any]) -> Any:
-        """Return what `make` returned for these inputs, calling it only the first time."""
-        file = self.folder / f"learned-{_fingerprint(inputs)}.npz"
-        with suppress(OSError, ValueError, *ZIP_DAMAGE):
-            return packing.unpack_state(file.read_bytes())
-        value = make()
-        write_whole(file, packing.pack_state(value), durable=False)
-        return value
-
-
-@contextmanager
-def checkpoint_at(folder: Path) -> Iterator[Checkpoint]:
-    """Yield a checkpoint for one writer, and delete it unless it holds work that can be resumed."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except PermissionError:
-        raise PermissionError(f"{folder.parent} cannot be written to; choose another place.") from None
-    with locked(folder, wait=False):
-        try:
-            yield Checkpoint(folder)
-        except BaseException:
-            if not any(folder.glob("pictures-*.npz")):
-                shutil.rmtree(folder, ignore_errors=True)
-            raise
-        shutil.rmtree(folder, ignore_errors=True)
-    shutil.rmtree(folder, ignore_errors=True)  # Windows cannot delete a lock that is held
 
 
 class ExtractedPictures:
@@ -112,9 +79,18 @@ class ExtractedPictures:
 class Extractor:
     """Runs an encoder over many inputs, on this machine's threads or on a Dask cluster."""
 
-    checkpoint: Checkpoint
-    progress: Progress
+    folder: Path  # the checkpoint, whose files are named by their inputs. A damaged one is made again
+    progress: Progress = silent
     cluster: Any = None
+
+    def once(self, inputs: Any, make: Callable[[], Any]) -> Any:
+        """Return what `make` returned for these inputs, calling it only the first time."""
+        file = self.folder / f"learned-{_fingerprint(inputs)}.npz"
+        with suppress(OSError, ValueError, *ZIP_DAMAGE):
+            return packing.unpack_state(file.read_bytes())
+        value = make()
+        write_whole(file, packing.pack_state(value), durable=False)
+        return value
 
     def learn_pictures(
         self, encoder: Encoder, files: Mapping[str, str], seed: int, held_out: Container[str | None] = ()
@@ -131,7 +107,7 @@ class Extractor:
                 self.progress("Learning visual words", done, len(chosen))
 
         learn = partial(encoder.learn_pictures, decoded(), seed)
-        learned = self.checkpoint.once([encoder, chosen, seed], learn)
+        learned = self.once([encoder, chosen, seed], learn)
         pictures = self.pictures(learned, files)
         sample = set(sorted(digest for digest in training if digest in pictures)[:_SHORTENING_PICTURES])
         # In the order of extraction, which reads each of the checkpoint's files once.
@@ -140,7 +116,10 @@ class Extractor:
         return pictures
 
     def pictures(self, encoder: Encoder, files: Mapping[str, str]) -> ExtractedPictures:
-        pictures = ExtractedPictures(self.checkpoint.folder, encoder)
+        pictures = ExtractedPictures(self.folder, encoder)
+        if not files:
+            return pictures
+        encoder.fetch(self.progress)
         new = [digest for digest in files if digest not in pictures]
         n_done = len(files) - len(new)
         stage = "Extracting picture features" + (f" ({n_done:,} kept from before)" if n_done else "")
@@ -159,13 +138,13 @@ class Extractor:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     n_done += len(running[future])
                     pictures.add(dict(zip(running.pop(future), future.result(), strict=True)))
-        if files:
-            self.progress(stage, len(files), len(files))
+        self.progress(stage, len(files), len(files))
         return pictures
 
     def texts(self, encoder: Encoder, texts: Sequence[str]) -> dict[str, Matrix]:
-        """Return each distinct text's features."""
-        distinct = list(dict.fromkeys(texts))
+        """Return each distinct text's features. An empty one has none."""
+        if distinct := list(dict.fromkeys(filter(None, texts))):
+            encoder.fetch(self.progress)
         quickest = encoder.for_many(len(distinct), pictures=False)
         features: dict[str, Matrix] = {}
         for start in range(0, len(distinct), _TEXT_CHUNK):
@@ -173,7 +152,7 @@ class Extractor:
             chunk = distinct[start : start + _TEXT_CHUNK]
             extract = partial(_extract_texts, quickest, chunk)
             # Only a pretrained model is slow enough on texts to need a checkpoint.
-            rows = extract() if encoder.has_vocabularies else self.checkpoint.once([encoder, chunk], extract)
+            rows = extract() if encoder.has_vocabularies else self.once([encoder, chunk], extract)
             features.update(zip(chunk, rows, strict=True))
             self.progress("Extracting text features", len(features), len(distinct))
         return features
@@ -189,6 +168,24 @@ class Extractor:
         stack.enter_context(one_blas_thread())
         stack.callback(executor.shutdown, cancel_futures=True)
         return executor, n_threads
+
+
+@contextmanager
+def checkpoint_at(folder: Path, progress: Progress = silent) -> Iterator[Extractor]:
+    """Yield an extractor that has `folder` to itself, and delete that unless its work can be resumed."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except PermissionError:
+        raise PermissionError(f"{folder.parent} cannot be written to; choose another place.") from None
+    with locked(folder, wait=False):
+        try:
+            yield Extractor(folder, progress)
+        except BaseException:
+            if not any(folder.glob("pictures-*.npz")):
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+        shutil.rmtree(folder, ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)  # Windows cannot delete a lock that is held
 
 
 def extract_chunk(encoder: Encoder, files: Sequence[PictureFile]) -> list[PictureFeatures | str]:

@@ -1,8 +1,8 @@
 """Turn a listing's rows into items with features, a batch at a time, so that no step holds all of those."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from crossbits.collection.ingest.captions import merge_uncaptioned
-from crossbits.collection.ingest.extraction import ExtractedPictures, Extractor, PictureFeatures
+from crossbits.collection.ingest.extraction import Extractor, PictureFeatures
 from crossbits.collection.ingest.file_cache import FileCache
 from crossbits.collection.ingest.selection import ChosenRow, Listing, lookalike_labels, select_rows
 from crossbits.collection.model.history import History, RememberedSource, RemovedItems
@@ -50,79 +50,70 @@ def encoder_named(name: str | None, settings: Mapping[str, Any], brings_vectors:
     return kind.from_settings(settings)
 
 
-@dataclass(frozen=True)
 class ExtractedRows:
-    """The usable rows of a source, and their pictures' features."""
+    """The usable rows of a listing, with the features of the pictures that `base` lacks.
 
-    rows: list[ChosenRow]
-    pictures: ExtractedPictures  # those that neither `base` nor the source's own vectors give
-    source: Source
-    base: Corpus | None
-    extractor: Extractor
+    Without a `base` the collection is new, and the encoder first learns from those pictures.
+    """
+
+    def __init__(
+        self, listing: Listing, encoder: Encoder, extractor: Extractor, base: Corpus | None, seed: int = 0
+    ) -> None:
+        self._source, self._extractor, self._base = listing.source, extractor, base
+        rows = listing.rows.values()
+        self._stored = stored_pictures(base, rows) if base else {}
+        files = {} if listing.source.picture_vectors else files_of(rows, without=self._stored)
+        if base:
+            self.pictures = extractor.pictures(encoder, files)
+        else:
+            held_out = {row.digest for row in rows if row.is_held_out}
+            self.pictures = extractor.learn_pictures(encoder, files, seed, held_out)
+        self.rows = listing.usable_rows(self.pictures.failures)
 
     def batches(self, encoder: Encoder, new_ids: Iterator[int]) -> Iterator[Corpus]:
         """Yield the rows as items, with their texts' features. A row with no id takes one of `new_ids`."""
-        stored = _stored_pictures(self.base, self.rows)
         for start in range(0, len(self.rows), BATCH):
-            self.extractor.progress("Storing the items", start, len(self.rows))
+            self._extractor.progress("Storing the items", start, len(self.rows))
             rows = self.rows[start : start + BATCH]
             by_digest = group_by((row.digest, row) for row in rows if row.digest)
-            pictures = [self._picture(own[0], stored.get(digest)) for digest, own in by_digest.items()]
+            pictures = [self._picture(digest, own[0]) for digest, own in by_digest.items()]
             number: dict[str | None, int] = {digest: i for i, digest in enumerate(by_digest)}
             ids = [next(new_ids) if row.id is None else row.id for row in rows]
             items = [row.item(number.get(row.digest), id) for row, id in zip(rows, ids, strict=True)]
             thumbnails = [picture.thumbnail for picture in pictures]
-            picture_features = _stacked([picture.features for picture in pictures], self.base, PICTURES)
-            text_features = _stacked(self._text_features(encoder, rows), self.base, TEXTS)
+            picture_features = _stacked([picture.features for picture in pictures], self._base, PICTURES)
+            text_features = _stacked(self._text_features(encoder, rows), self._base, TEXTS)
             yield Corpus(encoder, items, list(by_digest), thumbnails, picture_features, text_features)
-            self.extractor.progress("Storing the items", start + len(rows), len(self.rows))
+            self._extractor.progress("Storing the items", start + len(rows), len(self.rows))
 
-    def _picture(self, row: ChosenRow, stored: int | None) -> PictureFeatures:
-        if self.base and stored is not None:
-            return PictureFeatures(self.base.picture_features[[stored]][0], self.base.thumbnails[stored])
-        if not self.source.picture_vectors:
-            return self.pictures[str(row.digest)]
+    def _picture(self, digest: str, row: ChosenRow) -> PictureFeatures:
+        if self._base and (number := self._stored.get(digest)) is not None:
+            return PictureFeatures(self._base.picture_features[[number]][0], self._base.thumbnails[number])
+        if not self._source.picture_vectors:
+            return self.pictures[digest]
         thumbnail = b""
         if row.path:
-            self.extractor.progress("Making thumbnails", row.position + 1, len(self.source.rows))
+            self._extractor.progress("Making thumbnails", row.position + 1, len(self._source.rows))
             with suppress(ValueError):  # its vector is all that a search needs
                 thumbnail = make_thumbnail(decode_picture(row.path))
-        return PictureFeatures(self.source.picture_vectors[row.position], thumbnail)
+        return PictureFeatures(self._source.picture_vectors[row.position], thumbnail)
 
     def _text_features(self, encoder: Encoder, rows: list[ChosenRow]) -> list[Matrix | None]:
-        if vectors := self.source.text_vectors:
+        if vectors := self._source.text_vectors:
             return [vectors[row.position] for row in rows]
-        features = self.extractor.texts(encoder, [row.text for row in rows if row.text])
+        features = self._extractor.texts(encoder, [row.text for row in rows])
         return [features.get(row.text) for row in rows]
 
 
-def extract_rows(
-    listing: Listing, encoder: Encoder, extractor: Extractor, base: Corpus | None, seed: int = 0
-) -> ExtractedRows:
-    """Extract the pictures that `base` lacks. For a new collection, the encoder first learns from them."""
-    source, rows = listing.source, listing.rows.values()
-    files = {} if source.picture_vectors else new_picture_files(base, rows)
-    if files or (not source.text_vectors and any(row.text for row in rows)):
-        encoder.fetch(extractor.progress)
-    if base:
-        pictures = extractor.pictures(encoder, files)
-    else:
-        held_out = {row.digest for row in rows if row.is_held_out}
-        pictures = extractor.learn_pictures(encoder, files, seed, held_out)
-    return ExtractedRows(listing.usable_rows(pictures.failures), pictures, source, base, extractor)
+def files_of(rows: Iterable[ChosenRow], without: Container[str] = ()) -> dict[str, str]:
+    """Return by digest a file of each of the rows' pictures."""
+    return {row.digest: row.path for row in rows if row.digest and row.path and row.digest not in without}
 
 
-def new_picture_files(base: Corpus | None, rows: Collection[ChosenRow]) -> dict[str, str]:
-    stored = _stored_pictures(base, rows)
-    return {row.digest: row.path for row in rows if row.digest and row.path and row.digest not in stored}
-
-
-def _stored_pictures(base: Corpus | None, rows: Iterable[ChosenRow]) -> dict[str, int]:
+def stored_pictures(corpus: Corpus, rows: Iterable[ChosenRow]) -> dict[str, int]:
     """Return, by digest, the numbers of those of the rows' pictures that a corpus has already."""
-    if base is None:
-        return {}
     digests = [row.digest for row in rows if row.digest]
-    numbers = look_up(base.picture_keys, keys_of(digests)).tolist()
+    numbers = look_up(corpus.picture_keys, keys_of(digests)).tolist()
     return {digest: number for digest, number in zip(digests, numbers, strict=True) if number >= 0}
 
 
@@ -136,7 +127,7 @@ def list_first_source(source: Source, cache: FileCache, progress: Progress) -> L
 def new_corpus(listing: Listing, encoder: Encoder, seed: int, draft: Draft, extractor: Extractor) -> Corpus:
     """Fit the encoder to the rows, write them to `draft` as items, and return those."""
     source, report = listing.source, listing.report
-    extracted = extract_rows(listing, encoder, extractor, None, seed)
+    extracted = ExtractedRows(listing, encoder, extractor, None, seed)
     rows, encoder = extracted.rows, extracted.pictures.encoder
     if captions := [row.text for row in rows if row.text and not row.is_held_out]:
         extractor.progress("Learning from the texts", 0, 1)
