@@ -148,8 +148,3 @@ def transposed_copy(codes: Codes) -> NDArray[np.uint8]:
     copy = np.zeros(tiles.size + 16 * COPY_TILE, np.uint8)  # the kernel reads 16 bytes of a code at a time
     copy[: tiles.size].reshape(n_tiles, width, COPY_TILE)[:] = tiles.transpose(0, 2, 1)
     return copy
-
-
-def to_scores(penalty: NDArray[np.int32], weights: Weights, exponents: NDArray[np.int32]) -> Matrix:
-    """Return the scores that these penalties stand for, in the projections' units."""
-    return np.ldexp(np.abs(weights).sum(axis=1, keepdims=True) - 2.0 * penalty, exponents)

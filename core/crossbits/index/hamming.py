@@ -127,7 +127,8 @@ class HammingIndex:
         k = self._n_hits(k, len(projections), mask, _SCORED_HIT_BYTES)
         weights, exponents = packed.quantise(projections)
         penalty, ids = split_keys(self._scan(WEIGHTED, weights, k, packed.PAST_ANY_PENALTY, mask))
-        return packed.to_scores(penalty, weights, exponents), ids
+        best_possible = np.abs(weights).sum(axis=1, keepdims=True)
+        return np.ldexp(best_possible - 2.0 * penalty, exponents), ids
 
     def within(self, queries: Any, radius: int, *, allowed: Any = None) -> list[Neighbours]:
         """Return for each query (distances, ids) of every code at most `radius` away, in `search`'s order."""

@@ -36,6 +36,18 @@ _GROUP_BYTES = 256  # Ruled out by one comparison.
 _BLOCK_BYTES = 16_384  # Stays in the first-level cache while every query reads it.
 
 
+def emitted(result: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Let compiled code call a function that emits LLVM code. The caller leaves out the `builder`."""
+
+    def declare(emit: Callable[..., Any]) -> Any:
+        def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            return emit(builder, *cgutils.unpack_tuple(builder, arguments[0]))
+
+        return intrinsic(lambda _context, *kinds: (result(types.StarArgTuple.from_types(kinds)), generate))
+
+    return declare
+
+
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
@@ -132,66 +144,56 @@ def _group_has_nearer(builder: Any, addresses: Any, query: Any, bound: Any, slot
     return builder.icmp_unsigned("!=", below, below.type(0))
 
 
-@intrinsic
-def _skip_far_groups(_context: Any, start: Any, stop: Any, query: Any, bound: Any, width: Any) -> Any:
+@emitted(types.int64)
+def _skip_far_groups(builder: Any, start: Any, stop: Any, query: Any, bound: Any, width: Any) -> Any:
     """Return the address of the first group from `start` that may hold a code nearer than `bound`.
 
     `query` is the address of the query repeated over _VECTOR_BYTES. Only whole groups before `stop` are
     read, and nothing is skipped when a code is wider than a vector.
     """
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        start, stop, query, bound, width = arguments
-        position = cgutils.alloca_once_value(builder, start)
-        done = builder.append_basic_block("done")
-        by_width = builder.switch(width, done)
-        for slot, sizes in _LOOPS:
-            padded = sizes != [slot]
-            head, test, advance = (builder.append_basic_block() for _ in range(3))
-            for size in sizes:
-                by_width.add_case(I64(size), head)
-            builder.position_at_end(head)
-            step = builder.mul(width, I64(_VECTOR_BYTES // slot)) if padded else I64(_VECTOR_BYTES)
-            *vectors, following = accumulate([builder.load(position), *[step] * 4], builder.add)
-            fits = builder.icmp_unsigned("<=", builder.add(vectors[0], I64(_GROUP_BYTES)), stop)
-            builder.cbranch(fits, test, done)
-            builder.position_at_end(test)
-            found = _group_has_nearer(builder, vectors, query, bound, slot, width if padded else None)
-            builder.cbranch(found, done, advance)
-            builder.position_at_end(advance)
-            builder.store(following, position)
-            builder.branch(head)
-        builder.position_at_end(done)
-        return builder.load(position)
-
-    return types.int64(*[types.int64] * 5), emit
+    position = cgutils.alloca_once_value(builder, start)
+    done = builder.append_basic_block("done")
+    by_width = builder.switch(width, done)
+    for slot, sizes in _LOOPS:
+        padded = sizes != [slot]
+        head, test, advance = (builder.append_basic_block() for _ in range(3))
+        for size in sizes:
+            by_width.add_case(I64(size), head)
+        builder.position_at_end(head)
+        step = builder.mul(width, I64(_VECTOR_BYTES // slot)) if padded else I64(_VECTOR_BYTES)
+        *vectors, following = accumulate([builder.load(position), *[step] * 4], builder.add)
+        fits = builder.icmp_unsigned("<=", builder.add(vectors[0], I64(_GROUP_BYTES)), stop)
+        builder.cbranch(fits, test, done)
+        builder.position_at_end(test)
+        found = _group_has_nearer(builder, vectors, query, bound, slot, width if padded else None)
+        builder.cbranch(found, done, advance)
+        builder.position_at_end(advance)
+        builder.store(following, position)
+        builder.branch(head)
+    builder.position_at_end(done)
+    return builder.load(position)
 
 
-@intrinsic
-def _differing_bits(_context: Any, left: Any, right: Any, width: Any) -> Any:
+@emitted(types.int64)
+def _differing_bits(builder: Any, left: Any, right: Any, width: Any) -> Any:
     """Return the Hamming distance between the `width` bytes at two addresses."""
+    total, position = (cgutils.alloca_once_value(builder, I64(0)) for _ in range(2))
 
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        left, right, width = arguments
-        total, position = (cgutils.alloca_once_value(builder, I64(0)) for _ in range(2))
+    def take(size: int) -> None:
+        offset, word = builder.load(position), ir.IntType(8 * size)
+        words = [load(builder, builder.add(address, offset), word) for address in (left, right)]
+        count = builder.ctpop(builder.xor(*words))
+        count = builder.trunc(count, I64) if size > 8 else builder.zext(count, I64)
+        builder.store(builder.add(builder.load(total), count), total)
+        builder.store(builder.add(offset, I64(size)), position)
 
-        def take(size: int) -> None:
-            offset, word = builder.load(position), ir.IntType(8 * size)
-            words = [load(builder, builder.add(address, offset), word) for address in (left, right)]
-            count = builder.ctpop(builder.xor(*words))
-            count = builder.trunc(count, I64) if size > 8 else builder.zext(count, I64)
-            builder.store(builder.add(builder.load(total), count), total)
-            builder.store(builder.add(offset, I64(size)), position)
-
-        # A loop over single words would be turned into gathers, ten times slower.
-        with cgutils.for_range(builder, builder.lshr(width, I64(5))):
-            take(32)
-        for size in (16, 8, 4, 2, 1):
-            with builder.if_then(cgutils.is_not_null(builder, builder.and_(width, I64(size)))):
-                take(size)
-        return builder.load(total)
-
-    return types.int64(*[types.int64] * 3), emit
+    # A loop over single words would be turned into gathers, ten times slower.
+    with cgutils.for_range(builder, builder.lshr(width, I64(5))):
+        take(32)
+    for size in (16, 8, 4, 2, 1):
+        with builder.if_then(cgutils.is_not_null(builder, builder.and_(width, I64(size)))):
+            take(size)
+    return builder.load(total)
 
 
 @compiled_scan(types.uint8)

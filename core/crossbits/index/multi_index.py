@@ -15,12 +15,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from crossbits.index.codes import ID_BITS, check_codes
 from crossbits.index.hamming import HammingIndex, usable_cores
-from crossbits.index.kernel import I64, Span, call, splat
+from crossbits.index.kernel import I64, Span, call, emitted, splat
 from crossbits.utils.arrays import Codes
 from crossbits.utils.jit import compiled
 from crossbits.utils.validation import check_count
@@ -195,26 +194,21 @@ def _flips(part: Substring) -> tuple[Ids, Ids]:
     return masks, np.array(edges, np.int64)
 
 
-@intrinsic
-def _near_lanes(_context: Any, words: Any, row: Any, first: Any, radius: Any) -> Any:
+@emitted(types.int64)
+def _near_lanes(builder: Any, address: Any, shape: Any, row: Any, first: Any, radius: Any) -> Any:
     """Return a bit for each of the _LANES codes from `first`: whether it is within `radius` of code `row`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(signature.args[0])(context, builder, arguments[0])
-        row, first, radius = arguments[1:]
-        n_words, n_codes = cgutils.unpack_tuple(builder, array.shape)
-        lanes = ir.VectorType(I64, _LANES)
-        distances = cgutils.alloca_once_value(builder, lanes(None))
-        with cgutils.for_range(builder, n_words) as loop:
-            word = builder.gep(array.data, [builder.mul(loop.index, n_codes)])
-            theirs = builder.load(builder.bitcast(builder.gep(word, [first]), lanes.as_pointer()), align=8)
-            differing = builder.xor(theirs, splat(builder, builder.load(builder.gep(word, [row])), lanes))
-            counts = call(builder, f"llvm.ctpop.v{_LANES}i64", lanes, differing)
-            builder.store(builder.add(builder.load(distances), counts), distances)
-        near = builder.icmp_signed("<=", builder.load(distances), splat(builder, radius, lanes))
-        return builder.zext(builder.bitcast(near, ir.IntType(_LANES)), I64)
-
-    return types.int64(words, *[types.int64] * 3), emit
+    words = builder.inttoptr(address, I64.as_pointer())
+    n_words, n_codes = cgutils.unpack_tuple(builder, shape)
+    lanes = ir.VectorType(I64, _LANES)
+    distances = cgutils.alloca_once_value(builder, lanes(None))
+    with cgutils.for_range(builder, n_words) as loop:
+        word = builder.gep(words, [builder.mul(loop.index, n_codes)])
+        theirs = builder.load(builder.bitcast(builder.gep(word, [first]), lanes.as_pointer()), align=8)
+        differing = builder.xor(theirs, splat(builder, builder.load(builder.gep(word, [row])), lanes))
+        counts = call(builder, f"llvm.ctpop.v{_LANES}i64", lanes, differing)
+        builder.store(builder.add(builder.load(distances), counts), distances)
+    near = builder.icmp_signed("<=", builder.load(distances), splat(builder, radius, lanes))
+    return builder.zext(builder.bitcast(near, ir.IntType(_LANES)), I64)
 
 
 @compiled
@@ -236,7 +230,7 @@ def _join(words: Words, table: tuple, flips: tuple, radius: int, span: Span, fou
                 first, last = max(starts[key ^ mask], row + 1), starts[(key ^ mask) + 1]
                 # Not a `for`: one vector holds most buckets, and an empty one would be a mispredicted branch.
                 while True:
-                    near = _near_lanes(words, row, first, radius)
+                    near = _near_lanes(words.ctypes.data, words.shape, row, first, radius)
                     if near:
                         for lane in range(min(_LANES, last - first)):
                             if near >> lane & 1:

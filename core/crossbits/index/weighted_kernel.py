@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from crossbits.index import kernel
@@ -197,20 +197,15 @@ def order_of(width: int, is_copy: bool) -> int:
     return 3 if is_copy else 2 if width == 4 else 1 if width == 8 else 0
 
 
-@intrinsic
-def mark_allowed(_context: Any, address: Any, order: Any) -> Any:
+@kernel.emitted(types.int64)
+def mark_allowed(builder: Any, address: Any, order: Any) -> Any:
     """Return a mark for each of a tile's booleans that is true, placed by a row of TILE_ORDERS."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        address, order = arguments
-        ordered = flags = load(builder, address, _VECTOR)
-        for row, places in enumerate(TILE_ORDERS.tolist()):
-            is_row = builder.icmp_signed("==", order, I64(row))
-            ordered = builder.select(is_row, shuffle(builder, flags, flags, places), ordered)
-        true = builder.icmp_unsigned("!=", ordered, _VECTOR(None))
-        return builder.zext(builder.bitcast(true, ir.IntType(TILE)), I64)
-
-    return types.int64(types.int64, types.int64), emit
+    ordered = flags = load(builder, address, _VECTOR)
+    for row, places in enumerate(TILE_ORDERS.tolist()):
+        is_row = builder.icmp_signed("==", order, I64(row))
+        ordered = builder.select(is_row, shuffle(builder, flags, flags, places), ordered)
+    true = builder.icmp_unsigned("!=", ordered, _VECTOR(None))
+    return builder.zext(builder.bitcast(true, ir.IntType(TILE)), I64)
 
 
 def _tile_totals(builder: Any, runs: Iterator[tuple[Any, Any]], tables: Any, is_one_run: bool) -> Any:
@@ -225,8 +220,13 @@ def _tile_totals(builder: Any, runs: Iterator[tuple[Any, Any]], tables: Any, is_
     return builder.trunc(builder.load(total), _VECTOR) if is_one_run else builder.load(total)
 
 
-def _emit_next_marked(is_copy: bool, _context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-    ends, width, tables, limit, marks = arguments
+def _next_marked(is_copy: bool, builder: Any, ends: Any, width: Any, query: Any, marks: Any) -> Any:
+    """Emit: the address of the first group with a code whose entries sum to at most the query's limit.
+
+    `ends` has the addresses of the first and the last group to try, in the codes or their `transposed_copy`.
+    `query` is (its tables, its limit). `marks` gets a word for each tile, with a bit for each such code.
+    """
+    tables, limit = cgutils.unpack_tuple(builder, query)
     start, last = cgutils.unpack_tuple(builder, ends)
     group, stored_together = cgutils.alloca_once_value(builder, start), I64(COPY_TILE if is_copy else TILE)
     for size in _by_width(builder, width):
@@ -253,92 +253,55 @@ def _emit_next_marked(is_copy: bool, _context: Any, builder: Any, _signature: An
     return builder.load(group)
 
 
-@intrinsic
-def next_marked(_context: Any, ends: Any, width: Any, tables: Any, limit: Any, marks: Any) -> Any:
-    """Return the address of the first group with a code whose entries sum to at most `limit`.
-
-    `marks` gets a word for each of its tiles, with a bit for each such code.
-    `ends` has the addresses of the first and the last group to try.
-    """
-    return types.int64(ends, *[types.int64] * 4), partial(_emit_next_marked, False)
+next_marked = kernel.emitted(types.int64)(partial(_next_marked, False))
+next_in_copy = kernel.emitted(types.int64)(partial(_next_marked, True))
 
 
-@intrinsic
-def next_in_copy(_context: Any, ends: Any, width: Any, tables: Any, limit: Any, marks: Any) -> Any:
-    """Do the same in a `transposed_copy`."""
-    return types.int64(ends, *[types.int64] * 4), partial(_emit_next_marked, True)
-
-
-@intrinsic
-def store_tile(_context: Any, codes: Any, width: Any, address: Any) -> Any:
+@kernel.emitted(types.void)
+def store_tile(builder: Any, codes: Any, width: Any, address: Any) -> None:
     """Write a tile's columns to `address`, one after another, in whole runs."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        codes, width, address = arguments
-        for size in _by_width(builder, width):
-            _prefetch(builder, codes, size)
-            for first, columns in _runs(builder, codes, width, size, is_copy=False):
-                run = builder.add(address, builder.mul(first, I64(TILE)))
-                for place, fields in enumerate(columns):
-                    store(builder, builder.add(run, I64(place * TILE)), fields)
-
-    return types.void(*[types.int64] * 3), emit
+    for size in _by_width(builder, width):
+        _prefetch(builder, codes, size)
+        for first, columns in _runs(builder, codes, width, size, is_copy=False):
+            run = builder.add(address, builder.mul(first, I64(TILE)))
+            for place, fields in enumerate(columns):
+                store(builder, builder.add(run, I64(place * TILE)), fields)
 
 
-@intrinsic
-def mark_stored(_context: Any, columns: Any, n_fields: Any, tables: Any, limit: Any, marks: Any) -> Any:
+@kernel.emitted(types.boolean)
+def mark_stored(builder: Any, columns: Any, n_fields: Any, tables: Any, limit: Any, marks: Any) -> Any:
     """Write to `marks` what `next_marked` does, for one stored group. Return whether any is set."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        columns, n_fields, tables, limit, marks = arguments
-        tiles = [builder.add(columns, builder.mul(n_fields, I64(tile * TILE))) for tile in range(TILES)]
-        totals = [cgutils.alloca_once_value(builder, _TOTALS(None)) for _ in tiles]
-        with cgutils.for_range_slice(builder, I64(0), n_fields, I64(RUN_FIELDS)) as (first, _):
-            runs = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in tiles]
-            last = call(builder, "llvm.smin.i64", I64, builder.add(first, I64(RUN_FIELDS)), n_fields)
-            with cgutils.for_range_slice(builder, first, last, I64(1)) as (field, _):
-                table, offset = _load_table(builder, tables, field), builder.mul(field, I64(TILE))
-                for tile, run in zip(tiles, runs, strict=True):
-                    fields = load(builder, builder.add(tile, offset), _VECTOR)
-                    builder.store(_add_entries(builder, builder.load(run), table, fields), run)
-            for total, run in zip(totals, runs, strict=True):
-                _add_run(builder, total, builder.load(run))
-        words = [_marks(builder, builder.load(total), limit) for total in totals]
-        for tile, word in enumerate(words):
-            store(builder, builder.add(marks, I64(8 * tile)), word)
-        return cgutils.is_not_null(builder, reduce(builder.or_, words))
-
-    return types.boolean(*[types.int64] * 5), emit
+    tiles = [builder.add(columns, builder.mul(n_fields, I64(tile * TILE))) for tile in range(TILES)]
+    totals = [cgutils.alloca_once_value(builder, _TOTALS(None)) for _ in tiles]
+    with cgutils.for_range_slice(builder, I64(0), n_fields, I64(RUN_FIELDS)) as (first, _):
+        runs = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in tiles]
+        last = call(builder, "llvm.smin.i64", I64, builder.add(first, I64(RUN_FIELDS)), n_fields)
+        with cgutils.for_range_slice(builder, first, last, I64(1)) as (field, _):
+            table, offset = _load_table(builder, tables, field), builder.mul(field, I64(TILE))
+            for tile, run in zip(tiles, runs, strict=True):
+                fields = load(builder, builder.add(tile, offset), _VECTOR)
+                builder.store(_add_entries(builder, builder.load(run), table, fields), run)
+        for total, run in zip(totals, runs, strict=True):
+            _add_run(builder, total, builder.load(run))
+    words = [_marks(builder, builder.load(total), limit) for total in totals]
+    for tile, word in enumerate(words):
+        store(builder, builder.add(marks, I64(8 * tile)), word)
+    return cgutils.is_not_null(builder, reduce(builder.or_, words))
 
 
-@intrinsic
-def lowest_bit(_context: Any, word: Any) -> Any:
-    """Return the place of the lowest set bit of a word that has one."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.true_bit)
-
-    return types.int64(types.int64), emit
-
-
-@intrinsic
-def _penalty(_context: Any, code: Any, weights: Any, width: Any) -> Any:
+@kernel.emitted(types.int64)
+def _penalty(builder: Any, code: Any, weights: Any, width: Any) -> Any:
     """Return the exact penalty of the `width` bytes at `code`, given the address of the query's weights."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        code, weights, width = arguments
-        eight = ir.VectorType(I32, 8)
-        total, zero = cgutils.alloca_once_value(builder, eight(None)), eight(None)
-        with cgutils.for_range(builder, width) as loop:
-            byte = splat(builder, builder.zext(load(builder, builder.add(code, loop.index), I8), I64), eight)
-            bits = builder.and_(byte, eight([128 >> bit for bit in range(8)]))
-            weight = load(builder, builder.add(weights, builder.mul(loop.index, I64(32))), eight)
-            against = builder.select(builder.icmp_signed("==", bits, zero), weight, builder.sub(zero, weight))
-            lost = call(builder, "llvm.smax.v8i32", eight, against, zero)
-            builder.store(builder.add(builder.load(total), lost), total)
-        return builder.zext(call(builder, "llvm.vector.reduce.add.v8i32", I32, builder.load(total)), I64)
-
-    return types.int64(*[types.int64] * 3), emit
+    eight = ir.VectorType(I32, 8)
+    total, zero = cgutils.alloca_once_value(builder, eight(None)), eight(None)
+    with cgutils.for_range(builder, width) as loop:
+        byte = splat(builder, builder.zext(load(builder, builder.add(code, loop.index), I8), I64), eight)
+        bits = builder.and_(byte, eight([128 >> bit for bit in range(8)]))
+        weight = load(builder, builder.add(weights, builder.mul(loop.index, I64(32))), eight)
+        against = builder.select(builder.icmp_signed("==", bits, zero), weight, builder.sub(zero, weight))
+        lost = call(builder, "llvm.smax.v8i32", eight, against, zero)
+        builder.store(builder.add(builder.load(total), lost), total)
+    return builder.zext(call(builder, "llvm.vector.reduce.add.v8i32", I32, builder.load(total)), I64)
 
 
 @numba.njit(inline="always")
@@ -400,7 +363,7 @@ def scan(codes: Codes, span: Span, allowed: NDArray, weights: Weights, heaps: Ke
                     marks[:TILES] = _WHOLE_TILE
                 elif n_queries == 1:
                     ends = source + first * width, source + last_whole * width
-                    task = (ends, width, tables, limit, np.int64(marks.ctypes.data))
+                    task = (ends, width, (tables, limit), np.int64(marks.ctypes.data))
                     first = ((next_in_copy(*task) if is_copy else next_marked(*task)) - source) // width
                 elif not mark_stored(columns, n_fields, tables, limit, np.int64(marks.ctypes.data)):
                     continue
@@ -411,7 +374,7 @@ def scan(codes: Codes, span: Span, allowed: NDArray, weights: Weights, heaps: Ke
                     if allowed.size and first <= last_whole:  # one test a code would often be mispredicted
                         close &= mark_allowed(np.int64(allowed.ctypes.data) + first + tile * TILE, order)
                     while close:
-                        item = first + tile * TILE + TILE_ORDERS[order, lowest_bit(close)]
+                        item = first + tile * TILE + TILE_ORDERS[order, trailing_zeros(close)]
                         close &= close - 1
                         if not start <= item < stop or (allowed.size and not allowed[item]):
                             continue
