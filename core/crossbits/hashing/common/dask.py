@@ -22,15 +22,7 @@ class ClusterBlocks(Blocks):
         self.sources = [_chunked(source, chunks) for source in sources]
 
     def take(self, rows: slice | NDArray[np.intp]) -> list[Matrix]:
-        numbers = np.arange(*rows.indices(self.n_items)) if isinstance(rows, slice) else rows
-        starts = np.cumsum([0, *self.sources[0].chunks[0]])
-        wanted = np.split(numbers, np.searchsorted(numbers, starts[1:-1]))
-        tasks = [
-            dask.delayed(_run_pass)(Blocks.take, part - start, chunk)
-            for part, start, chunk in zip(wanted, starts, self._chunks(), strict=False)
-            if len(part)
-        ]
-        return [np.concatenate(parts) for parts in zip(*dask.compute(*tasks), strict=True)]
+        return list(dask.compute(*(source[rows] for source in self.sources)))
 
     def total(self, function: BlockFunction) -> Matrix:
         sums = self._tasks(Blocks.total, function)
@@ -43,11 +35,8 @@ class ClusterBlocks(Blocks):
 
     def _tasks(self, local_pass: Any, function: BlockFunction) -> list[Any]:
         shared = dask.delayed(function, traverse=False)
-        return [dask.delayed(_run_pass)(local_pass, shared, chunk) for chunk in self._chunks()]
-
-    def _chunks(self) -> list[list[Any]]:
-        columns = [source.to_delayed().ravel() for source in self.sources]
-        return [list(chunk) for chunk in zip(*columns, strict=True)]
+        chunks = zip(*(source.to_delayed().ravel() for source in self.sources), strict=True)
+        return [dask.delayed(_run_pass)(local_pass, shared, list(chunk)) for chunk in chunks]
 
 
 def _chunked(source: Any, chunks: tuple[int, int]) -> Any:
@@ -56,5 +45,5 @@ def _chunked(source: Any, chunks: tuple[int, int]) -> Any:
     return source.map_blocks(dense, meta=np.empty((0, 0), source.dtype)).rechunk(chunks)
 
 
-def _run_pass(local_pass: Any, argument: Any, chunk: list[Matrix]) -> Any:
-    return local_pass(Blocks(chunk), argument)
+def _run_pass(local_pass: Any, function: BlockFunction, chunk: list[Matrix]) -> Any:
+    return local_pass(Blocks(chunk), function)
