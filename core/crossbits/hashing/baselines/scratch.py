@@ -13,7 +13,6 @@ the defaults are tuned. The authors' are gamma=5 and kernel_width=2.
 >>> SCRATCH(n_bits=32, random_state=0).fit([images, texts], labels).codes_
 """
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +22,6 @@ from crossbits.hashing.baselines.kernels import DiscreteHasher, kernel_features
 from crossbits.hashing.common.algebra import misfit, polar, ridge_regression, signs, squares
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class SCRATCH(DiscreteHasher):
     """Kernel collective matrix factorization with the labels as one more view, rotated onto the bits.
 

@@ -13,7 +13,7 @@ function.
 >>> model.encode(new_texts, view=1)
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -91,7 +91,6 @@ class UCMFH(CMFHBase):
         return _join(self._joint_hashes(list(given)), list(given.values()))
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class CMFH(UCMFH):
     """Plain collective matrix factorization (Section III): UCMFH with mu = 0, and so without W."""
 
