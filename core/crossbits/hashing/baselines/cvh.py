@@ -1,4 +1,4 @@
-"""Cross-PrincipalView Hashing (Kumar and Udupa, IJCAI 2011), as Eqs. 1 and 2 of the CMFH paper give it.
+"""Cross-View Hashing (Kumar and Udupa, IJCAI 2011), as Eqs. 1 and 2 of the CMFH paper give it.
 
 Minimises the sum of S_ij |x_i W_s - x_j W_t|^2 over items i, j and views s <= t, with uncorrelated bits.
 That is one generalised eigenproblem; when only an item's own views are similar, it is CCA.
