@@ -10,7 +10,7 @@ from scipy.special import expit
 from crossbits.baselines import BATCH, CHMIS, KSHCV, MLBE, MVSH, SMH
 from crossbits.evaluation import Ranking, fit_on, make_split, rankings, read_features
 from crossbits.hashing.baselines import batch, cbh, chmis, crh, dlfh, kshcv, mlbe, mvsh, qch
-from crossbits.hashing.baselines.kernels import kernel_features
+from crossbits.hashing.baselines.kernels import KernelFeatures
 from crossbits.hashing.baselines.linear import unit_views
 from crossbits.hashing.baselines.sampling import observe_pairs
 from crossbits.hashing.common.algebra import signs
@@ -82,7 +82,7 @@ def test_n_by_n_methods_sample_a_large_set_and_refuse_to_take_it_whole(method):
 
 
 def test_a_stored_kernel_hash_gives_the_training_items_their_kernel_features(rng):
-    kernel, weights = kernel_features(VIEWS[0], 30, 1.0, rng), rng.standard_normal((30, 5))
+    kernel, weights = KernelFeatures(VIEWS[0], 30, 1.0, rng), rng.standard_normal((30, 5))
     np.testing.assert_allclose(kernel.hash_function(weights)(VIEWS[0]), kernel.values @ weights, atol=1e-6)
 
 
@@ -124,7 +124,7 @@ def test_kshcvs_bits_are_the_top_singular_pairs_of_the_reweighted_affinities():
             kshcv.local_affinities(points), np.exp(-distances / np.outer(scales, scales))
         )
         affinities += (2 * SIMILAR - 1) * kshcv.local_affinities(points)
-        values = kernel_features(rows, 80, 1.0, np.random.default_rng()).values
+        values = KernelFeatures(rows, 80, 1.0, np.random.default_rng()).values
         gram = values.T @ values
         whitened.append(
             values @ np.linalg.inv(scipy.linalg.sqrtm(gram + 0.3 * gram.trace() / 80 * np.eye(80)))
@@ -141,7 +141,7 @@ def test_kshcvs_bits_are_the_top_singular_pairs_of_the_reweighted_affinities():
 
 def test_smh_solves_the_generalised_eigenproblem_with_the_whole_laplacian():
     model = SMH(3, label_weight=2.0, ridge=0.3, kernel_width=1.0, random_state=0).fit(VIEWS, LABELS)
-    left, right = (kernel_features(rows, 80, 1.0, np.random.default_rng()).values for rows in VIEWS)
+    left, right = (KernelFeatures(rows, 80, 1.0, np.random.default_rng()).values for rows in VIEWS)
     laplacian = (np.diag(SIMILAR.sum(axis=1)) - SIMILAR) / SIMILAR.sum(axis=1).mean()
     within = [
         k.T @ (np.eye(80) + 2 * laplacian) @ k + 0.3 * np.sum(k**2) / 80 * np.eye(80) for k in (left, right)
@@ -172,7 +172,7 @@ def test_crhs_loss_is_its_objective_and_its_gradient_is_the_slope(rng):
 
 def test_mlbe_flips_until_no_single_flip_lowers_the_plain_objective(rng):
     pairs, (codes, others) = observe_pairs(MEMBERS, 3, rng), signs(rng.standard_normal((2, 80, 4)))
-    factors = mlbe.ViewFactors(kernel_features(VIEWS[0], 80, 1.0, rng), codes, weight=5.0)
+    factors = mlbe.ViewFactors(KernelFeatures(VIEWS[0], 80, 1.0, rng), codes, weight=5.0)
     links = mlbe.Links(pairs, codes, others)
 
     def plain(first):
@@ -194,7 +194,7 @@ def test_mlbe_flips_until_no_single_flip_lowers_the_plain_objective(rng):
 def test_mlbes_mixing_is_the_ridge_regression_of_the_pairs_similarities(rng):
     codes = signs(rng.standard_normal((80, 4)))
     factors, design = (
-        mlbe.ViewFactors(kernel_features(VIEWS[0], 80, 1.0, rng), codes, 1.0),
+        mlbe.ViewFactors(KernelFeatures(VIEWS[0], 80, 1.0, rng), codes, 1.0),
         np.kron(codes, codes),
     )
     plain = np.linalg.solve(design.T @ design + np.eye(16), design.T @ factors.similarities.ravel())

@@ -7,11 +7,15 @@ from sklearn.svm import SVC
 
 from crossbits import SCMFH
 from crossbits.hashing.cmfh import reference
-from crossbits.hashing.cmfh.scmfh_solvers import Classifiers, hinge_losses, solve_rows
+from crossbits.hashing.cmfh.scmfh_solvers import Classifiers, solve_rows
 from tests.hashing.synthetic import make_views
 
 VIEWS, LABELS = make_views(noise=3)
 SIGNS = np.where(LABELS[:, None] == np.arange(4), 1.0, -1.0)
+
+
+def hinge_losses(latent, signs, weights, bias):
+    return np.maximum(0, 1 - signs * (latent @ weights.T + bias))
 
 
 @pytest.mark.parametrize(("n_bits", "n_classes"), [(16, 5), (4, 12)], ids=["regular", "singular"])

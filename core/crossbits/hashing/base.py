@@ -328,11 +328,11 @@ def _worst_outlier(blocks: Blocks, sample: Matrix) -> tuple[int, float]:
         spread[spread == 0] = np.quantile(deviations[deviations > 0], 0.5, method="lower")
     # Among more items, a row must be further out to outweigh them.
     reach = spread * max(_OUTLIER_SPREADS, 2 * np.sqrt(blocks.n_items))
-    counts, rows, sizes = blocks.stack(partial(_worst_in_block, centre - reach, centre + reach)).T
+
+    def worst_in(block: list[Matrix]) -> NDArray[np.intp]:
+        counts = np.count_nonzero((block[0] < centre - reach) | (block[0] > centre + reach), axis=1)
+        return np.array([[counts.max(), counts.argmax(), len(counts)]])
+
+    counts, rows, sizes = blocks.stack(worst_in).T
     block = counts.argmax()
     return int(sizes[:block].sum() + rows[block]), counts[block] / len(centre)
-
-
-def _worst_in_block(low: Matrix, high: Matrix, block: list[Matrix]) -> NDArray[np.intp]:
-    counts = np.count_nonzero((block[0] < low) | (block[0] > high), axis=1)
-    return np.array([[counts.max(), counts.argmax(), len(counts)]])

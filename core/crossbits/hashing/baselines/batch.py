@@ -20,7 +20,7 @@ from typing import Any, Self
 import numpy as np
 
 from crossbits.hashing.base import Callback, Count, NonNegative, Positive, Views
-from crossbits.hashing.baselines.kernels import DiscreteHasher, kernel_features
+from crossbits.hashing.baselines.kernels import DiscreteHasher, KernelFeatures
 from crossbits.hashing.common.algebra import misfit, ridge_regression, signs, squares
 from crossbits.utils.arrays import Matrix
 
@@ -45,7 +45,7 @@ class BATCH(DiscreteHasher):
     def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
         rng = np.random.default_rng(self.random_state)
         training, members = self._labelled_items(views, labels)
-        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in training]
+        kernels = [KernelFeatures(rows, self.n_landmarks, self.kernel_width, rng) for rows in training]
         factorised = [*((_VIEW_WEIGHT, kernel.values) for kernel in kernels), (_LABEL_WEIGHT, members)]
         unit = members / np.linalg.norm(members, axis=1, keepdims=True)
 
@@ -66,7 +66,7 @@ class BATCH(DiscreteHasher):
             matched = np.vdot(unit.T @ codes, unit.T @ latent)
             self._report_step(loss + float(products - 2 * self.n_bits * matched), callback)
         self.hash_functions_ = [
-            kernel.hash_function(kernel.regress(kernel.cholesky(self.ridge), codes)) for kernel in kernels
+            kernel.hash_function(kernel.regression(self.ridge)(codes)) for kernel in kernels
         ]
         self._set_codes(views, labels, codes)
         return self

@@ -20,7 +20,7 @@ from typing import Any, Self
 import numpy as np
 
 from crossbits.hashing.base import BuiltInHasher, Callback, NonNegative, Positive, Views
-from crossbits.hashing.baselines.kernels import kernel_features
+from crossbits.hashing.baselines.kernels import KernelFeatures
 from crossbits.hashing.baselines.linear import top_singular_pair, unit_views
 from crossbits.hashing.baselines.sampling import labelled_items, sample_items
 from crossbits.hashing.common.algebra import squared_distances
@@ -58,7 +58,7 @@ class KSHCV(BuiltInHasher):
         # Single precision halves the time of the n-by-n products, which are most of a fit.
         affinities = sum(local_affinities(view.points.astype(np.float32)) for view in unit_views(views))
         affinities = np.where(similar, affinities, -affinities)
-        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in views]
+        kernels = [KernelFeatures(rows, self.n_landmarks, self.kernel_width, rng) for rows in views]
         whiteners = [kernel.whitener(self.ridge) for kernel in kernels]
         whitened = (kernel.values @ whitener for kernel, whitener in zip(kernels, whiteners, strict=True))
         left, right = (values.astype(np.float32) for values in whitened)

@@ -22,7 +22,7 @@ import numpy as np
 import scipy.optimize
 
 from crossbits.hashing.base import BuiltInHasher, Callback, Count, NonNegative, Positive, Views
-from crossbits.hashing.baselines.kernels import KernelFeatures, kernel_features
+from crossbits.hashing.baselines.kernels import KernelFeatures
 from crossbits.hashing.baselines.sampling import Pairs, labelled_items, observe_pairs, sample_items
 from crossbits.hashing.common.algebra import signs, squares
 from crossbits.utils.arrays import Matrix
@@ -58,7 +58,7 @@ class MLBE(BuiltInHasher):
         views, members = labelled_items(views, labels)
         chosen = sample_items("MLBE", len(members), self.max_items, rng)
         pairs = observe_pairs(members[chosen], self.pairs_per_item, rng)
-        kernels = [kernel_features(rows[chosen], len(chosen), self.kernel_width, rng) for rows in views]
+        kernels = [KernelFeatures(rows[chosen], len(chosen), self.kernel_width, rng) for rows in views]
         mixture = rng.standard_normal((len(chosen), self.n_bits))
         start = signs(sum(kernel.values for kernel in kernels) @ mixture)
         factors = [ViewFactors(kernel, start.copy(), self.graph_weight) for kernel in kernels]

@@ -18,7 +18,7 @@ from typing import Any, Self
 import numpy as np
 
 from crossbits.hashing.base import Callback, Count, Positive, Views
-from crossbits.hashing.baselines.kernels import DiscreteHasher, kernel_features
+from crossbits.hashing.baselines.kernels import DiscreteHasher, KernelFeatures
 from crossbits.hashing.common.algebra import misfit, polar, ridge_regression, signs, squares
 
 
@@ -41,8 +41,8 @@ class SCRATCH(DiscreteHasher):
         rng = np.random.default_rng(self.random_state)
         training, members = self._labelled_items(views, labels)
         mu, gamma = self.embedding_weight, self.gamma
-        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in training]
-        choleskys = [kernel.cholesky(gamma / mu) for kernel in kernels]
+        kernels = [KernelFeatures(rows, self.n_landmarks, self.kernel_width, rng) for rows in training]
+        regressions = [kernel.regression(gamma / mu) for kernel in kernels]
         # The labels are factorised as the views are, so G is one more basis.
         factorised = [*((0.5, kernel.values) for kernel in kernels), (self.label_weight, members)]
         latent = rng.standard_normal((len(members), self.n_bits))
@@ -50,7 +50,7 @@ class SCRATCH(DiscreteHasher):
         for _ in range(self.max_iter):
             codes = signs(latent @ rotation)
             terms = [(w, data, ridge_regression(latent, data, gamma / w)) for w, data in factorised]
-            maps = [kernel.regress(factor, latent) for kernel, factor in zip(kernels, choleskys, strict=True)]
+            maps = [regress(latent) for regress in regressions]
             embedded = [kernel.values @ part for kernel, part in zip(kernels, maps, strict=True)]
 
             system = (len(training) * mu + gamma + 1) * np.eye(self.n_bits)

@@ -18,7 +18,7 @@ from typing import Any, Self
 import numpy as np
 
 from crossbits.hashing.base import BuiltInHasher, Callback, Count, NonNegative, Positive, Views
-from crossbits.hashing.baselines.kernels import kernel_features
+from crossbits.hashing.baselines.kernels import KernelFeatures
 from crossbits.hashing.baselines.linear import fill_bits, leading_signs, medians, spreads
 from crossbits.hashing.baselines.sampling import labelled_items
 from crossbits.utils.arrays import Matrix
@@ -46,7 +46,7 @@ class SMH(BuiltInHasher):
     def fit(self, views: Views, labels: Any = None, *, callback: Callback | None = None) -> Self:
         rng = np.random.default_rng(self.random_state)
         views, members = labelled_items(views, labels)
-        kernels = [kernel_features(rows, self.n_landmarks, self.kernel_width, rng) for rows in views]
+        kernels = [KernelFeatures(rows, self.n_landmarks, self.kernel_width, rng) for rows in views]
         first, second = (
             kernel.whitener(self.ridge, self.label_weight * label_scatter(kernel.values, members))
             for kernel in kernels

@@ -12,11 +12,6 @@ _MOST_SWEEPS = 200
 _SWEEPS_BETWEEN_CONJUGATE_GRADIENTS = 4
 
 
-def hinge_losses(latent: Matrix, signs: Matrix, weights: Matrix, bias: Matrix) -> Matrix:
-    """Return the slack of each item and class, (n, n_classes)."""
-    return np.maximum(0, 1 - signs * (latent @ weights.T + bias))
-
-
 class Classifiers:
     """One-against-the-rest SVMs for fixed labels, refitted as V moves. `signs` is +-1, (n, n_classes).
 
@@ -33,7 +28,7 @@ class Classifiers:
 
     def losses(self, latent: Matrix) -> Matrix:
         """Return each class's value of Eq. 25."""
-        slack = hinge_losses(latent, self.signs, self.weights, self.bias).sum(axis=0)
+        slack = np.maximum(0, 1 - self.signs * (latent @ self.weights.T + self.bias)).sum(axis=0)
         return slack + self.C * np.sum(self.weights**2, axis=1)
 
     def refit(

@@ -14,7 +14,6 @@ function.
 """
 
 from dataclasses import field
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,7 +24,7 @@ from crossbits.hashing.cmfh.gram_updates import denominator, random_start
 from crossbits.hashing.common.algebra import sample_rows
 from crossbits.hashing.common.blocks import open_views
 from crossbits.hashing.common.hash_functions import LinearHash
-from crossbits.utils.arrays import Codes, Matrix, pack_signs
+from crossbits.utils.arrays import Matrix, pack_signs
 
 
 class UCMFH(CMFHBase):
@@ -67,7 +66,8 @@ class UCMFH(CMFHBase):
         every_view = list(range(len(views)))
         latent = _join(self._linear_hashes(last.mixing), sample)
         self._set_rotation(latent, rng)
-        self.codes_ = blocks.stack(partial(_joint_codes, self._joint_hashes(every_view)))
+        joint = self._joint_hashes(every_view)
+        self.codes_ = blocks.stack(lambda block: pack_signs(_join(joint, block)))
 
         if self.hash_function == "projection":  # Eq. 18
             self.hash_functions_ = [self._joint_hashes([view])[0] for view in every_view]
@@ -102,7 +102,3 @@ class CMFH(UCMFH):
 
 def _join(hashes: list[LinearHash], block: list[Matrix]) -> Matrix:
     return np.sum([function(rows) for function, rows in zip(hashes, block, strict=True)], axis=0)
-
-
-def _joint_codes(hashes: list[LinearHash], block: list[Matrix]) -> Codes:
-    return pack_signs(_join(hashes, block))

@@ -29,16 +29,15 @@ class ExactSmoother:
         self.points, self.weights = points, weights
         lifted = points.astype(dtype), weights.astype(dtype)
         kernel = _lifted_gram(*lifted, *lifted)
-        self.ridge = ridge * _mean_square_length(points, weights)
         means = kernel.mean(axis=0)
         kernel -= means
         kernel -= (means - means.mean())[:, None]
         diagonal = np.diag_indices_from(kernel)
-        kernel[diagonal] += self.ridge
+        kernel[diagonal] += ridge
         # Only the lower triangle is filled and read from here on.
         self._factor, _ = scipy.linalg.cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)
         smoother, _ = scipy.linalg.get_lapack_funcs("potri", (kernel,))(self._factor, lower=True)
-        smoother *= -self.ridge
+        smoother *= -ridge
         smoother[diagonal] += 1
         self._smoother = np.asfortranarray(smoother, dtype=dtype)
         self._product = scipy.linalg.get_blas_funcs("symv", (self._smoother,))
@@ -61,7 +60,6 @@ class LandmarkSmoother:
         self, points: Matrix, weights: Matrix, ridge: float, dtype: DTypeLike, rng: np.random.Generator
     ) -> None:
         self.points, self.weights = points, weights
-        self.ridge = ridge * _mean_square_length(points, weights)
         rows = rng.permutation(len(points))[:_LANDMARKS]
         self._landmarks = points[rows], weights[rows]
         eigenvalues, axes = scipy.linalg.eigh(_lifted_gram(*self._landmarks, *self._landmarks), driver="evd")
@@ -71,7 +69,7 @@ class LandmarkSmoother:
         for chunk in row_blocks(len(points)):
             lifted[chunk] = _lifted_gram(points[chunk], weights[chunk], *self._landmarks) @ orthonormal
         lifted -= lifted.mean(axis=0)
-        factor = scipy.linalg.cholesky(lifted.T @ lifted + self.ridge * np.eye(kept.sum()), lower=True)
+        factor = scipy.linalg.cholesky(lifted.T @ lifted + ridge * np.eye(kept.sum()), lower=True)
         whitened = scipy.linalg.solve_triangular(factor, lifted.T, lower=True, overwrite_b=True)
         self._basis = whitened.T.astype(dtype)
         self._to_landmarks = scipy.linalg.solve_triangular(factor, orthonormal.T, lower=True).T
@@ -124,6 +122,8 @@ def make_smoother(
 ) -> Smoother:
     """Return one view's H, in single precision where the ridge and the tolerance hide the rounding."""
     dtype = np.float32 if tol >= 0.01 and 0.05 <= ridge <= 100 else np.float64
+    square_lengths = (np.einsum("ij,ij->i", points, points) + INTERCEPT) * np.sum(weights**2, axis=1)
+    ridge *= float(square_lengths.mean())  # of the lifted vectors
     if len(points) <= MOST_EXACT:
         return ExactSmoother(points, weights, ridge, dtype)
     return LandmarkSmoother(points, weights, ridge, dtype, rng)
@@ -134,10 +134,6 @@ def _lifted_gram(points: Matrix, weights: Matrix, others: Matrix, other_weights:
     gram += INTERCEPT
     gram *= weights @ other_weights.T
     return gram
-
-
-def _mean_square_length(points: Matrix, weights: Matrix) -> float:
-    return float(np.mean((np.einsum("ij,ij->i", points, points) + INTERCEPT) * np.sum(weights**2, axis=1)))
 
 
 def _anchor_maps(
