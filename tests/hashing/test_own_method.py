@@ -31,13 +31,6 @@ def test_its_fit_and_project_get_checked_matrices_and_it_gets_joint_codes():
         SharedPCA().fit([VIEWS[0], VIEWS[1][:150]])
 
 
-def test_a_subclass_of_a_built_in_method_gains_no_parameters_from_its_annotations():
-    class Annotated(UCMFH):
-        history_: list
-
-    assert Annotated(8).get_params() == UCMFH(8).get_params()
-
-
 class ByBatch(SharedPCA):
     def project(self, features, view):
         return (features - features.sum(axis=0) / max(len(features), 1)) @ self.maps_[view]

@@ -8,9 +8,9 @@ import inspect
 from abc import ABC
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial, wraps
-from typing import Annotated, Any, ClassVar, Self, TypeAlias, Union, dataclass_transform, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Self, TypeAlias, Union, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -202,7 +202,6 @@ def _checked_project(project: Callable[..., Any]) -> Any:
     return checked
 
 
-@dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
 @dataclass(eq=False, repr=False)
 class BuiltInHasher(Hasher):
     """A method whose parameters are dataclass fields. One of a type such as `Count` is checked by `fit`."""
@@ -211,19 +210,14 @@ class BuiltInHasher(Hasher):
     _: KW_ONLY
     random_state: int | None = None
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.__module__.startswith("crossbits."):  # a user's subclass keeps its own constructor
-            dataclass(cls, eq=False, repr=False, kw_only=True)
-
     def _check_parameters(self) -> None:
         validation.random_generator(self.random_state)  # refuses a bad seed
-        for parameter in fields(self):
-            value = getattr(self, parameter.name)
-            types = get_args(parameter.type) if get_origin(parameter.type) is Union else (parameter.type,)
+        for field in fields(self):
+            value = getattr(self, field.name)
+            types = get_args(field.type) if get_origin(field.type) is Union else (field.type,)
             if value is not None or type(None) not in types:
                 for check in getattr(types[0], "__metadata__", ()):
-                    check(parameter.name, value)
+                    check(field.name, value)
 
     def _check_memory(self, n_items: int, floats_per_item: float, sizes: str, remedy: str) -> None:
         """Refuse a fit that holds more double-precision numbers at once than there is memory for."""

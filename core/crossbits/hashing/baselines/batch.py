@@ -15,6 +15,7 @@ images and 1,000 for texts.
 >>> BATCH(n_bits=32, random_state=0).fit([images, texts], labels).codes_
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ _QUANTISATION_WEIGHT, _VIEW_WEIGHT, _LABEL_WEIGHT = 0.01, 0.05, 0.9
 _BASIS_RIDGE = 0.001
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BATCH(DiscreteHasher):
     """Codes whose products with a real, orthogonal copy of themselves match the label similarity.
 

@@ -13,6 +13,7 @@ Only the outline is the paper's, taken from its abstract. Every formula is a rec
 """
 
 import warnings
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from crossbits.utils.validation import check_count
 _KMEANS_ROUNDS = 15
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CBH(LinearHasher):
     """Joint factorisation of any number of views and of their clusters.
 

@@ -6,7 +6,7 @@ onto the bits. With more than two views it maximises the sum of the pairwise cor
 >>> CCAITQ(n_bits=128, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
-from dataclasses import field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from crossbits.hashing.common.pca import JointPCA, fit_pca
 from crossbits.utils.arrays import Matrix, unit_rows
 
 
+@dataclass(eq=False, repr=False)
 class CCAITQ(BuiltInHasher):
     """CCA with a rotation, for any number of bits and views.
 
@@ -31,7 +32,8 @@ class CCAITQ(BuiltInHasher):
     title = "CCA + ITQ"
     summary = "The directions in which the views agree most, rotated onto the bits."
 
-    n_bits: int = field(default=64, kw_only=False)
+    n_bits: int = 64
+    _: KW_ONLY
     ridge: NonNegative = 4.0
     power: NonNegative = 1.0
     n_components: Count | None = None

@@ -13,6 +13,7 @@ an extension; see `IntegratedHasher`.
 >>> CHMIS(n_bits=32, random_state=0).fit([images, texts]).encode_joint([new_images, new_texts])
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from crossbits.hashing.common.algebra import neighbor_graph, squares
 from crossbits.utils.arrays import Matrix
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CHMIS(linear.IntegratedHasher):
     """One code from all of an item's views, which keeps each view's neighbours together.
 

@@ -6,6 +6,7 @@ are the top singular pair of the weighted, signed cross-covariance, and a and b 
 >>> CMSSH(n_bits=16, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ _PAIRS_PER_ITEM = 10
 _THRESHOLDS = 31
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CMSSH(LinearHasher):
     """Boosted linear hashing of two views.
 

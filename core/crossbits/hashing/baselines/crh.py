@@ -28,6 +28,7 @@ from crossbits.utils.arrays import Matrix
 _KNEE = 1 / 3.7  # where t turns from concave to convex
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CRH(LinearHasher):
     """Boosted linear hashing of two views, with a margin around each bit's boundary.
 

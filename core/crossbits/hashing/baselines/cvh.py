@@ -6,6 +6,7 @@ That is one generalised eigenproblem; when only an item's own views are similar,
 >>> CVH(n_bits=16).fit([images, texts]).encode(new_texts, view=1)
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from crossbits.hashing.common.labels import optional_labels
 from crossbits.utils.arrays import Matrix
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CVH(linear.LinearHasher):
     """Linear spectral hashing across any number of views.
 

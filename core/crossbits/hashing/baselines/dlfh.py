@@ -15,6 +15,7 @@ are sharpness=8, n_sampled=n_bits, max_iter=30 and next to no ridge.
 >>> DLFH(n_bits=32, random_state=0).fit([images, texts], labels).codes_
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from crossbits.hashing.common.algebra import signs
 from crossbits.utils.arrays import Matrix
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class DLFH(DiscreteHasher):
     """Codes of two views under which the label similarity is most likely.
 

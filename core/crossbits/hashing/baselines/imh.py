@@ -7,6 +7,7 @@ at their medians, are the hash functions.
 >>> IMH(n_bits=16, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from crossbits.hashing.common.algebra import neighbor_graph
 _MOST_ITEMS = 20_000  # An n-by-n matrix is then 3.2 GB, and the eigenproblem needs three.
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class IMH(linear.LinearHasher):
     """Codes that keep each view's neighbours together and that each view can predict.
 

@@ -15,6 +15,7 @@ kernel, whose width the paper does not give, is SCMFH's; and the defaults are tu
 >>> KSHCV(n_bits=32, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from crossbits.hashing.common.algebra import squared_distances
 from crossbits.utils.arrays import Matrix
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KSHCV(BuiltInHasher):
     """Boosted kernel hashing of two views, over every pair of training items.
 

@@ -16,6 +16,7 @@ dissimilar pairs are drawn in like numbers.
 >>> MLBE(n_bits=8, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ from crossbits.utils.arrays import Matrix
 _PRIOR = 1.0  # on W and on w, in units of one observation
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MLBE(BuiltInHasher):
     """Binary latent factors that explain two views' own similarities and some labelled pairs.
 

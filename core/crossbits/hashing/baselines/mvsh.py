@@ -13,6 +13,7 @@ exact where the paper's is approximate. Encoding one view is an extension; see `
 >>> MVSH(n_bits=32, random_state=0).fit([images, texts]).encode_joint([new_images, new_texts])
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from crossbits.utils.arrays import Matrix
 _MOST_AXES = 256  # each bit is an eigenproblem of this size
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MVSH(IntegratedHasher):
     """One code from all of an item's views, learned a bit at a time from one merged neighbour graph.
 

@@ -13,6 +13,7 @@ never raises it, in place of the paper's descent along Cayley transforms.
 >>> QCH(n_bits=32, random_state=0).fit([images, texts]).encode(new_texts, view=1)
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from crossbits.utils.arrays import Matrix
 _STEPS_PER_ROUND = 10
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class QCH(LinearHasher):
     """Linear hashing of two views that weighs their correlation against the loss in taking signs.
 

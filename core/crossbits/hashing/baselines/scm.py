@@ -7,6 +7,7 @@ leading canonical pair of what the earlier bits have left unexplained. S is neve
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from crossbits.utils.arrays import Matrix
 from crossbits.utils.threads import one_blas_thread
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SCM(linear.LinearHasher):
     """Supervised linear hashing of two views, in time linear in the items.
 

@@ -13,6 +13,7 @@ the defaults are tuned. The authors' are gamma=5 and kernel_width=2.
 >>> SCRATCH(n_bits=32, random_state=0).fit([images, texts], labels).codes_
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from crossbits.hashing.baselines.kernels import DiscreteHasher, KernelFeatures
 from crossbits.hashing.common.algebra import misfit, polar, ridge_regression, signs, squares
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SCRATCH(DiscreteHasher):
     """Kernel collective matrix factorization with the labels as one more view, rotated onto the bits.
 

@@ -13,6 +13,7 @@ paper searches for thresholds, and those past `n_components` are random mixtures
 >>> SMH(n_bits=32, random_state=0).fit([images, texts], labels).encode(new_texts, view=1)
 """
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from crossbits.hashing.baselines.sampling import labelled_items
 from crossbits.utils.arrays import Matrix
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SMH(BuiltInHasher):
     """Kernel CCA of two views, in which a direction is penalised for varying within a class.
 

@@ -1,7 +1,7 @@
 """What CMFH, UCMFH, SCMFH and KCMFH share: their parameters, training loop and stored hash functions."""
 
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -22,6 +22,7 @@ _MOST_LANDMARKS = 2_500  # bounds a stored model's size and a query's cost
 AS_PRINTED = {"hash_function": "projection", "rotate": False, "scaling": "none", "accelerate": False}
 
 
+@dataclass(eq=False, repr=False)
 class CMFHBase(BuiltInHasher):
     """A method that learns one code per item from all its views, and a hash function for each view.
 
@@ -34,7 +35,8 @@ class CMFHBase(BuiltInHasher):
     hash_function_choices: ClassVar[tuple[str, ...]]
     _row_length: ClassVar[float] = ROW_LENGTH
 
-    n_bits: int = field(default=64, kw_only=False)
+    n_bits: int = 64
+    _: KW_ONLY
     mu: NonNegative = 100.0
     gamma: NonNegative = 0.01
     view_weights: Sequence[float] | None = None

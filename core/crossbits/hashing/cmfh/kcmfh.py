@@ -40,6 +40,7 @@ _SPLITS_TRIED = 64
 _DIRECTIONS_PER_CLASS = 1.5
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KCMFH(CMFHBase):
     """Codes from paired views and their labels. docs/methods.md describes the parameters.
 

@@ -12,6 +12,7 @@ and rotated, and each view's hash function is a regression onto it.
 >>> model = SCMFH(n_bits=64, random_state=0).fit([images, texts], labels)
 """
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ from crossbits.utils.validation import check_choice
 _START_LENGTH = 4.0
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SCMFH(CMFHBase):
     """Codes from paired views and their labels. docs/methods.md describes the parameters.
 

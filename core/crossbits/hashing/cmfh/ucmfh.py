@@ -13,7 +13,7 @@ function.
 >>> model.encode(new_texts, view=1)
 """
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -91,6 +91,7 @@ class UCMFH(CMFHBase):
         return _join(self._joint_hashes(list(given)), list(given.values()))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CMFH(UCMFH):
     """Plain collective matrix factorization (Section III): UCMFH with mu = 0, and so without W."""
 

@@ -11,6 +11,7 @@ needs (eigensolver.py). anchors.py does Step 1, and supervision.py makes S^xy.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -51,6 +52,7 @@ def _default_settings(pairs_per_item: float, extended: bool, widths: list[int]) 
     return _WITH_SCARCE_PAIRS | {"ridge": ridges}
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PLMH(BuiltInHasher):
     """Locally linear hash functions, learned from labels, a sample of labelled pairs, or pairing alone.
 
