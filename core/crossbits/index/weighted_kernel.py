@@ -17,7 +17,6 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from crossbits.index import kernel
@@ -290,6 +289,12 @@ def mark_stored(builder: Any, columns: Any, n_fields: Any, tables: Any, limit: A
 
 
 @kernel.emitted(types.int64)
+def lowest_bit(builder: Any, word: Any) -> Any:
+    """Return the place of the lowest set bit of a word that has one."""
+    return builder.cttz(word, cgutils.true_bit)
+
+
+@kernel.emitted(types.int64)
 def _penalty(builder: Any, code: Any, weights: Any, width: Any) -> Any:
     """Return the exact penalty of the `width` bytes at `code`, given the address of the query's weights."""
     eight = ir.VectorType(I32, 8)
@@ -374,7 +379,7 @@ def scan(codes: Codes, span: Span, allowed: NDArray, weights: Weights, heaps: Ke
                     if allowed.size and first <= last_whole:  # one test a code would often be mispredicted
                         close &= mark_allowed(np.int64(allowed.ctypes.data) + first + tile * TILE, order)
                     while close:
-                        item = first + tile * TILE + TILE_ORDERS[order, trailing_zeros(close)]
+                        item = first + tile * TILE + TILE_ORDERS[order, lowest_bit(close)]
                         close &= close - 1
                         if not start <= item < stop or (allowed.size and not allowed[item]):
                             continue
