@@ -73,7 +73,8 @@ if __name__ == "__main__":
         encoder = PretrainedEncoder()
         save_siglip(
             encoder.picture_features([decode_picture(SAMPLE_DATA / item["image"]) for item in items]),
-            encoder._run([item["text"] for item in items], pictures=False),  # as shipped: not in pieces
+            # The few texts past 64 tokens are cut short here, where a build would read them in pieces.
+            encoder._run([item["text"] for item in items], pictures=False),
         )
     with tempfile.TemporaryDirectory() as scratch:
         place = Path(scratch, "built")
