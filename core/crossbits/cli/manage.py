@@ -206,7 +206,6 @@ def get(
 ) -> None:
     """Download the Wiki benchmark, or make a collection of COCO photos. Finished files are kept."""
     from crossbits.cli.inputs import get_wiki
-    from crossbits.collection import Collection, is_collection, named
     from crossbits.datasets import coco
     from crossbits.utils.validation import check_choice, check_count
 
@@ -219,9 +218,9 @@ def get(
     # All that can be refused is refused before the download.
     n_photos = check_count("--photos", coco.DEFAULT_PHOTOS if photos is None else photos, least=2)
     check_choice("--encoder", encoder or "classic", ("classic", "plain", "siglip"))
-    folder = named.folder_of(coco.NAME if name is None else name)
-    if is_collection(folder) and not overwrite:
-        there = Collection.open(folder)
+    folder = library.named.folder_of(coco.NAME if name is None else name)
+    if library.is_collection(folder) and not overwrite:
+        there = library.Collection.open(folder)
         message = f"The collection {folder.name} is already there: {there.n_pictures:,} pictures, "
         message += f"{there.encoder.title}. --overwrite builds it again, and --name builds another."
         if photos not in (None, there.n_pictures) or encoder not in (None, there.encoder.name):
@@ -229,9 +228,9 @@ def get(
         typer.echo(message)
         return
 
-    with ProgressBar() as progress:
-        table = coco.fetch_coco(n_photos, progress=progress)
-        built = Collection.build(table, folder, encoder=encoder, overwrite=overwrite, progress=progress)
+    with ProgressBar() as bar:
+        table = coco.fetch_coco(n_photos, progress=bar)
+        built = library.Collection.build(table, folder, encoder=encoder, overwrite=overwrite, progress=bar)
     assert built.report is not None
     console.print_notes(built.report)
     if built.n_pictures < n_photos:

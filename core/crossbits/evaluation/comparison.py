@@ -117,7 +117,7 @@ class Comparison:
 
     def metrics_by_kind(self, data: Dataset) -> dict[bool, list[str]]:
         """Return the metrics by whether they match classes, since a build's settings depend on that."""
-        metrics = [metric_named(name, data) for name in self.metrics] or [metric_named(None, data)]
+        metrics = [metric_named(name, data) for name in self.metrics or (None,)]
         return group_by((not is_by_pairs(metric), metric) for metric in metrics)
 
     def check(self, data: Dataset) -> None:

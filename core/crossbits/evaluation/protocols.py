@@ -151,7 +151,7 @@ def plan_scores(
     """Return each metric with each protocol. Where none is named, a score by classes gets the `default`."""
     return [
         (metric, resolve_protocol(protocol, data, is_by_pairs(metric)))
-        for metric in [metric_named(name, data) for name in metrics] or [metric_named(None, data)]
+        for metric in [metric_named(name, data) for name in metrics or (None,)]
         for protocol in protocols or ["unseen" if is_by_pairs(metric) else default]
     ]
 

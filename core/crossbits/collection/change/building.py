@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -59,14 +60,15 @@ def build(
     with (
         open_source(path, reading, cache.read) as source,
         _connect(settings.scheduler) as cluster,
-        _staging(target, overwrite) as staged,
+        _staging(target, overwrite) as (extractor, staged),
         new_draft(staged / places.DRAFT, target.name) as draft,
     ):
         encoder, notes = _encoder_for(source, settings)
         seed = settings.make_model(encoder).get_params()["random_state"]
         listing = list_first_source(source, cache, progress)
         listing.report.notes[:0] = notes
-        corpus = new_corpus(listing, encoder, seed, draft, Extractor(staged.parent, progress, cluster))
+        extractor = replace(extractor, progress=progress, cluster=cluster)
+        corpus = new_corpus(listing, encoder, seed, draft, extractor)
         source.rows.clear()  # training needs their memory
         listing.rows.clear()
         model = settings.make_model(corpus.encoder)  # own vectors may have turned out to share a space
@@ -127,7 +129,7 @@ def copy(hashed: HashedCorpus, target: Path) -> None:
     """Store a collection in a new folder, or a new zip."""
     target = target.resolve()
     _check_target(target, overwrite=False)
-    with _staging(target, overwrite=False) as staged:
+    with _staging(target, overwrite=False) as (_, staged):
         if _is_zip(target):
             _write_zip(hashed, staged)
         else:
@@ -157,13 +159,13 @@ def _write_zip(hashed: HashedCorpus, folder: Path) -> Path:
 
 
 @contextmanager
-def _staging(target: Path, overwrite: bool) -> Iterator[Path]:
-    """Yield an empty folder inside a checkpoint. Its collection or zip then becomes `target` in one step."""
-    with checkpoint_at(places.checkpoint_folder(target)) as checkpoint:
-        shutil.rmtree(staged := checkpoint.folder / "ready", ignore_errors=True)
+def _staging(target: Path, overwrite: bool) -> Iterator[tuple[Extractor, Path]]:
+    """Yield an extractor, and an empty folder whose collection or zip then becomes `target` in one step."""
+    with checkpoint_at(places.checkpoint_folder(target)) as extractor:
+        shutil.rmtree(staged := extractor.folder / "ready", ignore_errors=True)
         staged.mkdir()
         try:
-            yield staged
+            yield extractor, staged
             _check_target(target, overwrite)
             _move_into_place(staged, target)
         finally:
